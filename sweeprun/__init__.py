@@ -1,0 +1,1 @@
+"""Score many MuJoCo robots: one PPO policy per robot, one pinned core per policy."""
