@@ -1,0 +1,86 @@
+"""A robot's files once they are read: each XML tree, and the files that it refers to."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sweeprun.robot.content import Content
+from sweeprun.robot.finder import Found
+from sweeprun.robot.markup import Document, Element
+
+
+@dataclass(eq=False)
+class File:
+    """One use of a file. `document` is set for XML that could be parsed."""
+
+    found: Found
+    label: str
+    document: Document | None = None
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(self.found.address)
+
+    def content(self) -> Content:
+        """What the file holds now, after any edits."""
+        if self.document and self.document.changed:
+            return Content.of(self.document.render().encode())
+        return self.found.content
+
+
+@dataclass
+class Reference:
+    element: Element
+    attribute: str
+    file: File
+    model: Model | None = None  # set when the file is an attached model
+
+
+@dataclass
+class Model:
+    """A main file or an attached one. In its tree, each include has given way to what it includes."""
+
+    file: File
+    documents: list[Document] = field(default_factory=list)
+    references: list[Reference] = field(default_factory=list)
+
+    @property
+    def root(self) -> Element:
+        return self.documents[0].root
+
+    def elements(self, *tags: str) -> list[Element]:
+        return [
+            element for document in self.documents for element in document.elements if element.tag in tags
+        ]
+
+    def compilers(self) -> list[Element]:
+        """In the order that MuJoCo applies them. URDF keeps them inside a <mujoco> element."""
+        return [
+            compiler
+            for parent in (self.root, *self.root.find("mujoco"))
+            for compiler in parent.find("compiler")
+        ]
+
+    @cached_property
+    def compiler(self) -> dict[str, str]:
+        """The compiler's settings as they were written, with `assetdir` spelt out."""
+        settings: dict[str, str] = {}
+        for element in self.compilers():
+            if "assetdir" in element.attributes:
+                settings["meshdir"] = settings["texturedir"] = element.get("assetdir")
+            settings |= element.attributes
+        return settings
+
+    def with_attached(self) -> Iterator[Model]:
+        yield self
+        for reference in self.references:
+            if reference.model:
+                yield from reference.model.with_attached()
+
+    def forget_folders(self) -> None:
+        """Makes each asset's path start from this model's own folder."""
+        for compiler in self.compilers() if self.documents else ():
+            compiler.unset("meshdir", "texturedir", "assetdir", "strippath")

@@ -1,0 +1,64 @@
+"""Freezes a robot: all its files in memory, ready to be written anywhere, under one digest."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.content import Content
+from sweeprun.robot.gather import Gatherer
+from sweeprun.robot.layout import lay_out
+from sweeprun.robot.legacy.rules import upgrade_model
+from sweeprun.robot.model import Model
+from sweeprun.robot.source import Robot
+
+__all__ = ["Content", "Snapshot", "take_snapshot"]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A robot that refers to nothing outside `files`. Its lines are numbered as in the user's files."""
+
+    entry: str
+    files: Mapping[str, Content]
+    digest: str
+    notices: tuple[str, ...]  # one sentence for each kind of old syntax that was upgraded
+    origins: Mapping[str, str]  # the user's path of each XML file
+
+
+def take_snapshot(robot: Robot, *, upgrade: bool = True) -> Snapshot:
+    """Reads the robot's files now, or raises InvalidRobot with the cause and the next step.
+
+    Without `upgrade`, the files are only gathered: whoever reads them is the judge of the MJCF.
+    """
+    gatherer = Gatherer(robot, strict=upgrade)
+    model = gatherer.gather()
+    notices: dict[str, None] = {}
+    if upgrade:
+        _require_world(model)
+        notices = dict.fromkeys(notice for part in model.with_attached() for notice in upgrade_model(part))
+    placed = lay_out(model, gatherer.finder.passed_over)
+    files = {path: file.content() for path, file in placed.items()}
+    return Snapshot(
+        entry=next(iter(placed)),
+        files=files,
+        digest=_digest(files),
+        notices=tuple(notices),
+        origins={path: file.label for path, file in placed.items() if file.document or file is model.file},
+    )
+
+
+def _require_world(model: Model) -> None:
+    if model.root.find("worldbody"):
+        return
+    if model.root.children:
+        raise InvalidRobot(
+            f"{model.file.label}: it has no <worldbody>, so it is an include fragment and not a robot. "
+            "Give the file that includes it."
+        )
+    raise InvalidRobot(f"{model.file.label}: the model is empty. Add a <worldbody> and actuators.")
+
+
+def _digest(files: Mapping[str, Content]) -> str:
+    listing = "".join(f"{path}\0{files[path].sha256}\n" for path in sorted(files))
+    return hashlib.sha256(listing.encode()).hexdigest()

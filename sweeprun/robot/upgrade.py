@@ -1,0 +1,94 @@
+"""Writes an old robot file out in today's syntax."""
+
+import os
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.robot.address import address_of
+from sweeprun.robot.gather import Gatherer
+from sweeprun.robot.legacy.rules import upgrade_model
+from sweeprun.robot.model import Model, Reference
+from sweeprun.robot.source import Robot
+
+
+def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
+    """Writes `old` to `new`, upgraded, and returns a sentence for each kind of change."""
+    if not os.path.lexists(old):
+        raise UsageError(f"{str(old)!r}: no such file.")
+    gatherer = Gatherer(Robot.from_path(old))
+    model = gatherer.gather()
+    _refuse_to_overwrite(model, new)
+    notices = upgrade_model(model)
+    for attached in list(model.with_attached())[1:]:
+        if upgrade_model(attached):
+            raise InvalidRobot(
+                f"{attached.file.label}: this attached model has old syntax too. "
+                f"Upgrade it first, and point {model.file.label} at the result."
+            )
+    folder = Robot.from_path(new).base_dir or ""
+    if not _references_hold_from(folder, model, gatherer.finder.passed_over):
+        _repoint_assets(model, folder)
+        _inline_includes(model)
+    _write_atomically(new, model.file.content().data)
+    return tuple(notices)
+
+
+def _refuse_to_overwrite(model: Model, new: Path) -> None:
+    used = [model.file, *(reference.file for part in model.with_attached() for reference in part.references)]
+    for file in used:
+        if file.found.disk_path and os.path.exists(new) and os.path.samefile(new, file.found.disk_path):
+            raise UsageError(
+                f"{str(new)!r} is one of the old robot's own files. Choose another name for the result."
+            )
+    if os.path.exists(new) and not os.path.isfile(new):
+        raise UsageError(f"{str(new)!r} is not a regular file. Give the name of the file to write.")
+
+
+def _references_hold_from(folder: str, model: Model, passed_over: set[str]) -> bool:
+    """Whether a main file in `folder` would find the same files, and they need no edits."""
+    return not any(os.path.lexists(address_of(folder, address)) for address in passed_over) and all(
+        address_of(folder, reference.file.found.address) == reference.file.found.disk_path
+        and not (reference.file.document and reference.file.document.changed)
+        for reference in model.references
+    )
+
+
+def _repoint_assets(model: Model, folder: str) -> None:
+    model.forget_folders()
+    for reference in model.references:
+        if not _is_include(reference):
+            reference.element.set(
+                reference.attribute, os.path.relpath(reference.file.found.disk_path or "", folder)
+            )
+
+
+def _inline_includes(model: Model) -> None:
+    # Backwards, so that a file has taken in its own includes before it is taken in.
+    for reference in reversed(model.references):
+        document = reference.file.document
+        if document and _is_include(reference):
+            reference.element.replace_with(document.render(*document.root.inner_span()).strip())
+
+
+def _is_include(reference: Reference) -> bool:
+    return reference.element.tag == "include"
+
+
+def _write_atomically(path: Path, data: bytes) -> None:
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except (OSError, ValueError) as error:
+        with suppress(OSError, ValueError):
+            partial.unlink()
+        cause = getattr(error, "strerror", None) or error
+        raise UsageError(
+            f"cannot write {str(path)!r}: {cause}. Choose another place for the result."
+        ) from None
