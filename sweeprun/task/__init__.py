@@ -1,0 +1,1 @@
+"""Environments: the default task, gymnasium's, a user's own, and the guard against unstable physics."""

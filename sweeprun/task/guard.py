@@ -1,0 +1,56 @@
+"""Catching physics that blows up.
+
+MuJoCo silently puts an unstable simulation back at its start, and an env would pay that jump as speed.
+"""
+
+import math
+from typing import Any, SupportsFloat
+
+import gymnasium
+import mujoco
+
+# The counters for a bad qpos, qvel and qacc.
+BLOW_UP_WARNINGS = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
+# MuJoCo's own limit, as a sum of squares. It only checks at the start of the next step: one step late.
+MAX_SQUARED_STATE = float(mujoco.mjMAXVAL) ** 2
+
+
+def simulation_of(env: gymnasium.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
+    model, data = (getattr(env.unwrapped, name, None) for name in ("model", "data"))
+    return (model, data) if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData) else None
+
+
+class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Ends the episode on the step that blows up, pays nothing for it, and counts it."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.episodes = 0
+        self.unstable_steps = 0
+        self._last_observation: Any = None
+        self._watched: tuple[Any, Any, Any] | None = None
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        self._last_observation, info = self.env.reset(seed=seed, options=options)
+        # Looked up each time: an env may build a new simulation for each episode.
+        if simulation := simulation_of(self.env):
+            data = simulation[1]
+            self._watched = data.warning.number[BLOW_UP_WARNINGS], data.qpos, data.qvel
+            self._watched[0][:] = 0
+        return self._last_observation, info
+
+    def _blew_up(self) -> bool:
+        if self._watched is None:
+            return False
+        counters, qpos, qvel = self._watched
+        size = qpos.dot(qpos) + qvel.dot(qvel)
+        return any(counters.tolist()) or math.isnan(size) or size > MAX_SQUARED_STATE
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if self._blew_up():
+            self.unstable_steps += 1
+            observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}
+        self._last_observation = observation
+        self.episodes += bool(terminated or truncated)
+        return observation, reward, terminated, truncated, info

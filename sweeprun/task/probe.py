@@ -1,0 +1,127 @@
+"""Learning about a user's env. Importing it may load torch, hang or crash, so another process does."""
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import traceback
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.task.catalog import TIME_LIMIT
+from sweeprun.task.sources import hash_file
+
+_TIMEOUT_S = 300
+
+
+@dataclass(frozen=True)
+class EnvFacts:
+    sources: dict[str, str]  # the hash of each file of the user's that the env is made of
+    kwargs: list[str] | None  # None where it takes any name
+    quoted_names: list[str]  # strings in its source: it may look these up in its **kwargs
+
+    def check_kwargs(self, env: str, given: Collection[str]) -> None:
+        if self.kwargs is None:
+            return
+        known = [*self.kwargs, TIME_LIMIT]
+        if "xml_file" not in known + self.quoted_names:
+            raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. Add one.")
+        for name in given:
+            if name not in known + self.quoted_names:
+                raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})
+
+
+def import_paths() -> dict[str, Any]:
+    """Where this process finds modules, for the processes that must find the same ones."""
+    return {"cwd": os.getcwd(), "sys_path": [os.getcwd(), *map(os.path.abspath, sys.path)]}
+
+
+def probe_env(env: str) -> EnvFacts:
+    command = python_command("sweeprun.task.probe", env, json.dumps(import_paths()))
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=single_threaded_environment(),
+            timeout=_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"importing the env {env} took over {_TIMEOUT_S} s. Does it train on import?") from None
+    if not done.stdout:
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UsageError(f"importing the env {env} ended the process (status {done.returncode}). {last_line}")
+    answer = json.loads(done.stdout)
+    if "error" in answer:
+        raise UsageError(answer["error"])
+    return EnvFacts(**answer)
+
+
+def _examine(env: str) -> dict[str, Any]:
+    import gymnasium
+    from gymnasium.envs.registration import load_env_creator
+
+    from sweeprun.task.make import find_env
+
+    imported_before = set(sys.modules)
+    module_name, _, name = env.rpartition(":")
+    try:
+        target = find_env(env)
+    except LookupError as error:
+        if error.args != (name,):
+            raise
+        own = [key for key, value in vars(sys.modules[module_name]).items() if callable(value)] if module_name else []
+        raise unknown_name("env", name, [*gymnasium.registry, *own]) from None
+    creator: Any = gymnasium.spec(target).entry_point if isinstance(target, str) else target
+    creator = load_env_creator(creator) if isinstance(creator, str) else creator
+    named = {module_name, getattr(creator, "__module__", "")}
+    libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib"))
+    files = {
+        file
+        for key, module in list(sys.modules.items())
+        if (file := vars(module).get("__file__")) and os.path.isfile(file) and not key.startswith("sweeprun.")
+        if key in named or (key not in imported_before and not file.startswith(libraries))
+    }
+    return {"sources": {file: hash_file(file) for file in files}, **_keyword_names(creator)}
+
+
+def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:
+    """Follows **kwargs up through the base classes."""
+    chain = [creator]
+    if inspect.isclass(creator):
+        chain = [vars(base)["__init__"] for base in creator.__mro__[:-1] if "__init__" in vars(base)]
+    names: list[str] = []
+    quoted: list[str] = []
+    for function in chain:
+        parameters = inspect.signature(function).parameters.values()
+        names += [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
+        if not any(p.kind == p.VAR_KEYWORD for p in parameters):
+            return {"kwargs": [name for name in names if name != "self"], "quoted_names": quoted}
+        constants = getattr(getattr(function, "__code__", None), "co_consts", ())
+        quoted += [constant for constant in constants if isinstance(constant, str)]
+    return {"kwargs": None, "quoted_names": []}
+
+
+def main() -> None:
+    from sweeprun.task.make import prepare_process
+
+    env, paths = sys.argv[1:]
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what the module prints must not mix with the answer
+    prepare_process({"import_paths": json.loads(paths)})
+    try:
+        answer = _examine(env)
+    except UsageError as error:
+        answer = {"error": str(error)}
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f" ({place.filename}, line {place.lineno})" if "importlib" not in place.filename else ""
+        answer = {"error": f"the env {env} cannot be imported: {type(error).__name__}: {error}{where}."}
+    json.dump(answer, answers)
+    answers.close()
+    os._exit(0)

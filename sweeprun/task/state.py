@@ -1,0 +1,55 @@
+"""Saving and restoring a built-in env in mid-episode, exactly."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from sweeprun.task.locomotion import LocomotionEnv
+
+_INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """The wrappers from the outside in, then the env itself."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def clocks(env: Any) -> list[tuple[Any, str, int]]:
+    """Whatever counts an episode's steps in order to cut it off: its owner, its attribute and its limit."""
+    found: list[tuple[Any, str, int]] = []
+    for layer in layers(env):
+        if isinstance(layer, gymnasium.wrappers.TimeLimit):
+            found.append((layer, "_elapsed_steps", layer._max_episode_steps))
+        elif isinstance(layer, LocomotionEnv):
+            found.append((layer, "elapsed_steps", layer.episode_steps))
+    return found
+
+
+def set_elapsed_steps(env: Any, steps: int) -> None:
+    for owner, attribute, _ in clocks(env):
+        setattr(owner, attribute, steps)
+
+
+def physics_can_be_captured(env: Any) -> bool:
+    # Which bodies are asleep is not part of the state that MuJoCo hands out.
+    return not env.unwrapped.model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP
+
+
+def capture_physics(env: Any) -> dict[str, Any]:
+    model, data = env.unwrapped.model, env.unwrapped.data
+    state = np.empty(mujoco.mj_stateSize(model, _INTEGRATION))
+    mujoco.mj_getState(model, data, state, _INTEGRATION)
+    # The next reward starts from these positions, which lag the state by part of a step.
+    return {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
+
+
+def restore_physics(env: Any, saved: dict[str, Any]) -> None:
+    model, data = env.unwrapped.model, env.unwrapped.data
+    mujoco.mj_setState(model, data, saved["state"], _INTEGRATION)
+    data.xpos[:], data.xipos[:] = saved["xpos"], saved["xipos"]

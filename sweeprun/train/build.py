@@ -1,0 +1,101 @@
+"""From settings to a PPO model with its envs."""
+
+import json
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3 import PPO
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.utils import LinearSchedule
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
+
+from sweeprun.hyperparameters import ACTIVATIONS, Hyperparameters
+from sweeprun.settings import Settings
+from sweeprun.store.layout import RunFolder
+from sweeprun.task.catalog import BUILT_IN
+from sweeprun.task.make import make_env
+
+
+def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
+    """Nothing here may refer to sweeprun: model.zip must open where it is not installed."""
+    arguments = asdict(hyper)
+    widths = arguments.pop("net_arch")
+    arguments["policy_kwargs"] = {
+        "net_arch": {net: list(sizes) for net, sizes in widths.items()} if isinstance(widths, dict) else list(widths),
+        "activation_fn": getattr(torch.nn, ACTIVATIONS[arguments.pop("activation")]),
+        "log_std_init": arguments.pop("log_std_init"),
+        "ortho_init": arguments.pop("ortho_init"),
+    }
+    if arguments.pop("lr_schedule") == "linear":
+        arguments["learning_rate"] = LinearSchedule(hyper.learning_rate, 0.0, 1.0)
+    return arguments
+
+
+def _monitored_env(settings: Settings, xml: Path) -> Monitor[Any, Any]:
+    return Monitor(make_env(settings.env, xml, settings.env_kwargs))
+
+
+def build_model(settings: Settings, xml: Path, notices: list[str]) -> PPO:
+    env: VecEnv = DummyVecEnv([partial(_monitored_env, settings, xml)] * settings.n_envs)
+    if settings.normalize:
+        env = VecNormalize(env, gamma=settings.hyper.gamma)
+    arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}
+    boxes = isinstance(env.observation_space, spaces.Box) and isinstance(env.action_space, spaces.Box)
+    # SB3 treats an image of bytes in ways of its own.
+    if settings.resolved_engine == "fused" and (not boxes or env.observation_space.dtype == np.uint8):
+        notices.append("The fused engine needs Box spaces of numbers, which this env lacks, so stock SB3 trained it.")
+    elif settings.resolved_engine == "fused":
+        from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
+
+        model = FusedPPO("MlpPolicy", env, **arguments)
+        if settings.env in BUILT_IN and (obstacle := model.compile_envs(settings.cores_per_job)):
+            notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
+        return model
+    policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
+    return PPO(policy, env, **arguments)
+
+
+def running_stats(wrapper: VecNormalize) -> dict[str, Any]:
+    """Each of a VecNormalize's running means, by name."""
+    observed = wrapper.obs_rms
+    named = (
+        {f"obs.{key}": stats for key, stats in observed.items()} if isinstance(observed, dict) else {"obs": observed}
+    )
+    return {**named, "return": wrapper.ret_rms}
+
+
+def export_normalization(wrapper: VecNormalize) -> dict[str, Any]:
+    return {
+        name: {field: np.asarray(getattr(stats, field)).tolist() for field in ("mean", "var", "count")}
+        for name, stats in running_stats(wrapper).items()
+    }
+
+
+def import_normalization(wrapper: VecNormalize, saved: dict[str, Any]) -> None:
+    for name, stats in running_stats(wrapper).items():
+        stats.mean, stats.var = np.array(saved[name]["mean"])[()], np.array(saved[name]["var"])[()]
+        stats.count = saved[name]["count"]
+
+
+def start_from_parent(model: PPO, folder: RunFolder) -> str | None:
+    """Take the parent's weights and normalisation. If they do not fit, says why."""
+    weights = torch.load(folder.path / folder.PARENT_POLICY, weights_only=True)
+    statistics, wrapper = folder.path / folder.PARENT_NORMALIZATION, model.get_vec_normalize_env()
+    ours, theirs = (
+        {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+        for tensors in (model.policy.state_dict(), weights)
+    )
+    for name in {**ours, **theirs}:
+        if ours.get(name) != theirs.get(name):
+            return f"the shapes do not match ({name} is {theirs.get(name)} there and {ours.get(name)} here)"
+    if statistics.exists() != (wrapper is not None):
+        return "only one of the two runs normalises its observations"
+    model.policy.load_state_dict(weights)
+    if wrapper is not None:
+        import_normalization(wrapper, json.loads(statistics.read_bytes()))
+    return None

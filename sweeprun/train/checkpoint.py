@@ -1,0 +1,114 @@
+"""All that a run needs to carry on exactly where it was. Both engines keep it in the same objects."""
+
+import random
+from collections import deque
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+
+from sweeprun.store.arrays import read_arrays, write_arrays
+from sweeprun.store.layout import RunFolder
+from sweeprun.task.state import capture_physics, restore_physics, set_elapsed_steps
+from sweeprun.train.build import export_normalization, import_normalization
+from sweeprun.train.history import History, plain_numbers
+
+RESTARTED_EPISODE = (
+    "It resumed at a new episode, because this env's state cannot be saved, "
+    "so its score differs a little from an uninterrupted run's."
+)
+
+
+def monitors_of(model: Any) -> list[Any]:
+    return list(model.env.unwrapped.envs)
+
+
+def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
+    saved = {
+        "generator": monitor.unwrapped.np_random.bit_generator.state,
+        "episodes": monitor.env.episodes,
+        "unstable_steps": monitor.env.unstable_steps,
+    }
+    return {**saved, "physics": capture_physics(monitor), "rewards": np.array(monitor.rewards)} if exact else saved
+
+
+def capture(model: PPO, history: History, *, exact: bool) -> dict[str, Any]:
+    """Between an update and the next rollout. Without `exact`, the episodes under way are left out."""
+    wrapper = model.get_vec_normalize_env()
+    optimizer = model.policy.optimizer.state_dict()["state"]
+    return {
+        "steps": model.num_timesteps,
+        "epochs": model._n_updates,
+        "weights": {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()},
+        "adam": {str(i): {name: tensor.numpy() for name, tensor in state.items()} for i, state in optimizer.items()},
+        "window": [{name: episode[name] for name in "rlt"} for episode in model.ep_info_buffer or ()],
+        "successes": [float(success) for success in model.ep_success_buffer or ()],
+        "unlogged": plain_numbers(model.logger.name_to_value),
+        "history": asdict(history),
+        "torch_random": torch.get_rng_state().numpy(),
+        "numpy_random": np.random.get_state(legacy=False),
+        "python_random": random.getstate(),
+        "normalization": wrapper and export_normalization(wrapper),
+        "envs": [_capture_env(monitor, exact) for monitor in monitors_of(model)],
+        "under_way": exact
+        and {
+            "observations": model._last_obs,
+            "episode_starts": model._last_episode_starts,
+            "returns": wrapper and wrapper.returns,
+        },
+    }
+
+
+def restore(model: PPO, saved: dict[str, Any]) -> History:
+    """Into a model that was just built with the same settings."""
+    assert model.env is not None
+    wrapper, optimizer, history = (
+        model.get_vec_normalize_env(),
+        model.policy.optimizer,
+        History(**saved["history"]),
+    )
+    model.env.reset()  # uses up the seeds that the constructor left for the first reset
+    model.num_timesteps, model._n_updates = saved["steps"], saved["epochs"]
+    model.policy.load_state_dict({name: torch.tensor(array) for name, array in saved["weights"].items()})
+    adam = {int(i): {name: torch.tensor(array) for name, array in state.items()} for i, state in saved["adam"].items()}
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": adam})
+    model.ep_info_buffer = deque(saved["window"], maxlen=model._stats_window_size)
+    model.ep_success_buffer = deque(saved["successes"], maxlen=model._stats_window_size)
+    for monitor, env in zip(monitors_of(model), saved["envs"], strict=True):
+        monitor.unwrapped.np_random.bit_generator.state = env["generator"]
+        monitor.env.episodes, monitor.env.unstable_steps = env["episodes"], env["unstable_steps"]
+        if saved["under_way"]:
+            restore_physics(monitor, env["physics"])
+            monitor.rewards = env["rewards"].tolist()
+            set_elapsed_steps(monitor, len(monitor.rewards))
+    if wrapper:
+        import_normalization(wrapper, saved["normalization"])
+    if under_way := saved["under_way"]:
+        model._last_obs, model._last_episode_starts = under_way["observations"], under_way["episode_starts"]
+        if wrapper:
+            wrapper.returns = under_way["returns"]
+    torch.set_rng_state(torch.tensor(saved["torch_random"]))
+    np.random.set_state(saved["numpy_random"])
+    version, words, gauss = saved["python_random"]
+    random.setstate((version, tuple(words), gauss))
+    return history
+
+
+def save(folder: RunFolder, state: dict[str, Any]) -> None:
+    if folder.checkpoint.exists():
+        folder.checkpoint.replace(folder.previous_checkpoint)
+    write_arrays(folder.checkpoint, state)
+
+
+def load_furthest(folder: RunFolder, max_steps: int) -> dict[str, Any] | None:
+    usable = []
+    for path in filter(lambda path: path.exists(), folder.checkpoints):
+        state = read_arrays(path)
+        if state is None:
+            print(f"{path.name} is damaged, so it is not used.")
+            path.unlink()
+        elif state["steps"] <= max_steps:
+            usable.append(state)
+    return max(usable, key=lambda state: state["steps"], default=None)

@@ -1,0 +1,1 @@
+"""The fused engine: PPO and the stepping loop as numba kernels."""

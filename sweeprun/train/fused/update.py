@@ -1,0 +1,202 @@
+"""PPO's update, as in SB3's `PPO.train`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sweeprun.train.fused.compiler import kernel, vectorised_kernel
+from sweeprun.train.fused.network import (
+    ONE,
+    ZERO,
+    Floats,
+    Integers,
+    backward,
+    forward,
+    output_deltas,
+    outputs_of,
+)
+from sweeprun.train.fused.policy import Adam, FlatPolicy
+
+_HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
+# A moment that only decays would end as a denormal, and those are a hundred times slower to work with.
+_NEGLIGIBLE = np.float32(1e-30)
+
+
+class Samples(NamedTuple):
+    """One row for each step: of a whole rollout, or of a minibatch."""
+
+    observations: Floats
+    actions: Floats
+    log_probs: Floats
+    values: Floats
+    advantages: Floats
+    returns: Floats
+
+
+class UpdateSettings(NamedTuple):
+    learning_rate: float
+    clip_range: float
+    clip_range_vf: float  # infinite for none
+    ent_coef: float
+    vf_coef: float
+    max_grad_norm: float
+    target_kl: float  # infinite for none
+    normalize_advantage: bool
+    beta1: float
+    beta2: float
+    adam_eps: float
+
+
+class Losses(NamedTuple):
+    policy: float
+    value: float
+    entropy: float
+    approx_kl: float
+    clip_fraction: float
+
+
+@vectorised_kernel
+def log_probability(action: Floats, mean: Floats, log_std: Floats, inverse_std: Floats) -> float:
+    total = 0.0
+    for i in range(action.size):
+        z = (action[i] - mean[i]) * inverse_std[i]
+        total -= 0.5 * z * z + log_std[i] + _HALF_LOG_2_PI
+    return total
+
+
+@vectorised_kernel
+def invert_std(policy: FlatPolicy, inverse_std: Floats) -> None:
+    for i in range(inverse_std.size):
+        inverse_std[i] = math.exp(-policy.parameters[i])
+
+
+@vectorised_kernel
+def _standardise(values: Floats) -> None:
+    mean = squares = 0.0
+    for i in range(values.size):
+        mean += values[i] / values.size
+    for i in range(values.size):
+        squares += (values[i] - mean) ** 2
+    spread = math.sqrt(squares / (values.size - 1)) + 1e-8
+    for i in range(values.size):
+        values[i] = (values[i] - mean) / spread
+
+
+@vectorised_kernel
+def ppo_loss_gradient(
+    policy: FlatPolicy,
+    batch: Samples,
+    rows: int,
+    settings: UpdateSettings,
+    inverse_std: Floats,
+    gradient: Floats,
+) -> Losses:
+    observations, log_std = batch.observations[:rows], policy.parameters
+    forward(policy.actor, policy.parameters, observations)
+    forward(policy.critic, policy.parameters, observations)
+    means, values = outputs_of(policy.actor, rows), outputs_of(policy.critic, rows)
+    mean_deltas, value_deltas = output_deltas(policy.actor, rows), output_deltas(policy.critic, rows)
+    if settings.normalize_advantage and rows > 1:
+        _standardise(batch.advantages[:rows])
+    invert_std(policy, inverse_std)
+
+    entropy = 0.0
+    for i in range(inverse_std.size):
+        entropy += 0.5 + _HALF_LOG_2_PI + log_std[i]
+        gradient[i] = -settings.ent_coef
+
+    policy_loss = value_loss = approx_kl = clipped_rows = 0.0
+    for row in range(rows):
+        log_ratio = log_probability(batch.actions[row], means[row], log_std, inverse_std) - batch.log_probs[row]
+        ratio, advantage = math.exp(log_ratio), batch.advantages[row]
+        clipped_ratio = min(max(ratio, 1 - settings.clip_range), 1 + settings.clip_range)
+        unclipped_counts = advantage * ratio <= advantage * clipped_ratio
+        policy_loss -= advantage * (ratio if unclipped_counts else clipped_ratio)
+        approx_kl += ratio - 1 - log_ratio
+        clipped_rows += ratio != clipped_ratio
+        slope = np.float32(-advantage * ratio / rows) if unclipped_counts else ZERO
+        for i in range(inverse_std.size):
+            z = (batch.actions[row, i] - means[row, i]) * inverse_std[i]
+            mean_deltas[row, i] = slope * z * inverse_std[i]
+            gradient[i] += slope * (z * z - ONE)
+
+        value, change = values[row, 0], values[row, 0] - batch.values[row]
+        held = abs(change) > settings.clip_range_vf
+        if held:
+            value = batch.values[row] + math.copysign(settings.clip_range_vf, change)
+        error = value - batch.returns[row]
+        value_loss += error * error
+        value_deltas[row, 0] = 0.0 if held else 2 * settings.vf_coef * error / rows
+
+    backward(policy.actor, policy.parameters, observations, gradient)
+    backward(policy.critic, policy.parameters, observations, gradient)
+    return Losses(policy_loss / rows, value_loss / rows, -entropy, approx_kl / rows, clipped_rows / rows)
+
+
+@vectorised_kernel
+def clip_grad_norm(gradient: Floats, max_norm: float) -> float:
+    """The factor by which to scale the gradient."""
+    squares = ZERO
+    for i in range(gradient.size):
+        squares += gradient[i] * gradient[i]
+    factor = max_norm / (math.sqrt(squares) + 1e-6)
+    return 1.0 if factor > 1.0 else factor
+
+
+@vectorised_kernel
+def adam_step(parameters: Floats, adam: Adam, gradient_scale: float, settings: UpdateSettings) -> None:
+    adam.steps[0] += 1
+    step_size = np.float32(settings.learning_rate / (1 - settings.beta1 ** adam.steps[0]))
+    correction = np.float32(1 / math.sqrt(1 - settings.beta2 ** adam.steps[0]))
+    rate1, rate2 = np.float32(1 - settings.beta1), np.float32(1 - settings.beta2)
+    scale, eps = np.float32(gradient_scale), np.float32(settings.adam_eps)
+    for i in range(parameters.size):
+        slope = adam.gradient[i] * scale
+        first = adam.first_moment[i] + rate1 * (slope - adam.first_moment[i])
+        second = adam.second_moment[i] + rate2 * (slope * slope - adam.second_moment[i])
+        first = ZERO if abs(first) < _NEGLIGIBLE else first
+        second = ZERO if second < _NEGLIGIBLE else second
+        adam.first_moment[i], adam.second_moment[i] = first, second
+        parameters[i] -= step_size * first / (np.sqrt(second) * correction + eps)
+
+
+@kernel
+def _gather(rollout: Samples, chosen: Integers, batch: Samples) -> None:
+    for row in range(chosen.size):
+        source = chosen[row]
+        observation, action = rollout.observations[source], rollout.actions[source]
+        for i in range(observation.size):
+            batch.observations[row, i] = observation[i]
+        for i in range(action.size):
+            batch.actions[row, i] = action[i]
+        batch.log_probs[row] = rollout.log_probs[source]
+        batch.values[row] = rollout.values[source]
+        batch.advantages[row] = rollout.advantages[source]
+        batch.returns[row] = rollout.returns[source]
+
+
+@kernel
+def train_epoch(
+    policy: FlatPolicy,
+    adam: Adam,
+    rollout: Samples,
+    order: Integers,
+    batch: Samples,
+    settings: UpdateSettings,
+    inverse_std: Floats,
+    log: Floats,
+) -> tuple[int, bool]:
+    """Logs each minibatch's `Losses`. Returns how many it saw, and whether `target_kl` stopped it."""
+    seen = 0
+    for start in range(0, order.size, batch.values.size):
+        chosen = order[start : start + batch.values.size]
+        _gather(rollout, chosen, batch)
+        losses = ppo_loss_gradient(policy, batch, chosen.size, settings, inverse_std, adam.gradient)
+        for column in range(len(losses)):
+            log[seen, column] = losses[column]
+        seen += 1
+        if losses.approx_kl > 1.5 * settings.target_kl:
+            return seen, True
+        adam_step(policy.parameters, adam, clip_grad_norm(adam.gradient, settings.max_grad_norm), settings)
+    return seen, False

@@ -1,0 +1,77 @@
+"""A run's story so far: a row for each rollout, under SB3's column names, and its running totals."""
+
+import csv
+import io
+import math
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
+
+from sweeprun.store.progress import SCORE, STEPS
+
+_NOT_FOR_TENSORBOARD = ("time/iterations", "time/time_elapsed", STEPS, "train/n_updates")
+
+
+def finite_or_none(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+@dataclass
+class History:
+    rows: list[dict[str, float]] = field(default_factory=list)
+    rollout_s: float = 0.0
+    update_s: float = 0.0
+    wall_s: float = 0.0
+    notices: list[str] = field(default_factory=list)
+
+    def curve(self) -> list[list[Any]]:
+        return [[int(row[STEPS]), finite_or_none(row.get(SCORE))] for row in self.rows]
+
+    def latest(self, column: str) -> float | None:
+        return finite_or_none(self.rows[-1].get(column)) if self.rows else None
+
+    def as_csv(self) -> bytes:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, sorted({column for row in self.rows for column in row}), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self.rows)
+        return text.getvalue().encode()
+
+
+def plain_numbers(values: dict[str, Any]) -> dict[str, float]:
+    return {name: value if isinstance(value, int) else float(value) for name, value in values.items()}
+
+
+class HistoryWriter(KVWriter):
+    """Takes what SB3 logs. Its counters start again at a resume, so they are set from the history."""
+
+    def __init__(self, history: History, tensorboard: Path | None) -> None:
+        self._history = history
+        self._tensorboard = None
+        if tensorboard:
+            # Events from after the last checkpoint would otherwise appear twice.
+            shutil.rmtree(tensorboard, ignore_errors=True)
+            self._tensorboard = TensorBoardOutputFormat(str(tensorboard))
+            for row in history.rows:
+                self._show(row)
+
+    def write(self, key_values: dict[str, Any], key_excluded: dict[str, tuple[str, ...]], step: int = 0) -> None:
+        history = self._history
+        seconds = history.rollout_s + history.update_s
+        row = plain_numbers(key_values)
+        row["time/iterations"], row["time/time_elapsed"] = len(history.rows) + 1, int(seconds)
+        row["time/fps"] = int(step / seconds)
+        history.rows.append(row)
+        self._show(row)
+
+    def _show(self, row: dict[str, float]) -> None:
+        if self._tensorboard:
+            shown = {name: value for name, value in row.items() if name not in _NOT_FOR_TENSORBOARD}
+            self._tensorboard.write(shown, dict.fromkeys(shown, ()), int(row[STEPS]))
+
+    def close(self) -> None:
+        if self._tensorboard:
+            self._tensorboard.close()

@@ -1,0 +1,67 @@
+"""The training job of the stock engine. The fused engine's is this one with the kernels loaded."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import torch
+from stable_baselines3 import PPO
+
+from sweeprun.machine.child import JobContext
+from sweeprun.store.layout import RunFolder
+from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.make import prepare_process
+from sweeprun.train.trainer import Trainer
+
+
+def _limit_threads() -> None:
+    torch.set_num_threads(1)
+    with contextlib.suppress(RuntimeError):  # it can be set only once, and the template has done so
+        torch.set_num_interop_threads(1)
+
+
+class _Unsupervised:
+    """Stands in for a job's context in a rehearsal."""
+
+    stop_requested = False
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def report_is_due(self) -> bool:
+        return False
+
+
+def rehearse(engine: str) -> PPO:
+    """Do in the template all that is slow the first time, so that no run has to."""
+    _limit_threads()
+    prepare_process()
+    settings = {
+        "engine": engine,
+        "ppo": {"n_steps": 8, "batch_size": 8},
+        "env_kwargs": {"episode_seconds": 0.2},
+    }
+    orders: dict[str, Any] = {"settings": {**settings, "eval_episodes": 1}, "steps": 8, "entry": "robot.xml"}
+    with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
+        folder = RunFolder(Path(scratch))
+        folder.robot.mkdir()
+        shutil.copyfile(SAMPLE_XML, folder.robot / orders["entry"])
+        trainer = Trainer(cast(JobContext, _Unsupervised(folder.path)), orders)
+        # torch's backward pass may start threads, after which the template could not be forked.
+        if engine == "fused":
+            trainer.run()
+    return trainer.model
+
+
+def warm(notify: Callable[[str], None]) -> None:
+    rehearse("sb3")
+
+
+def run(context: JobContext) -> None:
+    _limit_threads()
+    orders = RunFolder(context.folder).read_orders()
+    prepare_process(orders)
+    Trainer(context, orders).run()

@@ -1,0 +1,130 @@
+"""Reading values as people type them: 200k, 15m, 0-3,8 and KEY=VALUE."""
+
+import ast
+import json
+import math
+import numbers
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from os import PathLike, fspath
+from typing import Any
+
+from sweeprun.errors import UsageError
+
+_COUNT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*([kmb]?)")
+_DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)")
+_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_MAX_CPU = 65535
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+
+
+def parse_count(name: str, value: Any, minimum: int = 1) -> int:
+    count = value
+    if isinstance(value, str) and (match := _COUNT.fullmatch(value.strip().lower().replace("_", ""))):
+        count = Decimal(match[1]) * {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}[match[2]]
+    if not (is_number(count) or isinstance(count, Decimal)) or not minimum <= count < 2**62 or count % 1:
+        raise UsageError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(count)
+
+
+def parse_duration(name: str, value: Any) -> float:
+    seconds = value
+    if isinstance(value, str) and (match := _DURATION.fullmatch(value.strip().lower())):
+        seconds = float(match[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[match[2]]
+    if not is_number(seconds) or not 0 < seconds < math.inf:
+        raise UsageError(f"{name} must be a time above zero, such as 90, 90s, 15m or 8h, not {value!r}.")
+    return float(seconds)
+
+
+def parse_flag(name: str, value: Any) -> bool:
+    if isinstance(value, bool) or (is_number(value) and value in (0, 1)):
+        return bool(value)
+    raise UsageError(f"{name} must be true or false, not {value!r}.")
+
+
+def parse_cpu_list(value: Any) -> tuple[int, ...]:
+    parts = value if isinstance(value, Iterable) and not isinstance(value, str) else str(value).split(",")
+    cpus: set[int] = set()
+    for part in parts:
+        match = re.fullmatch(r"(\d+)(?:-(\d+))?", str(part).strip())
+        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _MAX_CPU:
+            cpus.clear()
+            break
+        cpus.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    if not cpus:
+        raise UsageError(f"cpus must be a list such as 0-3,8, not {value!r}.")
+    return tuple(sorted(cpus))
+
+
+def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not key or not equals:
+            raise UsageError(f"{flag} takes KEY=VALUE, not {assignment!r}.")
+        if key in values:
+            raise UsageError(f"{flag} gives {key} twice. Keep one.")
+        values[key] = parse_literal(text)
+    return values
+
+
+def parse_literal(text: str) -> Any:
+    """A number, true, false, none, a list such as 0.2,inf, or JSON. Anything else stays text."""
+    text = text.strip()
+    if text.lower() in _WORDS:
+        return _WORDS[text.lower()]
+    for read in (int, float, json.loads, ast.literal_eval):
+        try:
+            return read(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            continue
+    if "," in text:
+        items = [parse_literal(item) for item in text.strip("()[]").split(",")]
+        if all(is_number(item) for item in items):
+            return items
+    return text
+
+
+def to_strict_json(name: str, value: Any) -> Any:
+    """The value in plain JSON types. Infinity, which JSON lacks, becomes the text "inf" or "-inf"."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        if math.isnan(value):
+            raise UsageError(f"{name} is NaN. Give a number.")
+        return str(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if isinstance(value, list | tuple):
+        return [to_strict_json(name, item) for item in value]
+    if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
+        return {key: to_strict_json(f"{name}.{key}", item) for key, item in value.items()}
+    raise UsageError(f"{name} must be made of numbers, text, lists and dicts, not {type(value).__name__}.")
+
+
+def from_strict_json(value: Any) -> Any:
+    if isinstance(value, list):
+        return [from_strict_json(item) for item in value]
+    if isinstance(value, dict):
+        return {key: from_strict_json(item) for key, item in value.items()}
+    return float(value) if value in ("inf", "-inf") else value
+
+
+def format_duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2g} s"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
