@@ -1,1 +1,46 @@
 """Score many MuJoCo robots: one PPO policy per robot, one pinned core per policy."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from sweeprun.errors import SweeprunError, SweepStopped, UsageError
+from sweeprun.task.registration import register_locomotion
+from sweeprun.version import __version__
+
+if TYPE_CHECKING:
+    from sweeprun.results import Result, Results
+    from sweeprun.robot.source import Robot
+    from sweeprun.sweep.api import Sweep, launch, read_results
+
+__all__ = [
+    "Result",
+    "Results",
+    "Robot",
+    "Sweep",
+    "SweepStopped",
+    "SweeprunError",
+    "UsageError",
+    "__version__",
+    "launch",
+    "read_results",
+]
+
+# Imported on first use, so that `sweeprun --help` and each job's process start quickly.
+_HOMES = {
+    **dict.fromkeys(("Result", "Results"), "sweeprun.results"),
+    **dict.fromkeys(("Sweep", "launch", "read_results"), "sweeprun.sweep.api"),
+    "Robot": "sweeprun.robot.source",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'sweeprun' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_locomotion()

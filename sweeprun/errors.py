@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sweeprun.results import Results
 
 
 class SweeprunError(Exception):
@@ -14,6 +18,14 @@ class UsageError(SweeprunError, ValueError):
 
 class InvalidRobot(SweeprunError):
     """One robot cannot be scored. A sweep turns this into an `invalid` record."""
+
+
+class SweepStopped(SweeprunError):
+    """The sweep ended early, on a full disk or `sweeprun stop`. `results` holds what it had reached."""
+
+    def __init__(self, message: str, results: "Results | None" = None) -> None:
+        super().__init__(message)
+        self.results = results
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

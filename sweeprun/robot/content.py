@@ -34,9 +34,7 @@ def read_file(path: str, limit: int) -> bytes:
     """A regular file of at most `limit` bytes. Anything else raises OSError, and nothing blocks."""
     _stat_regular_file(path, limit)
     # The path may have become a pipe since the stat.
-    with open(
-        path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)
-    ) as file:
+    with open(path, "rb", buffering=0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
         return file.read() or b""
 
 

@@ -44,11 +44,7 @@ def _robots_matching(pattern: str) -> list[str]:
     files = [path for path in matches if not os.path.isdir(path)]
     # "robots/*" is not meant to take in the README, while "*.txt" is meant as it stands.
     robots = [path for path in files if path.lower().endswith(ROBOT_SUFFIXES)]
-    return (
-        robots
-        or [path for folder in matches if os.path.isdir(folder) for path in _robots_in(folder)]
-        or files
-    )
+    return robots or [path for folder in matches if os.path.isdir(folder) for path in _robots_in(folder)] or files
 
 
 def _glob(pattern: str) -> Iterator[str]:
@@ -69,9 +65,7 @@ def _folders_below(top: str) -> Iterator[str]:
     seen = set()
     for folder, subfolders, _ in os.walk(top or ".", followlinks=True):
         target = os.path.realpath(folder)
-        subfolders[:] = (
-            [] if target in seen else sorted(name for name in subfolders if not name.startswith("."))
-        )
+        subfolders[:] = [] if target in seen else sorted(name for name in subfolders if not name.startswith("."))
         if target not in seen:
             seen.add(target)
             yield folder if top else folder[2:]
@@ -96,9 +90,7 @@ def _fragments_among(paths: list[str]) -> set[str]:
     fragments = {path for path, document in incomplete.items() if _has_fragment_form(document)}
     if doubtful := incomplete.keys() - fragments:
         used = {name for path in paths for name in _xml_files_named_in(path)}
-        fragments |= {
-            path for path in doubtful if os.path.basename(path) in used or _includes_only(path, fragments)
-        }
+        fragments |= {path for path in doubtful if os.path.basename(path) in used or _includes_only(path, fragments)}
     return fragments
 
 

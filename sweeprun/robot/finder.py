@@ -26,9 +26,7 @@ class Finder:
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
         self.folder = robot.base_dir or ""
-        self.main_path = (
-            None if robot.path is None else os.path.join(self.folder, os.path.basename(robot.path))
-        )
+        self.main_path = None if robot.path is None else os.path.join(self.folder, os.path.basename(robot.path))
         self._in_memory = {address_of(name): data for name, data in robot.assets.items()}
         self.passed_over: set[str] = set()  # addresses that were tried first and must stay vacant
 

@@ -57,16 +57,10 @@ class Gatherer:
         try:
             return read_file(path, limits.MAX_XML_BYTES)
         except FileNotFoundError:
-            cause = (
-                "it is a symlink to a file that does not exist"
-                if os.path.islink(path)
-                else "there is no such file"
-            )
+            cause = "it is a symlink to a file that does not exist" if os.path.islink(path) else "there is no such file"
             raise InvalidRobot(f"{label}: {cause}. Check the path.") from None
         except OSError as error:
-            raise InvalidRobot(
-                f"{label}: cannot be read: {error.strerror}. Give a readable MJCF file."
-            ) from None
+            raise InvalidRobot(f"{label}: cannot be read: {error.strerror}. Give a readable MJCF file.") from None
 
     def _parse(self, found: Found, label: str) -> File:
         data = to_utf8(found.content.data)
@@ -172,9 +166,7 @@ class Gatherer:
             found = self.finder.find(addresses, limit)
         except OSError as error:
             cause = f"{_printable(error.filename)} cannot be read: {error.strerror}"
-            raise InvalidRobot(
-                f"{element.describe(attribute)}: {cause}. Point it at a readable file."
-            ) from None
+            raise InvalidRobot(f"{element.describe(attribute)}: {cause}. Point it at a readable file.") from None
         if found is None:
             if not optional:
                 tried = " and ".join(_printable(self.finder.on_disk(address)) for address in addresses)
@@ -185,9 +177,7 @@ class Gatherer:
             self._sizes[found.address] = len(found.content.data)
             self._bytes += len(found.content.data)
         if self._bytes > limits.MAX_TOTAL_BYTES:
-            raise _over_limit(
-                element.describe(attribute), f"{limits.MAX_TOTAL_BYTES // limits.MIB} MiB of files"
-            )
+            raise _over_limit(element.describe(attribute), f"{limits.MAX_TOTAL_BYTES // limits.MIB} MiB of files")
         return found
 
     def _refuse(self, element: Element, problem: str, attribute: str = "file") -> None:
@@ -197,21 +187,15 @@ class Gatherer:
 
 def _require_mjcf(root: Element) -> None:
     if root.tag == "mujocoinclude":
-        raise InvalidRobot(
-            f"{root.describe()} is an include fragment, not a robot. Give the file that includes it."
-        )
+        raise InvalidRobot(f"{root.describe()} is an include fragment, not a robot. Give the file that includes it.")
     if root.tag == "robot":
-        raise InvalidRobot(
-            f"{root.describe()} is URDF, not an MJCF model. Convert it to MJCF and add actuators."
-        )
+        raise InvalidRobot(f"{root.describe()} is URDF, not an MJCF model. Convert it to MJCF and add actuators.")
     if root.tag != "mujoco":
         raise InvalidRobot(f"{root.describe()} is not an MJCF model. Give a file whose root is <mujoco>.")
 
 
 def _over_limit(where: str, limit: str) -> InvalidRobot:
-    return InvalidRobot(
-        f"{where}: the robot has more than {limit}, which is the limit. Make the model smaller."
-    )
+    return InvalidRobot(f"{where}: the robot has more than {limit}, which is the limit. Make the model smaller.")
 
 
 def _printable(path: str) -> str:

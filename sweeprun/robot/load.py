@@ -70,9 +70,7 @@ def _write_numbered(model: Model, folder: Path, elements: list[Element | None]) 
     model.forget_folders()
     for reference in model.references:
         target = (
-            _write_numbered(reference.model, folder, elements)
-            if reference.model
-            else reference.file.found.disk_path
+            _write_numbered(reference.model, folder, elements) if reference.model else reference.file.found.disk_path
         )
         reference.element.set(reference.attribute, str(target))
     path = folder / f"{len(elements)}.xml"

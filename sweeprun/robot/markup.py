@@ -103,9 +103,7 @@ class Element:
             elif value == _unescape(quoted[1:-1]):
                 pieces.append(match[0])
             else:
-                pieces.append(
-                    f'{match[0].removesuffix(quoted)}"{value.translate(_ESCAPES)}"{line_breaks(quoted)}'
-                )
+                pieces.append(f'{match[0].removesuffix(quoted)}"{value.translate(_ESCAPES)}"{line_breaks(quoted)}')
         pieces += [f' {name}="{value.translate(_ESCAPES)}"' for name, value in added.items()]
         return *self._token.span(3), "".join(pieces)
 
@@ -171,9 +169,7 @@ class Document:
                 if open_elements:
                     open_elements[-1].children.append(element)
                 elif elements:
-                    raise self._fault(
-                        token.start(), f"<{tag}> follows the end of the model. Keep one root element."
-                    )
+                    raise self._fault(token.start(), f"<{tag}> follows the end of the model. Keep one root element.")
                 elements.append(element)
                 if not self_closing:
                     open_elements.append(element)
@@ -192,9 +188,7 @@ class Document:
         if markup == "<":
             excerpt = _abridged(_LINE_BREAK.split(self.text[start : start + 2 * _LONGEST_QUOTE])[0])
             if self.text.find(">", start) < 0:
-                raise self._fault(
-                    start, f"the file ends inside `{excerpt}`. It looks half-written: write it again."
-                )
+                raise self._fault(start, f"the file ends inside `{excerpt}`. It looks half-written: write it again.")
             raise self._fault(start, f"`{excerpt}` is not well-formed XML. Check its quotes and brackets.")
         if markup.startswith("<?") and not self._only_blanks_before(start):
             # MuJoCo rejects a declaration below a licence header, though it would only have ignored it.

@@ -52,17 +52,11 @@ class Model:
         return self.documents[0].root
 
     def elements(self, *tags: str) -> list[Element]:
-        return [
-            element for document in self.documents for element in document.elements if element.tag in tags
-        ]
+        return [element for document in self.documents for element in document.elements if element.tag in tags]
 
     def compilers(self) -> list[Element]:
         """In the order that MuJoCo applies them. URDF keeps them inside a <mujoco> element."""
-        return [
-            compiler
-            for parent in (self.root, *self.root.find("mujoco"))
-            for compiler in parent.find("compiler")
-        ]
+        return [compiler for parent in (self.root, *self.root.find("mujoco")) for compiler in parent.find("compiler")]
 
     @cached_property
     def compiler(self) -> dict[str, str]:

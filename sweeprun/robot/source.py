@@ -36,9 +36,7 @@ class Robot:
 
     def __post_init__(self) -> None:
         if [self.path, self.xml, self.defect].count(None) != 2:
-            raise UsageError(
-                "a Robot needs either a path or XML text. Use Robot.from_path or Robot.from_xml."
-            )
+            raise UsageError("a Robot needs either a path or XML text. Use Robot.from_path or Robot.from_xml.")
         folder = os.path.dirname(self.path or "") if self.base_dir is None else self.base_dir
         object.__setattr__(self, "base_dir", _absolute(folder))
         object.__setattr__(self, "assets", _checked_assets(self.assets))
@@ -74,9 +72,7 @@ class Robot:
         if not isinstance(text, str):
             raise UsageError(f"Robot.from_xml takes MJCF text, not {type(text).__name__}.")
         folder = None if base_dir is None else _path_text(base_dir)
-        return cls(
-            xml=text, name=name, base_dir=folder, assets=assets or {}, tags=tags or {}, settings=settings
-        )
+        return cls(xml=text, name=name, base_dir=folder, assets=assets or {}, tags=tags or {}, settings=settings)
 
     @classmethod
     def from_spec(
@@ -109,9 +105,7 @@ def as_robot(value: object) -> Robot:
         return Robot.from_path(value)
     if _is_spec(value):
         return Robot.from_spec(value)
-    raise UsageError(
-        f"a robot is a path, MJCF text, a mujoco.MjSpec or a sweeprun.Robot, not {type(value).__name__}."
-    )
+    raise UsageError(f"a robot is a path, MJCF text, a mujoco.MjSpec or a sweeprun.Robot, not {type(value).__name__}.")
 
 
 def _is_spec(value: object) -> bool:

@@ -39,9 +39,7 @@ def _refuse_to_overwrite(model: Model, new: Path) -> None:
     used = [model.file, *(reference.file for part in model.with_attached() for reference in part.references)]
     for file in used:
         if file.found.disk_path and os.path.exists(new) and os.path.samefile(new, file.found.disk_path):
-            raise UsageError(
-                f"{str(new)!r} is one of the old robot's own files. Choose another name for the result."
-            )
+            raise UsageError(f"{str(new)!r} is one of the old robot's own files. Choose another name for the result.")
     if os.path.exists(new) and not os.path.isfile(new):
         raise UsageError(f"{str(new)!r} is not a regular file. Give the name of the file to write.")
 
@@ -59,9 +57,7 @@ def _repoint_assets(model: Model, folder: str) -> None:
     model.forget_folders()
     for reference in model.references:
         if not _is_include(reference):
-            reference.element.set(
-                reference.attribute, os.path.relpath(reference.file.found.disk_path or "", folder)
-            )
+            reference.element.set(reference.attribute, os.path.relpath(reference.file.found.disk_path or "", folder))
 
 
 def _inline_includes(model: Model) -> None:
@@ -89,6 +85,4 @@ def _write_atomically(path: Path, data: bytes) -> None:
         with suppress(OSError, ValueError):
             partial.unlink()
         cause = getattr(error, "strerror", None) or error
-        raise UsageError(
-            f"cannot write {str(path)!r}: {cause}. Choose another place for the result."
-        ) from None
+        raise UsageError(f"cannot write {str(path)!r}: {cause}. Choose another place for the result.") from None

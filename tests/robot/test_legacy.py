@@ -58,9 +58,7 @@ units = st.builds(
 
 def assert_same_in_the_world(actual, expected, bend):
     ours, theirs = posed(actual, bend), posed(expected, bend)
-    fields = (
-        "xipos xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos cam_xmat light_xpos light_xdir"
-    )
+    fields = "xipos xanchor xaxis geom_xpos geom_xmat site_xpos site_xmat cam_xpos cam_xmat light_xpos light_xdir"
     for field in fields.split():
         assert_allclose(getattr(ours, field), getattr(theirs, field), atol=1e-7, err_msg=field)
     assert_allclose(ours.M, theirs.M, atol=1e-4)

@@ -28,9 +28,7 @@ def test_a_fault_is_quoted_with_its_line(tmp_path, fault, expected):
 
 @pytest.mark.parametrize(("fault", "expected"), FAULTS)
 def test_a_fault_in_an_include_is_found_there(tmp_path, fault, expected):
-    write(
-        tmp_path, {"a/my.xml": mjcf('<include file="../leg.xml"/>'), "leg.xml": fragment(f"{BALL}\n{fault}")}
-    )
+    write(tmp_path, {"a/my.xml": mjcf('<include file="../leg.xml"/>'), "leg.xml": fragment(f"{BALL}\n{fault}")})
     assert reason_for("a/my.xml").startswith(f"leg.xml, line 3: {expected}")
 
 

@@ -81,9 +81,7 @@ RELATIVE_TREES = {
         **{f"t/{face}.png": png(shade) for shade, face in enumerate(FACES)},
     },
     "flexcomp": {
-        "r.xml": mjcf(
-            '<flexcomp name="f" type="mesh" dim="2" file="m/f.obj"><edge equality="true"/></flexcomp>'
-        ),
+        "r.xml": mjcf('<flexcomp name="f" type="mesh" dim="2" file="m/f.obj"><edge equality="true"/></flexcomp>'),
         "m/f.obj": tetrahedron(),
     },
     "attached model with its own meshdir": {
@@ -92,9 +90,7 @@ RELATIVE_TREES = {
         "arm/assets.xml": fragment(mesh("part.obj")),
         "arm/m/part.obj": tetrahedron(),
     },
-    "a discarded mesh that is missing": {
-        "r.xml": mjcf(head='<compiler discardvisual="true"/>' + mesh("no.obj"))
-    },
+    "a discarded mesh that is missing": {"r.xml": mjcf(head='<compiler discardvisual="true"/>' + mesh("no.obj"))},
     "a reference in a comment": {"r.xml": mjcf(head=f"<!-- {include('no.xml')} -- old -->")},
 }
 # TOP stands for the absolute path of the tree.
@@ -162,9 +158,7 @@ def test_a_shared_asset_is_read_once(tmp_path, monkeypatch):
     reads = []
     read_file = content.read_file
     monkeypatch.setattr(content, "SETTLING_SECONDS", -1)
-    monkeypatch.setattr(
-        content, "read_file", lambda path, limit: reads.append(path) or read_file(path, limit)
-    )
+    monkeypatch.setattr(content, "read_file", lambda path, limit: reads.append(path) or read_file(path, limit))
     write(tmp_path, {"part.obj": tetrahedron()})
     for number in range(3):
         snapshot_of(write(tmp_path, {f"{number}.xml": mjcf(MESH_BODY, mesh("part.obj"))}))
@@ -278,9 +272,7 @@ def test_runaway_references_are_refused(tmp_path, monkeypatch):
     chain = {f"{n}.xml": f"<mujoco>{include(f'{n + 1}.xml')}</mujoco>" for n in range(60)}
     assert "50 levels of includes" in reason_for(write(tmp_path / "chain", chain))
     monkeypatch.setattr(limits, "MAX_FILES", 200)
-    doubling = {
-        f"{n}.xml": mjcf(head="<asset>" + 2 * f'<model file="{n + 1}.xml"/>' + "</asset>") for n in range(40)
-    }
+    doubling = {f"{n}.xml": mjcf(head="<asset>" + 2 * f'<model file="{n + 1}.xml"/>' + "</asset>") for n in range(40)}
     assert "200 files" in reason_for(write(tmp_path / "doubling", doubling | {"40.xml": mjcf()}))
 
 

@@ -72,9 +72,7 @@ def test_a_spec_keeps_every_digit_and_is_left_unchanged(compiled_before):
 
 def test_a_spec_brings_its_own_files_and_those_of_attached_specs(tmp_path):
     spec, arm = (
-        mujoco.MjSpec.from_file(
-            str(write(tmp_path / name, {"r.xml": MESH_ROBOT, "m/part.obj": tetrahedron(edge)}))
-        )
+        mujoco.MjSpec.from_file(str(write(tmp_path / name, {"r.xml": MESH_ROBOT, "m/part.obj": tetrahedron(edge)})))
         for name, edge in [("main", 0.6), ("arm", 1.2)]
     )
     hand = mujoco.MjSpec.from_string(MESH_ROBOT, assets={"m/part.obj": tetrahedron(0.3).encode()})

@@ -36,9 +36,7 @@ def test_includes_that_still_work_are_kept(tmp_path):
     assert '<include file="../lib/assets.xml"/>' in (tmp_path / "a/new.xml").read_text()
 
 
-@pytest.mark.parametrize(
-    "name", ["a/old.xml", "lib/mesh.xml", "a/m/part.obj", "link.xml", "lib", "a/leg.xml/new.xml"]
-)
+@pytest.mark.parametrize("name", ["a/old.xml", "lib/mesh.xml", "a/m/part.obj", "link.xml", "lib", "a/leg.xml/new.xml"])
 def test_the_old_robots_files_are_never_overwritten(tmp_path, name):
     old = old_robot(tmp_path)
     (tmp_path / "link.xml").symlink_to(old)

@@ -67,9 +67,7 @@ def _world_frame(body: Element, childclass: str, model: Model, dialect: Dialect)
 def _user_of_axes(body: Element, childclass: str, model: Model, dialect: Dialect) -> Element | None:
     """An element whose numbers are written in this body's own axes, if there is one."""
     turning = body.find("freejoint") + [
-        joint
-        for joint in body.find("joint")
-        if dialect.values(joint, childclass).text("type") in ("ball", "free")
+        joint for joint in body.find("joint") if dialect.values(joint, childclass).text("type") in ("ball", "free")
     ]
     joint_names = {joint.get("name") for joint in turning} - {""}
     for section in model.root.find("actuator", "keyframe", "equality"):

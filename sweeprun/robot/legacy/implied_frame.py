@@ -28,10 +28,7 @@ def implied_frame(body: Element, childclass: str, dialect: Dialect) -> tuple[Fra
     if sum(masses) <= 0:
         return geoms[0].frame(), False
     positions = [geom.frame().pos for geom in geoms]
-    centre = [
-        sum(m * pos[axis] for m, pos in zip(masses, positions, strict=True)) / sum(masses)
-        for axis in range(3)
-    ]
+    centre = [sum(m * pos[axis] for m, pos in zip(masses, positions, strict=True)) / sum(masses) for axis in range(3)]
     return Frame(centre if all(map(math.isfinite, centre)) else ORIGIN), False
 
 

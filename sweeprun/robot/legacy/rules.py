@@ -68,9 +68,7 @@ def _collision_mode(model: Model, options: list[Element]) -> Iterator[str]:
     elif mode == "all":
         yield 'Removed collision="all", which is what MuJoCo now always does.'
     else:
-        raise InvalidRobot(
-            f'{deciding.describe("collision")}: unknown mode. Use "all", "predefined" or "dynamic".'
-        )
+        raise InvalidRobot(f'{deciding.describe("collision")}: unknown mode. Use "all", "predefined" or "dynamic".')
     for option in options:
         option.unset("collision")
 

@@ -52,9 +52,7 @@ class Dialect:
             raise InvalidRobot(f'{element.describe("class")}: there is no default class "{name}". Define it.')
         sources = [element]
         while name:
-            sources += [
-                default for default in reversed(self._classes[name]) if default.tag == (tag or element.tag)
-            ]
+            sources += [default for default in reversed(self._classes[name]) if default.tag == (tag or element.tag)]
             name = self._parents.get(name)
         return Values(sources, self)
 

@@ -1,0 +1,3 @@
+from sweeprun.cli.main import main
+
+main()

@@ -1,0 +1,74 @@
+"""The flags that become settings. They pass on text as it was typed: `Settings` reads and checks it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _flags(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
+    return click.option(declaration, is_flag=True, default=None, help=text)
+
+
+task_flags = _flags(
+    click.option(
+        "--env",
+        metavar="ID",
+        help="A gymnasium id that takes xml_file, module:Id or module:factory.  [default: sweeprun/Locomotion-v0]",
+    ),
+    click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
+    click.option("--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M]"),
+    click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
+    click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
+    click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]"),
+    click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32."),
+    click.option("--timeout", metavar="T", help="The longest that one run may take, as in 90s, 15m or 8h."),
+)
+
+launch_flags = _flags(
+    click.option("--out", metavar="DIR", help="The output folder.  [default: runs]"),
+    click.option("--seed", metavar="S", help="The first seed.  [default: 0]"),
+    click.option("--seeds", metavar="N", help="Seeds for each robot.  [default: 1]"),
+    _switch("--normalize/--no-normalize", "Normalise observations and rewards.  [default: on]"),
+    click.option("--eval-episodes", metavar="N", help="Deterministic episodes after training.  [default: 10]"),
+    click.option("--n-envs", metavar="N", help="Envs in each run; the rollout stays at 2,048 steps.  [default: 1]"),
+    _switch("--scale-lr", "Multiply the learning rate by sqrt(rollout / 2,048)."),
+    click.option("--cores-per-job", metavar="K", help="Step a run's envs on K cores.  [default: 1]"),
+    click.option("--stall-timeout", metavar="T", help="Kill a run that makes no progress for T.  [default: 10m]"),
+    click.option("--retries", metavar="N", help="Further tries after a crash or a kill.  [default: 2]"),
+    click.option("--checkpoint-every", metavar="T", help="Time between checkpoints.  [default: 60s]"),
+    click.option("--init-from", metavar="RUN_DIR", help="Start from this run's policy, if the shapes match."),
+    click.option("--halving", metavar="FACTOR", help="At each rung, keep training only the best 1/FACTOR."),
+    click.option("--min-steps", metavar="N", help="The first rung.  [default: steps / FACTOR^2, at least 100k]"),
+    click.option("--rank-by", metavar="FIELD", help="eprewmean (the default), recent_return, eval_mean or distance."),
+    click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
+    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    click.option("--shard", metavar="I/N", help="Run only part I of N, counting from 0."),
+    _switch("--no-lease", "Do not share cores with other sweeps on this host."),
+    _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
+)
+
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+folder_argument = click.argument("folder", metavar="[DIR]", default="runs")
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Only what the user typed, so that a job file can fill in the rest."""
+    from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, flag_of
+    from sweeprun.values import parse_assignments
+
+    typed = {name: value for name, value in flags.items() if value is not None and value != ()}
+    for name in {"ppo", "env_kwargs"} & typed.keys():
+        typed[name] = parse_assignments(flag_of(name), typed[name])
+    return check_names(typed, SETTING_NAMES + OPTION_NAMES)

@@ -1,0 +1,197 @@
+"""Progress on stderr while a launch runs: a live panel on a terminal, and plain lines elsewhere."""
+
+import heapq
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from sweeprun.cli.plan_view import plan_lines
+from sweeprun.cli.terminal import count_text, printable, score_text, stderr
+from sweeprun.machine.jobs import Capacity
+from sweeprun.machine.topology import format_cpu_list
+from sweeprun.results import SCORED, Result
+from sweeprun.settings import Options
+from sweeprun.sweep.plan import Plan
+from sweeprun.sweep.runs import Run
+from sweeprun.sweep.tickets import Observer
+from sweeprun.values import format_duration
+
+_REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
+_RUNS_SHOWN, _BAR_WIDTH = 12, 20
+
+
+@dataclass
+class Active:
+    run: Run
+    cpus: tuple[int, ...]
+    steps: int | None = None
+    score: float | None = None
+
+
+class Tally:
+    """How far the launch has got. Steps that a run inherits count as done, but not towards the rate."""
+
+    def __init__(self) -> None:
+        self.active: dict[str, Active] = {}
+        self.ended: Counter[str] = Counter()
+        self.remaining: dict[str, int] = {}
+        self._trained = 0
+        self._samples: deque[tuple[float, int]] = deque()
+
+    def advance(self, run: Run, steps: int) -> None:
+        if active := self.active.get(run.id):
+            self._trained += max(0, steps - (steps if active.steps is None else active.steps))
+            active.steps, self.remaining[run.id] = steps, run.steps - steps
+
+    def _rate(self) -> float | None:
+        now = time.monotonic()
+        if not self._trained:
+            self._samples.clear()
+        self._samples.append((now, self._trained))
+        while len(self._samples) > 2 and self._samples[1][0] < now - _RATE_WINDOW_S:
+            self._samples.popleft()
+        since, trained = self._samples[0]
+        return (self._trained - trained) / (now - since) if self._trained > trained else None
+
+    def summary(self) -> str:
+        counts = {
+            **self.ended,
+            "running": len(self.active),
+            "waiting": len(self.remaining) - len(self.active),
+        }
+        text = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
+        if rate := self._rate():
+            text += f" | {count_text(rate)} steps/s | ETA {format_duration(sum(self.remaining.values()) / rate)}"
+        return text
+
+    def panel(self, height: int) -> str:
+        shown = heapq.nlargest(max(0, min(_RUNS_SHOWN, height - 3)), self.active.values(), key=lambda a: a.steps or 0)
+        lines = []
+        for active in sorted(shown, key=lambda active: active.cpus):
+            filled = _BAR_WIDTH * (active.steps or 0) // active.run.steps
+            lines.append(
+                f"cpu {format_cpu_list(active.cpus) or '-':<4} {printable(active.run.name)[:26]:<26} "
+                f"[{'#' * filled:.<{_BAR_WIDTH}}] {count_text(active.steps or 0):>5} {score_text(active.score):>8}"
+            )
+        return "\n".join([*lines, self.summary()])
+
+
+class ProgressView(Observer):
+    """Draws on a thread of its own, so that a terminal which blocks cannot hold the scheduler up."""
+
+    def __init__(self, options: Options, once_planned: Callable[[str], None]) -> None:
+        self._options = options
+        self._once_planned = once_planned
+        self._tally = Tally()
+        self._mutex = threading.Lock()
+        self._lines: SimpleQueue[tuple[str, str | None] | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._draw, daemon=True)
+        self._several_seeds = False
+        self._said: set[str] = set()
+
+    def planned(self, plan: Plan, capacity: Capacity, launch_id: str) -> None:
+        for line in plan_lines(plan, capacity, self._options):
+            stderr.line(line)
+        self._several_seeds = len({item.entry.seed for item in plan.items}) > 1
+        self._once_planned(launch_id)
+        self._thread.start()
+
+    def notice(self, text: str) -> None:
+        self._lines.put((text, "yellow"))
+
+    def halved(self, text: str) -> None:
+        with self._mutex:
+            self._tally.ended.clear()
+        self._lines.put((text, "bold"))
+
+    def queued(self, run: Run) -> None:
+        with self._mutex:
+            self._tally.remaining[run.id] = run.steps
+
+    def started(self, run: Run, cpus: tuple[int, ...]) -> None:
+        with self._mutex:
+            self._tally.active[run.id] = Active(run, cpus)
+
+    def progressed(self, run: Run, steps: int, eprewmean: float | None) -> None:
+        with self._mutex:
+            self._tally.advance(run, steps)
+            if active := self._tally.active.get(run.id):
+                active.score = eprewmean
+
+    def finished(self, run: Run | None, record: Result) -> None:
+        status = "at the rung" if record.status == "stopped" else record.status
+        with self._mutex:
+            self._tally.ended[status] += 1
+            if run:
+                if run.settings.command and run.id in self._tally.active:
+                    self._tally.advance(run, 0)
+                self._tally.advance(run, run.steps if run.settings.command else record.steps or 0)
+                self._tally.active.pop(run.id, None)
+                self._tally.remaining.pop(run.id, None)
+        if record.cached or record.status in ("pending", "interrupted"):
+            return
+        who = record.name + f" seed {record.seed}" * self._several_seeds
+        if record.status in SCORED:
+            rate = f", {count_text(record.steps_per_s)} steps/s" if record.steps_per_s else ""
+            steps = f" after {record.steps:,} steps" if record.steps else ""
+            self._lines.put((f"{who}: eprewmean {score_text(record.eprewmean) or 'null'}{steps}{rate}", None))
+        else:
+            reason = "for the same reason" if record.reason in self._said else record.reason
+            self._said.add(record.reason or "")
+            self._lines.put((f"{who}: {status}: {reason}", "red"))
+
+    def close(self) -> None:
+        self._lines.put(None)
+        if self._thread.is_alive():
+            self._thread.join()
+
+    def _draw(self) -> None:
+        live = _live_panel() if stderr.isatty() else None
+        interval, printed = _REDRAW_S if live else _PLAIN_LINE_S, set()
+        due = time.monotonic() + interval
+        with self._mutex:
+            self._tally.summary()  # the rate's first sample
+        try:
+            while True:
+                try:
+                    line = self._lines.get(timeout=max(0, due - time.monotonic()))
+                except Empty:
+                    due = time.monotonic() + interval
+                    with self._mutex:
+                        text = self._tally.panel(live.console.height) if live else self._tally.summary()
+                    if live:
+                        live.update(_text(text, wrap=False), refresh=True)
+                        continue
+                    line = text, None
+                if line is None:
+                    return
+                if live:
+                    live.console.print(_text(printable(line[0]), wrap=True), style=line[1])
+                elif line[0] and line[0] not in printed:
+                    printed.add(line[0])
+                    stderr.line(line[0])
+        finally:
+            if live:
+                live.stop()
+
+
+def _live_panel() -> Any:
+    from rich.console import Console
+    from rich.live import Live
+
+    file: Any = stderr
+    console = Console(file=file, highlight=False)
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
+    live.start()
+    console.show_cursor(True)  # a launcher that is killed could not bring it back
+    return live
+
+
+def _text(content: str, *, wrap: bool) -> Any:
+    from rich.text import Text
+
+    return Text(content, no_wrap=not wrap, overflow="fold" if wrap else "crop")

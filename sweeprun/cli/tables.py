@@ -1,0 +1,125 @@
+"""The tables that `launch`, `results` and `check` print."""
+
+import json
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sweeprun.cli.terminal import count_text, score_text, stdout
+from sweeprun.report.ranking import Ranking, Row, rank
+from sweeprun.results import SCORED, Result
+from sweeprun.values import format_duration, plural
+
+if TYPE_CHECKING:
+    from sweeprun.sweep.preview import Verdict
+
+_TITLES = {
+    "eprewmean": "eprewmean",
+    "recent_return": "recent",
+    "eval_mean": "eval",
+    "distance": "distance",
+    "zero_action_return": "idle",
+}
+_NAMES_SHOWN = 4
+
+
+class Footnotes:
+    """Says each text once, however many rows it concerns."""
+
+    def __init__(self) -> None:
+        self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._numbers: dict[str, int] = {}
+
+    def marks(self, name: str, texts: Iterable[str]) -> str:
+        numbers = set()
+        for text in texts:
+            self._names[text][name] = None
+            numbers.add(self._numbers.setdefault(text, len(self._numbers) + 1))
+        return "".join(f"[{number}]" for number in sorted(numbers))
+
+    def print(self) -> None:
+        if self._numbers:
+            stdout.line()
+        for text, number in self._numbers.items():
+            names = list(self._names[text])
+            who = ", ".join(names) if len(names) <= _NAMES_SHOWN else plural(len(names), "robot")
+            stdout.line(f"[{number}] {who}: {text}")
+
+
+def print_rankings(records: Sequence[Result], rank_by: str) -> None:
+    for index, ranking in enumerate(rank(records, rank_by)):
+        if index:
+            stdout.line()
+        _print_ranking(ranking, rank_by)
+
+
+def _print_ranking(ranking: Ranking, rank_by: str) -> None:
+    notes, others = Footnotes(), [name for name in _TITLES if name != rank_by]
+    varied = [name for name in ranking.varied if name != "steps"]
+    header = ["#", "robot", *varied, _TITLES[rank_by], "95% CI", "", *(_TITLES[name] for name in others)]
+    rows = [
+        [
+            str(row.rank or ""),
+            row.name,
+            *(_setting_text(row.varied[name]) for name in varied),
+            score_text(row.mean) or "null",
+            "" if row.margin is None else f"+-{score_text(row.margin)}",
+            "~" * row.ties_with_best,
+            *(score_text(_mean(row, name)) for name in others),
+            count_text(steps) if (steps := max(record.steps or 0 for record in row.records)) else "",
+            _status_text(row),
+            notes.marks(row.name, _texts(row)),
+        ]
+        for row in ranking.rows
+    ]
+    stdout.line(f"{ranking.task}, ranked by {rank_by}", "bold")
+    stdout.table([*header, "steps", "status", "notes"], rows, left={"robot", "status", "notes"})
+    notes.print()
+    if any(row.ties_with_best for row in ranking.rows):
+        stdout.line("~ cannot be told from the best (Welch's t-test at 5%).")
+    for note in ranking.notes:
+        stdout.line(note, "yellow")
+
+
+def _setting_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def _mean(row: Row, name: str) -> float | None:
+    values = [value for record in row.records if (value := getattr(record, name)) is not None]
+    return statistics.fmean(values) if values else None
+
+
+def _status_text(row: Row) -> str:
+    counts = Counter(record.status for record in row.records)
+    if len(row.records) == 1:
+        return row.records[0].status
+    return ", ".join(f"{count} {status}" for status, count in counts.items())
+
+
+def _texts(row: Row) -> Iterable[str]:
+    mixed = len({record.status for record in row.records}) > 1
+    for record in row.records:
+        if record.reason and record.status not in SCORED:
+            yield f"{f'seed {record.seed} ' * mixed}{record.status}: {record.reason}"
+        yield from record.warnings
+
+
+def print_verdicts(verdicts: Sequence["Verdict"]) -> None:
+    notes = Footnotes()
+    rows = [
+        [
+            verdict.name,
+            verdict.status,
+            "" if verdict.controls is None else str(verdict.controls),
+            f"{verdict.mass:.3g} kg" if verdict.mass else "",
+            f"{verdict.control_step:.4g} s" if verdict.control_step else "",
+            format_duration(verdict.estimated_s) if verdict.estimated_s else "",
+            notes.marks(verdict.name, [*([verdict.reason] if verdict.reason else []), *verdict.warnings]),
+        ]
+        for verdict in verdicts
+    ]
+    header = ["robot", "status", "controls", "mass", "control step", "est. training", "notes"]
+    stdout.table(header, rows, left={"robot", "status", "notes"})
+    notes.print()

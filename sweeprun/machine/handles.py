@@ -1,0 +1,141 @@
+"""The launcher's side of the processes that it supervises: templates and jobs."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import socket
+import subprocess
+import time
+from typing import Any
+
+from sweeprun.machine import unshared
+from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.machine.jobs import STOP_GRACE_S, Ended, Ending, Job
+from sweeprun.machine.logs import CappedLog
+
+
+class Output:
+    """The pipe that carries a process's stdout and stderr. Its end also tells that the process is gone."""
+
+    def __init__(self, log: CappedLog) -> None:
+        self.reader, self.writer = map(unshared.keep, os.pipe())
+        os.set_blocking(self.reader, False)
+        self.log = log
+        self.ended = False
+
+    def drain(self) -> None:
+        # Bounded, so that one talkative process cannot starve the rest.
+        for _ in range(16):
+            try:
+                data = os.read(self.reader, 65536)
+            except BlockingIOError:
+                return
+            if not data:
+                self.ended = True
+                return
+            self.log.write(data)
+
+
+class TemplateHandle:
+    def __init__(self, module: str, events: socket.socket, lifeline: int) -> None:
+        self.module = module
+        self.ready = False
+        self.unanswered = 0
+        self.output = Output(CappedLog(None))
+        self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        descriptors = (theirs.fileno(), events.fileno(), lifeline)
+        with theirs:
+            self.process = subprocess.Popen(
+                python_command("sweeprun.machine.template", module, *map(str, descriptors)),
+                stdin=subprocess.DEVNULL,
+                stdout=self.output.writer,
+                stderr=self.output.writer,
+                pass_fds=descriptors,
+                env=single_threaded_environment(),
+                start_new_session=True,  # Ctrl-C is for the launcher alone
+            )
+        unshared.close(self.output.writer)
+
+    def request(self, request: dict[str, Any], output: Output) -> None:
+        self.unanswered += 1
+        # If the template has just died, the job's pipe ends at once and the job counts as lost.
+        with contextlib.suppress(ConnectionError):
+            socket.send_fds(self._requests, [json.dumps(request).encode()], [output.writer])
+        unshared.close(output.writer)
+
+    def close(self) -> int:
+        try:
+            status = self.process.wait(2)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            status = self.process.wait()
+        self._requests.close()
+        unshared.close(self.output.reader)
+        return status
+
+
+class JobHandle:
+    def __init__(self, job: Job, cpus: tuple[int, ...], template: TemplateHandle, oom_kills: int) -> None:
+        self.job = job
+        self.cpus = cpus
+        self.template = template
+        self.output = Output(CappedLog(job.log))
+        self.pid: int | None = None
+        self.disk_full = False
+        self.heard_at = self._started_at = time.monotonic()
+        self._oom_kills = oom_kills
+        self._ending: Ending | None = None
+        self._kill_at = math.inf
+
+    def stop(self, why: Ending, *, force: bool) -> None:
+        self._ending = self._ending or why
+        self._kill_at = min(self._kill_at, time.monotonic() + (0 if force else STOP_GRACE_S))
+        self._signal()
+
+    def has_started(self, pid: int) -> None:
+        self.pid = pid
+        if self._ending:
+            self._signal()
+
+    def _signal(self) -> None:
+        if self.pid is None:
+            return
+        with contextlib.suppress(OSError):
+            if time.monotonic() < self._kill_at:
+                os.kill(self.pid, signal.SIGTERM)
+            else:
+                self._kill_at = math.inf
+                os.killpg(self.pid, signal.SIGKILL)
+
+    def enforce_limits(self, now: float) -> float:
+        """Act on a time limit that has passed. Returns when to look again."""
+        if self._ending is None:
+            timeout = self._started_at + (self.job.timeout or math.inf)
+            stall = self.heard_at + (self.job.stall_timeout or math.inf)
+            if now < min(timeout, stall):
+                return min(timeout, stall)
+            self.stop("timeout" if now >= timeout else "stalled", force=now < timeout)
+        elif now >= self._kill_at:
+            self._signal()
+        return max(self._kill_at, now + 0.01)
+
+    def ending(self, status: int | None, oom_kills: int) -> Ended:
+        key, log = self.job.key, self.output.log
+        if self.disk_full:
+            return Ended(key, "disk_full")
+        if self._ending or status is None or status == 0:
+            return Ended(key, self._ending or ("lost" if status is None else "exited"))
+        if status == -signal.SIGKILL and oom_kills > self._oom_kills:
+            return Ended(key, "crashed", "killed by the kernel (SIGKILL) because memory ran out")
+        return Ended(key, "crashed", describe_exit(status, log))
+
+
+def describe_exit(status: int, log: CappedLog) -> str:
+    words = log.last_words(errors_only=status < 0)
+    if status >= 0:
+        return f"{words} (exit status {status})" if words else f"exited with status {status}"
+    names = {member.value: member.name for member in signal.Signals}
+    killed = f"killed by {names.get(-status, f'signal {-status}')}"
+    return f"{killed} ({words})" if words else killed

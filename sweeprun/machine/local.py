@@ -1,0 +1,250 @@
+"""The local backend: each job in a process of its own, on a leased and pinned core."""
+
+import contextlib
+import json
+import math
+import os
+import resource
+import selectors
+import signal
+import socket
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from sweeprun.machine import unshared
+from sweeprun.machine.cgroups import ControlGroups
+from sweeprun.machine.cores import CorePool
+from sweeprun.machine.handles import JobHandle, Output, TemplateHandle, describe_exit
+from sweeprun.machine.jobs import Capacity, Ended, Event, Job, Notice, Progress, Started
+from sweeprun.machine.memory import MemoryGate
+from sweeprun.machine.template import MAX_MESSAGE_BYTES
+from sweeprun.machine.topology import Topology
+
+# Nothing signals that another sweep has freed a lease, or another program its memory.
+_RETRY_S = 0.25
+# Few enough to fit the socket's buffer, so that the launcher never blocks on a template.
+_MAX_UNANSWERED = 8
+_REPORTS_PER_S = 25
+_SUSPENDED_S = 30.0
+_DESCRIPTORS_PER_JOB = 3
+# A template that fails twice while warming will not get better. A kill from outside counts for less.
+_STRIKES, _STRIKES_FOR_A_FAULT = 20, 10
+
+
+class LocalBackend:
+    def __init__(self, topology: Topology, *, jobs: int | None = None, lease: bool = True) -> None:
+        self._capacity = topology.capacity(jobs)
+        self._can_pin = topology.can_pin
+        self._cores = CorePool(topology, lease=lease)
+        self._groups = ControlGroups()
+        self._memory = MemoryGate(self._groups)
+        self._templates: dict[str, TemplateHandle] = {}
+        self._strikes: Counter[str] = Counter()
+        self._broken: dict[str, str] = {}
+        self._jobs: dict[str, JobHandle] = {}
+        self._events: list[Event] = []
+        self._said: set[str] = set()
+        self._refused = False
+        self._limits_due = math.inf
+        self._awake_until = math.inf
+        self._lifeline, self._lifeline_writer = map(unshared.keep, os.pipe())
+        self._inbox, self._outbox = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._inbox, selectors.EVENT_READ, self._read_messages)
+        _allow_descriptors(self._capacity.max_jobs * _DESCRIPTORS_PER_JOB + 128)
+        if not topology.can_pin:
+            self._say_once("This system cannot pin a process to a core, so runs are not pinned.")
+
+    def capacity(self) -> Capacity:
+        return self._capacity
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self._events.append(Notice(text))
+
+    def warm(self, module: str) -> None:
+        if module not in self._templates and module not in self._broken:
+            template = self._templates[module] = TemplateHandle(module, self._outbox, self._lifeline)
+            self._watch(template.output, partial(self._read_template, template))
+
+    def _watch(self, output: Output, handler: Callable[[], None]) -> None:
+        self._selector.register(output.reader, selectors.EVENT_READ, handler)
+
+    def start(self, module: str, cores: int, claim: Callable[[], Job | None]) -> bool:
+        self.warm(module)
+        if module in self._broken:
+            if job := claim():
+                self._events.append(Ended(job.key, "crashed", self._broken[module]))
+            return True
+        template = self._templates[module]
+        if not template.ready or template.unanswered >= _MAX_UNANSWERED:
+            return False
+        cpus = self._reserve(module, cores)
+        if cpus is None:
+            return False
+        job = None
+        try:
+            job = claim()
+        finally:
+            if job is None:
+                self._cores.release(cpus)
+        if job:
+            self._launch(job, cpus, template)
+        return True
+
+    def _reserve(self, module: str, cores: int) -> tuple[int, ...] | None:
+        if len(self._jobs) >= self._capacity.max_jobs or len(self._cores.held) + cores > self._capacity.cores:
+            return None
+        # With nothing running there is nothing of ours to wait for.
+        if self._jobs and not self._memory.has_room(module):
+            self._say_once("Memory is short, so further runs wait until there is room.")
+        elif cpus := self._cores.acquire(cores):
+            return cpus
+        else:
+            self._say_once("Waiting for cores that another sweep holds. They are shared out as its runs end.")
+        self._refused = True
+        return None
+
+    def _launch(self, job: Job, cpus: tuple[int, ...], template: TemplateHandle) -> None:
+        handle = self._jobs[job.key] = JobHandle(job, cpus, template, self._groups.oom_kills())
+        self._memory.observe(job.module, job.key, 0)
+        self._watch(handle.output, partial(self._read_job, handle))
+        report_every = max(0.5, self._capacity.max_jobs / _REPORTS_PER_S)
+        request = {
+            "key": job.key,
+            "folder": str(job.folder),
+            "cpus": cpus if self._can_pin else (),
+            "report_every": min(report_every, (job.stall_timeout or math.inf) / 4),
+        }
+        template.request(request, handle.output)
+        self._limits_due = min(self._limits_due, handle.enforce_limits(time.monotonic()))
+
+    def stop(self, key: str, *, force: bool = False) -> None:
+        if handle := self._jobs.get(key):
+            handle.stop("stopped", force=force)
+            self._limits_due = 0
+
+    def wait(self, timeout: float | None) -> list[Event]:
+        if not self._refused:
+            self._cores.stop_waiting()
+        pause = min(
+            0 if self._events else 3600,
+            _RETRY_S if self._refused else math.inf,
+            math.inf if timeout is None else timeout,
+            self._limits_due - time.monotonic(),
+        )
+        self._refused = False
+        self._awake_until = time.monotonic() + max(0, pause) + _SUSPENDED_S
+        for selected, _ in self._selector.select(max(0, pause)):
+            selected.data()
+        self._enforce_limits()
+        events, self._events = self._events, []
+        return events
+
+    def _enforce_limits(self) -> None:
+        now = time.monotonic()
+        if now > self._awake_until:
+            # We were suspended, so the silence was ours and not the jobs'.
+            for handle in self._jobs.values():
+                handle.heard_at = now
+        if now >= self._limits_due:
+            self._limits_due = min((job.enforce_limits(now) for job in self._jobs.values()), default=math.inf)
+
+    def wake(self) -> None:
+        with contextlib.suppress(OSError):
+            self._outbox.send(b'{"type": "wake"}', socket.MSG_DONTWAIT)
+
+    def _read_messages(self) -> None:
+        with contextlib.suppress(BlockingIOError):
+            while True:
+                self._handle(json.loads(self._inbox.recv(MAX_MESSAGE_BYTES, socket.MSG_DONTWAIT)))
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        kind = message["type"]
+        if kind == "notice":
+            self._say_once(message["text"])
+        elif kind == "ready":
+            template = self._templates.get(message["module"])
+            if template and template.process.pid == message["template"]:
+                template.ready = True
+                del self._strikes[template.module]
+        elif handle := self._jobs.get(message.get("key", "")):
+            key = handle.job.key
+            handle.heard_at = time.monotonic()
+            if kind == "started":
+                handle.template.unanswered -= 1
+                handle.has_started(message["pid"])
+                self._events.append(Started(key, socket.gethostname(), message["pid"], tuple(message["cpus"])))
+            elif kind == "progress":
+                self._memory.observe(handle.job.module, key, message["memory"])
+                self._events.append(Progress(key, message["report"]))
+            elif kind == "disk_full":
+                handle.disk_full = True
+            else:
+                self._finish(handle, message["status"])
+
+    def _read_job(self, handle: JobHandle) -> None:
+        if self._jobs.get(handle.job.key) is not handle or handle.output.ended:
+            return
+        handle.output.drain()
+        if handle.output.ended:
+            self._selector.unregister(handle.output.reader)
+            if handle.template.output.ended:
+                self._finish(handle, None)
+
+    def _read_template(self, template: TemplateHandle) -> None:
+        template.output.drain()
+        if not template.output.ended:
+            return
+        self._read_messages()
+        self._selector.unregister(template.output.reader)
+        del self._templates[template.module]
+        status = template.close()
+        if not template.ready:
+            self._strikes[template.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
+            if self._strikes[template.module] >= _STRIKES:
+                cause = describe_exit(status, template.output.log)
+                self._broken[template.module] = f"sweeprun's worker process could not start: {cause}"
+        # Its running jobs carry on, and each is known to have ended when its pipe does.
+        for handle in list(self._jobs.values()):
+            if handle.template is template and handle.output.ended:
+                self._finish(handle, None)
+
+    def _finish(self, handle: JobHandle, status: int | None) -> None:
+        if not handle.output.ended:
+            self._selector.unregister(handle.output.reader)
+            handle.output.drain()
+        unshared.close(handle.output.reader)
+        if handle.pid is None:
+            handle.template.unanswered -= 1
+        del self._jobs[handle.job.key]
+        self._cores.release(handle.cpus)
+        self._memory.forget(handle.job.module, handle.job.key)
+        self._events.append(handle.ending(status, self._groups.oom_kills()))
+
+    def close(self) -> None:
+        unshared.close(self._lifeline_writer)
+        self._inbox.close()
+        for template in self._templates.values():
+            template.close()
+        for handle in self._jobs.values():
+            unshared.close(handle.output.reader)
+            self._cores.release(handle.cpus)
+        self._templates.clear()
+        self._jobs.clear()
+        self._cores.stop_waiting()
+        unshared.close(self._lifeline)
+        self._selector.close()
+        self._outbox.close()
+
+
+def _allow_descriptors(needed: int) -> None:
+    """The usual limit of 1,024 open files is enough for 298 runs at once; larger machines need more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < needed:
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed if hard < 0 else min(needed, hard), hard))

@@ -1,0 +1,142 @@
+"""The template process: it imports and warms a job's module once, then forks a process for each job."""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import psutil
+
+from sweeprun.machine import child, lifeline
+from sweeprun.machine.cgroups import read_text
+from sweeprun.machine.interpreter import python_command
+
+MAX_MESSAGE_BYTES = 65536
+
+
+class Template:
+    def __init__(self, module: str, requests: socket.socket, events: socket.socket, lifeline_fd: int) -> None:
+        self._module = module
+        self._requests = requests
+        self._events = events
+        self._lifeline = lifeline_fd
+        self._keys: dict[int, str] = {}
+        self._forks = False
+        self._signals: tuple[int, ...] = ()
+
+    def _tell(self, kind: str, **fields: Any) -> None:
+        child.send(self._events, {"type": kind, "module": self._module, "template": os.getpid(), **fields})
+
+    def warm(self) -> None:
+        # macOS's system libraries are not safe to use after a fork.
+        if sys.platform == "linux":
+            watch = lifeline.tie_group_to(self._lifeline)
+            importlib.import_module(self._module).warm(lambda text: self._tell("notice", text=text))
+            gc.collect()
+            gc.freeze()  # or the collector's writes would make each fork copy the whole heap
+            assert watch is not None
+            os.close(watch)
+            # A fork would inherit the locks of other threads, but not the threads that release them.
+            self._forks = psutil.Process().num_threads() == 1 and os.environ.get("SWEEPRUN_START") != "fresh"
+        self._tell("ready")
+
+    def serve(self) -> None:
+        self._signals = woken, waker = os.pipe()
+        os.set_blocking(waker, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        while True:
+            readable, _, _ = select.select([self._requests.fileno(), woken, self._lifeline], [], [])
+            if self._lifeline in readable:
+                return
+            if woken in readable:
+                os.read(woken, 4096)
+                self._reap()
+            if self._requests.fileno() in readable:
+                message, (log,), _, _ = socket.recv_fds(self._requests, MAX_MESSAGE_BYTES, 1)
+                self._start(json.loads(message), log)
+
+    def _start(self, request: dict[str, Any], log: int) -> None:
+        request.update(module=self._module, shared_memory=child.peak_rss() if self._forks else 0)
+        try:
+            pid = os.fork()
+        except OSError as error:
+            os.write(log, f"OSError: could not start a process: {error.strerror}\n".encode())
+            self._tell("exited", key=request["key"], status=1)
+        else:
+            if pid == 0:
+                self._become(request, log)
+            self._keys[pid] = request["key"]
+        os.close(log)
+
+    def _become(self, request: dict[str, Any], log: int) -> NoReturn:
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            for descriptor in (log, self._requests.detach(), *self._signals):
+                os.close(descriptor)
+            if self._forks:
+                child.run_job(request, self._events, self._lifeline)
+            if request["cpus"]:
+                os.sched_setaffinity(0, request["cpus"])
+            descriptors = (self._events.fileno(), self._lifeline)
+            for descriptor in descriptors:
+                os.set_inheritable(descriptor, True)
+            command = python_command("sweeprun.machine.child", json.dumps(request), *map(str, descriptors))
+            os.execv(command[0], command)
+        finally:
+            os._exit(1)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, status = ended
+                if key := self._keys.pop(pid, None):
+                    with contextlib.suppress(OSError):
+                        os.killpg(pid, signal.SIGKILL)
+                    self._kill_children(sparing=set(self._keys))
+                    self._tell("exited", key=key, status=os.waitstatus_to_exitcode(status))
+
+    @staticmethod
+    def _kill_children(sparing: set[int]) -> None:
+        """What an ended job leaves behind is handed to us, and must not keep its core busy."""
+        listing = Path(f"/proc/self/task/{os.getpid()}/children")
+        if listing.exists():
+            pids = {int(pid) for pid in read_text(listing).split()}
+        else:
+            pids = {process.pid for process in psutil.Process().children()}
+        for pid in pids - sparing:
+            with contextlib.suppress(psutil.Error):
+                lifeline.kill_tree(psutil.Process(pid))
+
+    def end_everything(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                self._kill_children(sparing=set())
+                os.wait()
+
+
+def main() -> None:
+    module, *descriptors = sys.argv[1:]
+    requests, events, lifeline_fd = map(int, descriptors)
+    for descriptor in (requests, events, lifeline_fd):
+        os.set_inheritable(descriptor, False)
+    # Slurm and systemd signal every process of a job. The template stays, to report how the runs end.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGTERM, signal.SIGINT])
+    lifeline.adopt_orphans()
+    template = Template(module, socket.socket(fileno=requests), socket.socket(fileno=events), lifeline_fd)
+    template.warm()
+    try:
+        template.serve()
+    finally:
+        template.end_everything()
+    os._exit(0)

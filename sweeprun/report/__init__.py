@@ -1,0 +1,1 @@
+"""Ranking, the HTML report and videos."""

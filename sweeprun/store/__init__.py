@@ -1,0 +1,1 @@
+"""Every file name and format of the output folder."""

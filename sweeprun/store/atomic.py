@@ -1,0 +1,85 @@
+"""Writing a file so that a crash at any moment leaves the old content or the new, never a mixture."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any
+
+TEMPORARY_SUFFIX = ".partial"
+_SEAL_START = b'{"sha256": "'
+_SEAL_LENGTH = len(_SEAL_START) + 64 + len(b'", ')
+
+
+def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+    """With `durable` the new content also survives a power cut."""
+    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
+    try:
+        with temporary.open("xb") as file:
+            file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        temporary.replace(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            temporary.unlink()
+        raise
+    if durable:
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # some network file systems cannot
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
+    write_atomically(path, json.dumps(content, allow_nan=False).encode() + b"\n", durable=durable)
+
+
+def read_json(path: Path) -> dict[str, Any] | None:
+    """None for a file that is missing or is no JSON object."""
+    return _parse(_read(path))
+
+
+def write_sealed(path: Path, content: dict[str, Any]) -> None:
+    """Ordinary JSON whose first field is the SHA-256 of the bytes that follow it."""
+    rest = json.dumps(content, allow_nan=False).encode()[1:] + b"\n"
+    write_atomically(path, _seal(rest) + rest)
+
+
+def read_sealed(path: Path) -> tuple[dict[str, Any] | None, bool]:
+    """The content, and whether it is still as it was written."""
+    data = _read(path)
+    return _parse(data), data[:_SEAL_LENGTH] == _seal(data[_SEAL_LENGTH:])
+
+
+def _seal(rest: bytes) -> bytes:
+    return _SEAL_START + hashlib.sha256(rest).hexdigest().encode() + b'", '
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+
+
+def _parse(data: bytes) -> dict[str, Any] | None:
+    try:
+        content = json.loads(data) if data else None
+    except ValueError:
+        return None
+    return content if isinstance(content, dict) else None
+
+
+def digest_of(content: Any) -> str:
+    """A hash of JSON-like content that does not depend on the order of keys."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True, allow_nan=False).encode()).hexdigest()

@@ -1,0 +1,192 @@
+"""The name of every file in an output folder. docs/output-folder.md says what each holds."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
+
+FORMAT = 1
+
+
+def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
+    version = content.get("format")
+    if isinstance(version, int) and version > FORMAT:
+        raise UsageError(
+            f"{path} has format {version}, from a newer sweeprun; this one reads up to format {FORMAT}. "
+            "Upgrade sweeprun, or use another folder."
+        )
+
+
+class JobFolder:
+    """Where one process finds its orders and its robot, and leaves its outcome."""
+
+    ROBOT = "robot"
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def orders(self) -> Path:
+        return self.path / "job.json"
+
+    @property
+    def outcome(self) -> Path:
+        return self.path / "outcome.json"
+
+    @property
+    def robot(self) -> Path:
+        return self.path / self.ROBOT
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    def read_orders(self) -> dict[str, Any]:
+        orders: dict[str, Any] = json.loads(self.orders.read_bytes())
+        return orders
+
+
+class RunFolder(JobFolder):
+    PARENT_POLICY = "parent/policy.pth"
+    PARENT_NORMALIZATION = "parent/normalization.json"
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result.json"
+
+    @property
+    def live(self) -> Path:
+        return self.path / "live.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "lock"
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model.zip"
+
+    @property
+    def vecnormalize(self) -> Path:
+        return self.path / "vecnormalize.pkl"
+
+    @property
+    def normalization(self) -> Path:
+        return self.path / "normalization.json"
+
+    @property
+    def progress(self) -> Path:
+        return self.path / "progress.csv"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def script_output(self) -> Path:
+        return self.path / "output"
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.npz"
+
+    @property
+    def previous_checkpoint(self) -> Path:
+        return self.path / "checkpoint.previous.npz"
+
+    @property
+    def inherited_checkpoint(self) -> Path:
+        return self.path / "checkpoint.inherited.npz"
+
+    @property
+    def checkpoints(self) -> tuple[Path, ...]:
+        return self.checkpoint, self.previous_checkpoint, self.inherited_checkpoint
+
+    def remove_leftovers(self) -> None:
+        """Of a process that was killed in the middle of a write."""
+        for path in (self.outcome, *self.path.glob(f".*{TEMPORARY_SUFFIX}")):
+            path.unlink(missing_ok=True)
+
+
+class OutputFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.marker = self.path / "sweeprun.json"
+        self.table = self.path / "results.csv"
+        self.table_lock = self.path / "launches" / "results.csv.lock"
+        self.launches = self.path / "launches"
+        self.runs = self.path / "runs"
+        self.checks = self.path / "checks"
+        self.files = self.path / "files"
+
+    def check_format(self) -> None:
+        refuse_newer_format(read_json(self.marker) or {}, self.path)
+
+    def open_existing(self) -> "OutputFolder":
+        self.check_format()
+        if not self.launches.is_dir():
+            raise UsageError(f"{self.path} holds no sweep. Give the folder that --out named at the launch.")
+        return self
+
+    def create(self) -> None:
+        try:
+            self.check_format()
+            for folder in (self.launches, self.runs, self.checks, self.files):
+                folder.mkdir(parents=True, exist_ok=True)
+            if read_json(self.marker) is None:
+                write_json(self.marker, {"format": FORMAT})
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+
+    def run(self, run_id: str) -> RunFolder:
+        return RunFolder(self.runs / run_id)
+
+    def findings(self, key: str) -> Path:
+        return self.checks / f"{key}.json"
+
+    def check_folder(self, key: str, launch_id: str) -> JobFolder:
+        return JobFolder(self.checks / f"{key}.{launch_id}")
+
+    def manifest(self, launch_id: str) -> Path:
+        return self.launches / f"{launch_id}.jsonl"
+
+    def manifests(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.launches.glob("*.jsonl"))
+
+    def launch_lock(self, launch_id: str) -> Path:
+        return self.launches / f"{launch_id}.lock"
+
+    def stop_request(self, launch_id: str) -> Path:
+        return self.launches / f"{launch_id}.stop"
+
+    def launch_log(self, launch_id: str) -> Path:
+        return self.launches / f"{launch_id}.log"
+
+    def keep_file(self, sha256: str, data: bytes) -> None:
+        """Store a robot's file under its hash: once, however many robots share it."""
+        path = self.files / sha256
+        if not (path.is_file() and path.read_bytes() == data):
+            write_atomically(path, data)
+
+    def place_files(self, files: Mapping[str, str], folder: Path, *, copy: bool = False) -> None:
+        """Lay stored files out in a job's folder; as copies where the job might change them."""
+        for name, sha256 in files.items():
+            link_or_copy(self.files / sha256, folder / name, copy=copy)
+
+
+def link_or_copy(source: Path, target: Path, *, copy: bool = False) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    target.unlink(missing_ok=True)
+    if not copy:
+        try:
+            return os.link(source, target)
+        except OSError:
+            pass  # not every file system has hard links
+    shutil.copyfile(source, target)
+    return None

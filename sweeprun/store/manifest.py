@@ -1,0 +1,137 @@
+"""A launch's manifest: which robots it asked for, under what names, and what halving decided.
+
+It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a time.
+"""
+
+import json
+import os
+import secrets
+import socket
+import sys
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sweeprun.store.atomic import write_atomically
+from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
+from sweeprun.versions import installed_versions
+
+
+@dataclass
+class Entry:
+    """One robot and seed, as one launch asked for it."""
+
+    robot: str
+    name: str
+    identity: str  # tells robots apart across launches
+    seed: int
+    settings_key: str
+    settings: dict[str, Any]
+    planned_steps: int
+    run_id: str
+    digest: str | None = None
+    problem: str | None = None  # why its files could not be read
+    tags: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    cached: bool = False
+    number: int = 0  # within the manifest
+    # Set by halving's lines:
+    rung_id: str | None = None  # the shorter run that stands for this one
+    stopped: str | None = None  # why it goes no further
+
+    @property
+    def key(self) -> tuple[str, str, int]:
+        return self.identity, self.settings_key, self.seed
+
+    @property
+    def current_run_id(self) -> str:
+        return self.rung_id or self.run_id
+
+
+@dataclass
+class Manifest:
+    launch_id: str
+    header: dict[str, Any]
+    entries: list[Entry]
+
+
+def new_launch_id() -> str:
+    """These sort by time."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
+
+
+class ManifestWriter:
+    def __init__(self, path: Path, rank_by: str, command: list[str] | None) -> None:
+        self._path = path
+        self._count = 0
+        self._known_settings: set[str] = set()
+        header = {"type": "launch", "format": FORMAT, "time": time.time(), "rank_by": rank_by}
+        header.update(host=socket.gethostname(), pid=os.getpid(), cwd=os.getcwd(), versions=installed_versions())
+        header.update(command=command or sys.orig_argv, from_python=command is None)
+        write_atomically(path, _lines([header]))
+
+    def _append(self, lines: list[dict[str, Any]]) -> None:
+        with self._path.open("ab") as file:
+            file.write(_lines(lines))
+            file.flush()
+            os.fsync(file.fileno())
+
+    def add(self, entries: list[Entry]) -> None:
+        lines: list[dict[str, Any]] = []
+        for entry in entries:
+            entry.number, self._count = self._count, self._count + 1
+            if entry.settings_key not in self._known_settings:
+                self._known_settings.add(entry.settings_key)
+                lines.append({"type": "settings", "key": entry.settings_key, "settings": entry.settings})
+            lines.append({"type": "entry", **{k: v for k, v in vars(entry).items() if k != "settings"}})
+        self._append(lines)
+
+    def record_halving(self, entries: list[Entry]) -> None:
+        self._append(
+            [{"type": "halving", "number": e.number, "rung_id": e.rung_id, "stopped": e.stopped} for e in entries]
+        )
+
+
+def _lines(lines: list[dict[str, Any]]) -> bytes:
+    return "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines).encode()
+
+
+def read_manifest(path: Path) -> Manifest:
+    header: dict[str, Any] = {}
+    settings: dict[str, dict[str, Any]] = {}
+    entries: dict[int, Entry] = {}
+    for text in path.read_bytes().splitlines():
+        try:
+            line = json.loads(text)
+            kind = line.pop("type")
+            if kind == "launch":
+                header = line
+            elif kind == "settings":
+                settings[line["key"]] = line["settings"]
+            elif kind == "entry":
+                entries[line["number"]] = Entry(settings=settings[line["settings_key"]], **line)
+            elif kind == "halving":
+                entry = entries[line["number"]]
+                entry.rung_id, entry.stopped = line["rung_id"], line["stopped"]
+        except (ValueError, KeyError, TypeError, AttributeError):
+            continue  # cut short by a crash; the next launch lists that robot again
+    refuse_newer_format(header, path)
+    return Manifest(path.stem, header, list(entries.values()))
+
+
+def read_manifests(out: OutputFolder) -> list[Manifest]:
+    """Oldest first."""
+    return [read_manifest(path) for path in out.manifests()]
+
+
+def newest_entries(manifests: list[Manifest]) -> list[Entry]:
+    """For each robot, settings and seed, in the order in which they were last asked for."""
+    newest: dict[tuple[str, str, int], Entry] = {}
+    for manifest in manifests:
+        for entry in manifest.entries:
+            newest.pop(entry.key, None)
+            newest[entry.key] = entry
+    return list(newest.values())

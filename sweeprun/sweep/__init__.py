@@ -1,0 +1,1 @@
+"""The Python API: planning runs, queueing them, retrying them and halving."""

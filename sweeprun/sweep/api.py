@@ -1,0 +1,88 @@
+"""`launch`, `Sweep` and `read_results`: sweeprun for Python programs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Self
+
+from sweeprun.errors import SweepStopped, UsageError
+from sweeprun.results import Result, Results
+from sweeprun.robot.discover import expand
+from sweeprun.robot.source import Robot, as_robot
+from sweeprun.settings import SETTING_NAMES, check_names, merge_keywords, split_keywords
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.view import FolderView
+from sweeprun.sweep.launcher import Launcher
+
+
+def _with_overrides(robot: Robot, tags: Mapping[str, Any] | None, settings: Mapping[str, Any], *, win: bool) -> Robot:
+    """`win` says whether the overrides or the robot's own settings have the last word."""
+    if not tags and not settings:
+        return robot
+    layers = [
+        (check_names(robot.settings, SETTING_NAMES), robot.tags),
+        (check_names(settings, SETTING_NAMES), tags or {}),
+    ]
+    (under, under_tags), (over, over_tags) = layers if win else reversed(layers)
+    return replace(robot, settings=merge_keywords(under, over), tags={**under_tags, **over_tags})
+
+
+def as_robots(robots: Any) -> list[Robot]:
+    """One folder or glob stands for its files. In a list, each item is one robot, so results line up."""
+    if isinstance(robots, Iterable) and not isinstance(robots, str | bytes):
+        return [as_robot(item) for item in robots]
+    robot = as_robot(robots)
+    if robot is robots or robot.path is None:
+        return [robot]
+    return [Robot.from_path(path) for path in expand(robot.path)]
+
+
+class Sweep:
+    """Keeps its processes warm from one robot or generation to the next. The keywords mirror the flags.
+
+    Leaving the `with` block waits for all runs. Leaving it on an exception stops them at a checkpoint.
+    """
+
+    def __init__(self, **keywords: Any) -> None:
+        self._launcher = Launcher(*split_keywords(keywords))
+
+    def submit(
+        self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
+    ) -> Future[Result]:
+        """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
+        if self._launcher.options.halving or self._launcher.options.shard:
+            raise UsageError("halving and shards need all the robots at once. Use sweep.launch(robots).")
+        one = _with_overrides(as_robot(robot), tags, settings, win=True)
+        plan = self._launcher.plan([replace(one, name=name) if name else one], one_seed=True)
+        return self._launcher.submit(plan.items, alone=True)[0]
+
+    def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
+        """Train a whole generation and wait for it."""
+        results = self._launcher.run([_with_overrides(r, tags, settings, win=False) for r in as_robots(robots)])
+        if self._launcher.halted:
+            raise SweepStopped(self._launcher.halted, results)
+        return results
+
+    def close(self, *, cancel: bool = False) -> None:
+        if cancel:
+            self._launcher.halt("the sweep was cancelled.")
+        self._launcher.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close(cancel=kind is not None)
+
+
+def launch(robots: Any, *, tags: Mapping[str, Any] | None = None, **keywords: Any) -> Results:
+    """Train every robot, and return their records in input order. The keywords mirror the flags."""
+    with Sweep(**keywords) as sweep:
+        return sweep.launch(robots, tags=tags)
+
+
+def read_results(out: str | os.PathLike[str] = "runs", *, all: bool = False) -> Results:
+    """The records in an output folder. With `all`, also those that a newer run has replaced."""
+    return FolderView(OutputFolder(out).open_existing()).read(everything=all)

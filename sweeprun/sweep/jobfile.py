@@ -1,0 +1,116 @@
+"""Job files: robots, settings, overrides for single robots and grids over settings, in TOML."""
+
+import glob
+import itertools
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.robot.discover import expand
+from sweeprun.robot.encoding import to_utf8
+from sweeprun.robot.source import Robot
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords
+
+_SECTIONS = ("robots", "robot", "grid", "tags")
+_TABLES = ("ppo", "env_kwargs")
+
+
+def read_job(path: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> tuple[list[Robot], dict[str, Any]]:
+    """The robots and the keywords. Flags override all in the file; robots on the command line replace its own."""
+    try:
+        content = tomllib.loads(to_utf8(Path(path).read_bytes()).decode().removeprefix("\ufeff"))
+        return _interpret(content, os.path.dirname(path), flags, arguments)
+    except OSError as error:
+        raise UsageError(f"the job file {path} cannot be read: {error.strerror}.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _interpret(
+    content: dict[str, Any], folder: str, flags: Mapping[str, Any], arguments: Sequence[str]
+) -> tuple[list[Robot], dict[str, Any]]:
+    keywords = check_names(content, SETTING_NAMES + OPTION_NAMES + _SECTIONS)
+    listed, tables, grid, tags = (keywords.pop(name, None) for name in _SECTIONS)
+    tags = _typed("tags", tags or {}, dict, "a table")
+    if "init_from" in keywords:
+        keywords["init_from"] = os.path.join(folder, _typed("init_from", keywords["init_from"], str, "a path"))
+    overrides = [
+        (path, table)
+        for table in _typed("robot", tables or [], list, "written as [[robot]] tables")
+        for path in _files(folder, _typed("robot", table, dict, "written as [[robot]] tables").get("path"))
+    ]
+    patterns = [listed] if isinstance(listed, str) else _typed("robots", listed or [], list, "a list of paths")
+    if arguments:
+        paths = [path for argument in arguments for path in expand(argument)]
+    else:
+        paths = [path for pattern in patterns for path in _files(folder, pattern)]
+        known = set(map(os.path.abspath, paths))
+        paths += dict.fromkeys(path for path, _ in overrides if os.path.abspath(path) not in known)
+    if not paths:
+        raise UsageError('it names no robots. Add robots = ["robots/*.xml"], or give them on the command line.')
+    own: dict[str, dict[str, Any]] = {}
+    for path, table in overrides:
+        checked = check_names(table, (*SETTING_NAMES, "path", "name", "tags"))
+        own[os.path.abspath(path)] = merge_keywords(own.get(os.path.abspath(path), {}), checked)
+    points = _grid_points(_typed("grid", grid or {}, dict, "a table"), flags)
+    robots = [
+        _robot(path, own.get(os.path.abspath(path), {}), point, tags, flags) for path in paths for point in points
+    ]
+    return robots, merge_keywords(keywords, flags)
+
+
+def _typed(name: str, value: Any, kind: type, wanted: str) -> Any:
+    if not isinstance(value, kind):
+        raise UsageError(f"{name} must be {wanted}, not {value!r}.")
+    return value
+
+
+def _files(folder: str, pattern: Any) -> list[str]:
+    """Relative to the job file, wherever it is launched from."""
+    pattern = os.path.expanduser(_typed("a robot's path", pattern, str, "text"))
+    literal = os.path.join(folder, pattern)
+    found = expand(literal if os.path.lexists(literal) else os.path.join(glob.escape(folder), pattern))
+    return [tidy if os.path.lexists(tidy := os.path.normpath(path)) and _same(tidy, path) else path for path in found]
+
+
+def _same(first: str, second: str) -> bool:
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+def _without_flags(settings: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    kept = {name: value for name, value in settings.items() if name in _TABLES or name not in flags}
+    for name in set(_TABLES) & kept.keys():
+        table = _typed(name, kept[name], dict, "a table")
+        kept[name] = {key: value for key, value in table.items() if key not in flags.get(name, ())}
+    return kept
+
+
+def _grid_points(grid: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:
+    axes: list[list[dict[str, Any]]] = []
+    for name, values in _without_flags(check_names(grid, SETTING_NAMES), flags).items():
+        for key, choices in values.items() if name in _TABLES else [(None, values)]:
+            if not isinstance(choices, list) or not choices:
+                raise UsageError(f"grid.{name}{f'.{key}' if key else ''} must be a list of the values to try.")
+            axes.append([{name: {key: choice} if key else choice} for choice in choices])
+    points = []
+    for combination in itertools.product(*axes):
+        point: dict[str, Any] = {}
+        for part in combination:
+            point = merge_keywords(point, part)
+        points.append(point)
+    return points
+
+
+def _robot(
+    path: str, own: dict[str, Any], point: dict[str, Any], tags: dict[str, Any], flags: Mapping[str, Any]
+) -> Robot:
+    settings = {name: value for name, value in own.items() if name in SETTING_NAMES}
+    name = _typed("name", own["name"], str, "text") if "name" in own else None
+    own_tags = _typed("tags", own.get("tags", {}), dict, "a table")
+    merged = merge_keywords(_without_flags(settings, flags), point)
+    return Robot(path=path, name=name, tags={**tags, **own_tags}, settings=merged)

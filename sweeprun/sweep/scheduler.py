@@ -1,0 +1,309 @@
+"""The sweep's one thread: it checks robots, starts runs as cores come free, and retries what crashed."""
+
+import contextlib
+import re
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from queue import SimpleQueue
+
+from sweeprun.errors import SweeprunError
+from sweeprun.machine.child import DISK_FULL_ERRORS
+from sweeprun.machine.jobs import Backend, Ended, Event, Job, Notice, Progress, Started
+from sweeprun.store.findings import Findings, read_findings
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.locks import is_locked
+from sweeprun.store.records import RESUME_ADVICE, Stored
+from sweeprun.sweep import verdicts
+from sweeprun.sweep.runs import Run
+from sweeprun.sweep.tickets import Observer, Ticket
+from sweeprun.sweep.work import Check, Lineages, Training
+
+# For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
+_TICK_S = 0.5
+STOPPED_ON_REQUEST = "`sweeprun stop` stopped the sweep."
+
+
+class Breaker:
+    """Trips when the first runs all fail in one way: then the fault is the set-up's, not the robots'."""
+
+    def __init__(self, after: int | None) -> None:
+        self._after = after
+        self._causes: list[str] = []
+
+    def trips_on(self, run: Run, stored: Stored) -> bool:
+        if stored["status"] == "done":
+            self._after = None
+        if self._after is None or stored["status"] != "failed":
+            return False
+        self._causes.append(re.sub(r"\S*/\S*|\d+", "", stored["reason"].replace(run.name, "")))
+        return len(self._causes) == self._after and len(set(self._causes)) == 1
+
+    def disarm(self) -> None:
+        self._after = None
+
+
+class Scheduler:
+    def __init__(
+        self,
+        out: OutputFolder,
+        launch_id: str,
+        backend: Backend,
+        observer: Observer,
+        breaker: Breaker,
+        on_tick: Callable[[], None],
+    ) -> None:
+        self.backend, self.breaker = backend, breaker
+        self.halted: str | None = None  # why no more runs will start
+        self.checks_only = False
+        self._out, self._launch_id, self._observer, self._on_tick = out, launch_id, observer, on_tick
+        self._lineages = Lineages(out)
+        self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._inbox_lock, self._accepting = threading.Lock(), True
+        self._checks: dict[str, Check] = {}
+        self._trainings: dict[str, Training] = {}
+        self._check_queue: deque[Check] = deque()
+        self._training_queue: deque[Training] = deque()
+        self._held_elsewhere: list[Training] = []
+        self._running: dict[str, Check | Training] = {}
+        self._closing = self._forget_stopped = False
+        self.closed = threading.Event()
+        threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
+
+    # These three may be called from any thread, and the last two from a signal handler too.
+
+    def submit(self, requests: list[tuple[Run, Ticket]]) -> None:
+        with self._inbox_lock:
+            if not self._accepting:
+                raise SweeprunError(self.halted or "this sweep is closed. Open another.")
+            self._post(partial(self._add_all, requests))
+
+    def halt(self, why: str, *, force: bool = False) -> None:
+        self._post(partial(self._halt, why, force=force))
+
+    def close_when_idle(self) -> None:
+        self._post(partial(setattr, self, "_closing", True))
+
+    def _post(self, action: Callable[[], None]) -> None:
+        self._inbox.put(action)
+        self.backend.wake()
+
+    def _main(self) -> None:
+        try:
+            self._loop()
+        except Exception as error:
+            self.halted = f"the sweep cannot go on: {error}"
+            with self._inbox_lock:
+                self._accepting = False
+            while not self._inbox.empty():
+                self._inbox.get()()
+            for training in self._trainings.values():
+                for ticket in training.tickets:
+                    ticket.fail(error)
+        finally:
+            self.backend.close()
+            for training in self._trainings.values():
+                training.unlock()
+            self.closed.set()
+
+    def _loop(self) -> None:
+        ticked = time.monotonic()
+        while True:
+            while not self._inbox.empty():
+                self._inbox.get()()
+            self._start_what_fits()
+            with self._inbox_lock:
+                if self._closing and not self._trainings and not self._running and self._inbox.empty():
+                    self._accepting = False
+                    return
+            for event in self.backend.wait(_TICK_S):
+                self._handle(event)
+            if time.monotonic() - ticked >= _TICK_S:
+                ticked = time.monotonic()
+                self._tick()
+
+    def _tick(self) -> None:
+        if self._out.stop_request(self._launch_id).exists():
+            self._halt(STOPPED_ON_REQUEST)
+        held, self._held_elsewhere = self._held_elsewhere, []
+        for training in held:
+            if is_locked(training.folder.lock):
+                self._held_elsewhere.append(training)
+            else:
+                self._training_queue.appendleft(training)
+        self._on_tick()
+
+    @contextlib.contextmanager
+    def _minding_the_disk(self, work: Check | Training) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in DISK_FULL_ERRORS:
+                self._halt_on_full_disk()
+            for training in work.waiting if isinstance(work, Check) else [work]:
+                failure = {"status": "failed", "reason": f"its files could not be read or written: {error}"}
+                self._answer(training, self._not_started() if self.halted else failure)
+            self._checks.pop(work.key, None)
+
+    def _halt_on_full_disk(self) -> None:
+        self._halt(f"the disk of {self._out.path} is full. Finished runs are kept; free some space first.")
+
+    def _add_all(self, requests: list[tuple[Run, Ticket]]) -> None:
+        for run, ticket in requests:
+            if self.halted:
+                ticket.answer(self._not_started())
+                continue
+            known = self._trainings.get(Training.key_of(run))
+            training = self._trainings[Training.key_of(run)] = known or Training(self._out, run)
+            training.tickets.append(ticket)
+            ticket.is_training = training.key in self._running
+            ticket.add_done_callback(partial(self._on_ticket_done, training.key))
+            if known is None:
+                self._observer.queued(run)
+                with self._minding_the_disk(training):
+                    self._check_first(training)
+
+    def _on_ticket_done(self, key: str, ticket: object) -> None:
+        if isinstance(ticket, Ticket) and ticket.cancelled():
+            self._post(partial(self._drop_if_unwanted, key))
+
+    def _drop_if_unwanted(self, key: str) -> None:
+        training = self._trainings.get(key)
+        if training and all(ticket.cancelled() for ticket in training.tickets):
+            if key in self._running:
+                self.backend.stop(key)
+            else:
+                self._answer(training, self._not_started())
+
+    def _check_first(self, training: Training) -> None:
+        key = training.run.check_key
+        if key is None:
+            self._admit(training, Findings())
+        elif key not in self._checks and (findings := read_findings(self._out.findings(key))):
+            self._admit(training, findings)
+        else:
+            if key not in self._checks:
+                self._checks[key] = Check(self._out, self._launch_id, training.run)
+                self._check_queue.append(self._checks[key])
+            self._checks[key].waiting.append(training)
+            if not self.checks_only:
+                self.backend.warm(training.module)
+
+    def _admit(self, training: Training, findings: Findings) -> None:
+        training.findings = findings
+        if findings.reason:
+            self._conclude(training, verdicts.with_findings({"status": "invalid", "reason": findings.reason}, findings))
+        elif self.checks_only:
+            self._answer(training, {"status": "pending"})
+        else:
+            self._training_queue.append(training)
+
+    def _is_wanted(self, training: Training) -> bool:
+        return self._trainings.get(training.key) is training
+
+    def _start_what_fits(self) -> None:
+        # Checks go first, so that bad robots are known at the start and not hours in.
+        for queue in (self._check_queue, self._training_queue):
+            while queue and not self.halted:
+                if not self.backend.start(queue[0].module, queue[0].cores, partial(self._claim, queue)):
+                    return
+
+    def _claim(self, queue: deque[Check] | deque[Training]) -> Job | None:
+        work, job = queue.popleft(), None
+        with self._minding_the_disk(work):
+            if isinstance(work, Check):
+                if any(map(self._is_wanted, work.waiting)):
+                    job = work.prepare()
+                else:
+                    del self._checks[work.key]
+            elif not self._is_wanted(work):
+                pass
+            elif not work.lock():
+                self._held_elsewhere.append(work)
+            elif finished := work.finished_meanwhile():
+                self._answer(work, {**finished, "cached": True})
+            else:
+                job = work.prepare(self._lineages)
+        if job:
+            self._running[job.key] = work
+        return job
+
+    def _handle(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self._observer.notice(event.text)
+            return
+        work = self._running[event.key]
+        if isinstance(event, Ended):
+            del self._running[event.key]
+            if event.how == "disk_full":
+                self._halt_on_full_disk()
+                event = Ended(event.key, "stopped")
+            with self._minding_the_disk(work):
+                if isinstance(work, Check):
+                    self._check_ended(work, event)
+                else:
+                    self._training_ended(work, event)
+        elif isinstance(work, Training) and isinstance(event, Started):
+            work.has_started(event)
+            for ticket in work.tickets:
+                ticket.is_training = True
+            self._observer.started(work.run, event.cpus)
+        elif isinstance(work, Training) and isinstance(event, Progress) and "steps" in event.report:
+            self._observer.progressed(work.run, event.report["steps"], event.report["eprewmean"])
+
+    def _check_ended(self, check: Check, ended: Ended) -> None:
+        findings = check.findings()
+        if findings is None and not self.halted and check.tries.allow_another(ended):
+            self._check_queue.appendleft(check)
+            return
+        log = check.clean_up()
+        del self._checks[check.key]
+        for training in filter(self._is_wanted, check.waiting):
+            if findings:
+                self._admit(training, findings)
+            else:
+                failure = verdicts.failure(check.run, ended, check.tries.used, checking=True, limit=check.timeout)
+                self._conclude(training, {**failure, "attempts": check.tries.used}, log)
+
+    def _training_ended(self, training: Training, ended: Ended) -> None:
+        training.has_ended()
+        wanted = not self.halted and not all(ticket.cancelled() for ticket in training.tickets)
+        if stored := training.verdict():
+            self._conclude(training, stored)
+        elif self._forget_stopped:
+            training.folder.live.unlink(missing_ok=True)
+            self._answer(training, self._not_started())
+        elif not wanted:
+            self._conclude(training, training.cut_short(Ended(ended.key, "stopped")))
+        elif ended.how == "stopped" or training.tries.allow_another(ended):
+            # Stopped, yet wanted: it was cancelled and then asked for again.
+            self._training_queue.appendleft(training)
+        else:
+            self._conclude(training, training.cut_short(ended))
+
+    def _conclude(self, training: Training, stored: Stored, log: bytes = b"") -> None:
+        self._answer(training, training.record(stored, log))
+
+    def _answer(self, training: Training, stored: Stored) -> None:
+        if not self._is_wanted(training):
+            return
+        del self._trainings[training.key]
+        training.unlock()
+        tripped = self.breaker.trips_on(training.run, stored)
+        for ticket in training.tickets:
+            ticket.answer(stored)
+        if tripped and self._trainings:
+            self._forget_stopped = True
+            self._halt(f"the first runs all failed in the same way, so the rest were not tried: {stored['reason']}")
+
+    def _not_started(self) -> Stored:
+        return {"status": "pending", "reason": f"the sweep stopped first. {RESUME_ADVICE}"}
+
+    def _halt(self, why: str, *, force: bool = False) -> None:
+        self.halted = self.halted or why
+        for key in self._running:
+            self.backend.stop(key, force=force or isinstance(self._running[key], Check) or self._forget_stopped)
+        for training in [t for key, t in self._trainings.items() if key not in self._running]:
+            self._answer(training, self._not_started())

@@ -1,0 +1,22 @@
+"""Stopping the launches of an output folder from outside."""
+
+import time
+
+from sweeprun.errors import SweeprunError
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.view import live_launches
+
+_PATIENCE_S = 30.0
+
+
+def stop_launches(out: OutputFolder) -> int:
+    """Asks through a file, which unlike a signal reaches other hosts and cannot hit a reused pid."""
+    asked = set(live_launches(out))
+    for launch_id in asked:
+        out.stop_request(launch_id).touch()
+    deadline = time.monotonic() + _PATIENCE_S
+    while asked.intersection(live_launches(out)):
+        if time.monotonic() > deadline:
+            raise SweeprunError(f"the sweep has not ended after {_PATIENCE_S:.0f} s. Is its launcher suspended?")
+        time.sleep(0.1)
+    return len(asked)

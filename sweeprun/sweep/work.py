@@ -1,0 +1,200 @@
+"""The two kinds of work that a sweep hands to a backend, with the files that each needs and leaves."""
+
+import contextlib
+import shutil
+import time
+from collections import defaultdict
+from typing import Any
+
+from sweeprun.machine.jobs import Ended, Job, Started
+from sweeprun.store.atomic import read_json, sync_folder, write_json, write_sealed
+from sweeprun.store.findings import Findings
+from sweeprun.store.layout import OutputFolder, RunFolder, link_or_copy
+from sweeprun.store.locks import Lock, try_lock
+from sweeprun.store.records import FINAL, Stored, read_result, write_result
+from sweeprun.sweep import verdicts
+from sweeprun.sweep.runs import CHECK_MODULE, Run, split_run_id
+from sweeprun.sweep.tickets import Ticket
+
+CHECK_TIMEOUT_S = 120.0
+# Losing a process is not the robot's fault, but a robot that takes its machine down must not go round for ever.
+_MAX_LOSSES = 50
+
+
+class Tries:
+    def __init__(self, retries: int) -> None:
+        self._retries = retries
+        self.used = 0
+        self._losses = 0
+
+    def allow_another(self, ended: Ended) -> bool:
+        if ended.how == "lost":
+            self._losses += 1
+            return self._losses < _MAX_LOSSES
+        self.used += 1
+        return ended.how in ("crashed", "exited", "stalled") and self.used <= self._retries
+
+
+class Check:
+    """Checks one robot on one task, for all the runs that wait for it."""
+
+    module = CHECK_MODULE
+    cores = 1
+
+    def __init__(self, out: OutputFolder, launch_id: str, run: Run) -> None:
+        assert run.check_key is not None
+        self.key, self.run = run.check_key, run
+        self.waiting: list[Training] = []
+        self.tries = Tries(run.settings.retries)
+        self.timeout = min(run.settings.timeout or CHECK_TIMEOUT_S, CHECK_TIMEOUT_S)
+        self._out = out
+        self._folder = out.check_folder(self.key, launch_id)
+
+    def prepare(self) -> Job:
+        folder = self._folder
+        files = {path: sha256 for path, sha256 in self.run.files.items() if path.startswith(folder.ROBOT)}
+        self._out.place_files(files, folder.path)
+        write_json(folder.orders, self.run.check_orders(), durable=False)
+        state = (folder.orders.name,)
+        return Job(self.key, self.module, folder.path, folder.log, 1, self.timeout, None, files, state)
+
+    def findings(self) -> Findings | None:
+        outcome = read_json(self._folder.outcome)
+        if outcome is None:
+            return None
+        write_sealed(self._out.findings(self.key), outcome)
+        return Findings(**outcome)
+
+    def clean_up(self) -> bytes:
+        """Returns the log."""
+        log = self._folder.log.read_bytes() if self._folder.log.exists() else b""
+        shutil.rmtree(self._folder.path, ignore_errors=True)
+        return log
+
+
+class Lineages:
+    """Which shorter runs a run could continue from."""
+
+    def __init__(self, out: OutputFolder) -> None:
+        self._out = out
+        self._steps: defaultdict[str, set[int]] = defaultdict(set)
+        for folder in out.runs.iterdir():
+            self.add(folder.name)
+
+    def add(self, run_id: str) -> None:
+        if parts := split_run_id(run_id):
+            self._steps[parts[0]].add(parts[1])
+
+    def donor_for(self, run: Run) -> RunFolder | None:
+        shorter = sorted((steps for steps in self._steps[run.lineage] if steps < run.steps), reverse=True)
+        folders = [self._out.run(f"{run.lineage}-{steps}") for steps in shorter]
+        usable = [folder for folder in folders if folder.checkpoint.exists()]
+        # A finished run is known to have got that far.
+        return next((f for f in usable if (read_result(f) or {}).get("status") == "done"), next(iter(usable), None))
+
+
+class Training:
+    """Takes one run to its result, for all who asked for it."""
+
+    def __init__(self, out: OutputFolder, run: Run) -> None:
+        self.run = run
+        self.key = self.key_of(run)
+        self.module, self.cores = run.module, run.settings.cores_per_job
+        self.tickets: list[Ticket] = []
+        self.findings = Findings()
+        self.tries = Tries(run.settings.retries)
+        self.folder = out.run(run.id)
+        self.started = False
+        self._out = out
+        self._lock: Lock | None = None
+        self._earlier: Stored | None = None
+        self._spans: list[dict[str, Any]] = []
+        self._attempts = 0
+        self._began = self._seconds_used = 0.0
+
+    @staticmethod
+    def key_of(run: Run) -> str:
+        return f"{run.id}/{run.settings.eval_episodes}/{run.settings.tensorboard:d}"
+
+    def lock(self) -> bool:
+        if self._lock is None:
+            self.folder.path.mkdir(exist_ok=True)
+            self._lock = try_lock(self.folder.lock)
+            self._earlier = read_result(self.folder) if self._lock else None
+        return self._lock is not None
+
+    def unlock(self) -> None:
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+    def finished_meanwhile(self) -> Stored | None:
+        """By another launch, since we planned."""
+        return self._earlier if self.run.is_answered_by(self.folder, self._earlier) else None
+
+    def prepare(self, lineages: Lineages) -> Job:
+        run, folder, settings = self.run, self.folder, self.run.settings
+        if not self.started:
+            if not self._is_trained():
+                folder.result.unlink(missing_ok=True)
+            self._inherit(lineages)
+        folder.remove_leftovers()
+        self._out.place_files(run.files, folder.path, copy=settings.command is not None)
+        write_json(folder.orders, run.orders())
+        lineages.add(run.id)
+        self.started, self._began = True, time.monotonic()
+        self._attempts += 1
+        timeout = settings.timeout and max(0.1, settings.timeout - self._seconds_used)
+        state = tuple(path.name for path in (folder.orders, *folder.checkpoints) if path.exists())
+        limits = timeout, settings.stall_timeout
+        return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, run.files, state)
+
+    def _is_trained(self) -> bool:
+        return self._earlier is not None and self._earlier["status"] in FINAL
+
+    def _inherit(self, lineages: Lineages) -> None:
+        before = self._earlier
+        if not self._is_trained() and not self.run.settings.command and (donor := lineages.donor_for(self.run)):
+            with contextlib.suppress(FileNotFoundError):  # its own launcher may be replacing it just now
+                link_or_copy(donor.checkpoint, self.folder.inherited_checkpoint)
+                before = before or read_result(donor)
+        self._spans = list((before or {}).get("spans", ()))
+
+    def has_started(self, event: Started) -> None:
+        self._spans.append({"host": event.host, "cpus": list(event.cpus), "start": time.time(), "end": None})
+
+    def has_ended(self) -> None:
+        self._seconds_used += time.monotonic() - self._began
+        if self._spans and self._spans[-1]["end"] is None:
+            self._spans[-1]["end"] = time.time()
+
+    def verdict(self) -> Stored | None:
+        """None if the process left no outcome."""
+        outcome = read_json(self.folder.outcome)
+        if outcome is None:
+            return None
+        judged = verdicts.judge(self.run, outcome, self.findings)
+        if self._earlier and self._earlier["status"] == "done" and outcome.get("resumed_from") == self.run.steps:
+            return {**verdicts.evaluated_again(self._earlier, judged), "cached": True}
+        return judged
+
+    def cut_short(self, ended: Ended) -> Stored:
+        failure = verdicts.failure(self.run, ended, self.tries.used, limit=self.run.settings.timeout)
+        return verdicts.with_findings({**(read_json(self.folder.live) or {}), **failure}, self.findings)
+
+    def record(self, stored: Stored, log: bytes = b"") -> Stored:
+        """Write the result, unless another launch has the run or it would replace a finished one."""
+        run, folder = self.run, self.folder
+        about = {"run_id": run.id, "name": run.name, "seed": run.seed, "settings": run.settings.recorded}
+        stored = {**about, "attempts": self._attempts, "spans": self._spans, **stored}
+        if not self.lock() or (self._is_trained() and stored["status"] not in FINAL):
+            return stored
+        if not self.started:
+            self._out.place_files(run.files, folder.path)
+            folder.log.write_bytes(log or f"{stored['reason']}\n".encode(errors="replace"))
+        write_result(folder, {name: value for name, value in stored.items() if name != "cached"})
+        sync_folder(folder.path.parent)
+        spent = [folder.previous_checkpoint, folder.inherited_checkpoint] if stored["status"] in FINAL else []
+        for path in (folder.outcome, folder.live, *spent):
+            path.unlink(missing_ok=True)
+        return stored

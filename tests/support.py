@@ -1,0 +1,101 @@
+"""Helpers for tests that use real processes."""
+
+import contextlib
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+REPO = Path(__file__).parents[1]
+ROBOTS = REPO / "robots"
+SHARED_ROBOTS = REPO.parent / "shared" / "robots"
+WORM = (REPO / "sweeprun" / "task" / "sample.xml").read_text()
+
+# Short rollouts and episodes: a run of a few hundred steps has several updates and many episodes.
+TINY = {"ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_episodes": 2}
+TINY_FLAGS = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "2")
+# The fields that the same run must give again, whenever and wherever it is trained.
+REPEATABLE = ("run_id", "status", "eprewmean", "eplenmean", "episodes", "recent_return", "curve", "eval_mean", "steps")
+
+
+def worm(gear=8):
+    """The XML of a cheap robot. Each gear is another robot."""
+    return WORM.replace('gear="8"', f'gear="{gear}"')
+
+
+def write_worms(folder, count):
+    paths = [Path(folder) / f"worm{index}.xml" for index in range(count)]
+    for index, path in enumerate(paths):
+        path.write_text(worm(8 + index))
+    return [path.name for path in paths]
+
+
+def repeatable(record):
+    fields = record if isinstance(record, dict) else record.to_dict()
+    return {name: fields[name] for name in REPEATABLE}
+
+
+def wait_until(condition, timeout=180):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.03)
+    return value
+
+
+def strict_json(text):
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    return json.loads(text, parse_constant=refuse)
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Cli:
+    """Runs `sweeprun`. All that it starts carries a mark, by which leftovers are found and ended."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.env = {**os.environ, "SWEEPRUN_TEST_MARK": secrets.token_hex(8)}
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": self.env, **options}
+        command = [sys.executable, "-P", "-m", "sweeprun", *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, text=True, **options)
+
+    def __call__(self, *arguments, status=0, **options):
+        process = self.start(*arguments, **options)
+        out, err = process.communicate(timeout=600)
+        assert process.returncode == status, f"{out}\n{err}"
+        assert "Traceback" not in (err or "")
+        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+
+    def json(self, *arguments, **options):
+        return strict_json(self(*arguments, "--json", **options).stdout)
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("SWEEPRUN_TEST_MARK") == self.env["SWEEPRUN_TEST_MARK"]:
+                    found.append(process)
+        return found
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes():
+            with contextlib.suppress(psutil.Error):
+                process.kill()
