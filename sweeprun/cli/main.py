@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sweeprun.cli import viewing
 from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, task_flags
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.version import __version__
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from sweeprun.robot.source import Robot
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(commands=viewing.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="sweeprun")
 def cli() -> None:
     """Score many MuJoCo robots: one PPO policy per robot, one pinned core per policy."""
