@@ -1,20 +1,118 @@
 """The commands that look at an output folder. Each imports what it needs when it runs."""
 
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
 from sweeprun.cli.flags import folder_argument, json_flag
+from sweeprun.errors import UsageError
+
+if TYPE_CHECKING:
+    from sweeprun.store.view import FolderView
+
+out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")
+
+
+def _view(folder: str) -> "FolderView":
+    from sweeprun.store.layout import OutputFolder
+    from sweeprun.store.view import FolderView
+
+    return FolderView(OutputFolder(folder).open_existing())
+
+
+def _destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
+    """Checked before the slow work, and not after it."""
+    target = Path(os.path.expanduser(path))
+    if target.suffix.lower() not in suffixes or target.is_dir():
+        raise UsageError(f"-o must name a file that ends in {' or '.join(suffixes)}, not {str(path)!r}.")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise UsageError(f"cannot write {target}: its folder is missing or read-only. Choose another with -o.")
+    return target
 
 
 @click.command()
 @folder_argument
+@click.option("--watch", is_flag=True, help="Keep it up to date until the sweep ends.")
 @json_flag
-def status(folder: str, as_json: bool) -> None:
-    """Show how far a sweep has got."""
+def status(folder: str, watch: bool, as_json: bool) -> None:
+    """Show what is running, who leads, what failed and the time left."""
+    from sweeprun.cli.status import print_status
     from sweeprun.cli.terminal import stdout
-    from sweeprun.store.layout import OutputFolder
-    from sweeprun.store.view import FolderView
 
-    stdout.json_array([record.to_dict() for record in FolderView(OutputFolder(folder).open_existing()).read()])
+    if watch and as_json:
+        raise UsageError("choose one of --watch and --json.")
+    if as_json:
+        stdout.json_array([record.to_dict() for record in _view(folder).read()])
+    else:
+        print_status(_view(folder), watch=watch)
 
 
-COMMANDS = (status,)
+@click.command()
+@click.argument("name")
+@out_flag
+@click.option("--seed", metavar="S", help="Which seed.  [default: a running one, else a failed one, else the best]")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing until the run ends.")
+def logs(name: str, folder: str, seed: str | None, follow: bool) -> None:
+    """Print a run's log.
+
+    NAME is a robot's name, its path, a run's id or `best`.
+    """
+    from sweeprun.cli.logs import print_log
+
+    print_log(_view(folder), name, seed, follow=follow)
+
+
+@click.command()
+@folder_argument
+@click.option("-o", "--output", metavar="FILE.html", help="Where to write it.  [default: DIR/report.html]")
+@click.option("--pictures", metavar="N", default="25", help="Draw the first N robots of each ranking.  [default: 25]")
+def report(folder: str, output: str | None, pictures: str) -> None:
+    """Write one HTML file with the leaderboard, curves, failures and timeline."""
+    from sweeprun.cli.terminal import stderr, stdout
+    from sweeprun.report.page import write_report
+    from sweeprun.values import parse_count
+
+    view = _view(folder)
+    target = _destination(output or Path(folder, "report.html"), (".html", ".htm"))
+    for notice in write_report(view, target, pictures=parse_count("--pictures", pictures, minimum=0)):
+        stderr.line(notice, "yellow")
+    stdout.line(f"Wrote {target}.")
+
+
+@click.command()
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@out_flag
+@click.option("-o", "--output", metavar="FILE.mp4|FILE.gif", help="Where to write it.  [default: NAME.mp4]")
+@click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
+@click.option("--duration", metavar="T", default="60s", help="The most of the episode to show.  [default: 60s]")
+@click.option("--size", metavar="WxH", default="640x360", help="Pixels for each robot.  [default: 640x360]")
+def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | None, duration: str, size: str) -> None:
+    """Film a trained policy.
+
+    NAME is a robot's name, its path, a run's id or `best`. Several are shown side by side.
+    """
+    from sweeprun.cli.terminal import score_text, stderr, stdout
+    from sweeprun.report import rendering
+    from sweeprun.report.lookup import best_of, find_runs
+    from sweeprun.values import parse_duration
+
+    seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
+    records = _view(folder).read()
+    runs = [best_of(find_runs(records, name, seed), records.rank_by) for name in names]
+    stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
+    suffix = ".mp4" if rendering.can_write_mp4() else ".gif"
+    target = _destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
+    for run, played in zip(runs, rendering.film(runs, target, seconds, pixels), strict=True):
+        stdout.line(
+            f"{run.name}, seed {run.seed}: return {score_text(played['score']) or 'null'}, "
+            f"{score_text(played['distance']) or 'null'} m along x in {played['seconds']:.3g} s"
+        )
+        for warning in played["warnings"]:
+            stderr.line(f"{run.name}: {warning}", "yellow")
+    stdout.line(f"Wrote {target}.")
+
+
+COMMANDS = (status, logs, report, replay)

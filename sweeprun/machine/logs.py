@@ -9,6 +9,7 @@ from sweeprun.store.atomic import write_atomically
 MAX_LOG_BYTES = 2**20
 _KEPT_AT_EACH_END = MAX_LOG_BYTES // 4
 _CUT = b"\n[... the middle of this log was dropped to keep it small ...]\n"
+SIZE_AFTER_CUT = 2 * _KEPT_AT_EACH_END + len(_CUT)
 _TAIL_BYTES = 8192
 _ERROR_LINE = re.compile(r"^[\w.]*(Error|Exception|Exit|Interrupt)\b|^ERROR\b|^Fatal Python error")
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -1,0 +1,51 @@
+"""From the name that a user typed to a run."""
+
+from sweeprun.errors import SweeprunError, UsageError, unknown_name
+from sweeprun.report.overview import FAILURES
+from sweeprun.report.ranking import rank
+from sweeprun.results import SCORED, Result, Results
+from sweeprun.values import parse_count
+
+_NAMES_LISTED = 20
+
+
+def find_runs(records: Results, name: str, seed: str | None) -> list[Result]:
+    """By a robot's name, its path, a run's id, or else `best`."""
+    found = [record for record in records if record.name == name]
+    found = found or [record for record in records if name in (record.robot, record.run_id)]
+    if not found:
+        found = _leader(records) if name == "best" else []
+    if not found:
+        names = {record.name for record in records}
+        error = unknown_name("robot", name, names)
+        if len(names) > _NAMES_LISTED and "Did you mean" not in str(error):
+            raise UsageError(f"unknown robot {name!r}. `sweeprun results` lists the names.")
+        raise error
+    if seed is None:
+        return found
+    wanted, seeds = parse_count("--seed", seed, minimum=0), sorted({record.seed for record in found})
+    if wanted not in seeds:
+        raise UsageError(f"{found[0].name} has no seed {wanted}. Its seeds: {', '.join(map(str, seeds))}.")
+    return [record for record in found if record.seed == wanted]
+
+
+def _leader(records: Results) -> list[Result]:
+    leaders = [ranking.rows[0] for ranking in rank(records, records.rank_by) if ranking.rows[0].mean is not None]
+    if not leaders:
+        raise SweeprunError(f"no run has a value for {records.rank_by} yet, so none is best. Name a robot.")
+    if len(leaders) > 1:
+        raise UsageError("this folder ranks several tasks, so no robot is best. Name one.")
+    return leaders[0].records
+
+
+def best_of(runs: list[Result], rank_by: str) -> Result:
+    """The best seed; of the task that was launched last, if there are several."""
+    trained = [record for record in runs if record.status in SCORED] or runs
+    row = rank(trained, rank_by)[-1].rows[0]
+    return row.best or row.records[0]
+
+
+def most_telling(runs: list[Result], rank_by: str) -> Result:
+    """Whose log is wanted: one that is running, else one that failed, else the best."""
+    urgent = (record for statuses in (("running",), FAILURES) for record in runs if record.status in statuses)
+    return next(urgent, None) or best_of(runs, rank_by)

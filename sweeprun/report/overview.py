@@ -1,0 +1,101 @@
+"""Where a sweep stands, for `status` and the report: what runs, what failed, and how long the rest will take."""
+
+import re
+import statistics
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeprun.results import SCORED, Result, Results
+from sweeprun.store.layout import RunFolder
+from sweeprun.store.view import FolderView, live_launches
+from sweeprun.sweep.runs import split_run_id
+
+FAILURES = ("invalid", "diverged", "failed", "timeout", "interrupted")
+# An exit status is no mere figure: it is the cause.
+_FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
+
+
+@dataclass
+class Overview:
+    records: Results
+    is_live: bool  # whether any launcher is still at work
+    eta_s: float | None
+    eta_is_for_rung: bool  # halving has yet to decide what comes after it
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = Counter[str](record.status for record in self.records)
+        return {status: counts[status] for status in (*SCORED, "running", "pending", *FAILURES) if counts[status]}
+
+    @property
+    def running(self) -> list[Result]:
+        """Each run once, even if two names share it."""
+        return list({record.run_id: record for record in self.records if record.status == "running"}.values())
+
+    @property
+    def failures(self) -> list[list[Result]]:
+        """Grouped by reason, the commonest first. Reasons that differ only in names and figures are one."""
+        groups: defaultdict[tuple[str, str], list[Result]] = defaultdict(list)
+        for record in self.records:
+            if record.status in FAILURES:
+                cause = (record.reason or "").removeprefix(record.robot)
+                groups[record.status, _FIGURE.sub("#", cause)].append(record)
+        return sorted(groups.values(), key=len, reverse=True)
+
+
+def look(view: FolderView) -> Overview:
+    # Launches first: one that ends in between then shows as live once more, and not as having left runs undone.
+    live = set(live_launches(view.out))
+    records = view.read()
+    wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
+    due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
+    at_rung = any(target_steps(record) < record.planned_steps for record in due.values())
+    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung)
+
+
+def target_steps(record: Result) -> int:
+    """Where this run stops: before its planned steps, if that is a rung of halving."""
+    parts = split_run_id(record.run_id)
+    return parts[1] if parts else record.planned_steps
+
+
+def score_so_far(record: Result) -> float | None:
+    return next((score for _, score in reversed(record.curve) if score is not None), None)
+
+
+def _eta(records: Results, due: list[Result]) -> float | None:
+    running = [record for record in due if record.status == "running"]
+    paces = [r.wall_s / (r.steps or target_steps(r)) for r in records if r.wall_s and r.status in SCORED]
+    paces += [1 / record.steps_per_s for record in running if record.steps_per_s]
+    if not running or not paces:
+        return None
+    usual_pace = statistics.fmean(paces)
+    rungs = {record.steps or 0 for record in records if record.status == "stopped"}
+
+    def seconds_left(record: Result) -> float:
+        target = target_steps(record)
+        if record.steps is None:  # a script's steps cannot be seen
+            span = current_span(record)
+            return max(0, target * usual_pace - (span["end"] - span["start"] if span else 0))
+        reached = record.steps or max((rung for rung in rungs if rung < target), default=0)
+        return max(0, target - reached) * (1 / record.steps_per_s if record.steps_per_s else usual_pace)
+
+    left = [seconds_left(record) for record in due]
+    return max(sum(left) / len(running), *left)
+
+
+def current_span(record: Result) -> dict[str, Any] | None:
+    """The attempt under way, which is stored only once it ends."""
+    if record.status != "running" or record.dir is None or record.host is None:
+        return None
+    folder = RunFolder(Path(record.dir))
+    try:
+        ordered, reported = folder.orders.stat().st_mtime, folder.live.stat().st_mtime
+    except OSError:
+        return None
+    # wall_s includes earlier attempts, and the orders are written before the wait for a core.
+    start = max(ordered, reported - (record.wall_s or 0))
+    return {"host": record.host, "cpus": record.cpus or [], "start": start, "end": max(start, time.time())}

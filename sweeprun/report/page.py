@@ -1,0 +1,94 @@
+"""The report: one HTML file that holds its data, its scripts and its pictures."""
+
+import base64
+import json
+import math
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from plotly.offline import get_plotlyjs
+
+from sweeprun.cli.terminal import printable
+from sweeprun.report import content
+from sweeprun.report.overview import look
+from sweeprun.report.ranking import Ranking, Row, rank
+from sweeprun.report.rendering import RenderingFailed, draw_pictures, snapshot_of
+from sweeprun.store.atomic import write_atomically
+from sweeprun.store.view import FolderView
+
+_FILES = Path(__file__).with_name("page_files")
+_SCRIPTS = ("elements.js", "leaderboard.js", "charts.js", "report.js")
+
+
+def write_report(view: FolderView, target: Path, *, pictures: int) -> list[str]:
+    """Returns what the user should know about missing pictures."""
+    overview, now = look(view), time.time()
+    records = overview.records
+    rankings, timeline = rank(records, records.rank_by), content.describe_timeline(records)
+    drawn, notices = _draw_leaders(rankings, pictures)
+    data = {
+        "title": view.out.path.resolve().name,
+        "time": int(now * 1000),
+        "live": overview.is_live,
+        "eta": overview.eta_s,
+        "etaIsForRung": overview.eta_is_for_rung,
+        "counts": overview.counts,
+        "rankBy": records.rank_by,
+        "rankings": [content.describe_ranking(*pair) for pair in zip(rankings, drawn, strict=True)],
+        "notices": notices,
+        "failures": content.describe_failures(overview),
+        "timeline": timeline,
+        "timeSplit": content.time_split(records),
+        **content.describe_setup(records, view.manifests),
+    }
+    write_atomically(target, _html(data).encode(), durable=False)
+    return notices
+
+
+def _draw_leaders(rankings: list[Ranking], count: int) -> tuple[list[dict[int, str]], list[str]]:
+    leaders = [[(row, _snapshot(row)) for row in ranking.rows[:count]] for ranking in rankings]
+    try:
+        pictures = draw_pictures([model for rows in leaders for _, model in rows if model])
+    except RenderingFailed as error:
+        return [{} for _ in rankings], [f"The report has no pictures, because {error}"]
+    urls = {model: "data:image/jpeg;base64," + base64.b64encode(jpeg).decode() for model, jpeg in pictures.items()}
+    missing = [row.name for rows in leaders for row, model in rows if model and model not in urls]
+    return (
+        [{index: urls[model] for index, (_, model) in enumerate(rows) if model in urls} for rows in leaders],
+        [f"These could not be drawn: {', '.join(missing)}."] if missing else [],
+    )
+
+
+def _snapshot(row: Row) -> Path | None:
+    return next(filter(None, map(snapshot_of, row.records)), None)
+
+
+def _for_display(value: Any) -> Any:
+    """Six digits are all that a chart can show, and control characters are spelt out."""
+    if isinstance(value, float):
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+    if isinstance(value, str):
+        return printable(value)
+    if isinstance(value, list):
+        return [_for_display(item) for item in value]
+    if isinstance(value, dict):
+        return {name: _for_display(item) for name, item in value.items()}
+    return value
+
+
+def _html(data: dict[str, Any]) -> str:
+    parts = {
+        "style": _read("report.css"),
+        "plotly": get_plotlyjs(),
+        "script": "\n".join(map(_read, _SCRIPTS)),
+        # The only way in for users' text. Without a "<" it cannot end its element.
+        "data": json.dumps(_for_display(data), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
+    }
+    # In one pass, so that nothing put in is searched again.
+    return re.sub(r"/\*\{(\w+)\}\*/", lambda match: parts[match[1]], _read("report.html"))
+
+
+def _read(name: str) -> str:
+    return (_FILES / name).read_text(encoding="utf-8")

@@ -1,0 +1,26 @@
+// Building the page. Users' text only ever becomes text nodes, never markup.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.filter((child) => child !== null));
+  return made;
+}
+
+const paragraph = (text) => element("p", {}, text);
+const badge = (kind, text) => element("span", { className: `badge ${kind}` }, text);
+const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+const compactNumbers = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+const countText = (count) => (count ? compactNumbers.format(count).replace("K", "k") : "");
+
+function scoreText(value) {
+  if (value === null) return "";
+  const size = Math.abs(value);
+  return size >= 1e7 ? value.toExponential(2) : value.toFixed(size >= 1000 ? 0 : size >= 100 ? 1 : 2);
+}
+
+function durationText(seconds) {
+  if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}

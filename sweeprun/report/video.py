@@ -1,0 +1,83 @@
+"""From recorded episodes to an MP4 or a GIF that plays in real time. For child processes only."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sweeprun.report.camera import Camera
+from sweeprun.report.take import Take
+
+_MP4_FRAME_S, _GIF_FRAME_S, _GIF_TICK_S = 0.04, 0.08, 0.01
+_STEADYING_S = 0.25
+_INK = (30, 41, 59)
+
+
+class Tile:
+    """One robot's part of the frame."""
+
+    def __init__(self, name: str, take: Take, camera: Camera) -> None:
+        self._take, self._camera = take, camera
+        self._name = name if name.isprintable() else ascii(name)[1:-1]
+        self._centres = np.array([camera.pose(pose) for pose in take.poses])
+
+    def at(self, time: float) -> Image.Image:
+        times = self._take.times
+        step = int(np.abs(times - time).argmin())
+        self._camera.pose(self._take.poses[step])
+        # The camera follows the average place, or it would shake with every stride.
+        reach = min(_STEADYING_S, times[step], times[-1] - times[step]) + 1e-9
+        image = self._camera.shoot(self._centres[np.abs(times - times[step]) <= reach].mean(axis=0))
+        font, draw = ImageFont.load_default(max(11, image.height // 20)), ImageDraw.Draw(image)
+        travelled = self._centres[step, 0] - self._centres[0, 0]
+        draw.text((8, 5), self._name, _INK, font)
+        draw.text((8, image.height - 5), f"{times[step]:.1f} s   {travelled:z.1f} m", _INK, font, anchor="ld")
+        return image
+
+
+def write_video(
+    named_takes: Sequence[tuple[str, Path]], size: tuple[int, int], target: Path, progress: Callable[[], object]
+) -> None:
+    takes, is_gif = [(name, Take.load(folder)) for name, folder in named_takes], target.suffix == ".gif"
+    frame_s = _frame_time(takes[0][1], _GIF_FRAME_S if is_gif else _MP4_FRAME_S)
+    if is_gif:
+        frame_s = round(frame_s / _GIF_TICK_S) * _GIF_TICK_S
+    count = int(max(take.times[-1] for _, take in takes) / frame_s + 1e-6) + 1
+    columns = len(takes) if len(takes) <= 3 else math.ceil(math.sqrt(len(takes)))
+    whole = size[0] * columns, size[1] * math.ceil(len(takes) / columns)
+    with contextlib.ExitStack() as cameras:
+        tiles = [Tile(name, take, cameras.enter_context(Camera(take.model, size))) for name, take in takes]
+
+        def frames() -> Iterator[Image.Image]:
+            for number in range(count):
+                progress()
+                frame = Image.new("RGB", whole, "white")
+                for index, tile in enumerate(tiles):
+                    frame.paste(tile.at(number * frame_s), (index % columns * size[0], index // columns * size[1]))
+                yield frame
+
+        (_write_gif if is_gif else _write_mp4)(frames(), frame_s, target)
+
+
+def _frame_time(take: Take, wanted: float) -> float:
+    """A whole number of control steps, so that the motion does not judder."""
+    step = take.times[-1] / max(1, len(take.times) - 1)
+    return float(step * max(1, round(wanted / step))) if step > 0 else wanted
+
+
+def _write_gif(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
+    # One palette and no dithering: what stays the same between frames then takes no bytes.
+    first = next(frames).quantize(64, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    rest = (frame.quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
+    first.save(target, save_all=True, append_images=rest, duration=round(frame_s * 1000), loop=0)
+
+
+def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
+    import imageio.v2 as imageio
+
+    with imageio.get_writer(target, fps=1 / frame_s, macro_block_size=2, quality=6) as writer:
+        for frame in frames:
+            writer.append_data(np.asarray(frame))  # type: ignore[attr-defined]

@@ -1,0 +1,70 @@
+"""Videos and pictures, with real OpenGL."""
+
+import io
+import os
+
+import imageio.v2 as imageio
+import numpy as np
+import pytest
+from PIL import Image
+
+from sweeprun.report import rendering
+from tests.report.sweeps import HOSTILE, without_opengl
+from tests.support import ROBOTS, worm
+
+
+def test_replay_films_the_episode_that_was_evaluated(trained):
+    done = trained("replay", "worm", "--size", "160x96")
+    best = max((r for r in trained.json("results") if r["name"] == "worm"), key=lambda record: record["eprewmean"])
+    assert f"worm, seed {best['seed']}: return {best['eval_mean']:.2f}, {best['distance']:.2f} m" in done.stdout
+    with imageio.get_reader(trained.folder / "worm.mp4") as video:
+        frames = list(video.iter_data())
+        assert video.get_meta_data()["fps"] == 25
+    assert np.shape(frames) == (51, 96, 160, 3)
+    assert np.any(frames[0] != frames[25])
+
+
+def test_several_robots_share_a_gif_drawn_by_osmesa(trained, tmp_path):
+    arguments = ("best", HOSTILE, "--seed", "1", "--duration", "0.4", "--size", "96x64", "-o", tmp_path / "a.gif")
+    done = trained("replay", *arguments, env={**trained.env, "MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "egl"})
+    assert done.stdout.count("seed 1") == 2
+    assert "\x1b" not in done.stdout
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert (gif.size, gif.n_frames, gif.info["duration"]) == ((192, 64), 6, 80)
+
+
+def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path):
+    import mujoco
+
+    from sweeprun.report.take import Take
+
+    xml = worm().replace('size="0 0 1"', 'size="1 1 1"').replace('type="capsule"', 'type="capsule" rgba="1 0 0 1"')
+    poses = np.array([[x, 0, 0, 0] for x in (0.0, 100.0, 200.0)])
+    Take(mujoco.MjModel.from_xml_string(xml), np.array([0, 0.5, 1]), poses).save(tmp_path / "take")
+    takes, target = [("", str(tmp_path / "take"))], tmp_path / "far.gif"
+    backend = rendering.find_backend(tmp_path)
+    rendering._run("video", tmp_path, backend, 120, takes=takes, size=(160, 96), target=str(target))
+    with Image.open(target) as gif:
+        gif.seek(gif.n_frames - 1)
+        last = np.asarray(gif.convert("RGB")).astype(int)
+    rows, columns = np.nonzero(last[..., 0] - last[..., 1] > 80)
+    assert (rows.mean(), columns.mean()) == pytest.approx((48, 80), abs=8)
+
+
+def test_a_body_that_hangs_or_does_not_load_costs_only_its_picture(tmp_path, monkeypatch):
+    backend = rendering.find_backend(tmp_path)
+    monkeypatch.setattr(rendering, "find_backend", lambda scratch: backend)
+    monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 6)
+    hanging, torn, good = tmp_path / "hanging.xml", tmp_path / "torn.xml", ROBOTS / "crawler4.xml"
+    os.mkfifo(hanging)
+    torn.write_text("<mujoco>")
+    pictures = rendering.draw_pictures([hanging, torn, good])
+    assert list(pictures) == [good]
+    pixels = np.asarray(Image.open(io.BytesIO(pictures[good]))).astype(int)
+    assert (pixels[..., 0] - pixels[..., 2] > 60).mean() > 0.03  # it is orange
+
+
+def test_without_a_backend_replay_names_the_package(trained, tmp_path):
+    done = trained("replay", "best", "-o", tmp_path / "a.gif", env=without_opengl(trained, tmp_path), status=1)
+    assert "apt install libosmesa6" in done.stderr
+    assert not (tmp_path / "a.gif").exists()
