@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from sweeprun.robot.source import Robot
 
 
-@click.group(commands=viewing.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    commands=viewing.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(__version__, prog_name="sweeprun")
 def cli() -> None:
     """Score many MuJoCo robots: one PPO policy per robot, one pinned core per policy."""

@@ -19,6 +19,7 @@ Line = tuple[str, str | None]  # the text and its style
 
 _REDRAW_S, _PIPED_REDRAW_S = 1.0, 30.0
 _LEADERS, _BAR_WIDTH, _SPARK_WIDTH = 5, 10, 12
+_FIGURES_WIDTH = 49  # what a row holds besides its name and its core
 _BLOCKS, _ASCII_BLOCKS = "▁▂▃▄▅▆▇█", "_.-~=+*#"
 
 
@@ -99,7 +100,7 @@ def _running(running: list[Result], width: int, several_seeds: bool) -> Section:
     ]
     place_width = min(max(map(cell_len, ["cpu", *places])), max(3, width // 6))
     names = [printable(record.name) + f" s{record.seed}" * several_seeds for record in running]
-    name_width = _name_width(["running", *names], width - place_width - 48)
+    name_width = _name_width(["running", *names], width - place_width - _FIGURES_WIDTH)
     rows: list[Line] = []
     for record, name, place in zip(running, names, places, strict=True):
         rate = count_text(record.steps_per_s) if record.steps_per_s else ""
@@ -128,7 +129,7 @@ def _sparkline(record: Result) -> str:
 def _leaders(overview: Overview, width: int) -> Section:
     rankings = rank(overview.records, overview.records.rank_by)
     tops = [(ranking.task, [row for row in ranking.rows[:_LEADERS] if row.rank]) for ranking in rankings]
-    name_width = _name_width([printable(row.name) for _, top in tops for row in top], width - 48)
+    name_width = _name_width([printable(row.name) for _, top in tops for row in top], width - _FIGURES_WIDTH)
     rows: list[Line] = []
     for task, top in tops:
         rows += [(task, "dim")] * (len(tops) > 1 and bool(top))

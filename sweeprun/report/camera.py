@@ -13,7 +13,7 @@ from sweeprun.task.body import Body
 
 Vector = NDArray[np.float64]
 
-_SKY, _FLOOR, _MARK = (0.93, 0.95, 0.97, 1), (0.80, 0.83, 0.87, 1), (0.58, 0.63, 0.70, 1)
+_SKY, _FLOOR = (0.93, 0.95, 0.97, 1), (0.76, 0.79, 0.84, 1)
 _SUNLIGHT = np.array([0.3, 0.35, -1.0]) / math.hypot(0.3, 0.35, 1.0)
 _MARKS_EACH_WAY = 24
 
@@ -105,7 +105,7 @@ class Camera:
                     return
                 size, place = np.full(3, long), np.array([*nearest, height + thin])
                 size[axis], place[axis] = thin, place[axis] + offset * spacing
-                mark, colour = scene.geoms[scene.ngeom], np.array(_MARK, dtype=np.float32)
+                mark, colour = scene.geoms[scene.ngeom], np.array(_SKY, dtype=np.float32)
                 mujoco.mjv_initGeom(mark, mujoco.mjtGeom.mjGEOM_PLANE, size, place, np.eye(3).ravel(), colour)
                 mark.category, mark.specular = mujoco.mjtCatBit.mjCAT_DECOR, 0
                 scene.ngeom += 1

@@ -1,7 +1,6 @@
 """Pictures and videos. Child processes make them, since a model or a graphics driver may crash or hang."""
 
 import importlib.util
-import json
 import os
 import re
 import signal

@@ -80,4 +80,4 @@ def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: Path) -> N
 
     with imageio.get_writer(target, fps=1 / frame_s, macro_block_size=2, quality=6) as writer:
         for frame in frames:
-            writer.append_data(np.asarray(frame))  # type: ignore[attr-defined]
+            writer.append_data(np.asarray(frame))

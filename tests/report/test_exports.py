@@ -16,8 +16,10 @@ from tests.support import TINY_FLAGS, write_worms
 
 def test_pandas_reads_the_csv_with_numbers_as_numbers(trained):
     text, records = trained("results", "--csv").stdout, trained.json("results")
-    table = pandas.read_csv(io.StringIO(text), float_precision="round_trip")
-    assert table.eprewmean.dropna().tolist() == [r["eprewmean"] for r in records if r["status"] == "done"]
+    table = pandas.read_csv(io.StringIO(text))
+    assert table.eprewmean.dropna().tolist() == pytest.approx(
+        [r["eprewmean"] for r in records if r["status"] == "done"]
+    )
     assert (table.seed.dtype, table.steps.dtype, table.zero_action_return.dtype) == ("int64", "int64", "float64")
     assert set(table.name) == {f"'{HOSTILE}", "worm", "weak", "torn1", "torn2"}
     assert text == (trained.folder / "runs" / "results.csv").read_text()

@@ -55,7 +55,7 @@ def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_r
     page.click("#next")
     assert names(page)[0] == "robot973"
     for expected in ("robot998", "robot0"):
-        page.get_by_role("button", name="eprewmean").click()
+        page.click("th button:text-is('eprewmean')")
         assert names(page)[0] == expected
     page.fill("#filter", "ROBOT77 done")
     assert names(page) == ["robot77", *(f"robot77{digit}" for digit in range(10))]

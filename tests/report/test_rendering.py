@@ -2,15 +2,22 @@
 
 import io
 import os
+import threading
 
 import imageio.v2 as imageio
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
 from sweeprun.report import rendering
 from tests.report.sweeps import HOSTILE, without_opengl
 from tests.support import ROBOTS, worm
+
+
+@pytest.fixture(scope="module")
+def backend(tmp_path_factory):
+    return rendering.find_backend(tmp_path_factory.mktemp("probe"))
 
 
 def test_replay_films_the_episode_that_was_evaluated(trained):
@@ -33,7 +40,7 @@ def test_several_robots_share_a_gif_drawn_by_osmesa(trained, tmp_path):
         assert (gif.size, gif.n_frames, gif.info["duration"]) == ((192, 64), 6, 80)
 
 
-def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path):
+def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backend):
     import mujoco
 
     from sweeprun.report.take import Take
@@ -42,7 +49,6 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path):
     poses = np.array([[x, 0, 0, 0] for x in (0.0, 100.0, 200.0)])
     Take(mujoco.MjModel.from_xml_string(xml), np.array([0, 0.5, 1]), poses).save(tmp_path / "take")
     takes, target = [("", str(tmp_path / "take"))], tmp_path / "far.gif"
-    backend = rendering.find_backend(tmp_path)
     rendering._run("video", tmp_path, backend, 120, takes=takes, size=(160, 96), target=str(target))
     with Image.open(target) as gif:
         gif.seek(gif.n_frames - 1)
@@ -51,14 +57,26 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path):
     assert (rows.mean(), columns.mean()) == pytest.approx((48, 80), abs=8)
 
 
-def test_a_body_that_hangs_or_does_not_load_costs_only_its_picture(tmp_path, monkeypatch):
-    backend = rendering.find_backend(tmp_path)
+def test_a_body_that_hangs_is_given_up(tmp_path, monkeypatch, backend):
     monkeypatch.setattr(rendering, "find_backend", lambda scratch: backend)
-    monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 6)
-    hanging, torn, good = tmp_path / "hanging.xml", tmp_path / "torn.xml", ROBOTS / "crawler4.xml"
-    os.mkfifo(hanging)
+    monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 2)
+    os.mkfifo(tmp_path / "hanging.xml")
+    assert rendering.draw_pictures([tmp_path / "hanging.xml"]) == {}
+
+
+def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path):
+    fatal, torn, good = tmp_path / "fatal.xml", tmp_path / "torn.xml", ROBOTS / "crawler4.xml"
+    os.mkfifo(fatal)
     torn.write_text("<mujoco>")
-    pictures = rendering.draw_pictures([hanging, torn, good])
+
+    def kill_its_reader():
+        with fatal.open("w"):
+            for child in psutil.Process().children():
+                if any("render_job" in word for word in child.cmdline()):
+                    child.kill()
+
+    threading.Thread(target=kill_its_reader, daemon=True).start()
+    pictures = rendering.draw_pictures([fatal, torn, good])
     assert list(pictures) == [good]
     pixels = np.asarray(Image.open(io.BytesIO(pictures[good]))).astype(int)
     assert (pixels[..., 0] - pixels[..., 2] > 60).mean() > 0.03  # it is orange

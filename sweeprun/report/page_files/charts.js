@@ -2,9 +2,9 @@
 
 const STATUS_COLOURS = {
   done: "#16a34a", running: "#2563eb", stopped: "#64748b", pending: "#64748b",
-  interrupted: "#d97706", "earlier attempt": "#a8a29e",
+  failed: "#dc2626", diverged: "#9333ea", timeout: "#db2777", invalid: "#7f1d1d", interrupted: "#d97706",
+  "earlier attempt": "#a8a29e",
 };
-const FAILURE_COLOUR = "#dc2626";
 const AXIS = { gridcolor: "#edf1f5", zerolinecolor: "#cbd5e1", automargin: true };
 
 // Plotly reads tags, links and entities in its labels.
@@ -25,8 +25,8 @@ function plot(id, traces, layout, whenEmpty) {
   Plotly.react(chart, traces, { ...look, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons });
 }
 
-function lanes(labels) {
-  const every = Math.ceil(labels.length / 64);
+function lanes(labels, laneHeight) {
+  const every = Math.ceil(16 / laneHeight);
   const tickvals = [...labels.keys()].filter((index) => index % every === 0);
   const ticktext = tickvals.map((index) => `${shortened(labels[index])} `);
   return { ...AXIS, tickvals, ticktext, range: [labels.length - 0.5, -0.5], showgrid: false, zeroline: false };
@@ -54,7 +54,7 @@ function drawCurves(chosen) {
 }
 
 function drawTimeline(cores) {
-  const laneHeight = Math.max(4, Math.min(28, 900 / cores.length));
+  const laneHeight = Math.max(4, Math.min(28, 600 / cores.length));
   const localTime = (time) => time - new Date(time).getTimezoneOffset() * 60000;
   // Thick lines and not bars, so that thousands of runs make a few paths. Neighbours alternate in shade.
   const traces = new Map();
@@ -65,7 +65,7 @@ function drawTimeline(cores) {
         traces.set(key, {
           x: [], y: [], text: [], mode: "lines", name: status, legendgroup: status, hoverinfo: "text",
           showlegend: !traces.has(`${status} ${1 - (index % 2)}`), opacity: index % 2 ? 0.55 : 0.85,
-          line: { color: STATUS_COLOURS[status] ?? FAILURE_COLOUR, width: laneHeight * 0.75, simplify: false },
+          line: { color: STATUS_COLOURS[status], width: laneHeight * 0.75, simplify: false },
         });
       }
       const [trace, text] = [traces.get(key), `${plain(run)}: ${status}, ${durationText((end - start) / 1000)}`];
@@ -76,7 +76,7 @@ function drawTimeline(cores) {
   });
   const layout = {
     height: Math.max(130, 70 + laneHeight * cores.length), hovermode: "closest", legend: { tracegroupgap: 0 },
-    xaxis: { ...AXIS, type: "date" }, yaxis: { ...lanes(cores.map(({ core }) => core)), fixedrange: true },
+    xaxis: { ...AXIS, type: "date" }, yaxis: { ...lanes(cores.map(({ core }) => core), laneHeight), fixedrange: true },
   };
   plot("timeline", [...traces.values()], layout, "No run has started.");
 }
@@ -92,7 +92,7 @@ function drawTimeSplit(whole, chosen) {
   }));
   const layout = {
     height: 80 + 28 * rows.length, barmode: "stack", legend: { traceorder: "normal" },
-    xaxis: { ...AXIS, tickformat: ".0%", range: [0, 1] }, yaxis: lanes(rows.map((row) => row.label)),
+    xaxis: { ...AXIS, tickformat: ".0%", range: [0, 1] }, yaxis: lanes(rows.map((row) => row.label), 28),
   };
   plot("split", rows.length ? traces : [], layout, "No run has measured this.");
 }

@@ -42,7 +42,8 @@ function failureGroup(runs) {
   const robots = new Set(runs.map((run) => run.name)).size;
   const who = element("b", {}, robots > 1 ? `${name} and ${robots - 1} more: ` : `${name}: `);
   const list = element("ul");
-  const item = (run) => element("li", {}, `${run.name}, seed ${run.seed}${run.reason === reason ? "" : `: ${run.reason}`}`);
+  const ownReason = (run) => (run.reason === reason ? "" : `: ${run.reason}`);
+  const item = (run) => element("li", {}, `${run.name}, seed ${run.seed}${ownReason(run)}`);
   const ontoggle = () => list.childElementCount || runs.forEach((run) => list.append(item(run)));
   const summary = element("summary", {}, badge(status, `${runs.length} ${status}`), who, reason);
   return element("details", { ontoggle }, summary, list);
@@ -50,7 +51,8 @@ function failureGroup(runs) {
 
 function showHeader() {
   const written = new Date(sweep.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
-  const left = sweep.eta === null ? "" : `, ${durationText(sweep.eta)} from ${sweep.etaIsForRung ? "a rung" : "the end"}`;
+  const goal = sweep.etaIsForRung ? "the next rung" : "its end";
+  const left = sweep.eta === null ? "" : `, about ${durationText(sweep.eta)} before ${goal}`;
   const task = sweep.rankings.length === 1 ? `${sweep.rankings[0].task} · ` : "";
   document.title = `${sweep.title} · sweeprun`;
   byId("title").textContent = sweep.title;
