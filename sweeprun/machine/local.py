@@ -54,7 +54,7 @@ class LocalBackend:
         self._inbox, self._outbox = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._inbox, selectors.EVENT_READ, self._read_messages)
-        _allow_descriptors(self._capacity.max_jobs * _DESCRIPTORS_PER_JOB + 128)
+        allow_descriptors(self._capacity.max_jobs * _DESCRIPTORS_PER_JOB + 128)
         if not topology.can_pin:
             self._say_once("This system cannot pin a process to a core, so runs are not pinned.")
 
@@ -242,7 +242,7 @@ class LocalBackend:
         self._outbox.close()
 
 
-def _allow_descriptors(needed: int) -> None:
+def allow_descriptors(needed: int) -> None:
     """The usual limit of 1,024 open files is enough for 298 runs at once; larger machines need more."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < needed:

@@ -1,0 +1,156 @@
+"""Keeping a copy of a folder on another machine: what has changed here, and how to apply that there.
+
+A change is a tuple that Dask can send as it is. Names are bytes, because a script's need not be UTF-8.
+"""
+
+import contextlib
+import os
+import secrets
+import stat
+import time
+from collections.abc import Collection, Iterator
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from sweeprun.store.atomic import TEMPORARY_SUFFIX
+
+Change = tuple[Any, ...]
+
+# Bounds a message, and so the memory that a large file takes on its way through the scheduler.
+PIECE_BYTES = 4 * 2**20
+# A file that keeps changing is sent again at no more than this rate.
+_RESENT_BYTES_PER_S = 2**20
+
+
+class Stamp(NamedTuple):
+    """Tells one content of a file from the next, and survives a rename."""
+
+    inode: int
+    modified_ns: int
+    size: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        return cls(status.st_ino, status.st_mtime_ns, status.st_size)
+
+
+def pieces_of(path: Path, name: str) -> Iterator[Change]:
+    """The last piece says `keep`, or `discard` if the file was written to while it was read."""
+    with path.open("rb") as file:
+        stamp, offset = Stamp.of(os.fstat(file.fileno())), 0
+        while stamp.size - offset > PIECE_BYTES:
+            yield "more", os.fsencode(name), file.read(PIECE_BYTES)
+            offset += PIECE_BYTES
+        rest = file.read(stamp.size - offset)
+        yield "keep" if Stamp.of(os.fstat(file.fileno())) == stamp else "discard", os.fsencode(name), rest
+
+
+def size_of(change: Change) -> int:
+    return sum(len(part) for part in change if isinstance(part, bytes))
+
+
+class Original:
+    """A folder that a process writes in. The copy is taken to be up to date at first."""
+
+    def __init__(self, folder: Path, *, ignoring: Collection[str], last: str) -> None:
+        self._folder, self._ignored, self._last = folder, ignoring, last
+        self._copied = self._scan()
+        self._not_before: dict[str, float] = {}
+        self._missing: set[str] = set()
+
+    def _scan(self) -> dict[str, Stamp]:
+        found = {}
+        for parent, _, names in os.walk(self._folder):
+            prefix = f"{parent}/"[len(str(self._folder)) + 1 :]
+            for name in names:
+                if prefix + name in self._ignored or (name.startswith(".") and name.endswith(TEMPORARY_SUFFIX)):
+                    continue
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((status := os.stat(f"{parent}/{name}")).st_mode):
+                        found[prefix + name] = Stamp.of(status)
+        return found
+
+    def changes(self, *, final: bool) -> Iterator[Change]:
+        """With `final` the process has ended, and nothing is left for later."""
+        present = self._scan()
+        last = present.pop(self._last, None)
+        yield from self._renames(present)
+        for name, stamp in present.items():
+            if self._copied.get(name) != stamp and (final or time.monotonic() >= self._not_before.get(name, 0)):
+                yield from self._send(name, stamp)
+        # A scan can miss a file that is being rotated, so one absence does not prove that it is gone.
+        missing = self._copied.keys() - present.keys()
+        for name in missing if final else missing & self._missing:
+            del self._copied[name]
+            yield "remove", os.fsencode(name), b""
+        self._missing = missing
+        if final and last:
+            yield from self._send(self._last, last)
+
+    def _renames(self, present: dict[str, Stamp]) -> Iterator[Change]:
+        """So that a checkpoint does not travel again when it becomes the previous one."""
+        vacated = {stamp: name for name, stamp in self._copied.items() if present.get(name) != stamp}
+        for name, stamp in present.items():
+            source = vacated.get(stamp)
+            if source and self._copied.get(source) == stamp:
+                self._copied[name] = self._copied.pop(source)
+                yield "rename", os.fsencode(name), os.fsencode(source)
+
+    def _send(self, name: str, stamp: Stamp) -> Iterator[Change]:
+        path = self._folder / name
+        with contextlib.suppress(FileNotFoundError, PermissionError, IsADirectoryError):
+            for piece in pieces_of(path, name):
+                if piece[0] == "keep":
+                    # If it was replaced since the scan, the stamp is not that of what was read.
+                    self._copied[name] = stamp if _still_has(path, stamp) else Stamp(0, 0, 0)
+                    self._not_before[name] = time.monotonic() + stamp.size / _RESENT_BYTES_PER_S
+                yield piece
+
+
+def _still_has(path: Path, stamp: Stamp) -> bool:
+    try:
+        return Stamp.of(path.stat()) == stamp
+    except OSError:
+        return False
+
+
+class Copy:
+    """A folder that changes are applied to. Each file appears whole or not at all."""
+
+    def __init__(self, folder: Path, *, durable: bool = False, fleeting: Collection[str] = ()) -> None:
+        self._folder, self._durable, self._fleeting = folder, durable, fleeting
+        self._partial = folder / f".arriving.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
+
+    def _path(self, name: bytes) -> Path:
+        relative = PurePosixPath(os.fsdecode(name))
+        if relative.is_absolute() or ".." in relative.parts:
+            raise OSError(f"{relative} lies outside its folder")
+        return self._folder / relative
+
+    def apply(self, change: Change) -> None:
+        kind, name, content = change
+        path = self._path(name)
+        if kind == "discard":
+            self.abandon()
+        elif kind == "remove":
+            path.unlink(missing_ok=True)
+        elif kind == "rename":
+            self._move(self._path(content), path)
+        else:
+            with self._partial.open("ab") as file:
+                file.write(content)
+                if kind == "keep" and self._durable and path.name not in self._fleeting:
+                    file.flush()
+                    os.fsync(file.fileno())
+            if kind == "keep":
+                self._move(self._partial, path)
+
+    def _move(self, source: Path, target: Path) -> None:
+        if target.parent != self._folder:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+
+    def abandon(self) -> None:
+        """Drop a file of which only a part has come."""
+        with contextlib.suppress(OSError):
+            self._partial.unlink()
