@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 REPO = Path(__file__).parents[1]
 ROBOTS = REPO / "robots"
@@ -21,6 +22,21 @@ TINY = {"ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_epi
 TINY_FLAGS = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "2")
 # The fields that the same run must give again, whenever and wherever it is trained.
 REPEATABLE = ("run_id", "status", "eprewmean", "eplenmean", "episodes", "recent_return", "curve", "eval_mean", "steps")
+
+two_cores = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+
+# Still under zero action, but a push gives its tiny arm an acceleration that MuJoCo rejects.
+FIRECRACKER = """<mujoco><option timestep="0.01" gravity="0 0 0"/><worldbody>
+<body><joint type="slide" axis="1 0 0"/><geom size="0.1"/>
+<body><joint name="arm"/><geom size="0.01"/></body></body></worldbody>
+<actuator><motor joint="arm" gear="1e5" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def stock_xml(env):
+    import gymnasium
+
+    names = {"HalfCheetah-v5": "half_cheetah", "Walker2d-v5": "walker2d_v5"}
+    return Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{names.get(env, env[:-3].lower())}.xml"
 
 
 def worm(gear=8):

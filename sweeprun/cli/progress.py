@@ -18,6 +18,7 @@ from sweeprun.settings import Options
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.runs import Run
 from sweeprun.sweep.tickets import Observer
+from sweeprun.sweep.verdicts import gist
 from sweeprun.values import format_duration
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
@@ -140,8 +141,9 @@ class ProgressView(Observer):
             steps = f" after {record.steps:,} steps" if record.steps else ""
             self._lines.put((f"{who}: eprewmean {score_text(record.eprewmean) or 'null'}{steps}{rate}", None))
         else:
-            reason = "for the same reason" if record.reason in self._said else record.reason
-            self._said.add(record.reason or "")
+            cause = gist(record.reason or "", record.name) if record.status == "failed" else None
+            reason = "for a cause shown above" if cause and cause in self._said else record.reason
+            self._said.add(cause or "")
             self._lines.put((f"{who}: {status}: {reason}", "red"))
 
     def close(self) -> None:

@@ -49,11 +49,8 @@ def _renumbered(model: Model, folder: str = "", name: str = MAIN_NAME) -> dict[s
     for number, reference in enumerate(model.references, 1):
         # MuJoCo names an asset after its file and reads its format off the extension.
         file_name = posixpath.basename(reference.file.found.address)
-        if reference.element.tag == "include":
-            # Beside the main file, since an attached model's path starts from the file that names it.
-            path = f"include-{number}.xml"
-        else:
-            path = f"files/{number}/{file_name}"
+        # An include goes beside the main file: an attached model's path starts from the file that names it.
+        path = f"include-{number}.xml" if reference.element.tag == "include" else f"files/{number}/{file_name}"
         reference.element.set(reference.attribute, path)
         if reference.model:
             placed |= _renumbered(reference.model, f"{folder}files/{number}/", file_name)

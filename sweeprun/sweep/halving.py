@@ -31,8 +31,7 @@ def rung_budgets(steps: int, options: Options) -> list[int]:
     while budget < steps:
         budgets.append(budget)
         budget *= options.halving
-    # A rung just short of the end would save next to nothing.
-    return budgets[:-1] if len(budgets) > 1 and budgets[-1] > 0.8 * steps else budgets
+    return budgets
 
 
 def promoted(scores: list[float | None], tie_breakers: list[str], factor: int) -> set[int]:

@@ -1,7 +1,6 @@
 """The sweep's one thread: it checks robots, starts runs as cores come free, and retries what crashed."""
 
 import contextlib
-import re
 import threading
 import time
 from collections import deque
@@ -38,7 +37,7 @@ class Breaker:
             self._after = None
         if self._after is None or stored["status"] != "failed":
             return False
-        self._causes.append(re.sub(r"\S*/\S*|\d+", "", stored["reason"].replace(run.name, "")))
+        self._causes.append(verdicts.gist(stored["reason"], run.name))
         return len(self._causes) == self._after and len(set(self._causes)) == 1
 
     def disarm(self) -> None:
@@ -296,7 +295,7 @@ class Scheduler:
             ticket.answer(stored)
         if tripped and self._trainings:
             self._forget_stopped = True
-            self._halt(f"the first runs all failed in the same way, so the rest were not tried: {stored['reason']}")
+            self._halt("the first runs all failed for the one cause shown, so the rest were not tried.")
 
     def _not_started(self) -> Stored:
         return {"status": "pending", "reason": f"the sweep stopped first. {RESUME_ADVICE}"}

@@ -34,7 +34,7 @@ def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
     return {**saved, "physics": capture_physics(monitor), "rewards": np.array(monitor.rewards)} if exact else saved
 
 
-def capture(model: PPO, history: History, *, exact: bool) -> dict[str, Any]:
+def capture(model: PPO, history: History, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
     """Between an update and the next rollout. Without `exact`, the episodes under way are left out."""
     wrapper = model.get_vec_normalize_env()
     optimizer = model.policy.optimizer.state_dict()["state"]
@@ -47,7 +47,7 @@ def capture(model: PPO, history: History, *, exact: bool) -> dict[str, Any]:
         "successes": [float(success) for success in model.ep_success_buffer or ()],
         "unlogged": plain_numbers(model.logger.name_to_value),
         "history": asdict(history),
-        "torch_random": torch.get_rng_state().numpy(),
+        "torch_random": torch_random.numpy(),
         "numpy_random": np.random.get_state(legacy=False),
         "python_random": random.getstate(),
         "normalization": wrapper and export_normalization(wrapper),

@@ -56,12 +56,14 @@ class Trainer(BaseCallback):
         self._xml = self._folder.robot / orders["entry"]
         self._history = History()
         self._updating = False
+        self._first_step_at: float | None = None
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the plan has said so
             self.model = build_model(self._settings, self._xml, self._history.notices)
         self._monitors = checkpoint.monitors_of(self.model)
         self._exact = self._settings.env in BUILT_IN and physics_can_be_captured(self._monitors[0])
         self._resume_or_begin()
+        self._torch_random = torch.get_rng_state()
         self._resumed_from = self._saved_steps = self.model.num_timesteps
 
     def _resume_or_begin(self) -> None:
@@ -126,11 +128,14 @@ class Trainer(BaseCallback):
             raise _Interrupted
         self._report()
         self._clock = time.monotonic()
+        self._first_step_at = self._first_step_at or time.time()
 
     def _on_rollout_end(self) -> None:
         now = time.monotonic()
         self._history.rollout_s += now - self._clock
         self._clock, self._updating = now, True
+        # The update draws nothing from torch, but gSDE draws the next rollout's noise before we hear of its start.
+        self._torch_random = torch.get_rng_state()
         if window := list(self.model.ep_info_buffer or ())[-_RECENT_EPISODES:]:
             self.model.logger.record(RECENT_SCORE, np.mean([episode["r"] for episode in window]))
 
@@ -174,7 +179,9 @@ class Trainer(BaseCallback):
 
     def _save_checkpoint(self) -> None:
         self._count_wall_time()
-        checkpoint.save(self._folder, checkpoint.capture(self.model, self._history, exact=self._exact))
+        checkpoint.save(
+            self._folder, checkpoint.capture(self.model, self._history, self._torch_random, exact=self._exact)
+        )
         self._saved_at, self._saved_steps = time.monotonic(), self.model.num_timesteps
 
     def _so_far(self) -> dict[str, Any]:
@@ -200,6 +207,7 @@ class Trainer(BaseCallback):
             "steps_per_s": steps / seconds if seconds else None,
             "peak_rss_mb": peak_rss() / 2**20,
             "resumed_from": self._resumed_from,
+            "first_step_at": self._first_step_at,
         }
 
     def _during_evaluation(self) -> None:

@@ -1,0 +1,146 @@
+"""The command as a person uses it."""
+
+import csv
+import os
+import pty
+import subprocess
+import sys
+
+import pytest
+
+from sweeprun.results import FIELDS
+from tests.support import FIRECRACKER, ROBOTS, TINY_FLAGS, WORM, two_cores, worm, write_worms
+
+
+def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
+    (cli.folder / "half.xml").write_text(WORM[:300])
+    (cli.folder / "bang.xml").write_text(FIRECRACKER)
+    command = ("launch", ROBOTS / "strider3.xml", ROBOTS / "crawler4_strong.xml", "half.xml", "bang.xml")
+    command += ("--steps", "40k", "--env-kwarg", "episode_seconds=4", "--eval-episodes", 2)
+    first = cli(*command, status=1)
+    assert "40,960 in 20 updates" in first.stderr
+    assert "limited by" in first.stderr
+    assert "\x1b" not in first.stdout + first.stderr
+    assert len(lines := first.stderr.splitlines()) == len(set(lines))
+    assert cli("results").stdout == first.stdout
+    assert sorted(os.listdir(cli.folder)) == ["bang.xml", "half.xml", "runs"]
+
+    records = cli.json("results")
+    assert [record["status"] for record in records] == ["done", "done", "invalid", "diverged"]
+    for record in records[:2]:
+        assert tuple(record) == FIELDS
+        assert (record["engine"], record["torch_threads"], len(record["cpus"])) == ("fused", 1, 1)
+        assert record["recent_return"] > max(record["curve"][1][1], record["zero_action_return"]) + 0.2
+    ranked = [line.split()[1] for line in first.stdout.splitlines()[2:4]]
+    assert ranked == [record["name"] for record in sorted(records[:2], key=lambda record: -record["eprewmean"])]
+    with (cli.folder / "runs/results.csv").open() as file:
+        assert [row["eprewmean"] for row in csv.DictReader(file)] == [str(r["eprewmean"] or "") for r in records]
+
+    again = cli.json(*command, status=1)
+    assert again == [{**record, "cached": record["status"] != "invalid"} for record in records] == cli.json("results")
+    dry = cli(*command, "--dry-run").stdout
+    assert (dry.count(" finished\n"), "invalid: half.xml" in dry) == (4, True)
+
+
+def test_on_a_terminal_progress_is_a_live_panel(cli):
+    ours, theirs = pty.openpty()
+    process = cli.start(
+        "launch", *write_worms(cli.folder, 1), "--steps", "1e9", stderr=theirs, env={**cli.env, "TERM": "xterm"}
+    )
+    os.close(theirs)
+    screen = b""
+    while b"ETA" not in screen:
+        screen += os.read(ours, 4096)
+    process.terminate()
+    assert process.wait() == 143
+    os.close(ours)
+    assert all(part in screen for part in (b"steps/s", b"worm0", b"[....", b"\x1b[2K"))
+
+
+@two_cores
+def test_a_run_on_two_cores_holds_both(cli):
+    flags = ("--steps", 512, "--n-envs", 4, "--cores-per-job", 2, "--eval-episodes", 0)
+    (record,) = cli.json("launch", *write_worms(cli.folder, 1), *flags)
+    assert (len(record["cpus"]), record["steps"], record["updates"]) == (2, 2048, 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["launch"], "no robots were given"),
+        (["launch", "*.mjcf"], "matches no files"),
+        (["launch", "worm0.xml", "--ppo", "gama=1"], "Did you mean 'gamma'"),
+        (["launch", "worm0.xml", "--steps", "many"], "whole number"),
+        (["launch", "worm0.xml", "--cpus", "9999"], "may not use"),
+        (["launch", "worm0.xml", "--out", "worm0.xml"], "Choose another --out"),
+        (["launch", "worm0.xml", "--command", "no-such-program {xml}"], "no program here"),
+        (["launch", "worm0.xml", "--init-from", "nowhere"], "no saved policy"),
+        (["launch", "worm0.xml", "--detach", "--steps", "0"], "whole number"),
+        (["launch", "worm0.xml", "--detach", "--cpus", "9999"], "may not use"),
+        (["launch", "--job", "none.toml"], "cannot be read"),
+        (["results"], "holds no sweep"),
+    ],
+)
+def test_a_usage_error_starts_nothing(cli, arguments, message):
+    write_worms(cli.folder, 1)
+    assert message in cli(*arguments, status=2).stderr
+    assert os.listdir(cli.folder) == ["worm0.xml"]
+
+
+def test_help_imports_nothing_heavy():
+    trace = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "sweeprun", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in trace.stderr.splitlines()}
+    assert ("click" in imported, "launch" in trace.stdout) == (True, True)
+    assert not imported & {"numpy", "torch", "rich", "psutil", "gymnasium", "mujoco"}
+
+
+def test_check_takes_files_as_people_have_them_and_writes_nothing(cli):
+    (cli.folder / "it's ロボ.XML").write_text("\n\n" + worm(3).replace("\n", "\r\n"), encoding="utf-16")
+    (cli.folder / "old.mjcf").write_text(WORM.replace("<option", '<option collision="all"'))
+    (cli.folder / "empty.xml").touch()
+    (cli.folder / "part.xml").write_text("<mujocoinclude/>")
+    (cli.folder / "red\x1b[31m.xml").symlink_to("old.mjcf")
+    verdicts = cli.json("check", ".", status=1)
+    assert [(v["name"], v["status"], len(v["warnings"])) for v in verdicts] == [
+        ("empty", "invalid", 0),
+        ("it's ロボ", "ok", 0),
+        ("old", "ok", 1),
+        ("red\x1b[31m", "ok", 1),
+    ]
+    assert (verdicts[1]["controls"], verdicts[1]["control_step"], verdicts[1]["estimated_s"] > 0) == (1, 0.04, True)
+    table = cli("check", "*m.xml").stdout
+    assert (r"red\x1b[31m" in table, "4.97 kg" in table, "\x1b" in table) == (True, True, False)
+    assert len(os.listdir(cli.folder)) == 5
+    cli("upgrade", "old.mjcf", "-o", "new.xml")
+    assert cli.json("check", "new.xml")[0]["warnings"] == []
+
+
+def test_a_model_that_hangs_the_compiler_costs_only_its_own_run(cli):
+    nested = '<replicate count="300" offset="1 0 0">' * 3 + '<site size="1"/>' + "</replicate>" * 3
+    (cli.folder / "hangs.xml").write_text(WORM.replace("<worldbody>", "<worldbody>" + nested))
+    stuck, fine = cli.json("check", "hangs.xml", *write_worms(cli.folder, 1), "--timeout", 4, status=1)
+    assert ("took over 4 s" in stuck["reason"], fine["status"]) == (True, "ok")
+
+
+def test_a_dry_run_estimates_and_writes_nothing(cli):
+    text = cli(
+        "launch", *write_worms(cli.folder, 2), "--dry-run", "--seeds", 2, "--ppo", "use_sde=1", *TINY_FLAGS
+    ).stdout
+    assert (text.count("to train"), "Estimated time: about" in text) == (4, True)
+    assert "sb3, because the fused engine does not cover use_sde" in text
+    assert not (cli.folder / "runs").exists()
+
+
+def test_doctor_shows_a_lease(cli):
+    from sweeprun.machine.leases import Leases
+
+    leases, cpu = Leases(), min(os.sched_getaffinity(0))
+    assert leases.take(cpu)
+    try:
+        text = cli("doctor").stdout
+    finally:
+        leases.release(cpu)
+    assert f"Other sweeps hold CPU {cpu}" in text
+    assert all(word in text for word in ("physical core", "quota", "GiB available", "mujoco 4."))

@@ -1,0 +1,78 @@
+import pytest
+
+from sweeprun import UsageError
+from sweeprun.settings import split_keywords
+from sweeprun.sweep.jobfile import read_job
+from tests.support import REPO, write_worms
+
+JOB = """
+robots = ["*.xml"]
+steps = "2k"
+jobs = 1
+[ppo]
+gamma = 0.9
+[tags]
+study = "legs"
+[grid]
+normalize = [true, false]
+ppo.n_epochs = [3, 4]
+[[robot]]
+path = "worm1.xml"
+name = "favourite"
+steps = "8k"
+ppo.gamma = 0.8
+tags.note = "long"
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    folder = tmp_path / "odd [name]"
+    folder.mkdir()
+    write_worms(folder, 2)
+
+    def runs(text, flags=None, encoding="utf-8"):
+        (folder / "job.toml").write_bytes(text.encode(encoding))
+        robots, keywords = read_job(str(folder / "job.toml"), flags or {}, ())
+        settings, options = split_keywords(keywords)
+        return robots, [settings.overridden(robot.settings) for robot in robots], options
+
+    return runs
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_robots_overrides_and_grids(read, encoding):
+    robots, every, options = read(JOB.replace("\n", "\r\n"), encoding=encoding)
+    assert [(s.steps, s.hyper.gamma) for s in every] == [(2000, 0.9)] * 4 + [(8000, 0.8)] * 4
+    assert [(s.normalize, s.hyper.n_epochs) for s in every] == [(True, 3), (True, 4), (False, 3), (False, 4)] * 2
+    assert (robots[-1].name, robots[-1].tags, options.jobs) == ("favourite", {"study": "legs", "note": "long"}, 1)
+
+
+def test_flags_override_the_file_its_robots_and_its_grid(read):
+    _, every, _ = read(JOB, {"steps": "1k", "ppo": {"n_epochs": 9}})
+    assert [(s.steps, s.hyper.n_epochs, s.hyper.gamma) for s in every] == [(1000, 9, 0.9)] * 2 + [(1000, 9, 0.8)] * 2
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('steps = "2k"', 'stepz = "2k"', "job.toml: unknown setting 'stepz'. Did you mean 'steps'"),
+        ("normalize =", "normalise =", "Did you mean 'normalize'"),
+        ("name =", "nam =", "Did you mean 'name'"),
+        ("ppo.gamma", "ppo.gama", "Did you mean 'gamma'"),
+        ("[3, 4]", "3", "grid.ppo.n_epochs must be a list"),
+        ("*.xml", "*.mjcf", "matches no files"),
+        ("[[robot]]", "[robot]", r"\[\[robot\]\] tables"),
+        ('"2k"', "2k", "not valid TOML.*line 3"),
+    ],
+)
+def test_mistakes_are_named(read, old, new, message):
+    with pytest.raises(UsageError, match=message):
+        read(JOB.replace(old, new))
+
+
+@pytest.mark.parametrize("path", sorted((REPO / "jobs").glob("*.toml")), ids=lambda path: path.name)
+def test_the_shipped_job_files_read(path):
+    robots, keywords = read_job(str(path), {}, [str(REPO / "robots")] if "zoo" in path.name else ())
+    assert len(robots) >= 8
+    assert split_keywords(keywords)[0].steps > 0

@@ -1,0 +1,109 @@
+import inspect
+import math
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sweeprun import UsageError
+from sweeprun.hyperparameters import Hyperparameters
+from sweeprun.settings import Settings, split_keywords
+from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [("200k", 200_000), ("1e6", 10**6), ("1_000_000", 10**6), ("1M", 10**6), ("1.1k", 1100), (1e5, 10**5)],
+)
+def test_counts_read_as_people_write_them(text, count):
+    assert parse_count("steps", text) == count
+
+
+@pytest.mark.parametrize("text", ["", "0", "-5", "1.5", "ten", "1,000", "nan", "1e99", math.inf, math.nan, True, None])
+def test_other_counts_are_refused(text):
+    with pytest.raises(UsageError, match="steps must be a whole number"):
+        parse_count("steps", text)
+
+
+def test_durations_and_cpu_lists():
+    assert [parse_duration("t", text) for text in ("90", "90s", "15m", "8h", 0.5)] == [90, 90, 900, 28800, 0.5]
+    assert parse_cpu_list("4-6,0") == (0, 4, 5, 6)
+    assert parse_cpu_list([3, 1]) == (1, 3)
+    for bad in ("3-1", "a", "", "0-99999999"):
+        with pytest.raises(UsageError):
+            parse_cpu_list(bad)
+
+
+def test_literals():
+    texts = ["3e-4", "False", "none", "0.7,inf", "(0.2, 1)", "relu", '{"pi": [8], "vf": []}', "a,b"]
+    values = [3e-4, False, None, [0.7, math.inf], (0.2, 1), "relu", {"pi": [8], "vf": []}, "a,b"]
+    assert [parse_literal(text) for text in texts] == values
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.sampled_from(sorted(vars(Hyperparameters()))), st.text('0123456789.,-e[]{}"naifTrue ', max_size=8))
+def test_any_ppo_text_gives_settings_or_a_usage_error(name, text):
+    try:
+        made = Settings(ppo=parse_assignments("--ppo", [f"{name}={text}"]))
+    except UsageError as error:
+        assert name in str(error)
+    else:
+        assert Settings(ppo=made.recorded["ppo"]).recorded == made.recorded
+
+
+def test_the_defaults_are_those_of_the_installed_sb3():
+    from stable_baselines3 import PPO
+
+    theirs = {name: parameter.default for name, parameter in inspect.signature(PPO).parameters.items()}
+    shared = {name: value for name, value in vars(Hyperparameters()).items() if name in theirs}
+    assert len(shared) == 16
+    assert shared == {name: theirs[name] for name in shared}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"ppo": {"learnig_rate": 1}}, "Did you mean 'learning_rate'"),
+        ({"ppo": {"lr": 1}}, "Did you mean 'learning_rate'"),
+        ({"env_kwargs": {"episode_second": 1}}, "Did you mean 'episode_seconds'"),
+        ({"env": "Ant-v5", "env_kwargs": {"healthy_range": [0, 1]}}, "Did you mean 'healthy_z_range'"),
+        ({"env": "Ant-v5", "env_kwargs": {"healthy_z_range": 1}}, "LOW,HIGH"),
+        ({"step": 5}, "Did you mean 'steps'"),
+        ({"env_kwargs": {"xml_file": "a.xml"}}, "List the robots"),
+        ({"engine": "fused", "ppo": {"use_sde": True}}, "does not cover use_sde"),
+        ({"ppo": {"sde_sample_freq": 4}}, "does nothing without use_sde"),
+        ({"n_envs": 8, "scale_lr": True}, "nothing to scale"),
+        ({"cores_per_job": 2}, "an env for each core"),
+        ({"cores_per_job": 2, "n_envs": 2, "engine": "sb3"}, "needs the fused engine"),
+        ({"command": "train {xml}", "ppo": {"gamma": 0.9}}, "--ppo does nothing with --command"),
+        ({"command": "train {xlm}"}, "Did you mean 'xml'"),
+        ({"min_steps": 10}, "without --halving"),
+        ({"halving": 3, "shard": "0/2"}, "sees only its own"),
+        ({"shard": "2/2"}, "I/N"),
+        ({"rank_by": "eval"}, "Did you mean 'eval_mean'"),
+    ],
+)
+def test_nothing_is_silently_unused(keywords, message):
+    with pytest.raises(UsageError, match=message):
+        split_keywords(keywords)
+
+
+def test_more_envs_keep_the_rollout_unless_n_steps_is_given():
+    assert (Settings(n_envs=8).hyper.n_steps, Settings(n_envs=8).rollout) == (256, 2048)
+    scaled = Settings(n_envs=4, ppo={"n_steps": 2048}, scale_lr=True)
+    assert (scaled.rollout, scaled.hyper.learning_rate) == (8192, pytest.approx(6e-4))
+    assert Settings().rounded(1_000_000) == 1_001_472
+
+
+def test_auto_takes_the_stock_engine_only_where_it_must():
+    assert Settings(ppo={"activation": "ReLU", "net_arch": 256}).resolved_engine == "fused"
+    assert Settings(ppo={"activation": "elu"}).resolved_engine == "sb3"
+
+
+def test_overrides_merge_but_an_envs_kwargs_stay_with_it():
+    base = Settings(env="Hopper-v5", env_kwargs={"healthy_reward": 2}, ppo={"gamma": 0.9})
+    assert base.overridden({"ppo": {"n_epochs": 3}}).ppo == {"gamma": 0.9, "n_epochs": 3}
+    assert base.overridden({"steps": 5}).env_kwargs == {"healthy_reward": 2}
+    assert base.overridden({"env": "Swimmer-v5"}).env_kwargs == {}
+    with pytest.raises(UsageError, match="whole sweep"):
+        base.overridden({"jobs": 2})

@@ -1,0 +1,165 @@
+"""The compiled stepping loop against the real envs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.monitor import Monitor
+
+import sweeprun
+from sweeprun.settings import Settings
+from sweeprun.task.catalog import LOCOMOTION
+from sweeprun.task.guard import InstabilityGuard
+from sweeprun.task.make import make_env, prepare_process
+from sweeprun.train.build import build_model
+from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, new_exchange
+from sweeprun.train.fused.tasks import describe
+from tests.support import FIRECRACKER, ROBOTS, stock_xml
+
+prepare_process()
+
+COMMON = {
+    "frame_skip": 3,
+    "forward_reward_weight": 2.5,
+    "ctrl_cost_weight": 0.3,
+    "reset_noise_scale": 0.03,
+    "exclude_current_positions_from_observation": False,
+    "max_episode_steps": 40,
+}
+CHANGED = {
+    "Ant-v5": {"main_body": "aux_1", "contact_force_range": [-0.5, 30], "contact_cost_weight": 0.01},
+    "HalfCheetah-v5": {},
+    "Hopper-v5": {"healthy_state_range": [-2, 3], "healthy_angle_range": [-1, 1], "healthy_reward": 3},
+    "Humanoid-v5": {
+        "include_cvel_in_observation": False,
+        "contact_cost_range": [0.01, 0.1],
+        "healthy_z_range": [1.3, 2],
+    },
+    "Swimmer-v5": {},
+    "Walker2d-v5": {"terminate_when_unhealthy": False, "healthy_z_range": [1.2, "inf"]},
+}
+PROP = '<body pos="1 1 0.3"><freejoint/><geom type="sphere" size="0.2"/></body></worldbody>'
+
+
+def modified(xml):
+    """Heavier, with another timestep and a prop."""
+    text = xml.read_text().replace("</worldbody>", PROP).replace('type="capsule"', 'type="capsule" mass="2"')
+    return text.replace('timestep="0.01"', 'timestep="0.007"').replace('timestep="0.002"', 'timestep="0.003"')
+
+
+def assert_steps_alike(env_id, xml, kwargs, steps=150):
+    """Returns the episodes that ended and the guard."""
+    real, copy = (Monitor(make_env(env_id, xml, Settings(env=env_id, env_kwargs=kwargs).env_kwargs)) for _ in "ab")
+    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], describe(copy))), []
+    for env in (real, copy):
+        env.reset(seed=5)
+    space, rng = real.action_space, np.random.default_rng(0)
+    for _ in range(steps):
+        theirs, ours = (new_exchange(1, real.observation_space.shape[0], space.shape[0]) for _ in "ab")
+        theirs.actions[0] = ours.actions[0] = rng.uniform(space.low, space.high)
+        their_ends, our_ends = steppers[0].step(theirs), steppers[1].step(ours)
+        assert np.array_equal(ours.observations, theirs.observations)
+        assert (ours.terminated, ours.truncated) == (theirs.terminated, theirs.truncated)
+        assert ours.rewards == pytest.approx(theirs.rewards, rel=1e-6, abs=1e-6)
+        if not theirs.terminated[0]:
+            assert np.array_equal(ours.final_observations, theirs.final_observations)
+        for their_end, our_end in zip(their_ends, our_ends, strict=True):
+            assert our_end["episode"]["l"] == their_end["episode"]["l"]
+            assert our_end["episode"]["r"] == pytest.approx(their_end["episode"]["r"], abs=1e-4)
+        episodes += their_ends
+    assert (copy.env.episodes, copy.env.unstable_steps) == (len(episodes), real.env.unstable_steps)
+    return episodes, copy.env
+
+
+@pytest.mark.parametrize("env_id", CHANGED)
+def test_gymnasiums_envs_as_they_come(env_id):
+    assert_steps_alike(env_id, stock_xml(env_id), {})
+
+
+@pytest.mark.parametrize("env_id", CHANGED)
+def test_gymnasiums_envs_with_other_kwargs_and_bodies(env_id, tmp_path):
+    (tmp_path / "robot.xml").write_text(modified(stock_xml(env_id)))
+    episodes, _ = assert_steps_alike(env_id, tmp_path / "robot.xml", {**COMMON, **CHANGED[env_id]})
+    assert len(episodes) >= 3
+
+
+@pytest.mark.parametrize("name", ["crawler6", "strider3"])
+def test_the_default_task(name, tmp_path):
+    muscles = '<general dyntype="filter" dynprm="0.05" ctrlrange="-0.5 2" gear="9" joint='
+    (tmp_path / "robot.xml").write_text(modified(ROBOTS / f"{name}.xml").replace("<motor joint=", muscles, 2))
+    kwargs = {"control_dt": 0.03, "episode_seconds": 1, "ctrl_cost_weight": 0.5, "fall_height": 0.85}
+    assert_steps_alike(LOCOMOTION, ROBOTS / f"{name}.xml", {})
+    assert len(assert_steps_alike(LOCOMOTION, tmp_path / "robot.xml", kwargs)[0]) >= 3
+
+
+@pytest.mark.parametrize("env_id", [LOCOMOTION, "HalfCheetah-v5"])
+def test_blow_ups(env_id, tmp_path):
+    (tmp_path / "robot.xml").write_text(FIRECRACKER)
+    _, guard = assert_steps_alike(env_id, tmp_path / "robot.xml", {}, steps=30)
+    assert guard.unstable_steps >= 10
+
+
+def test_a_subclass_or_a_wrapper_is_never_compiled():
+    class Mine(HopperEnv):
+        pass
+
+    assert describe(Monitor(InstabilityGuard(HopperEnv()))) is not None
+    assert describe(Monitor(InstabilityGuard(Mine()))) is None
+    assert describe(Monitor(InstabilityGuard(gymnasium.wrappers.ClipReward(HopperEnv(), 0, 1)))) is None
+
+
+def test_a_run_falls_back_with_a_notice_when_the_installed_env_differs(monkeypatch):
+    monkeypatch.setattr(HopperEnv, "control_cost", lambda self, action: 7.0)
+    notices = []
+    model = build_model(Settings(env="Hopper-v5", ppo={"n_steps": 128}), stock_xml("Hopper-v5"), notices)
+    model.set_logger(Logger(None, []))
+    model.learn(128)
+    assert "its rewards differ" in notices[0]
+    assert all(episode["r"] < -4 * episode["l"] for episode in model.ep_info_buffer)
+
+
+def test_the_result_does_not_depend_on_the_number_of_cores():
+    def train(cores):
+        settings = Settings(n_envs=5, cores_per_job=cores, ppo={"n_steps": 64}, env_kwargs={"episode_seconds": 1})
+        model = build_model(settings, ROBOTS / "strider2.xml", [])
+        model.set_logger(Logger(None, []))
+        model.learn(900)
+        return torch.nn.utils.parameters_to_vector(model.policy.parameters()).tolist()
+
+    affinity = os.sched_getaffinity(0)
+    assert train(1) == train(2) == train(3)
+    assert os.sched_getaffinity(0) == affinity
+
+
+def test_the_cache_follows_every_kernel_file_and_needs_no_writable_install_or_home(tmp_path):
+    package = shutil.copytree(Path(sweeprun.__file__).parent, tmp_path / "site" / "sweeprun")
+    (tmp_path / "home").write_text("a file, so nothing can be made in it")
+    env = {**os.environ, "PYTHONPATH": str(package.parent), "SWEEPRUN_CACHE_DIR": str(tmp_path / "home" / "cache")}
+    env.update(TMPDIR=str(tmp_path), PYTHONDONTWRITEBYTECODE="1")
+    code = """if True:
+        import numpy
+        from sweeprun.train.fused import compiler
+        @compiler.kernel
+        def twice(x): return 2 * x
+        assert twice(2) == 4
+        print(compiler.cache_folder(), len(twice.stats.cache_hits))"""
+    (tmp_path / "site" / "use.py").write_text(code)
+
+    def use():
+        return subprocess.check_output([sys.executable, tmp_path / "site" / "use.py"], env=env, text=True).split()
+
+    (folder, first_hits), again = use(), use()
+    with (package / "train" / "fused" / "network.py").open("a") as callee:
+        callee.write("# changed\n")
+    changed_folder, changed_hits = use()
+    assert (first_hits, again, changed_hits) == ("0", [folder, "1"], "0")
+    assert changed_folder != folder
+    assert not list((tmp_path / "site").rglob("*.nbi"))
