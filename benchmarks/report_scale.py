@@ -12,6 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from sweeprun.settings import Settings
 from sweeprun.store.layout import OutputFolder
@@ -47,7 +48,9 @@ def finish(out: OutputFolder, entry: Entry, **overrides: Any) -> None:
     span = {"host": "node", "cpus": stored["cpus"], "start": start, "end": start + RUN_S}
     folder = out.run(entry.run_id)
     folder.path.mkdir()
-    write_result(folder, {**stored, **scores, "status": "done", "zero_action_return": 0, "spans": [span], **overrides})
+    stored.update(scores, status="done", zero_action_return=0, spans=[span])
+    with mock.patch("os.fsync"):  # waiting for the disk would take longer than what is measured
+        write_result(folder, {**stored, **overrides})
 
 
 def seconds_for(*arguments: str) -> float:

@@ -141,6 +141,7 @@ def _standing(row: Row) -> str:
     remarks = [
         "" if row.margin is None else f"+-{score_text(row.margin)}",
         "" if row.is_whole else f"{len(row.scores)} of {len(row.records)} seeds",
+        "" if row.stopped_at is None else f"stopped at {count_text(row.stopped_at)}",
         "~ best" * row.ties_with_best,
         "has warnings" * any(record.warnings for record in row.records),
     ]

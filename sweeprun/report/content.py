@@ -94,7 +94,7 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
     for record in {record.run_id: record for record in records}.values():
         spans = [span for span in (*record.spans, current_span(record)) if span and span["end"] is not None]
         for span in spans:
-            status = "earlier attempt" if span is not spans[-1] else record.status
+            status = "continued later" if span is not spans[-1] else record.status
             bar = {"run": f"{record.name}, seed {record.seed}", "status": status}
             times = {"start": int(span["start"] * 1000), "end": int(span["end"] * 1000)}
             for cpu in span["cpus"] or [-1]:

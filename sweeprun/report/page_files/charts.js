@@ -3,7 +3,7 @@
 const STATUS_COLOURS = {
   done: "#16a34a", running: "#2563eb", stopped: "#64748b", pending: "#64748b",
   failed: "#dc2626", diverged: "#9333ea", timeout: "#db2777", invalid: "#7f1d1d", interrupted: "#d97706",
-  "earlier attempt": "#a8a29e",
+  "continued later": "#a8a29e",
 };
 const AXIS = { gridcolor: "#edf1f5", zerolinecolor: "#cbd5e1", automargin: true };
 
@@ -75,7 +75,8 @@ function drawTimeline(cores) {
     });
   });
   const layout = {
-    height: Math.max(130, 70 + laneHeight * cores.length), hovermode: "closest", legend: { tracegroupgap: 0 },
+    height: 85 + laneHeight * cores.length, hovermode: "closest",
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...AXIS, type: "date" }, yaxis: { ...lanes(cores.map(({ core }) => core), laneHeight), fixedrange: true },
   };
   plot("timeline", [...traces.values()], layout, "No run has started.");
