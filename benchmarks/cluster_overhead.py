@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 import sweeprun
@@ -51,28 +52,35 @@ def compare_wall_times(sweeps: dict[str, sweeprun.Sweep], cores: int, steps: int
     print(f"overhead: {wall['dask'] / wall['local'] - 1:+.1%}\n")
 
 
-def report_cost(label: str, cluster: DaskCluster, count: int, action: Callable[[], object]) -> None:
-    def counters() -> list[float]:
-        groups = ([psutil.Process()], [cluster.scheduler], cluster.workers.values())
-        cpu_ms = [1000 * sum(sum(process.cpu_times()[:2]) for process in group) for group in groups]
+class CostMeter:
+    """CPU milliseconds of the launcher, the scheduler and the workers' own processes, and kilobytes sent."""
+
+    def __init__(self, cluster: DaskCluster) -> None:
+        self._groups = ([psutil.Process()], [cluster.scheduler], list(cluster.workers.values()))
+        self._idle_rate = np.zeros(4)
+        print(f"{'':34}", *(f"{title:>12}" for title in ("launcher ms", "scheduler ms", "workers ms", "kB")))
+        self._idle_rate = self.report("an idle second", WINDOW_S, lambda: time.sleep(WINDOW_S))
+
+    def _read(self) -> np.ndarray:
+        cpu_ms = [1000 * sum(sum(process.cpu_times()[:2]) for process in group) for group in self._groups]
         # Every byte crosses the interface twice: into the scheduler and out of it.
-        return [*cpu_ms, psutil.net_io_counters(pernic=True)["lo"].bytes_sent / 2000]
+        return np.array([*cpu_ms, psutil.net_io_counters(pernic=True)["lo"].bytes_sent / 2000])
 
-    before = counters()
-    action()
-    print(f"{label:34}", *(f"{(end - start) / count:12.1f}" for start, end in zip(before, counters(), strict=True)))
+    def report(self, label: str, count: int, action: Callable[[], object]) -> np.ndarray:
+        """The cost of one of `count` things, beyond what the same time would have cost idle."""
+        before, started = self._read(), time.monotonic()
+        action()
+        cost = (self._read() - before - self._idle_rate * (time.monotonic() - started)) / count
+        print(f"{label:34}", *(f"{figure:12.1f}" for figure in cost))
+        return cost
 
 
-def report_costs(sweeps: dict[str, sweeprun.Sweep], cluster: DaskCluster, out: Path, runs: int) -> None:
-    print(f"{'':34}", *(f"{title:>12}" for title in ("launcher ms", "scheduler ms", "workers ms", "kB")))
-    report_cost("a new robot, local", cluster, runs, lambda: train(sweeps["local"], runs, ROLLOUT_STEPS))
-    sweeps["local"].close()
-    report_cost("a new robot, Dask", cluster, runs, lambda: train(sweeps["dask"], runs, ROLLOUT_STEPS))
-    report_cost("a second with nothing running", cluster, WINDOW_S, lambda: time.sleep(WINDOW_S))
-    cores = len(cluster.workers)
-    futures = [sweeps["dask"].submit(robot, steps="1e9") for robot in new_robots(cores)]
+def report_costs(sweep: sweeprun.Sweep, cluster: DaskCluster, out: Path, runs: int) -> None:
+    meter, cores = CostMeter(cluster), len(cluster.workers)
+    meter.report("a new robot, checked and trained", runs, lambda: train(sweep, runs, ROLLOUT_STEPS))
+    futures = [sweep.submit(robot, steps="1e9") for robot in new_robots(cores)]
     wait_until(lambda: len(list(out.glob("runs/*/live.json"))) == cores)
-    report_cost(f"a second with {cores} runs going", cluster, WINDOW_S, lambda: time.sleep(WINDOW_S))
+    meter.report("a progress update", WINDOW_S * cores, lambda: time.sleep(WINDOW_S))  # one a second
     for future in futures:
         future.cancel()
 
@@ -97,7 +105,7 @@ def main() -> None:
             train(dask, len(cpus), ROLLOUT_STEPS)  # both are warm before any clock starts
             speed = train(local, len(cpus), 10 * ROLLOUT_STEPS)[0].steps_per_s
             compare_wall_times(sweeps, len(cpus), int(speed * arguments.run_seconds))
-            report_costs(sweeps, cluster, out, arguments.short_runs)
+            report_costs(dask, cluster, out, arguments.short_runs)
 
 
 if __name__ == "__main__":
