@@ -1,8 +1,10 @@
 """Videos and pictures, with real OpenGL."""
 
+import contextlib
 import io
 import os
 import threading
+from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
@@ -12,7 +14,7 @@ from PIL import Image
 
 from sweeprun.report import rendering
 from tests.report.sweeps import HOSTILE, without_opengl
-from tests.support import ROBOTS, worm
+from tests.support import ROBOTS, wait_until, worm
 
 
 @pytest.fixture(scope="module")
@@ -69,13 +71,14 @@ def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path):
     os.mkfifo(fatal)
     torn.write_text("<mujoco>")
 
-    def kill_its_reader():
-        with fatal.open("w"):
-            for child in psutil.Process().children():
-                if any("render_job" in word for word in child.cmdline()):
-                    child.kill()
+    def child_at_the_first_body():
+        for child in psutil.Process().children():
+            with contextlib.suppress(psutil.Error):
+                if Path(child.cwd(), "0.jpg").exists():
+                    return child
+        return None
 
-    threading.Thread(target=kill_its_reader, daemon=True).start()
+    threading.Thread(target=lambda: wait_until(child_at_the_first_body).kill(), daemon=True).start()
     pictures = rendering.draw_pictures([fatal, torn, good])
     assert list(pictures) == [good]
     pixels = np.asarray(Image.open(io.BytesIO(pictures[good]))).astype(int)
