@@ -49,6 +49,9 @@ class _OneTimeClient(Client):
         """A new connection would have none of our tasks, and giving up on one logs a traceback."""
         await self._close()
 
+    def __del__(self) -> None:
+        """One that never connected has nothing to close, and Dask would try to on a loop that has ended."""
+
 
 class Connection:
     """A client of our own even where the user has one: closing it is what tells the workers that we are gone."""
