@@ -30,6 +30,10 @@ FIRECRACKER = """<mujoco><option timestep="0.01" gravity="0 0 0"/><worldbody>
 <body><joint type="slide" axis="1 0 0"/><geom size="0.1"/>
 <body><joint name="arm"/><geom size="0.01"/></body></body></worldbody>
 <actuator><motor joint="arm" gear="1e5" ctrlrange="-1 1"/></actuator></mujoco>"""
+# Its motor pushes straight up, far harder than gravity pulls.
+JETPACK = WORM.replace('axis="0 0 1"', 'name="up" axis="0 0 1"').replace(
+    'joint="waist" gear="8" ctrlrange="-1 1"', 'joint="up" gear="200" ctrlrange="-1 1"'
+)
 
 
 def stock_xml(env):

@@ -59,7 +59,8 @@ def launch(robots: Sequence[Robot], settings: Settings, options: Options, *, det
         if not planned:
             raise SystemExit(128 + number)
         if len(received) == 1:
-            view.notice("Stopping: the runs are saving checkpoints. Ctrl-C again kills them at once.")
+            hurry = " Ctrl-C again kills them at once." * (number == signal.SIGINT)
+            view.notice(f"Stopping: the runs are saving checkpoints.{hurry}")
         launcher.halt(f"{signal.Signals(number).name} stopped the sweep.", force=insisting)
 
     view = ProgressView(options, once_planned)

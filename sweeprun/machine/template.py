@@ -38,9 +38,10 @@ class Template:
         # macOS's system libraries are not safe to use after a fork.
         if sys.platform == "linux":
             watch = lifeline.tie_group_to(self._lifeline)
+            gc.disable()  # it would search torch's heap again and again as that grows
             importlib.import_module(self._module).warm(lambda text: self._tell("notice", text=text))
-            gc.collect()
             gc.freeze()  # or the collector's writes would make each fork copy the whole heap
+            gc.enable()
             assert watch is not None
             os.close(watch)
             # A fork would inherit the locks of other threads, but not the threads that release them.

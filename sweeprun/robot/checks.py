@@ -20,7 +20,7 @@ from sweeprun.store.layout import JobFolder
 from sweeprun.task import fit
 from sweeprun.task.body import Body
 from sweeprun.task.catalog import LOCOMOTION
-from sweeprun.task.episode import Episode, Player, Policy
+from sweeprun.task.episode import DROPPED_CONTACTS, Episode, Player, Policy
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.locomotion import SAMPLE_XML
 from sweeprun.task.make import make_env, prepare_process
@@ -171,8 +171,8 @@ def _check_episodes(player: Player, env_id: str, findings: Findings) -> None:
         )
     elif exploit := player.exploit_warning(flailing, "Random actions throw", lengths_per_second=3):
         findings.warnings.append(exploit)
-    if (simulation := simulation_of(env)) and simulation[1].warning.number[1:3].any():
-        findings.warnings.append('MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.')
+    if any(episode.dropped_contacts for episode in flailing):
+        findings.warnings.append(DROPPED_CONTACTS)
 
 
 def _judge_zero_action(still: list[Episode], env_id: str, env: Any, findings: Findings) -> None:

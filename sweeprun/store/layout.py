@@ -11,6 +11,7 @@ from sweeprun.errors import UsageError
 from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
 
 FORMAT = 1
+_NEXT_TO_NOTHING = 64 * 1024
 
 
 def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
@@ -143,6 +144,13 @@ class OutputFolder:
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
 
+    def is_full(self) -> bool:
+        try:
+            usage = shutil.disk_usage(self.path)
+        except OSError:
+            return False
+        return usage.free < _NEXT_TO_NOTHING < usage.total
+
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.runs / run_id)
 
@@ -151,6 +159,10 @@ class OutputFolder:
 
     def check_folder(self, key: str, launch_id: str) -> JobFolder:
         return JobFolder(self.checks / f"{key}.{launch_id}")
+
+    def check_folders(self) -> list[tuple[Path, str]]:
+        """Each with the id of the launch that works in it."""
+        return [(Path(entry), entry.name.partition(".")[2]) for entry in os.scandir(self.checks) if entry.is_dir()]
 
     def manifest(self, launch_id: str) -> Path:
         return self.launches / f"{launch_id}.jsonl"

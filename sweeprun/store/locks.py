@@ -2,9 +2,12 @@
 
 import fcntl
 import os
+import time
 from pathlib import Path
 
 from sweeprun.machine import unshared
+
+_TRIES = 200
 
 
 class Lock:
@@ -19,14 +22,20 @@ class Lock:
 
 def try_lock(path: Path, *, wait: bool = False) -> Lock | None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError as error:
-        os.close(descriptor)
-        if isinstance(error, BlockingIOError):
-            return None
-        raise
-    return Lock(descriptor)
+    lock = Lock(descriptor)
+    for _ in range(_TRIES):
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            return lock
+        except BlockingIOError:
+            if is_locked(path):
+                break
+            time.sleep(0.001)  # only a look by `status`, which holds a shared lock for an instant
+        except OSError:
+            lock.release()
+            raise
+    lock.release()
+    return None
 
 
 def is_locked(path: Path) -> bool:

@@ -11,9 +11,10 @@ from sweeprun.errors import SweepStopped, UsageError
 from sweeprun.results import Result, Results
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
-from sweeprun.settings import SETTING_NAMES, check_names, merge_keywords, split_keywords
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.view import FolderView
+from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
 
 
@@ -77,8 +78,20 @@ class Sweep:
         self.close(cancel=kind is not None)
 
 
-def launch(robots: Any, *, tags: Mapping[str, Any] | None = None, **keywords: Any) -> Results:
+def launch(
+    robots: Any = (),
+    *,
+    job: str | os.PathLike[str] | None = None,
+    tags: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Results:
     """Train every robot, and return their records in input order. The keywords mirror the flags."""
+    if job is not None:
+        paths = [robot.path for robot in as_robots(robots)]
+        if None in paths:
+            raise UsageError("a job file goes with robots that are files. Give its settings as keywords instead.")
+        flags = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
+        robots, keywords = read_job(os.fspath(job), flags, list(filter(None, paths)))
     with Sweep(**keywords) as sweep:
         return sweep.launch(robots, tags=tags)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import shutil
 import threading
 import time
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ from sweeprun.results import SCORES, Result, Results
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.locks import try_lock
+from sweeprun.store.locks import is_locked, try_lock
 from sweeprun.store.manifest import Entry, ManifestWriter, new_launch_id
 from sweeprun.store.records import FINAL, PAUSED, Stored, make_record, unreadable
 from sweeprun.store.table import write_table
@@ -77,6 +78,9 @@ class Launcher:
             self._check_fit(requests, backend)
             if self._scheduler is None:
                 self.out.create()
+                for folder, launch_id in self.out.check_folders():
+                    if not is_locked(self.out.launch_lock(launch_id)):  # left by a launcher that was killed
+                        shutil.rmtree(folder, ignore_errors=True)
                 self._lock = try_lock(self.out.launch_lock(self._launch_id))
                 self._manifest = ManifestWriter(self.out.manifest(self._launch_id), self.options.rank_by, self._command)
                 self._scheduler = Scheduler(

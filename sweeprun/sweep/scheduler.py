@@ -236,7 +236,8 @@ class Scheduler:
         work = self._running[event.key]
         if isinstance(event, Ended):
             del self._running[event.key]
-            if event.how == "disk_full":
+            # A user's script cannot tell us that it was the disk.
+            if event.how == "disk_full" or (event.how == "crashed" and self._out.is_full()):
                 self._halt_on_full_disk()
                 event = Ended(event.key, "stopped")
             with self._minding_the_disk(work):

@@ -31,7 +31,7 @@ def judge(run: Run, outcome: dict[str, Any], findings: Findings) -> Stored:
 def with_findings(stored: Stored, findings: Findings) -> Stored:
     return {
         **stored,
-        "warnings": [*findings.warnings, *stored.get("warnings", ())],
+        "warnings": list(dict.fromkeys([*findings.warnings, *stored.get("warnings", ())])),
         "zero_action_return": findings.zero_action_return,
         "control_step": findings.control_step,
     }

@@ -15,6 +15,8 @@ from sweeprun.task.guard import simulation_of
 EVALUATION_SEED = 2**32
 # An env with no time limit must not be played for ever.
 MAX_EPISODE_STEPS = 100_000
+_MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+DROPPED_CONTACTS = 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
 
 Policy = Callable[[Any], Any]
 
@@ -26,6 +28,7 @@ class Episode:
     ended: bool = False  # by the env, and not by our own cap
     terminated: bool = False
     unstable: bool = False
+    dropped_contacts: bool = False  # for want of memory
     distance: float | None = None  # along x, in metres
     rise: float = 0.0  # of the centre of mass, above its start
     reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
@@ -68,6 +71,7 @@ class Player:
                 episode.rise = max(episode.rise, float(place[2] - start[2]))
             if each_step:
                 each_step()
+        episode.dropped_contacts = data is not None and bool(data.warning.number[_MEMORY_WARNINGS].any())
         if start is not None and place is not None:
             episode.distance = float(place[0] - start[0])
         return episode

@@ -9,7 +9,7 @@ import numpy as np
 from stable_baselines3 import PPO
 
 from sweeprun.settings import Settings
-from sweeprun.task.episode import MAX_EPISODE_STEPS, Player, Policy
+from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Player, Policy
 from sweeprun.task.make import make_env
 from sweeprun.train.history import finite_or_none
 
@@ -47,6 +47,8 @@ def evaluate(
             return {}
     if blow_ups := sum(episode.unstable for episode in episodes):
         warnings.append(f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes.")
+    if any(episode.dropped_contacts for episode in episodes):
+        warnings.append(DROPPED_CONTACTS)
     if exploit := player.exploit_warning(episodes, "The trained policy throws", lengths_per_second=20):
         warnings.append(exploit)
     scores = np.array([episode.score for episode in episodes])

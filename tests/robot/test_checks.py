@@ -7,13 +7,15 @@ from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.task.catalog import LOCOMOTION
 from sweeprun.task.make import prepare_process
-from tests.support import FIRECRACKER, ROBOTS, SHARED_ROBOTS, WORM, stock_xml
+from tests.support import FIRECRACKER, JETPACK, ROBOTS, SHARED_ROBOTS, WORM, stock_xml
 
 prepare_process()
 
 X_SLIDE, Z_SLIDE = '<joint type="slide" axis="1 0 0"/>', '<joint type="slide" axis="0 0 1"/>'
 MOTOR = '<motor joint="waist" gear="8" ctrlrange="-1 1"/>'
 Z_FIRST = WORM.replace(X_SLIDE, "").replace(Z_SLIDE, Z_SLIDE + X_SLIDE)
+PEBBLES = "".join(f'<geom size="0.05" pos="{index / 10} 0 0"/>' for index in range(40))
+CRAMPED = WORM.replace("<worldbody>", '<size memory="12K"/><worldbody>').replace(Z_SLIDE, Z_SLIDE + PEBBLES)
 CRAWLER = (ROBOTS / "crawler4.xml").read_text()
 
 
@@ -58,7 +60,8 @@ def test_invalid(check, xml, env, reason):
         (WORM.replace('pos="0 0 0.06"', 'pos="0 0 0"'), LOCOMOTION, "starts 0.05 m inside the floor"),
         (WORM.replace('<geom type="plane" size="0 0 1"/>', ""), LOCOMOTION, "falls for ever"),
         (WORM.replace('size="0 0 1"', 'size="0 0 1" contype="0" conaffinity="0"'), LOCOMOTION, "falls for ever"),
-        (WORM.replace('gear="8"', 'gear="150"'), LOCOMOTION, "Random actions throw .* likely simulator exploit"),
+        (JETPACK, LOCOMOTION, "Random actions throw .* likely simulator exploit"),
+        (CRAMPED, LOCOMOTION, "dropped contacts"),
         (FIRECRACKER, LOCOMOTION, "Random actions made the physics blow up"),
         (
             WORM.replace(Z_SLIDE, Z_SLIDE[:-2] + ' ref="0.705"/>').replace("0 0 0.06", "0 0 1"),

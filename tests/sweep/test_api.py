@@ -21,7 +21,7 @@ from stable_baselines3 import PPO
 import sweeprun
 from sweeprun import Robot, Sweep, UsageError
 from sweeprun.task.episode import EVALUATION_SEED
-from tests.support import FIRECRACKER, ROBOTS, TINY, WORM, is_alive, repeatable, stock_xml, wait_until, worm
+from tests.support import FIRECRACKER, JETPACK, ROBOTS, TINY, WORM, is_alive, repeatable, stock_xml, wait_until, worm
 
 ENV_MODULE = """
 import gymnasium
@@ -97,6 +97,11 @@ def test_a_score_no_better_than_idling_and_unequal_control_steps_are_pointed_out
     for result in results:
         assert any("no better than zero_action_return" in warning for warning in result.warnings)
         assert any("from 0.04 s to 0.045 s" in warning for warning in result.warnings)
+
+
+def test_a_trained_policy_that_flies_is_called_an_exploit(sweep):
+    result = sweep.submit(JETPACK.replace('"-1 1"', '"0 1"')).result()
+    assert any(warning.startswith("The trained policy throws") for warning in result.warnings)
 
 
 def test_a_finished_run_is_reused_under_any_name_and_an_edit_trains_again(sweep, tmp_path):
@@ -199,13 +204,13 @@ def test_the_users_file_is_trained_even_when_gymnasium_has_one_of_that_name(swee
 
 
 def test_a_fatal_error_inside_a_kernel_fails_that_run_with_mujocos_words(sweep):
-    # Only a push brings its many geoms to the floor, and their contacts do not fit in its memory.
-    geoms = "".join(f'<geom size="0.05" pos="{index / 10} 0 0"/>' for index in range(40))
-    xml = f"""<mujoco><option gravity="0 0 0" timestep="0.01"/><size memory="60K"/><worldbody>
-    <geom type="plane" size="0 0 1"/><body pos="0 0 0.1"><joint type="slide" axis="1 0 0"/>
-    <joint name="lift" type="slide" axis="0 0 1" range="-1 0.01"/>{geoms}</body></worldbody>
-    <actuator><motor joint="lift" gear="900" ctrlrange="-1 1"/></actuator></mujoco>"""
-    failed, fine = sweep.launch([xml, worm(30)], retries=0, env_kwargs={"reset_noise_scale": 0})
+    # Only a push takes it to its joint limit, and the solver's matrix for so many joints does not fit its memory.
+    chain = '<body pos="0.1 0 0"><joint armature="1"/><geom size="0.01" contype="0"/>' * 60 + "</body>" * 60
+    xml = f"""<mujoco><option gravity="0 0 0" timestep="0.01" jacobian="dense"/><size memory="28K"/><worldbody>
+    <body><joint type="slide" axis="1 0 0"/><joint name="lift" type="slide" range="-0.01 0.01"/>
+    <geom size="0.1" contype="0"/>{chain}</body></worldbody>
+    <actuator><motor joint="lift" gear="1" ctrlrange="-1 1"/></actuator></mujoco>"""
+    failed, fine = sweep.launch([xml, worm(30)], retries=0, eval_episodes=0, env_kwargs={"reset_noise_scale": 0})
     assert (failed.status, fine.status) == ("failed", "done")
     assert "ERROR" in failed.reason
     assert "out of memory" in failed.reason

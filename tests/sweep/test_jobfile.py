@@ -1,5 +1,6 @@
 import pytest
 
+import sweeprun
 from sweeprun import UsageError
 from sweeprun.settings import split_keywords
 from sweeprun.sweep.jobfile import read_job
@@ -76,3 +77,10 @@ def test_the_shipped_job_files_read(path):
     robots, keywords = read_job(str(path), {}, [str(REPO / "robots")] if "zoo" in path.name else ())
     assert len(robots) >= 8
     assert split_keywords(keywords)[0].steps > 0
+
+
+def test_python_takes_a_job_file_too(tmp_path):
+    write_worms(tmp_path, 2)
+    (tmp_path / "job.toml").write_text('robots = "*.xml"\ncommand = "false"\nretries = 5\nseed = 3')
+    results = sweeprun.launch(job=tmp_path / "job.toml", out=tmp_path / "runs", retries=0)
+    assert [(r.name, r.seed, r.attempts) for r in results] == [("worm0", 3, 1), ("worm1", 3, 1)]

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+
+.PHONY: run test lint format wheel-check bench bench-sbx
+
+run: .venv/.installed
+	$(BIN)/sweeprun launch robots/*.xml --steps 100k
+
+test: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: .venv/.installed-dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+wheel-check: .venv/.installed
+	bash .ci/wheel-check
+
+bench: .venv/.installed-dev
+	$(ONE_THREAD) $(BIN)/python -m benchmarks.engines
+	$(BIN)/python -m benchmarks.processes
+
+bench-sbx: .venv/.installed-dev
+	$(PYTHON) -m venv .venv-sbx
+	.venv-sbx/bin/pip install --quiet -c constraints.txt torch mujoco imageio sbx-rl
+	$(BIN)/python -m benchmarks.sbx_speed .venv-sbx/bin/python
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@

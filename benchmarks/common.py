@@ -1,0 +1,40 @@
+"""What the benchmarks share."""
+
+import os
+import platform
+import re
+import sys
+from pathlib import Path
+
+import gymnasium
+
+from sweeprun.machine.cgroups import read_text
+from sweeprun.versions import installed_versions
+
+SWEEPRUN = [sys.executable, "-m", "sweeprun"]
+PLAIN_SB3 = [sys.executable, str(Path(__file__).with_name("plain_sb3.py"))]
+JOBS = Path(__file__).parents[1] / "jobs"
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+def stock_xml(env: str) -> Path:
+    name = {"HalfCheetah-v5": "half_cheetah", "Walker2d-v5": "walker2d_v5"}.get(env, env[:-3].lower())
+    return Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{name}.xml"
+
+
+def write_hoppers(folder: Path, count: int) -> list[str]:
+    """gymnasium's hopper, each with another gear."""
+    text, paths = stock_xml("Hopper-v5").read_text(), [folder / f"hopper{index}.xml" for index in range(count)]
+    for index, path in enumerate(paths):
+        path.write_text(text.replace('gear="200.0"', f'gear="{190 + index}"'))
+    return list(map(str, paths))
+
+
+def print_machine() -> None:
+    model = re.search(r"model name\s*: (.*)", read_text(Path("/proc/cpuinfo")))
+    print(f"{model[1] if model else platform.processor()}, {len(CPUS)} usable CPUs")
+    print(", ".join(f"{name} {version}" for name, version in installed_versions().items()), flush=True)
+
+
+def report(label: str, text: str) -> None:
+    print(f"{label:<44}{text}", flush=True)

@@ -1,0 +1,63 @@
+"""Halving against full training on 27 generated bodies.
+
+python -m benchmarks.halving OUT    (about 40 minutes of CPU; it continues if it is stopped)
+"""
+
+import random
+import statistics
+import sys
+
+from scipy import stats
+
+import sweeprun
+from benchmarks.common import report
+from jobs.evolve import START, mutate
+from sweeprun.settings import Options
+from sweeprun.sweep.halving import promoted, rung_budgets
+
+STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
+
+
+def score_at(result: sweeprun.Result, steps: int) -> float | None:
+    return next((score for at, score in result.curve if at >= steps), None)
+
+
+def replay_halving(full: sweeprun.Results, min_steps: int) -> tuple[sweeprun.Result, float]:
+    """The winner and the share of steps. Survivors equal full runs, so their curves tell both exactly."""
+    field, spent, reached = list(full), 0, 0
+    for budget in rung_budgets(STEPS, Options(halving=FACTOR, min_steps=min_steps)):
+        spent, reached = spent + len(field) * (budget - reached), budget
+        kept = promoted([score_at(result, budget) for result in field], [result.run_id for result in field], FACTOR)
+        field = [field[index] for index in kept]
+    return sweeprun.Results(field).best, (spent + len(field) * (STEPS - reached)) / (len(full) * STEPS)
+
+
+def main(out: str) -> None:
+    rng, start = random.Random(0), START.read_text()
+    bodies = {f"body{i}": sweeprun.Robot.from_spec(mutate(start, rng, 0.25), name=f"body{i}") for i in range(BODIES)}
+    halved = sweeprun.launch(bodies.values(), out=out, steps=STEPS, halving=FACTOR)
+    with sweeprun.Sweep(out=out, steps=STEPS) as sweep:
+        full = sweep.launch(bodies.values())
+
+        def on_fresh_seeds(winner: sweeprun.Result) -> list[float]:
+            return [result.eprewmean for result in sweep.launch([bodies[winner.name]], seed=100, seeds=FRESH_SEEDS)]
+
+        def describe(winner: sweeprun.Result) -> str:
+            place = 1 + sum((result.eprewmean or 0) > winner.eprewmean for result in full)
+            fresh = on_fresh_seeds(winner)
+            share = statistics.fmean(fresh) / statistics.fmean(on_fresh_seeds(full.best))
+            scores = ", ".join(f"{score:.1f}" for score in fresh)
+            return f"{winner.name}, full rank {place}, {winner.eprewmean:.1f}; fresh seeds {scores} ({share:.0%})"
+
+        report("full training", describe(full.best))
+        share = sum(result.steps for result in halved) / sum(result.steps for result in full)
+        report(f"--halving {FACTOR}, {share:.0%} of the steps", describe(halved.best))
+        for min_steps in (11_200, 33_400, 100_000, 300_000):
+            winner, share = replay_halving(full, min_steps)
+            scored = [result for result in full if result.eprewmean is not None]
+            rho = stats.spearmanr([score_at(r, min_steps) for r in scored], [r.eprewmean for r in scored]).statistic
+            report(f"--min-steps {min_steps}: {share:.0%}, Spearman {rho:.2f}", describe(winner))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

@@ -1,0 +1,59 @@
+"""Whether the fused engine learns as stock SB3 does, and as the RL Zoo reports.
+
+python -m benchmarks.learning OUT    (about an hour of CPU; it continues if it is stopped)
+"""
+
+import sys
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import stats
+
+import sweeprun
+from benchmarks.common import JOBS, report, stock_xml
+
+ENVS, SEEDS = ("Hopper-v5", "HalfCheetah-v5"), 5
+# From the Zoo's benchmark.md: one run on the v3 env, deterministic; the spread is over episodes.
+ZOO = {"Ant-v5": (1327, 452), "Walker2d-v5": (3479, 822)}
+PICTURE = Path(__file__).parents[1] / "docs/images/same-learning.png"
+
+
+def margin(scores: np.ndarray) -> np.ndarray:
+    return stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores)
+
+
+def compare_engines(sweep: sweeprun.Sweep) -> None:
+    figure = Figure(figsize=(9, 3.3), layout="constrained")
+    for env, axes in zip(ENVS, figure.subplots(1, len(ENVS)), strict=True):
+        finals = {}
+        for engine, label in (("sb3", "stock SB3"), ("fused", "fused")):
+            results = sweep.launch([stock_xml(env)], env=env, engine=engine, steps=200_000, seeds=SEEDS)
+            curves = np.array([result.curve for result in results], dtype=float)
+            steps, scores = curves[0, :, 0] / 1000, curves[:, :, 1]
+            mean, half = scores.mean(axis=0), margin(scores)
+            axes.plot(steps, mean, label=label)
+            axes.fill_between(steps, mean - half, mean + half, alpha=0.2)
+            finals[label] = scores[:, -1]
+        axes.set(title=env, xlabel="thousand steps", ylabel="eprewmean")
+        axes.legend(loc="upper left", title=f"mean of {SEEDS} seeds, 95% interval", frameon=False, alignment="left")
+        p = stats.ttest_ind(*finals.values(), equal_var=False).pvalue
+        report(
+            env, ", ".join(f"{k} {v.mean():.0f} +- {margin(v):.0f}" for k, v in finals.items()) + f", Welch p={p:.2f}"
+        )
+    figure.savefig(PICTURE, dpi=90)
+
+
+def compare_with_zoo(sweep: sweeprun.Sweep) -> None:
+    for env, (mean, spread) in ZOO.items():
+        settings = tomllib.loads((JOBS / f"zoo-{env[:-3].lower()}.toml").read_text())
+        results = sweep.launch([stock_xml(env)], seeds=2, eval_episodes=50, **settings)
+        ours = "; ".join(f"{r.eval_mean:.0f} +- {r.eval_std:.0f} (eprewmean {r.eprewmean:.0f})" for r in results)
+        report(f"{env}, 1M steps", f"fused {ours}; Zoo {mean} +- {spread}")
+
+
+if __name__ == "__main__":
+    with sweeprun.Sweep(out=sys.argv[1]) as opened:
+        compare_engines(opened)
+        compare_with_zoo(opened)
