@@ -1,9 +1,10 @@
 """A run's record, and the records of a sweep."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from sweeprun.errors import SweeprunError
 
@@ -15,51 +16,70 @@ SCORED = ("done", "stopped")
 SCORES = ("eprewmean", "eplenmean", "recent_return", "eval_mean", "eval_std", "distance", "reward_parts")
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+class _Curve:
+    """Takes a curve as JSON text, and parses it when it is first read. Curves are most of a large sweep's bytes."""
+
+    def __get__(self, record: object, _: type | None = None) -> list[list[Any]]:
+        if record is None:
+            return cast(list[list[Any]], "[]")  # how a dataclass asks for the field's default
+        values = vars(record)
+        if isinstance(values["curve"], str):
+            values["curve"] = json.loads(values["curve"])
+        return cast(list[list[Any]], values["curve"])
+
+    def __set__(self, record: object, curve: list[list[Any]] | str) -> None:
+        vars(record)["curve"] = curve
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Result:
     """One robot and seed. docs/output-folder.md explains each field."""
 
     robot: str
     name: str
     run_id: str
-    dir: str | None = field(default=None, repr=False)
+    dir: str | None = None
     status: Status
     reason: str | None = None
-    warnings: list[str] = field(default_factory=list, repr=False)
+    warnings: list[str] = field(default_factory=list)
     eprewmean: float | None = None
-    eplenmean: float | None = field(default=None, repr=False)
-    episodes: int | None = field(default=None, repr=False)
-    recent_return: float | None = field(default=None, repr=False)
-    curve: list[list[Any]] = field(default_factory=list, repr=False)
-    eval_mean: float | None = field(default=None, repr=False)
-    eval_std: float | None = field(default=None, repr=False)
-    distance: float | None = field(default=None, repr=False)
-    reward_parts: dict[str, float | None] | None = field(default=None, repr=False)
-    zero_action_return: float | None = field(default=None, repr=False)
-    unstable_steps: int | None = field(default=None, repr=False)
-    control_step: float | None = field(default=None, repr=False)
-    env: str | None = field(default=None, repr=False)
+    eplenmean: float | None = None
+    episodes: int | None = None
+    recent_return: float | None = None
+    curve: _Curve = _Curve()
+    eval_mean: float | None = None
+    eval_std: float | None = None
+    distance: float | None = None
+    reward_parts: dict[str, float | None] | None = None
+    zero_action_return: float | None = None
+    unstable_steps: int | None = None
+    control_step: float | None = None
+    env: str | None = None
     seed: int = 0
     steps: int | None = 0
-    planned_steps: int = field(default=0, repr=False)
-    updates: int | None = field(default=0, repr=False)
-    engine: str = field(default="", repr=False)
-    settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    tags: dict[str, Any] = field(default_factory=dict, repr=False)
-    host: str | None = field(default=None, repr=False)
-    pid: int | None = field(default=None, repr=False)
-    cpus: list[int] | None = field(default=None, repr=False)
-    torch_threads: int | None = field(default=None, repr=False)
-    versions: dict[str, str] | None = field(default=None, repr=False)
-    wall_s: float | None = field(default=None, repr=False)
-    rollout_s: float | None = field(default=None, repr=False)
-    update_s: float | None = field(default=None, repr=False)
-    steps_per_s: float | None = field(default=None, repr=False)
-    peak_rss_mb: float | None = field(default=None, repr=False)
-    cached: bool = field(default=False, repr=False)
-    resumed_from: int = field(default=0, repr=False)
-    attempts: int = field(default=0, repr=False)
-    spans: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    planned_steps: int = 0
+    updates: int | None = 0
+    engine: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    host: str | None = None
+    pid: int | None = None
+    cpus: list[int] | None = None
+    torch_threads: int | None = None
+    versions: dict[str, str] | None = None
+    wall_s: float | None = None
+    rollout_s: float | None = None
+    update_s: float | None = None
+    steps_per_s: float | None = None
+    peak_rss_mb: float | None = None
+    cached: bool = False
+    resumed_from: int = 0
+    attempts: int = 0
+    spans: list[dict[str, Any]] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def to_dict(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

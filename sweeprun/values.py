@@ -18,8 +18,12 @@ _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _MAX_CPU = 65535
 
 
+def _is_too_large(value: object) -> bool:
+    return isinstance(value, int) and value.bit_length() > 1000  # for a float
+
+
 def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not _is_too_large(value)
 
 
 def parse_count(name: str, value: Any, minimum: int = 1) -> int:

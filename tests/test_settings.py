@@ -68,6 +68,7 @@ def test_the_defaults_are_those_of_the_installed_sb3():
         ({"env_kwargs": {"episode_second": 1}}, "Did you mean 'episode_seconds'"),
         ({"env": "Ant-v5", "env_kwargs": {"healthy_range": [0, 1]}}, "Did you mean 'healthy_z_range'"),
         ({"env": "Ant-v5", "env_kwargs": {"healthy_z_range": 1}}, "LOW,HIGH"),
+        ({"ppo": {"gamma": 10**400}}, "gamma must be a number"),
         ({"step": 5}, "Did you mean 'steps'"),
         ({"env_kwargs": {"xml_file": "a.xml"}}, "List the robots"),
         ({"engine": "fused", "ppo": {"use_sde": True}}, "does not cover use_sde"),

@@ -156,7 +156,11 @@ def main() -> None:
     _fill_closed_streams()
     gc.set_threshold(100_000)  # a large sweep's records are millions of small lists, none of them garbage
     try:
-        sys.exit(cli.main(prog_name="sweeprun", standalone_mode=False) or 0)
+        status = cli.main(prog_name="sweeprun", standalone_mode=False) or 0
+        terminal = sys.modules.get("sweeprun.cli.terminal")  # --help does without it
+        if terminal and terminal.stdout.failure:
+            raise SweeprunError(f"the output is incomplete: {terminal.stdout.failure.strerror}.")
+        sys.exit(status)
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)

@@ -15,10 +15,10 @@ from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.results import SCORED, Result
 from sweeprun.settings import Options
+from sweeprun.sweep.breaker import gist
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.runs import Run
 from sweeprun.sweep.tickets import Observer
-from sweeprun.sweep.verdicts import gist
 from sweeprun.values import format_duration
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
@@ -141,7 +141,7 @@ class ProgressView(Observer):
             steps = f" after {record.steps:,} steps" if record.steps else ""
             self._lines.put((f"{who}: eprewmean {score_text(record.eprewmean) or 'null'}{steps}{rate}", None))
         else:
-            cause = gist(record.reason or "", record.name) if record.status == "failed" else None
+            cause = gist(record.reason or "", record.name, record.run_id) if record.status == "failed" else None
             reason = "for a cause shown above" if cause and cause in self._said else record.reason
             self._said.add(cause or "")
             self._lines.put((f"{who}: {status}: {reason}", "red"))

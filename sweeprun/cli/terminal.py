@@ -1,6 +1,7 @@
 """Writing to a terminal, a pipe or nothing at all, with users' text kept as text."""
 
 import contextlib
+import errno
 import json
 import os
 import re
@@ -24,6 +25,7 @@ class Stream:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self.failure: OSError | None = None  # of a write that somebody still wanted
 
     @property
     def _file(self) -> TextIO | None:
@@ -42,7 +44,9 @@ class Stream:
             try:
                 self._file.write(text.encode(self.encoding, "backslashreplace").decode(self.encoding))
                 self._file.flush()
-            except OSError:
+            except OSError as error:
+                if error.errno not in (errno.EPIPE, errno.EBADF, errno.EIO):
+                    self.failure = error
                 # Or Python's own last flush would fail, and change the exit status.
                 with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
                     os.dup2(nowhere.fileno(), self._file.fileno())

@@ -40,42 +40,46 @@ class CorePool:
         self._busy: set[int] = set()
         self._ours_since_sample: set[int] = set()
         self._giving_way_since: float | None = None
+        self._gathered: list[int] = []
         self.held: set[int] = set()
 
     def acquire(self, count: int) -> tuple[int, ...] | None:
         """The best free cores, or None while other sweeps hold them or have first claim."""
         free = [cpu for cpu in self._topology.cpus if cpu not in self.held]
-        taken = self._take(self._best_first(free) if len(free) > count else free, count)
+        for cpu in self._best_first(free) if len(free) > count else free:
+            if len(self._gathered) < count and cpu not in self._gathered and self._take(cpu):
+                self._gathered.append(cpu)
+        # Only a job that can start takes a core back. Two that each kept a part could wait for ever.
+        if self._should_give_way(can_start=len(self._gathered) >= count):
+            self._scatter()
+        # A job for several cores keeps those that it has gathered: they are never all free at one moment.
+        if len(self._gathered) < count:
+            if self._leases:
+                self._leases.announce_waiting(self._topology.cpus, len(self.held))
+            return None
+        taken, self._gathered = tuple(self._gathered[:count]), self._gathered[count:]
+        self.held.update(taken)
         if self._leases:
-            if taken and self._should_give_way(taken):
-                self.release(taken)
-                taken = None
-            elif not taken:
-                self._giving_way_since = None
-            if taken:
-                self._leases.stop_waiting()
-            else:
-                self._leases.announce_waiting(self._topology.cpus)
+            self._leases.stop_waiting()
         return taken
 
-    def _take(self, candidates: list[int], count: int) -> tuple[int, ...] | None:
-        taken: list[int] = []
-        for cpu in candidates:
-            if self._leases is None or self._leases.take(cpu):
-                taken.append(cpu)
-                self.held.add(cpu)
-                if len(taken) == count:
-                    return tuple(taken)
-        self.release(tuple(taken))
-        return None
+    def _take(self, cpu: int) -> bool:
+        return self._leases is None or self._leases.take(cpu)
 
-    def _should_give_way(self, taken: tuple[int, ...]) -> bool:
-        assert self._leases is not None
-        if not self._leases.another_has_first_claim(taken):
+    def _scatter(self) -> None:
+        while self._gathered:
+            cpu = self._gathered.pop()
+            if self._leases:
+                self._leases.release(cpu)
+
+    def _should_give_way(self, *, can_start: bool) -> bool:
+        if not (
+            self._leases and self._gathered and self._leases.another_has_first_claim(self._gathered, len(self.held))
+        ):
             self._giving_way_since = None
             return False
         self._giving_way_since = self._giving_way_since or time.monotonic()
-        return time.monotonic() - self._giving_way_since < _GIVE_WAY_S
+        return not can_start or time.monotonic() - self._giving_way_since < _GIVE_WAY_S
 
     def _best_first(self, free: list[int]) -> list[int]:
         if time.monotonic() - self._load.sampled_at >= _LOAD_WINDOW_S:
@@ -93,6 +97,7 @@ class CorePool:
                 self._leases.release(cpu)
 
     def stop_waiting(self) -> None:
+        self._scatter()
         self._giving_way_since = None
         if self._leases:
             self._leases.stop_waiting()

@@ -62,12 +62,12 @@ class Leases:
         """By any sweep on this host."""
         return {int(match[1]) for match in self._bound(r"core/(\d+)")}
 
-    def _claim(self, leaving_out: int = 0) -> Waiter:
+    def _claim(self, in_use: int) -> Waiter:
         since = self._waiting[0].since_ms if self._waiting else time.time_ns() // 10**6
-        return Waiter(len(self._held) - leaving_out, since)
+        return Waiter(in_use, since)
 
-    def announce_waiting(self, cpus: Collection[int]) -> None:
-        claim = self._claim()
+    def announce_waiting(self, cpus: Collection[int], in_use: int) -> None:
+        claim = self._claim(in_use)
         if self._waiting and self._waiting[0] == claim:
             return
         descriptor = self._bind(f"waiting/{self._token}/{claim.held}/{claim.since_ms}/{min(cpus)}-{max(cpus)}")
@@ -86,6 +86,6 @@ class Leases:
             if match[1] != self._token and any(int(match[4]) <= cpu <= int(match[5]) for cpu in cpus)
         ]
 
-    def another_has_first_claim(self, just_taken: Collection[int]) -> bool:
-        ours = self._claim(leaving_out=len(just_taken))
-        return any(waiter < ours for waiter in self.other_waiters(just_taken))
+    def another_has_first_claim(self, cpus: Collection[int], in_use: int) -> bool:
+        ours = self._claim(in_use)
+        return any(waiter < ours for waiter in self.other_waiters(cpus))

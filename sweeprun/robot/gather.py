@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+from functools import cached_property
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
@@ -32,15 +33,19 @@ class Gatherer:
 
     def __init__(self, robot: Robot, *, strict: bool = True) -> None:
         self.finder = Finder(robot)
+        self.label = _printable(robot.path or robot.name or "<xml>")
         self._robot = robot
         self._strict = strict
         self._open_files: list[str] = []
         self._sizes: dict[str, int] = {}
         self._files = self._bytes = self._elements = 0
 
+    @cached_property
+    def main_content(self) -> Content:
+        return Content.of(self._read_main(self.label))
+
     def gather(self) -> Model:
-        label = _printable(self._robot.path or self._robot.name or "<xml>")
-        main = self._parse(Found("", self.finder.main_path, Content.of(self._read_main(label))), label)
+        main = self._parse(Found("", self.finder.main_path, self.main_content), self.label)
         if main.document and self._strict:
             _require_mjcf(main.document.root)
         return self._gather_model(main)

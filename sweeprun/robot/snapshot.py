@@ -1,7 +1,7 @@
 """Freezes a robot: all its files in memory, ready to be written anywhere, under one digest."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
@@ -13,6 +13,7 @@ from sweeprun.robot.model import Model
 from sweeprun.robot.source import Robot
 
 __all__ = ["Content", "Snapshot", "take_snapshot"]
+_LONE_FILE = "robot.xml"
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,16 @@ class Snapshot:
     origins: Mapping[str, str]  # the user's path of each XML file
 
 
-def take_snapshot(robot: Robot, *, upgrade: bool = True) -> Snapshot:
+def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] = ()) -> Snapshot:
     """Reads the robot's files now, or raises InvalidRobot with the cause and the next step.
 
     Without `upgrade`, the files are only gathered: whoever reads them is the judge of the MJCF.
+    `known` holds digests that this has given before: a lone file with one of them is not parsed again.
     """
     gatherer = Gatherer(robot, strict=upgrade)
+    lone = {_LONE_FILE: gatherer.main_content}
+    if (digest := _digest(lone)) in known and b"file" not in gatherer.main_content.data:
+        return Snapshot(_LONE_FILE, lone, digest, (), {_LONE_FILE: gatherer.label})
     model = gatherer.gather()
     notices: dict[str, None] = {}
     if upgrade:

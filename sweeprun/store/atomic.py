@@ -49,16 +49,24 @@ def read_json(path: Path) -> dict[str, Any] | None:
     return _parse(_read(path))
 
 
-def write_sealed(path: Path, content: dict[str, Any]) -> None:
-    """Ordinary JSON whose first field is the SHA-256 of the bytes that follow it."""
-    rest = json.dumps(content, allow_nan=False).encode()[1:] + b"\n"
+def write_sealed(path: Path, content: dict[str, Any], bulky: str | None = None) -> None:
+    """Ordinary JSON whose first field is the SHA-256 of the bytes that follow it.
+
+    The field named `bulky` is given as JSON text. It gets the second line, so a reader can put off parsing it.
+    """
+    text = json.dumps({name: value for name, value in content.items() if name != bulky}, allow_nan=False)
+    rest = (text[1:-1] + (f',\n"{bulky}": {content[bulky]}' if bulky else "") + "}\n").encode()
     write_atomically(path, _seal(rest) + rest)
 
 
-def read_sealed(path: Path) -> tuple[dict[str, Any] | None, bool]:
-    """The content, and whether it is still as it was written."""
+def read_sealed(path: Path, bulky: str | None = None) -> tuple[dict[str, Any] | None, bool]:
+    """The content, and whether it is still as it was written. The field named `bulky` stays JSON text."""
     data = _read(path)
-    return _parse(data), data[:_SEAL_LENGTH] == _seal(data[_SEAL_LENGTH:])
+    intact = data[:_SEAL_LENGTH] == _seal(data[_SEAL_LENGTH:])
+    head, found, tail = data.partition(f',\n"{bulky}": '.encode())
+    if bulky and intact and found:
+        return {**json.loads(head + b"}"), bulky: tail[:-2].decode()}, True
+    return _parse(data), intact
 
 
 def _seal(rest: bytes) -> bytes:

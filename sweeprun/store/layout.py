@@ -116,7 +116,7 @@ class RunFolder(JobFolder):
 
 class OutputFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()
         self.marker = self.path / "sweeprun.json"
         self.table = self.path / "results.csv"
         self.table_lock = self.path / "launches" / "results.csv.lock"

@@ -36,6 +36,7 @@ class Entry:
     tags: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
+    sources: dict[str, str] = field(default_factory=dict)  # hashes of the user's code
     cached: bool = False
     number: int = 0  # within the manifest
     # Set by halving's lines:

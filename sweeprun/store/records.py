@@ -1,5 +1,6 @@
 """result.json, and how a run's files and a launch's entry make a record."""
 
+import json
 import os
 from typing import Any
 
@@ -19,15 +20,20 @@ PAUSED = "it waits at a rung for halving to decide."
 RESUME_ADVICE = "Run the same command again to continue."
 
 
-def write_result(folder: RunFolder, stored: Stored) -> None:
+def write_result(folder: RunFolder, stored: Stored) -> Stored:
+    """Returns it as `read_result` would."""
     kept = (folder.model, folder.vecnormalize) if stored["status"] == "done" else ()
     sizes = {path.name: path.stat().st_size for path in kept if path.exists()}
-    write_sealed(folder.result, {"format": FORMAT, **stored, "file_sizes": sizes})
+    curve = stored.get("curve", [])
+    text = curve if isinstance(curve, str) else json.dumps(curve, allow_nan=False)
+    content = {"format": FORMAT, **stored, "file_sizes": sizes, "curve": text}
+    write_sealed(folder.result, content, bulky="curve")
+    return content
 
 
 def read_result(folder: RunFolder) -> Stored | None:
-    """None if it is missing or damaged."""
-    content, intact = read_sealed(folder.result)
+    """None if it is missing or damaged. The curve stays JSON text: most readers never look at it."""
+    content, intact = read_sealed(folder.result, bulky="curve")
     if content is None:
         return None
     refuse_newer_format(content, folder.result)

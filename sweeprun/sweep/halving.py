@@ -53,7 +53,8 @@ class Halving:
         tasks: defaultdict[str, defaultdict[tuple[str, str], Candidate]] = defaultdict(lambda: defaultdict(list))
         for item in items:
             task = repr((item.settings.env, item.settings.env_kwargs))
-            tasks[task][item.entry.identity, item.entry.settings_key].append(item)
+            # A robot that is listed twice takes one place.
+            tasks[task][item.entry.run_id.partition("-")[0], item.entry.settings_key].append(item)
         fields = [list(candidates.values()) for candidates in tasks.values()]
         records: dict[int, Result] = {}
         for budget in rung_budgets(max((item.settings.steps for item in items), default=0), self.options):
@@ -112,10 +113,17 @@ class Halving:
     def _promote(self, field: list[Candidate], budget: int, records: dict[int, Result]) -> list[Candidate]:
         assert self.options.halving is not None
         scores = [self._score(candidate, budget, records) for candidate in field]
+        if all(score is None for score in scores):
+            self.announce(f"Halving at {budget:,} steps: no robot has a score yet, so all go on. Raise --min-steps.")
+            return field
         kept = promoted(scores, [c[0].entry.run_id + c[0].entry.name for c in field], self.options.halving)
         why = f"halving kept the best {len(kept):,} of {len(field):,} by {self.options.rank_by} at this step."
         stopped = [item for index, c in enumerate(field) if index not in kept for item in c if item.entry.rung_id]
         for item in stopped:
+            if item.finished:  # its full-length result says more than the rung's
+                item.entry.rung_id = None
+                del records[item.entry.number]
+                continue
             item.entry.stopped = why
             if (record := records[item.entry.number]).status == "stopped":
                 records[item.entry.number] = replace(record, reason=why)

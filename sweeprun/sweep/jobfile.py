@@ -4,7 +4,10 @@ import glob
 import itertools
 import os
 import tomllib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +40,7 @@ def _interpret(
     keywords = check_names(content, SETTING_NAMES + OPTION_NAMES + _SECTIONS)
     listed, tables, grid, tags = (keywords.pop(name, None) for name in _SECTIONS)
     tags = _typed("tags", tags or {}, dict, "a table")
-    if "init_from" in keywords:
-        keywords["init_from"] = os.path.join(folder, _typed("init_from", keywords["init_from"], str, "a path"))
+    keywords = _anchored(keywords, folder)
     overrides = [
         (path, table)
         for table in _typed("robot", tables or [], list, "written as [[robot]] tables")
@@ -53,15 +55,37 @@ def _interpret(
         paths += dict.fromkeys(path for path, _ in overrides if os.path.abspath(path) not in known)
     if not paths:
         raise UsageError('it names no robots. Add robots = ["robots/*.xml"], or give them on the command line.')
-    own: dict[str, dict[str, Any]] = {}
+    own: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for path, table in overrides:
-        checked = check_names(table, (*SETTING_NAMES, "path", "name", "tags"))
-        own[os.path.abspath(path)] = merge_keywords(own.get(os.path.abspath(path), {}), checked)
+        own[os.path.abspath(path)].append(check_names(table, (*SETTING_NAMES, "path", "name", "tags")))
     points = _grid_points(_typed("grid", grid or {}, dict, "a table"), flags)
     robots = [
-        _robot(path, own.get(os.path.abspath(path), {}), point, tags, flags) for path in paths for point in points
+        _robot(path, _anchored(variant, folder), _anchored(point, folder), tags, flags)
+        for path in paths
+        for variant in _variants(own[os.path.abspath(path)])
+        for point in points
     ]
-    return robots, merge_keywords(keywords, flags)
+    file_kwargs = {} if "env" in keywords else keywords.get("env_kwargs", {})
+    keywords = merge_keywords(keywords, flags)
+    if any("env" in robot.settings for robot in robots):
+        # kwargs that came with no env of their own are for whichever env a robot has.
+        general = merge_keywords({"env_kwargs": file_kwargs}, {"env_kwargs": flags.get("env_kwargs")})
+        robots = [replace(robot, settings=merge_keywords(general, robot.settings)) for robot in robots]
+        if "env" not in keywords:
+            keywords.pop("env_kwargs", None)
+    return robots, keywords
+
+
+def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
+    if "init_from" not in settings:
+        return settings
+    return {**settings, "init_from": os.path.join(folder, _typed("init_from", settings["init_from"], str, "a path"))}
+
+
+def _variants(tables: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each table with a name is a robot of its own. Those without one apply to all of them."""
+    common: dict[str, Any] = reduce(merge_keywords, (table for table in tables if "name" not in table), {})
+    return [merge_keywords(common, table) for table in tables if "name" in table] or [common]
 
 
 def _typed(name: str, value: Any, kind: type, wanted: str) -> Any:
@@ -112,5 +136,9 @@ def _robot(
     settings = {name: value for name, value in own.items() if name in SETTING_NAMES}
     name = _typed("name", own["name"], str, "text") if "name" in own else None
     own_tags = _typed("tags", own.get("tags", {}), dict, "a table")
-    merged = merge_keywords(_without_flags(settings, flags), point)
+    settings = _without_flags(settings, flags)
+    for key in settings.keys() & point.keys():
+        if key not in _TABLES or settings[key].keys() & point[key].keys():
+            raise UsageError(f"{key} is set both for {path} and in the grid. Keep one.")
+    merged = merge_keywords(settings, point)
     return Robot(path=path, name=name, tags={**tags, **own_tags}, settings=merged)

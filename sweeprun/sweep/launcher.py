@@ -25,10 +25,11 @@ from sweeprun.store.manifest import Entry, ManifestWriter, new_launch_id
 from sweeprun.store.records import FINAL, PAUSED, Stored, make_record, unreadable
 from sweeprun.store.table import write_table
 from sweeprun.store.view import ControlSteps, FolderView, with_sweep_warnings
+from sweeprun.sweep.breaker import Breaker
 from sweeprun.sweep.halving import Halving, rung_budgets
 from sweeprun.sweep.plan import Plan, Planned, Planner, Request
 from sweeprun.sweep.runs import Run
-from sweeprun.sweep.scheduler import Breaker, Scheduler
+from sweeprun.sweep.scheduler import Scheduler
 from sweeprun.sweep.tickets import Observer, Ticket
 
 _TABLE_EVERY_S = 30.0
@@ -121,7 +122,8 @@ class Launcher:
 
     def submit(self, items: list[Planned], *, alone: bool = False, at_rung: bool = False) -> list[Ticket]:
         assert self._scheduler is not None
-        tickets, to_train = [], []
+        tickets: list[Ticket] = []
+        to_train: dict[bool, list[tuple[Run, Ticket]]] = {False: [], True: []}
         for item in items:
             # Until halving has decided, a rung's record is that of a run which goes no further.
             entry = replace(item.entry, stopped="the sweep stopped before halving decided.") if at_rung else item.entry
@@ -133,8 +135,9 @@ class Launcher:
                     self._breaker.disarm()
                 ticket.answer({**item.finished, "cached": True})
             else:
-                to_train.append((item.run, ticket))
-        self._scheduler.submit(to_train)
+                to_train[item.failed_before].append((item.run, ticket))
+        # Runs that failed before go last, or they could stop every relaunch ahead of the untried ones.
+        self._scheduler.submit(to_train[False] + to_train[True])
         return tickets
 
     def _record(self, entry: Entry, run: Run | None, alone: bool, stored: Stored) -> Result:

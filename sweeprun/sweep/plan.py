@@ -13,11 +13,12 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry, read_manifests
-from sweeprun.store.records import Stored
+from sweeprun.store.records import FINAL, Stored, read_result
 from sweeprun.sweep.naming import Namer, label_of, repeat_of
-from sweeprun.sweep.recipes import Recipe, Recipes
+from sweeprun.sweep.recipes import Recipe, Recipes, to_guard
 from sweeprun.sweep.runs import Run
 from sweeprun.values import plural, to_strict_json
+from sweeprun.version import __version__
 from sweeprun.versions import deciding_versions
 
 
@@ -27,6 +28,7 @@ class Planned:
     settings: Settings
     run: Run | None  # None if the robot's files cannot be read
     finished: Stored | None = None
+    failed_before: bool = False
 
 
 @dataclass
@@ -52,12 +54,16 @@ class Planner:
         out.check_format()
         manifests = read_manifests(out)
         self._namer = Namer(out.path, (entry for manifest in manifests for entry in manifest.entries))
-        self._other_versions = {
-            entry.key: (entry, changes)
+        self._earlier = {
+            entry.key: (entry, manifest.header.get("versions", {}))
             for manifest in manifests
-            if (changes := _version_changes(manifest.header.get("versions", {})))
             for entry in manifest.entries
         }
+        # By whether the robot was upgraded and judged, which a script's is not.
+        self._known_digests: dict[bool, set[str]] = {True: set(), False: set()}
+        for entry, versions in self._earlier.values():
+            if entry.digest and versions.get("sweeprun") == __version__:
+                self._known_digests["command" not in entry.settings].add(entry.digest)
 
     def resolve(self, robots: Iterable[Robot]) -> list[Request]:
         """Settle each robot's settings, without reading the robots."""
@@ -102,7 +108,7 @@ class Planner:
             for request in self._own_share(requests)
             for item in self._plan_robot(request, names[request.identity], keep_once)
         ]
-        return Plan(items, self._upgrade_notes(items))
+        return Plan(items, self._retraining_notes(items))
 
     def _own_share(self, requests: Sequence[Request]) -> Sequence[Request]:
         """Runs are dealt out in sorted order, so the order of the arguments does not matter."""
@@ -120,19 +126,12 @@ class Planner:
     def _plan_robot(self, request: Request, name: str, keep: Callable[[str, bytes], None]) -> list[Planned]:
         recipe, settings = request.recipe, request.recipe.settings
         steps = settings.rounded(settings.steps)
-        common: dict[str, Any] = {
-            "robot": label_of(request.robot),
-            "name": name,
-            "identity": request.identity,
-        }
-        common.update(
-            settings_key=recipe.settings_key,
-            settings=settings.recorded,
-            planned_steps=steps,
-            tags=request.tags,
-        )
+        common: dict[str, Any] = {"robot": label_of(request.robot), "name": name, "identity": request.identity}
+        common.update(settings_key=recipe.settings_key, settings=settings.recorded, planned_steps=steps)
+        common.update(tags=request.tags)
         try:
-            snapshot = take_snapshot(request.robot, upgrade=settings.command is None)
+            upgrade = settings.command is None
+            snapshot = take_snapshot(request.robot, upgrade=upgrade, known=self._known_digests[upgrade])
         except InvalidRobot as error:
             stem = digest_of([request.identity, recipe.settings_key])[:16]
             return [
@@ -143,36 +142,39 @@ class Planner:
         contents.update({path: (hashlib.sha256(data).hexdigest(), data) for path, data in recipe.parent_files.items()})
         files = {path: sha256 for path, (sha256, _) in contents.items()}
         common.update(digest=snapshot.digest, origins=dict(snapshot.origins), notices=list(snapshot.notices))
-        robot_recipe, check_key, items = (
-            recipe.for_robot(snapshot.digest),
-            recipe.check_key(snapshot.digest),
-            [],
-        )
+        robot_recipe, sources = recipe.for_robot(snapshot.digest, name)
+        common.update(sources={path: digest[:12] for path, digest in sources.items()})
+        check_key, items = recipe.check_key(snapshot.digest), []
+        context = {"import_paths": recipe.import_paths, "sources": to_guard(sources)}
         for seed in request.seeds:
-            run = Run(robot_recipe, seed, steps, settings, name, snapshot.entry, files, check_key, recipe.context)
-            finished = run.finished_result(self._out)
+            run = Run(robot_recipe, seed, steps, settings, name, snapshot.entry, files, check_key, context)
+            folder = self._out.run(run.id)
+            stored = read_result(folder)
+            finished = stored if run.is_answered_by(folder, stored) else None
             entry = Entry(**common, seed=seed, run_id=run.id, cached=finished is not None)
-            items.append(Planned(entry, settings, run, finished))
+            items.append(Planned(entry, settings, run, finished, bool(stored and stored["status"] == "failed")))
         if self._options.halving or any(item.finished is None for item in items):
             for sha256, data in contents.values():
                 keep(sha256, data)
         return items
 
-    def _upgrade_notes(self, items: list[Planned]) -> list[str]:
+    def _retraining_notes(self, items: list[Planned]) -> list[str]:
+        """Why runs that had finished will train again, although their robots and settings are as they were."""
         reasons: Counter[str] = Counter()
         for item in items:
-            earlier, changes = self._other_versions.get(item.entry.key, (None, ""))
-            unchanged = earlier and earlier.digest == item.entry.digest
-            if earlier and unchanged and not item.finished and self._out.run(earlier.run_id).result.exists():
-                reasons[changes] += 1
+            earlier, versions = self._earlier.get(item.entry.key, (None, {}))
+            if earlier and earlier.digest == item.entry.digest and not item.finished:
+                changes = _changes(earlier, versions, item.entry)
+                if changes and (read_result(self._out.run(earlier.run_id)) or {}).get("status") in FINAL:
+                    reasons[changes] += 1
         return [
             f"{plural(count, 'finished run')} will train again, because {changes}. `results --all` shows the old."
             for changes, count in reasons.items()
         ]
 
 
-def _version_changes(before: dict[str, str]) -> str:
+def _changes(earlier: Entry, versions: dict[str, str], entry: Entry) -> str:
     now = deciding_versions()
-    return " and ".join(
-        f"{name} went from {before[name]} to {now[name]}" for name in now if before.get(name, now[name]) != now[name]
-    )
+    upgrades = [f"{k} went from {versions[k]} to {now[k]}" for k in now if versions.get(k, now[k]) != now[k]]
+    edits = [f"{path} has changed" for path, digest in entry.sources.items() if earlier.sources.get(path) != digest]
+    return " and ".join(upgrades + edits)

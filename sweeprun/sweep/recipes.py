@@ -1,11 +1,11 @@
 """All that a run takes from outside its robot and settings: the user's code, a parent's policy, versions."""
 
 import hashlib
-import itertools
 import os
 import shutil
 import zipfile
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,8 @@ from sweeprun.task.probe import EnvFacts, import_paths, probe_env
 from sweeprun.task.sources import changed_file, hash_file
 from sweeprun.versions import CHECKS, deciding_versions
 
+_CODE_AND_SETTINGS = (".py", ".sh", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -27,11 +29,17 @@ class Recipe:
     settings_key: str
     training_hash: str
     task_hash: str | None  # None where there are no checks
-    context: dict[str, Any]
+    import_paths: dict[str, Any]
+    sources: dict[str, str]  # the hash of each file of the user's env or command
     parent_files: dict[str, bytes]
 
-    def for_robot(self, digest: str) -> str:
-        return _short_hash(self.training_hash + digest)
+    def for_robot(self, digest: str, name: str) -> tuple[str, dict[str, str]]:
+        """The first part of its runs' ids, and the user's files that went into it."""
+        if "{name}" not in (self.settings.command or ""):
+            return _short_hash(self.training_hash + digest), self.sources
+        # A script that is told the name may act on it, or read a file named after it.
+        own = _files_among([word.replace("{name}", name) for word in self.settings.command_words if "{name}" in word])
+        return _short_hash(self.training_hash + digest + digest_of([name, own])), {**self.sources, **own}
 
     def check_key(self, digest: str) -> str | None:
         return self.task_hash and _short_hash(self.task_hash + digest)
@@ -50,11 +58,11 @@ class Recipes:
         """Raises UsageError for an env, command or parent that is not there."""
         key, versions = digest_of(settings.recorded)[:12], deciding_versions()
         if settings.command:
-            named = self._files_named_by(settings)
-            # The script may itself write to a data file that it is given, but not to its code.
-            code = {os.path.abspath(path): digest for path, digest in named.items() if path.endswith(".py")}
-            training = digest_of([settings.command_words, named, versions])
-            return Recipe(settings, key, training, None, {"import_paths": import_paths(), "sources": code}, {})
+            words = settings.command_words
+            if self._local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
+                raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")
+            named = _files_among(words)
+            return Recipe(settings, key, digest_of([words, named, versions]), None, import_paths(), named, {})
         sources, parent = self._env_sources(settings), _parent_files(settings.init_from)
         task = [settings.env, settings.env_kwargs, sorted(sources.values()), versions]
         decisive = {
@@ -63,8 +71,8 @@ class Recipes:
         }
         if settings.hyper.lr_schedule == "constant":
             del decisive["steps"]
-        context = {"import_paths": import_paths(), "sources": sources}
-        return Recipe(settings, key, digest_of([task, decisive]), digest_of([task, CHECKS]), context, parent)
+        hashes = digest_of([task, decisive]), digest_of([task, CHECKS])
+        return Recipe(settings, key, *hashes, import_paths(), sources, parent)
 
     def _env_sources(self, settings: Settings) -> dict[str, str]:
         if settings.env in BUILT_IN:
@@ -75,15 +83,18 @@ class Recipes:
         facts.check_kwargs(settings.env, settings.env_kwargs)
         return facts.sources
 
-    def _files_named_by(self, settings: Settings) -> dict[str, str]:
-        words = settings.command_words
-        if self._local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
-            raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")
-        paths = [*words, *(word.partition("=")[2] for word in words)]
-        for flag, module in itertools.pairwise(words):
-            if flag == "-m":
-                paths += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
-        return {path: digest for path in paths if (digest := hash_file(path))}
+
+def _files_among(words: list[str]) -> dict[str, str]:
+    paths = [*words, *(word.partition("=")[2] for word in words)]
+    for flag, module in pairwise(words):
+        if flag == "-m":
+            paths += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    return {path: digest for path in paths if (digest := hash_file(path))}
+
+
+def to_guard(sources: dict[str, str]) -> dict[str, str]:
+    """Those that must not change under a sweep. A script may well write to other files that it is given."""
+    return {os.path.abspath(path): digest for path, digest in sources.items() if path.endswith(_CODE_AND_SETTINGS)}
 
 
 def _parent_files(init_from: str | None) -> dict[str, bytes]:

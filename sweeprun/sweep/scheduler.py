@@ -16,6 +16,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked
 from sweeprun.store.records import RESUME_ADVICE, Stored
 from sweeprun.sweep import verdicts
+from sweeprun.sweep.breaker import Breaker
 from sweeprun.sweep.runs import Run
 from sweeprun.sweep.tickets import Observer, Ticket
 from sweeprun.sweep.work import Check, Lineages, Training
@@ -23,25 +24,6 @@ from sweeprun.sweep.work import Check, Lineages, Training
 # For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
 _TICK_S = 0.5
 STOPPED_ON_REQUEST = "`sweeprun stop` stopped the sweep."
-
-
-class Breaker:
-    """Trips when the first runs all fail in one way: then the fault is the set-up's, not the robots'."""
-
-    def __init__(self, after: int | None) -> None:
-        self._after = after
-        self._causes: list[str] = []
-
-    def trips_on(self, run: Run, stored: Stored) -> bool:
-        if stored["status"] == "done":
-            self._after = None
-        if self._after is None or stored["status"] != "failed":
-            return False
-        self._causes.append(verdicts.gist(stored["reason"], run.name))
-        return len(self._causes) == self._after and len(set(self._causes)) == 1
-
-    def disarm(self) -> None:
-        self._after = None
 
 
 class Scheduler:
@@ -192,6 +174,7 @@ class Scheduler:
 
     def _admit(self, training: Training, findings: Findings) -> None:
         training.findings = findings
+        self.breaker.checks_work = True
         if findings.reason:
             self._conclude(training, verdicts.with_findings({"status": "invalid", "reason": findings.reason}, findings))
         elif self.checks_only:
@@ -291,7 +274,8 @@ class Scheduler:
             return
         del self._trainings[training.key]
         training.unlock()
-        tripped = self.breaker.trips_on(training.run, stored)
+        waiting = (other.run for other in self._trainings.values())
+        tripped = self.breaker.trips_on(training.run, stored, waiting, in_check=not training.started)
         for ticket in training.tickets:
             ticket.answer(stored)
         if tripped and self._trainings:

@@ -1,6 +1,5 @@
 """From what a training process left, or how it ended, to the run's stored result."""
 
-import re
 from typing import Any
 
 from sweeprun.machine.jobs import Ended
@@ -58,11 +57,6 @@ def _score_warnings(run: Run, stored: Stored) -> list[str]:
             "Raise --steps, or see recent_return and eval_mean."
         )
     return warnings
-
-
-def gist(reason: str, name: str) -> str:
-    """A reason without its paths, numbers and robot's name: equal for failures that have one cause."""
-    return re.sub(r"\S*/\S*|\d+", "", reason.replace(name, ""))
 
 
 def evaluated_again(earlier: Stored, judged: Stored) -> Stored:

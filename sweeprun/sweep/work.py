@@ -192,7 +192,7 @@ class Training:
         if not self.started:
             self._out.place_files(run.files, folder.path)
             folder.log.write_bytes(log or f"{stored['reason']}\n".encode(errors="replace"))
-        write_result(folder, {name: value for name, value in stored.items() if name != "cached"})
+        stored |= write_result(folder, {name: value for name, value in stored.items() if name != "cached"})
         sync_folder(folder.path.parent)
         spent = [folder.previous_checkpoint, folder.inherited_checkpoint] if stored["status"] in FINAL else []
         for path in (folder.outcome, folder.live, *spent):

@@ -59,6 +59,8 @@ def run(context: JobContext) -> None:
         facts.update(read_scores(sorted(p for p, at in _stamps(folder.script_output).items() if before.get(p) != at)))
     except NoScore as error:
         facts["failed"] = f"the script exited with status 0, but {error}"
+        if before:
+            facts["failed"] += " Files from an earlier try do not count: the script must write its score again."
     facts.update(wall_s=time.monotonic() - started, peak_rss_mb=peak_rss(resource.RUSAGE_CHILDREN) / 2**20)
     facts["steps_per_s"] = facts["steps"] and facts["steps"] / facts["wall_s"]
     write_json(folder.outcome, facts, durable=False)

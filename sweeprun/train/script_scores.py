@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 from collections import deque
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +16,7 @@ _SCORE = ("rollout/ep_rew_mean", "eprewmean", "EpRewMean", "ep_reward_mean", "ep
 _LENGTH = ("rollout/ep_len_mean", "eplenmean", "EpLenMean", "ep_len_mean")
 _STEPS = ("time/total_timesteps", "misc/total_timesteps", "total_timesteps", "TimestepsSoFar")
 _OPTIONAL_NUMBERS = ("eplenmean", "recent_return", "eval_mean", "eval_std", "distance", "steps", "episodes")
+_EVALUATION = re.compile(r"(?<![a-z])(eval|evaluation|test)(?![a-z])")
 _WINDOW, _RECENT, _CURVE_STEPS = 100, 10, 2048
 
 
@@ -91,10 +93,12 @@ def _from_progress(path: Path) -> dict[str, Any]:
 
 
 def _from_monitors(files: list[Path]) -> dict[str, Any]:
-    root = min((file.parent for file in files), key=lambda folder: len(folder.parts)).parent
-    training = [file for file in files if "eval" not in str(file).removeprefix(str(root)).lower()]
+    training = [file for file in files if not _EVALUATION.search(f"{file.parent.name}/{file.name}".lower())]
     if not training:
         raise NoScore("its only Monitor files are an evaluation's. Wrap the training env in a Monitor too.")
+    # One folder for each env, as in rank0/ and rank1/, is still one training.
+    if len(folders := {re.sub(r"\d+", "", str(file.parent)): file.parent.name for file in training}) > 1:
+        raise NoScore(f"its Monitor files lie in several folders ({', '.join(folders.values())}). Write a score.json.")
     episodes = sorted((episode for file in training for episode in _episodes_in(file)), key=lambda e: e[0])
     if not episodes:
         raise NoScore("its Monitor files hold no finished episode. Train it for longer.")

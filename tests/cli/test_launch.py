@@ -79,6 +79,7 @@ def test_a_run_on_two_cores_holds_both(cli):
         (["launch", "worm0.xml", "--detach", "--cpus", "9999"], "may not use"),
         (["launch", "--job", "none.toml"], "cannot be read"),
         (["results"], "holds no sweep"),
+        (["results", "~nobody-at-all"], "holds no sweep"),
     ],
 )
 def test_a_usage_error_starts_nothing(cli, arguments, message):

@@ -168,6 +168,32 @@ def test_five_failures_for_one_cause_stop_the_command_but_not_the_api(cli, monke
     assert [record.status for record in results] == ["failed"] * 9
 
 
+def test_bad_robots_at_the_head_of_the_list_do_not_block_the_rest_for_good(cli):
+    _, *robots, flag, template = script(cli, "score() if name == 'worm5' else sys.exit(3)", robots=6)
+    common = (flag, template, "--retries", 0, "-j", 1)
+    seeds = cli.json("launch", robots[0], robots[5], *common, "--seeds", 5, "--out", "seeds", status=1)
+    assert [record["status"] for record in seeds] == ["failed"] * 5 + ["done"] * 5
+    assert [cli.json("launch", *robots, *common, status=1)[5]["status"] for _ in "ab"] == ["pending", "done"]
+
+
+def test_a_script_that_reads_a_file_named_after_the_robot_gets_each_ones_own_score(cli):
+    for name, score in (("x", 1), ("y", 2)):
+        (cli.folder / f"{name}.xml").write_text("<mujoco/>")
+        (cli.folder / f"{name}.json").write_text(f'{{"eprewmean": {score}}}')
+    command = ("launch", "x.xml", "y.xml", "--command", "cp {name}.json {dir}/score.json")
+    assert [record["eprewmean"] for record in cli.json(*command)] == [1, 2]
+    (cli.folder / "x.json").write_text('{"eprewmean": 90}')
+    assert "1 finished run will train again, because x.json has changed" in cli(*command).stderr
+    assert [(record.eprewmean, record.cached) for record in records(cli)] == [(90, False), (2, True)]
+    with open("/dev/full", "w") as full:
+        assert "output is incomplete" in cli("results", stdout=full, status=1).stderr
+
+
+def test_a_script_edited_in_mid_sweep_is_not_scored_under_the_old_id(cli):
+    results = cli.json(*script(cli, "score(); open('train.py', 'a').write('#')", robots=2), "-j", 1, status=1)
+    assert (results[0]["status"], "was edited after the launch" in results[1]["reason"]) == ("done", True)
+
+
 @two_cores
 def test_two_launches_into_one_folder_train_each_run_once(cli):
     command = (*script(cli, "wait_for('go'); score()", robots=6), "-j", 1, "--json")

@@ -26,6 +26,7 @@ def test_two_sweeps_never_get_one_core_unless_one_opts_out(pool):
     first, second = pool(), pool()
     assert (first.acquire(2), second.acquire(1), pool(lease=False).acquire(1)) == ((0, 1), (2,), (0,))
     assert second.acquire(6) is None
+    second.stop_waiting()
     assert Leases().leased_cpus() == {0, 1, 2}
 
 
@@ -42,6 +43,16 @@ def test_a_sweep_above_its_share_gives_cores_up_as_its_runs_end(pool):
     assert second.acquire(1) is None
     assert first.acquire(1) is not None
     assert len(first.held) == len(second.held) == 4
+
+
+def test_a_job_for_several_cores_gathers_them_as_they_come_free(pool):
+    narrow, wide = pool(), pool()
+    running = [narrow.acquire(1) for _ in range(8)]
+    for _ in range(3):
+        assert wide.acquire(3) is None
+        narrow.release(running.pop())
+        assert narrow.acquire(1) is None
+    assert len(wide.acquire(3)) == 3
 
 
 def test_a_core_that_a_waiting_sweep_does_not_take_is_taken_back(pool, monkeypatch):

@@ -61,3 +61,10 @@ def test_halving_that_could_do_nothing_is_refused(tmp_path, keywords, message):
     with pytest.raises(sweeprun.UsageError, match=message):
         sweeprun.launch([worm()], out=tmp_path / "runs", halving=3, **keywords)
     assert not (tmp_path / "runs").exists()
+
+
+def test_with_no_scores_all_go_on_and_a_finished_run_is_never_shown_as_stopped(tmp_path):
+    bodies, keywords = [worm(2), worm(3)], {**TINY, "steps": 512, "env_kwargs": {"episode_seconds": 8}, "out": tmp_path}
+    assert [r.status for r in sweeprun.launch(bodies, halving=4, min_steps=128, **keywords)] == ["done"] * 2
+    again = sweeprun.launch(bodies, halving=4, min_steps=128, rank_by="distance", **keywords)
+    assert [(r.status, r.steps) for r in (*again, *sweeprun.read_results(tmp_path))] == [("done", 512)] * 4

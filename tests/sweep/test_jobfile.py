@@ -62,6 +62,7 @@ def test_flags_override_the_file_its_robots_and_its_grid(read):
         ("name =", "nam =", "Did you mean 'name'"),
         ("ppo.gamma", "ppo.gama", "Did you mean 'gamma'"),
         ("[3, 4]", "3", "grid.ppo.n_epochs must be a list"),
+        ("ppo.gamma = 0.8", "ppo.n_epochs = 8", "both for .*worm1.xml and in the grid"),
         ("*.xml", "*.mjcf", "matches no files"),
         ("[[robot]]", "[robot]", r"\[\[robot\]\] tables"),
         ('"2k"', "2k", "not valid TOML.*line 3"),
@@ -77,6 +78,18 @@ def test_the_shipped_job_files_read(path):
     robots, keywords = read_job(str(path), {}, [str(REPO / "robots")] if "zoo" in path.name else ())
     assert len(robots) >= 8
     assert split_keywords(keywords)[0].steps > 0
+
+
+def test_kwargs_reach_the_envs_of_a_grid_and_named_tables_stay_apart(read):
+    text = """
+    env_kwargs.healthy_reward = 2
+    grid.env = ["Hopper-v5", "Walker2d-v5"]
+    robot = [{path = "worm0.xml", name = "short", steps = 5}, {path = "worm0.xml", name = "long", init_from = "old"}]
+    """
+    robots, every, _ = read(text, {"env_kwargs": {"reset_noise_scale": 0.5}})
+    assert [robot.name for robot in robots] == ["short", "short", "long", "long"]
+    assert [settings.env_kwargs for settings in every] == [{"healthy_reward": 2, "reset_noise_scale": 0.5}] * 4
+    assert every[-1].init_from.endswith("odd [name]/old")
 
 
 def test_python_takes_a_job_file_too(tmp_path):

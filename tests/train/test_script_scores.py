@@ -7,9 +7,9 @@ from sweeprun.train.script_scores import NoScore, read_scores
 def read(tmp_path):
     def scores(files):
         for name, text in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
-            (tmp_path / name).write_text(text)
-        return read_scores([tmp_path / name for name in files])
+            (tmp_path / "output" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "output" / name).write_text(text)
+        return read_scores([tmp_path / "output" / name for name in files])
 
     return scores
 
@@ -31,8 +31,8 @@ def test_baselines_progress_starts_with_nan(read):
 
 def test_monitor_files_are_pooled_in_time_order_without_the_evaluations(read):
     files = {
-        "0.monitor.csv": monitor(1000, [(3, at) for at in range(60)]),
-        "1.monitor.csv": monitor(0, [(1, at) for at in range(60)]),
+        "medieval0/monitor.csv": monitor(1000, [(3, at) for at in range(60)]),
+        "medieval1/monitor.csv": monitor(0, [(1, at) for at in range(60)]),
         "eval/monitor.csv": monitor(2000, [(99, 1)]),
     }
     scores = read(files)
@@ -55,6 +55,7 @@ def test_score_json_comes_first(read):
         ({"progress.csv": "eprewmean\n4\nnan\n"}, "last score"),
         ({"progress.csv": "loss\n4\n"}, "no value under"),
         ({"a/progress.csv": "eprewmean\n4\n", "b/progress.csv": "eprewmean\n5\n"}, "2 files named progress.csv"),
+        ({"a/monitor.csv": monitor(0, [(1, 1)]), "b/monitor.csv": monitor(0, [(9, 1)])}, "several folders"),
         ({"monitor.csv": monitor(0, [])}, "no finished episode"),
     ],
 )

@@ -1,0 +1,79 @@
+"""Output folders outlive the release that wrote them."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+import sweeprun
+from sweeprun import versions
+from sweeprun.store import atomic
+from tests.support import WORM
+
+FORMAT_1 = Path(__file__).parent / "format-1.tar.gz"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """As format 1 wrote it: a halved sweep, an invalid robot and a script's run."""
+    with tarfile.open(FORMAT_1) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "runs"
+
+
+def test_a_format_1_folder_opens_whole(folder):
+    expected = json.loads((folder.parent / "expected.json").read_text())
+    records = [record.to_dict() for record in sweeprun.read_results(folder)]
+    assert sorted(record["status"] for record in records) == ["done", "done", "invalid", "stopped"]
+    for record, known in zip(records, expected, strict=True):
+        assert {name: record[name] for name in known} == known
+    assert sweeprun.read_results(folder)[:3].best.load_policy().model.num_timesteps == 256
+
+
+@pytest.mark.parametrize("pattern", ["sweeprun.json", "runs/*/result.json", "launches/*.jsonl"])
+def test_a_newer_format_is_refused(folder, cli, pattern):
+    for path in folder.glob(pattern):
+        path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    assert "format 99, from a newer sweeprun" in cli("results", folder, status=2).stderr
+
+
+def test_a_manifest_cut_short_loses_only_its_last_line(folder):
+    with sorted(folder.glob("launches/*.jsonl"))[0].open("a") as manifest:
+        manifest.write('{"type": "entry", "rob')
+    assert len(sweeprun.read_results(folder)) == 4
+
+
+def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
+    def fail(_):
+        raise OSError(28, "No space left on device")
+
+    atomic.write_atomically(tmp_path / "file", b"old")
+    monkeypatch.setattr(atomic.os, "fsync", fail)
+    with pytest.raises(OSError, match="No space"):
+        atomic.write_atomically(tmp_path / "file", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.fixture
+def launch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("worm.xml").write_text(WORM)
+    command = """sh -c 'echo {\\"eprewmean\\": 4} > "$0"/score.json' {dir}"""
+    return lambda out: sweeprun.launch(["worm.xml"], out=out, command=command)[0]
+
+
+def test_a_moved_folder_is_reused_and_lists_its_robot_once(launch):
+    launch("runs")
+    shutil.move("runs", "archive/elsewhere")
+    assert launch("archive/elsewhere").cached
+    assert [(record.name, record.eprewmean) for record in sweeprun.read_results("archive/elsewhere")] == [("worm", 4)]
+
+
+def test_after_an_upgrade_the_plan_says_why_runs_train_again(launch, monkeypatch, caplog):
+    launch("runs")
+    monkeypatch.setitem(versions.deciding_versions(), "mujoco", "99.0")
+    assert not launch("runs").cached
+    assert "1 finished run will train again, because mujoco went from 4." in caplog.text
+    assert [record.eprewmean for record in sweeprun.read_results("runs", all=True)] == [4, 4]
