@@ -17,6 +17,8 @@ from benchmarks.common import JOBS, report, stock_xml
 ENVS, SEEDS = ("Hopper-v5", "HalfCheetah-v5"), 5
 # From the Zoo's benchmark.md: one run on the v3 env, deterministic; the spread is over episodes.
 ZOO = {"Ant-v5": (1327, 452), "Walker2d-v5": (3479, 822)}
+# Under MuJoCo 2, Ant-v3's contact forces were always zero.
+LIKE_ANT_V3 = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
 PICTURE = Path(__file__).parents[1] / "docs/images/same-learning.png"
 
 
@@ -46,11 +48,11 @@ def compare_engines(sweep: sweeprun.Sweep) -> None:
 
 
 def compare_with_zoo(sweep: sweeprun.Sweep) -> None:
-    for env, (mean, spread) in ZOO.items():
+    for env, kwargs in (("Ant-v5", {}), ("Ant-v5", LIKE_ANT_V3), ("Walker2d-v5", {})):
         settings = tomllib.loads((JOBS / f"zoo-{env[:-3].lower()}.toml").read_text())
-        results = sweep.launch([stock_xml(env)], seeds=2, eval_episodes=50, **settings)
+        results = sweep.launch([stock_xml(env)], seeds=2, eval_episodes=50, env_kwargs=kwargs, **settings)
         ours = "; ".join(f"{r.eval_mean:.0f} +- {r.eval_std:.0f} (eprewmean {r.eprewmean:.0f})" for r in results)
-        report(f"{env}, 1M steps", f"fused {ours}; Zoo {mean} +- {spread}")
+        report(f"{env}{' like v3' * bool(kwargs)}, 1M steps", "fused {}; Zoo {} +- {}".format(ours, *ZOO[env]))
 
 
 if __name__ == "__main__":

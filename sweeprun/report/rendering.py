@@ -113,7 +113,7 @@ def film(runs: Sequence[Result], target: Path, seconds: float, size: tuple[int, 
     if len(runs) > _MAX_ROBOTS:
         raise UsageError(f"one video holds at most {_MAX_ROBOTS} robots, not {len(runs)}.")
     if target.suffix.lower() == ".mp4" and not can_write_mp4():
-        raise UsageError("MP4 needs ffmpeg: pip install 'sweeprun[video]', or write a GIF with -o FILE.gif.")
+        raise UsageError("MP4 needs ffmpeg: pip install imageio-ffmpeg, or write a GIF with -o FILE.gif.")
     for run in runs:
         if run.status not in SCORED or run.engine == "command":
             why = "your own script trained it" if run.status in SCORED else f"its status is {run.status}"
