@@ -71,6 +71,17 @@ def store_release(_: Any, address: Any, value: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def swap(_: Any, address: Any, value: Any) -> Any:
+    """Write a counter and get what it held, as one step that no other thread can come between."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        counter = builder.inttoptr(arguments[0], ir.IntType(64).as_pointer())
+        return builder.atomic_rmw("xchg", counter, arguments[1], "acq_rel")
+
+    return types.int64(types.intp, types.int64), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def matrix(_: Any, memory: Any, start: Any, rows: Any, columns: Any) -> Any:
     """memory[start:].reshape(rows, columns), without the reference counts that `reshape` needs."""
 

@@ -73,6 +73,7 @@ class Envs(NamedTuple):
     unstable_steps: Integers
     ended_scores: Doubles  # by step, then env; written where an episode ended
     ended_lengths: Integers
+    claimed: Integers  # a row for each env: how many of its steps a thread has taken on
 
 
 @kernel
@@ -182,9 +183,13 @@ def _await(counter: int, step: int) -> None:
 
 @kernel
 def step_chunk(task: Task, envs: Envs, exchange: Exchange, chunk: int, n_chunks: int, step: int) -> None:
+    """Steps its own envs, then helps with the others' from the far end: an env with many contacts is slow."""
     n_envs = envs.models.size
-    for env in range(chunk * n_envs // n_chunks, (chunk + 1) * n_envs // n_chunks):
-        step_env(task, envs, exchange, env, step)
+    first, end = chunk * n_envs // n_chunks, (chunk + 1) * n_envs // n_chunks
+    for turn in range(n_envs):
+        env = first + turn if first + turn < end else (end - turn - 1) % n_envs
+        if native.swap(envs.claimed[env].ctypes.data, step + 1) <= step:
+            step_env(task, envs, exchange, env, step)
 
 
 @kernel

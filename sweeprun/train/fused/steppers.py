@@ -78,6 +78,7 @@ class CompiledStepper:
             unstable_steps=np.zeros(len(raw), np.int64),
             ended_scores=np.zeros((n_steps, len(raw))),
             ended_lengths=np.zeros((n_steps, len(raw)), np.int64),
+            claimed=np.zeros((len(raw), COUNTER_STRIDE), np.int64),
         )
 
     def _settle(self, envs: Envs) -> list[dict[str, Any]]:
