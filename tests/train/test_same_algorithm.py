@@ -116,10 +116,16 @@ def trained(model, steps):
     return model, before
 
 
-def assert_alike(stock, fused):
+def distance(stock, fused):
+    """Between their weights, as a share of how far training moved them."""
     (theirs, start), (ours, our_start) = stock, fused
     assert np.array_equal(start, our_start)
-    assert np.linalg.norm(weights(ours) - weights(theirs)) < 0.01 * np.linalg.norm(weights(theirs) - start)
+    return np.linalg.norm(weights(ours) - weights(theirs)) / np.linalg.norm(weights(theirs) - start)
+
+
+def assert_alike(stock, fused, within=0.01):
+    (theirs, _), (ours, _) = stock, fused
+    assert distance(stock, fused) < within
     assert ours._n_updates == theirs._n_updates
     assert [episode["l"] for episode in ours.ep_info_buffer] == [episode["l"] for episode in theirs.ep_info_buffer]
     assert dict(ours.logger.name_to_value) == pytest.approx(dict(theirs.logger.name_to_value), rel=0.02, abs=2e-3)
@@ -145,11 +151,13 @@ def test_one_hopper_update_lands_within_one_percent_of_stock_sb3(normalize):
 )
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 def test_options_and_time_limits_work_as_in_stock_sb3(settings):
-    def train(engine):
-        made = Settings(engine=engine, env_kwargs={"episode_seconds": 0.4}, **settings)
+    def train(engine, seed):
+        made = Settings(engine=engine, seed=seed, env_kwargs={"episode_seconds": 0.4}, **settings)
         return trained(build_model(made, Path(SAMPLE_XML), []), 450)
 
-    assert_alike(train("sb3"), train("fused"))
+    # The gradient jumps at a clip's edge, and now and then rounding decides a sample's side. So, the median seed.
+    pairs = sorted(((train("sb3", seed), train("fused", seed)) for seed in range(3)), key=lambda pair: distance(*pair))
+    assert_alike(*pairs[1], within=1e-4)
 
 
 def test_any_env_with_box_spaces_trains_as_in_stock_sb3():

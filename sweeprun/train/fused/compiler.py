@@ -68,12 +68,10 @@ def view(function: Function) -> Function:
 
 class _Announcer(event.Listener):  # type: ignore[misc]
     def __init__(self, announce: Callable[[], None]) -> None:
-        self._announce: Callable[[], None] | None = announce
+        self._announce = announce
 
     def on_start(self, _: Any) -> None:
-        if self._announce:
-            self._announce()
-            self._announce = None
+        self._announce()
 
     def on_end(self, _: Any) -> None:
         pass
@@ -83,6 +81,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 def compiling_once(notify: Callable[[str], None]) -> Iterator[None]:
     """Around the first use of the kernels: of many sweeps that start together, one compiles them."""
 
+    @cache
     def announce() -> None:
         notify("Compiling the training kernels. This takes about 20 s, once for this install.")
 

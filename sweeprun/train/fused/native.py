@@ -97,43 +97,26 @@ def matrix(_: Any, memory: Any, start: Any, rows: Any, columns: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def multiply(_: Any, left: Any, transpose_left: Any, right: Any, transpose_right: Any, out: Any) -> Any:
-    """out = left @ right for C-ordered float32 matrices, either of which may first be transposed.
+def blas_multiply(_: Any, left: Any, transpose_left: Any, right: Any, out: Any) -> Any:
+    """out = left @ right for C-ordered float32 matrices.
 
     This is BLAS's sgemm. numba's np.dot calls the same, but needs reference counts and compiles slowly.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b, c = (context.make_array(_MATRIX)(context, builder, arguments[index]) for index in (0, 2, 4))
-        (a_rows, a_columns), (_, b_columns), (rows, columns) = (
+        a, b, c = (context.make_array(_MATRIX)(context, builder, arguments[index]) for index in (0, 2, 3))
+        (_, a_columns), (inner, b_columns), (rows, columns) = (
             [builder.trunc(size, ir.IntType(32)) for size in cgutils.unpack_tuple(builder, array.shape)]
             for array in (a, b, c)
         )
-        a_turned, b_turned = arguments[1], arguments[3]
-        inner = builder.select(a_turned, a_rows, a_columns)
-        a_flag, b_flag = (
-            builder.select(turned, ir.IntType(8)(ord("T")), ir.IntType(8)(ord("N"))) for turned in (a_turned, b_turned)
-        )
+        plain, turned = ir.IntType(8)(ord("N")), ir.IntType(8)(ord("T"))
+        a_flag = builder.select(arguments[1], turned, plain)
         one, zero = ir.FloatType()(1), ir.FloatType()(0)
         # Fortran sees each matrix transposed, so the factors swap places.
-        values = (
-            b_flag,
-            a_flag,
-            columns,
-            rows,
-            inner,
-            one,
-            b.data,
-            b_columns,
-            a.data,
-            a_columns,
-            zero,
-            c.data,
-            columns,
-        )
+        values = (plain, a_flag, columns, rows, inner, one, b.data, b_columns, a.data, a_columns, zero, c.data, columns)
         pointers = [v if isinstance(v.type, ir.PointerType) else cgutils.alloca_once_value(builder, v) for v in values]
         prototype = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
         builder.call(cgutils.get_or_insert_function(builder.module, prototype, "sweeprun_sgemm"), pointers)
         return context.get_dummy_value()
 
-    return types.void(_MATRIX, types.boolean, _MATRIX, types.boolean, _MATRIX), generate
+    return types.void(_MATRIX, types.boolean, _MATRIX, _MATRIX), generate

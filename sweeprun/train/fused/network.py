@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeprun.train.fused.compiler import vectorised_kernel, view
-from sweeprun.train.fused.native import matrix, multiply
+from sweeprun.train.fused.native import matrix
+from sweeprun.train.fused.products import multiply, transpose
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -31,6 +32,7 @@ class Network(NamedTuple):
     relu: bool
     activations: Floats  # a row of scratch space for each layer's outputs
     deltas: Floats  # and for the loss's gradient at each layer's outputs
+    transposed: Floats  # and for one layer's weights
 
 
 def padded(size: int) -> int:
@@ -53,7 +55,8 @@ def lay_out(widths: Sequence[int], start: int, relu: bool, max_rows: int) -> tup
         start = biases_at[-1] + padded(outputs)
     scratch = (len(widths) - 1, padded(max_rows * max(widths[1:])))
     sizes, weights, biases = (np.array(values, np.int64) for values in (widths, weights_at, biases_at))
-    return Network(sizes, weights, biases, relu, aligned_zeros(*scratch), aligned_zeros(*scratch)), start
+    transposed = aligned_zeros(max(sizes[:-1] * sizes[1:]))
+    return Network(sizes, weights, biases, relu, aligned_zeros(*scratch), aligned_zeros(*scratch), transposed), start
 
 
 @view
@@ -91,11 +94,8 @@ def forward(net: Network, parameters: Floats, inputs: Floats) -> None:
     below = inputs
     for layer in range(last + 1):
         outputs = layer_rows(net, net.activations, layer, rows)
-        multiply(below, False, weights_of(net, parameters, layer), False, outputs)
-        biases = parameters[net.biases_at[layer] :]
-        for row in range(rows):
-            for unit in range(outputs.shape[1]):
-                outputs[row, unit] += biases[unit]
+        biases = parameters[net.biases_at[layer] :][: outputs.shape[1]]
+        multiply(below, False, weights_of(net, parameters, layer), biases, outputs)
         if layer < last:
             activate(net.activations[layer][: outputs.size], net.relu)
         below = outputs
@@ -114,11 +114,11 @@ def output_deltas(net: Network, rows: int) -> Any:
 
 @vectorised_kernel
 def backward(net: Network, parameters: Floats, inputs: Floats, gradient: Floats) -> None:
-    rows = inputs.shape[0]
+    rows, no_biases = inputs.shape[0], parameters[:0]
     for layer in range(net.widths.size - 2, -1, -1):
         deltas = layer_rows(net, net.deltas, layer, rows)
         below = layer_rows(net, net.activations, layer - 1, rows) if layer else inputs
-        multiply(below, True, deltas, False, weights_of(net, gradient, layer))
+        multiply(below, True, deltas, no_biases, weights_of(net, gradient, layer))
         bias_gradient = gradient[net.biases_at[layer] :]
         for unit in range(deltas.shape[1]):
             bias_gradient[unit] = deltas[0, unit]
@@ -127,7 +127,9 @@ def backward(net: Network, parameters: Floats, inputs: Floats, gradient: Floats)
                 bias_gradient[unit] += deltas[row, unit]
         if layer:
             deltas_below = layer_rows(net, net.deltas, layer - 1, rows)
-            multiply(deltas, False, weights_of(net, parameters, layer), True, deltas_below)
+            transposed = matrix(net.transposed, 0, deltas.shape[1], below.shape[1])
+            transpose(weights_of(net, parameters, layer), transposed)
+            multiply(deltas, False, transposed, no_biases, deltas_below)
             _through_activation(net.deltas[layer - 1], net.activations[layer - 1][: below.size], net.relu)
 
 
