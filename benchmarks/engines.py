@@ -1,10 +1,12 @@
 """Training speed on one pinned core. The engines take turns, a rollout each, so noise hits both alike."""
 
+import contextlib
 import copy
 import os
 import time
 import tomllib
 
+import mujoco
 import numba
 import numpy as np
 import torch
@@ -92,7 +94,9 @@ def main() -> None:
     os.sched_setaffinity(0, CPUS[-1:])
     torch.set_num_threads(1)
     prepare_process()
-    job.warm(print)
+    mujoco.set_mju_user_warning(lambda _: None)  # HalfCheetah's file has a deprecated attribute
+    with contextlib.redirect_stdout(None):
+        job.warm(print)
     print_machine()
     for env in ("Hopper-v5", "HalfCheetah-v5", "Ant-v5"):
         compare(Settings(env=env), env)

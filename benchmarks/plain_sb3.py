@@ -48,11 +48,12 @@ def main() -> None:
         print(flush=True)
         input()
     before = models[0].num_timesteps
-    with ThreadPoolExecutor(given.trainers) as threads:
-        for model, seconds in zip(
-            models, threads.map(seconds_to_learn, models, [given.steps] * len(models)), strict=True
-        ):
-            print((model.num_timesteps - before) / seconds)
+    with ThreadPoolExecutor() as threads:
+        others = [threads.submit(seconds_to_learn, model, given.steps) for model in models[1:]]
+        # The first trains on the main thread, as in any script. From another, OpenMP waits in a different way.
+        spent = [seconds_to_learn(models[0], given.steps), *(other.result() for other in others)]
+    for model, seconds in zip(models, spent, strict=True):
+        print((model.num_timesteps - before) / seconds)
 
 
 if __name__ == "__main__":

@@ -93,14 +93,16 @@ def plain_rates(cpus: list[int | None], *flags: str, threads: bool = False, pyth
 
 def company(folder: Path) -> None:
     hopper = (str(stock_xml("Hopper-v5")), "--steps", "4096")
-    alone = plain_rates(CPUS[:1], *hopper)
-    report("stock SB3 alone", f"{alone:,.0f}/s")
-    for label, rate in (
-        ("pinned processes", lambda: plain_rates(CPUS[:2], *hopper)),
-        ("processes with default threads", lambda: plain_rates([None, None], *hopper, threads=True)),
-        ("threads of one process", lambda: plain_rates([None], *hopper, "--trainers", "2")),
-    ):
-        report(f"  two as {label}", f"{(each := rate()):,.0f}/s each ({each / alone:.0%})")
+    ways = {
+        "alone": lambda: plain_rates(CPUS[:1], *hopper),
+        "two pinned processes": lambda: plain_rates(CPUS[:2], *hopper),
+        "two with default threads": lambda: plain_rates([None, None], *hopper, threads=True),
+        "two threads of one process": lambda: plain_rates([None], *hopper, "--trainers", "2"),
+    }
+    rounds = [[measure() for measure in ways.values()] for _ in range(3)]
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    for label, each in zip(ways, medians, strict=True):
+        report(f"stock SB3, {label}", f"{each:,.0f}/s each ({each / medians[0]:.0%})")
     rates: dict[int, list[float]] = {1: [], 2: []}
     with sweeprun.Sweep(out=folder / "runs", env="Hopper-v5", steps=40_000, eval_episodes=0) as sweep:
         for _ in range(3):
