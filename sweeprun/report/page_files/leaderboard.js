@@ -58,7 +58,12 @@ class Leaderboard {
       ...others.map((name) => scoreColumn(name)),
       { title: "steps", value: (row) => row.steps, cell: (row) => countText(row.steps) },
       { title: "status", text: true, value: (row) => Object.keys(row.statuses).join(), cell: statusCell },
-      { title: "warnings", text: true, value: (row) => row.warnings.length, cell: warningsCell },
+      this.rows.some((row) => row.warnings.length) && {
+        title: "warnings",
+        text: true,
+        value: (row) => row.warnings.length,
+        cell: warningsCell,
+      },
     ].filter(Boolean);
   }
 
