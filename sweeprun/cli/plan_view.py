@@ -6,7 +6,7 @@ from sweeprun.cli.terminal import count_text, stdout
 from sweeprun.machine.jobs import Capacity
 from sweeprun.settings import DEFAULT_ROLLOUT, Options, Settings
 from sweeprun.sweep.halving import rung_budgets
-from sweeprun.sweep.plan import Plan
+from sweeprun.sweep.plan import Plan, Planned
 from sweeprun.sweep.preview import DryRun
 from sweeprun.task.catalog import BUILT_IN
 from sweeprun.values import format_duration, plural
@@ -81,6 +81,13 @@ def _cautions(settings: Settings) -> Iterable[str]:
         yield f"batch_size {settings.hyper.batch_size} does not divide the rollout: each epoch ends on {rest} samples."
 
 
+def _state(dry: DryRun, item: Planned) -> str:
+    if item.finished:
+        return "finished" if item.finished["status"] == "done" else f"finished as {item.finished['status']}"
+    reason = dry.reason_invalid(item)
+    return f"invalid: {reason}" if reason else "to train"
+
+
 def print_dry_run(dry: DryRun, options: Options) -> None:
     for line in plan_lines(dry.plan, dry.capacity, options):
         stdout.line(line)
@@ -91,13 +98,14 @@ def print_dry_run(dry: DryRun, options: Options) -> None:
             str(item.entry.seed),
             f"{item.entry.planned_steps:,}",
             item.entry.run_id,
-            "finished" if item.finished else f"invalid: {item.entry.problem}" if item.run is None else "to train",
+            _state(dry, item),
         ]
         for item in dry.plan.items
     ]
     stdout.table(["robot", "seed", "steps", "run", "state"], rows, left={"robot", "run", "state"})
     stdout.line()
     if dry.estimated_s is None:
-        stdout.line("Estimated time: unknown for a script of your own.")
+        time = "unknown, as every robot that was checked is invalid" if dry.checked else "unknown for your own script"
     else:
-        stdout.line(f"Estimated time: about {format_duration(dry.estimated_s)}. Nothing was trained.")
+        time = f"about {format_duration(dry.estimated_s)}"
+    stdout.line(f"Estimated time: {time}. Nothing was trained.")

@@ -91,7 +91,7 @@ def score_text(value: float | None) -> str:
     return (
         f"{value:.3g}"
         if abs(value) >= 1e7
-        else f"{value:.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
+        else f"{value:z.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
     )
 
 

@@ -58,7 +58,7 @@ class Survey:
             (self.governor == "powersave", "The CPU governor is powersave, which can hold the clock down."),
             (
                 os.environ.get("OPENBLAS_CORETYPE"),
-                "OPENBLAS_CORETYPE is set, so updates may not use this CPU's fastest instructions.",
+                "OPENBLAS_CORETYPE is set, so large networks may not use this CPU's fastest instructions.",
             ),
             (
                 os.environ.get("SWEEPRUN_START") == "fresh",

@@ -4,7 +4,7 @@ import math
 import statistics
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from sweeprun.machine.jobs import Capacity
@@ -15,11 +15,11 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.view import control_step_warning
 from sweeprun.sweep.halving import rung_budgets
 from sweeprun.sweep.launcher import Launcher, make_backend
-from sweeprun.sweep.plan import Plan, Planner
+from sweeprun.sweep.plan import Plan, Planned, Planner
 from sweeprun.task.catalog import BUILT_IN, LOCOMOTION
 
 # Rough costs in seconds, for estimates alone. The env's own step is timed by the checks.
-_FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 3.3e-11, 2e-5
+_FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
 _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
 _SAVED_BY_COMPILING, _SAVED_ON_LOCOMOTION = 4e-5, 2e-5
 _SAMPLED_ROBOTS = 8
@@ -86,6 +86,11 @@ class DryRun:
     plan: Plan
     capacity: Capacity
     estimated_s: float | None
+    checked: dict[tuple[str, str], Verdict] = field(default_factory=dict)  # by robot and settings
+
+    def reason_invalid(self, item: Planned) -> str | None:
+        verdict = self.checked.get(item.entry.key[:2])
+        return verdict.reason if verdict else item.entry.problem
 
 
 def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
@@ -99,12 +104,13 @@ def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> Dr
     if not open_items or any(item.settings.command for item in open_items):
         return DryRun(plan, capacity, None if open_items else 0.0)
     keys = {item.entry.key[:2] for item in open_items}
-    waiting = [request.robot for request in requests if (request.identity, request.recipe.settings_key) in keys]
-    sample = waiting[:: math.ceil(len(waiting) / _SAMPLED_ROBOTS)]
-    times = [verdict.estimated_s or 0.0 for verdict in check_robots(sample, settings, options)]
+    robots_by_key = {(request.identity, request.recipe.settings_key): request.robot for request in requests}
+    sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
+    checked = dict(zip(sample, check_robots([robots_by_key[key] for key in sample], settings, options), strict=True))
+    times = [verdict.estimated_s or 0.0 for verdict in checked.values()]
     core_seconds = statistics.fmean(times) * len(open_items) * _share_trained(settings.steps, options)
     slots = max(1, capacity.slots(settings.cores_per_job))
-    return DryRun(plan, capacity, max(core_seconds / slots, *times))
+    return DryRun(plan, capacity, max(core_seconds / slots, *times) or None, checked)
 
 
 def _share_trained(steps: int, options: Options) -> float:

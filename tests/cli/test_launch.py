@@ -3,6 +3,7 @@
 import csv
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -39,7 +40,7 @@ def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
     again = cli.json(*command, status=1)
     assert again == [{**record, "cached": record["status"] != "invalid"} for record in records] == cli.json("results")
     dry = cli(*command, "--dry-run").stdout
-    assert (dry.count(" finished\n"), "invalid: half.xml" in dry) == (4, True)
+    assert [dry.count(state) for state in ("  finished\n", "finished as diverged", "invalid: half.xml")] == [2, 1, 1]
 
 
 def test_on_a_terminal_progress_is_a_live_panel(cli):
@@ -132,6 +133,15 @@ def test_a_dry_run_estimates_and_writes_nothing(cli):
     assert (text.count("to train"), "Estimated time: about" in text) == (4, True)
     assert "sb3, because the fused engine does not cover use_sde" in text
     assert not (cli.folder / "runs").exists()
+
+
+def test_a_dry_run_names_the_robots_that_its_checks_refuse(cli):
+    (good,) = write_worms(cli.folder, 1)
+    (cli.folder / "limp.xml").write_text(re.sub("<actuator>.*</actuator>", "", worm(), flags=re.DOTALL))
+    text = cli("launch", good, "limp.xml", "limp.xml", "--dry-run").stdout
+    assert (text.count("to train"), text.count("invalid: "), "no actuators" in text) == (1, 2, True)
+    assert "Estimated time: about" in text
+    assert "unknown, as every robot that was checked is invalid" in cli("launch", "limp.xml", "--dry-run").stdout
 
 
 def test_doctor_shows_a_lease(cli):

@@ -17,6 +17,7 @@ const countText = (count) => (count ? compactNumbers.format(count).replace("K", 
 function scoreText(value) {
   if (value === null) return "";
   const size = Math.abs(value);
+  if (size < 0.005) return "0.00"; // not -0.00
   return size >= 1e7 ? value.toExponential(2) : value.toFixed(size >= 1000 ? 0 : size >= 100 ? 1 : 2);
 }
 
