@@ -1,6 +1,6 @@
 """Whether the fused engine learns as stock SB3 does, and as the RL Zoo reports.
 
-python -m benchmarks.learning OUT    (about an hour of CPU; it continues if it is stopped)
+python -m benchmarks.learning OUT    (over an hour of CPU; it continues if it is stopped)
 """
 
 import sys
@@ -48,11 +48,18 @@ def compare_engines(sweep: sweeprun.Sweep) -> None:
 
 
 def compare_with_zoo(sweep: sweeprun.Sweep) -> None:
-    for env, kwargs in (("Ant-v5", {}), ("Ant-v5", LIKE_ANT_V3), ("Walker2d-v5", {})):
+    for env, kwargs, engine in (
+        ("Walker2d-v5", {}, "fused"),
+        ("Ant-v5", LIKE_ANT_V3, "fused"),
+        ("Ant-v5", {}, "fused"),
+        ("Ant-v5", {}, "sb3"),
+    ):
         settings = tomllib.loads((JOBS / f"zoo-{env[:-3].lower()}.toml").read_text())
-        results = sweep.launch([stock_xml(env)], seeds=2, eval_episodes=50, env_kwargs=kwargs, **settings)
+        results = sweep.launch(
+            [stock_xml(env)], seeds=2, eval_episodes=50, env_kwargs=kwargs, engine=engine, **settings
+        )
         ours = "; ".join(f"{r.eval_mean:.0f} +- {r.eval_std:.0f} (eprewmean {r.eprewmean:.0f})" for r in results)
-        report(f"{env}{' like v3' * bool(kwargs)}, 1M steps", "fused {}; Zoo {} +- {}".format(ours, *ZOO[env]))
+        report(f"{env}{' like v3' * bool(kwargs)}, 1M steps", "{} {}; Zoo {} +- {}".format(engine, ours, *ZOO[env]))
 
 
 if __name__ == "__main__":
