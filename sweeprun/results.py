@@ -57,7 +57,7 @@ class Result:
     env: str | None = None
     seed: int = 0
     steps: int | None = 0
-    planned_steps: int = 0
+    planned_steps: int | None = None
     updates: int | None = 0
     engine: str = ""
     settings: dict[str, Any] = field(default_factory=dict)

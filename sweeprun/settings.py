@@ -15,6 +15,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.hyperparameters import Hyperparameters, read_hyperparameters
+from sweeprun.results import SCORED, Result
 from sweeprun.task import catalog
 from sweeprun.values import parse_count, parse_cpu_list, parse_duration, parse_flag, to_strict_json
 
@@ -52,6 +53,17 @@ def _table(name: str, value: Any) -> dict[str, Any]:
     return dict(value or {})
 
 
+def _nested_table(name: str, value: Any) -> dict[str, Any]:
+    """In TOML, a line that was meant for the top of the file falls into the table above it."""
+    table = _table(name, value)
+    for key in table.keys() & {*SETTING_NAMES, *OPTION_NAMES}:
+        raise UsageError(
+            f"{key} is a setting of its own ({flag_of(key)}), not part of {name}. "
+            "In a job file, put it above the first [table]."
+        )
+    return table
+
+
 def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise unknown_name(name, str(value), choices)
@@ -59,6 +71,8 @@ def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
 
 
 def _run_folder(name: str, value: Any) -> str:
+    if isinstance(value, Result) and value.status not in SCORED:
+        raise UsageError(f"{name}: {value.name} has no policy to start from: its status is {value.status}.")
     return os.path.abspath(_text(name, getattr(value, "dir", value)))
 
 
@@ -99,8 +113,9 @@ class Settings:
         _read(self, "command", _text, optional=True)
         _read(self, "init_from", _run_folder, optional=True)
         _read(self, "engine", _choice, choices=ENGINES)
-        _read(self, "ppo", lambda name, value: read_hyperparameters(_table(name, value)))
-        _read(self, "env_kwargs", lambda name, value: catalog.read_kwargs(self.env, _table(name, value)))
+        _read(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
+        read_table = _nested_table if self.env in catalog.BUILT_IN else _table
+        _read(self, "env_kwargs", lambda name, value: catalog.read_kwargs(self.env, read_table(name, value)))
         if self.seed + self.seeds - 1 > _MAX_SEED:
             raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
         if self.command is None:
@@ -166,15 +181,21 @@ class Settings:
     def rollout(self) -> int:
         return self.hyper.n_steps * self.n_envs
 
+    @property
+    def script_sets_steps(self) -> bool:
+        return self.command is not None and "{steps}" not in self.command
+
     def rounded(self, steps: int) -> int:
-        """Up to whole rollouts, as SB3 trains."""
+        """Up to whole rollouts, as SB3 trains. Steps that a script is not told must not change its run's id."""
+        if self.script_sets_steps:
+            return DEFAULTS.steps
         return steps if self.command else -(-steps // self.rollout) * self.rollout
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
         """The `settings` field of a record: what decides the result, apart from robot, seed and versions."""
         if self.command is not None:
-            return {"command": self.command, "steps": self.steps}
+            return {"command": self.command, "steps": None if self.script_sets_steps else self.steps}
         return {
             "env": self.env,
             "env_kwargs": dict(self.env_kwargs),
@@ -244,6 +265,8 @@ def check_names(keywords: Mapping[str, Any], known: tuple[str, ...]) -> dict[str
         name = "env_kwargs" if name == "env_kwarg" else name
         if name in OPTION_NAMES and name not in known:
             raise UsageError(f"{name} holds for a whole sweep, so it cannot be set for one robot.")
+        if name not in known and name in Hyperparameters.__dataclass_fields__:
+            raise UsageError(f"{name} is a PPO setting. Give it as ppo={{{name!r}: ...}}, or ppo.{name} in a job file.")
         if name not in known:
             raise unknown_name("setting", name, known)
         checked[name] = value

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sweeprun import UsageError
+from sweeprun import Result, UsageError
 from sweeprun.hyperparameters import Hyperparameters
 from sweeprun.settings import Settings, split_keywords
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
@@ -49,6 +49,17 @@ def test_any_ppo_text_gives_settings_or_a_usage_error(name, text):
         assert name in str(error)
     else:
         assert Settings(ppo=made.recorded["ppo"]).recorded == made.recorded
+
+
+def test_a_ppo_setting_given_at_the_top_is_sent_to_its_table():
+    with pytest.raises(UsageError, match="learning_rate is a PPO setting"):
+        split_keywords({"learning_rate": 1e-3})
+
+
+def test_a_parent_without_a_policy_is_named():
+    parent = Result(robot="a.xml", name="a", run_id="0-s0-0", seed=0, status="invalid")
+    with pytest.raises(UsageError, match="a has no policy to start from: its status is invalid"):
+        Settings(init_from=parent)
 
 
 def test_the_defaults_are_those_of_the_installed_sb3():

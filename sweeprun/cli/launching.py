@@ -27,10 +27,12 @@ def preview(robots: Sequence[Robot], settings: Settings, options: Options, *, as
     dry = dry_run(robots, settings, options)
     if as_json:
         out = OutputFolder(options.out)
-        states = (
-            (i.entry, i.finished or ({"status": "pending"} if i.run else unreadable(i.entry))) for i in dry.plan.items
+        records = (
+            dry.outlook.stopped.get(place)
+            or make_record(out, i.entry, i.finished or ({"status": "pending"} if i.run else unreadable(i.entry)))
+            for place, i in enumerate(dry.plan.items)
         )
-        stdout.json_array([make_record(out, entry, stored).to_dict() for entry, stored in states])
+        stdout.json_array([record.to_dict() for record in records])
     else:
         print_dry_run(dry, options)
     return 0

@@ -31,6 +31,9 @@ def _robots(arguments: tuple[str, ...]) -> "list[Robot]":
 
     if not arguments:
         raise UsageError("no robots were given. Name XML files, folders or globs, as in robots/*.xml.")
+    for argument in arguments:
+        if argument.lower().endswith(".toml"):
+            raise UsageError(f"{argument} is a job file, not a robot. Use `sweeprun launch --job {argument}`.")
     return [Robot.from_path(path) for argument in arguments for path in expand(argument)]
 
 

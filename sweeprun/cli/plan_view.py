@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 from sweeprun.cli.terminal import count_text, stdout
 from sweeprun.machine.jobs import Capacity
+from sweeprun.report.variants import Variants
 from sweeprun.settings import DEFAULT_ROLLOUT, Options, Settings
 from sweeprun.sweep.halving import rung_budgets
-from sweeprun.sweep.plan import Plan, Planned
+from sweeprun.sweep.outlook import Outlook
+from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.preview import DryRun
 from sweeprun.task.catalog import BUILT_IN
 from sweeprun.values import format_duration, plural
@@ -14,15 +16,20 @@ from sweeprun.values import format_duration, plural
 _VARIANTS_SHOWN = 4
 
 
-def plan_lines(plan: Plan, capacity: Capacity, options: Options) -> list[str]:
+def plan_lines(plan: Plan, outlook: Outlook, capacity: Capacity, options: Options) -> list[str]:
     every = list({id(item.settings): item.settings for item in plan.items}.values())
     robots = plural(len({item.entry.identity for item in plan.items}), "robot")
-    runs, finished = plural(len(plan.items), "run"), sum(item.finished is not None for item in plan.items)
+    runs = plural(len(plan.items), "run")
+    begun = {
+        "already finished": sum(item.finished is not None for item in plan.items),
+        "already stopped by halving": sum(record.status == "stopped" for record in outlook.stopped.values()),
+        "to continue from a checkpoint": len(outlook.continuing),
+    }
     shard = " in shard {}/{}".format(*options.shard) if options.shard else ""
     wide = max((settings.cores_per_job for settings in every), default=1)
     cores = plural(capacity.cores, "core")
     lines = {
-        "robots": f"{robots}, {runs}{shard}" + f", {finished:,} already finished" * bool(finished),
+        "robots": f"{robots}, {runs}{shard}" + "".join(f", {count:,} {how}" for how, count in begun.items() if count),
         "task": _variants(map(_task, every)),
         "steps": _variants(map(_steps, every)),
         "engine": _variants(map(_engine, every)),
@@ -50,7 +57,7 @@ def _task(settings: Settings) -> str:
 def _steps(settings: Settings) -> str:
     steps = settings.rounded(settings.steps)
     if settings.command:
-        return f"{steps:,}" if "{steps}" in settings.command else "as the script decides"
+        return "as the script decides" if settings.script_sets_steps else f"{steps:,}"
     text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
     if settings.n_envs > 1:
         text += f" ({settings.n_envs} envs x {settings.hyper.n_steps:,} steps)"
@@ -71,7 +78,7 @@ def _cautions(settings: Settings) -> Iterable[str]:
             yield "The command has no {xml}, so the script is not told which robot to train."
         if "{seed}" not in settings.command and (settings.seeds > 1 or settings.seed):
             yield "The command has no {seed}, so the script is not told its seed."
-        if "{steps}" not in settings.command and settings.steps != Settings.steps:
+        if settings.script_sets_steps and settings.steps != Settings.steps:
             yield "The command has no {steps}, so the script is not told how long to train."
         return
     if settings.n_envs > 1 and settings.rollout > DEFAULT_ROLLOUT and not settings.scale_lr:
@@ -81,26 +88,31 @@ def _cautions(settings: Settings) -> Iterable[str]:
         yield f"batch_size {settings.hyper.batch_size} does not divide the rollout: each epoch ends on {rest} samples."
 
 
-def _state(dry: DryRun, item: Planned) -> str:
+def _state(dry: DryRun, place: int) -> str:
+    item = dry.plan.items[place]
+    if place in dry.outlook.stopped:
+        return dry.outlook.stopped[place].status
     if item.finished:
         return "finished" if item.finished["status"] == "done" else f"finished as {item.finished['status']}"
-    reason = dry.reason_invalid(item)
-    return f"invalid: {reason}" if reason else "to train"
+    if reason := dry.reason_invalid(item):
+        return f"invalid: {reason}"
+    return "to continue" if place in dry.outlook.continuing else "to train"
 
 
 def print_dry_run(dry: DryRun, options: Options) -> None:
-    for line in plan_lines(dry.plan, dry.capacity, options):
+    for line in plan_lines(dry.plan, dry.outlook, dry.capacity, options):
         stdout.line(line)
     stdout.line()
+    variants = Variants((item.entry.name, item.entry.settings) for item in dry.plan.items)
     rows = [
         [
-            item.entry.name,
+            variants.label(item.entry.name, item.entry.settings),
             str(item.entry.seed),
-            f"{item.entry.planned_steps:,}",
+            "" if item.settings.script_sets_steps else f"{item.entry.planned_steps:,}",
             item.entry.run_id,
-            _state(dry, item),
+            _state(dry, place),
         ]
-        for item in dry.plan.items
+        for place, item in enumerate(dry.plan.items)
     ]
     stdout.table(["robot", "seed", "steps", "run", "state"], rows, left={"robot", "run", "state"})
     stdout.line()

@@ -13,9 +13,11 @@ from sweeprun.cli.plan_view import plan_lines
 from sweeprun.cli.terminal import count_text, printable, score_text, stderr
 from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
+from sweeprun.report.variants import Variants
 from sweeprun.results import SCORED, Result
 from sweeprun.settings import Options
 from sweeprun.sweep.breaker import gist
+from sweeprun.sweep.outlook import look_ahead
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.runs import Run
 from sweeprun.sweep.tickets import Observer
@@ -92,12 +94,14 @@ class ProgressView(Observer):
         self._lines: SimpleQueue[tuple[str, str | None] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._draw, daemon=True)
         self._several_seeds = False
+        self._variants = Variants([])
         self._said: set[str] = set()
 
     def planned(self, plan: Plan, capacity: Capacity, launch_id: str) -> None:
-        for line in plan_lines(plan, capacity, self._options):
+        for line in plan_lines(plan, look_ahead(plan, self._options), capacity, self._options):
             stderr.line(line)
         self._several_seeds = len({item.entry.seed for item in plan.items}) > 1
+        self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
         self._once_planned(launch_id)
         self._thread.start()
 
@@ -135,7 +139,7 @@ class ProgressView(Observer):
                 self._tally.remaining.pop(run.id, None)
         if record.cached or record.status in ("pending", "interrupted"):
             return
-        who = record.name + f" seed {record.seed}" * self._several_seeds
+        who = self._variants.label(record.name, record.settings) + f" seed {record.seed}" * self._several_seeds
         if record.status in SCORED:
             rate = f", {count_text(record.steps_per_s)} steps/s" if record.steps_per_s else ""
             steps = f" after {record.steps:,} steps" if record.steps else ""

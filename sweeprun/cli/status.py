@@ -10,7 +10,8 @@ from rich.cells import cell_len, set_cell_size
 from sweeprun.cli.terminal import count_text, printable, score_text, stdout
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.report.overview import Overview, look, score_so_far, target_steps
-from sweeprun.report.ranking import Row, rank
+from sweeprun.report.ranking import Ranking, Row, rank
+from sweeprun.report.variants import Variants
 from sweeprun.results import Result
 from sweeprun.store.view import FolderView
 from sweeprun.values import format_duration, plural
@@ -60,8 +61,7 @@ def print_status(view: FolderView, *, watch: bool) -> None:
 
 def screen(overview: Overview, width: int, height: int) -> list[Line]:
     head = _headline(overview, width)
-    several_seeds = len({record.seed for record in overview.records}) > 1
-    sections = [_running(overview.running, width, several_seeds), _leaders(overview, width), _failures(overview)]
+    sections = [_running(overview, width), _leaders(overview, width), _failures(overview)]
     sections = [section for section in sections if section.rows]
     rooms = [1] * len(sections)
     spare = height - len(head) - 3 * len(sections)
@@ -91,15 +91,17 @@ def _headline(overview: Overview, width: int) -> list[Line]:
     return [*((line, "bold") for line in lines), state]
 
 
-def _running(running: list[Result], width: int, several_seeds: bool) -> Section:
-    running = sorted(running, key=lambda record: -(record.steps or 0) / max(1, target_steps(record)))
+def _running(overview: Overview, width: int) -> Section:
+    variants = Variants((record.name, record.settings) for record in overview.running)
+    several_seeds = len({record.seed for record in overview.records}) > 1
+    running = sorted(overview.running, key=lambda record: -(record.steps or 0) / max(1, target_steps(record)))
     several_hosts = len({record.host for record in running if record.host}) > 1
     places = [
         f"{printable(record.host or '').partition('.')[0]}:" * several_hosts + format_cpu_list(record.cpus or ())
         for record in running
     ]
     place_width = min(max(map(cell_len, ["cpu", *places])), max(3, width // 6))
-    names = [printable(record.name) + f" s{record.seed}" * several_seeds for record in running]
+    names = [printable(variants.label(r.name, r.settings)) + f" s{r.seed}" * several_seeds for r in running]
     name_width = _name_width(["running", *names], width - place_width - _FIGURES_WIDTH)
     rows: list[Line] = []
     for record, name, place in zip(running, names, places, strict=True):
@@ -128,13 +130,19 @@ def _sparkline(record: Result) -> str:
 
 def _leaders(overview: Overview, width: int) -> Section:
     rankings = rank(overview.records, overview.records.rank_by)
-    tops = [(ranking.task, [row for row in ranking.rows[:_LEADERS] if row.rank]) for ranking in rankings]
-    name_width = _name_width([printable(row.name) for _, top in tops for row in top], width - _FIGURES_WIDTH)
+    tops = [(ranking.task, _labelled_leaders(ranking)) for ranking in rankings]
+    name_width = _name_width([label for _, top in tops for label, _ in top], width - _FIGURES_WIDTH)
     rows: list[Line] = []
     for task, top in tops:
         rows += [(task, "dim")] * (len(tops) > 1 and bool(top))
-        rows += [(f"{row.rank} {_column(printable(row.name), name_width)} {_standing(row)}", None) for row in top]
+        rows += [(f"{row.rank} {_column(label, name_width)} {_standing(row)}", None) for label, row in top]
     return Section(f"leaders{' so far' * overview.is_live}, by {overview.records.rank_by}", rows, "leaders")
+
+
+def _labelled_leaders(ranking: Ranking) -> list[tuple[str, Row]]:
+    variants = Variants((row.name, row.records[0].settings) for row in ranking.rows)
+    leaders = (row for row in ranking.rows[:_LEADERS] if row.rank)
+    return [(printable(variants.label(row.name, row.records[0].settings)), row) for row in leaders]
 
 
 def _standing(row: Row) -> str:

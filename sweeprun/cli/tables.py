@@ -1,13 +1,13 @@
 """The tables that `launch`, `results` and `check` print."""
 
-import json
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from sweeprun.cli.terminal import count_text, score_text, stdout
 from sweeprun.report.ranking import Ranking, Row, rank
+from sweeprun.report.variants import setting_text
 from sweeprun.results import SCORED, Result
 from sweeprun.values import format_duration, plural
 
@@ -28,13 +28,14 @@ class Footnotes:
     """Says each text once, however many rows it concerns."""
 
     def __init__(self) -> None:
-        self._names: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        self._names: defaultdict[str, dict[tuple[str, str], None]] = defaultdict(dict)
         self._numbers: dict[str, int] = {}
 
-    def marks(self, name: str, texts: Iterable[str]) -> str:
+    def marks(self, name: str, texts: Mapping[str, str]) -> str:
+        """Each text comes with the seeds that it is limited to, if any."""
         numbers = set()
-        for text in texts:
-            self._names[text][name] = None
+        for text, seeds in texts.items():
+            self._names[text][name, seeds] = None
             numbers.add(self._numbers.setdefault(text, len(self._numbers) + 1))
         return "".join(f"[{number}]" for number in sorted(numbers))
 
@@ -42,8 +43,11 @@ class Footnotes:
         if self._numbers:
             stdout.line()
         for text, number in self._numbers.items():
-            names = list(self._names[text])
-            who = ", ".join(names) if len(names) <= _NAMES_SHOWN else plural(len(names), "robot")
+            named = self._names[text]
+            who = ", ".join(name + f" ({seeds})" * bool(seeds) for name, seeds in named)
+            if len(named) > _NAMES_SHOWN:
+                who = plural(len({name for name, _ in named}), "robot")
+                who += " (not on every seed)" * any(seeds for _, seeds in named)
             stdout.line(f"[{number}] {who}: {text}")
 
 
@@ -62,14 +66,14 @@ def _print_ranking(ranking: Ranking, rank_by: str) -> None:
         [
             str(row.rank or ""),
             row.name,
-            *(_setting_text(row.varied[name]) for name in varied),
+            *(setting_text(row.varied[name]) for name in varied),
             score_text(row.mean) or "null",
             "" if row.margin is None else f"+-{score_text(row.margin)}",
             "~" * row.ties_with_best,
             *(score_text(_mean(row, name)) for name in others),
             count_text(steps) if (steps := max(record.steps or 0 for record in row.records)) else "",
             _status_text(row),
-            notes.marks(row.name, _texts(row)),
+            notes.marks(row.name, dict.fromkeys(_reasons(row), "") | row.warnings),
         ]
         for row in ranking.rows
     ]
@@ -80,10 +84,6 @@ def _print_ranking(ranking: Ranking, rank_by: str) -> None:
         stdout.line("~ cannot be told from the best (Welch's t-test at 5%).")
     for note in ranking.notes:
         stdout.line(note, "yellow")
-
-
-def _setting_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
 
 
 def _mean(row: Row, name: str) -> float | None:
@@ -98,12 +98,11 @@ def _status_text(row: Row) -> str:
     return ", ".join(f"{count} {status}" for status, count in counts.items())
 
 
-def _texts(row: Row) -> Iterable[str]:
+def _reasons(row: Row) -> Iterable[str]:
     mixed = len({record.status for record in row.records}) > 1
     for record in row.records:
         if record.reason and record.status not in SCORED:
             yield f"{f'seed {record.seed} ' * mixed}{record.status}: {record.reason}"
-        yield from record.warnings
 
 
 def print_verdicts(verdicts: Sequence["Verdict"]) -> None:
@@ -116,7 +115,7 @@ def print_verdicts(verdicts: Sequence["Verdict"]) -> None:
             f"{verdict.mass:.3g} kg" if verdict.mass else "",
             f"{verdict.control_step:.4g} s" if verdict.control_step else "",
             format_duration(verdict.estimated_s) if verdict.estimated_s else "",
-            notes.marks(verdict.name, [*([verdict.reason] if verdict.reason else []), *verdict.warnings]),
+            notes.marks(verdict.name, dict.fromkeys(filter(None, [verdict.reason, *verdict.warnings]), "")),
         ]
         for verdict in verdicts
     ]

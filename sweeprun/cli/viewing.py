@@ -97,6 +97,7 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     from sweeprun.cli.terminal import score_text, stderr, stdout
     from sweeprun.report import rendering
     from sweeprun.report.lookup import best_of, find_runs
+    from sweeprun.report.variants import Variants
     from sweeprun.values import parse_duration
 
     seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
@@ -105,9 +106,11 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
     suffix = ".mp4" if rendering.can_write_mp4() else ".gif"
     target = _destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
+    variants = Variants((record.name, record.settings) for record in records)
     for run, played in zip(runs, rendering.film(runs, target, seconds, pixels), strict=True):
         stdout.line(
-            f"{run.name}, seed {run.seed}: return {score_text(played['score']) or 'null'}, "
+            f"{variants.label(run.name, run.settings)}, seed {run.seed}: "
+            f"return {score_text(played['score']) or 'null'}, "
             f"{score_text(played['distance']) or 'null'} m along x in {played['seconds']:.3g} s"
         )
         for warning in played["warnings"]:

@@ -35,6 +35,7 @@ class Survey:
     def concerns(self) -> list[str]:
         topology, cores = self.topology, self.topology.capacity().cores
         crowded = self.busy - self.leased
+        remedy = "Leave those out with --cpus." if len(crowded) < len(topology.cpus) else "Runs would share them."
         candidates = [
             (not topology.can_pin, "This system cannot pin processes, so runs will wander between cores."),
             (
@@ -43,7 +44,7 @@ class Survey:
             ),
             (
                 crowded,
-                f"Other programs keep CPU {format_cpu_list(crowded)} busy. Leave those out with --cpus.",
+                f"Other programs keep CPU {format_cpu_list(crowded)} busy. {remedy}",
             ),
             (
                 cores < len(topology.cpus),

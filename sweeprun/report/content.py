@@ -1,6 +1,5 @@
 """What the report shows, as plain data for its scripts."""
 
-import json
 import shlex
 import statistics
 from collections import Counter, defaultdict
@@ -11,6 +10,7 @@ import numpy as np
 
 from sweeprun.report.overview import Overview, current_span
 from sweeprun.report.ranking import Ranking, Row
+from sweeprun.report.variants import setting_text
 from sweeprun.results import SCORED, Result
 from sweeprun.store.manifest import Manifest
 
@@ -34,11 +34,11 @@ def _row(row: Row) -> dict[str, Any]:
         "margin": row.margin,
         "scores": row.scores,
         "tied": row.ties_with_best,
-        "varied": {name: _setting_text(value) for name, value in row.varied.items()},
-        "tags": [f"{name}={_setting_text(value)}" for name, value in records[0].tags.items()],
+        "varied": {name: setting_text(value) for name, value in row.varied.items()},
+        "tags": [f"{name}={setting_text(value)}" for name, value in records[0].tags.items()],
         "steps": max(record.steps or 0 for record in records),
         "statuses": Counter(record.status for record in records),
-        "warnings": list(dict.fromkeys(warning for record in records for warning in record.warnings)),
+        "warnings": [f"{seeds.capitalize()}: " * bool(seeds) + warning for warning, seeds in row.warnings.items()],
         "curve": curve_across_seeds(records),
         "time": time_split(records),
         **{name: _mean(getattr(record, name) for record in records) for name in _MEANS},
@@ -48,10 +48,6 @@ def _row(row: Row) -> dict[str, Any]:
 def _mean(values: Iterable[float | None]) -> float | None:
     present = [value for value in values if value is not None]
     return statistics.fmean(present) if present else None
-
-
-def _setting_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
 
 
 def curve_across_seeds(records: Sequence[Result]) -> dict[str, Any] | None:
@@ -128,5 +124,5 @@ def _values_by_name(mappings: Iterable[Mapping[str, Any]]) -> dict[str, list[str
     values: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for mapping in mappings:
         for name, value in mapping.items():
-            values[name][_setting_text(value)] = None
+            values[name][setting_text(value)] = None
     return {name: list(texts) for name, texts in values.items()}

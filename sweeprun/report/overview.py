@@ -52,14 +52,14 @@ def look(view: FolderView) -> Overview:
     records = view.read()
     wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
     due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
-    at_rung = any(target_steps(record) < record.planned_steps for record in due.values())
+    at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
     return Overview(records, bool(live), _eta(records, list(due.values())), at_rung)
 
 
 def target_steps(record: Result) -> int:
     """Where this run stops: before its planned steps, if that is a rung of halving."""
     parts = split_run_id(record.run_id)
-    return parts[1] if parts else record.planned_steps
+    return parts[1] if parts else record.planned_steps or 0
 
 
 def score_so_far(record: Result) -> float | None:

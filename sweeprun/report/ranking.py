@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from sweeprun.results import Result
+from sweeprun.report.variants import differing, flatten
+from sweeprun.results import SCORED, Result
 from sweeprun.store.view import task_of
 
 
@@ -30,6 +31,19 @@ class Row:
     def is_whole(self) -> bool:
         """Whether every seed has a score."""
         return len(self.scores) == len(self.records)
+
+    @property
+    def warnings(self) -> dict[str, str]:
+        """Each with the seeds that it holds for, as in "seed 2", unless it holds for all that have a result."""
+        seeds: defaultdict[str, list[int]] = defaultdict(list)
+        for record in self.records:
+            for warning in record.warnings:
+                seeds[warning].append(record.seed)
+        scored = {record.seed for record in self.records if record.status in SCORED}
+        return {
+            warning: "" if scored <= set(own) else f"seed{'s' * (len(own) > 1)} {', '.join(map(str, own))}"
+            for warning, own in seeds.items()
+        }
 
     @property
     def stopped_at(self) -> int | None:
@@ -68,8 +82,8 @@ def _ranking(task: str, groups: list[list[Result]], rank_by: str) -> Ranking:
         row.rank = place
         row.ties_with_best = place > 1 and row.stopped_at is None and _cannot_be_told_apart(scored[0], row)
     varied, notes = _mark_varied(rows), []
-    if varied:
-        notes.append(f"These runs differ in {', '.join(varied)}, so the ranking compares more than bodies.")
+    if compared := differing([row.varied for row in scored]):
+        notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
     if len(scored) > 1 and any(len(row.records) == 1 for row in scored):
         notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
     if not scored and any(record.eprewmean is not None for row in rows for record in row.records):
@@ -123,10 +137,10 @@ def _cannot_be_told_apart(best: Row, other: Row) -> bool:
 
 
 def _mark_varied(rows: list[Row]) -> list[str]:
-    flat = [{**row.records[0].settings, **row.records[0].settings.get("ppo", {})} for row in rows]
+    flat = [flatten(row.records[0].settings) for row in rows]
     # Each child of an evolution has a parent of its own, which would only fill the table with paths.
-    flat = [{**values, "ppo": None, "init_from": bool(values.get("init_from"))} for values in flat]
-    varied = [name for name, first in flat[0].items() if any(values.get(name) != first for values in flat)]
+    flat = [{**values, "init_from": bool(values.get("init_from"))} for values in flat]
+    varied = differing(flat)
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
     return varied

@@ -65,6 +65,10 @@ class RunFolder(JobFolder):
         return self.path / "live.json"
 
     @property
+    def spans(self) -> Path:
+        return self.path / "spans.json"
+
+    @property
     def lock(self) -> Path:
         return self.path / "lock"
 

@@ -85,7 +85,7 @@ def make_record(out: OutputFolder, entry: Entry, stored: Stored) -> Result:
         warnings=[*entry.notices, *stored.get("warnings", ())],
         env=entry.settings.get("env"),
         seed=entry.seed,
-        planned_steps=entry.planned_steps,
+        planned_steps=entry.planned_steps if entry.settings["steps"] else None,
         settings=entry.settings,
         tags=entry.tags,
         cached=stored.get("cached", False) or (entry.cached and status in FINAL),

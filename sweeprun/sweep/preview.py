@@ -15,6 +15,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.view import control_step_warning
 from sweeprun.sweep.halving import rung_budgets
 from sweeprun.sweep.launcher import Launcher, make_backend
+from sweeprun.sweep.outlook import Outlook, look_ahead
 from sweeprun.sweep.plan import Plan, Planned, Planner
 from sweeprun.task.catalog import BUILT_IN, LOCOMOTION
 
@@ -84,6 +85,7 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
 @dataclass(frozen=True)
 class DryRun:
     plan: Plan
+    outlook: Outlook
     capacity: Capacity
     estimated_s: float | None
     checked: dict[tuple[str, str], Verdict] = field(default_factory=dict)  # by robot and settings
@@ -100,21 +102,24 @@ def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> Dr
     capacity = backend.capacity()
     backend.close()
     plan = planner.plan(requests, keep_file=lambda *_: None)
-    open_items = [item for item in plan.items if item.run and not item.finished]
+    outlook = look_ahead(plan, options)
+    places = [i for i, item in enumerate(plan.items) if item.run and not item.finished and i not in outlook.stopped]
+    open_items = [plan.items[place] for place in places]
     if not open_items or any(item.settings.command for item in open_items):
-        return DryRun(plan, capacity, None if open_items else 0.0)
+        return DryRun(plan, outlook, capacity, None if open_items else 0.0)
     keys = {item.entry.key[:2] for item in open_items}
     robots_by_key = {(request.identity, request.recipe.settings_key): request.robot for request in requests}
     sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
     checked = dict(zip(sample, check_robots([robots_by_key[key] for key in sample], settings, options), strict=True))
     times = [verdict.estimated_s or 0.0 for verdict in checked.values()]
-    core_seconds = statistics.fmean(times) * len(open_items) * _share_trained(settings.steps, options)
+    shares = [_share_left(outlook.continuing.get(i, 0), plan.items[i].entry.planned_steps, options) for i in places]
+    core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * max(shares)
     slots = max(1, capacity.slots(settings.cores_per_job))
-    return DryRun(plan, capacity, max(core_seconds / slots, *times) or None, checked)
+    return DryRun(plan, outlook, capacity, max(core_seconds / slots, longest) if any(times) else None, checked)
 
 
-def _share_trained(steps: int, options: Options) -> float:
-    if not options.halving:
-        return 1.0
-    spans = enumerate(pairwise([0, *rung_budgets(steps, options), steps]))
-    return float(sum((end - start) / steps / options.halving**rung for rung, (start, end) in spans))
+def _share_left(reached: int, steps: int, options: Options) -> float:
+    """Of a run's full length. Each rung ahead lowers the chance that it goes on."""
+    rungs = [budget for budget in rung_budgets(steps, options) if budget > reached] if options.halving else []
+    spans = enumerate(pairwise([reached, *rungs, steps]))
+    return float(sum((end - start) / steps / (options.halving or 1) ** rung for rung, (start, end) in spans))

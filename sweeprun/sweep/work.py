@@ -158,10 +158,19 @@ class Training:
             with contextlib.suppress(FileNotFoundError):  # its own launcher may be replacing it just now
                 link_or_copy(donor.checkpoint, self.folder.inherited_checkpoint)
                 before = before or read_result(donor)
-        self._spans = list((before or {}).get("spans", ()))
+        self._spans = self._spans_of_dead_launcher() or list((before or {}).get("spans", ()))
+
+    def _spans_of_dead_launcher(self) -> list[dict[str, Any]]:
+        spans: list[dict[str, Any]] = (read_json(self.folder.spans) or {}).get("spans", [])
+        if spans:
+            last_heard = self.folder.live.stat().st_mtime if self.folder.live.exists() else 0
+            spans[-1]["end"] = max(spans[-1]["start"], last_heard)
+        return spans
 
     def has_started(self, event: Started) -> None:
         self._spans.append({"host": event.host, "cpus": list(event.cpus), "start": time.time(), "end": None})
+        with contextlib.suppress(OSError):  # only the timeline depends on it
+            write_json(self.folder.spans, {"spans": self._spans}, durable=False)
 
     def has_ended(self) -> None:
         self._seconds_used += time.monotonic() - self._began
@@ -195,6 +204,6 @@ class Training:
         stored |= write_result(folder, {name: value for name, value in stored.items() if name != "cached"})
         sync_folder(folder.path.parent)
         spent = [folder.previous_checkpoint, folder.inherited_checkpoint] if stored["status"] in FINAL else []
-        for path in (folder.outcome, folder.live, *spent):
+        for path in (folder.outcome, folder.live, folder.spans, *spent):
             path.unlink(missing_ok=True)
         return stored

@@ -13,7 +13,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
-from sweeprun.task.catalog import TIME_LIMIT
+from sweeprun.task.catalog import BUILT_IN, TIME_LIMIT
 from sweeprun.task.sources import hash_file
 
 _TIMEOUT_S = 300
@@ -30,7 +30,9 @@ class EnvFacts:
             return
         known = [*self.kwargs, TIME_LIMIT]
         if "xml_file" not in known + self.quoted_names:
-            raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. Add one.")
+            newest = f"{env.rpartition('-v')[0]}-v5"
+            advice = f"Use {newest}." if newest in BUILT_IN else "Add one."
+            raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. {advice}")
         for name in given:
             if name not in known + self.quoted_names:
                 raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})

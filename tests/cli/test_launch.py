@@ -79,6 +79,10 @@ def test_a_run_on_two_cores_holds_both(cli):
         (["launch", "worm0.xml", "--detach", "--steps", "0"], "whole number"),
         (["launch", "worm0.xml", "--detach", "--cpus", "9999"], "may not use"),
         (["launch", "--job", "none.toml"], "cannot be read"),
+        (["launch", "quick.toml"], "launch --job quick.toml"),
+        (["launch", "worm0.xml", "--ppo", "steps=4k"], "steps is a setting of its own (--steps)"),
+        (["launch", "worm0.xml", "--env-kwarg", "seeds=3"], "seeds is a setting of its own (--seeds)"),
+        (["launch", "worm0.xml", "--env", "Hopper-v4"], "Use Hopper-v5"),
         (["results"], "holds no sweep"),
         (["results", "~nobody-at-all"], "holds no sweep"),
     ],
@@ -142,6 +146,38 @@ def test_a_dry_run_names_the_robots_that_its_checks_refuse(cli):
     assert (text.count("to train"), text.count("invalid: "), "no actuators" in text) == (1, 2, True)
     assert "Estimated time: about" in text
     assert "unknown, as every robot that was checked is invalid" in cli("launch", "limp.xml", "--dry-run").stdout
+
+
+def test_the_plan_knows_what_halving_stopped_and_what_continues(cli):
+    plain = ("launch", *write_worms(cli.folder, 3), "--steps", 384, *TINY_FLAGS)
+    halving = (*plain, "--halving", 3, "--min-steps", 128)
+    assert "3 robots, 3 runs\n" in cli(*halving).stderr
+    dry = cli(*halving, "--dry-run").stdout
+    assert "3 runs, 1 already finished, 2 already stopped by halving\n" in dry
+    assert (dry.count("  stopped\n"), "to train" in dry, "about 0 s" in dry) == (2, False, True)
+    assert sorted(record["status"] for record in cli.json(*halving, "--dry-run")) == ["done", "stopped", "stopped"]
+    # Here the first rung keeps two, so one that was stopped goes on.
+    assert "1 already stopped by halving, 1 to continue" in cli(*halving, "--halving", 2, "--dry-run").stdout
+    assert cli(*plain, "--dry-run").stdout.count("  to continue\n") == 2
+    assert "1 already finished, 2 to continue from a checkpoint" in cli(*plain).stderr
+
+
+def test_every_view_tells_a_robots_variants_apart(cli):
+    (cli.folder / "job.toml").write_text("steps = 256\n[grid]\nppo.gamma = [0.9, 0.8]\n")
+    command = ("launch", *write_worms(cli.folder, 1), "--job", "job.toml", *TINY_FLAGS)
+    for text in (cli(*command, "--dry-run").stdout, cli(*command).stderr, cli("status").stdout):
+        assert (text.count("worm0 gamma=0.9"), text.count("worm0 gamma=0.8")) == (1, 1)
+    best = max(cli.json("results"), key=lambda record: record["eprewmean"])
+    played = cli("replay", "worm0", "-o", "worm.gif", "--duration", 0.2, "--size", "64x64").stdout
+    assert f"worm0 gamma={best['settings']['ppo']['gamma']}, seed 0" in played
+
+
+def test_steps_that_a_script_is_not_told_do_not_train_it_again(cli):
+    (cli.folder / "score.json").write_text('{"eprewmean": 1}')
+    command = ("launch", *write_worms(cli.folder, 1), "--command", "cp score.json {dir}")
+    (first,), (again,) = cli.json(*command), cli.json(*command, "--steps", "8k")
+    assert (first["planned_steps"], again["run_id"], again["cached"]) == (None, first["run_id"], True)
+    assert len(cli.json("results")) == 1
 
 
 def test_doctor_shows_a_lease(cli):

@@ -79,6 +79,8 @@ def test_a_night_of_trouble_ends_with_the_results_of_a_calm_one(cli):
         second.kill()
     (rough,) = strict_json(launcher.communicate()[0])
     assert (repeatable(rough), rough["attempts"]) == (repeatable(calm), 3)
+    times = [moment for span in rough["spans"] for moment in (span["start"], span["end"])]
+    assert (len(rough["spans"]), times) == (5, sorted(times))
 
 
 def test_killing_the_launcher_kills_grandchildren_even_in_a_session_of_their_own(cli):

@@ -1,7 +1,10 @@
+from dataclasses import replace
+
 import pytest
 from scipy import stats
 
 from sweeprun import Result, Results, SweeprunError
+from sweeprun.cli.tables import print_rankings
 from sweeprun.report.ranking import rank
 
 SETTINGS = {"env": "Task-v0", "env_kwargs": {}, "steps": 9, "ppo": {"gamma": 0.99}}
@@ -60,6 +63,18 @@ def test_one_seed_and_differing_settings_are_pointed_out():
     assert [row.varied for row in ranking.rows] == [{"gamma": 0.99}, {"gamma": 0.9}]
     assert "differ in gamma" in ranking.notes[0]
     assert "may be luck" in ranking.notes[1]
+
+
+def test_a_setting_that_only_an_unranked_run_has_is_not_pointed_out():
+    (ranking,) = rank([*seeds("a", [1, 2]), *seeds("b", [None], normalize=False)], "eprewmean")
+    assert (ranking.varied, ranking.notes) == (["normalize"], [])
+
+
+def test_a_warning_of_some_seeds_names_them(capfd):
+    warnings = [["Common."], ["Common.", "Rare."], ["Common."], []]
+    records = [replace(r, warnings=own) for r, own in zip(seeds("a", [1, 2, 3, None]), warnings, strict=True)]
+    print_rankings(records, "eprewmean")
+    assert "[1] a: Common.\n[2] a (seed 1): Rare.\n" in capfd.readouterr().out
 
 
 def test_tasks_are_never_ranked_together():
