@@ -1,6 +1,6 @@
 """Halving against full training on 27 generated bodies.
 
-python -m benchmarks.halving OUT    (about 40 minutes of CPU; it continues if it is stopped)
+python -m benchmarks.halving OUT    (20 to 40 minutes of CPU; it continues if it is stopped)
 """
 
 import random
