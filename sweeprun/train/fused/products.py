@@ -1,7 +1,8 @@
 """Products of C-ordered float32 matrices.
 
-BLAS first copies its factors into a layout of its own, which for PPO's usual sizes can cost more than the arithmetic.
-So those are multiplied in place, a tile of vector registers at a time. numba has no vector types; LLVM's are used.
+OpenBLAS first copies its factors into a layout of its own, unless they are tiny and it has AVX-512. At PPO's usual
+sizes that is slow, so those are multiplied in place, a tile of vector registers at a time. numba has no vector
+types, so the tiles use LLVM's.
 """
 
 from typing import Any
