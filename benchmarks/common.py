@@ -6,20 +6,14 @@ import re
 import sys
 from pathlib import Path
 
-import gymnasium
-
 from sweeprun.machine.cgroups import read_text
 from sweeprun.versions import installed_versions
+from tests.support import stock_xml
 
 SWEEPRUN = [sys.executable, "-m", "sweeprun"]
 PLAIN_SB3 = [sys.executable, str(Path(__file__).with_name("plain_sb3.py"))]
 JOBS = Path(__file__).parents[1] / "jobs"
 CPUS = sorted(os.sched_getaffinity(0))
-
-
-def stock_xml(env: str) -> Path:
-    name = {"HalfCheetah-v5": "half_cheetah", "Walker2d-v5": "walker2d_v5"}.get(env, env[:-3].lower())
-    return Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{name}.xml"
 
 
 def write_hoppers(folder: Path, count: int) -> list[str]:

@@ -13,13 +13,14 @@ import torch
 from stable_baselines3.common.logger import Logger
 
 from benchmarks import plain_sb3
-from benchmarks.common import CPUS, JOBS, print_machine, report, stock_xml
+from benchmarks.common import CPUS, JOBS, print_machine, report
 from sweeprun.settings import Settings
 from sweeprun.task.make import prepare_process
 from sweeprun.train.build import build_model, ppo_arguments
 from sweeprun.train.fused import job, native
 from sweeprun.train.fused.simulation import _reset
 from sweeprun.train.fused.steppers import PythonStepper
+from tests.support import stock_xml
 
 ROLLOUT, ROLLOUTS = 2048, 8
 

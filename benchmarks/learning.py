@@ -12,7 +12,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import sweeprun
-from benchmarks.common import JOBS, report, stock_xml
+from benchmarks.common import JOBS, report
+from tests.support import stock_xml
 
 ENVS, SEEDS = ("Hopper-v5", "HalfCheetah-v5"), 5
 # From the Zoo's benchmark.md: one run on the v3 env, deterministic; the spread is over episodes.

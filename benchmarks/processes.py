@@ -15,8 +15,9 @@ from pathlib import Path
 import psutil
 
 import sweeprun
-from benchmarks.common import CPUS, PLAIN_SB3, SWEEPRUN, report, stock_xml, write_hoppers
+from benchmarks.common import CPUS, PLAIN_SB3, SWEEPRUN, report, write_hoppers
 from sweeprun.machine.interpreter import THREAD_VARIABLES, single_threaded_environment
+from tests.support import stock_xml
 
 
 def seconds_to_run(command: list[str], **options) -> float:

@@ -2,8 +2,9 @@
 
 import sys
 
-from benchmarks.common import CPUS, report, stock_xml
+from benchmarks.common import CPUS, report
 from benchmarks.processes import plain_rates
+from tests.support import stock_xml
 
 if __name__ == "__main__":
     for env in ("Hopper-v5", "HalfCheetah-v5", "Ant-v5"):

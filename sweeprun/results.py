@@ -87,15 +87,20 @@ class Result:
 
     def load_policy(self) -> "TrainedPolicy":
         """The trained policy with its normalisation. This imports torch."""
-        if self.status not in SCORED or self.engine == "command" or self.dir is None:
-            why = "your own script trained it" if self.status in SCORED else f"its status is {self.status}"
+        if why := why_no_policy(self):
             raise SweeprunError(f"{self.name} has no policy to load: {why}.")
         from sweeprun.train.saved import TrainedPolicy
 
-        return TrainedPolicy(Path(self.dir))
+        return TrainedPolicy(Path(cast(str, self.dir)))
 
 
 FIELDS = tuple(entry.name for entry in fields(Result))
+
+
+def why_no_policy(record: Result) -> str | None:
+    if record.status not in SCORED:
+        return f"its status is {record.status}"
+    return "your own script trained it" if record.engine == "command" or record.dir is None else None
 
 
 class Results(Sequence[Result]):
@@ -121,12 +126,12 @@ class Results(Sequence[Result]):
     @property
     def best(self) -> Result | None:
         """The best seed of the robot that ranks first, or None if nothing has a score."""
-        from sweeprun.report.ranking import rank
+        from sweeprun.report.ranking import leaders
 
-        leaders = [ranking.rows[0] for ranking in rank(self, self.rank_by) if ranking.rows[0].mean is not None]
-        if len(leaders) > 1:
+        first = leaders(self, self.rank_by)
+        if len(first) > 1:
             raise SweeprunError("these runs are on different tasks, so none is best. Pick one task's records.")
-        return leaders[0].best if leaders else None
+        return first[0].best if first else None
 
     def to_pandas(self) -> Any:
         """A DataFrame with a row for each record and a column for each field."""

@@ -15,7 +15,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.hyperparameters import Hyperparameters, read_hyperparameters
-from sweeprun.results import SCORED, Result
+from sweeprun.results import Result, why_no_policy
 from sweeprun.task import catalog
 from sweeprun.values import parse_count, parse_cpu_list, parse_duration, parse_flag, to_strict_json
 
@@ -71,8 +71,8 @@ def _choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
 
 
 def _run_folder(name: str, value: Any) -> str:
-    if isinstance(value, Result) and value.status not in SCORED:
-        raise UsageError(f"{name}: {value.name} has no policy to start from: its status is {value.status}.")
+    if isinstance(value, Result) and (why := why_no_policy(value)):
+        raise UsageError(f"{name}: {value.name} has no policy to start from: {why}.")
     return os.path.abspath(_text(name, getattr(value, "dir", value)))
 
 

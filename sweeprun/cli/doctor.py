@@ -26,7 +26,8 @@ def print_doctor() -> None:
     for label, text in lines.items():
         stdout.line(f"{label:<12}{text}")
     stdout.line()
-    for concern in found.concerns():
+    concerns = found.concerns()
+    for concern in concerns:
         stdout.line(concern, "yellow")
-    if not found.concerns():
+    if not concerns:
         stdout.line("Nothing here should slow a sweep.")

@@ -1,7 +1,6 @@
 """The tables that `launch`, `results` and `check` print."""
 
-import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -70,8 +69,8 @@ def _print_ranking(ranking: Ranking, rank_by: str) -> None:
             score_text(row.mean) or "null",
             "" if row.margin is None else f"+-{score_text(row.margin)}",
             "~" * row.ties_with_best,
-            *(score_text(_mean(row, name)) for name in others),
-            count_text(steps) if (steps := max(record.steps or 0 for record in row.records)) else "",
+            *(score_text(row.mean_of(name)) for name in others),
+            count_text(row.steps) if row.steps else "",
             _status_text(row),
             notes.marks(row.name, dict.fromkeys(_reasons(row), "") | row.warnings),
         ]
@@ -86,20 +85,14 @@ def _print_ranking(ranking: Ranking, rank_by: str) -> None:
         stdout.line(note, "yellow")
 
 
-def _mean(row: Row, name: str) -> float | None:
-    values = [value for record in row.records if (value := getattr(record, name)) is not None]
-    return statistics.fmean(values) if values else None
-
-
 def _status_text(row: Row) -> str:
-    counts = Counter(record.status for record in row.records)
     if len(row.records) == 1:
         return row.records[0].status
-    return ", ".join(f"{count} {status}" for status, count in counts.items())
+    return ", ".join(f"{count} {status}" for status, count in row.statuses.items())
 
 
 def _reasons(row: Row) -> Iterable[str]:
-    mixed = len({record.status for record in row.records}) > 1
+    mixed = len(row.statuses) > 1
     for record in row.records:
         if record.reason and record.status not in SCORED:
             yield f"{f'seed {record.seed} ' * mixed}{record.status}: {record.reason}"

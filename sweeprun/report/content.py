@@ -1,8 +1,7 @@
 """What the report shows, as plain data for its scripts."""
 
 import shlex
-import statistics
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from sweeprun.report.overview import Overview, current_span
 from sweeprun.report.ranking import Ranking, Row
-from sweeprun.report.variants import setting_text
+from sweeprun.report.variants import flatten, setting_text
 from sweeprun.results import SCORED, Result
 from sweeprun.store.manifest import Manifest
 
@@ -36,18 +35,13 @@ def _row(row: Row) -> dict[str, Any]:
         "tied": row.ties_with_best,
         "varied": {name: setting_text(value) for name, value in row.varied.items()},
         "tags": [f"{name}={setting_text(value)}" for name, value in records[0].tags.items()],
-        "steps": max(record.steps or 0 for record in records),
-        "statuses": Counter(record.status for record in records),
+        "steps": row.steps,
+        "statuses": row.statuses,
         "warnings": [f"{seeds.capitalize()}: " * bool(seeds) + warning for warning, seeds in row.warnings.items()],
         "curve": curve_across_seeds(records),
         "time": time_split(records),
-        **{name: _mean(getattr(record, name) for record in records) for name in _MEANS},
+        **{name: row.mean_of(name) for name in _MEANS},
     }
-
-
-def _mean(values: Iterable[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return statistics.fmean(present) if present else None
 
 
 def curve_across_seeds(records: Sequence[Result]) -> dict[str, Any] | None:
@@ -107,7 +101,6 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
 
 def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> dict[str, Any]:
     distinct = {id(record.settings): record.settings for record in records}.values()
-    settings = [{**{k: v for k, v in each.items() if k != "ppo"}, **each.get("ppo", {})} for each in distinct]
     seeds = [{"seeds": ", ".join(map(str, sorted({record.seed for record in records})))}]
     headers = [manifest.header for manifest in manifests if manifest.header.get("command")]
     # What the runs really used; the launcher's own until one has started.
@@ -115,7 +108,7 @@ def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> 
     commands = [f"cd {shlex.quote(header['cwd'])} && {shlex.join(header['command'])}" for header in headers]
     return {
         "commands": list(dict.fromkeys(commands)),
-        "settings": _values_by_name([*seeds, *settings]),
+        "settings": _values_by_name([*seeds, *map(flatten, distinct)]),
         "versions": _values_by_name(versions),
     }
 

@@ -2,7 +2,7 @@
 
 from sweeprun.errors import SweeprunError, UsageError, unknown_name
 from sweeprun.report.overview import FAILURES
-from sweeprun.report.ranking import rank
+from sweeprun.report.ranking import leaders, rank
 from sweeprun.results import SCORED, Result, Results
 from sweeprun.values import parse_count
 
@@ -30,12 +30,12 @@ def find_runs(records: Results, name: str, seed: str | None) -> list[Result]:
 
 
 def _leader(records: Results) -> list[Result]:
-    leaders = [ranking.rows[0] for ranking in rank(records, records.rank_by) if ranking.rows[0].mean is not None]
-    if not leaders:
+    first = leaders(records, records.rank_by)
+    if not first:
         raise SweeprunError(f"no run has a value for {records.rank_by} yet, so none is best. Name a robot.")
-    if len(leaders) > 1:
+    if len(first) > 1:
         raise UsageError("this folder ranks several tasks, so no robot is best. Name one.")
-    return leaders[0].records
+    return first[0].records
 
 
 def best_of(runs: list[Result], rank_by: str) -> Result:

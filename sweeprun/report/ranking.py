@@ -3,7 +3,7 @@
 import json
 import math
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +31,19 @@ class Row:
     def is_whole(self) -> bool:
         """Whether every seed has a score."""
         return len(self.scores) == len(self.records)
+
+    @property
+    def steps(self) -> int:
+        return max(record.steps or 0 for record in self.records)
+
+    @property
+    def statuses(self) -> Counter[str]:
+        return Counter(record.status for record in self.records)
+
+    def mean_of(self, name: str) -> float | None:
+        """Of a record's field, over the seeds that have it."""
+        values = [value for record in self.records if (value := getattr(record, name)) is not None]
+        return statistics.fmean(values) if values else None
 
     @property
     def warnings(self) -> dict[str, str]:
@@ -69,6 +82,11 @@ def rank(records: Iterable[Result], rank_by: str) -> list[Ranking]:
         task, settings = texts[id(record.settings)]
         tasks[task][record.name, settings].append(record)
     return [_ranking(task, list(groups.values()), rank_by) for task, groups in tasks.items()]
+
+
+def leaders(records: Iterable[Result], rank_by: str) -> list[Row]:
+    """The first of each ranking in which anything has a score."""
+    return [ranking.rows[0] for ranking in rank(records, rank_by) if ranking.rows[0].mean is not None]
 
 
 def in_rank_order(records: Iterable[Result], rank_by: str) -> list[Result]:

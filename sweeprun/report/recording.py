@@ -45,7 +45,7 @@ def record(run: Path, take: Path, seconds: float, progress: Callable[[], object]
 
     steps = min(MAX_EPISODE_STEPS, math.ceil(seconds / (player.control_step or 1e-3) - 1e-9))
     episode = player.play(act, max(1, steps))
-    warnings = [player.exploit_warning([episode], "The trained policy throws", lengths_per_second=20)]
+    warnings = [player.trained_exploit_warning([episode])]
     if episode.unstable:
         warnings.append("The physics blew up, and the video ends just before that.")
     else:

@@ -14,7 +14,7 @@ from typing import Any
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.machine.logs import CappedLog
-from sweeprun.results import SCORED, Result
+from sweeprun.results import Result, why_no_policy
 from sweeprun.store.atomic import read_json, write_atomically, write_json
 from sweeprun.store.layout import RunFolder
 
@@ -115,8 +115,7 @@ def film(runs: Sequence[Result], target: Path, seconds: float, size: tuple[int, 
     if target.suffix.lower() == ".mp4" and not can_write_mp4():
         raise UsageError("MP4 needs ffmpeg: pip install imageio-ffmpeg, or write a GIF with -o FILE.gif.")
     for run in runs:
-        if run.status not in SCORED or run.engine == "command":
-            why = "your own script trained it" if run.status in SCORED else f"its status is {run.status}"
+        if why := why_no_policy(run):
             raise SweeprunError(f"{run.name} has no policy to replay: {why}.")
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
         scratch = Path(folder)

@@ -14,7 +14,7 @@ from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.finder import Finder, Found
 from sweeprun.robot.markup import Document, Element
 from sweeprun.robot.model import File, Model, Reference
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, label_of
 
 _CUBE_FACES = ("fileright", "fileleft", "fileup", "filedown", "filefront", "fileback")
 # For each element: the attributes that name a file, and the compiler's folder for them.
@@ -33,7 +33,7 @@ class Gatherer:
 
     def __init__(self, robot: Robot, *, strict: bool = True) -> None:
         self.finder = Finder(robot)
-        self.label = _printable(robot.path or robot.name or "<xml>")
+        self.label = _printable(label_of(robot))
         self._robot = robot
         self._strict = strict
         self._open_files: list[str] = []

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.content import Content
 from sweeprun.robot.gather import Gatherer
-from sweeprun.robot.layout import lay_out
+from sweeprun.robot.layout import MAIN_NAME, lay_out
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model
 from sweeprun.robot.source import Robot
 
 __all__ = ["Content", "Snapshot", "take_snapshot"]
-_LONE_FILE = "robot.xml"
 
 
 @dataclass(frozen=True)
@@ -34,9 +33,9 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     `known` holds digests that this has given before: a lone file with one of them is not parsed again.
     """
     gatherer = Gatherer(robot, strict=upgrade)
-    lone = {_LONE_FILE: gatherer.main_content}
+    lone = {MAIN_NAME: gatherer.main_content}
     if (digest := _digest(lone)) in known and b"file" not in gatherer.main_content.data:
-        return Snapshot(_LONE_FILE, lone, digest, (), {_LONE_FILE: gatherer.label})
+        return Snapshot(MAIN_NAME, lone, digest, (), {MAIN_NAME: gatherer.label})
     model = gatherer.gather()
     notices: dict[str, None] = {}
     if upgrade:

@@ -108,6 +108,11 @@ def as_robot(value: object) -> Robot:
     raise UsageError(f"a robot is a path, MJCF text, a mujoco.MjSpec or a sweeprun.Robot, not {type(value).__name__}.")
 
 
+def label_of(robot: Robot) -> str:
+    """The record's `robot`: the path as given."""
+    return robot.path or robot.name or "<xml>"
+
+
 def _is_spec(value: object) -> bool:
     # Whoever holds a spec has imported mujoco already; nobody else should have to.
     return isinstance(value, getattr(sys.modules.get("mujoco"), "MjSpec", ()))

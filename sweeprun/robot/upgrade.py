@@ -1,8 +1,6 @@
 """Writes an old robot file out in today's syntax."""
 
 import os
-import uuid
-from contextlib import suppress
 from pathlib import Path
 
 from sweeprun.errors import InvalidRobot, UsageError
@@ -11,6 +9,7 @@ from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model, Reference
 from sweeprun.robot.source import Robot
+from sweeprun.store.atomic import write_atomically
 
 
 def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
@@ -31,7 +30,7 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
     if not _references_hold_from(folder, model, gatherer.finder.passed_over):
         _repoint_assets(model, folder)
         _inline_includes(model)
-    _write_atomically(new, model.file.content().data)
+    _save(new, model.file.content().data)
     return tuple(notices)
 
 
@@ -72,17 +71,10 @@ def _is_include(reference: Reference) -> bool:
     return reference.element.tag == "include"
 
 
-def _write_atomically(path: Path, data: bytes) -> None:
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+def _save(path: Path, data: bytes) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        write_atomically(path, data)
     except (OSError, ValueError) as error:
-        with suppress(OSError, ValueError):
-            partial.unlink()
         cause = getattr(error, "strerror", None) or error
         raise UsageError(f"cannot write {str(path)!r}: {cause}. Choose another place for the result.") from None

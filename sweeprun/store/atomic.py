@@ -15,7 +15,8 @@ _SEAL_LENGTH = len(_SEAL_START) + 64 + len(b'", ')
 
 def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
     """With `durable` the new content also survives a power cut."""
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}")
+    # Not named after the file, whose name may already be as long as a name can be.
+    temporary = path.parent / f".{secrets.token_hex(8)}{TEMPORARY_SUFFIX}"
     try:
         with temporary.open("xb") as file:
             file.write(data)

@@ -14,11 +14,6 @@ _MAX_FOLDERS = 4
 _REPEAT = "\0"  # in no path and no name
 
 
-def label_of(robot: Robot) -> str:
-    """The record's `robot`: the path as given."""
-    return robot.path or robot.name or "<xml>"
-
-
 class Namer:
     def __init__(self, out: Path, earlier: Iterable[Entry]) -> None:
         self._out = str(out)

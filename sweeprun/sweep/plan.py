@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.snapshot import take_snapshot
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry, read_manifests
 from sweeprun.store.records import FINAL, Stored, read_result
-from sweeprun.sweep.naming import Namer, label_of, repeat_of
+from sweeprun.sweep.naming import Namer, repeat_of
 from sweeprun.sweep.recipes import Recipe, Recipes, to_guard
 from sweeprun.sweep.runs import Run
 from sweeprun.values import plural, to_strict_json

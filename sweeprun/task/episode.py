@@ -76,6 +76,9 @@ class Player:
             episode.distance = float(place[0] - start[0])
         return episode
 
+    def trained_exploit_warning(self, episodes: list[Episode]) -> str | None:
+        return self.exploit_warning(episodes, "The trained policy throws", lengths_per_second=20)
+
     def exploit_warning(self, episodes: list[Episode], actor: str, lengths_per_second: float) -> str | None:
         """Says so if the body went higher or faster than one of its size plausibly can."""
         if self.body is None or not episodes:

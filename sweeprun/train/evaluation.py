@@ -49,7 +49,7 @@ def evaluate(
         warnings.append(f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes.")
     if any(episode.dropped_contacts for episode in episodes):
         warnings.append(DROPPED_CONTACTS)
-    if exploit := player.exploit_warning(episodes, "The trained policy throws", lengths_per_second=20):
+    if exploit := player.trained_exploit_warning(episodes):
         warnings.append(exploit)
     scores = np.array([episode.score for episode in episodes])
     distances = [episode.distance for episode in episodes if episode.distance is not None]
