@@ -55,7 +55,7 @@ class Survey:
                 f"Beyond --jobs {self.physical_cores}, runs share physical cores: more in all, but each slower.",
             ),
             (self.memory < (600 + 100 * cores) * MB, "Memory may be too short to run on every core at once."),
-            (self.disk < 1024 * MB, "Less than 1 GiB of disk is free here. A run takes about 0.5 MB."),
+            (self.disk < 1024 * MB, "Less than 1 GiB of disk is free here. A run takes 0.5 MB or more."),
             (self.governor == "powersave", "The CPU governor is powersave, which can hold the clock down."),
             (
                 os.environ.get("OPENBLAS_CORETYPE"),
