@@ -77,9 +77,10 @@ def plain_rates(cpus: list[int | None], *flags: str, threads: bool = False, pyth
     env = {name: value for name, value in os.environ.items() if name not in THREAD_VARIABLES}
     processes = [
         subprocess.Popen(
-            [python, *PLAIN_SB3[1:], "--wait", *flags, *["--default-threads"] * threads],
+            [os.path.abspath(python), *PLAIN_SB3[1:], "--wait", *flags, *["--default-threads"] * threads],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            cwd=tempfile.gettempdir(),  # a plain script leaves MUJOCO_LOG.TXT where it runs
             env=env if threads else single_threaded_environment(),
             preexec_fn=None if cpu is None else lambda cpu=cpu: os.sched_setaffinity(0, [cpu]),
         )
