@@ -15,6 +15,7 @@ import pytest
 REPO = Path(__file__).parents[1]
 ROBOTS = REPO / "robots"
 SHARED_ROBOTS = REPO.parent / "shared" / "robots"
+FORMAT_1 = REPO / "tests" / "store" / "format-1.tar.gz"
 WORM = (REPO / "sweeprun" / "task" / "sample.xml").read_text()
 
 # Short rollouts and episodes: a run of a few hundred steps has several updates and many episodes.

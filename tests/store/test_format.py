@@ -10,9 +10,7 @@ import pytest
 import sweeprun
 from sweeprun import versions
 from sweeprun.store import atomic
-from tests.support import WORM
-
-FORMAT_1 = Path(__file__).parent / "format-1.tar.gz"
+from tests.support import FORMAT_1, WORM
 
 
 @pytest.fixture

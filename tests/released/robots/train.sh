@@ -1,0 +1,1 @@
+# Named by a command, so its bytes are part of an id.
