@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from sweeprun.machine.cgroups import read_text
-from sweeprun.versions import installed_versions
+from sweeprun.provenance import installed_versions
 from tests.support import stock_xml
 
 SWEEPRUN = [sys.executable, "-m", "sweeprun"]

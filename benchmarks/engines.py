@@ -5,6 +5,8 @@ import copy
 import os
 import time
 import tomllib
+from pathlib import Path
+from types import SimpleNamespace
 
 import mujoco
 import numba
@@ -15,18 +17,19 @@ from stable_baselines3.common.logger import Logger
 from benchmarks import plain_sb3
 from benchmarks.common import CPUS, JOBS, print_machine, report
 from sweeprun.settings import Settings
+from sweeprun.task.compiled import ADVANCE, RESET, addresses_of, call_rules
+from sweeprun.task.kernel import mj_rne_post_constraint
 from sweeprun.task.make import prepare_process
 from sweeprun.train.build import build_model, ppo_arguments
-from sweeprun.train.fused import job, native
-from sweeprun.train.fused.simulation import _reset
+from sweeprun.train.fused import job
 from sweeprun.train.fused.steppers import PythonStepper
 from tests.support import stock_xml
 
 ROLLOUT, ROLLOUTS = 2048, 8
 
 
-def fused_model(settings: Settings, *, compiled: bool = True):
-    model = build_model(settings, stock_xml(settings.env), [])
+def fused_model(settings: Settings, xml: Path | None = None, *, compiled: bool = True):
+    model = build_model(settings, xml or stock_xml(settings.env), [])
     model.set_logger(Logger(None, []))
     if not compiled:
         model._stepper = PythonStepper(model._envs)
@@ -49,43 +52,37 @@ def compare(settings: Settings, label: str, rollouts: int = ROLLOUTS) -> None:
 
 
 @numba.njit
-def replay(task, envs, actions, dones):
-    """Only the calls into MuJoCo that a rollout made."""
+def replay(task, sim, actions, dones, contact_forces):
+    """Only the physics of a rollout, and its resets."""
     for step in range(len(actions)):
-        for i in range(actions.shape[1]):
-            native.doubles_at(envs.memories[0])[task.ctrl.at[i]] = actions[step, i]
-        for _ in range(task.frame_skip):
-            native.mj_step(envs.models[0], envs.datas[0])
-        if task.then_contact_forces:
-            native.mj_rne_post_constraint(envs.models[0], envs.datas[0])
+        call_rules(task.function, ADVANCE, task.rules, sim.ctypes.data, actions[step].ctypes.data)
+        if contact_forces:
+            mj_rne_post_constraint(sim[0], sim[1])
         if dones[step]:
-            _reset(task, envs, 0)
+            call_rules(task.function, RESET, task.rules, sim.ctypes.data, 0)
 
 
-def share_in_mujoco(env: str, rollouts: int = 30) -> None:
-    model = fused_model(Settings(env=env))
-    model.learn(ROLLOUT)
+def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> None:
+    settings = Settings(env=env)
+    model = fused_model(settings, xml)
+    model.learn(settings.rollout)
     raw, stepper, rollout = model._envs[0].unwrapped, model._stepper, model._workspace.rollout
     shares, totals = [], []
     for _ in range(rollouts):
-        data, generator = copy.copy(raw.data), copy.deepcopy(raw.np_random)
-        totals.append(plain_sb3.seconds_to_learn(model, ROLLOUT))
-        addresses = {
-            "datas": data._address,
-            "memories": data.qpos.ctypes.data,
-            "generators": generator.bit_generator.ctypes.bit_generator.value,
-        }
-        envs = stepper._addresses(1)._replace(**{name: np.array([at]) for name, at in addresses.items()})
+        twin = SimpleNamespace(model=raw.model, data=copy.copy(raw.data), np_random=copy.deepcopy(raw.np_random))
+        state = raw.task_state.copy()
+        totals.append(plain_sb3.seconds_to_learn(model, settings.rollout))
         actions = rollout.actions[0].clip(rollout.action_low, rollout.action_high)
+        contact_forces = getattr(stepper._rules.rules, "then_contact_forces", False)
         started = time.perf_counter()
-        replay(stepper._task, envs, actions, rollout.dones[0])
+        replay(stepper._task, addresses_of(twin, state), actions, rollout.dones[0], contact_forces)
         shares.append((time.perf_counter() - started) / totals[-1])
-        assert np.array_equal(data.qpos, raw.data.qpos), "the replay did other physics than the training"
+        assert np.array_equal(twin.data.qpos, raw.data.qpos), "the replay did other physics than the training"
     started = time.perf_counter()
     for _ in range(10):
         model.train()
-    update_us = (time.perf_counter() - started) / 10 / ROLLOUT * 1e6
-    step_us = np.median(totals) / ROLLOUT * 1e6
+    update_us = (time.perf_counter() - started) / 10 / settings.rollout * 1e6
+    step_us = np.median(totals) / settings.rollout * 1e6
     report(
         f"{env}, share inside MuJoCo", f"{np.median(shares):.0%} of {step_us:.0f} us; the update is {update_us:.1f} us"
     )

@@ -12,8 +12,8 @@ from scipy import stats
 import sweeprun
 from benchmarks.common import report
 from jobs.evolve import START, mutate
-from sweeprun.settings import Options
-from sweeprun.sweep.halving import promoted, rung_budgets
+from sweeprun.results.ranking import SeedScores
+from sweeprun.sweep.policies.halving import Halving, promoted
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
 
@@ -25,9 +25,13 @@ def score_at(result: sweeprun.Result, steps: int) -> float | None:
 def replay_halving(full: sweeprun.Results, min_steps: int) -> tuple[sweeprun.Result, float]:
     """The winner and the share of steps. Survivors equal full runs, so their curves tell both exactly."""
     field, spent, reached = list(full), 0, 0
-    for budget in rung_budgets(STEPS, Options(halving=FACTOR, min_steps=min_steps)):
+    for budget in Halving(FACTOR, min_steps).rungs(STEPS):
         spent, reached = spent + len(field) * (budget - reached), budget
-        kept = promoted([score_at(result, budget) for result in field], [result.run_id for result in field], FACTOR)
+        kept = promoted(
+            [SeedScores.of_values([score_at(result, budget)]) for result in field],
+            [result.run_id for result in field],
+            FACTOR,
+        )
         field = [field[index] for index in kept]
     return sweeprun.Results(field).best, (spent + len(field) * (STEPS - reached)) / (len(full) * STEPS)
 

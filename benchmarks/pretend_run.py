@@ -3,8 +3,9 @@
 import math
 import time
 
-from sweeprun.store.atomic import write_json
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
+from sweeprun.store.outcomes import Outcome
 
 ROLLOUT_S = 0.2
 
@@ -15,7 +16,7 @@ def warm(notify) -> None:
 
 def run(context) -> None:
     folder = RunFolder(context.folder)
-    seconds = float(folder.read_orders()["settings"]["command"].split()[1])
+    seconds = float(TrainingJob.read(folder).settings["command"].split()[1])
     for rollout in range(round(seconds / ROLLOUT_S)):
         if context.stop_requested:
             return
@@ -23,4 +24,4 @@ def run(context) -> None:
             context.report({"steps": 2048 * rollout, "eprewmean": 1.0})
         time.sleep(ROLLOUT_S)
     curve = [[2048 * rollout, math.sqrt(rollout)] for rollout in range(1, 490)]
-    write_json(folder.outcome, {"eprewmean": curve[-1][1], "steps": curve[-1][0], "curve": curve}, durable=False)
+    Outcome(eprewmean=curve[-1][1], steps=curve[-1][0], curve=curve).write(folder.outcome)

@@ -17,7 +17,7 @@ from unittest import mock
 from sweeprun.settings import Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, ManifestWriter, new_launch_id
-from sweeprun.store.records import write_result
+from sweeprun.store.run_state import RunState, write_result
 
 ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 
@@ -43,14 +43,14 @@ def made_up_progress(entry: Entry, steps: int) -> dict[str, Any]:
 
 
 def finish(out: OutputFolder, entry: Entry, **overrides: Any) -> None:
-    stored, start = made_up_progress(entry, entry.planned_steps), 1.8e9 + entry.number // CORES * RUN_S
-    scores = dict.fromkeys(("eprewmean", "recent_return", "eval_mean", "distance"), stored["curve"][-1][1])
-    span = {"host": "node", "cpus": stored["cpus"], "start": start, "end": start + RUN_S}
+    state, start = made_up_progress(entry, entry.planned_steps), 1.8e9 + entry.number // CORES * RUN_S
+    scores = dict.fromkeys(("eprewmean", "recent_return", "eval_mean", "distance"), state["curve"][-1][1])
+    span = {"host": "node", "cpus": state["cpus"], "start": start, "end": start + RUN_S}
     folder = out.run(entry.run_id)
     folder.path.mkdir()
-    stored.update(scores, status="done", zero_action_return=0, spans=[span])
+    state.update(scores, status="done", zero_action_return=0, spans=[span])
     with mock.patch("os.fsync"):  # waiting for the disk would take longer than what is measured
-        write_result(folder, {**stored, **overrides})
+        write_result(folder, RunState(**{**state, **overrides}))
 
 
 def seconds_for(*arguments: str) -> float:

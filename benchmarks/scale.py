@@ -22,7 +22,8 @@ ROBOT = (Path(__file__).parents[1] / "robots/crawler4.xml").read_text()
 SIMULATED = f"""
 from sweeprun.cli.main import main
 from sweeprun.machine import local, memory, topology
-from sweeprun.sweep import launcher, runs
+from sweeprun.settings.script_trainer import ScriptTrainer
+from sweeprun.sweep import backends
 
 cpus = range({SLOTS})
 pretended = topology.Topology(tuple(cpus), dict.fromkeys(cpus, frozenset()), dict.fromkeys(cpus, 0), None, True)
@@ -32,9 +33,9 @@ def backend(options):
     made._can_pin = False
     return made
 
-launcher.make_backend = backend
+backends.make_backend = backend
 memory._FIRST_GUESS = memory._SMALLEST_GUESS = 20 * memory.MB
-runs.MODULES["command"] = "benchmarks.pretend_run"
+ScriptTrainer.job_module = "benchmarks.pretend_run"
 main()
 """
 

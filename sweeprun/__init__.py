@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sweeprun.errors import SweeprunError, SweepStopped, UsageError
-from sweeprun.task.registration import register_locomotion
+from sweeprun.task.registration import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
@@ -43,4 +43,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-register_locomotion()
+register_tasks()

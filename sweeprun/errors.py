@@ -2,10 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from sweeprun.results import Results
+from typing import Any
 
 
 class SweeprunError(Exception):
@@ -23,7 +20,7 @@ class InvalidRobot(SweeprunError):
 class SweepStopped(SweeprunError):
     """The sweep ended early, on a full disk or `sweeprun stop`. `results` holds what it had reached."""
 
-    def __init__(self, message: str, results: "Results | None" = None) -> None:
+    def __init__(self, message: str, results: Any = None) -> None:
         super().__init__(message)
         self.results = results
 

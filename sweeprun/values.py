@@ -1,4 +1,4 @@
-"""Reading values as people type them: 200k, 15m, 0-3,8 and KEY=VALUE."""
+"""Values as people type and read them: 200k, 15m, 0-3,8 and KEY=VALUE."""
 
 import ast
 import json
@@ -10,12 +10,14 @@ from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any
 
-from sweeprun.errors import UsageError
+from sweeprun.errors import UsageError, unknown_name
 
 _COUNT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*([kmb]?)")
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _MAX_CPU = 65535
+# Control characters, the overrides that reverse text, and bytes that were not UTF-8.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def _is_too_large(value: object) -> bool:
@@ -24,6 +26,10 @@ def _is_too_large(value: object) -> bool:
 
 def is_number(value: object) -> bool:
     return isinstance(value, numbers.Real) and not isinstance(value, bool) and not _is_too_large(value)
+
+
+def finite_or_none(value: Any) -> float | None:
+    return float(value) if value is not None and math.isfinite(value) else None
 
 
 def parse_count(name: str, value: Any, minimum: int = 1) -> int:
@@ -48,6 +54,12 @@ def parse_flag(name: str, value: Any) -> bool:
     if isinstance(value, bool) or (is_number(value) and value in (0, 1)):
         return bool(value)
     raise UsageError(f"{name} must be true or false, not {value!r}.")
+
+
+def parse_choice(name: str, value: Any, choices: Iterable[str]) -> str:
+    if str(value).lower() not in choices:
+        raise unknown_name(name, str(value), choices)
+    return str(value).lower()
 
 
 def parse_cpu_list(value: Any) -> tuple[int, ...]:
@@ -132,3 +144,14 @@ def format_duration(seconds: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def count_text(count: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= 0.9995 * size:
+            return f"{count / size:.3g}{suffix}"
+    return f"{count:.0f}"
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -21,6 +21,8 @@ WORM = (REPO / "sweeprun" / "task" / "sample.xml").read_text()
 # Short rollouts and episodes: a run of a few hundred steps has several updates and many episodes.
 TINY = {"ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_episodes": 2}
 TINY_FLAGS = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "2")
+# A trainer that costs nothing.
+SCRIPT = """sh -c 'echo {\\"eprewmean\\": 4} > "$0"/score.json' {dir}"""
 # The fields that the same run must give again, whenever and wherever it is trained.
 REPEATABLE = ("run_id", "status", "eprewmean", "eplenmean", "episodes", "recent_return", "curve", "eval_mean", "steps")
 

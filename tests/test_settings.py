@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweeprun import Result, UsageError
-from sweeprun.hyperparameters import Hyperparameters
-from sweeprun.settings import Settings, split_keywords
+from sweeprun.settings import Settings, overridden, split_keywords
+from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
 
 
@@ -104,18 +104,18 @@ def test_more_envs_keep_the_rollout_unless_n_steps_is_given():
     assert (Settings(n_envs=8).hyper.n_steps, Settings(n_envs=8).rollout) == (256, 2048)
     scaled = Settings(n_envs=4, ppo={"n_steps": 2048}, scale_lr=True)
     assert (scaled.rollout, scaled.hyper.learning_rate) == (8192, pytest.approx(6e-4))
-    assert Settings().rounded(1_000_000) == 1_001_472
+    assert Settings().planned_steps == 1_001_472
 
 
 def test_auto_takes_the_stock_engine_only_where_it_must():
-    assert Settings(ppo={"activation": "ReLU", "net_arch": 256}).resolved_engine == "fused"
-    assert Settings(ppo={"activation": "elu"}).resolved_engine == "sb3"
+    assert Settings(ppo={"activation": "ReLU", "net_arch": 256}).trainer.engine == "fused"
+    assert Settings(ppo={"activation": "elu"}).trainer.engine == "sb3"
 
 
 def test_overrides_merge_but_an_envs_kwargs_stay_with_it():
     base = Settings(env="Hopper-v5", env_kwargs={"healthy_reward": 2}, ppo={"gamma": 0.9})
-    assert base.overridden({"ppo": {"n_epochs": 3}}).ppo == {"gamma": 0.9, "n_epochs": 3}
-    assert base.overridden({"steps": 5}).env_kwargs == {"healthy_reward": 2}
-    assert base.overridden({"env": "Swimmer-v5"}).env_kwargs == {}
+    assert overridden(base, {"ppo": {"n_epochs": 3}}).ppo == {"gamma": 0.9, "n_epochs": 3}
+    assert overridden(base, {"steps": 5}).env_kwargs == {"healthy_reward": 2}
+    assert overridden(base, {"env": "Swimmer-v5"}).env_kwargs == {}
     with pytest.raises(UsageError, match="whole sweep"):
-        base.overridden({"jobs": 2})
+        overridden(base, {"jobs": 2})

@@ -3,8 +3,8 @@
 from sweeprun.cli.terminal import stdout
 from sweeprun.machine.survey import survey
 from sweeprun.machine.topology import format_cpu_list
+from sweeprun.provenance import installed_versions
 from sweeprun.values import plural
-from sweeprun.versions import installed_versions
 
 
 def print_doctor() -> None:

@@ -11,11 +11,11 @@ from sweeprun.cli.plan_view import print_dry_run
 from sweeprun.cli.progress import ProgressView
 from sweeprun.cli.tables import print_rankings
 from sweeprun.cli.terminal import stderr, stdout
-from sweeprun.results import SCORED
+from sweeprun.results.assembly import make_record
+from sweeprun.results.record import SCORED
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.records import make_record, unreadable
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.preview import dry_run
 from sweeprun.sweep.scheduler import STOPPED_ON_REQUEST
@@ -28,8 +28,7 @@ def preview(robots: Sequence[Robot], settings: Settings, options: Options, *, as
     if as_json:
         out = OutputFolder(options.out)
         records = (
-            dry.outlook.stopped.get(place)
-            or make_record(out, i.entry, i.finished or ({"status": "pending"} if i.run else unreadable(i.entry)))
+            dry.prior.stopped.get(place) or make_record(out, i.entry, i.known_state)
             for place, i in enumerate(dry.plan.items)
         )
         stdout.json_array([record.to_dict() for record in records])

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from sweeprun.cli.terminal import printable, stderr, stdout
+from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.machine.logs import SIZE_AFTER_CUT
 from sweeprun.report.lookup import find_runs, most_telling
 from sweeprun.results import Result
+from sweeprun.results.view import FolderView
+from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.locks import is_locked
-from sweeprun.store.view import FolderView, live_launches
+from sweeprun.values import printable
 
 _POLL_S, _WAITING_POLL_S = 0.2, 1.0
 _OVERLAP = 256

@@ -109,11 +109,11 @@ def results(folder: str, as_json: bool, as_csv: bool, rank_by: str | None, every
     """Print the ranking of an output folder."""
     from sweeprun.cli.tables import print_rankings
     from sweeprun.cli.terminal import stdout
-    from sweeprun.report.ranking import in_rank_order
+    from sweeprun.results import table
+    from sweeprun.results.ranking import in_rank_order
+    from sweeprun.results.view import FolderView
     from sweeprun.settings import Options
-    from sweeprun.store import table
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.store.view import FolderView
 
     if as_json and as_csv:
         raise UsageError("choose one of --json and --csv.")

@@ -10,18 +10,18 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from sweeprun.cli.plan_view import plan_lines
-from sweeprun.cli.terminal import count_text, printable, score_text, stderr
+from sweeprun.cli.terminal import score_text, stderr
 from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
-from sweeprun.report.variants import Variants
-from sweeprun.results import SCORED, Result
+from sweeprun.results.record import SCORED, Result
+from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
-from sweeprun.sweep.breaker import gist
-from sweeprun.sweep.outlook import look_ahead
+from sweeprun.sweep.breaker import failure_signature
+from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.plan import Plan
+from sweeprun.sweep.prior_work import find_prior_work
 from sweeprun.sweep.runs import Run
-from sweeprun.sweep.tickets import Observer
-from sweeprun.values import format_duration
+from sweeprun.values import count_text, format_duration, printable
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
 _RUNS_SHOWN, _BAR_WIDTH = 12, 20
@@ -98,7 +98,7 @@ class ProgressView(Observer):
         self._said: set[str] = set()
 
     def planned(self, plan: Plan, capacity: Capacity, launch_id: str) -> None:
-        for line in plan_lines(plan, look_ahead(plan, self._options), capacity, self._options):
+        for line in plan_lines(plan, find_prior_work(plan, self._options), capacity, self._options):
             stderr.line(line)
         self._several_seeds = len({item.entry.seed for item in plan.items}) > 1
         self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
@@ -108,7 +108,7 @@ class ProgressView(Observer):
     def notice(self, text: str) -> None:
         self._lines.put((text, "yellow"))
 
-    def halved(self, text: str) -> None:
+    def decided(self, text: str) -> None:
         with self._mutex:
             self._tally.ended.clear()
         self._lines.put((text, "bold"))
@@ -132,9 +132,10 @@ class ProgressView(Observer):
         with self._mutex:
             self._tally.ended[status] += 1
             if run:
-                if run.settings.command and run.id in self._tally.active:
+                reports_steps = run.settings.trainer.is_ours
+                if not reports_steps and run.id in self._tally.active:
                     self._tally.advance(run, 0)
-                self._tally.advance(run, run.steps if run.settings.command else record.steps or 0)
+                self._tally.advance(run, (record.steps or 0) if reports_steps else run.steps)
                 self._tally.active.pop(run.id, None)
                 self._tally.remaining.pop(run.id, None)
         if record.cached or record.status in ("pending", "interrupted"):
@@ -145,7 +146,11 @@ class ProgressView(Observer):
             steps = f" after {record.steps:,} steps" if record.steps else ""
             self._lines.put((f"{who}: eprewmean {score_text(record.eprewmean) or 'null'}{steps}{rate}", None))
         else:
-            cause = gist(record.reason or "", record.name, record.run_id) if record.status == "failed" else None
+            cause = (
+                failure_signature(record.reason or "", record.name, record.run_id)
+                if record.status == "failed"
+                else None
+            )
             reason = "for a cause shown above" if cause and cause in self._said else record.reason
             self._said.add(cause or "")
             self._lines.put((f"{who}: {status}: {reason}", "red"))

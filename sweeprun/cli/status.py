@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
 
-from sweeprun.cli.terminal import count_text, printable, score_text, stdout
+from sweeprun.cli.terminal import score_text, stdout
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.report.overview import Overview, look, score_so_far, target_steps
-from sweeprun.report.ranking import Ranking, Row, rank
-from sweeprun.report.variants import Variants
 from sweeprun.results import Result
-from sweeprun.store.view import FolderView
-from sweeprun.values import format_duration, plural
+from sweeprun.results.ranking import Ranking, Row, rank
+from sweeprun.results.variants import Variants
+from sweeprun.results.view import FolderView
+from sweeprun.values import count_text, format_duration, plural, printable
 
 Line = tuple[str, str | None]  # the text and its style
 
@@ -146,9 +146,10 @@ def _labelled_leaders(ranking: Ranking) -> list[tuple[str, Row]]:
 
 
 def _standing(row: Row) -> str:
+    scored = len(row.seeds.values)
     remarks = [
         "" if row.margin is None else f"+-{score_text(row.margin)}",
-        "" if row.is_whole else f"{len(row.scores)} of {len(row.records)} seeds",
+        "" if scored == len(row.records) else f"{scored} of {len(row.records)} seeds",
         "" if row.stopped_at is None else f"stopped at {count_text(row.stopped_at)}",
         "~ best" * row.ties_with_best,
         "has warnings" * any(record.warnings for record in row.records),

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from sweeprun.cli.terminal import count_text, score_text, stdout
-from sweeprun.report.ranking import Ranking, Row, rank
-from sweeprun.report.variants import setting_text
-from sweeprun.results import SCORED, Result
-from sweeprun.values import format_duration, plural
+from sweeprun.cli.terminal import score_text, stdout
+from sweeprun.results.ranking import Ranking, Row, rank
+from sweeprun.results.record import SCORED, Result
+from sweeprun.results.variants import setting_text
+from sweeprun.values import count_text, format_duration, plural
 
 if TYPE_CHECKING:
     from sweeprun.sweep.preview import Verdict
@@ -115,3 +115,13 @@ def print_verdicts(verdicts: Sequence["Verdict"]) -> None:
     header = ["robot", "status", "controls", "mass", "control step", "est. training", "notes"]
     stdout.table(header, rows, left={"robot", "status", "notes"})
     notes.print()
+    _print_choices([verdict for verdict in verdicts if verdict.choices])
+
+
+def _print_choices(verdicts: Sequence["Verdict"]) -> None:
+    if verdicts:
+        kwargs = list(verdicts[0].choices)
+        stdout.line()
+        stdout.line("What the task chose. Override any of it with --env-kwarg NAME=VALUE.")
+        rows = [[verdict.name, *(verdict.choices[name] for name in kwargs)] for verdict in verdicts]
+        stdout.table(["robot", *kwargs], rows, left={"robot", *kwargs})

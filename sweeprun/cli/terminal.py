@@ -4,20 +4,15 @@ import contextlib
 import errno
 import json
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
 from rich.cells import cell_len
 
-# Control characters, the overrides that reverse text, and bytes that were not UTF-8.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from sweeprun.values import printable
+
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33"}
-
-
-def printable(text: str) -> str:
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 class Stream:
@@ -93,10 +88,3 @@ def score_text(value: float | None) -> str:
         if abs(value) >= 1e7
         else f"{value:z.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
     )
-
-
-def count_text(count: float) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= 0.9995 * size:
-            return f"{count / size:.3g}{suffix}"
-    return f"{count:.0f}"

@@ -11,14 +11,14 @@ from sweeprun.cli.flags import folder_argument, json_flag
 from sweeprun.errors import UsageError
 
 if TYPE_CHECKING:
-    from sweeprun.store.view import FolderView
+    from sweeprun.results.view import FolderView
 
 out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")
 
 
 def _view(folder: str) -> "FolderView":
+    from sweeprun.results.view import FolderView
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.store.view import FolderView
 
     return FolderView(OutputFolder(folder).open_existing())
 
@@ -97,7 +97,7 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     from sweeprun.cli.terminal import score_text, stderr, stdout
     from sweeprun.report import rendering
     from sweeprun.report.lookup import best_of, find_runs
-    from sweeprun.report.variants import Variants
+    from sweeprun.results.variants import Variants
     from sweeprun.values import parse_duration
 
     seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
@@ -111,7 +111,7 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
         stdout.line(
             f"{variants.label(run.name, run.settings)}, seed {run.seed}: "
             f"return {score_text(played['score']) or 'null'}, "
-            f"{score_text(played['distance']) or 'null'} m along x in {played['seconds']:.3g} s"
+            f"{score_text(played['distance']) or 'null'} m in {played['seconds']:.3g} s"
         )
         for warning in played["warnings"]:
             stderr.line(f"{run.name}: {warning}", "yellow")

@@ -1,7 +1,7 @@
 """The Dask backend: it carries a job to another machine's local backend, and the job's files back.
 
 In the launcher, `backend` picks a worker, `connection` holds the Dask client, and a `link` talks to each
-worker. On a worker, `agent` is the task that a link starts, and it opens a `visit` at the worker's `station`.
+worker. On a worker, `agent` is the task that a link starts, and it opens a `session` at the worker's `worker_host`.
 """
 
 from importlib.util import find_spec

@@ -16,18 +16,18 @@ from typing import Any
 from distributed import Worker, get_worker, secede
 from distributed.core import Status
 
-from sweeprun.cluster.station import Reply, Station
-from sweeprun.cluster.visit import Visit
+from sweeprun.cluster.session import WorkerSession
+from sweeprun.cluster.worker_host import Reply, WorkerHost
+from sweeprun.provenance import deciding_versions
 from sweeprun.version import __version__
-from sweeprun.versions import deciding_versions
 
 OPERATION = "sweeprun_exchange"
 # Dask has no way to tell a running task that it is no longer wanted.
 _LOOK_EVERY_S = 0.25
 
 _mutex = threading.Lock()
-_stations: dict[tuple[str, bool], Station] = {}
-_visits: dict[str, tuple[Station, Visit]] = {}
+_hosts: dict[tuple[str, bool], WorkerHost] = {}
+_sessions: dict[str, tuple[WorkerHost, WorkerSession]] = {}
 
 
 def required_versions() -> dict[str, str]:
@@ -44,21 +44,21 @@ def serve(terms_as_json: str) -> str | None:
     # So that the worker's threads stay free for other tasks.
     secede()  # type: ignore[no-untyped-call]
     tell = partial(_tell, worker, terms)
-    visit = Visit(Path(worker.local_directory), ring=tell)
-    station = _check_in(worker, visit, terms["lease"])
-    _visits[visit.token] = station, visit
+    session = WorkerSession(Path(worker.local_directory), ring=tell)
+    host = _open_session(worker, session, terms["lease"])
+    _sessions[session.token] = host, session
     worker.handlers[OPERATION] = _exchange
     try:
-        place = {"host": socket.gethostname(), "cpus": station.cpus, "cores": station.cores, "store": str(visit.store)}
-        tell(greeting={"token": visit.token, **place})
-        while not station.closed.wait(_LOOK_EVERY_S):
+        place = {"host": socket.gethostname(), "cpus": host.cpus, "cores": host.cores, "store": str(session.store)}
+        tell(greeting={"token": session.token, **place})
+        while not host.closed.wait(_LOOK_EVERY_S):
             task = worker.state.tasks.get(key)
             if task is None or task.state not in ("executing", "long-running"):
                 break
     finally:
-        del _visits[visit.token]
-        station.dismiss(visit)
-    return station.fault
+        del _sessions[session.token]
+        host.end_session(session)
+    return host.fault
 
 
 def _difference_from(wanted: Mapping[str, str]) -> str | None:
@@ -79,19 +79,19 @@ def _is_up(worker: Worker) -> bool:
     return worker.status not in (Status.closing, Status.closed, Status.failed)
 
 
-def _check_in(worker: Worker, visit: Visit, lease: bool) -> Station:
+def _open_session(worker: Worker, session: WorkerSession, lease: bool) -> WorkerHost:
     with _mutex:
-        station = _stations.get((worker.id, lease))
-        if station is None or not station.welcome(visit):
-            station = Station(worker.state.nthreads, lease=lease, worker_is_up=partial(_is_up, worker))
-            station.welcome(visit)
-            _stations[worker.id, lease] = station
-        return station
+        host = _hosts.get((worker.id, lease))
+        if host is None or not host.add_session(session):
+            host = WorkerHost(worker.state.nthreads, lease=lease, worker_is_up=partial(_is_up, worker))
+            host.add_session(session)
+            _hosts[worker.id, lease] = host
+        return host
 
 
-async def _exchange(token: str, orders: Sequence[Sequence[Any]], progress: bool) -> Reply:
-    """The handler on the worker's event loop: orders come in, and news goes back."""
-    if (known := _visits.get(token)) is None:
+async def _exchange(token: str, requests: Sequence[Sequence[Any]], progress: bool) -> Reply:
+    """The handler on the worker's event loop: requests come in, and news goes back."""
+    if (known := _sessions.get(token)) is None:
         return {"fault": None}
-    station, visit = known
-    return await asyncio.wrap_future(station.exchange(visit, orders, progress))
+    host, session = known
+    return await asyncio.wrap_future(host.exchange(session, requests, progress))

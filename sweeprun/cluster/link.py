@@ -83,15 +83,15 @@ class Link:
         self._attempts: dict[str, Attempt] = {}
         self._to_start: deque[Attempt] = deque()
         self._stopping: dict[str, bool] = {}
-        self._orders: list[tuple[Any, ...]] = []
-        self._order_bytes = 0
+        self._requests: list[tuple[Any, ...]] = []
+        self._request_bytes = 0
         self._inputs_there: set[str] = set()
         self._progress_due = math.inf
         self._task: Any = None
         self._watcher: asyncio.Task[None] | None = None
 
     def warm(self, module: str) -> None:
-        self._order("warm", module)
+        self._request("warm", module)
 
     def start(self, attempt: Attempt) -> None:
         self._to_start.append(attempt)
@@ -103,7 +103,7 @@ class Link:
             self._post(Ended(attempt.job.key, "stopped"))
         elif attempt.key in self._attempts:
             self._stopping[attempt.key] = force or self._stopping.get(attempt.key, False)
-            self._order("stop", attempt.key, force)
+            self._request("stop", attempt.key, force)
 
     def hear(self, message: Mapping[str, Any]) -> None:
         if "greeting" not in message:
@@ -165,8 +165,8 @@ class Link:
                 await self._dispatch(self._to_start.popleft(), node)
             await self._exchange()
 
-    def _order(self, *order: Any) -> None:
-        self._orders.append(order)
+    def _request(self, *request: Any) -> None:
+        self._requests.append(request)
         self._attention.set()
 
     async def _dispatch(self, attempt: Attempt, node: Node) -> None:
@@ -180,21 +180,21 @@ class Link:
             for name in attempt.state_files():
                 await self._send(("state", attempt.key), pieces_of(job.folder / name, name))
         except OSError as error:
-            self._orders.append(("input", "discard", b"", b""))  # in case one was half sent
+            self._requests.append(("input", "discard", b"", b""))  # in case one was half sent
             del self._attempts[attempt.key]
             self._stopping.pop(attempt.key, None)
             self._post(attempt.fail(error))
             return
-        self._orders.append(("start", attempt.key, attempt.description()))
+        self._requests.append(("start", attempt.key, attempt.description()))
         if attempt.key in self._stopping:  # while its files were on their way
-            self._orders.append(("stop", attempt.key, True))
+            self._requests.append(("stop", attempt.key, True))
 
     async def _supply(self, attempt: Attempt, inputs: Mapping[str, str], node: Node) -> None:
         # One worker of a node at a time, so that the others can take from it what it was sent.
         async with node.sending:
             lacking: Iterable[str] = inputs
             if neighbours := sorted(node.stores - {self.greeting.store}):
-                self._orders.append(("borrow", list(inputs), neighbours))
+                self._requests.append(("borrow", list(inputs), neighbours))
                 lacking = await self._exchange()
             for sha256 in lacking:
                 await self._send(("input",), pieces_of(attempt.job.folder / inputs[sha256], sha256))
@@ -204,9 +204,9 @@ class Link:
 
     async def _send(self, heading: tuple[str, ...], pieces: Iterable[tuple[Any, ...]]) -> None:
         for piece in pieces:
-            self._orders.append((*heading, *piece))
-            self._order_bytes += size_of(piece)
-            if self._order_bytes >= PIECE_BYTES:
+            self._requests.append((*heading, *piece))
+            self._request_bytes += size_of(piece)
+            if self._request_bytes >= PIECE_BYTES:
                 await self._exchange()
 
     def _patience(self) -> float:
@@ -215,11 +215,13 @@ class Link:
         return _PATIENCE_WHEN_STOPPING_S if self._stopping else PATIENCE_S
 
     async def _exchange(self) -> Sequence[str]:
-        """Hands over the orders and takes in the news. Returns the inputs that could not be borrowed."""
+        """Hands over the requests and takes in the news. Returns the inputs that could not be borrowed."""
         self._raise_if_ended()
         progress = time.monotonic() >= self._progress_due
-        orders, self._orders, self._order_bytes = self._orders, [], 0
-        reply = await self._ask({"op": OPERATION, "token": self.greeting.token, "orders": orders, "progress": progress})
+        requests, self._requests, self._request_bytes = self._requests, [], 0
+        reply = await self._ask(
+            {"op": OPERATION, "token": self.greeting.token, "requests": requests, "progress": progress}
+        )
         if "fault" in reply:
             if reply["fault"] is None:  # the task has ended, and its result may say why
                 await asyncio.wait([self._ended], timeout=_PATIENCE_WHEN_KILLING_S)

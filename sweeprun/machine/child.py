@@ -70,7 +70,7 @@ def run_job(request: dict[str, Any], events: socket.socket, lifeline_fd: int) ->
         signal.signal(signal.SIGTERM, lambda *_: setattr(context, "stop_requested", True))
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         send(events, {"type": "started", "key": request["key"], "pid": os.getpid(), "cpus": own_cpus()})
-        importlib.import_module(request["module"]).run(context)
+        importlib.import_module(request["module"].partition(":")[0]).run(context)
         status = 0
     except BaseException as error:
         traceback.print_exc()

@@ -10,7 +10,7 @@ import subprocess
 import time
 from typing import Any
 
-from sweeprun.machine import unshared
+from sweeprun import unshared
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.machine.jobs import STOP_GRACE_S, Ended, Ending, Job
 from sweeprun.machine.logs import CappedLog

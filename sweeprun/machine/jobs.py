@@ -13,7 +13,9 @@ class Job:
     """One process's work. It reads its orders from `folder` and leaves its results there."""
 
     key: str
-    module: str  # has `warm(notify)`, called once in the template, and `run(context)`
+    # It has `warm(notify)`, called once in the template, and `run(context)`. As "module:word" it gets a template of
+    # its own, which calls `warm(notify, word)`.
+    module: str
     folder: Path
     log: Path
     cores: int = 1

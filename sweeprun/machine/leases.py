@@ -15,7 +15,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from sweeprun.machine import unshared
+from sweeprun import unshared
 from sweeprun.machine.cgroups import read_text
 
 SUPPORTED = sys.platform == "linux"

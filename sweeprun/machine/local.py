@@ -14,7 +14,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sweeprun.machine import unshared
+from sweeprun import unshared
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
 from sweeprun.machine.handles import JobHandle, Output, TemplateHandle, describe_exit

@@ -39,7 +39,8 @@ class Template:
         if sys.platform == "linux":
             watch = lifeline.tie_group_to(self._lifeline)
             gc.disable()  # it would search torch's heap again and again as that grows
-            importlib.import_module(self._module).warm(lambda text: self._tell("notice", text=text))
+            module, *word = self._module.split(":", 1)
+            importlib.import_module(module).warm(lambda text: self._tell("notice", text=text), *word)
             gc.freeze()  # or the collector's writes would make each fork copy the whole heap
             gc.enable()
             assert watch is not None

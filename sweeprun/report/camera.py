@@ -1,21 +1,27 @@
-"""Draws any body in the same light, on a marked floor, from a camera of its own. For child processes only."""
+"""Draws any body in the same light, on marked ground, from a camera of its own. For child processes only."""
 
 import math
-from typing import Self
+from itertools import pairwise
+from typing import Any, Self
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from sweeprun.report.take import POSE
+from sweeprun.report.motion import POSE
 from sweeprun.task.body import Body
+from sweeprun.task.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
+from sweeprun.task.posture import start_in_python
+from sweeprun.task.stance import find_key, standing
 
 Vector = NDArray[np.float64]
 
 _SKY, _FLOOR = (0.93, 0.95, 0.97, 1), (0.76, 0.79, 0.84, 1)
 _SUNLIGHT = np.array([0.3, 0.35, -1.0]) / math.hypot(0.3, 0.35, 1.0)
 _MARKS_EACH_WAY = 24
+_DRAPED_EACH_WAY, _DRAPED_PIECES = 6, 5
+_LINE, _TARGET = (0.97, 0.98, 1, 1), (0.9, 0.2, 0.2, 0.8)
 
 
 class Camera:
@@ -25,8 +31,12 @@ class Camera:
         self._length = max(self._body.length, 1e-3)
         mujoco.mj_kinematics(model, self._data)
         planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
-        self._floors = [plane for plane in planes if self._data.geom_xmat[plane][8] > 0.9999]
-        self._dress_the_set()
+        # Not walls, nor a floor that a terrain has replaced.
+        self._floors = [p for p in planes.tolist() if self._data.geom_xmat[p][8] > 0.5 and model.geom_rgba[p, 3] > 0]
+        self._ground = find_ground(self._body, (1, 0))
+        self._heights: dict[tuple[float, float], float] = {}
+        self._spacing = 10.0 ** round(math.log10(self._length))
+        self._configure_scene()
         self._renderer = mujoco.Renderer(model, size[1], size[0], max_geom=model.ngeom + 10_000)
         self._view = mujoco.MjvCamera()
         self._view.azimuth, self._view.elevation = 112, -20
@@ -42,12 +52,14 @@ class Camera:
     def __exit__(self, *_: object) -> None:
         self._renderer.close()
 
-    def _dress_the_set(self) -> None:
+    def _configure_scene(self) -> None:
         model, visual = self._model, self._model.vis
         visual.global_.offwidth, visual.global_.offheight = self._size
         visual.global_.fovy, visual.global_.orthographic = 35, 0
         visual.quality.shadowsize, visual.quality.offsamples = 1024, 4
         visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 16, 8, 1
+        if (self._ground.kinds == int(mujoco.mjtGeom.mjGEOM_BOX)).any():
+            visual.quality.numquads = 16  # fog is worked out at the vertices, and a wide box has none near by
         model.stat.extent = self._length  # the unit of the next two lines
         visual.map.znear, visual.map.zfar, visual.map.shadowclip = 0.1, 30, 1.5
         visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 3, 10, _SKY
@@ -65,10 +77,13 @@ class Camera:
         return self._body.centre(self._data)
 
     def portrait(self) -> Image.Image:
+        if key := find_key(self._model):
+            self._data.qpos[:] = standing(self._body, key).rest.qpos
+            mujoco.mj_kinematics(self._model, self._data)
         geoms = self._data.geom_xpos[self._body.has_geom]
         return self.shoot((geoms.min(axis=0) + geoms.max(axis=0)) / 2 if len(geoms) else self._model.stat.center, 2.0)
 
-    def shoot(self, target: Vector, lengths_away: float = 2.5) -> Image.Image:
+    def shoot(self, target: Vector, lengths_away: float = 2.5, goal: Vector | None = None) -> Image.Image:
         model, data, scene = self._model, self._data, self._renderer.scene
         for place_the_rest in (mujoco.mj_comPos, mujoco.mj_camlight, mujoco.mj_flex, mujoco.mj_tendon):
             place_the_rest(model, data)
@@ -79,8 +94,17 @@ class Camera:
         scene.flags[flags.mjRND_FOG] = 1
         scene.flags[flags.mjRND_SKYBOX] = scene.flags[flags.mjRND_REFLECTION] = scene.flags[flags.mjRND_HAZE] = 0
         self._light(target)
-        if self._floors:
-            self._mark_floor(target, max(data.geom_xpos[floor][2] for floor in self._floors))
+        for geom in scene.geoms[: scene.ngeom]:
+            if geom.type in (int(mujoco.mjtGeom.mjGEOM_PLANE), int(mujoco.mjtGeom.mjGEOM_HFIELD)):
+                geom.category = mujoco.mjtCatBit.mjCAT_DECOR  # or it speckles itself with its own shadow
+        self._hang_sky(target)
+        for floor in self._floors:
+            self._mark_plane(floor, target)
+        if (self._ground.kinds != int(mujoco.mjtGeom.mjGEOM_PLANE)).any():
+            self._drape_grid(target)
+        if goal is not None and goal.size:
+            size = np.array([0.04, 0.04, 0.6]) * self._length
+            self._add(mujoco.mjtGeom.mjGEOM_CYLINDER, size, np.array([*goal, target[2]]), np.eye(3), _TARGET)
         return Image.fromarray(self._renderer.render())
 
     def _light(self, target: Vector) -> None:
@@ -91,21 +115,50 @@ class Camera:
         sun.pos[:], sun.dir[:] = target - 3 * self._length * _SUNLIGHT, _SUNLIGHT
         sun.ambient[:], sun.diffuse[:], sun.specular[:] = 0, 0.45, 0.1
 
-    def _mark_floor(self, target: Vector, height: float) -> None:
+    def _add(self, kind: Any, size: Vector, place: Vector, turn: Vector, colour: tuple[float, ...]) -> Any:
+        """A geom that is only drawn. When the scene is full, the last is drawn over."""
+        scene = self._renderer.scene
+        scene.ngeom = min(scene.ngeom + 1, scene.maxgeom)
+        geom = scene.geoms[scene.ngeom - 1]
+        mujoco.mjv_initGeom(geom, kind, size, place, turn.ravel(), np.array(colour, dtype=np.float32))
+        geom.category, geom.specular = mujoco.mjtCatBit.mjCAT_DECOR, 0
+        return geom
+
+    def _hang_sky(self, target: Vector) -> None:
+        """A wall deep in the fog. Without it, all that no floor covers would be black."""
+        eye = self._renderer.scene.camera[0]
+        turn = np.column_stack((np.cross(eye.forward, eye.up), eye.up, -eye.forward)).astype(np.float64)
+        place = target + 20 * self._length * eye.forward
+        self._add(mujoco.mjtGeom.mjGEOM_PLANE, np.full(3, 200 * self._length), place, turn, _SKY)
+
+    def _mark_plane(self, floor: int, target: Vector) -> None:
         """Against a plain floor, a body that the camera follows would seem to stay in place."""
-        scene, spacing = self._renderer.scene, 10.0 ** round(math.log10(self._length))
-        long, thin = _MARKS_EACH_WAY * spacing, self._length / 150
-        for geom in scene.geoms[: scene.ngeom]:
-            if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM and geom.objid in self._floors:
-                geom.category = mujoco.mjtCatBit.mjCAT_DECOR  # or it speckles itself with its own shadow
-        nearest = np.round(target[:2] / spacing) * spacing
+        spacing, thin = self._spacing, self._length / 150
+        origin, turn = self._data.geom_xpos[floor], self._data.geom_xmat[floor].reshape(3, 3)
+        nearest = np.round(((target - origin) @ turn)[:2] / spacing) * spacing
         for axis in (0, 1):
             for offset in range(-_MARKS_EACH_WAY, _MARKS_EACH_WAY + 1):
-                if scene.ngeom == scene.maxgeom:
-                    return
-                size, place = np.full(3, long), np.array([*nearest, height + thin])
+                size, place = np.full(3, _MARKS_EACH_WAY * spacing), np.array([*nearest, thin])
                 size[axis], place[axis] = thin, place[axis] + offset * spacing
-                mark, colour = scene.geoms[scene.ngeom], np.array(_SKY, dtype=np.float32)
-                mujoco.mjv_initGeom(mark, mujoco.mjtGeom.mjGEOM_PLANE, size, place, np.eye(3).ravel(), colour)
-                mark.category, mark.specular = mujoco.mjtCatBit.mjCAT_DECOR, 0
-                scene.ngeom += 1
+                self._add(mujoco.mjtGeom.mjGEOM_PLANE, size, origin + turn @ place, turn, _SKY)
+
+    def _on_ground(self, x: float, y: float) -> Vector:
+        key = round(x, 9), round(y, 9)
+        if self._heights.get(key, NO_GROUND) == NO_GROUND:  # a terrain's tile may yet arrive there
+            sim, _state = start_in_python(self._body, self._data, SCRATCH_SIZE)
+            self._heights[key] = ground_height(self._ground, sim, sim.state, x, y, math.inf)
+        return np.array([x, y, self._heights[key] + self._length / 100])
+
+    def _drape_grid(self, target: Vector) -> None:
+        """The same marks, over ground that is not a plane."""
+        nearest = np.round(target[:2] / self._spacing) * self._spacing
+        lines = np.arange(-_DRAPED_EACH_WAY, _DRAPED_EACH_WAY + 1) * self._spacing
+        along = np.linspace(lines[0], lines[-1], 2 * _DRAPED_EACH_WAY * _DRAPED_PIECES + 1)
+        for order in (1, -1):
+            for line in lines:
+                points = [self._on_ground(*(nearest + (line, step)[::order])) for step in along]
+                for start, end in pairwise(points):
+                    # Not across a gap, nor up a step.
+                    if NO_GROUND not in (start[2], end[2]) and abs(end[2] - start[2]) < 0.4 * (along[1] - along[0]):
+                        piece = self._add(mujoco.mjtGeom.mjGEOM_LINE, np.zeros(3), start, np.eye(3), _LINE)
+                        mujoco.mjv_connector(piece, mujoco.mjtGeom.mjGEOM_LINE, 1.5, start, end)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from sweeprun.report.overview import Overview, current_span
-from sweeprun.report.ranking import Ranking, Row
-from sweeprun.report.variants import flatten, setting_text
-from sweeprun.results import SCORED, Result
+from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.record import SCORED, Result
+from sweeprun.results.variants import flatten, setting_text
 from sweeprun.store.manifest import Manifest
 
 _CURVE_POINTS = 120
@@ -31,7 +31,7 @@ def _row(row: Row) -> dict[str, Any]:
         "rank": row.rank,
         "score": row.mean,
         "margin": row.margin,
-        "scores": row.scores,
+        "scores": row.seeds.values,
         "tied": row.ties_with_best,
         "varied": {name: setting_text(value) for name, value in row.varied.items()},
         "tags": [f"{name}={setting_text(value)}" for name, value in records[0].tags.items()],
@@ -86,7 +86,7 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
         for span in spans:
             status = "continued later" if span is not spans[-1] else record.status
             bar = {"run": f"{record.name}, seed {record.seed}", "status": status}
-            times = {"start": int(span["start"] * 1000), "end": int(span["end"] * 1000)}
+            times = {"start": int(span["start"] * 1000), "end": int((span["end"] or 0) * 1000)}
             for cpu in span["cpus"] or [-1]:
                 lanes[span["host"] or "", cpu].append({**bar, **times})
     several_hosts = len({host for host, _ in lanes}) > 1

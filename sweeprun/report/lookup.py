@@ -2,8 +2,9 @@
 
 from sweeprun.errors import SweeprunError, UsageError, unknown_name
 from sweeprun.report.overview import FAILURES
-from sweeprun.report.ranking import leaders, rank
-from sweeprun.results import SCORED, Result, Results
+from sweeprun.results import Results
+from sweeprun.results.ranking import leaders, rank
+from sweeprun.results.record import SCORED, Result
 from sweeprun.values import parse_count
 
 _NAMES_LISTED = 20

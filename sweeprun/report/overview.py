@@ -6,12 +6,14 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from sweeprun.results import SCORED, Result, Results
+from sweeprun.results import Results
+from sweeprun.results.record import SCORED, Result
+from sweeprun.results.view import FolderView
+from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
-from sweeprun.store.view import FolderView, live_launches
-from sweeprun.sweep.runs import split_run_id
+from sweeprun.store.run_ids import split_run_id
+from sweeprun.store.run_state import Span
 
 FAILURES = ("invalid", "diverged", "failed", "timeout", "interrupted")
 # An exit status is no mere figure: it is the cause.
@@ -79,7 +81,7 @@ def _eta(records: Results, due: list[Result]) -> float | None:
         target = target_steps(record)
         if record.steps is None:  # a script's steps cannot be seen
             span = current_span(record)
-            return max(0, target * usual_pace - (span["end"] - span["start"] if span else 0))
+            return max(0, target * usual_pace - ((span["end"] or 0) - span["start"] if span else 0))
         reached = record.steps or max((rung for rung in rungs if rung < target), default=0)
         return max(0, target - reached) * (1 / record.steps_per_s if record.steps_per_s else usual_pace)
 
@@ -87,15 +89,15 @@ def _eta(records: Results, due: list[Result]) -> float | None:
     return max(sum(left) / len(running), *left)
 
 
-def current_span(record: Result) -> dict[str, Any] | None:
+def current_span(record: Result) -> Span | None:
     """The attempt under way, which is stored only once it ends."""
     if record.status != "running" or record.dir is None or record.host is None:
         return None
     folder = RunFolder(Path(record.dir))
     try:
-        ordered, reported = folder.orders.stat().st_mtime, folder.live.stat().st_mtime
+        prepared, reported = folder.job.stat().st_mtime, folder.live.stat().st_mtime
     except OSError:
         return None
-    # wall_s includes earlier attempts, and the orders are written before the wait for a core.
-    start = max(ordered, reported - (record.wall_s or 0))
+    # wall_s includes earlier attempts, and job.json is written before the wait for a core.
+    start = max(prepared, reported - (record.wall_s or 0))
     return {"host": record.host, "cpus": record.cpus or [], "start": start, "end": max(start, time.time())}

@@ -10,13 +10,13 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
-from sweeprun.cli.terminal import printable
 from sweeprun.report import content
 from sweeprun.report.overview import look
-from sweeprun.report.ranking import Ranking, Row, rank
 from sweeprun.report.rendering import RenderingFailed, draw_pictures, snapshot_of
+from sweeprun.results.ranking import Ranking, Row, rank
+from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_atomically
-from sweeprun.store.view import FolderView
+from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
 _SCRIPTS = ("elements.js", "leaderboard.js", "charts.js", "report.js")

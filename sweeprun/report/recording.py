@@ -9,21 +9,26 @@ import mujoco
 import numpy as np
 
 from sweeprun.errors import SweeprunError
-from sweeprun.report.take import POSE, Take
+from sweeprun.report.motion import POSE, Motion
+from sweeprun.results.policy import TrainedPolicy
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.episode import MAX_EPISODE_STEPS, Player
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.make import make_env, prepare_process
-from sweeprun.train.history import finite_or_none
-from sweeprun.train.saved import TrainedPolicy
+from sweeprun.task.registry import find_task
+from sweeprun.values import finite_or_none
 
 
-def record(run: Path, take: Path, seconds: float, progress: Callable[[], object]) -> dict[str, Any]:
+def record(run: Path, target: Path, seconds: float, progress: Callable[[], object]) -> dict[str, Any]:
     folder = RunFolder(run)
-    orders = folder.read_orders()
-    prepare_process(orders)
-    policy, settings = TrainedPolicy(run), orders["settings"]
-    player = Player(make_env(settings["env"], folder.robot / orders["entry"], settings["env_kwargs"]))
+    job = TrainingJob.read(folder)
+    prepare_process(job.code)
+    policy, settings = TrainedPolicy(run), job.settings
+    task = find_task(settings["env"])
+    player = Player(task, make_env(task.id, job.xml(folder), settings["env_kwargs"]))
+    distances: list[float] = []
+    goals: list[tuple[float, ...]] = []
     times: list[float] = []
     poses: list[Any] = []
 
@@ -35,6 +40,8 @@ def record(run: Path, take: Path, seconds: float, progress: Callable[[], object]
     def keep_pose() -> None:
         model, data = simulation()
         times.append(data.time)
+        distances.append(player.episode.distance or 0.0)
+        goals.append(task.target_to_draw(player.env.unwrapped))
         poses.append(np.empty(mujoco.mj_stateSize(model, POSE)))
         mujoco.mj_getState(model, data, poses[-1], POSE)
 
@@ -45,17 +52,18 @@ def record(run: Path, take: Path, seconds: float, progress: Callable[[], object]
 
     steps = min(MAX_EPISODE_STEPS, math.ceil(seconds / (player.control_step or 1e-3) - 1e-9))
     episode = player.play(act, max(1, steps))
-    warnings = [player.trained_exploit_warning([episode])]
+    exploit = player.trained_exploit([episode])
+    warnings = [exploit.text] if exploit else []
     if episode.unstable:
         warnings.append("The physics blew up, and the video ends just before that.")
     else:
         keep_pose()
     # Only steps forward count: an env may set its clock back.
     elapsed = np.concatenate([[0.0], np.cumsum(np.diff(times).clip(min=0))])
-    Take(simulation()[0], elapsed, np.array(poses)).save(take)
+    Motion(simulation()[0], elapsed, np.array(poses), np.array(distances), np.array(goals)).save(target)
     return {
         "score": finite_or_none(episode.score),
         "distance": finite_or_none(episode.distance),
         "seconds": float(elapsed[-1]),
-        "warnings": [warning for warning in warnings if warning],
+        "warnings": warnings,
     }

@@ -41,32 +41,32 @@ def _pictures(progress: Progress, files: list[list[str]]) -> None:
             write_atomically(Path(file), jpeg.getvalue(), durable=False)
 
 
-def _record(progress: Progress, run: str, take: str, seconds: float) -> dict[str, Any]:
+def _record(progress: Progress, run: str, motion: str, seconds: float) -> dict[str, Any]:
     from sweeprun.report.recording import record
 
-    return record(Path(run), Path(take), seconds, progress)
+    return record(Path(run), Path(motion), seconds, progress)
 
 
-def _video(progress: Progress, takes: list[list[str]], size: list[int], target: str) -> None:
+def _video(progress: Progress, motions: list[list[str]], size: list[int], target: str) -> None:
     from sweeprun.report.video import write_video
 
-    write_video([(name, Path(take)) for name, take in takes], (size[0], size[1]), Path(target), progress)
+    write_video([(name, Path(motion)) for name, motion in motions], (size[0], size[1]), Path(target), progress)
 
 
 _JOBS: dict[str, Callable[..., Any]] = {"probe": _probe, "pictures": _pictures, "record": _record, "video": _video}
 
 
 def main() -> None:
-    orders, answer = json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2])
+    request, answer = json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2])
 
     def progress() -> None:
         # The kernel acts on it, so it also ends a hang in C, and a child whose parent was killed.
-        signal.alarm(orders["limit"])
+        signal.alarm(request["limit"])
 
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     progress()
     try:
-        content = {"value": _JOBS[orders["job"]](progress, **orders["arguments"])}
+        content = {"value": _JOBS[request["job"]](progress, **request["arguments"])}
     except Exception as error:
         content = {"error": str(error) if isinstance(error, SweeprunError) else f"{type(error).__name__}: {error}"}
     write_json(answer, content, durable=False)

@@ -14,11 +14,12 @@ from typing import Any
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.machine.logs import CappedLog
-from sweeprun.results import Result, why_no_policy
+from sweeprun.results.record import Result, why_no_policy
 from sweeprun.store.atomic import read_json, write_atomically, write_json
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 
-# A child ends itself when one picture, one frame or one step takes this long.
+# A child ends itself when one picture, one frame or one step motions this long.
 PICTURE_LIMIT_S, STEP_LIMIT_S = 30, 120
 _LIMIT_S = 3600
 _BACKENDS = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("cgl", "glfw")
@@ -44,12 +45,12 @@ def can_write_mp4() -> bool:
 
 
 def _run(job: str, scratch: Path, backend: str, limit: int, **arguments: Any) -> Any:
-    orders, answer = scratch / "orders.json", scratch / "answer.json"
-    write_json(orders, {"job": job, "limit": limit, "arguments": arguments}, durable=False)
+    request, answer = scratch / "request.json", scratch / "answer.json"
+    write_json(request, {"job": job, "limit": limit, "arguments": arguments}, durable=False)
     answer.unlink(missing_ok=True)
     environment = {**single_threaded_environment(), "MUJOCO_GL": backend}
     environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it to match, and refuses any other
-    command = python_command("sweeprun.report.render_job", str(orders), str(answer))
+    command = python_command("sweeprun.report.render_job", str(request), str(answer))
     try:
         child = subprocess.run(
             command, env=environment, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LIMIT_S
@@ -86,9 +87,13 @@ def find_backend(scratch: Path) -> str:
 
 def snapshot_of(record: Result) -> Path | None:
     """The robot's main file, once its run has started."""
-    folder = RunFolder(Path(record.dir)) if record.dir else None
-    orders = read_json(folder.orders) if folder else None
-    return folder.robot / orders["entry"] if folder and orders and "entry" in orders else None
+    if record.dir is None:
+        return None
+    folder = RunFolder(Path(record.dir))
+    try:
+        return TrainingJob.read(folder).xml(folder)
+    except (OSError, ValueError, KeyError):
+        return None
 
 
 def draw_pictures(models: Sequence[Path]) -> dict[Path, bytes]:
@@ -120,16 +125,18 @@ def film(runs: Sequence[Result], target: Path, seconds: float, size: tuple[int, 
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
         scratch = Path(folder)
         backend, video = find_backend(scratch), scratch / f"video{target.suffix.lower()}"
-        takes = [(run.name, str(scratch / f"take{index}")) for index, run in enumerate(runs)]
+        motions = [(run.name, str(scratch / f"motion{index}")) for index, run in enumerate(runs)]
         played = []
         # Playing and drawing are kept apart, since torch and Mesa may each bring an LLVM of their own.
-        for run, (_, take) in zip(runs, takes, strict=True):
+        for run, (_, motion) in zip(runs, motions, strict=True):
             try:
-                played.append(_run("record", scratch, "disable", STEP_LIMIT_S, run=run.dir, take=take, seconds=seconds))
+                played.append(
+                    _run("record", scratch, "disable", STEP_LIMIT_S, run=run.dir, motion=motion, seconds=seconds)
+                )
             except RenderingFailed as error:
                 raise RenderingFailed(f"cannot replay {run.name}: {error}.") from None
         try:
-            _run("video", scratch, backend, STEP_LIMIT_S, takes=takes, size=size, target=str(video))
+            _run("video", scratch, backend, STEP_LIMIT_S, motions=motions, size=size, target=str(video))
         except RenderingFailed as error:
             raise RenderingFailed(f"cannot draw the video with {backend}: {error}.") from None
         write_atomically(target, video.read_bytes(), durable=False)

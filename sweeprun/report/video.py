@@ -9,47 +9,49 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sweeprun.report.camera import Camera
-from sweeprun.report.take import Take
+from sweeprun.report.motion import Motion
 
 _MP4_FRAME_S, _GIF_FRAME_S, _GIF_TICK_S = 0.04, 0.08, 0.01
 _STEADYING_S = 0.25
-_INK = (30, 41, 59)
+_INK, _PAPER = (30, 41, 59), (237, 242, 247)
 
 
 class Tile:
     """One robot's part of the frame."""
 
-    def __init__(self, name: str, take: Take, camera: Camera) -> None:
-        self._take, self._camera = take, camera
+    def __init__(self, name: str, motion: Motion, camera: Camera) -> None:
+        self._motion, self._camera = motion, camera
         self._name = name if name.isprintable() else ascii(name)[1:-1]
-        self._centres = np.array([camera.pose(pose) for pose in take.poses])
+        self._centres = np.array([camera.pose(pose) for pose in motion.poses])
 
     def at(self, time: float) -> Image.Image:
-        times = self._take.times
+        times = self._motion.times
         step = int(np.abs(times - time).argmin())
-        self._camera.pose(self._take.poses[step])
+        self._camera.pose(self._motion.poses[step])
         # The camera follows the average place, or it would shake with every stride.
         reach = min(_STEADYING_S, times[step], times[-1] - times[step]) + 1e-9
-        image = self._camera.shoot(self._centres[np.abs(times - times[step]) <= reach].mean(axis=0))
+        steadied = self._centres[np.abs(times - times[step]) <= reach].mean(axis=0)
+        image = self._camera.shoot(steadied, goal=self._motion.goals[step])
         font, draw = ImageFont.load_default(max(11, image.height // 20)), ImageDraw.Draw(image)
-        travelled = self._centres[step, 0] - self._centres[0, 0]
-        draw.text((8, 5), self._name, _INK, font)
-        draw.text((8, image.height - 5), f"{times[step]:.1f} s   {travelled:z.1f} m", _INK, font, anchor="ld")
+        travelled = f"{times[step]:.1f} s   {self._motion.distances[step]:z.1f} m"
+        # Outlined, so that they can be read against any scenery.
+        for place, text, anchor in (((8, 5), self._name, "la"), ((8, image.height - 5), travelled, "ld")):
+            draw.text(place, text, _INK, font, anchor=anchor, stroke_width=2, stroke_fill=_PAPER)
         return image
 
 
 def write_video(
-    named_takes: Sequence[tuple[str, Path]], size: tuple[int, int], target: Path, progress: Callable[[], object]
+    named_motions: Sequence[tuple[str, Path]], size: tuple[int, int], target: Path, progress: Callable[[], object]
 ) -> None:
-    takes, is_gif = [(name, Take.load(folder)) for name, folder in named_takes], target.suffix == ".gif"
-    frame_s = _frame_time(takes[0][1], _GIF_FRAME_S if is_gif else _MP4_FRAME_S)
+    motions, is_gif = [(name, Motion.load(folder)) for name, folder in named_motions], target.suffix == ".gif"
+    frame_s = _frame_time(motions[0][1], _GIF_FRAME_S if is_gif else _MP4_FRAME_S)
     if is_gif:
         frame_s = round(frame_s / _GIF_TICK_S) * _GIF_TICK_S
-    count = int(max(take.times[-1] for _, take in takes) / frame_s + 1e-6) + 1
-    columns = len(takes) if len(takes) <= 3 else math.ceil(math.sqrt(len(takes)))
-    whole = size[0] * columns, size[1] * math.ceil(len(takes) / columns)
+    count = int(max(motion.times[-1] for _, motion in motions) / frame_s + 1e-6) + 1
+    columns = len(motions) if len(motions) <= 3 else math.ceil(math.sqrt(len(motions)))
+    whole = size[0] * columns, size[1] * math.ceil(len(motions) / columns)
     with contextlib.ExitStack() as cameras:
-        tiles = [Tile(name, take, cameras.enter_context(Camera(take.model, size))) for name, take in takes]
+        tiles = [Tile(name, motion, cameras.enter_context(Camera(motion.model, size))) for name, motion in motions]
 
         def frames() -> Iterator[Image.Image]:
             for number in range(count):
@@ -62,9 +64,9 @@ def write_video(
         (_write_gif if is_gif else _write_mp4)(frames(), frame_s, target)
 
 
-def _frame_time(take: Take, wanted: float) -> float:
+def _frame_time(motion: Motion, wanted: float) -> float:
     """A whole number of control steps, so that the motion does not judder."""
-    step = take.times[-1] / max(1, len(take.times) - 1)
+    step = motion.times[-1] / max(1, len(motion.times) - 1)
     return float(step * max(1, round(wanted / step))) if step > 0 else wanted
 
 

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.address import address_of
@@ -11,6 +11,8 @@ from sweeprun.robot.content import read_file
 from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.limits import MAX_XML_BYTES
 from sweeprun.robot.markup import Document
+from sweeprun.robot.snapshot import Snapshot
+from sweeprun.robot.source import Robot
 
 ROBOT_SUFFIXES = (".xml", ".mjcf")
 
@@ -71,17 +73,56 @@ def _folders_below(top: str) -> Iterator[str]:
             yield folder if top else folder[2:]
 
 
+def _robot_files_in(folder: str) -> list[str]:
+    # Hidden files are editors' locks and the "._" companions that macOS adds.
+    names = [name for name in os.listdir(folder) if name.lower().endswith(ROBOT_SUFFIXES) and not name.startswith(".")]
+    paths = [os.path.join(folder, name) for name in sorted(names, key=_natural_order)]
+    return [path for path in paths if not os.path.isdir(path)]
+
+
 def _robots_in(folder: str) -> list[str]:
     try:
-        names = os.listdir(folder)
+        paths = _robot_files_in(folder)
     except OSError as error:
         raise UsageError(f"the folder {folder!r} cannot be read: {error.strerror}.") from None
-    # Hidden files are editors' locks and the "._" companions that macOS adds.
-    names = [name for name in names if name.lower().endswith(ROBOT_SUFFIXES) and not name.startswith(".")]
-    paths = [os.path.join(folder, name) for name in sorted(names, key=_natural_order)]
-    paths = [path for path in paths if not os.path.isdir(path)]
-    fragments = _fragments_among(paths)
-    return [path for path in paths if path not in fragments]
+    parts = _fragments_among(paths) | _scenes_among(paths).keys()
+    return [path for path in paths if path not in parts]
+
+
+def _has_scenery(path: str) -> bool:
+    document = _parse(_text_of(path))
+    return document is None or any(world.find("geom") for world in document.root.find("worldbody"))
+
+
+def _scenes_among(paths: Sequence[str]) -> dict[str, str]:
+    """For each file that has no floor, another that has one and includes it."""
+    by_name, scenes = {os.path.basename(path): path for path in paths}, {}
+    for path in reversed(paths):
+        parts = [by_name[name] for name in _xml_files_named_in(path) if name in by_name]
+        if parts and any(map(_has_scenery, [path, *parts])):
+            scenes.update({part: path for part in parts if not _has_scenery(part)})
+    return scenes
+
+
+class Scenes:
+    """Notices when a robot's file is only a part of a scene beside it. Each folder is read once."""
+
+    def __init__(self) -> None:
+        self._folders: dict[str, dict[str, str]] = {}
+
+    def notices_for(self, robot: Robot, snapshot: Snapshot) -> list[str]:
+        texts = (snapshot.files[name].data for name in snapshot.origins)
+        if robot.path is None or any(b"plane" in text or b"hfield" in text for text in texts):
+            return []
+        folder = robot.base_dir or ""
+        if folder not in self._folders:
+            try:
+                self._folders[folder] = _scenes_among(_robot_files_in(folder))
+            except OSError:
+                self._folders[folder] = {}
+        scene = self._folders[folder].get(os.path.join(folder, os.path.basename(robot.path)))
+        advice = "which includes it, has one. That is probably the file to launch."
+        return [f"It has no floor of its own, but {os.path.basename(scene)}, {advice}"] if scene else []
 
 
 def _fragments_among(paths: list[str]) -> set[str]:

@@ -124,6 +124,7 @@ class Document:
         self.label = label
         self.edited: set[Element] = set()
         self.elements: list[Element] = []
+        self.stray_end_tags: list[tuple[int, int]] = []  # spans after the root's end, which MuJoCo ignores
         self._replacements: list[tuple[int, int, str]] = []
         self._parse()
         self.root = self.elements[0]
@@ -160,6 +161,8 @@ class Document:
             closing, tag, _, self_closing = token.groups()
             if tag is None:
                 self._pass_over(token)
+            elif closing and elements and not open_elements:
+                self.stray_end_tags.append(token.span())
             elif closing:
                 if not open_elements or open_elements[-1].tag != tag:
                     raise self._mismatch(token, open_elements)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.content import Content
+from sweeprun.robot.corrections import TELLTALES, corrections_for
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.layout import MAIN_NAME, lay_out
 from sweeprun.robot.legacy.rules import upgrade_model
@@ -19,11 +20,12 @@ __all__ = ["Content", "Snapshot", "take_snapshot"]
 class Snapshot:
     """A robot that refers to nothing outside `files`. Its lines are numbered as in the user's files."""
 
-    entry: str
+    main_file: str
     files: Mapping[str, Content]
     digest: str
     notices: tuple[str, ...]  # one sentence for each kind of old syntax that was upgraded
     origins: Mapping[str, str]  # the user's path of each XML file
+    corrections: tuple[str, ...] = ()  # those that concern this robot, for its runs' ids
 
 
 def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] = ()) -> Snapshot:
@@ -34,7 +36,8 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     """
     gatherer = Gatherer(robot, strict=upgrade)
     lone = {MAIN_NAME: gatherer.main_content}
-    if (digest := _digest(lone)) in known and b"file" not in gatherer.main_content.data:
+    data = gatherer.main_content.data
+    if (digest := _digest(lone)) in known and not any(word in data for word in (b"file", *TELLTALES)):
         return Snapshot(MAIN_NAME, lone, digest, (), {MAIN_NAME: gatherer.label})
     model = gatherer.gather()
     notices: dict[str, None] = {}
@@ -44,11 +47,12 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     placed = lay_out(model, gatherer.finder.passed_over)
     files = {path: file.content() for path, file in placed.items()}
     return Snapshot(
-        entry=next(iter(placed)),
+        main_file=next(iter(placed)),
         files=files,
         digest=_digest(files),
         notices=tuple(notices),
         origins={path: file.label for path, file in placed.items() if file.document or file is model.file},
+        corrections=corrections_for(model) if upgrade else (),
     )
 
 

@@ -50,14 +50,14 @@ def read_json(path: Path) -> dict[str, Any] | None:
     return _parse(_read(path))
 
 
-def write_sealed(path: Path, content: dict[str, Any], bulky: str | None = None) -> None:
+def write_sealed(path: Path, content: dict[str, Any], bulky: str | None = None, *, durable: bool = True) -> None:
     """Ordinary JSON whose first field is the SHA-256 of the bytes that follow it.
 
     The field named `bulky` is given as JSON text. It gets the second line, so a reader can put off parsing it.
     """
     text = json.dumps({name: value for name, value in content.items() if name != bulky}, allow_nan=False)
     rest = (text[1:-1] + (f',\n"{bulky}": {content[bulky]}' if bulky else "") + "}\n").encode()
-    write_atomically(path, _seal(rest) + rest)
+    write_atomically(path, _seal(rest) + rest, durable=durable)
 
 
 def read_sealed(path: Path, bulky: str | None = None) -> tuple[dict[str, Any] | None, bool]:

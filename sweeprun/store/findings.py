@@ -1,23 +1,33 @@
 """What the checks found about one robot on one task."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from sweeprun.store.atomic import read_sealed
-
-STEADIER = "Try a smaller timestep, more joint armature or damping, or lower gears."
+from sweeprun.flags import Caution, with_cautions
+from sweeprun.store.atomic import read_sealed, write_sealed
 
 
 @dataclass
 class Findings:
     reason: str | None = None  # why the robot is invalid
     warnings: list[str] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    choices: dict[str, str] = field(default_factory=dict)  # what the task worked out from the model
     controls: int | None = None
     observations: int | None = None
     mass: float | None = None
+    length: float | None = None
     control_step: float | None = None
     zero_action_return: float | None = None
     env_step_s: float | None = None
+
+    def warn(self, cautions: Iterable[Caution]) -> None:
+        self.warnings, self.flags = with_cautions(self.warnings, self.flags, cautions)
+
+
+def write_findings(path: Path, findings: Findings, *, durable: bool) -> None:
+    write_sealed(path, asdict(findings), durable=durable)
 
 
 def read_findings(path: Path) -> Findings | None:

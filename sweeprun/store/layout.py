@@ -1,6 +1,5 @@
 """The name of every file in an output folder. docs/output-folder.md says what each holds."""
 
-import json
 import os
 import shutil
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ from typing import Any
 from sweeprun.errors import UsageError
 from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
 
-FORMAT = 1
+FORMAT = 2
 _NEXT_TO_NOTHING = 64 * 1024
 
 
@@ -24,7 +23,7 @@ def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
 
 
 class JobFolder:
-    """Where one process finds its orders and its robot, and leaves its outcome."""
+    """Where one process finds its job and its robot, and leaves its outcome."""
 
     ROBOT = "robot"
 
@@ -32,7 +31,7 @@ class JobFolder:
         self.path = path
 
     @property
-    def orders(self) -> Path:
+    def job(self) -> Path:
         return self.path / "job.json"
 
     @property
@@ -46,10 +45,6 @@ class JobFolder:
     @property
     def log(self) -> Path:
         return self.path / "log.txt"
-
-    def read_orders(self) -> dict[str, Any]:
-        orders: dict[str, Any] = json.loads(self.orders.read_bytes())
-        return orders
 
 
 class RunFolder(JobFolder):

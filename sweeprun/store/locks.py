@@ -5,7 +5,7 @@ import os
 import time
 from pathlib import Path
 
-from sweeprun.machine import unshared
+from sweeprun import unshared
 
 _TRIES = 200
 

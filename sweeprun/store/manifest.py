@@ -1,4 +1,4 @@
-"""A launch's manifest: which robots it asked for, under what names, and what halving decided.
+"""A launch's manifest: which robots it asked for, under what names, and where its search policy has put them.
 
 It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a time.
 """
@@ -14,9 +14,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from sweeprun.provenance import installed_versions
 from sweeprun.store.atomic import write_atomically
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
-from sweeprun.versions import installed_versions
+
+SCRIPT_ENGINE = "command"
 
 
 @dataclass
@@ -39,13 +41,17 @@ class Entry:
     sources: dict[str, str] = field(default_factory=dict)  # hashes of the user's code
     cached: bool = False
     number: int = 0  # within the manifest
-    # Set by halving's lines:
+    # Set by later lines, of the type "halving":
     rung_id: str | None = None  # the shorter run that stands for this one
     stopped: str | None = None  # why it goes no further
 
     @property
     def key(self) -> tuple[str, str, int]:
         return self.identity, self.settings_key, self.seed
+
+    @property
+    def engine(self) -> str:
+        return str(self.settings.get("engine", SCRIPT_ENGINE))
 
     @property
     def current_run_id(self) -> str:
@@ -90,7 +96,7 @@ class ManifestWriter:
             lines.append({"type": "entry", **{k: v for k, v in vars(entry).items() if k != "settings"}})
         self._append(lines)
 
-    def record_halving(self, entries: list[Entry]) -> None:
+    def record_rungs(self, entries: list[Entry]) -> None:
         self._append(
             [{"type": "halving", "number": e.number, "rung_id": e.rung_id, "stopped": e.stopped} for e in entries]
         )

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 from sweeprun.errors import SweepStopped, UsageError
 from sweeprun.results import Result, Results
+from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.view import FolderView
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
 
@@ -53,11 +53,11 @@ class Sweep:
         self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Future[Result]:
         """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
-        if self._launcher.options.halving or self._launcher.options.shard:
+        if self._launcher.policy.compares_robots or self._launcher.options.shard:
             raise UsageError("halving and shards need all the robots at once. Use sweep.launch(robots).")
         one = _with_overrides(as_robot(robot), tags, settings, win=True)
         plan = self._launcher.plan([replace(one, name=name) if name else one], one_seed=True)
-        return self._launcher.submit(plan.items, alone=True)[0]
+        return self._launcher.submit(plan.items)[0]
 
     def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
         """Train a whole generation and wait for it."""

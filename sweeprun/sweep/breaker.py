@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 
-from sweeprun.store.records import Stored
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.run_state import RunState
 from sweeprun.sweep.runs import Run
 
 
-def gist(reason: str, name: str, run_id: str) -> str:
+def failure_signature(reason: str, name: str, run_id: str) -> str:
     """A reason without what only tells which run it was: equal for failures that have one cause."""
-    recipe = re.escape(run_id.partition("-")[0])
+    recipe = re.escape(recipe_of(run_id))
     return re.sub(rf"\S*(?:{recipe}|/checks/)\S*|(?<![^\W_]){re.escape(name)}(?=\.\w|[^\w\s]|$)|\d+", "", reason)
 
 
@@ -20,12 +21,12 @@ class Breaker:
         self._robots: set[str] = set()
         self.checks_work = False  # once one has, a check that crashes is down to its robot
 
-    def trips_on(self, run: Run, stored: Stored, waiting: Iterable[Run], *, in_check: bool) -> bool:
-        if stored["status"] == "done":
+    def trips_on(self, run: Run, state: RunState, waiting: Iterable[Run], *, in_check: bool) -> bool:
+        if state.status == "done":
             self.disarm()
-        if self._after is None or stored["status"] != "failed" or (in_check and self.checks_work):
+        if self._after is None or state.status != "failed" or (in_check and self.checks_work):
             return False
-        self._causes.append(gist(stored["reason"], run.name, run.id))
+        self._causes.append(failure_signature(state.reason or "", run.name, run.id))
         self._robots.add(run.recipe)
         if self._causes[-1] != self._causes[0]:
             self.disarm()

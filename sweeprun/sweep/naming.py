@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from itertools import count
 from pathlib import Path, PurePath
 
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.store.manifest import Entry
 
@@ -19,9 +21,10 @@ class Namer:
         self._out = str(out)
         self._names: dict[str, str] = {}
         self._by_label: dict[str, str] = {}
+        self._digests: dict[str, str | None] = {}
         self._numbers: dict[str, count[int]] = defaultdict(lambda: count(2))
         for entry in earlier:
-            self._names[entry.identity] = entry.name
+            self._names[entry.identity], self._digests[entry.identity] = entry.name, entry.digest
             if entry.identity.endswith("\n"):
                 self._by_label[entry.robot] = entry.identity
         self._taken = set(self._names.values())
@@ -29,16 +32,29 @@ class Namer:
     def identify(self, robot: Robot) -> str:
         """A file is known by its place, so that an edit replaces it in the views; text by its content."""
         if robot.path is None:
-            content = hashlib.sha256((robot.xml or robot.defect or "").encode(errors="replace"))
-            for name, data in sorted(robot.assets.items()):
-                content.update(name.encode(errors="replace") + data)
-            return f"{content.hexdigest()[:12]}\n{robot.name or ''}"
+            return self._identify_text(robot)
         identity = f"{os.path.relpath(_absolute(robot), self._out)}\n{robot.name or ''}"
         former = self._by_label.get(robot.path)
         if identity in self._names or not former or robot.name:
             return identity
         # The same path as before, and the old place is gone: the output folder has been moved.
         return identity if os.path.lexists(os.path.normpath(os.path.join(self._out, former[:-1]))) else former
+
+    def _identify_text(self, robot: Robot) -> str:
+        content = hashlib.sha256((robot.xml or robot.defect or "").encode(errors="replace"))
+        for name, data in sorted(robot.assets.items()):
+            content.update(name.encode(errors="replace") + data)
+        text, name = content.hexdigest()[:12], robot.name or ""
+        if "file" not in (robot.xml or ""):
+            return f"{text}\n{name}"
+        # The files that it names are its content too.
+        try:
+            digest: str | None = take_snapshot(robot).digest
+        except InvalidRobot:
+            digest = None
+        if self._digests.get(f"{text}\n{name}", "") == digest:  # as a format-1 folder knows it
+            return f"{text}\n{name}"
+        return f"{text}+{(digest or hashlib.sha256(os.fsencode(robot.base_dir or '')).hexdigest())[:12]}\n{name}"
 
     def name_all(self, robots: dict[str, Robot]) -> dict[str, str]:
         """From identities to names. Files of one name in different folders get their folders' names too."""

@@ -5,6 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
@@ -14,11 +15,12 @@ from sweeprun.machine.jobs import Backend, Ended, Event, Job, Notice, Progress, 
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked
-from sweeprun.store.records import RESUME_ADVICE, Stored
+from sweeprun.store.run_state import RESUME_ADVICE, RunState
 from sweeprun.sweep import verdicts
 from sweeprun.sweep.breaker import Breaker
+from sweeprun.sweep.futures import RunFuture
+from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.runs import Run
-from sweeprun.sweep.tickets import Observer, Ticket
 from sweeprun.sweep.work import Check, Lineages, Training
 
 # For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
@@ -35,10 +37,12 @@ class Scheduler:
         observer: Observer,
         breaker: Breaker,
         on_tick: Callable[[], None],
+        *,
+        checks_only: bool = False,
     ) -> None:
         self.backend, self.breaker = backend, breaker
         self.halted: str | None = None  # why no more runs will start
-        self.checks_only = False
+        self._checks_only = checks_only
         self._out, self._launch_id, self._observer, self._on_tick = out, launch_id, observer, on_tick
         self._lineages = Lineages(out)
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -47,25 +51,39 @@ class Scheduler:
         self._trainings: dict[str, Training] = {}
         self._check_queue: deque[Check] = deque()
         self._training_queue: deque[Training] = deque()
+        self._unanswered: set[RunFuture] = set()
         self._held_elsewhere: list[Training] = []
         self._running: dict[str, Check | Training] = {}
         self._closing = self._forget_stopped = False
-        self.closed = threading.Event()
+        self._closed = threading.Event()
         threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
 
-    # These three may be called from any thread, and the last two from a signal handler too.
+    # These three may be called from any thread, and `halt` from a signal handler too.
 
-    def submit(self, requests: list[tuple[Run, Ticket]]) -> None:
+    def submit(self, requests: list[tuple[Run, RunFuture]]) -> None:
         with self._inbox_lock:
             if not self._accepting:
                 raise SweeprunError(self.halted or "this sweep is closed. Open another.")
+            self._unanswered.update(future for _, future in requests)
             self._post(partial(self._add_all, requests))
+        for _, future in requests:
+            future.add_done_callback(self._unanswered.discard)
 
     def halt(self, why: str, *, force: bool = False) -> None:
         self._post(partial(self._halt, why, force=force))
 
-    def close_when_idle(self) -> None:
+    def shut_down(self) -> None:
+        """Waits for the runs, unless halted. Ctrl-C in the wait stops them, and another kills them."""
         self._post(partial(setattr, self, "_closing", True))
+        try:
+            self._closed.wait()
+        except BaseException:
+            self.halt("the sweep was interrupted.", force=self.halted is not None)
+            try:
+                self._closed.wait()
+            finally:
+                self.halt("the sweep was interrupted.", force=True)
+            raise
 
     def _post(self, action: Callable[[], None]) -> None:
         self._inbox.put(action)
@@ -78,16 +96,16 @@ class Scheduler:
             self.halted = f"the sweep cannot go on: {error}"
             with self._inbox_lock:
                 self._accepting = False
-            while not self._inbox.empty():
-                self._inbox.get()()
-            for training in self._trainings.values():
-                for ticket in training.tickets:
-                    ticket.fail(error)
+            # Wherever they had got to: in the inbox, in a queue, or half answered.
+            for future in list(self._unanswered):
+                future.fail(error)
         finally:
-            self.backend.close()
-            for training in self._trainings.values():
-                training.unlock()
-            self.closed.set()
+            try:
+                self.backend.close()
+                for training in self._trainings.values():
+                    training.unlock()
+            finally:
+                self._closed.set()
 
     def _loop(self) -> None:
         ticked = time.monotonic()
@@ -124,35 +142,35 @@ class Scheduler:
             if error.errno in DISK_FULL_ERRORS:
                 self._halt_on_full_disk()
             for training in work.waiting if isinstance(work, Check) else [work]:
-                failure = {"status": "failed", "reason": f"its files could not be read or written: {error}"}
+                failure = RunState(status="failed", reason=f"its files could not be read or written: {error}")
                 self._answer(training, self._not_started() if self.halted else failure)
             self._checks.pop(work.key, None)
 
     def _halt_on_full_disk(self) -> None:
         self._halt(f"the disk of {self._out.path} is full. Finished runs are kept; free some space first.")
 
-    def _add_all(self, requests: list[tuple[Run, Ticket]]) -> None:
-        for run, ticket in requests:
+    def _add_all(self, requests: list[tuple[Run, RunFuture]]) -> None:
+        for run, future in requests:
             if self.halted:
-                ticket.answer(self._not_started())
+                future.answer(self._not_started())
                 continue
             known = self._trainings.get(Training.key_of(run))
             training = self._trainings[Training.key_of(run)] = known or Training(self._out, run)
-            training.tickets.append(ticket)
-            ticket.is_training = training.key in self._running
-            ticket.add_done_callback(partial(self._on_ticket_done, training.key))
+            training.futures.append(future)
+            future.is_training = training.key in self._running
+            future.add_done_callback(partial(self._on_future_done, training.key))
             if known is None:
                 self._observer.queued(run)
                 with self._minding_the_disk(training):
                     self._check_first(training)
 
-    def _on_ticket_done(self, key: str, ticket: object) -> None:
-        if isinstance(ticket, Ticket) and ticket.cancelled():
+    def _on_future_done(self, key: str, future: object) -> None:
+        if isinstance(future, RunFuture) and future.cancelled():
             self._post(partial(self._drop_if_unwanted, key))
 
     def _drop_if_unwanted(self, key: str) -> None:
         training = self._trainings.get(key)
-        if training and all(ticket.cancelled() for ticket in training.tickets):
+        if training and all(future.cancelled() for future in training.futures):
             if key in self._running:
                 self.backend.stop(key)
             else:
@@ -169,16 +187,18 @@ class Scheduler:
                 self._checks[key] = Check(self._out, self._launch_id, training.run)
                 self._check_queue.append(self._checks[key])
             self._checks[key].waiting.append(training)
-            if not self.checks_only:
+            if not self._checks_only:
                 self.backend.warm(training.module)
 
     def _admit(self, training: Training, findings: Findings) -> None:
         training.findings = findings
         self.breaker.checks_work = True
         if findings.reason:
-            self._conclude(training, verdicts.with_findings({"status": "invalid", "reason": findings.reason}, findings))
-        elif self.checks_only:
-            self._answer(training, {"status": "pending"})
+            self._conclude(
+                training, verdicts.with_findings(RunState(status="invalid", reason=findings.reason), findings)
+            )
+        elif self._checks_only:
+            self._answer(training, RunState(status="pending"))
         else:
             self._training_queue.append(training)
 
@@ -205,7 +225,7 @@ class Scheduler:
             elif not work.lock():
                 self._held_elsewhere.append(work)
             elif finished := work.finished_meanwhile():
-                self._answer(work, {**finished, "cached": True})
+                self._answer(work, replace(finished, cached=True))
             else:
                 job = work.prepare(self._lineages)
         if job:
@@ -230,8 +250,8 @@ class Scheduler:
                     self._training_ended(work, event)
         elif isinstance(work, Training) and isinstance(event, Started):
             work.has_started(event)
-            for ticket in work.tickets:
-                ticket.is_training = True
+            for future in work.futures:
+                future.is_training = True
             self._observer.started(work.run, event.cpus)
         elif isinstance(work, Training) and isinstance(event, Progress) and "steps" in event.report:
             self._observer.progressed(work.run, event.report["steps"], event.report["eprewmean"])
@@ -248,13 +268,13 @@ class Scheduler:
                 self._admit(training, findings)
             else:
                 failure = verdicts.failure(check.run, ended, check.tries.used, checking=True, limit=check.timeout)
-                self._conclude(training, {**failure, "attempts": check.tries.used}, log)
+                self._conclude(training, replace(failure, attempts=check.tries.used), log)
 
     def _training_ended(self, training: Training, ended: Ended) -> None:
         training.has_ended()
-        wanted = not self.halted and not all(ticket.cancelled() for ticket in training.tickets)
-        if stored := training.verdict():
-            self._conclude(training, stored)
+        wanted = not self.halted and not all(future.cancelled() for future in training.futures)
+        if state := training.verdict():
+            self._conclude(training, state)
         elif self._forget_stopped:
             training.folder.live.unlink(missing_ok=True)
             self._answer(training, self._not_started())
@@ -266,24 +286,24 @@ class Scheduler:
         else:
             self._conclude(training, training.cut_short(ended))
 
-    def _conclude(self, training: Training, stored: Stored, log: bytes = b"") -> None:
-        self._answer(training, training.record(stored, log))
+    def _conclude(self, training: Training, state: RunState, log: bytes = b"") -> None:
+        self._answer(training, training.record(state, log))
 
-    def _answer(self, training: Training, stored: Stored) -> None:
+    def _answer(self, training: Training, state: RunState) -> None:
         if not self._is_wanted(training):
             return
         del self._trainings[training.key]
         training.unlock()
         waiting = (other.run for other in self._trainings.values())
-        tripped = self.breaker.trips_on(training.run, stored, waiting, in_check=not training.started)
-        for ticket in training.tickets:
-            ticket.answer(stored)
+        tripped = self.breaker.trips_on(training.run, state, waiting, in_check=not training.started)
+        for future in training.futures:
+            future.answer(state)
         if tripped and self._trainings:
             self._forget_stopped = True
             self._halt("the first runs all failed for the one cause shown, so the rest were not tried.")
 
-    def _not_started(self) -> Stored:
-        return {"status": "pending", "reason": f"the sweep stopped first. {RESUME_ADVICE}"}
+    def _not_started(self) -> RunState:
+        return RunState(status="pending", reason=f"the sweep stopped first. {RESUME_ADVICE}")
 
     def _halt(self, why: str, *, force: bool = False) -> None:
         self.halted = self.halted or why

@@ -3,8 +3,8 @@
 import time
 
 from sweeprun.errors import SweeprunError
+from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.view import live_launches
 
 _PATIENCE_S = 30.0
 

@@ -1,86 +1,67 @@
-"""From what a training process left, or how it ended, to the run's stored result."""
+"""From what a training process left, or how it ended, to the run's state."""
 
-from typing import Any
+from dataclasses import replace
 
+from sweeprun.flags import STEADIER
 from sweeprun.machine.jobs import Ended
-from sweeprun.store.findings import STEADIER, Findings
-from sweeprun.store.records import RESUME_ADVICE, Stored
+from sweeprun.store.findings import Findings
+from sweeprun.store.outcomes import Outcome
+from sweeprun.store.run_state import RESUME_ADVICE, RunState
 from sweeprun.sweep.runs import Run
-from sweeprun.values import format_duration, plural
+from sweeprun.values import format_duration
 
 _MAX_UNSTABLE_SHARE = 0.1
-_EVALUATION = ("eval_mean", "eval_std", "distance", "reward_parts", "eval_episodes", "warnings")
+_EVALUATION = ("eval_mean", "eval_std", "distance", "reward_parts", "metrics", "eval_episodes", "warnings", "flags")
 
 
-def judge(run: Run, outcome: dict[str, Any], findings: Findings) -> Stored:
-    stored = with_findings(outcome, findings)
-    unstable, episodes = stored.get("unstable_steps") or 0, stored.get("episodes") or 0
-    for status in ("failed", "diverged"):
-        if status in stored:
-            reason = stored.pop(status)
-            return {**stored, "status": status, "reason": reason}
+def judge(run: Run, outcome: Outcome, findings: Findings) -> RunState:
+    state = with_findings(outcome.as_kind(RunState, status="done"), findings)
+    unstable, episodes = state.unstable_steps or 0, state.episodes or 0
+    if outcome.failed:
+        return replace(state, status="failed", reason=outcome.failed)
+    if outcome.diverged:
+        return replace(state, status="diverged", reason=outcome.diverged)
     if unstable > _MAX_UNSTABLE_SHARE * episodes:
         reason = f"the physics blew up in {unstable:,} of its {episodes:,} training episodes. {STEADIER}"
-        return {**stored, "status": "diverged", "reason": reason, "eprewmean": None}
-    if not run.settings.command:
-        stored["warnings"] += _score_warnings(run, stored)
-    return {**stored, "status": "done", "reason": None, "eval_episodes": run.settings.eval_episodes}
+        return replace(state, status="diverged", reason=reason, eprewmean=None)
+    state = state.warned(run.settings.trainer.score_cautions(state))
+    return replace(state, eval_episodes=run.settings.eval_episodes)
 
 
-def with_findings(stored: Stored, findings: Findings) -> Stored:
-    return {
-        **stored,
-        "warnings": list(dict.fromkeys([*findings.warnings, *stored.get("warnings", ())])),
-        "zero_action_return": findings.zero_action_return,
-        "control_step": findings.control_step,
-    }
-
-
-def _score_warnings(run: Run, stored: Stored) -> list[str]:
-    score, idle, window = (
-        stored["eprewmean"],
-        stored["zero_action_return"],
-        run.settings.hyper.stats_window_size,
+def with_findings(state: RunState, findings: Findings) -> RunState:
+    body = {"mass": findings.mass, "length": findings.length}
+    return replace(
+        state,
+        warnings=list(dict.fromkeys([*findings.warnings, *state.warnings])),
+        flags=list(dict.fromkeys([*findings.flags, *state.flags])),
+        metrics={**{name: value for name, value in body.items() if value}, **state.metrics},
+        zero_action_return=findings.zero_action_return,
+        control_step=findings.control_step,
     )
-    warnings = []
-    if stored["unstable_steps"]:
-        times = plural(stored["unstable_steps"], "time")
-        warnings.append(f"The physics blew up {times} in training, which ended those episodes. {STEADIER}")
-    if score is None:
-        return [*warnings, "No episode finished, so there is no score. Raise --steps."]
-    # These two hold no figures, so that a table can say them once for all the robots that they concern.
-    if idle is not None and score <= idle:
-        warnings.append("The score is no better than zero_action_return: doing nothing would do as well.")
-    if stored["episodes"] < window:
-        warnings.append(
-            f"Fewer than {window} episodes finished, so eprewmean still includes the untrained policy. "
-            "Raise --steps, or see recent_return and eval_mean."
-        )
-    return warnings
 
 
-def evaluated_again(earlier: Stored, judged: Stored) -> Stored:
+def evaluated_again(earlier: RunState, judged: RunState) -> RunState:
     """The training that `earlier` describes, with a new evaluation."""
-    return {**earlier, **{name: judged.get(name) for name in _EVALUATION}}
+    return replace(earlier, cached=True, **{name: getattr(judged, name) for name in _EVALUATION})
 
 
-def failure(run: Run, ended: Ended, tries: int, *, checking: bool = False, limit: float | None = None) -> Stored:
+def failure(run: Run, ended: Ended, tries: int, *, checking: bool = False, limit: float | None = None) -> RunState:
     after = f" on each of {tries} tries" if tries > 1 else ""
     if ended.how == "stopped":
-        return {"status": "interrupted", "reason": f"the sweep was stopped. {RESUME_ADVICE}"}
+        return RunState(status="interrupted", reason=f"the sweep was stopped. {RESUME_ADVICE}")
     if ended.how == "timeout" and checking:
         reason = f"loading and checking it took over {format_duration(limit or 0)}. It may hang MuJoCo or the env."
-        return {"status": "timeout", "reason": reason}
+        return RunState(status="timeout", reason=reason)
     if ended.how == "timeout":
-        advice = "Raise --timeout." if run.settings.command else "Launch it again to continue from its checkpoint."
-        return {"status": "timeout", "reason": f"it ran for over {format_duration(limit or 0)}. {advice}"}
+        reason = f"it ran for over {format_duration(limit or 0)}. {run.settings.trainer.timeout_advice}"
+        return RunState(status="timeout", reason=reason)
     if ended.how == "stalled":
         silence = format_duration(run.settings.stall_timeout)
         reason = f"it made no progress for {silence}{after}. If it is only slow, raise --stall-timeout."
-        return {"status": "timeout", "reason": reason}
+        return RunState(status="timeout", reason=reason)
     cause = ended.cause or (
         "its process was lost again and again" if ended.how == "lost" else "ended early, by SIGTERM or an exit call"
     )
     stage = "while it was loaded and checked: " if checking else ""
     advice = "Run fewer at once with --jobs." if "memory ran out" in cause else "`sweeprun logs` shows more."
-    return {"status": "failed", "reason": f"{stage}{cause}{after}. {advice}"}
+    return RunState(status="failed", reason=f"{stage}{cause}{after}. {advice}")

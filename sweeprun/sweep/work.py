@@ -4,18 +4,21 @@ import contextlib
 import shutil
 import time
 from collections import defaultdict
-from typing import Any
+from dataclasses import replace
 
 from sweeprun.machine.jobs import Ended, Job, Started
-from sweeprun.store.atomic import read_json, sync_folder, write_json, write_sealed
-from sweeprun.store.findings import Findings
+from sweeprun.store.atomic import sync_folder
+from sweeprun.store.findings import Findings, read_findings, write_findings
 from sweeprun.store.layout import OutputFolder, RunFolder, link_or_copy
 from sweeprun.store.locks import Lock, try_lock
-from sweeprun.store.records import FINAL, Stored, read_result, write_result
+from sweeprun.store.outcomes import Measurements, Outcome
+from sweeprun.store.run_ids import split_run_id
+from sweeprun.store.run_state import FINAL, RunState, Span, read_result, read_spans, write_result, write_spans
 from sweeprun.sweep import verdicts
-from sweeprun.sweep.runs import CHECK_MODULE, Run, split_run_id
-from sweeprun.sweep.tickets import Ticket
+from sweeprun.sweep.futures import RunFuture
+from sweeprun.sweep.runs import Run
 
+CHECK_MODULE = "sweeprun.checks.job"
 CHECK_TIMEOUT_S = 120.0
 # Losing a process is not the robot's fault, but a robot that takes its machine down must not go round for ever.
 _MAX_LOSSES = 50
@@ -38,12 +41,12 @@ class Tries:
 class Check:
     """Checks one robot on one task, for all the runs that wait for it."""
 
-    module = CHECK_MODULE
     cores = 1
 
     def __init__(self, out: OutputFolder, launch_id: str, run: Run) -> None:
         assert run.check_key is not None
         self.key, self.run = run.check_key, run
+        self.module = run.settings.task.warmed_for(CHECK_MODULE)
         self.waiting: list[Training] = []
         self.tries = Tries(run.settings.retries)
         self.timeout = min(run.settings.timeout or CHECK_TIMEOUT_S, CHECK_TIMEOUT_S)
@@ -54,16 +57,14 @@ class Check:
         folder = self._folder
         files = {path: sha256 for path, sha256 in self.run.files.items() if path.startswith(folder.ROBOT)}
         self._out.place_files(files, folder.path)
-        write_json(folder.orders, self.run.check_orders(), durable=False)
-        state = (folder.orders.name,)
+        self.run.check_job().write(folder, durable=False)
+        state = (folder.job.name,)
         return Job(self.key, self.module, folder.path, folder.log, 1, self.timeout, None, files, state)
 
     def findings(self) -> Findings | None:
-        outcome = read_json(self._folder.outcome)
-        if outcome is None:
-            return None
-        write_sealed(self._out.findings(self.key), outcome)
-        return Findings(**outcome)
+        if findings := read_findings(self._folder.outcome):
+            write_findings(self._out.findings(self.key), findings, durable=True)
+        return findings
 
     def clean_up(self) -> bytes:
         """Returns the log."""
@@ -90,7 +91,8 @@ class Lineages:
         folders = [self._out.run(f"{run.lineage}-{steps}") for steps in shorter]
         usable = [folder for folder in folders if folder.checkpoint.exists()]
         # A finished run is known to have got that far.
-        return next((f for f in usable if (read_result(f) or {}).get("status") == "done"), next(iter(usable), None))
+        finished = (folder for folder in usable if (state := read_result(folder)) and state.status == "done")
+        return next(finished, next(iter(usable), None))
 
 
 class Training:
@@ -99,16 +101,16 @@ class Training:
     def __init__(self, out: OutputFolder, run: Run) -> None:
         self.run = run
         self.key = self.key_of(run)
-        self.module, self.cores = run.module, run.settings.cores_per_job
-        self.tickets: list[Ticket] = []
+        self.module, self.cores = run.settings.trainer.job_module, run.settings.cores_per_job
+        self.futures: list[RunFuture] = []
         self.findings = Findings()
         self.tries = Tries(run.settings.retries)
         self.folder = out.run(run.id)
         self.started = False
         self._out = out
         self._lock: Lock | None = None
-        self._earlier: Stored | None = None
-        self._spans: list[dict[str, Any]] = []
+        self._earlier: RunState | None = None
+        self._spans: list[Span] = []
         self._attempts = 0
         self._began = self._seconds_used = 0.0
 
@@ -128,7 +130,7 @@ class Training:
             self._lock.release()
             self._lock = None
 
-    def finished_meanwhile(self) -> Stored | None:
+    def finished_meanwhile(self) -> RunState | None:
         """By another launch, since we planned."""
         return self._earlier if self.run.is_answered_by(self.folder, self._earlier) else None
 
@@ -139,29 +141,29 @@ class Training:
                 folder.result.unlink(missing_ok=True)
             self._inherit(lineages)
         folder.remove_leftovers()
-        self._out.place_files(run.files, folder.path, copy=settings.command is not None)
-        write_json(folder.orders, run.orders())
+        self._out.place_files(run.files, folder.path, copy=not settings.trainer.is_ours)
+        run.training_job().write(folder, durable=True)
         lineages.add(run.id)
         self.started, self._began = True, time.monotonic()
         self._attempts += 1
         timeout = settings.timeout and max(0.1, settings.timeout - self._seconds_used)
-        state = tuple(path.name for path in (folder.orders, *folder.checkpoints) if path.exists())
+        state = tuple(path.name for path in (folder.job, *folder.checkpoints) if path.exists())
         limits = timeout, settings.stall_timeout
         return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, run.files, state)
 
     def _is_trained(self) -> bool:
-        return self._earlier is not None and self._earlier["status"] in FINAL
+        return self._earlier is not None and self._earlier.status in FINAL
 
     def _inherit(self, lineages: Lineages) -> None:
         before = self._earlier
-        if not self._is_trained() and not self.run.settings.command and (donor := lineages.donor_for(self.run)):
+        if not self._is_trained() and self.run.settings.trainer.is_ours and (donor := lineages.donor_for(self.run)):
             with contextlib.suppress(FileNotFoundError):  # its own launcher may be replacing it just now
                 link_or_copy(donor.checkpoint, self.folder.inherited_checkpoint)
                 before = before or read_result(donor)
-        self._spans = self._spans_of_dead_launcher() or list((before or {}).get("spans", ()))
+        self._spans = self._spans_of_dead_launcher() or list(before.spans if before else ())
 
-    def _spans_of_dead_launcher(self) -> list[dict[str, Any]]:
-        spans: list[dict[str, Any]] = (read_json(self.folder.spans) or {}).get("spans", [])
+    def _spans_of_dead_launcher(self) -> list[Span]:
+        spans = read_spans(self.folder)
         if spans:
             last_heard = self.folder.live.stat().st_mtime if self.folder.live.exists() else 0
             spans[-1]["end"] = max(spans[-1]["start"], last_heard)
@@ -170,40 +172,44 @@ class Training:
     def has_started(self, event: Started) -> None:
         self._spans.append({"host": event.host, "cpus": list(event.cpus), "start": time.time(), "end": None})
         with contextlib.suppress(OSError):  # only the timeline depends on it
-            write_json(self.folder.spans, {"spans": self._spans}, durable=False)
+            write_spans(self.folder, self._spans)
 
     def has_ended(self) -> None:
         self._seconds_used += time.monotonic() - self._began
         if self._spans and self._spans[-1]["end"] is None:
             self._spans[-1]["end"] = time.time()
 
-    def verdict(self) -> Stored | None:
+    def verdict(self) -> RunState | None:
         """None if the process left no outcome."""
-        outcome = read_json(self.folder.outcome)
+        outcome = Outcome.read(self.folder.outcome)
         if outcome is None:
             return None
         judged = verdicts.judge(self.run, outcome, self.findings)
-        if self._earlier and self._earlier["status"] == "done" and outcome.get("resumed_from") == self.run.steps:
-            return {**verdicts.evaluated_again(self._earlier, judged), "cached": True}
+        if self._earlier and self._earlier.status == "done" and outcome.resumed_from == self.run.steps:
+            return verdicts.evaluated_again(self._earlier, judged)
         return judged
 
-    def cut_short(self, ended: Ended) -> Stored:
+    def cut_short(self, ended: Ended) -> RunState:
         failure = verdicts.failure(self.run, ended, self.tries.used, limit=self.run.settings.timeout)
-        return verdicts.with_findings({**(read_json(self.folder.live) or {}), **failure}, self.findings)
+        so_far = Measurements.read(self.folder.live) or Measurements()
+        return verdicts.with_findings(
+            so_far.as_kind(RunState, status=failure.status, reason=failure.reason), self.findings
+        )
 
-    def record(self, stored: Stored, log: bytes = b"") -> Stored:
+    def record(self, state: RunState, log: bytes = b"") -> RunState:
         """Write the result, unless another launch has the run or it would replace a finished one."""
         run, folder = self.run, self.folder
-        about = {"run_id": run.id, "name": run.name, "seed": run.seed, "settings": run.settings.recorded}
-        stored = {**about, "attempts": self._attempts, "spans": self._spans, **stored}
-        if not self.lock() or (self._is_trained() and stored["status"] not in FINAL):
-            return stored
+        state = replace(state, run_id=run.id, name=run.name, seed=run.seed, settings=run.settings.recorded)
+        if not state.cached:  # or it was only evaluated again, and keeps its training's story
+            state = replace(state, attempts=state.attempts or self._attempts, spans=self._spans)
+        if not self.lock() or (self._is_trained() and state.status not in FINAL):
+            return state
         if not self.started:
             self._out.place_files(run.files, folder.path)
-            folder.log.write_bytes(log or f"{stored['reason']}\n".encode(errors="replace"))
-        stored |= write_result(folder, {name: value for name, value in stored.items() if name != "cached"})
+            folder.log.write_bytes(log or f"{state.reason}\n".encode(errors="replace"))
+        state = write_result(folder, state)
         sync_folder(folder.path.parent)
-        spent = [folder.previous_checkpoint, folder.inherited_checkpoint] if stored["status"] in FINAL else []
+        spent = [folder.previous_checkpoint, folder.inherited_checkpoint] if state.status in FINAL else []
         for path in (folder.outcome, folder.live, folder.spans, *spent):
             path.unlink(missing_ok=True)
-        return stored
+        return state

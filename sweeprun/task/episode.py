@@ -1,22 +1,33 @@
-"""Playing whole episodes in an env, and measuring where the body went."""
+"""Playing whole episodes in an env, and what they show about the body."""
 
-from collections import defaultdict
-from collections.abc import Callable
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
 import mujoco
 
-from sweeprun.task.body import Body
+from sweeprun.flags import Caution, Flag
+from sweeprun.task.base import Task
 from sweeprun.task.guard import simulation_of
+from sweeprun.task.state import clocks
 
 # The same starts for every robot and seed, so that their evaluations differ only by the policy.
 EVALUATION_SEED = 2**32
 # An env with no time limit must not be played for ever.
 MAX_EPISODE_STEPS = 100_000
 _MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
-DROPPED_CONTACTS = 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
+DROPPED_CONTACTS = Caution(
+    "dropped_contacts", 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
+)
+# Each flag with its postures, the share of the time that earns it, and its words.
+_BAD_POSTURES: tuple[tuple[Flag, tuple[str, ...], float, str], ...] = (
+    ("left_ground", ("left_ground",), 0.1, "off the edge of its ground"),
+    ("under_floor", ("under_floor",), 0.1, "with its trunk under the floor"),
+    ("fell", ("tilted", "collapsed"), 0.5, "fallen over or collapsed"),
+)
 
 Policy = Callable[[Any], Any]
 
@@ -29,15 +40,20 @@ class Episode:
     terminated: bool = False
     unstable: bool = False
     dropped_contacts: bool = False  # for want of memory
-    distance: float | None = None  # along x, in metres
+    distance: float | None = None  # in metres
     rise: float = 0.0  # of the centre of mass, above its start
+    postures: Counter[str] = field(default_factory=Counter)  # the steps in each
+    falls: int = 0
     reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    last_info: dict[str, Any] = field(default_factory=dict)
 
 
 class Player:
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        self.env = env
-        self.body: Body | None = None
+    def __init__(self, task: Task, env: gymnasium.Env[Any, Any]) -> None:
+        self.task, self.env = task, env
+        self.episode = Episode()  # the one under way, or else the last
+        self._watcher = task.watcher(env)
+        self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
         self._seed: int | None = EVALUATION_SEED
 
     @property
@@ -50,11 +66,9 @@ class Player:
     ) -> Episode:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
-        model, data = simulation_of(self.env) or (None, None)
-        if model is not None and (self.body is None or self.body.model is not model):
-            self.body = Body(model)
-        episode, body = Episode(), self.body
-        start = place = body.centre(data) if body else None
+        self._watcher.begin()
+        episode = self.episode = Episode(distance=0.0 if self._watcher.body else None)
+        posture = "upright"
         while not episode.ended and episode.steps < max_steps:
             observation, reward, terminated, truncated, info = self.env.step(policy(observation))
             episode.score += float(reward)
@@ -64,31 +78,68 @@ class Player:
             for name, value in info.items():
                 if str(name).startswith("reward_") and hasattr(value, "__float__") and not hasattr(value, "__len__"):
                     episode.reward_parts[name.removeprefix("reward_")] += float(value)
-            if body and start is not None and not episode.unstable:
-                if episode.ended:
-                    mujoco.mj_kinematics(model, data)
-                place = body.centre(data)
-                episode.rise = max(episode.rise, float(place[2] - start[2]))
+            if not episode.unstable and (reading := self._watcher.read(info, is_last=episode.ended)):
+                episode.distance, episode.rise, episode.last_info = (
+                    reading.distance,
+                    max(episode.rise, reading.rise),
+                    info,
+                )
+                if reading.posture:
+                    episode.falls += posture == "upright" != reading.posture
+                    episode.postures[posture := reading.posture] += 1
             if each_step:
                 each_step()
-        episode.dropped_contacts = data is not None and bool(data.warning.number[_MEMORY_WARNINGS].any())
-        if start is not None and place is not None:
-            episode.distance = float(place[0] - start[0])
+        if episode.terminated and episode.postures and self._full_steps:
+            self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
+        if simulation := simulation_of(self.env):
+            episode.dropped_contacts = bool(simulation[1].warning.number[_MEMORY_WARNINGS].any())
         return episode
 
-    def trained_exploit_warning(self, episodes: list[Episode]) -> str | None:
-        return self.exploit_warning(episodes, "The trained policy throws", lengths_per_second=20)
+    def _count_the_rest(self, episode: Episode, posture: str, steps: int) -> None:
+        if self._watcher.ends_at_a_fall and not episode.unstable:
+            episode.postures[posture] += steps
+        else:  # by its own rule the env took it for a fall, and nothing is hidden
+            episode.falls += posture == "upright"
+            episode.postures["ended"] += steps
 
-    def exploit_warning(self, episodes: list[Episode], actor: str, lengths_per_second: float) -> str | None:
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        metrics = {}
+        if distances := [episode.distance for episode in episodes if episode.distance is not None]:
+            metrics["distance"] = statistics.fmean(distances)
+        if any(episode.postures for episode in episodes):
+            metrics["upright"] = _share_of(episodes, ("upright",))
+            metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
+        return metrics | self.task.metrics(episodes)
+
+    def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
+        # These hold no figures, so that a table can say them once for all the robots that they concern.
+        return [
+            Caution(flag, f"It spent much of its evaluation {words}. {self.task.posture_advice}")
+            for flag, postures, least, words in _BAD_POSTURES
+            if _share_of(episodes, postures) > least
+        ]
+
+    def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:
+        return self.exploit(episodes, "The trained policy throws", lengths_per_second=20)
+
+    def exploit(self, episodes: Sequence[Episode], actor: str, lengths_per_second: float) -> Caution | None:
         """Says so if the body went higher or faster than one of its size plausibly can."""
-        if self.body is None or not episodes:
+        body = self._watcher.body
+        if body is None or not episodes or body.has_thrusters:
             return None
-        length, advice = self.body.length, "a likely simulator exploit. Check its masses, gears and timestep."
+        length, advice = body.length, "a likely simulator exploit. Check its masses, gears and timestep."
         rise = max(episode.rise for episode in episodes)
-        if rise > 3 * length and self.body.model.opt.gravity[2] < 0:
-            return f"{actor} this {length:.2g} m body {rise:.3g} m high: {advice}"
+        if rise > 3 * length and body.model.opt.gravity[2] < 0:
+            return Caution("exploit", f"{actor} this {length:.2g} m body {rise:.3g} m high: {advice}")
         for episode in episodes:
             distance, seconds = abs(episode.distance or 0), episode.steps * (self.control_step or 0)
             if seconds and distance > length * max(20, lengths_per_second * seconds):
-                return f"{actor} this {length:.2g} m body {distance:.0f} m in {seconds:.3g} s: {advice}"
+                return Caution(
+                    "exploit", f"{actor} this {length:.2g} m body {distance:.0f} m in {seconds:.3g} s: {advice}"
+                )
         return None
+
+
+def _share_of(episodes: Sequence[Episode], postures: tuple[str, ...]) -> float:
+    steps = sum((episode.postures for episode in episodes), Counter[str]())
+    return sum(steps[posture] for posture in postures) / max(1, steps.total())

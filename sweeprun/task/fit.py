@@ -1,5 +1,6 @@
 """What gymnasium's envs assume of a robot's joints and never check."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,22 +8,14 @@ import numpy as np
 from sweeprun.task.body import BALL, FREE, HINGE, SLIDE, Body
 
 _X, _Y, _Z = np.eye(3)
-_PLANAR = [(SLIDE, _X), (SLIDE, _Z), (HINGE, _Y)]
-_FIRST_JOINTS: dict[str, list[tuple[int, Any]]] = {
-    "Ant": [(FREE, None)],
-    "Humanoid": [(FREE, None)],
-    "HalfCheetah": [(SLIDE, _X)],
-    "Hopper": _PLANAR,
-    "Walker2d": _PLANAR,
-    "Swimmer": [(SLIDE, _X), (SLIDE, _Y)],
+_JOINTS: dict[str, tuple[int, Any]] = {
+    "free": (FREE, None),
+    "slide x": (SLIDE, _X),
+    "slide y": (SLIDE, _Y),
+    "slide z": (SLIDE, _Z),
+    "hinge y": (HINGE, _Y),
 }
 _ORDINALS = ("first", "second", "third")
-
-
-def family_of(env: str) -> str | None:
-    """Which of gymnasium's locomotion envs this is, in any version."""
-    family = env.rpartition("-v")[0]
-    return family if family in _FIRST_JOINTS else None
 
 
 def _describe(kind: int, axis: Any) -> str:
@@ -35,9 +28,9 @@ def _describe(kind: int, axis: Any) -> str:
     return f"slides along {direction}" if kind == SLIDE else f"turns about {direction}"
 
 
-def root_misfit(env: str, body: Body) -> str | None:
+def root_misfit(env: str, first_joints: Sequence[str], body: Body) -> str | None:
     model, advice = body.model, "Change the root joints, or leave out --env: the default task takes any."
-    for joint, (kind, axis) in enumerate(_FIRST_JOINTS.get(family_of(env) or "", [])):
+    for joint, (kind, axis) in enumerate(_JOINTS[name] for name in first_joints):
         wanted = f"{env} needs one that {_describe(kind, axis)}"
         if joint >= model.njnt:
             return f"it has no {_ORDINALS[joint]} joint, and {wanted}. {advice}"
@@ -52,21 +45,14 @@ def root_misfit(env: str, body: Body) -> str | None:
     return None
 
 
-def why_unhealthy(env_id: str, env: Any) -> str | None:
-    """Why one of gymnasium's envs has just ended an episode, with the kwarg that would change that."""
-    family, raw = family_of(env_id), env.unwrapped
-    if family in (None, "HalfCheetah", "Swimmer"):
-        return None
-    planar = family in ("Hopper", "Walker2d")
-    readings = [("healthy_z_range", "the torso is at z=", raw.data.qpos[1 if planar else 2])]
-    if planar:
-        readings.append(("healthy_angle_range", "the torso's angle is ", raw.data.qpos[2]))
-    for kwarg, what, value in readings:
+def why_unhealthy(env_id: str, readings: Sequence[tuple[str, int, str]], raw: Any) -> str | None:
+    for kwarg, index, what in readings:
+        value = raw.data.qpos[index]
         low, high = getattr(raw, f"_{kwarg}", (-np.inf, np.inf))
         if not low < value < high:
             wider = f"{min(low, round(value - 0.5, 1)):g},{high:g}" if value <= low else f"{low:g},{value + 0.5:.1f}"
             hint = ""
-            if planar and kwarg == "healthy_z_range" and raw.model.qpos0[1] == 0:
+            if (kwarg, index) == ("healthy_z_range", 1) and raw.model.qpos0[1] == 0:
                 hint = " It reads z from the second joint, which needs ref= set to the torso's height."
             return (
                 f"{what}{value:.3g}, outside {env_id}'s {kwarg} ({low:g}, {high:g}).{hint} "

@@ -1,4 +1,4 @@
-"""The default task: go as far along x as you can in 20 seconds."""
+"""The default task's gymnasium env."""
 
 import os
 from typing import Any
@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
+from sweeprun.task.actuators import control_ranges
 from sweeprun.task.body import Body
 
 SAMPLE_XML = os.path.join(os.path.dirname(__file__), "sample.xml")
@@ -40,7 +41,7 @@ class LocomotionEnv(MujocoEnv, EzPickle):
         self.body = Body(self.model)
         self.min_height = -np.inf if fall_height is None else fall_height * self.body.rest_height
         self.cost_per_squared_action = ctrl_cost_weight * self.dt / max(1, self.model.nu)
-        low, high = self.model.actuator_ctrlrange.T
+        low, high = control_ranges(self.model).T
         self.ctrl_centre, self.ctrl_reach = (high + low) / 2, (high - low) / 2
         self.positions, self.velocities = self.body.observed_positions(), self.body.observed_velocities()
         self.observation_space = Box(-np.inf, np.inf, self._observe().shape, dtype=np.float64)

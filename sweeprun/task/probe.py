@@ -8,13 +8,16 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
-from sweeprun.task.catalog import BUILT_IN, TIME_LIMIT
-from sweeprun.task.sources import hash_file
+from sweeprun.store.jobs import UserCode
+from sweeprun.task.external import find_env
+from sweeprun.task.kwargs import TIME_LIMIT
+from sweeprun.task.registry import BUILT_IN
+from sweeprun.task.sources import changed_file, hash_file
 
 _TIMEOUT_S = 300
 
@@ -31,20 +34,26 @@ class EnvFacts:
         known = [*self.kwargs, TIME_LIMIT]
         if "xml_file" not in known + self.quoted_names:
             newest = f"{env.rpartition('-v')[0]}-v5"
-            advice = f"Use {newest}." if newest in BUILT_IN else "Add one."
+            advice = f"Use {newest}." if any(task.id == newest for task in BUILT_IN) else "Add one."
             raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. {advice}")
         for name in given:
             if name not in known + self.quoted_names:
                 raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})
 
 
-def import_paths() -> dict[str, Any]:
-    """Where this process finds modules, for the processes that must find the same ones."""
-    return {"cwd": os.getcwd(), "sys_path": [os.getcwd(), *map(os.path.abspath, sys.path)]}
+_KNOWN: dict[tuple[str, str], EnvFacts] = {}
 
 
-def probe_env(env: str) -> EnvFacts:
-    command = python_command("sweeprun.task.probe", env, json.dumps(import_paths()))
+def facts_about(env: str) -> EnvFacts:
+    """Remembered for as long as the env's files, the working folder and `sys.path` stay as they are."""
+    key = env, json.dumps(asdict(UserCode.of_this_process()))
+    if key not in _KNOWN or changed_file(_KNOWN[key].sources) or not all(map(os.path.isfile, _KNOWN[key].sources)):
+        _KNOWN[key] = _probe(*key)
+    return _KNOWN[key]
+
+
+def _probe(env: str, code: str) -> EnvFacts:
+    command = python_command("sweeprun.task.probe", env, code)
     try:
         done = subprocess.run(
             command,
@@ -68,8 +77,6 @@ def _examine(env: str) -> dict[str, Any]:
     import gymnasium
     from gymnasium.envs.registration import load_env_creator
 
-    from sweeprun.task.make import find_env
-
     imported_before = set(sys.modules)
     module_name, _, name = env.rpartition(":")
     try:
@@ -78,7 +85,8 @@ def _examine(env: str) -> dict[str, Any]:
         if error.args != (name,):
             raise
         own = [key for key, value in vars(sys.modules[module_name]).items() if callable(value)] if module_name else []
-        raise unknown_name("env", name, [*gymnasium.registry, *own]) from None
+        short_names = filter(None, (task.short_name for task in BUILT_IN))
+        raise unknown_name("env", name, [*gymnasium.registry, *short_names, *own]) from None
     creator: Any = gymnasium.spec(target).entry_point if isinstance(target, str) else target
     creator = load_env_creator(creator) if isinstance(creator, str) else creator
     named = {module_name, getattr(creator, "__module__", "")}
@@ -112,10 +120,10 @@ def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:
 def main() -> None:
     from sweeprun.task.make import prepare_process
 
-    env, paths = sys.argv[1:]
+    env, code = sys.argv[1:]
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the module prints must not mix with the answer
-    prepare_process({"import_paths": json.loads(paths)})
+    prepare_process(UserCode(**json.loads(code)))
     try:
         answer = _examine(env)
     except UsageError as error:

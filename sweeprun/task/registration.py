@@ -1,4 +1,4 @@
-"""Registering the default task with gymnasium, without making `import sweeprun` pay for importing it."""
+"""Registering sweeprun's tasks with gymnasium, without making `import sweeprun` pay for importing it."""
 
 import importlib.util
 import sys
@@ -6,12 +6,13 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from sweeprun.task.catalog import LOCOMOTION
-
 
 def _register(gymnasium: ModuleType) -> None:
-    if LOCOMOTION not in gymnasium.registry:
-        gymnasium.register(LOCOMOTION, entry_point="sweeprun.task.locomotion:LocomotionEnv")
+    from sweeprun.task.registry import BUILT_IN
+
+    for task in BUILT_IN:
+        if task.entry_point and task.id not in gymnasium.registry:
+            gymnasium.register(task.id, task.entry_point, kwargs={"task": task.id} if task.env_is_compiled else {})
 
 
 class _RegisterOnImport:
@@ -40,7 +41,7 @@ class _RegisterOnImport:
         return spec
 
 
-def register_locomotion() -> None:
+def register_tasks() -> None:
     if "gymnasium" in sys.modules:
         _register(sys.modules["gymnasium"])
     else:

@@ -6,8 +6,7 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-
-from sweeprun.task.locomotion import LocomotionEnv
+from numpy.typing import NDArray
 
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 
@@ -26,7 +25,7 @@ def clocks(env: Any) -> list[tuple[Any, str, int]]:
     for layer in layers(env):
         if isinstance(layer, gymnasium.wrappers.TimeLimit):
             found.append((layer, "_elapsed_steps", layer._max_episode_steps))
-        elif isinstance(layer, LocomotionEnv):
+        elif hasattr(layer, "episode_steps") and hasattr(layer, "elapsed_steps"):
             found.append((layer, "elapsed_steps", layer.episode_steps))
     return found
 
@@ -36,9 +35,17 @@ def set_elapsed_steps(env: Any, steps: int) -> None:
         setattr(owner, attribute, steps)
 
 
-def physics_can_be_captured(env: Any) -> bool:
-    # Which bodies are asleep is not part of the state that MuJoCo hands out.
-    return not env.unwrapped.model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP
+def why_not_capturable(model: mujoco.MjModel) -> str | None:
+    """What the model has that is no part of the state that MuJoCo hands out."""
+    if model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP:
+        return "which of its bodies sleep"
+    return "the state of its IPC contacts" if model.flex_ipc.any() else None
+
+
+def task_state(env: Any, size: int) -> NDArray[np.float64]:
+    """The array in which a task's rules keep what they remember. It belongs to the unwrapped env."""
+    state: NDArray[np.float64] = vars(env.unwrapped).setdefault("task_state", np.zeros(size))
+    return state
 
 
 def capture_physics(env: Any) -> dict[str, Any]:
@@ -46,10 +53,13 @@ def capture_physics(env: Any) -> dict[str, Any]:
     state = np.empty(mujoco.mj_stateSize(model, _INTEGRATION))
     mujoco.mj_getState(model, data, state, _INTEGRATION)
     # The next reward starts from these positions, which lag the state by part of a step.
-    return {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
+    saved = {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
+    return {**saved, "task": env.unwrapped.task_state.copy()} if hasattr(env.unwrapped, "task_state") else saved
 
 
 def restore_physics(env: Any, saved: dict[str, Any]) -> None:
     model, data = env.unwrapped.model, env.unwrapped.data
     mujoco.mj_setState(model, data, saved["state"], _INTEGRATION)
     data.xpos[:], data.xipos[:] = saved["xpos"], saved["xipos"]
+    if "task" in saved:
+        task_state(env, saved["task"].size)[:] = saved["task"]

@@ -14,10 +14,9 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
-from sweeprun.hyperparameters import ACTIVATIONS, Hyperparameters
 from sweeprun.settings import Settings
+from sweeprun.settings.hyperparameters import ACTIVATIONS, Hyperparameters
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.catalog import BUILT_IN
 from sweeprun.task.make import make_env
 
 
@@ -47,13 +46,13 @@ def build_model(settings: Settings, xml: Path, notices: list[str]) -> PPO:
     arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}
     boxes = isinstance(env.observation_space, spaces.Box) and isinstance(env.action_space, spaces.Box)
     # SB3 treats an image of bytes in ways of its own.
-    if settings.resolved_engine == "fused" and (not boxes or env.observation_space.dtype == np.uint8):
+    if settings.trainer.engine == "fused" and (not boxes or env.observation_space.dtype == np.uint8):
         notices.append("The fused engine needs Box spaces of numbers, which this env lacks, so stock SB3 trained it.")
-    elif settings.resolved_engine == "fused":
+    elif settings.trainer.engine == "fused":
         from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
 
         model = FusedPPO("MlpPolicy", env, **arguments)
-        if settings.env in BUILT_IN and (obstacle := model.compile_envs(settings.cores_per_job)):
+        if settings.task.is_built_in and (obstacle := model.compile_envs(settings.task, settings.cores_per_job)):
             notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
         return model
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"

@@ -17,12 +17,13 @@ from typing import Any
 import psutil
 
 from sweeprun.machine.child import JobContext, own_cpus, peak_rss
-from sweeprun.settings import PLACEHOLDER
-from sweeprun.store.atomic import write_json
+from sweeprun.provenance import installed_versions
+from sweeprun.settings.script_trainer import PLACEHOLDER
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
+from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.task.sources import require_unchanged
 from sweeprun.train.script_scores import NoScore, read_scores
-from sweeprun.versions import installed_versions
 
 
 def warm(notify: Callable[[str], None]) -> None:
@@ -36,20 +37,20 @@ def _stamps(folder: Path) -> dict[Path, tuple[int, int]]:
 
 def run(context: JobContext) -> None:
     folder, started = RunFolder(context.folder), time.monotonic()
-    orders = folder.read_orders()
-    require_unchanged(orders["sources"])
+    job = TrainingJob.read(folder)
+    require_unchanged(job.code.sources)
     folder.script_output.mkdir(exist_ok=True)
     # A script may keep its own checkpoints there, but a score from a try that failed must not count.
     before = _stamps(folder.script_output)
-    values = {"xml": folder.robot / orders["entry"], "dir": folder.script_output, "name": orders["name"]}
-    values.update(steps=orders["steps"], seed=orders["settings"]["seed"])
+    values = {"xml": job.xml(folder), "dir": folder.script_output, "name": job.name}
+    values.update(steps=job.steps, seed=job.settings["seed"])
     # Split first, so that no value can become two words.
-    words = [PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in shlex.split(orders["settings"]["command"])]
-    cwd = orders["import_paths"]["cwd"]
+    words = [PLACEHOLDER.sub(lambda m: str(values[m[1]]), word) for word in shlex.split(job.settings["command"])]
+    cwd = job.code.cwd
     script = subprocess.Popen(words, cwd=cwd if os.path.isdir(cwd) else None)
     facts: dict[str, Any] = {"host": socket.gethostname(), "pid": script.pid, "cpus": own_cpus()}
     facts.update(versions=installed_versions(), steps=None, updates=None)
-    write_json(folder.live, facts, durable=False)
+    Measurements(**facts).write(folder.live)
     _supervise(script, context)
     if context.stop_requested:
         return
@@ -63,7 +64,7 @@ def run(context: JobContext) -> None:
             facts["failed"] += " Files from an earlier try do not count: the script must write its score again."
     facts.update(wall_s=time.monotonic() - started, peak_rss_mb=peak_rss(resource.RUSAGE_CHILDREN) / 2**20)
     facts["steps_per_s"] = facts["steps"] and facts["steps"] / facts["wall_s"]
-    write_json(folder.outcome, facts, durable=False)
+    Outcome(**facts).write(folder.outcome)
 
 
 def _supervise(script: subprocess.Popen[bytes], context: JobContext) -> None:

@@ -1,17 +1,30 @@
 """Playing the trained policy without its noise, in an env of its own."""
 
-import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 from stable_baselines3 import PPO
 
+from sweeprun.flags import Caution
 from sweeprun.settings import Settings
-from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Player, Policy
+from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
 from sweeprun.task.make import make_env
-from sweeprun.train.history import finite_or_none
+from sweeprun.values import finite_or_none
+
+
+class Scores(TypedDict, total=False):
+    eval_mean: float | None
+    eval_std: float | None
+    distance: float | None
+    reward_parts: dict[str, float | None]
+    metrics: dict[str, float | None]
+
+
+class Evaluation(NamedTuple):
+    scores: Scores
+    cautions: list[Caution]
 
 
 def _deterministic(model: Any) -> Policy:
@@ -30,35 +43,37 @@ def _deterministic(model: Any) -> Policy:
     return lambda observation: predict(np.minimum(np.maximum((observation - mean) / spread, -limit), limit))
 
 
-def evaluate(
-    model: PPO, settings: Settings, xml: Path, warnings: list[str], each_step: Callable[[], None]
-) -> dict[str, Any]:
+def evaluate(model: PPO, settings: Settings, xml: Path, each_step: Callable[[], None]) -> Evaluation:
     if not settings.eval_episodes:
-        return {}
-    player, policy = Player(make_env(settings.env, xml, settings.env_kwargs)), _deterministic(model)
-    episodes = []
+        return Evaluation({}, [])
+    player, policy = Player(settings.task, make_env(settings.env, xml, settings.env_kwargs)), _deterministic(model)
+    episodes: list[Episode] = []
     for _ in range(settings.eval_episodes):
         episodes.append(player.play(policy, each_step=each_step))
         if not episodes[-1].ended:
-            warnings.append(
+            text = (
                 f"An evaluation episode had not ended after {MAX_EPISODE_STEPS:,} steps, so there is no "
                 "evaluation. Give the env a time limit: --env-kwarg max_episode_steps=1000."
             )
-            return {}
-    if blow_ups := sum(episode.unstable for episode in episodes):
-        warnings.append(f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes.")
-    if any(episode.dropped_contacts for episode in episodes):
-        warnings.append(DROPPED_CONTACTS)
-    if exploit := player.trained_exploit_warning(episodes):
-        warnings.append(exploit)
+            return Evaluation({}, [Caution(None, text)])
     scores = np.array([episode.score for episode in episodes])
-    distances = [episode.distance for episode in episodes if episode.distance is not None]
+    metrics = {name: finite_or_none(value) for name, value in player.metrics(episodes).items()}
     parts = sorted({name for episode in episodes for name in episode.reward_parts})
-    return {
-        "eval_mean": finite_or_none(scores.mean()),
-        "eval_std": finite_or_none(scores.std()),
-        "distance": finite_or_none(statistics.fmean(distances)) if distances else None,
-        "reward_parts": {
-            name: finite_or_none(np.mean([episode.reward_parts[name] for episode in episodes])) for name in parts
-        },
-    }
+    measured = Scores(
+        eval_mean=finite_or_none(scores.mean()),
+        eval_std=finite_or_none(scores.std()),
+        distance=metrics.get("distance"),
+        reward_parts={name: finite_or_none(np.mean([e.reward_parts[name] for e in episodes])) for name in parts},
+        metrics=metrics,
+    )
+    return Evaluation(measured, list(_cautions(player, episodes)))
+
+
+def _cautions(player: Player, episodes: list[Episode]) -> Iterator[Caution]:
+    if blow_ups := sum(episode.unstable for episode in episodes):
+        yield Caution("unstable", f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes.")
+    if any(episode.dropped_contacts for episode in episodes):
+        yield DROPPED_CONTACTS
+    if exploit := player.trained_exploit(episodes):
+        yield exploit
+    yield from player.posture_cautions(episodes)

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import math
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,12 +10,9 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
 
 from sweeprun.store.progress import SCORE, STEPS
+from sweeprun.values import finite_or_none
 
 _NOT_FOR_TENSORBOARD = ("time/iterations", "time/time_elapsed", STEPS, "train/n_updates")
-
-
-def finite_or_none(value: Any) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
 
 
 @dataclass

@@ -5,16 +5,17 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import torch
 from stable_baselines3 import PPO
 
 from sweeprun.machine.child import JobContext
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.locomotion import SAMPLE_XML
-from sweeprun.task.make import prepare_process
-from sweeprun.train.trainer import Trainer
+from sweeprun.task.make import load_rules, prepare_process
+from sweeprun.train.driver import Driver
 
 
 def _limit_threads() -> None:
@@ -44,24 +45,26 @@ def rehearse(engine: str) -> PPO:
         "ppo": {"n_steps": 8, "batch_size": 8},
         "env_kwargs": {"episode_seconds": 0.2},
     }
-    orders: dict[str, Any] = {"settings": {**settings, "eval_episodes": 1}, "steps": 8, "entry": "robot.xml"}
+    job = TrainingJob(main_file="robot.xml", name="rehearsal", steps=8, settings={**settings, "eval_episodes": 1})
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         folder = RunFolder(Path(scratch))
         folder.robot.mkdir()
-        shutil.copyfile(SAMPLE_XML, folder.robot / orders["entry"])
-        trainer = Trainer(cast(JobContext, _Unsupervised(folder.path)), orders)
+        shutil.copyfile(SAMPLE_XML, job.xml(folder))
+        driver = Driver(cast(JobContext, _Unsupervised(folder.path)), job)
         # torch's backward pass may start threads, after which the template could not be forked.
         if engine == "fused":
-            trainer.run()
-    return trainer.model
+            driver.run()
+    return driver.model
 
 
-def warm(notify: Callable[[str], None]) -> None:
+def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     rehearse("sb3")
+    if compiled_env:
+        load_rules(compiled_env, notify)
 
 
 def run(context: JobContext) -> None:
     _limit_threads()
-    orders = RunFolder(context.folder).read_orders()
-    prepare_process(orders)
-    Trainer(context, orders).run()
+    job = TrainingJob.read(RunFolder(context.folder))
+    prepare_process(job.code)
+    Driver(context, job).run()

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from sweeprun.results import FIELDS
+from sweeprun.results.record import FIELDS
 from tests.support import FIRECRACKER, ROBOTS, TINY_FLAGS, WORM, two_cores, worm, write_worms
 
 

@@ -16,10 +16,10 @@ from benchmarks.report_scale import ROLLOUT, finish, list_runs, made_up_progress
 from sweeprun.cli.logs import Tail
 from sweeprun.machine.logs import MAX_LOG_BYTES, CappedLog
 from sweeprun.report.overview import look
+from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_json
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import try_lock
-from sweeprun.store.view import FolderView
 from tests.report.sweeps import HOSTILE, HOSTILE_AS_SHOWN
 from tests.support import Cli, wait_until, write_worms
 

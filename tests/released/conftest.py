@@ -1,10 +1,10 @@
 import pytest
 
-from sweeprun import versions
+from sweeprun import provenance
 
 
 @pytest.fixture
 def released_libraries(monkeypatch):
     """Ids hash these versions, so the pinned ones are compared as if nothing else had been upgraded."""
     for name, version in {"mujoco": "4.2.0", "gymnasium": "1.4.0", "stable-baselines3": "2.9.2"}.items():
-        monkeypatch.setitem(versions.deciding_versions(), name, version)
+        monkeypatch.setitem(provenance.deciding_versions(), name, version)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,11 @@ from click.testing import CliRunner
 
 import sweeprun
 from sweeprun.cli.main import cli
+from sweeprun.robot.snapshot import take_snapshot
+from sweeprun.settings import Settings, per_run
+from sweeprun.settings.hyperparameters import Hyperparameters
+from sweeprun.sweep.recipes import RecipeBase
+from sweeprun.task.registry import find_task
 from tests.support import FORMAT_1
 
 HERE = Path(__file__).parent
@@ -35,6 +41,44 @@ def test_every_id_and_its_settings_are_as_released(planned):
         if record["settings"].get("init_from"):
             record["settings"]["init_from"] = Path(record["settings"]["init_from"]).name
         assert {name: record[name] for name in pinned} == pinned
+
+
+def moved_ids(records):
+    return {
+        record["name"] for record, pinned in zip(records, PINNED, strict=True) if record["run_id"] != pinned["run_id"]
+    }
+
+
+def test_a_new_ppo_setting_changes_an_id_only_when_it_is_used(planned, monkeypatch):
+    @dataclass(frozen=True)
+    class Extended(Hyperparameters):
+        novelty: int = 1
+
+    monkeypatch.setattr(per_run, "Hyperparameters", Extended)
+    assert moved_ids(planned()) == set()
+    assert Extended(novelty=2).recorded() == {**Hyperparameters().recorded(), "novelty": 2}
+
+
+def test_revising_a_task_changes_the_ids_of_its_runs_alone(planned, monkeypatch):
+    monkeypatch.setattr(type(find_task("Ant-v5")), "revision", 1)
+    assert moved_ids(planned()) == {"ant"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('<joint joint1="front" joint2="back"/>', '<weld body1="cart" body2="ball"/>'),
+        ('<motor joint="front"', '<motor site="nose"'),
+    ],
+)
+def test_a_robot_whose_trees_were_mistaken_gets_a_correction_in_its_id(old, new):
+    text = (HERE / "robots" / "coupled.xml").read_text().replace('<body pos="2', '<body name="ball" pos="2')
+    text = text.replace('<body pos="0 0 0.1">', '<body name="cart" pos="0 0 0.1"><site name="nose"/>')
+    sound, mistaken = (take_snapshot(sweeprun.Robot.from_xml(xml)) for xml in (text, text.replace(old, new)))
+    assert not sound.corrections and len(mistaken.corrections) == 1
+    base = RecipeBase(Settings(), local=True)
+    assert base.for_robot(mistaken, "a") != base.for_robot(replace(mistaken, corrections=()), "a")
+    assert take_snapshot(sweeprun.Robot.from_xml(text.replace(old, new)), known={mistaken.digest}) == mistaken
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sweeprun.results import Result
-from sweeprun.store.table import as_csv
+from sweeprun.results.table import as_csv
 from tests.report.sweeps import HOSTILE
 from tests.support import TINY_FLAGS, write_worms
 

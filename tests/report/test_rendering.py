@@ -49,13 +49,14 @@ def test_several_robots_share_a_gif_drawn_by_osmesa(trained, tmp_path):
 def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backend):
     import mujoco
 
-    from sweeprun.report.take import Take
+    from sweeprun.report.motion import Motion
 
     xml = worm().replace('size="0 0 1"', 'size="1 1 1"').replace('type="capsule"', 'type="capsule" rgba="1 0 0 1"')
     poses = np.array([[x, 0, 0, 0] for x in (0.0, 100.0, 200.0)])
-    Take(mujoco.MjModel.from_xml_string(xml), np.array([0, 0.5, 1]), poses).save(tmp_path / "take")
-    takes, target = [("", str(tmp_path / "take"))], tmp_path / "far.gif"
-    rendering._run("video", tmp_path, backend, 120, takes=takes, size=(160, 96), target=str(target))
+    model = mujoco.MjModel.from_xml_string(xml)
+    Motion(model, np.array([0, 0.5, 1]), poses, poses[:, 0], np.empty((3, 0))).save(tmp_path / "motion")
+    motions, target = [("", str(tmp_path / "motion"))], tmp_path / "far.gif"
+    rendering._run("video", tmp_path, backend, 120, motions=motions, size=(160, 96), target=str(target))
     with Image.open(target) as gif:
         gif.seek(gif.n_frames - 1)
         last = np.asarray(gif.convert("RGB")).astype(int)

@@ -59,11 +59,11 @@ def snapshot_of(robot: object) -> Snapshot:
 
 def compile_snapshot(snapshot: Snapshot) -> mujoco.MjModel:
     assert all(".." not in path.split("/") and not path.startswith("/") for path in snapshot.files)
-    assert snapshot.entry.split("/")[-1] == "robot.xml"
+    assert snapshot.main_file.split("/")[-1] == "robot.xml"
     with tempfile.TemporaryDirectory() as folder:
         write(Path(folder), {path: content.data for path, content in snapshot.files.items()})
         try:
-            return load_model(Path(folder, snapshot.entry), Path(folder))
+            return load_model(Path(folder, snapshot.main_file), Path(folder))
         except InvalidRobot as error:
             assert folder not in str(error)
             raise InvalidRobot(in_users_terms(str(error), snapshot.origins)) from None

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from sweeprun.robot.checks import check_robot
+from sweeprun.checks.job import check_robot
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot
-from sweeprun.task.catalog import LOCOMOTION
+from sweeprun.task.builtin.locomotion import LOCOMOTION
 from sweeprun.task.make import prepare_process
 from tests.support import FIRECRACKER, JETPACK, ROBOTS, SHARED_ROBOTS, WORM, stock_xml
 
@@ -26,7 +26,7 @@ def check(tmp_path):
         for name, content in snapshot.files.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(content.data)
-        return check_robot(tmp_path / snapshot.entry, tmp_path, env, kwargs)
+        return check_robot(tmp_path / snapshot.main_file, tmp_path, env, kwargs)
 
     return findings
 
@@ -35,7 +35,7 @@ def check(tmp_path):
     ("xml", "env", "reason"),
     [
         (WORM.replace(MOTOR, ""), LOCOMOTION, "no actuators"),
-        (WORM.replace(MOTOR, MOTOR + '<motor name="spare" joint="waist"/>'), LOCOMOTION, "'spare' .* has no range"),
+        (WORM.replace(MOTOR, '<motor name="only" joint="waist"/>'), LOCOMOTION, "'only' .* has no range"),
         (WORM.replace(' ctrlrange="-1 1"', ""), "Hopper-v5", r"number 1 \(on joint 'waist'\) has no range"),
         (WORM.replace(X_SLIDE, ""), LOCOMOTION, "can travel along x"),
         (WORM.replace('pos="0 0 0.06"', 'pos="nan 0 0.06"'), LOCOMOTION, "body pos is NaN"),
@@ -84,8 +84,12 @@ def test_the_default_task_takes_any_root_and_a_long_drop(check, xml):
 
 
 @pytest.mark.parametrize("path", sorted(ROBOTS.glob("*.xml")), ids=lambda path: path.stem)
-def test_the_samples_are_clean(check, path):
-    findings = check(path)
+@pytest.mark.parametrize("env", [LOCOMOTION, "walk"])
+def test_the_samples_are_clean(check, path, env):
+    if env == LOCOMOTION and "<key " in path.read_text():
+        assert "--env walk" in check(path).warnings[0]
+        return
+    findings = check(path, env)
     assert (findings.reason, findings.warnings, findings.control_step) == (None, [], 0.04)
     assert abs(findings.zero_action_return) < 0.5
 

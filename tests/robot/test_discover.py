@@ -26,9 +26,9 @@ def test_a_folder_passes_over_fragments_but_not_over_bad_robots(tmp_path):
         "materials.xml": "<mujoco><asset/></mujoco>",
         "common.xml": '<mujoco><include file="materials.xml"/></mujoco>',
         "floor.xml": mjcf('<geom type="plane" size="1 1 1"/>'),
+        "base.xml": ROBOT,  # it has no floor, and the scene gives it one
     }
     robots = {
-        "base.xml": ROBOT,
         "scene.xml": '<mujoco><include file="base.xml"/><include file="./floor.xml"/></mujoco>',
         "passive.xml": mjcf(),
         "empty.xml": "",

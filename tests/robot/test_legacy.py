@@ -76,7 +76,7 @@ def test_an_upgraded_chain_moves_like_one_whose_bodies_all_sit_at_the_origin(uni
     actual = compile_snapshot(snapshot)
     for bend in (0.0, 0.3):
         assert_same_in_the_world(actual, expected, bend)
-    upgraded = snapshot.files[snapshot.entry].data.decode()
+    upgraded = snapshot.files[snapshot.main_file].data.decode()
     assert upgraded.count("\n") == old.count("\n")
     assert (snapshot_of(upgraded).digest, snapshot_of(upgraded).notices) == (snapshot.digest, ())
 
@@ -165,5 +165,5 @@ def test_retired_settings_get_their_successors(tmp_path):
     assert (model.opt.ccd_iterations, model.opt.ccd_tolerance) == (7, 0.5)
     assert model.opt.disableflags == mujoco.mjtDisableBit.mjDSBL_SPRING | mujoco.mjtDisableBit.mjDSBL_DAMPER
     assert model.body_mass[1] == pytest.approx(100)
-    assert b'inertia="exact"' in snapshot.files[snapshot.entry].data
+    assert b'inertia="exact"' in snapshot.files[snapshot.main_file].data
     assert len(snapshot.notices) == 8

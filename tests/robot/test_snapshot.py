@@ -289,7 +289,7 @@ def test_repetitive_junk_is_refused_quickly(unit):
 )
 def test_without_upgrade_the_mjcf_is_not_judged(text):
     snapshot = take_snapshot(Robot.from_xml(text), upgrade=False)
-    assert (snapshot.files[snapshot.entry].data, snapshot.notices) == (text.encode(), ())
+    assert (snapshot.files[snapshot.main_file].data, snapshot.notices) == (text.encode(), ())
 
 
 def test_without_upgrade_the_files_are_still_gathered(tmp_path):

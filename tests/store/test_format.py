@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import sweeprun
-from sweeprun import versions
+from sweeprun import provenance
 from sweeprun.store import atomic
-from tests.support import FORMAT_1, WORM
+from tests.support import FORMAT_1, SCRIPT, WORM
 
 
 @pytest.fixture
@@ -37,6 +37,15 @@ def test_a_newer_format_is_refused(folder, cli, pattern):
     assert "format 99, from a newer sweeprun" in cli("results", folder, status=2).stderr
 
 
+def test_a_field_that_is_not_known_is_named_and_not_dropped(folder):
+    path = next(folder.glob("runs/*-256/result.json"))
+    content, _ = atomic.read_sealed(path)
+    del content["sha256"]
+    atomic.write_sealed(path, {**content, "novelty": 1})
+    with pytest.raises(sweeprun.SweeprunError, match=r"result\.json has fields .* \(novelty\)"):
+        sweeprun.read_results(folder)
+
+
 def test_a_manifest_cut_short_loses_only_its_last_line(folder):
     with sorted(folder.glob("launches/*.jsonl"))[0].open("a") as manifest:
         manifest.write('{"type": "entry", "rob')
@@ -58,8 +67,7 @@ def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):
 def launch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("worm.xml").write_text(WORM)
-    command = """sh -c 'echo {\\"eprewmean\\": 4} > "$0"/score.json' {dir}"""
-    return lambda out: sweeprun.launch(["worm.xml"], out=out, command=command)[0]
+    return lambda out: sweeprun.launch(["worm.xml"], out=out, command=SCRIPT)[0]
 
 
 def test_a_moved_folder_is_reused_and_lists_its_robot_once(launch):
@@ -71,7 +79,7 @@ def test_a_moved_folder_is_reused_and_lists_its_robot_once(launch):
 
 def test_after_an_upgrade_the_plan_says_why_runs_train_again(launch, monkeypatch, caplog):
     launch("runs")
-    monkeypatch.setitem(versions.deciding_versions(), "mujoco", "99.0")
+    monkeypatch.setitem(provenance.deciding_versions(), "mujoco", "99.0")
     assert not launch("runs").cached
     assert "1 finished run will train again, because mujoco went from 4." in caplog.text
     assert [record.eprewmean for record in sweeprun.read_results("runs", all=True)] == [4, 4]

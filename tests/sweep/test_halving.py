@@ -4,21 +4,23 @@ import statistics
 import pytest
 
 import sweeprun
-from sweeprun.report.ranking import rank
-from sweeprun.settings import Options
-from sweeprun.sweep.halving import promoted, rung_budgets
+from sweeprun.results.ranking import SeedScores, rank
+from sweeprun.sweep.policies.halving import Halving, promoted
 from tests.support import TINY, repeatable, worm
 
 
 def test_rungs():
-    assert rung_budgets(900, Options(halving=3, min_steps=100)) == [100, 300]
-    assert rung_budgets(1000, Options(halving=3, min_steps=100)) == [100, 300, 900]
-    assert rung_budgets(9_000_000, Options(halving=3)) == [1_000_000, 3_000_000]
+    assert Halving(3, min_steps=100).rungs(900) == [100, 300]
+    assert Halving(3, min_steps=100).rungs(1000) == [100, 300, 900]
+    assert Halving(3).rungs(9_000_000) == [1_000_000, 3_000_000]
 
 
 def test_promotion_rounds_up_puts_nulls_last_and_breaks_ties_without_the_order():
-    assert promoted([None, -5, 2, 1], list("abcd"), 3) == {2, 3}
-    assert promoted([None, None, None, -5], list("dcba"), 2) == {3, 2}
+    def scores(*values):
+        return [SeedScores.of_values([value]) for value in values]
+
+    assert promoted(scores(None, -5, 2, 1), list("abcd"), 3) == {2, 3}
+    assert promoted(scores(None, None, None, -5), list("dcba"), 2) == {3, 2}
 
 
 def test_survivors_equal_a_plain_run_and_a_plain_launch_continues_the_stopped(tmp_path):

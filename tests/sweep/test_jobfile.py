@@ -2,7 +2,7 @@ import pytest
 
 import sweeprun
 from sweeprun import UsageError
-from sweeprun.settings import split_keywords
+from sweeprun.settings import overridden, split_keywords
 from sweeprun.sweep.jobfile import read_job
 from tests.support import REPO, write_worms
 
@@ -36,7 +36,7 @@ def read(tmp_path):
         (folder / "job.toml").write_bytes(text.encode(encoding))
         robots, keywords = read_job(str(folder / "job.toml"), flags or {}, ())
         settings, options = split_keywords(keywords)
-        return robots, [settings.overridden(robot.settings) for robot in robots], options
+        return robots, [overridden(settings, robot.settings) for robot in robots], options
 
     return runs
 

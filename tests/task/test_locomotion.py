@@ -9,8 +9,9 @@ import pytest
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils.env_checker import check_env
 
-from sweeprun.task.catalog import BUILT_IN, LOCOMOTION
+from sweeprun.task.builtin.locomotion import LOCOMOTION
 from sweeprun.task.make import make_env
+from sweeprun.task.registry import BUILT_IN
 from tests.support import FIRECRACKER, ROBOTS, WORM
 
 
@@ -109,7 +110,12 @@ def test_a_blow_up_ends_the_episode_and_its_teleport_is_not_paid(make, env_id, m
         assert observation is before
 
 
-@pytest.mark.parametrize("env_id", BUILT_IN)
-def test_the_catalog_lists_the_installed_envs_kwargs(env_id):
-    parameters = inspect.signature(load_env_creator(gymnasium.spec(env_id).entry_point)).parameters
-    assert set(BUILT_IN[env_id]) == set(parameters) - {"xml_file", "default_camera_config", "kwargs", "rendering"}
+@pytest.mark.parametrize("task", [task for task in BUILT_IN if not task.env_is_compiled], ids=lambda task: task.id)
+def test_a_task_lists_the_installed_envs_kwargs_with_their_defaults(task):
+    parameters = inspect.signature(load_env_creator(gymnasium.spec(task.id).entry_point)).parameters
+    theirs = {
+        name: list(parameter.default) if isinstance(parameter.default, tuple) else parameter.default
+        for name, parameter in parameters.items()
+        if name not in ("xml_file", "default_camera_config", "kwargs", "rendering")
+    }
+    assert task.with_defaults({}) == theirs

@@ -16,12 +16,12 @@ from stable_baselines3.common.monitor import Monitor
 
 import sweeprun
 from sweeprun.settings import Settings
-from sweeprun.task.catalog import LOCOMOTION
+from sweeprun.task.builtin.locomotion import LOCOMOTION
 from sweeprun.task.guard import InstabilityGuard
 from sweeprun.task.make import make_env, prepare_process
+from sweeprun.task.registry import find_task
 from sweeprun.train.build import build_model
-from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, new_exchange
-from sweeprun.train.fused.tasks import describe
+from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, new_exchange
 from tests.support import FIRECRACKER, ROBOTS, stock_xml
 
 prepare_process()
@@ -58,7 +58,7 @@ def modified(xml):
 def assert_steps_alike(env_id, xml, kwargs, steps=150):
     """Returns the episodes that ended and the guard."""
     real, copy = (Monitor(make_env(env_id, xml, Settings(env=env_id, env_kwargs=kwargs).env_kwargs)) for _ in "ab")
-    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], describe(copy))), []
+    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], compile_rules(find_task(env_id), copy))), []
     for env in (real, copy):
         env.reset(seed=5)
     space, rng = real.action_space, np.random.default_rng(0)
@@ -111,9 +111,10 @@ def test_a_subclass_or_a_wrapper_is_never_compiled():
     class Mine(HopperEnv):
         pass
 
-    assert describe(Monitor(InstabilityGuard(HopperEnv()))) is not None
-    assert describe(Monitor(InstabilityGuard(Mine()))) is None
-    assert describe(Monitor(InstabilityGuard(gymnasium.wrappers.ClipReward(HopperEnv(), 0, 1)))) is None
+    task = find_task("Hopper-v5")
+    assert compile_rules(task, Monitor(InstabilityGuard(HopperEnv()))) is not None
+    assert compile_rules(task, Monitor(InstabilityGuard(Mine()))) is None
+    assert compile_rules(task, Monitor(InstabilityGuard(gymnasium.wrappers.ClipReward(HopperEnv(), 0, 1)))) is None
 
 
 def test_a_run_falls_back_with_a_notice_when_the_installed_env_differs(monkeypatch):
@@ -150,7 +151,7 @@ def test_the_cache_follows_every_kernel_file_and_needs_no_writable_install_or_ho
         @compiler.kernel
         def twice(x): return 2 * x
         assert twice(2) == 4
-        print(compiler.cache_folder(), len(twice.stats.cache_hits))"""
+        print(compiler.CACHE.folder, len(twice.stats.cache_hits))"""
     (tmp_path / "site" / "use.py").write_text(code)
 
     def use():

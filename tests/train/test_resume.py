@@ -1,4 +1,4 @@
-"""The trainer in this process, stopped at chosen moments."""
+"""The driver in this process, stopped at chosen moments."""
 
 import csv
 import json
@@ -9,10 +9,11 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.catalog import LOCOMOTION
+from sweeprun.task.builtin.locomotion import LOCOMOTION
 from sweeprun.train.checkpoint import RESTARTED_EPISODE
-from sweeprun.train.trainer import Trainer
+from sweeprun.train.driver import Driver
 from tests.support import ROBOTS, stock_xml
 
 FACTORY = "gymnasium.envs.mujoco.hopper_v5:HopperEnv"
@@ -31,7 +32,7 @@ def train(path, settings, *, stop_at=None, steps=640):
     rollout = {"n_steps": 128 // settings.get("n_envs", 1), "n_epochs": 2}
     given = {"steps": 640, "eval_episodes": 1, "env_kwargs": {"max_episode_steps": 50}, **settings}
     given["ppo"] = {**rollout, **settings.get("ppo", {})}
-    Trainer(context, {"settings": given, "steps": steps, "entry": "robot.xml"}).run()
+    Driver(context, TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=given)).run()
     return json.loads(folder.outcome.read_text()) if folder.outcome.exists() else None
 
 
@@ -101,4 +102,4 @@ def test_another_env_resumes_at_a_new_episode_and_says_so(tmp_path):
 def test_a_nan_is_divergence(tmp_path, engine):
     outcome = train(tmp_path, {"engine": engine, "ppo": {"learning_rate": 1e30}})
     assert "NaN or infinity by step 128" in outcome["diverged"]
-    assert "eprewmean" not in outcome
+    assert outcome["eprewmean"] is None

@@ -26,8 +26,16 @@ def upgrade_model(model: Model) -> list[str]:
         *_collision_mode(model, options),
         *_exact_mesh_inertia(model),
         *_retired_attributes(settings),
+        *_stray_end_tags(model),
     ]
     return list(dict.fromkeys(notices))
+
+
+def _stray_end_tags(model: Model) -> Iterator[str]:
+    for document in model.documents:
+        for start, end in document.stray_end_tags:
+            document.replace(start, end, line_breaks(document.text[start:end]))
+            yield "Dropped an end tag that follows the end of the model. MuJoCo ignores it too."
 
 
 def _top_default_class(model: Model) -> Iterator[str]:

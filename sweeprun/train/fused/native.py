@@ -1,54 +1,19 @@
-"""The kernels' way to the outside: MuJoCo's C functions, BLAS, numpy's generators and raw memory."""
+"""The kernels' way to the outside: BLAS, the scheduler and raw memory."""
 
 import ctypes
-from pathlib import Path
 from typing import Any
 
-import mujoco
-import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-_MUJOCO = ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
-# numpy documents this library as the way to call its distributions from C.
-_NUMPY_RANDOM = ctypes.CDLL(np.random._generator.__file__)
-_LIBC = ctypes.CDLL(None)
 _MATRIX = types.Array(types.float32, 2, "C")
 
-
-def _external(library: ctypes.CDLL, name: str, signature: Any) -> Any:
-    """Bound by name and not by address, so that a cached kernel works in any process."""
-    binding.add_symbol(f"sweeprun_{name}", ctypes.cast(getattr(library, name), ctypes.c_void_p).value)
-    return types.ExternalFunction(f"sweeprun_{name}", signature)
-
-
-_ON_MODEL_AND_DATA = types.void(types.intp, types.intp)
-mj_step = _external(_MUJOCO, "mj_step", _ON_MODEL_AND_DATA)
-mj_forward = _external(_MUJOCO, "mj_forward", _ON_MODEL_AND_DATA)
-mj_kinematics = _external(_MUJOCO, "mj_kinematics", _ON_MODEL_AND_DATA)
-mj_reset_data = _external(_MUJOCO, "mj_resetData", _ON_MODEL_AND_DATA)
-mj_rne_post_constraint = _external(_MUJOCO, "mj_rnePostConstraint", _ON_MODEL_AND_DATA)
-draw_normal = _external(_NUMPY_RANDOM, "random_standard_normal", types.float64(types.intp))
-draw_uniform = _external(_NUMPY_RANDOM, "random_standard_uniform", types.float64(types.intp))
-sched_yield = _external(_LIBC, "sched_yield", types.int32())
+# Bound by name and not by address, so that a cached kernel works in any process.
+binding.add_symbol("sweeprun_sched_yield", ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value)
 binding.add_symbol("sweeprun_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
-
-
-def _pointer_cast(element: Any) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
-    def cast(_: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
-
-        return types.CPointer(element)(types.intp), generate
-
-    return cast
-
-
-doubles_at = _pointer_cast(types.float64)
-ints_at = _pointer_cast(types.int32)
+sched_yield = types.ExternalFunction("sweeprun_sched_yield", types.int32())
 
 
 @intrinsic  # type: ignore[untyped-decorator]

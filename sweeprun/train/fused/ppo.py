@@ -12,11 +12,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from sweeprun.train.fused import tasks
+from sweeprun.task.base import Task
 from sweeprun.train.fused.network import Floats, aligned_zeros
 from sweeprun.train.fused.policy import Mirror
 from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout
-from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, disagreement, new_exchange
+from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, disagreement, new_exchange
 from sweeprun.train.fused.update import Losses, Samples, UpdateSettings, train_epoch
 
 # From this many elements on, torch draws a contiguous tensor's normals by another algorithm.
@@ -101,14 +101,14 @@ class FusedPPO(PPO):
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), "_workspace", "_stepper"]
 
-    def compile_envs(self, cores: int = 1) -> str | None:
+    def compile_envs(self, task: Task, cores: int = 1) -> str | None:
         """Before training: step the envs compiled if that gives what they give. Else, says why not."""
-        task = tasks.describe(self._envs[0])
-        if task is None:
+        rules = compile_rules(task, self._envs[0])
+        if rules is None:
             return "it is wrapped or is no built-in env"
-        if differing := disagreement(self._envs[0], task):
+        if differing := disagreement(self._envs[0], rules):
             return f"its {differing} differ from those of sweeprun's compiled copy"
-        self._stepper = CompiledStepper(self._envs, task, cores)
+        self._stepper = CompiledStepper(self._envs, rules, cores)
         return None
 
     def collect_rollouts(

@@ -1,72 +1,32 @@
-"""The compiled stepping loop. One kernel plays every task, from a description of it as data."""
+"""The compiled stepping loop. It guards the physics and keeps the episodes' books, for any task's rules."""
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
+from sweeprun.task.compiled import ADVANCE, OBSERVE, RESET, REWARD, as_doubles, as_int32s, call_rules
+from sweeprun.task.guard import MAX_SQUARED_STATE
 from sweeprun.train.fused import native
 from sweeprun.train.fused.compiler import kernel
-from sweeprun.train.fused.native import doubles_at, ints_at
 from sweeprun.train.fused.network import Doubles, Integers
 from sweeprun.train.fused.policy import FlatPolicy
-from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, absorb, act, clip
+from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, absorb, act
 
 # Each thread's counter has a cache line to itself.
 COUNTER_STRIDE = 8
 
 
-class Bounded(NamedTuple):
-    """Numbers in MjData, each by its index from qpos[0], with a range for each."""
-
-    at: Integers
-    low: Doubles
-    high: Doubles
-
-
-class Weighted(NamedTuple):
-    at: Integers
-    weights: Doubles
-
-
-class Task(NamedTuple):
-    frame_skip: int
+class CompiledTask(NamedTuple):
+    function: int  # the addresses of a `CompiledRules`
+    rules: int
     episode_steps: int
-    then_kinematics: bool
-    then_contact_forces: bool
-    ctrl: Weighted  # ctrl = centre + weight * action
-    ctrl_centre: Doubles
-    observation: Bounded  # clipped to the ranges
-    # reward = forward_weight * (change in x) / forward_divisor + healthy_reward - costs
-    x: Weighted
-    forward_weight: float
-    forward_divisor: float
-    healthy_reward: float
-    ctrl_cost_weight: float
-    ctrl_cost_in_float32: bool
-    contacts: Bounded  # clipped to the ranges, squared and summed
-    contact_cost_weight: float
-    contact_cost_low: float
-    contact_cost_high: float
-    healthy: Bounded  # while all are within their ranges
-    height: Weighted  # and this is at least min_height
-    min_height: float
-    ends_when_unhealthy: bool
-    initial_state: Doubles  # qpos, then qvel
-    state_at: Integers
-    n_positions: int
-    reset_noise: float
-    normal_velocity_noise: bool
-    max_squared_state: float
+    guarded: Integers  # where qpos and qvel lie, from qpos[0]
 
 
 class Envs(NamedTuple):
     """Addresses and running totals, one for each env."""
 
-    models: Integers
-    datas: Integers
+    addresses: Integers  # a row, as the rules take it
     memories: Integers  # of qpos[0]
-    generators: Integers
     blow_up_counters: Integers  # three for each env
     elapsed_steps: Integers
     scores: Doubles
@@ -77,101 +37,36 @@ class Envs(NamedTuple):
 
 
 @kernel
-def _weighted_sum(terms: Weighted, memory: int) -> float:
-    total = 0.0
-    for i in range(terms.at.size):
-        total += terms.weights[i] * doubles_at(memory)[terms.at[i]]
-    return total
-
-
-@kernel
-def _observe(task: Task, memory: int, out: Doubles) -> None:
-    seen = task.observation
-    for i in range(out.size):
-        out[i] = clip(doubles_at(memory)[seen.at[i]], seen.low[i], seen.high[i])
-
-
-@kernel
-def _is_healthy(task: Task, memory: int) -> bool:
-    for i in range(task.healthy.at.size):
-        if not task.healthy.low[i] <= doubles_at(memory)[task.healthy.at[i]] <= task.healthy.high[i]:
-            return False
-    return not _weighted_sum(task.height, memory) < task.min_height
-
-
-@kernel
-def _blew_up(task: Task, envs: Envs, env: int) -> bool:
+def _blew_up(task: CompiledTask, envs: Envs, env: int) -> bool:
     for counter in envs.blow_up_counters[env]:
-        if ints_at(counter)[0]:
+        if as_int32s(counter)[0]:
             return True
     size = 0.0
-    for index in task.state_at:
-        size += doubles_at(envs.memories[env])[index] ** 2
-    return math.isnan(size) or size > task.max_squared_state
+    for index in task.guarded:
+        size += as_doubles(envs.memories[env])[index] ** 2
+    return math.isnan(size) or size > MAX_SQUARED_STATE
 
 
 @kernel
-def _costs(task: Task, memory: int, action: np.ndarray) -> float:
-    single, double = np.float32(0), 0.0
-    for value in action:
-        single += value * value
-        double += np.float64(value) * np.float64(value)
-    # gymnasium squares the float32 action as it is.
-    ctrl = np.float32(task.ctrl_cost_weight) * single if task.ctrl_cost_in_float32 else task.ctrl_cost_weight * double
-    squares = 0.0
-    for i in range(task.contacts.at.size):
-        squares += clip(doubles_at(memory)[task.contacts.at[i]], task.contacts.low[i], task.contacts.high[i]) ** 2
-    return float(ctrl) + clip(task.contact_cost_weight * squares, task.contact_cost_low, task.contact_cost_high)
-
-
-@kernel
-def _reset(task: Task, envs: Envs, env: int) -> None:
-    """Draws from the env's own generator, as its `reset` would."""
-    native.mj_reset_data(envs.models[env], envs.datas[env])
-    generator, scale = envs.generators[env], task.reset_noise
-    for i in range(task.state_at.size):
-        if task.normal_velocity_noise and i >= task.n_positions:
-            noise = scale * native.draw_normal(generator)
-        else:
-            noise = -scale + 2 * scale * native.draw_uniform(generator)
-        doubles_at(envs.memories[env])[task.state_at[i]] = task.initial_state[i] + noise
-    native.mj_forward(envs.models[env], envs.datas[env])
-    envs.elapsed_steps[env], envs.scores[env] = 0, 0.0
-
-
-@kernel
-def step_env(task: Task, envs: Envs, exchange: Exchange, env: int, step: int) -> None:
-    model, data, memory, action = envs.models[env], envs.datas[env], envs.memories[env], exchange.actions[env]
-    x_before = _weighted_sum(task.x, memory)
-    for i in range(action.size):
-        doubles_at(memory)[task.ctrl.at[i]] = task.ctrl_centre[i] + task.ctrl.weights[i] * action[i]
-    for _ in range(task.frame_skip):
-        native.mj_step(model, data)
-    if task.then_kinematics:
-        native.mj_kinematics(model, data)
-    if task.then_contact_forces:
-        native.mj_rne_post_constraint(model, data)
-
+def step_env(task: CompiledTask, envs: Envs, exchange: Exchange, env: int, step: int) -> None:
+    function, rules, sim = task.function, task.rules, envs.addresses[env].ctypes.data
+    call_rules(function, ADVANCE, rules, sim, exchange.actions[env].ctypes.data)
     if _blew_up(task, envs, env):
         envs.unstable_steps[env] += 1
-        reward, terminated = 0.0, True
+        exchange.rewards[env], terminated = 0.0, True
     else:
-        healthy = _is_healthy(task, memory)
-        speed = (_weighted_sum(task.x, memory) - x_before) / task.forward_divisor
-        reward = task.forward_weight * speed + healthy * task.healthy_reward - _costs(task, memory, action)
-        terminated = task.ends_when_unhealthy and not healthy
+        terminated = call_rules(function, REWARD, rules, sim, exchange.rewards[env:].ctypes.data) != 0
     envs.elapsed_steps[env] += 1
-    envs.scores[env] += reward
+    envs.scores[env] += exchange.rewards[env]
     truncated = envs.elapsed_steps[env] >= task.episode_steps
-    exchange.rewards[env], exchange.terminated[env], exchange.truncated[env] = reward, terminated, truncated
+    exchange.terminated[env], exchange.truncated[env] = terminated, truncated
     if terminated or truncated:
-        envs.ended_scores[step, env], envs.ended_lengths[step, env] = (
-            envs.scores[env],
-            envs.elapsed_steps[env],
-        )
-        _observe(task, memory, exchange.final_observations[env])
-        _reset(task, envs, env)
-    _observe(task, memory, exchange.observations[env])
+        envs.ended_scores[step, env], envs.ended_lengths[step, env] = envs.scores[env], envs.elapsed_steps[env]
+        if not terminated:
+            call_rules(function, OBSERVE, rules, sim, exchange.final_observations[env].ctypes.data)
+        call_rules(function, RESET, rules, sim, 0)
+        envs.elapsed_steps[env], envs.scores[env] = 0, 0.0
+    call_rules(function, OBSERVE, rules, sim, exchange.observations[env].ctypes.data)
 
 
 @kernel
@@ -182,9 +77,9 @@ def _await(counter: int, step: int) -> None:
 
 
 @kernel
-def step_chunk(task: Task, envs: Envs, exchange: Exchange, chunk: int, n_chunks: int, step: int) -> None:
+def step_chunk(task: CompiledTask, envs: Envs, exchange: Exchange, chunk: int, n_chunks: int, step: int) -> None:
     """Steps its own envs, then helps with the others' from the far end: an env with many contacts is slow."""
-    n_envs = envs.models.size
+    n_envs = envs.memories.size
     first, end = chunk * n_envs // n_chunks, (chunk + 1) * n_envs // n_chunks
     for turn in range(n_envs):
         env = first + turn if first + turn < end else (end - turn - 1) % n_envs
@@ -198,7 +93,7 @@ def collect(
     normalizer: Normalizer,
     rollout: Rollout,
     exchange: Exchange,
-    task: Task,
+    task: CompiledTask,
     envs: Envs,
     counters: Integers,
 ) -> None:
@@ -214,7 +109,7 @@ def collect(
 
 
 @kernel
-def assist(task: Task, envs: Envs, exchange: Exchange, counters: Integers, chunk: int, n_steps: int) -> None:
+def assist(task: CompiledTask, envs: Envs, exchange: Exchange, counters: Integers, chunk: int, n_steps: int) -> None:
     for step in range(n_steps):
         _await(counters[0].ctypes.data, step)
         step_chunk(task, envs, exchange, chunk, counters.shape[0], step)

@@ -7,14 +7,34 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from stable_baselines3.common.monitor import Monitor
 
-from sweeprun.task.guard import BLOW_UP_WARNINGS
-from sweeprun.task.state import set_elapsed_steps
+from sweeprun.task.base import Task
+from sweeprun.task.compiled import CompiledRules, addresses_of
+from sweeprun.task.guard import BLOW_UP_WARNINGS, InstabilityGuard
+from sweeprun.task.kernel import integers, places
+from sweeprun.task.state import clocks, layers, set_elapsed_steps, task_state
 from sweeprun.train.fused.policy import FlatPolicy
 from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, absorb, act
-from sweeprun.train.fused.simulation import COUNTER_STRIDE, Envs, Task, assist, collect, step_env
+from sweeprun.train.fused.simulation import COUNTER_STRIDE, CompiledTask, Envs, assist, collect, step_env
 
 _CHECKED_STEPS = 6
+_KNOWN_WRAPPERS = (Monitor, InstabilityGuard, TimeLimit, OrderEnforcing, PassiveEnvChecker)
+
+
+def compile_rules(task: Task, monitor: Any) -> CompiledRules | None:
+    """None for a subclass of the task's env, or a wrapper of the user's, which may do anything."""
+    *wrappers, env = layers(monitor)
+    kinds = [type(wrapper) for wrapper in wrappers]
+    if kinds[:2] != [Monitor, InstabilityGuard] or not set(kinds) <= set(_KNOWN_WRAPPERS):
+        return None
+    rules = task.rules(env)
+    return CompiledRules(rules) if rules and env.data.qpos.itemsize == 8 else None
+
+
+def _episode_steps(monitor: Any) -> int:
+    return min((limit for _, _, limit in clocks(monitor)), default=2**62)
 
 
 def new_exchange(n_envs: int, n_observations: int, n_actions: int) -> Exchange:
@@ -57,9 +77,10 @@ class PythonStepper:
 class CompiledStepper:
     """Works in the envs' own MjData and generators, so after a rollout they stand as if they had stepped."""
 
-    def __init__(self, monitors: Sequence[Any], task: Task, cores: int = 1) -> None:
-        self._monitors = monitors
-        self._task = task
+    def __init__(self, monitors: Sequence[Any], rules: CompiledRules, cores: int = 1) -> None:
+        self._monitors, self._rules, data = monitors, rules, monitors[0].unwrapped.data
+        guarded = integers(places(data, "qpos"), places(data, "qvel"))
+        self._task = CompiledTask(rules.function, rules.address, _episode_steps(monitors[0]), guarded)
         self._cores = cores
         self._cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         self._threads = ThreadPoolExecutor(cores - 1) if cores > 1 else None
@@ -68,10 +89,8 @@ class CompiledStepper:
         raw = [monitor.unwrapped for monitor in self._monitors]
         counters = [env.data.warning.number[BLOW_UP_WARNINGS] for env in raw]
         return Envs(
-            models=np.array([env.model._address for env in raw], np.int64),
-            datas=np.array([env.data._address for env in raw], np.int64),
+            addresses=np.array([addresses_of(env, task_state(env, self._rules.rules.state_size)) for env in raw]),
             memories=np.array([env.data.qpos.ctypes.data for env in raw], np.int64),
-            generators=np.array([env.np_random.bit_generator.ctypes.bit_generator.value for env in raw], np.int64),
             blow_up_counters=np.array([[own[i:].ctypes.data for i in range(own.size)] for own in counters], np.int64),
             elapsed_steps=np.array([len(monitor.rewards) for monitor in self._monitors], np.int64),
             scores=np.array([sum(monitor.rewards) for monitor in self._monitors], np.float64),
@@ -129,7 +148,7 @@ class CompiledStepper:
         return self._settle(envs)
 
 
-def disagreement(monitor: Any, task: Task, steps: int = _CHECKED_STEPS) -> str | None:
+def disagreement(monitor: Any, rules: CompiledRules, steps: int = _CHECKED_STEPS) -> str | None:
     """Play the same actions through both steppers, across a reset, and name what differs first.
 
     The env must be reset with its seed afterwards.
@@ -137,10 +156,10 @@ def disagreement(monitor: Any, task: Task, steps: int = _CHECKED_STEPS) -> str |
     space, guard = monitor.action_space, monitor.env
     actions = np.random.default_rng(0).uniform(space.low, space.high, (steps, *space.shape))
     counts, answers = (guard.episodes, guard.unstable_steps), []
-    for stepper in (PythonStepper([monitor]), CompiledStepper([monitor], task)):
+    for stepper in (PythonStepper([monitor]), CompiledStepper([monitor], rules)):
         monitor.reset(seed=0)
         # So near its time limit that the limit and the reset are checked too.
-        monitor.rewards = [0.0] * max(0, min(task.episode_steps, 10**5) - steps // 2)
+        monitor.rewards = [0.0] * max(0, min(_episode_steps(monitor), 10**5) - steps // 2)
         set_elapsed_steps(monitor, len(monitor.rewards))
         exchanges = [new_exchange(1, monitor.observation_space.shape[0], space.shape[0]) for _ in actions]
         for action, exchange in zip(actions, exchanges, strict=True):

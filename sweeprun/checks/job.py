@@ -1,0 +1,133 @@
+"""The job that finds out whether a robot can be scored on a task, and why its score might mislead."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import mujoco
+import numpy as np
+
+from sweeprun.errors import InvalidRobot
+from sweeprun.flags import STEADIER, Caution
+from sweeprun.machine.child import JobContext
+from sweeprun.robot.load import load_model
+from sweeprun.store.findings import Findings, write_findings
+from sweeprun.store.jobs import CheckJob
+from sweeprun.store.layout import JobFolder
+from sweeprun.task.body import Body
+from sweeprun.task.episode import DROPPED_CONTACTS, Episode, Player, Policy
+from sweeprun.task.guard import simulation_of
+from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.make import load_rules, make_env, prepare_process
+from sweeprun.task.model_checks import refuse_missing_range
+from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.values import finite_or_none
+
+_FEW_STEPS = 10
+_MAX_EPISODES = 20
+_MAX_EPISODE_STEPS = 10_000
+
+
+def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
+    prepare_process()
+    make_env(DEFAULT_TASK.id, Path(SAMPLE_XML), {})
+    if compiled_env:
+        load_rules(compiled_env, notify)
+
+
+def run(context: JobContext) -> None:
+    folder = JobFolder(context.folder)
+    job = CheckJob.read(folder)
+    prepare_process(job.code)
+    write_findings(folder.outcome, check_robot(job.xml(folder), folder.robot, job.env, job.env_kwargs), durable=False)
+
+
+def check_robot(xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any]) -> Findings:
+    findings, task = Findings(), find_task(env_id)
+    try:
+        body = Body(load_model(xml, root))
+        findings.controls, findings.mass, findings.length = (
+            int(body.model.nu),
+            finite_or_none(body.mass),
+            finite_or_none(body.length),
+        )
+        findings.warn(task.check_model(body, kwargs))
+        env = make_env(env_id, xml, kwargs)
+        findings.choices = task.choices(env.unwrapped)
+        findings.warn(task.check_env(env.unwrapped))
+        _check_episodes(Player(task, env), findings)
+    except InvalidRobot as problem:
+        findings.reason = str(problem)
+    except mujoco.FatalError as error:
+        if findings.zero_action_return is None:
+            findings.reason = f"MuJoCo cannot simulate it, even with zero action: {' '.join(str(error).split())}"
+        else:
+            findings.warn([Caution("unstable", f"Random actions made MuJoCo fail: {' '.join(str(error).split())}")])
+    return findings
+
+
+def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Episode]:
+    played: list[Episode] = []
+    while len(played) < episodes or (sum(e.steps for e in played) < steps and len(played) < _MAX_EPISODES):
+        played.append(player.play(policy, _MAX_EPISODE_STEPS))
+    return played
+
+
+def _check_episodes(player: Player, findings: Findings) -> None:
+    env, space = player.env, player.env.action_space
+    findings.control_step = player.control_step
+    findings.observations = gymnasium.spaces.flatdim(env.observation_space)
+    started = time.process_time()
+    if isinstance(space, gymnasium.spaces.Box):
+        if not space.low.size or (space.low >= space.high).all():
+            if simulation := simulation_of(env):
+                refuse_missing_range(simulation[0])
+            raise InvalidRobot("it has no actuators, or none with a range, so there is nothing to learn.")
+        if not player.task.is_built_in and (space.low >= space.high).any():
+            text = "Part of the env's action has no range, so it is held at 0. Give each actuator a ctrlrange."
+            findings.warn([Caution("unused_control", text)])
+        zero, rng = np.zeros_like(space.low).clip(space.low, space.high), np.random.default_rng(0)
+        still = _play(player, lambda _: zero, episodes=3, steps=100)
+        _judge_zero_action(still, player, findings)
+        started = time.process_time()
+        # As an untrained policy acts.
+        flailing = _play(
+            player,
+            lambda _: rng.standard_normal(zero.shape).clip(space.low, space.high).astype(zero.dtype),
+            1,
+            300,
+        )
+    else:
+        space.seed(0)
+        flailing = _play(player, lambda _: space.sample(), 1, 300)
+    findings.env_step_s = (time.process_time() - started) / sum(episode.steps for episode in flailing)
+    if blow_ups := sum(episode.unstable for episode in flailing):
+        text = f"Random actions made the physics blow up in {blow_ups} of {len(flailing)} episodes. {STEADIER}"
+        findings.warn([Caution("unstable", text)])
+    elif exploit := player.exploit(flailing, "Random actions throw", lengths_per_second=3):
+        findings.warn([exploit])
+    if any(episode.dropped_contacts for episode in flailing):
+        findings.warn([DROPPED_CONTACTS])
+
+
+def _judge_zero_action(still: list[Episode], player: Player, findings: Findings) -> None:
+    longest = max(episode.steps for episode in still)
+    blow_ups = sum(episode.unstable for episode in still)
+    if blow_ups == len(still):
+        raise InvalidRobot(f"its physics blows up by step {longest}, even with zero action. {STEADIER}")
+    cause = player.task.why_ended(player.env.unwrapped) or "the env ends them. Check its rule for ending an episode."
+    if longest == 1 and all(episode.terminated for episode in still):
+        raise InvalidRobot(f"every episode ends at step 1: {cause}")
+    if blow_ups:
+        text = f"With zero action the physics blew up in {blow_ups} of {len(still)} episodes. {STEADIER}"
+        findings.warn([Caution("unstable", text)])
+    elif short := [episode for episode in still if episode.terminated and episode.steps <= _FEW_STEPS]:
+        share = "every episode ends" if len(short) == len(still) else "most episodes end"
+        if 2 * len(short) > len(still):
+            text = f"With zero action {share} by step {max(episode.steps for episode in short)}: {cause}"
+            findings.warn([Caution("short_episodes", text)])
+    score = statistics.fmean(episode.score for episode in still)
+    findings.zero_action_return = score if np.isfinite(score) else None

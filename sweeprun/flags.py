@@ -1,0 +1,35 @@
+"""Why a score may mislead: a code for programs (a record's `flags`), and a sentence for people (its `warnings`)."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Flag = Literal[
+    "exploit",
+    "fell",
+    "under_floor",
+    "left_ground",
+    "no_floor",
+    "idle",
+    "unstable",
+    "dropped_contacts",
+    "bad_start",
+    "short_episodes",
+    "few_episodes",
+    "unused_control",
+    "suspect_range",
+    "inexact_resume",
+]
+
+STEADIER = "Try a smaller timestep, more joint armature or damping, or lower gears."
+
+
+class Caution(NamedTuple):
+    flag: Flag | None  # None for a mere notice
+    text: str
+
+
+def with_cautions(warnings: list[str], flags: list[str], cautions: Iterable[Caution]) -> tuple[list[str], list[str]]:
+    """Each warning and each flag stands once."""
+    added = list(cautions)
+    texts, codes = (caution.text for caution in added), (caution.flag for caution in added if caution.flag)
+    return list(dict.fromkeys([*warnings, *texts])), list(dict.fromkeys([*flags, *codes]))

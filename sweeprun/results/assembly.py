@@ -1,0 +1,52 @@
+"""How a run's state and a launch's entry make a record."""
+
+import os
+
+from sweeprun.results.record import SCORED, SCORES, Result
+from sweeprun.robot.origins import in_users_terms
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.manifest import Entry
+from sweeprun.store.run_state import FINAL, RunState
+
+_PAUSED = "it waits at a rung for halving to decide."
+# Any other field of a state must be a field of the record too, or making one fails.
+_NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at")
+_OF_THE_BODY = ("mass", "length")
+
+
+def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
+    values, status, reason = state.as_dict(), state.status, state.reason
+    for name in _NOT_IN_RECORDS:
+        del values[name]
+    if status == "done" and entry.rung_id:
+        status, reason = ("stopped", entry.stopped) if entry.stopped else ("pending", _PAUSED)
+    if status == "invalid":
+        reason = _naming_the_robot(entry, in_users_terms(reason or "", entry.origins))
+    if status not in SCORED:
+        values.update(dict.fromkeys(SCORES), metrics={k: v for k, v in state.metrics.items() if k in _OF_THE_BODY})
+    values.update(
+        robot=entry.robot,
+        name=entry.name,
+        run_id=entry.current_run_id,
+        dir=None if entry.problem else os.path.join(out.runs, entry.current_run_id),
+        status=status,
+        reason=reason,
+        warnings=[*entry.notices, *state.warnings],
+        env=entry.settings.get("env"),
+        seed=entry.seed,
+        planned_steps=entry.planned_steps if entry.settings["steps"] else None,
+        engine=state.engine or entry.engine,
+        settings=entry.settings,
+        tags=entry.tags,
+        cached=state.cached or (entry.cached and status in FINAL),
+    )
+    return Result(**values)
+
+
+def _naming_the_robot(entry: Entry, reason: str) -> str:
+    named = entry.problem or any(reason.startswith(label) for label in entry.origins.values())
+    return reason if named else f"{entry.robot}: {reason}"
+
+
+def unreadable(entry: Entry) -> RunState:
+    return RunState(status="invalid", reason=entry.problem)

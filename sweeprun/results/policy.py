@@ -1,0 +1,53 @@
+"""A finished run's policy, for the user's own process."""
+
+import contextlib
+import pickle
+import random
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.vec_env import VecNormalize
+
+from sweeprun.errors import SweeprunError
+from sweeprun.store.jobs import TrainingJob
+from sweeprun.store.layout import RunFolder
+
+
+@contextlib.contextmanager
+def _random_streams_kept() -> Iterator[None]:
+    """`PPO.load` seeds the global generators, which a search loop is probably drawing its mutations from."""
+    python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(pytorch)
+
+
+class TrainedPolicy:
+    """Maps an env's raw observation to an action. Its files are pickles: load only runs that you trust."""
+
+    def __init__(self, run_dir: Path) -> None:
+        folder = RunFolder(run_dir)
+        if not folder.model.is_file():
+            raise SweeprunError(f"{folder.model} is missing. Launch the run again to restore it.")
+        with _random_streams_kept():
+            self.model = PPO.load(folder.model, device="cpu")
+        normalized = TrainingJob.read(folder).settings["normalize"]
+        self.normalizer: VecNormalize | None = pickle.loads(folder.vecnormalize.read_bytes()) if normalized else None
+
+    def predict(
+        self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, Any]:
+        """As SB3's `predict`, so that `evaluate_policy` takes it."""
+        if self.normalizer is not None:
+            observation = self.normalizer.normalize_obs(observation)
+        return self.model.predict(observation, state, episode_start, deterministic)
+
+    def __call__(self, observation: Any) -> Any:
+        return self.predict(observation)[0]

@@ -1,0 +1,105 @@
+"""A run's record."""
+
+import json
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from sweeprun.errors import SweeprunError
+from sweeprun.store.manifest import SCRIPT_ENGINE
+from sweeprun.store.run_state import Span, Status
+
+if TYPE_CHECKING:
+    from sweeprun.results.policy import TrainedPolicy
+
+SCORED = ("done", "stopped")
+SCORES = ("eprewmean", "eplenmean", "recent_return", "eval_mean", "eval_std", "distance", "reward_parts")
+
+
+class _Curve:
+    """Takes a curve as JSON text, and parses it when it is first read. Curves are most of a large sweep's bytes."""
+
+    def __get__(self, record: object, _: type | None = None) -> list[list[Any]]:
+        if record is None:
+            return cast(list[list[Any]], "[]")  # how a dataclass asks for the field's default
+        values = vars(record)
+        if isinstance(values["curve"], str):
+            values["curve"] = json.loads(values["curve"])
+        return cast(list[list[Any]], values["curve"])
+
+    def __set__(self, record: object, curve: list[list[Any]] | str) -> None:
+        vars(record)["curve"] = curve
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Result:
+    """One robot and seed. docs/output-folder.md explains each field."""
+
+    robot: str
+    name: str
+    run_id: str
+    dir: str | None = None
+    status: Status
+    reason: str | None = None
+    warnings: list[str] = field(default_factory=list)
+    eprewmean: float | None = None
+    eplenmean: float | None = None
+    episodes: int | None = None
+    recent_return: float | None = None
+    curve: _Curve = _Curve()
+    eval_mean: float | None = None
+    eval_std: float | None = None
+    distance: float | None = None
+    reward_parts: dict[str, float | None] | None = None
+    zero_action_return: float | None = None
+    unstable_steps: int | None = None
+    control_step: float | None = None
+    env: str | None = None
+    seed: int = 0
+    steps: int | None = 0
+    planned_steps: int | None = None
+    updates: int | None = 0
+    engine: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    host: str | None = None
+    pid: int | None = None
+    cpus: list[int] | None = None
+    torch_threads: int | None = None
+    versions: dict[str, str] | None = None
+    wall_s: float | None = None
+    rollout_s: float | None = None
+    update_s: float | None = None
+    steps_per_s: float | None = None
+    peak_rss_mb: float | None = None
+    cached: bool = False
+    resumed_from: int = 0
+    attempts: int = 0
+    spans: list[Span] = field(default_factory=list)
+    flags: list[str] = field(default_factory=list)
+    metrics: dict[str, float | None] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")
+        return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {name: getattr(self, name) for name in FIELDS}
+
+    def load_policy(self) -> "TrainedPolicy":
+        """The trained policy with its normalisation. This imports torch."""
+        if why := why_no_policy(self):
+            raise SweeprunError(f"{self.name} has no policy to load: {why}.")
+        from sweeprun.results.policy import TrainedPolicy
+
+        return TrainedPolicy(Path(cast(str, self.dir)))
+
+
+FIELDS = tuple(each.name for each in fields(Result))
+
+
+def why_no_policy(record: Result) -> str | None:
+    if record.status not in SCORED:
+        return f"its status is {record.status}"
+    return "your own script trained it" if record.engine == SCRIPT_ENGINE or record.dir is None else None

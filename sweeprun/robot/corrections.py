@@ -1,0 +1,65 @@
+"""Robots that an earlier release scored wrongly. Their runs get new ids, so that no such score is reused.
+
+The launcher loads no model, so this goes by the markup, and in doubt counts a robot in.
+"""
+
+from sweeprun.robot.markup import Element
+from sweeprun.robot.model import Model
+
+# A file without any of these words needs no correction.
+TELLTALES = (b"site", b"equality", b"flex", b"attach")
+_GENERATORS = ("flexcomp", "replicate", "attach", "composite")
+_JOINTS = ("joint", "freejoint")
+
+
+def _trees(model: Model) -> list[Element]:
+    """The outermost bodies that have a joint, and the elements outside them that make bodies."""
+    found, pending = [], model.root.find("worldbody")
+    while pending:
+        element = pending.pop()
+        if element.tag in _GENERATORS or (element.tag == "body" and element.find(*_JOINTS)):
+            found.append(element)
+        else:
+            pending += element.find("body", "frame", *_GENERATORS)
+    return found
+
+
+def corrections_for(model: Model) -> tuple[str, ...]:
+    """Both were mistakes about which trees are the robot, so a model with one tree is never concerned."""
+    if not model.documents:
+        return ()
+    trees = _trees(model)
+    if len(trees) < 2 and not any(tree.tag in _GENERATORS for tree in trees):
+        return ()
+    tree_of = {(part.tag, part.get("name")): tree for tree in trees for part in tree.walk() if part.get("name")}
+    written = {(element.tag, element.get("name")) for element in model.root.walk()}
+
+    def section(tag: str) -> list[Element]:
+        return [
+            child
+            for part in model.with_attached()
+            if part.documents
+            for parent in part.root.find(tag)
+            for child in parent.children
+        ]
+
+    def may_join_trees(equality: Element) -> bool:
+        for kind in ("body", "site", "joint", "tendon"):
+            ends = [(kind, equality.get(f"{kind}{end}")) for end in "12"]
+            if all(name for _, name in ends) and ends[0][1] != "world" != ends[1][1]:
+                if kind == "tendon" or not written.issuperset(ends):
+                    return True
+                return len({tree_of.get(end) for end in ends} - {None}) > 1
+        return False
+
+    actuators = section("actuator")
+    on_generated_joint = any(a.get("joint") and ("joint", a.get("joint")) not in written for a in actuators)
+    is_soft = any(part.tag == "flex" for part in section("deformable")) or (
+        any(tree.tag == "flexcomp" for tree in trees)
+        and (on_generated_joint or any(actuator.get("tendon") for actuator in actuators))
+    )
+    concerns = {
+        "site-actuators": any(actuator.get("site") or actuator.get("cranksite") for actuator in actuators),
+        "joined-trees": is_soft or any(map(may_join_trees, section("equality"))),
+    }
+    return tuple(name for name, applies in concerns.items() if applies)

@@ -1,0 +1,125 @@
+"""The PPO settings that `--ppo` takes, under Stable-Baselines3's names and with its defaults."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import Any
+
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json
+
+# Our name for each activation, and its class in torch.nn.
+ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
+FUSED_ACTIVATIONS = ("tanh", "relu")
+# Those of the first release. Never add to them.
+_ALWAYS_RECORDED = (
+    *("learning_rate", "lr_schedule", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range"),
+    *("clip_range_vf", "normalize_advantage", "ent_coef", "vf_coef", "max_grad_norm", "target_kl"),
+    *("stats_window_size", "use_sde", "sde_sample_freq", "net_arch", "activation", "log_std_init", "ortho_init"),
+)
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    learning_rate: float = 3e-4
+    lr_schedule: str = "constant"
+    n_steps: int = 2048
+    batch_size: int = 64
+    n_epochs: int = 10
+    gamma: float = 0.99
+    gae_lambda: float = 0.95
+    clip_range: float = 0.2
+    clip_range_vf: float | None = None
+    normalize_advantage: bool = True
+    ent_coef: float = 0.0
+    vf_coef: float = 0.5
+    max_grad_norm: float = 0.5
+    target_kl: float | None = None
+    stats_window_size: int = 100
+    use_sde: bool = False
+    sde_sample_freq: int = -1
+    net_arch: Any = (64, 64)  # layer widths, or {"pi": widths, "vf": widths}
+    activation: str = "tanh"
+    log_std_init: float = 0.0
+    ortho_init: bool = True
+
+    def recorded(self) -> dict[str, Any]:
+        """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        recorded: dict[str, Any] = to_strict_json(
+            "ppo", {k: v for k, v in values.items() if k in _ALWAYS_RECORDED or v != getattr(type(self), k)}
+        )
+        return recorded
+
+    @property
+    def depends_on_steps(self) -> bool:
+        """Whether a longer run differs from the start, and so cannot continue a shorter one."""
+        return self.lr_schedule != "constant"
+
+    @property
+    def beyond_fused(self) -> str | None:
+        """What the fused engine lacks for these settings."""
+        if self.use_sde:
+            return "use_sde"
+        return None if self.activation in FUSED_ACTIVATIONS else f"activation={self.activation}"
+
+
+def _real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    if not is_number(value) or not math.isfinite(value) or not low <= value <= high:
+        bounds = f" from {low:g} to {high:g}" if high < math.inf else f" of at least {low:g}" * (low == 0)
+        raise UsageError(f"{name} must be a number{bounds}, not {value!r}.")
+    return float(value)
+
+
+def _positive(name: str, value: Any) -> float:
+    if _real(name, value) <= 0:
+        raise UsageError(f"{name} must be above zero, not {value!r}.")
+    return float(value)
+
+
+def _positive_or_none(name: str, value: Any) -> float | None:
+    return None if value is None else _positive(name, value)
+
+
+def _widths(name: str, value: Any) -> tuple[int, ...]:
+    return tuple(parse_count(name, width) for width in (value if isinstance(value, list | tuple) else [value]))
+
+
+def _net_arch(name: str, value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return _widths(name, value)
+    if set(value) != {"pi", "vf"}:
+        raise UsageError(f'{name} must be widths such as 64,64, or {{"pi": [64], "vf": [64, 64]}}.')
+    actor, critic = _widths(name, value["pi"]), _widths(name, value["vf"])
+    return actor if actor == critic else {"pi": actor, "vf": critic}
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef"), partial(_real, low=0)),
+    **dict.fromkeys(("n_steps", "batch_size", "n_epochs"), parse_count),
+    **dict.fromkeys(("gamma", "gae_lambda"), partial(_real, low=0, high=1)),
+    **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),
+    **dict.fromkeys(("clip_range_vf", "target_kl"), _positive_or_none),
+    **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init"), parse_flag),
+    "lr_schedule": partial(parse_choice, choices=("constant", "linear")),
+    "activation": partial(parse_choice, choices=tuple(ACTIVATIONS)),
+    "stats_window_size": partial(parse_count, minimum=10),  # recent_return needs the last ten
+    "sde_sample_freq": partial(parse_count, minimum=-1),
+    "net_arch": _net_arch,
+    "log_std_init": _real,
+}
+_ALSO_KNOWN_AS = {"lr": "learning_rate", "lam": "gae_lambda", "lambda": "gae_lambda"}
+
+
+def read_hyperparameters(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The given values, checked and in their canonical form."""
+    for name in given:
+        if name in _ALSO_KNOWN_AS:
+            raise UsageError(f"unknown PPO setting {name!r}. Did you mean {_ALSO_KNOWN_AS[name]!r}?")
+        if name not in _READERS:
+            raise unknown_name("PPO setting", str(name), (field.name for field in fields(Hyperparameters)))
+    values = {name: _READERS[name](name, value) for name, value in given.items()}
+    if values.get("sde_sample_freq", -1) != -1 and not values.get("use_sde"):
+        raise UsageError("sde_sample_freq does nothing without use_sde. Add --ppo use_sde=true, or drop it.")
+    return values

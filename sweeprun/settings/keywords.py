@@ -1,0 +1,52 @@
+"""From keywords, as the API and job files give them, to `Settings` and `Options`."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.settings.hyperparameters import Hyperparameters
+from sweeprun.settings.per_run import SETTING_NAMES, Settings
+from sweeprun.settings.per_sweep import OPTION_NAMES, Options
+from sweeprun.settings.readers import read_table
+from sweeprun.task.registry import find_task
+from sweeprun.values import parse_flag
+
+
+def check_names(keywords: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
+    """The keywords under their own names. A flag's spelling (`no-lease`, `env_kwarg`) is taken too."""
+    checked = {}
+    for given, value in keywords.items():
+        name = str(given).replace("-", "_")
+        if name in ("no_lease", "no_normalize"):
+            name, value = name[3:], not parse_flag(name, value)
+        name = "env_kwargs" if name == "env_kwarg" else name
+        if name in OPTION_NAMES and name not in known:
+            raise UsageError(f"{name} holds for a whole sweep, so it cannot be set for one robot.")
+        if name not in known and name in Hyperparameters.__dataclass_fields__:
+            raise UsageError(f"{name} is a PPO setting. Give it as ppo={{{name!r}: ...}}, or ppo.{name} in a job file.")
+        if name not in known:
+            raise unknown_name("setting", name, known)
+        checked[name] = value
+    return checked
+
+
+def merge_keywords(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`ppo` and `env_kwargs` merge key by key, but one env's kwargs are not handed on to another env."""
+    merged = {**base, **overrides}
+    same_env = "env" not in base or find_task(str(merged["env"])).id == find_task(str(base["env"])).id
+    for name in ("ppo", "env_kwargs"):
+        inherited = read_table(name, base.get(name)) if same_env or name == "ppo" else {}
+        if name in merged:
+            merged[name] = {**inherited, **read_table(name, overrides.get(name))}
+    return merged
+
+
+def split_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Options]:
+    checked = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
+    options = {name: checked.pop(name) for name in OPTION_NAMES if name in checked}
+    return Settings(**checked), Options(**options)
+
+
+def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
+    return replace(settings, **merge_keywords(asdict(settings), check_names(overrides, SETTING_NAMES)))

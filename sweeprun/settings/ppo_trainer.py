@@ -1,0 +1,160 @@
+"""sweeprun's own trainer: PPO, on the fused engine or on stock SB3."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.flags import STEADIER, Caution
+from sweeprun.provenance import deciding_versions
+from sweeprun.settings.trainer import Inputs, Trainer
+from sweeprun.store.findings import Findings
+from sweeprun.store.layout import RunFolder
+from sweeprun.store.run_state import RunState
+from sweeprun.task.registry import BUILT_IN
+from sweeprun.values import plural
+
+_JOB_MODULES = {"fused": "sweeprun.train.fused.job", "sb3": "sweeprun.train.job"}
+# Rough costs in seconds, for estimates alone. The env's own step is timed by the checks.
+_FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
+_STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
+
+
+def _parent_files(init_from: str | None) -> dict[str, bytes]:
+    if init_from is None:
+        return {}
+    given = Path(init_from)
+    folder = RunFolder(given if given.is_dir() else given.parent)
+    model = folder.model if given.is_dir() else given
+    try:
+        with zipfile.ZipFile(model) as archive:
+            files = {RunFolder.PARENT_POLICY: archive.read("policy.pth")}
+    except (OSError, KeyError, zipfile.BadZipFile):
+        raise UsageError(f"init_from: {model} is no saved policy. Give a result whose status is done.") from None
+    if model == folder.model and folder.normalization.is_file():
+        files[RunFolder.PARENT_NORMALIZATION] = folder.normalization.read_bytes()
+    return files
+
+
+class PpoTrainer(Trainer):
+    is_ours = True
+    timeout_advice = "Launch it again to continue from its checkpoint."
+
+    def validate(self) -> None:
+        settings, hyper = self.settings, self.settings.hyper
+        if settings.engine == "fused" and hyper.beyond_fused:
+            raise UsageError(f"the fused engine does not cover {hyper.beyond_fused}. Leave out --engine.")
+        if hyper.normalize_advantage and min(hyper.batch_size, settings.rollout) < 2:
+            raise UsageError(
+                "batch_size and the rollout (n_steps x --n-envs) must be at least 2 to normalise advantages."
+            )
+        if settings.scale_lr and "n_steps" not in settings.ppo:
+            raise UsageError(
+                f"--scale-lr has nothing to scale: the rollout stays at {settings.usual_rollout:,} steps unless you "
+                "also give --ppo n_steps=N."
+            )
+        if settings.cores_per_job > settings.n_envs:
+            raise UsageError(
+                f"--cores-per-job {settings.cores_per_job} needs an env for each core. "
+                f"Add --n-envs {settings.cores_per_job * 4}, for example."
+            )
+        if settings.cores_per_job > 1 and (self.engine != "fused" or not settings.task.is_built_in):
+            raise UsageError(
+                "--cores-per-job needs the fused engine and one of the compiled tasks "
+                f"({', '.join(task.short_name or task.id for task in BUILT_IN)}): "
+                "envs written in Python step one at a time."
+            )
+
+    @property
+    def engine(self) -> str:
+        if self.settings.engine == "auto":
+            return "sb3" if self.settings.hyper.beyond_fused else "fused"
+        return self.settings.engine
+
+    @property
+    def job_module(self) -> str:
+        return self.settings.task.warmed_for(_JOB_MODULES[self.engine])
+
+    def rounded(self, steps: int) -> int:
+        """Up to whole rollouts, as SB3 trains."""
+        return -(-steps // self.settings.rollout) * self.settings.rollout
+
+    def recorded(self) -> dict[str, Any]:
+        settings = self.settings
+        return {
+            "env": settings.env,
+            "env_kwargs": dict(settings.env_kwargs),
+            "steps": settings.steps,
+            "engine": self.engine,
+            "normalize": settings.normalize,
+            "n_envs": settings.n_envs,
+            "ppo": settings.hyper.recorded(),
+            "init_from": settings.init_from,
+        }
+
+    def inputs(self, *, local: bool) -> Inputs:
+        settings = self.settings
+        sources, parent = settings.task.sources(settings.env_kwargs), _parent_files(settings.init_from)
+        task = [*settings.task.identity(settings.env_kwargs, sources), deciding_versions()]
+        decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
+        if not settings.hyper.depends_on_steps:
+            del decisive["steps"]
+        return Inputs([task, decisive], task, sources, parent)
+
+    def score_cautions(self, state: RunState) -> list[Caution]:
+        cautions, window = [], self.settings.hyper.stats_window_size
+        if state.unstable_steps:
+            times = plural(state.unstable_steps, "time")
+            text = f"The physics blew up {times} in training, which ended those episodes. {STEADIER}"
+            cautions.append(Caution("unstable", text))
+        if state.eprewmean is None:
+            return [*cautions, Caution("few_episodes", "No episode finished, so there is no score. Raise --steps.")]
+        # These two hold no figures, so that a table can say them once for all the robots that they concern.
+        if state.zero_action_return is not None and state.eprewmean <= state.zero_action_return:
+            text = "The score is no better than zero_action_return: doing nothing would do as well."
+            cautions.append(Caution("idle", text))
+        if (state.episodes or 0) < window:
+            text = f"Fewer than {window} episodes finished, so eprewmean still includes the untrained policy."
+            cautions.append(Caution("few_episodes", f"{text} Raise --steps, or see recent_return and eval_mean."))
+        return cautions
+
+    def estimate_seconds(self, findings: Findings) -> float | None:
+        if findings.reason or findings.env_step_s is None:
+            return None
+        settings, hyper, step = self.settings, self.settings.hyper, findings.env_step_s
+        nets = hyper.net_arch.values() if isinstance(hyper.net_arch, dict) else [hyper.net_arch] * 2
+        weights = sum(a * b for widths in nets for a, b in pairwise([findings.observations or 0, *widths]))
+        learning = 3 * weights * hyper.n_epochs * _FUSED_MULTIPLY_ADD
+        if self.engine == "sb3":
+            learning += _STOCK_STEP / settings.n_envs + _STOCK_MINIBATCH * hyper.n_epochs / hyper.batch_size
+        elif settings.task.is_built_in:
+            step = max(step - settings.task.python_step_s, step / 3) / settings.cores_per_job
+        else:
+            learning += _FUSED_PYTHON_STEP
+        return settings.planned_steps * (step + learning)
+
+    def describe_steps(self) -> str:
+        settings, steps = self.settings, self.settings.planned_steps
+        text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
+        if settings.n_envs > 1:
+            text += f" ({settings.n_envs} envs x {settings.hyper.n_steps:,} steps)"
+        return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr
+
+    def describe_engine(self) -> str:
+        settings, text = self.settings, self.engine
+        if settings.engine == "auto" and self.engine == "sb3":
+            text = f"sb3, because the fused engine does not cover {settings.hyper.beyond_fused}"
+        elif self.engine == "fused" and not settings.task.is_built_in:
+            text = "fused, with the env's own Python step"
+        return text + f", preset {settings.preset_name}" * (settings.preset_name != "sb3")
+
+    def remarks(self) -> Iterable[str]:
+        settings, batch_size = self.settings, self.settings.hyper.batch_size
+        if settings.n_envs > 1 and settings.rollout > settings.usual_rollout and not settings.scale_lr:
+            growth = settings.rollout / settings.usual_rollout
+            yield f"The rollout is {growth:.3g} times the default, so updates are as much fewer. See --scale-lr."
+        if rest := settings.rollout % batch_size:
+            yield f"batch_size {batch_size} does not divide the rollout: each epoch ends on {rest} samples."

@@ -1,0 +1,88 @@
+"""`--command`: the user's own script as the trainer."""
+
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import Any
+
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.provenance import deciding_versions
+from sweeprun.settings.readers import flag_of
+from sweeprun.settings.trainer import Inputs, Trainer
+from sweeprun.store.manifest import SCRIPT_ENGINE
+from sweeprun.task.sources import hash_file
+
+PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
+PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
+_FOR_PPO_ALONE = (
+    *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "n_envs", "scale_lr"),
+    *("checkpoint_every", "tensorboard", "init_from"),
+)
+
+
+def _files_among(words: list[str]) -> dict[str, str]:
+    paths = [*words, *(word.partition("=")[2] for word in words)]
+    for flag, module in pairwise(words):
+        if flag == "-m":
+            paths += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    return {path: digest for path in paths if (digest := hash_file(path))}
+
+
+class ScriptTrainer(Trainer):
+    is_ours = False
+    timeout_advice = "Raise --timeout."
+    engine = SCRIPT_ENGINE
+    job_module = "sweeprun.train.command"
+
+    @property
+    def _command(self) -> str:
+        return self.settings.command or ""
+
+    @property
+    def _words(self) -> list[str]:
+        try:
+            return shlex.split(self._command)
+        except ValueError as error:
+            raise UsageError(f"--command cannot be split into words: {error}.") from None
+
+    def validate(self) -> None:
+        defaults = type(self.settings)()
+        for name in _FOR_PPO_ALONE:
+            if getattr(self.settings, name) != getattr(defaults, name):
+                raise UsageError(f"{flag_of(name)} does nothing with --command. Pass it to your script instead.")
+        for name in PLACEHOLDER.findall(" ".join(self._words)):
+            if name not in PLACEHOLDERS:
+                raise unknown_name("placeholder in --command", name, PLACEHOLDERS)
+
+    def rounded(self, steps: int) -> int:
+        """Steps that a script is not told must not change its run's id."""
+        return steps if "{steps}" in self._command else type(self.settings).steps
+
+    def recorded(self) -> dict[str, Any]:
+        return {"command": self._command, "steps": self.settings.steps if "{steps}" in self._command else None}
+
+    def inputs(self, *, local: bool) -> Inputs:
+        words = self._words
+        if local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
+            raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")
+        named = _files_among(words)
+        return Inputs([words, named, deciding_versions()], None, named)
+
+    def inputs_named_after(self, name: str) -> dict[str, str] | None:
+        if "{name}" not in self._command:
+            return None
+        return _files_among([word.replace("{name}", name) for word in self._words if "{name}" in word])
+
+    def describe_steps(self) -> str:
+        return f"{self.settings.steps:,}" if "{steps}" in self._command else "as the script decides"
+
+    def remarks(self) -> Iterable[str]:
+        settings = self.settings
+        if "{xml}" not in self._command:
+            yield "The command has no {xml}, so the script is not told which robot to train."
+        if "{seed}" not in self._command and (settings.seeds > 1 or settings.seed):
+            yield "The command has no {seed}, so the script is not told its seed."
+        if self.rounded(settings.steps) != settings.steps:
+            yield "The command has no {steps}, so the script is not told how long to train."

@@ -1,0 +1,11 @@
+"""A run's id is its recipe, its seed and its steps, as in 3f9c1a7be02d44c8-s0-200704."""
+
+
+def recipe_of(run_id: str) -> str:
+    return run_id.partition("-")[0]
+
+
+def split_run_id(run_id: str) -> tuple[str, int] | None:
+    """Its lineage and its steps."""
+    lineage, _, steps = run_id.rpartition("-")
+    return (lineage, int(steps)) if steps.isascii() and steps.isdigit() else None

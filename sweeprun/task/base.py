@@ -1,0 +1,107 @@
+"""What every task is. docs/architecture.md shows how to add one.
+
+The launcher imports the tasks, so their files import numpy, MuJoCo and gymnasium only inside functions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.flags import Caution
+from sweeprun.task.kwargs import TIME_LIMIT, Kwarg, count
+from sweeprun.values import from_strict_json, to_strict_json
+
+if TYPE_CHECKING:
+    from sweeprun.task.body import Body
+    from sweeprun.task.episode import Episode
+    from sweeprun.task.kernel import Rules
+    from sweeprun.task.watchers import Watcher
+
+
+def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
+    if "xml_file" in given:
+        raise UsageError("xml_file is set to each robot's file. List the robots instead.")
+    return {name: to_strict_json(name, value) for name, value in sorted(given.items())}
+
+
+class Task:
+    id: str  # gymnasium's, and the one in records
+    short_name: str | None = None  # which --env takes too
+    kwargs: Mapping[str, Kwarg] = {}
+    preset = "sb3"  # its learning defaults
+    # Raise this when a change gives this task's runs another result. They alone then train again.
+    revision = 0
+    entry_point: str | None = None  # for a task that sweeprun registers with gymnasium
+    is_built_in = True  # it has `rules`, so it trains compiled, and all of its state can be saved
+    env_is_compiled = False  # its gymnasium env runs the compiled rules too
+    python_step_s = 0.0  # roughly what compiling saves on each step, for estimates
+    # What to try when a trained robot is found fallen, under the floor or off the ground.
+    posture_advice = "Watch it with `sweeprun replay`."
+
+    # In the launcher:
+
+    def read_kwargs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked, and in strict JSON."""
+        kwargs, known = as_json(given), {**self.kwargs, TIME_LIMIT: Kwarg(None, count)}
+        for name in kwargs.keys() - known.keys():
+            raise unknown_name(f"{self.id} kwarg", name, known)
+        return {name: known[name].read(name, from_strict_json(value)) for name, value in kwargs.items()}
+
+    def with_defaults(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: kwargs.get(name, kwarg.default) for name, kwarg in self.kwargs.items()}
+
+    def sources(self, kwargs: Mapping[str, Any]) -> dict[str, str]:
+        """The hash of each of the user's files that it is made of."""
+        return {}
+
+    def identity(self, kwargs: Mapping[str, Any], sources: Mapping[str, str]) -> list[Any]:
+        """What goes into a run's id."""
+        return [self.id, kwargs, sorted(sources.values()), *([self.revision] if self.revision else [])]
+
+    def warmed_for(self, module: str) -> str:
+        """The name of the template for this task's jobs of a module. One with a compiled env needs its own."""
+        return f"{module}:{self.id}" if self.env_is_compiled else module
+
+    # In child processes:
+
+    def make(self, **arguments: Any) -> Any:
+        """The gymnasium env."""
+        import gymnasium
+
+        return gymnasium.make(self.id, disable_env_checker=True, **arguments)
+
+    def rules(self, env: Any) -> Rules | None:
+        """Its reset, action, reward and observation, for an unwrapped env. None if that is not this task's own."""
+        return None
+
+    def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
+        """Raises InvalidRobot if the robot cannot be scored."""
+        return []
+
+    def check_env(self, env: Any) -> list[Caution]:
+        """The same, for what is known only once the unwrapped env has been made."""
+        return []
+
+    def choices(self, env: Any) -> dict[str, str]:
+        """What it worked out from the model, by the kwarg that overrides it."""
+        return {}
+
+    def why_ended(self, env: Any) -> str | None:
+        """Why the unwrapped env has just ended an episode, with the kwarg that would change that."""
+        return None
+
+    def watcher(self, env: Any) -> Watcher:
+        """What follows the body while an episode is played."""
+        from sweeprun.task.watchers import BodyWatcher
+
+        return BodyWatcher(env, judge_posture=True)
+
+    def target_to_draw(self, env: Any) -> tuple[float, ...]:
+        """For replays: the x and y of where the robot is to go now."""
+        return ()
+
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        """Its own numbers from an evaluation, besides those that all tasks have."""
+        return {}

@@ -1,0 +1,1 @@
+"""One file for each task that sweeprun runs compiled. `registry` lists them."""

@@ -1,0 +1,43 @@
+"""`walk`: go as far as you can along `direction`, without falling."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from sweeprun.task.kernel import Pointer, Sim
+from sweeprun.task.locomotor import rules
+from sweeprun.task.locomotor.base import LocomotorTask
+from sweeprun.task.locomotor.rules import DISTANCE, VELOCITY_X, VELOCITY_Y, Locomotor
+
+
+class WalkRules(NamedTuple):
+    frame_skip: int
+    state_size: int
+    robot: Locomotor
+
+    def reset(self, sim: Sim) -> None:
+        rules.begin(self.robot, sim)
+
+    def act(self, sim: Sim, action: Pointer) -> None:
+        rules.drive(self.robot, sim, action)
+
+    def after_physics_step(self, sim: Sim) -> None:
+        rules.meter(self.robot, sim)
+
+    def reward(self, sim: Sim) -> tuple[float, bool]:
+        rules.measure(self.robot, sim)
+        state, ground = sim.state, self.robot.posture.ground
+        metres = (state[VELOCITY_X] * ground.heading_x + state[VELOCITY_Y] * ground.heading_y) * self.robot.dt
+        state[DISTANCE] += metres
+        return rules.settle_up(self.robot, sim, metres, 1.0)
+
+    def observe(self, sim: Sim, out: Pointer) -> None:
+        ground, n = self.robot.posture.ground, rules.sense(self.robot, sim, out)
+        rules.write_in_body_frame(self.robot, sim, out, n, ground.heading_x, ground.heading_y, 0.0)
+
+
+class Walk(LocomotorTask):
+    id, short_name = "sweeprun/Walk-v0", "walk"
+    pay_name, goal_size = "forward", 3
+
+    def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> WalkRules:
+        return WalkRules(robot.frame_skip, rules.state_size(robot), robot)

@@ -1,0 +1,141 @@
+"""What a task's rules are written with: plain Python that `compiled` hands to numba.
+
+Rules are a named tuple of numbers and arrays, worked out once from the model, with the methods of `Rules`. They may
+use `math`, the primitives here, and functions marked `@kernel`. They allocate nothing, and keep all that they remember
+in `sim.state`, which is checkpointed. Nothing heavy is imported here, and uncompiled it all still runs, slowly.
+"""
+
+import ctypes
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Pointer = Any  # indexed like an array, with no bounds check
+Doubles = Any  # a numpy array of float64
+Integers = Any  # and of int64
+
+KERNELS: list[Callable[..., Any]] = []
+C_FUNCTIONS: dict[Callable[..., Any], Callable[[], Any]] = {}
+
+
+class Sim(NamedTuple):
+    """One env, as its rules see it."""
+
+    model: int  # the addresses of its mjModel, its mjData and its numpy generator
+    data: int
+    generator: int
+    memory: Pointer  # all of mjData's numbers. `places` tells where each lies
+    state: Pointer
+
+
+class Rules(Protocol):
+    """A control step is `act`; `frame_skip` physics steps; the instability guard; `reward`; `observe`.
+
+    Rules that have a method `after_physics_step(sim)` get it called after each of those steps.
+    """
+
+    @property
+    def frame_skip(self) -> int: ...
+
+    @property
+    def state_size(self) -> int: ...
+
+    def reset(self, sim: Sim) -> None:
+        """mjData has been reset, and the state is all zeros."""
+
+    def act(self, sim: Sim, action: Pointer) -> None: ...
+
+    def reward(self, sim: Sim) -> tuple[float, bool]:
+        """And whether the episode ends."""
+
+    def observe(self, sim: Sim, out: Pointer) -> None: ...
+
+
+def kernel(function: Function) -> Function:
+    KERNELS.append(function)
+    return function
+
+
+@cache
+def _library(name: str) -> ctypes.CDLL:
+    import mujoco
+    import numpy as np
+
+    if name == "mujoco":
+        return ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
+    # numpy documents this library as the way to call its distributions from C.
+    return ctypes.CDLL(np.random._generator.__file__)
+
+
+def _c_function(library: str, name: str, arguments: int, result: Any = None) -> Callable[..., Any]:
+    """One whose arguments are all addresses or integers."""
+
+    @cache
+    def bind() -> Any:
+        function = getattr(_library(library), name)
+        function.argtypes, function.restype = [ctypes.c_ssize_t] * arguments, result
+        return function
+
+    def call(*values: int) -> Any:
+        return bind()(*values)
+
+    C_FUNCTIONS[call] = bind
+    return call
+
+
+mj_step = _c_function("mujoco", "mj_step", 2)
+mj_forward = _c_function("mujoco", "mj_forward", 2)
+mj_kinematics = _c_function("mujoco", "mj_kinematics", 2)
+mj_com_pos = _c_function("mujoco", "mj_comPos", 2)
+mj_com_vel = _c_function("mujoco", "mj_comVel", 2)
+mj_reset_data = _c_function("mujoco", "mj_resetData", 2)
+mj_rne_post_constraint = _c_function("mujoco", "mj_rnePostConstraint", 2)
+mj_ray_hfield = _c_function("mujoco", "mj_rayHfield", 6, ctypes.c_double)
+mj_ray_mesh = _c_function("mujoco", "mj_rayMesh", 6, ctypes.c_double)
+mju_ray_geom = _c_function("mujoco", "mju_rayGeom", 7, ctypes.c_double)
+draw_normal = _c_function("numpy", "random_standard_normal", 1, ctypes.c_double)
+draw_uniform = _c_function("numpy", "random_standard_uniform", 1, ctypes.c_double)
+
+
+def doubles_at(address: int) -> Pointer:
+    return ctypes.cast(address, ctypes.POINTER(ctypes.c_double))
+
+
+def address_of(doubles: Pointer, index: int) -> int:
+    return ctypes.addressof(doubles.contents) + 8 * int(index)
+
+
+def to_float32(value: float) -> float:
+    import numpy as np
+
+    return cast(float, np.float32(value))
+
+
+@kernel
+def clip(value: float, low: float, high: float) -> float:
+    """A NaN stays one."""
+    return low if value < low else high if value > high else value
+
+
+def places(data: Any, field: str) -> Integers:
+    """Where each element of an MjData field lies in `sim.memory`. MuJoCo may change their order."""
+    import numpy as np
+
+    array = getattr(data, field)
+    first = (array.ctypes.data - data.qpos.ctypes.data) // 8
+    return first + np.arange(array.size, dtype=np.int64).reshape(array.shape)
+
+
+def integers(*parts: Any) -> Integers:
+    """The parts joined, in the one form that compiled rules take."""
+    import numpy as np
+
+    return np.array([value for part in parts for value in np.ravel(part)], np.int64)
+
+
+def doubles(*parts: Any) -> Doubles:
+    import numpy as np
+
+    return np.array([value for part in parts for value in np.ravel(part)], np.float64)

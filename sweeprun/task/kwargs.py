@@ -1,0 +1,70 @@
+"""A task's kwargs: each has a default, and a reader that checks a given value and makes it canonical."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sweeprun.errors import UsageError
+from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json
+
+Reader = Callable[[str, Any], Any]
+
+# gymnasium.make takes this itself, for any env.
+TIME_LIMIT = "max_episode_steps"
+
+
+class Kwarg(NamedTuple):
+    default: Any
+    read: Reader
+
+
+def _number_that(holds: Callable[[float], bool], wanted: str) -> Reader:
+    def read(name: str, value: Any) -> float:
+        if not is_number(value) or not holds(value):
+            raise UsageError(f"{name} must be {wanted}, not {value!r}.")
+        return float(value)
+
+    return read
+
+
+number = _number_that(math.isfinite, "a number")
+positive = _number_that(lambda value: 0 < value < math.inf, "a number above zero")
+non_negative = _number_that(lambda value: 0 <= value < math.inf, "a number, zero or more")
+fraction = _number_that(lambda value: 0 <= value < 1, "a fraction from 0 to below 1")
+count: Reader = parse_count
+flag: Reader = parse_flag
+
+
+def between(low: float, high: float) -> Reader:
+    return _number_that(lambda value: low <= value <= high, f"a number from {low:g} to {high:g}")
+
+
+def one_of(*choices: str) -> Reader:
+    return lambda name, value: parse_choice(name, value, choices)
+
+
+def or_else(read: Reader, *words: str | None) -> Reader:
+    """Also takes these words, or None, which people may have written as "none"."""
+
+    def read_either(name: str, value: Any) -> Any:
+        word = value.lower() if isinstance(value, str) else value
+        word = None if word == "none" else word
+        return word if isinstance(word, str | None) and word in words else read(name, value)
+
+    return read_either
+
+
+def text(name: str, value: Any) -> str:
+    if not isinstance(value, str | int) or isinstance(value, bool) or not str(value).strip():
+        raise UsageError(f"{name} must be a name, not {value!r}.")
+    return str(value)
+
+
+def name_or_index(name: str, value: Any) -> str | int:
+    return value if isinstance(value, str) else parse_count(name, value)
+
+
+def bounds(name: str, value: Any) -> Any:
+    if not (isinstance(value, list) and len(value) == 2 and all(map(is_number, value))) or value[0] > value[1]:
+        raise UsageError(f"{name} must be LOW,HIGH such as 0.2,1.6 or 0.7,inf, not {value!r}.")
+    return to_strict_json(name, [float(bound) for bound in value])

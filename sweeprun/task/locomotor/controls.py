@@ -1,0 +1,133 @@
+"""From an action of -1 to 1 to each control, so that zero action holds the stance."""
+
+from collections import Counter
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from sweeprun.task.actuators import Actuator, actuators_of, control_ranges, has_range
+from sweeprun.task.body import FREE, HINGE, SLIDE, Body
+
+# An added servo gives the motor's full force at this error, and this much damping for its stiffness.
+_FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025
+# A body that hovered exactly would drift away with zero action.
+_SHARE_OF_HOVER = 0.95
+
+
+def is_wheel(stance: Body, joint: int) -> bool:
+    """Whether it turns without limit, and all that it carries is balanced about its axis."""
+    model, data = stance.model, stance.rest
+    if model.jnt_type[joint] != HINGE or model.jnt_limited[joint] or model.jnt_stiffness[joint]:
+        return False
+    mujoco.mj_comPos(model, data)
+    carried = model.jnt_bodyid[joint]
+    off_axis = np.linalg.norm(np.cross(data.subtree_com[carried] - data.xanchor[joint], data.xaxis[joint]))
+    return bool(off_axis < 0.005 * stance.length and not (model.body_parentid == carried).any())
+
+
+class Controls:
+    """ctrl = centre + action * (`above` if the action is positive, else `below`)."""
+
+    def __init__(self, stance: Body, action_range: float) -> None:
+        model = stance.model
+        self._stance, self._action_range = stance, action_range
+        self._data = data = mujoco.MjData(model)
+        data.qpos[:] = stance.rest.qpos
+        mujoco.mj_forward(model, data)
+        self._moments = np.zeros((model.nout, model.nv))
+        mujoco.mju_sparse2dense(
+            self._moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
+        )
+        self._ranges = control_ranges(model)
+        low, high = self._ranges.T
+        self.centre = np.clip(0.0, low, high)
+        self.below, self.above = self.centre - low, high - self.centre
+        self.activations = np.zeros(model.na)
+        self._actuators = [a for a in actuators_of(model) if has_range(self._ranges[a.controls]).any()]
+        self._roles = {actuator.index: "direct" for actuator in self._actuators}
+        for actuator in self._actuators:
+            self._hold(actuator)
+        self._balance_thrusters()
+
+    def _travel(self, actuator: Actuator, radians: float) -> float:
+        """The change in its length that turns a joint this far. A slide moves as far as a limb's end would."""
+        model = self._stance.model
+        joints = model.jnt_type[model.dof_jntid]
+        slides = (joints == SLIDE) | ((joints == FREE) & (np.arange(model.nv) - model.jnt_dofadr[model.dof_jntid] < 3))
+        reach = np.where(slides, self._stance.length / 4, 1.0)
+        return float(radians * (np.abs(self._moments[actuator.output]) * reach).max())
+
+    def _hold(self, actuator: Actuator) -> None:
+        model, control, index = actuator.model, actuator.controls[0], actuator.index
+        length = self._data.actuator_length[actuator.output]
+        if actuator.kind == "servo":
+            reach = abs(self._travel(actuator, self._action_range) * actuator.stiffness / actuator.gain)
+            self.centre[control], self._roles[index] = actuator.holding(length), "own servo"
+            self.below[control] = self.above[control] = reach or np.ptp(self._ranges[control]) / 2
+        # A filter or an integrator between the control and a servo must start at the stance too.
+        if model.actuator_actnum[index] == 1 and actuator.stiffness > 0 and actuator.gain and not actuator.is_pid:
+            self.activations[model.actuator_actadr[index]] = actuator.holding(length)
+
+    def _balance_thrusters(self) -> None:
+        """Propellers idle just short of a hover, and act about that."""
+        model = self._stance.model
+        thrusters = [a for a in self._actuators if a.kind == "motor" and a.joint is None and a.tendon is None]
+        if not self._stance.has_thrusters or not thrusters:
+            return
+        controls, ours = [a.controls[0] for a in thrusters], self._stance.has_body[model.dof_bodyid]
+        dofs = np.isin(model.dof_jntid, self._stance.root_joints) & ours
+        pushes, weight = (
+            np.array([a.gain * self._moments[a.output, dofs] for a in thrusters]).T,
+            self._data.qfrc_bias[dofs],
+        )
+        hover, (low, high) = np.linalg.lstsq(pushes, weight, rcond=None)[0], self._ranges[controls].T
+        can_hover = np.allclose(pushes @ hover, weight, atol=0.05 * np.abs(weight).max())
+        if weight.any() and can_hover and ((low <= hover) & (hover <= high)).all():
+            self.centre[controls] = _SHARE_OF_HOVER * hover
+            reach = np.minimum(self.centre[controls] - low, high - self.centre[controls])
+            self.below[controls] = self.above[controls] = reach * self._action_range
+            self._roles.update({actuator.index: "thruster" for actuator in thrusters})
+
+    @property
+    def motors(self) -> list[Actuator]:
+        """Those that a servo can drive: they push both ways on a limb."""
+        stance = self._stance
+        return [
+            actuator
+            for actuator in self._actuators
+            if actuator.kind == "motor" and self._roles[actuator.index] == "direct"
+            if self._ranges[actuator.controls[0], 0] < 0 < self._ranges[actuator.controls[0], 1]
+            if actuator.tendon is not None or actuator.joint is not None
+            if actuator.joint is None or not (actuator.joint in stance.root_joints or is_wheel(stance, actuator.joint))
+            if self._moments[actuator.output].any()
+        ]
+
+    def _stable_inertias(self, motors: list[Actuator]) -> Any:
+        """What each motor moves, less an allowance for the others moving the same limbs."""
+        moments = self._moments[[motor.output for motor in motors]]
+        accelerations = np.zeros_like(moments)
+        mujoco.mj_solveM(self._stance.model, self._data, accelerations, moments)
+        response = moments @ accelerations.T
+        own = np.sqrt(np.diag(response))
+        return 1 / own**2 / np.linalg.eigvalsh(response / np.outer(own, own)).max()
+
+    def add_servos(self) -> None:
+        """Changes the model's motors into PD servos, so that MuJoCo runs them at every physics step."""
+        model, motors = self._stance.model, self.motors
+        for motor, inertia in zip(motors, self._stable_inertias(motors) if motors else (), strict=True):
+            control, index, step = motor.controls[0], motor.index, model.opt.timestep
+            low, high = np.sort(motor.gain * self._ranges[control])
+            low, high = np.clip((low, high), *(motor.force_range() or (low, high)))
+            # Within these bounds even an explicit integrator is stable.
+            stiffness = min(max(-low, high) / self._travel(motor, _FULL_FORCE_AT_RAD), inertia / step**2)
+            damping = min(_DAMPING_S * stiffness, inertia / step)
+            model.actuator_gainprm[index, 0], model.actuator_biasprm[index, :3] = stiffness, (0, -stiffness, -damping)
+            model.actuator_biastype[index] = mujoco.mjtBias.mjBIAS_AFFINE
+            model.actuator_forcelimited[index], model.actuator_forcerange[index] = True, (low, high)
+            model.actuator_ctrllimited[control] = model.actuator_actlimited[index] = False
+            self._hold(Actuator(model, index))
+            self._roles[index] = "added servo"
+
+    def describe(self) -> str:
+        return ", ".join(f"{count} {role}" for role, count in Counter(self._roles.values()).items())

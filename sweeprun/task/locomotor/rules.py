@@ -1,0 +1,244 @@
+"""The kernels that `walk`, `track` and `reach` share: all but what is paid for and the goal that is observed."""
+
+import math
+from typing import NamedTuple
+
+from sweeprun.task import posture
+from sweeprun.task.ground import NO_GROUND, ground_height
+from sweeprun.task.kernel import (
+    Doubles,
+    Integers,
+    Pointer,
+    Sim,
+    clip,
+    draw_uniform,
+    kernel,
+    mj_com_pos,
+    mj_com_vel,
+    mj_forward,
+    mj_kinematics,
+)
+from sweeprun.task.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
+
+# The slots of `sim.state`, after the posture's.
+(
+    GOAL_STREAM,  # of random numbers
+    STEPS,
+    X,  # the centre of mass
+    Y,
+    Z,
+    VELOCITY_X,  # over the last control step
+    VELOCITY_Y,
+    YAW,  # of the body's forward axis
+    TURN_RATE,
+    START_HEIGHT,  # above the ground
+    POSTURE,
+    DISTANCE,  # so far, in the task's own sense
+    POWER,  # summed over the physics steps of this control step
+    ACTION_CHANGE,
+    PAY,  # this and the next four are the parts of the last reward
+    FALL_PAY,
+    ENERGY_PAY,
+    ACTION_RATE_PAY,
+    TILT_PAY,
+    FIRST_FREE_SLOT,
+) = range(posture.STATE_SIZE, posture.STATE_SIZE + 20)
+
+_MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, whose state is exact in a double
+
+
+class Start(NamedTuple):
+    at: Integers
+    values: Doubles
+    noise: Doubles
+
+
+class Actions(NamedTuple):
+    at: Integers
+    centre: Doubles
+    below: Doubles
+    above: Doubles
+
+
+class Senses(NamedTuple):
+    plain_at: Integers  # the limbs' positions and velocities, and the activations
+    angles_at: Integers  # of limbs that turn without limit
+    spin_at: int  # the trunk's angular velocity, then its linear velocity at the pivot
+    pivot_at: int
+    other_trunks_at: Integers  # of a robot that is several trees
+    scan: Doubles  # how far ahead the ground's height is felt
+
+
+class Tiles(NamedTuple):
+    at: int  # the terrain's position
+    length: float
+    rise: float
+    origin: Doubles
+
+
+class Locomotor(NamedTuple):
+    frame_skip: int
+    dt: float
+    last_action_slot: int
+    start: Start
+    actions: Actions
+    senses: Senses
+    posture: Posture
+    tiles: Tiles
+    centres_at: Integers
+    mass_shares: Doubles
+    forces_at: Integers
+    speeds_at: Integers
+    fall_penalty: float  # in metres
+    energy_cost: float
+    action_rate_cost: float
+    tilt_cost: float
+
+
+def state_size(robot: Locomotor) -> int:
+    return int(robot.last_action_slot + robot.actions.at.size)
+
+
+def observation_size(robot: Locomotor) -> int:
+    """Without the task's own goal."""
+    senses = robot.senses
+    sizes = senses.plain_at.size + 2 * senses.angles_at.size + 3 * senses.other_trunks_at.size + senses.scan.size
+    return int(10 + sizes + robot.actions.at.size)
+
+
+@kernel
+def draw(state: Pointer, slot: int, low: float, high: float) -> float:
+    state[slot] = int(state[slot]) * _MULTIPLIER % _MODULUS
+    return low + (high - low) * state[slot] / _MODULUS  # type: ignore[no-any-return]
+
+
+@kernel
+def _measure(robot: Locomotor, sim: Sim, seconds: float) -> None:
+    memory, state = sim.memory, sim.state
+    x = y = z = 0.0
+    for i in range(robot.centres_at.size):
+        at, share = robot.centres_at[i], robot.mass_shares[i]
+        x, y, z = x + share * memory[at], y + share * memory[at + 1], z + share * memory[at + 2]
+    forward = body_axis(robot.posture, memory, FORWARD)
+    yaw = math.atan2(forward[1], forward[0])
+    state[VELOCITY_X], state[VELOCITY_Y] = (x - state[X]) / seconds, (y - state[Y]) / seconds
+    state[TURN_RATE] = ((yaw - state[YAW] + math.pi) % (2 * math.pi) - math.pi) / seconds
+    state[X], state[Y], state[Z], state[YAW] = x, y, z, yaw
+    state[POSTURE] = judge_posture(robot.posture, sim, z, seconds)
+
+
+@kernel
+def begin(robot: Locomotor, sim: Sim) -> None:
+    """Takes two numbers from the env's generator, whatever the robot, so that all robots get the same goals."""
+    state, start = sim.state, robot.start
+    state[GOAL_STREAM] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))
+    state[0] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))  # the rays' scratch is free for now
+    for i in range(start.at.size):
+        sim.memory[start.at[i]] = start.values[i] + start.noise[i] * draw(state, 0, -1.0, 1.0)
+    mj_forward(sim.model, sim.data)
+    _measure(robot, sim, math.inf)
+    state[START_HEIGHT] = state[Z] - state[LEVEL]
+
+
+@kernel
+def _move_tiles(robot: Locomotor, sim: Sim) -> None:
+    tiles, ground = robot.tiles, robot.posture.ground
+    dx, dy = sim.state[X] - tiles.origin[0], sim.state[Y] - tiles.origin[1]
+    along = math.floor((dx * ground.heading_x + dy * ground.heading_y) / tiles.length + 0.5)
+    across = math.floor((dy * ground.heading_x - dx * ground.heading_y) / tiles.length + 0.5)
+    sim.memory[tiles.at] = tiles.origin[0] + tiles.length * (along * ground.heading_x - across * ground.heading_y)
+    sim.memory[tiles.at + 1] = tiles.origin[1] + tiles.length * (along * ground.heading_y + across * ground.heading_x)
+    sim.memory[tiles.at + 2] = tiles.origin[2] + tiles.rise * along
+
+
+@kernel
+def drive(robot: Locomotor, sim: Sim, action: Pointer) -> None:
+    state, actions, change = sim.state, robot.actions, 0.0
+    for i in range(actions.at.size):
+        value = clip(1.0 * action[i], -1.0, 1.0)
+        sim.memory[actions.at[i]] = actions.centre[i] + value * (actions.above[i] if value > 0 else actions.below[i])
+        change += (value - state[robot.last_action_slot + i]) ** 2
+        state[robot.last_action_slot + i] = value
+    state[ACTION_CHANGE], state[POWER] = change / max(1, actions.at.size), 0.0
+    if robot.tiles.length > 0:
+        _move_tiles(robot, sim)
+
+
+@kernel
+def meter(robot: Locomotor, sim: Sim) -> None:
+    """Braking costs as much as driving."""
+    for i in range(robot.forces_at.size):
+        sim.state[POWER] += abs(sim.memory[robot.forces_at[i]] * sim.memory[robot.speeds_at[i]])
+
+
+@kernel
+def measure(robot: Locomotor, sim: Sim) -> None:
+    # mj_step leaves these as they were before its last integration.
+    mj_kinematics(sim.model, sim.data)
+    mj_com_pos(sim.model, sim.data)
+    mj_com_vel(sim.model, sim.data)
+    sim.state[STEPS] += 1
+    _measure(robot, sim, robot.dt)
+
+
+@kernel
+def settle_up(robot: Locomotor, sim: Sim, pay: float, pay_per_metre: float) -> tuple[float, bool]:
+    """The reward, from the task's pay less the costs, and whether the robot has fallen."""
+    state, dt = sim.state, robot.dt
+    has_fallen = state[POSTURE] != UPRIGHT
+    state[PAY] = pay
+    state[FALL_PAY] = -robot.fall_penalty * pay_per_metre if has_fallen else 0.0
+    state[ENERGY_PAY] = -robot.energy_cost * state[POWER] / robot.frame_skip * dt
+    state[ACTION_RATE_PAY] = -robot.action_rate_cost * state[ACTION_CHANGE] * dt
+    state[TILT_PAY] = -robot.tilt_cost * 2 * (1 - body_axis(robot.posture, sim.memory, UP)[2]) * dt
+    return pay + state[FALL_PAY] + state[ENERGY_PAY] + state[ACTION_RATE_PAY] + state[TILT_PAY], has_fallen
+
+
+@kernel
+def write_in_body_frame(robot: Locomotor, sim: Sim, out: Pointer, n: int, x: float, y: float, z: float) -> int:
+    """Writes a vector of the world's at `out[n]`, and returns the next free place."""
+    for which in (FORWARD, LEFT, UP):
+        axis = body_axis(robot.posture, sim.memory, which)
+        out[n + which] = axis[0] * x + axis[1] * y + axis[2] * z
+    return n + 3
+
+
+@kernel
+def sense(robot: Locomotor, sim: Sim, out: Pointer) -> int:
+    """Writes all that does not depend on the task, and returns the next free place."""
+    memory, state, senses, trunk = sim.memory, sim.state, robot.senses, robot.posture.position_at
+    spin, pivot = senses.spin_at, senses.pivot_at
+    wx, wy, wz = memory[spin], memory[spin + 1], memory[spin + 2]
+    rx, ry, rz = (
+        memory[trunk] - memory[pivot],
+        memory[trunk + 1] - memory[pivot + 1],
+        memory[trunk + 2] - memory[pivot + 2],
+    )
+    vx, vy, vz = (
+        memory[spin + 3] + wy * rz - wz * ry,
+        memory[spin + 4] + wz * rx - wx * rz,
+        memory[spin + 5] + wx * ry - wy * rx,
+    )
+    out[0] = state[Z] - state[LEVEL] - state[START_HEIGHT]
+    n = write_in_body_frame(robot, sim, out, 1, 0.0, 0.0, 1.0)
+    n = write_in_body_frame(robot, sim, out, n, vx, vy, vz)
+    n = write_in_body_frame(robot, sim, out, n, wx, wy, wz)
+    for at in senses.other_trunks_at:
+        n = write_in_body_frame(
+            robot, sim, out, n, memory[at] - state[X], memory[at + 1] - state[Y], memory[at + 2] - state[Z]
+        )
+    for at in senses.plain_at:
+        out[n] = memory[at]
+        n += 1
+    for at in senses.angles_at:
+        out[n], out[n + 1] = math.sin(memory[at]), math.cos(memory[at])
+        n += 2
+    for i in range(robot.actions.at.size):
+        out[n] = state[robot.last_action_slot + i]
+        n += 1
+    for ahead in senses.scan:
+        x, y = state[X] + ahead * math.cos(state[YAW]), state[Y] + ahead * math.sin(state[YAW])
+        height = ground_height(robot.posture.ground, sim, state, x, y, math.inf)
+        out[n] = -state[START_HEIGHT] if height == NO_GROUND else height - state[LEVEL]
+        n += 1
+    return n

@@ -1,0 +1,191 @@
+"""Generated ground. One tile repeats, and follows the robot a whole tile at a time, so the ground has no end."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from sweeprun.task.body import Body, extents
+from sweeprun.task.ground import axes_along, ground_geoms
+from sweeprun.task.stance import has_weight
+
+TERRAIN_BODY = "sweeprun_terrain"
+# In metres, before `terrain_scale`. What depends on the difficulty is given at a difficulty of 1.
+_TILE, _LEVEL_START = 6.0, 1.0
+_STEEPEST_DEGREES = 30.0
+_CELL, _BUMPS = 0.2, 0.12
+_TREADS, _RISER = 11, 0.2
+_GAPS, _GAP = 4, 0.4
+_DEPTH = 1.0
+_CONTACT_SETTINGS = (
+    "contype",
+    "conaffinity",
+    "condim",
+    "priority",
+    "friction",
+    "solref",
+    "solimp",
+    "margin",
+    "gap",
+    "adhesion",
+)
+_PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap", "adhesion")
+_COLOURS = ((0.76, 0.79, 0.84, 1), (0.66, 0.7, 0.77, 1))
+
+
+class Tiling(NamedTuple):
+    length: float = 0.0  # of a tile; zero where the ground is not tiled
+    rise: float = 0.0  # from one tile to the next
+
+
+class Layout:
+    """Geoms in the terrain's frame, whose x is the heading and whose origin is under the robot's start."""
+
+    def __init__(self, spec: mujoco.MjSpec, options: Mapping[str, Any], body_length: float) -> None:
+        self.spec, self.difficulty, self.scale = spec, options["difficulty"], options["terrain_scale"]
+        self.random = np.random.default_rng(options["terrain_seed"])
+        self.tile = _TILE * self.scale
+        each_way = min(20, math.ceil(1.5 * body_length / self.tile))
+        self.tiles = range(-each_way, each_way + 1)
+        self.half_width = (each_way + 0.5) * self.tile
+        self.geoms: list[dict[str, Any]] = []
+
+    def plane(self, **placing: Any) -> None:
+        self.geoms.append({"type": mujoco.mjtGeom.mjGEOM_PLANE, "size": (0, 0, 1), **placing})
+
+    def blocks(self, spans: list[tuple[float, float, float]], rise: float) -> Tiling:
+        """From the start, end and height of each block of one tile."""
+        for tile in self.tiles:
+            for start, end, top in np.array(spans) * self.scale + tile * np.array(
+                [self.tile, self.tile, rise * self.scale]
+            ):
+                size = (end - start) / 2, self.half_width, _DEPTH * self.scale / 2
+                place = (start + end) / 2, 0, top - size[2]
+                self.geoms.append({"type": mujoco.mjtGeom.mjGEOM_BOX, "size": size, "pos": place})
+        return Tiling(self.tile, rise * self.scale)
+
+    def uneven_parts(self, total: float, count: int) -> Any:
+        parts = self.random.uniform(0.8, 1.2, count)
+        return parts * total / parts.sum()
+
+
+def _flat(layout: Layout) -> Tiling:
+    layout.plane()
+    return Tiling()
+
+
+def _slope(layout: Layout) -> Tiling:
+    half_angle = -math.radians(_STEEPEST_DEGREES * layout.difficulty) / 2
+    layout.plane()
+    layout.plane(pos=(_LEVEL_START * layout.scale, 0, 0), quat=(math.cos(half_angle), 0, math.sin(half_angle), 0))
+    return Tiling()
+
+
+def _rough(layout: Layout) -> Tiling:
+    cells = round(_TILE / _CELL)
+    heights = layout.random.uniform(0, 1, (cells, cells))
+    offsets = np.arange(cells) * _CELL - _TILE / 2
+    heights[np.hypot(*np.meshgrid(offsets, offsets)) < _LEVEL_START / 2] = 0.5
+    heights.flat[:2] = 0, 1  # MuJoCo would stretch the heights to these anyway
+    heights = np.pad(np.tile(heights, (len(layout.tiles),) * 2), (0, 1), mode="wrap")
+    top = max(1e-6, _BUMPS * layout.difficulty) * layout.scale
+    size = layout.half_width, layout.half_width, top, _DEPTH * layout.scale
+    layout.spec.add_hfield(name=TERRAIN_BODY, nrow=len(heights), ncol=len(heights), size=size, userdata=heights.ravel())
+    layout.geoms.append({"type": mujoco.mjtGeom.mjGEOM_HFIELD, "hfieldname": TERRAIN_BODY, "pos": (0, 0, -top / 2)})
+    return Tiling(layout.tile)
+
+
+def _stairs(layout: Layout) -> Tiling:
+    """A landing, and a flight up to the next tile's landing."""
+    edges = _LEVEL_START + np.cumsum([0, *layout.uneven_parts(_TILE - 2 * _LEVEL_START, _TREADS)])
+    tops = np.cumsum(layout.uneven_parts(_RISER * layout.difficulty * (_TREADS + 1), _TREADS + 1))
+    return layout.blocks([(-_LEVEL_START, _LEVEL_START, 0), *zip(edges, edges[1:], tops, strict=False)], tops[-1])
+
+
+def _gaps(layout: Layout) -> Tiling:
+    gaps = layout.uneven_parts(_GAP * layout.difficulty * _GAPS, _GAPS)
+    platforms = layout.uneven_parts(_TILE - 2 * _LEVEL_START - gaps.sum(), _GAPS - 1)
+    ends = _LEVEL_START + np.cumsum(gaps[:-1] + platforms)
+    spans = [(end - length, end, 0.0) for end, length in zip(ends, platforms, strict=True)]
+    return layout.blocks([(-_LEVEL_START, _LEVEL_START, 0), *spans], 0)
+
+
+_KINDS: dict[str, Callable[[Layout], Tiling]] = {
+    "flat": _flat,
+    "slope": _slope,
+    "rough": _rough,
+    "stairs": _stairs,
+    "gaps": _gaps,
+}
+
+
+def _floors(stance: Body) -> Iterator[tuple[int, float]]:
+    """The level planes, and the level boxes that it stands on, each with its height."""
+    model, data, centre = stance.model, stance.rest, stance.centre(stance.rest)
+    geoms = ground_geoms(stance)
+    for geom, low, high in zip(geoms.tolist(), *extents(model, data, geoms, np.eye(3)), strict=True):
+        is_under = (low[:2] < centre[:2]).all() and (centre[:2] < high[:2]).all() and high[2] < centre[2]
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE and data.geom_xmat[geom, 8] > 0.9999:
+            yield geom, data.geom_xpos[geom, 2]
+        elif model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_BOX and abs(data.geom_xmat[geom, 8]) > 0.9999 and is_under:
+            yield geom, high[2]
+
+
+def needs_terrain(stance: Body, options: Mapping[str, Any]) -> bool:
+    lacks_ground = has_weight(stance) and not ground_geoms(stance).size
+    return bool(options["terrain"] != "auto" or not options["keep_scenery"] or lacks_ground)
+
+
+def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, Any]:
+    """The floor's own, so that the feet grip as their author meant."""
+    model = stance.model
+    if floor is not None:
+        return {name: copy.copy(getattr(floor, name)) for name in _CONTACT_SETTINGS}
+    ours = stance.has_geom
+    bits = int(np.bitwise_or.reduce([1, *model.geom_contype[ours], *model.geom_conaffinity[ours]]))
+    return {"contype": bits, "conaffinity": bits}
+
+
+def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjModel, Tiling]:
+    """The file's model, with generated ground in place of its flat floor. The robot's qpos keeps its meaning."""
+    model, spec = stance.model, mujoco.MjSpec.from_file(xml)
+    spec.compile()  # gives the elements their ids
+    floors = dict(_floors(stance))
+    floor = max(floors, key=floors.__getitem__, default=None)
+    scenery = np.flatnonzero(model.body_treeid[model.geom_bodyid] < 0).tolist()
+    replaced = set(floors if options["keep_scenery"] else scenery)
+    geoms = {geom.id: geom for geom in spec.geoms}
+    contact = _contact_settings(stance, geoms.get(floor))
+    for geom in (geoms[index] for index in replaced):
+        # Sensors may name it, so it stays, out of reach and out of sight.
+        geom.contype, geom.conaffinity, geom.group, geom.material, geom.rgba = 0, 0, 5, "", (0, 0, 0, 0)
+    partners = {}
+    for pair in list(spec.pairs):
+        ends = {int(model.pair_geom1[pair.id]), int(model.pair_geom2[pair.id])}
+        if floor in ends:
+            settings = {name: copy.copy(getattr(pair, name)) for name in _PAIR_SETTINGS}
+            partners[geoms[(ends - {floor}).pop()].name] = settings
+    for pair in [pair for pair in spec.pairs if {model.pair_geom1[pair.id], model.pair_geom2[pair.id]} & replaced]:
+        spec.delete(pair)
+
+    layout = Layout(spec, options, stance.length)
+    tiling = _KINDS["flat" if options["terrain"] == "auto" else options["terrain"]](layout)
+    turn = np.zeros(4)
+    mujoco.mju_mat2Quat(turn, axes_along(heading).T.ravel())
+    place = (*stance.centre(stance.rest)[:2], 0.0 if floor is None else floors[floor])
+    holder = spec.worldbody.add_body(name=TERRAIN_BODY, mocap=tiling.length > 0, pos=place, quat=turn)
+    holder.explicitinertial, holder.mass, holder.inertia, holder.ipos = True, 1e-9, (1e-9,) * 3, (0, 0, 0)
+    for index, shape in enumerate(layout.geoms):
+        looks = {"name": f"{TERRAIN_BODY}_{index}", "group": 0, "material": "", "rgba": _COLOURS[index % 2]}
+        # A file's defaults hold for every geom that is added to it.
+        plain = {"pos": (0, 0, 0), "quat": (1, 0, 0, 0), "fromto": [np.nan] * 6, "meshname": ""}
+        geom = holder.add_geom()
+        geom.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+        for name, value in {**plain, **looks, **contact, **shape}.items():
+            setattr(geom, name, value)
+        for partner, settings in partners.items():
+            spec.add_pair(geomname1=geom.name, geomname2=partner, **settings)
+    return spec.compile(), tiling

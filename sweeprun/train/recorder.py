@@ -1,0 +1,77 @@
+"""Writing a run down: its measurements, its checkpoints and its model."""
+
+import io
+import os
+import pickle
+import socket
+import time
+
+import torch
+from stable_baselines3 import PPO
+
+from sweeprun.machine.child import own_cpus, peak_rss
+from sweeprun.provenance import installed_versions
+from sweeprun.store.atomic import write_atomically, write_json
+from sweeprun.store.layout import RunFolder
+from sweeprun.store.outcomes import Measurements
+from sweeprun.train import checkpoint
+from sweeprun.train.build import export_normalization
+from sweeprun.train.history import History
+
+
+class Recorder:
+    def __init__(self, folder: RunFolder, model: PPO, history: History, started_at: float, *, exact: bool) -> None:
+        self._folder, self._model, self._history, self._exact = folder, model, history, exact
+        self._resumed_from = self._saved_steps = model.num_timesteps
+        self.saved_at = self._wall_clock = started_at
+
+    @property
+    def has_unsaved_steps(self) -> bool:
+        return self._model.num_timesteps > self._saved_steps
+
+    def _count_wall_time(self) -> None:
+        now = time.monotonic()
+        self._history.wall_s += now - self._wall_clock
+        self._wall_clock = now
+
+    def measurements(self, first_step_at: float | None) -> Measurements:
+        self._count_wall_time()
+        history, steps, monitors = self._history, self._model.num_timesteps, checkpoint.monitors_of(self._model)
+        seconds = history.rollout_s + history.update_s
+        return Measurements(
+            engine="sb3" if type(self._model) is PPO else "fused",
+            steps=steps,
+            updates=len(history.rows),
+            episodes=sum(monitor.env.episodes for monitor in monitors),
+            unstable_steps=sum(monitor.env.unstable_steps for monitor in monitors),
+            curve=history.curve(),
+            warnings=list(history.notices),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            cpus=own_cpus(),
+            torch_threads=torch.get_num_threads(),
+            versions=installed_versions(),
+            wall_s=history.wall_s,
+            rollout_s=history.rollout_s,
+            update_s=history.update_s,
+            steps_per_s=steps / seconds if seconds else None,
+            peak_rss_mb=peak_rss() / 2**20,
+            resumed_from=self._resumed_from,
+            first_step_at=first_step_at,
+        )
+
+    def save_checkpoint(self, torch_random: torch.Tensor) -> None:
+        self._count_wall_time()
+        checkpoint.save(self._folder, checkpoint.capture(self._model, self._history, torch_random, exact=self._exact))
+        self.saved_at, self._saved_steps = time.monotonic(), self._model.num_timesteps
+
+    def save_progress(self) -> None:
+        write_atomically(self._folder.progress, self._history.as_csv())
+
+    def save_model(self) -> None:
+        archive = io.BytesIO()
+        self._model.save(archive)
+        write_atomically(self._folder.model, archive.getvalue())
+        if wrapper := self._model.get_vec_normalize_env():
+            write_atomically(self._folder.vecnormalize, pickle.dumps(wrapper))
+            write_json(self._folder.normalization, export_normalization(wrapper))

@@ -1,0 +1,105 @@
+import math
+
+import mujoco
+import numpy as np
+import pytest
+
+from tests.support import WORM
+from tests.task.bodies import BIPED, DOG, FLOOR, cart
+
+KINDS = ["flat", "slope", "rough", "stairs", "gaps"]
+ALONG = np.linspace(-2.47, 8.53, 221)
+
+
+def profile(env, xs=ALONG, y=0.8):
+    """By MuJoCo's own rays, relative to where the terrain starts. NaN in a gap."""
+    model, data = env.unwrapped.model, env.unwrapped.data
+    mujoco.mj_forward(model, data)
+    origin, down = model.body("sweeprun_terrain").pos, np.array([0.0, 0.0, -1.0])
+    drops = np.array([mujoco.mj_ray(model, data, origin + np.array([x, y, 99]), down, None, 1, -1, None) for x in xs])
+    return np.where(drops < 0, np.nan, 99 - drops)
+
+
+def fresh(env):
+    env.reset(seed=0)
+    return env
+
+
+@pytest.mark.parametrize("terrain", KINDS)
+def test_every_robot_gets_the_same_ground_and_can_stand_at_its_start(make, player, terrain):
+    others = (profile(fresh(make(xml, terrain=terrain))) for xml in (WORM, BIPED, DOG.replace(FLOOR, "")))
+    playing = player(DOG, terrain=terrain)
+    for other in others:
+        np.testing.assert_allclose(other, profile(fresh(playing.env)), atol=1e-6)
+    assert playing.play(lambda _: np.zeros(12)).postures == {"upright": 500}
+
+
+@pytest.mark.parametrize("terrain", ["rough", "stairs", "gaps"])
+def test_the_seed_changes_it(make, terrain):
+    first, second = (profile(fresh(make(WORM, terrain=terrain, terrain_seed=seed))) for seed in (0, 1))
+    assert not np.allclose(first, second, equal_nan=True)
+
+
+@pytest.mark.parametrize("difficulty", [0, 0.5, 1])
+def test_difficulty_sets_the_sizes(make, difficulty):
+    def ground(terrain, xs=ALONG):
+        return profile(fresh(make(WORM, terrain=terrain, difficulty=difficulty)), xs)
+
+    assert np.diff(ground("slope", [2, 3])) == pytest.approx(math.tan(math.radians(30 * difficulty)))
+    assert 0.08 * difficulty <= np.ptp(ground("rough")) <= 0.12 * difficulty + 1e-5
+    assert ground("stairs", [6]) == pytest.approx(12 * 0.2 * difficulty)
+    assert np.isnan(ground("gaps", np.linspace(0, 6, 600))).mean() * 6 == pytest.approx(4 * 0.4 * difficulty, abs=0.05)
+
+
+@pytest.mark.parametrize("terrain", ["rough", "stairs", "gaps"])
+def test_it_follows_the_robot_without_changing_under_it(make, terrain):
+    env, near = fresh(make(DOG, terrain=terrain)), np.linspace(3.03, 8.53, 50)
+    before = profile(env, near)
+    for tiles in (1, 50):
+        rise = tiles * 1.2 * (terrain == "stairs")
+        env.unwrapped.data.qpos[:3] = 6 * tiles, 12 * (tiles - 1), 0.31 + rise
+        for _ in range(2):
+            env.step(np.zeros(12))
+        after = profile(env, near + 6 * (tiles - 1), 0.8 + 12 * (tiles - 1))
+        np.testing.assert_allclose(after, before + rise * (tiles - 1) / tiles, atol=1e-5)
+
+
+def test_a_fast_cart_stays_on_it(player):
+    playing = player(cart(drive='<velocity kv="0.4" ctrlrange="-90 90"/>'), terrain="gaps", difficulty=0.01)
+    episode = playing.play(lambda _: np.full(4, min(1, playing.episode.steps / 100)))
+    assert episode.steps == 500 and episode.distance > 60
+
+
+def test_it_turns_with_direction(player):
+    playing = player(cart(yaw=90), terrain="slope", difficulty=0.2, direction=90)
+    episode = playing.play(lambda _: np.ones(4))
+    height = playing.env.unwrapped.data.qpos[2] - 0.07
+    assert height == pytest.approx((episode.distance - 1) * math.tan(math.radians(6)), rel=0.02)
+    assert height > 2 and playing.trained_exploit([episode]) is None, "climbing is not being thrown"
+
+
+def test_it_replaces_a_floor_that_is_a_box_and_keeps_other_scenery_unless_told(player):
+    xml = cart('<geom type="box" size="2 2 0.1" pos="0 0 -0.1"/><geom type="box" pos="9 0 0" size="0.1 9 2"/>')
+    kept, removed = (
+        player(xml, terrain="flat", keep_scenery=keep).play(lambda _: np.ones(4)) for keep in (True, False)
+    )
+    assert 8 < kept.distance < 9
+    assert removed.distance > 30
+
+
+def test_it_takes_over_the_floors_contact_pairs_and_friction(player):
+    xml = DOG.replace(FLOOR, '<geom name="floor" type="plane" size="0 0 1" contype="0" friction="0.3"/>')
+    for foot in "abcd":
+        xml = xml.replace('<geom class="foot"/>', f'<geom name="{foot}" class="foot"/>', 1)
+    pairs = "".join(f'<pair geom1="{foot}" geom2="floor"/>' for foot in "abcd")
+    playing = player(xml.replace("<actuator>", f"<contact>{pairs}</contact><actuator>"), terrain="stairs")
+    assert playing.play(lambda _: np.zeros(12)).postures == {"upright": 500}
+    assert playing.env.unwrapped.model.geom("sweeprun_terrain_0").friction[0] == 0.3
+
+
+def test_the_height_scan_feels_the_stairs_ahead(make):
+    env = fresh(make(DOG, terrain="stairs"))
+    ahead = env.unwrapped.setup.locomotor.senses.scan
+    assert env.step(np.zeros(12))[0][-3 - len(ahead) : -3] == pytest.approx(profile(env, ahead), abs=1e-6)
+    assert profile(env, ahead).max() > 0.05
+    assert make(DOG, terrain="rough").observation_space == make(DOG).observation_space
