@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import os
+import sys
 import time
 import tomllib
 from pathlib import Path
@@ -23,7 +24,7 @@ from sweeprun.task.make import prepare_process
 from sweeprun.train.build import build_model, ppo_arguments
 from sweeprun.train.fused import job
 from sweeprun.train.fused.steppers import PythonStepper
-from tests.support import stock_xml
+from tests.support import ROBOTS, stock_xml
 
 ROLLOUT, ROLLOUTS = 2048, 8
 
@@ -84,11 +85,13 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
     update_us = (time.perf_counter() - started) / 10 / settings.rollout * 1e6
     step_us = np.median(totals) / settings.rollout * 1e6
     report(
-        f"{env}, share inside MuJoCo", f"{np.median(shares):.0%} of {step_us:.0f} us; the update is {update_us:.1f} us"
+        f"{xml.stem if xml else env}, share inside MuJoCo",
+        f"{np.median(shares):.0%} of {step_us:.0f} us; the update is {update_us:.1f} us",
     )
 
 
-def main() -> None:
+def main(*robots: str) -> None:
+    """Given robots, it only measures their share under walk."""
     os.sched_setaffinity(0, CPUS[-1:])
     torch.set_num_threads(1)
     prepare_process()
@@ -96,6 +99,10 @@ def main() -> None:
     with contextlib.redirect_stdout(None):
         job.warm(print)
     print_machine()
+    for robot in map(Path, robots or [ROBOTS / "dog.xml"]):
+        share_in_mujoco("walk", robot)
+    if robots:
+        return
     for env in ("Hopper-v5", "HalfCheetah-v5", "Ant-v5"):
         compare(Settings(env=env), env)
         share_in_mujoco(env)
@@ -103,4 +110,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

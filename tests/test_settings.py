@@ -119,3 +119,12 @@ def test_overrides_merge_but_an_envs_kwargs_stay_with_it():
     assert overridden(base, {"env": "Swimmer-v5"}).env_kwargs == {}
     with pytest.raises(UsageError, match="whole sweep"):
         overridden(base, {"jobs": 2})
+
+
+def test_a_task_brings_its_preset_and_ppo_overrides_it():
+    walk = Settings(env="walk", ppo={"gamma": 0.9})
+    assert (walk.hyper.gamma, walk.hyper.lr_schedule, walk.env_count) == (0.9, "linear", 8)
+    assert Settings(env="walk", n_envs=2).rollout == walk.rollout
+    assert Settings(env="walk", preset="sb3").hyper == Settings().hyper == Hyperparameters()
+    assert Settings(env="Hopper-v5", preset="tuned").hyper == Settings(env="walk").hyper
+    assert overridden(Settings(), {"env": "walk"}).recorded == Settings(env="walk").recorded

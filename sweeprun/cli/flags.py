@@ -44,7 +44,7 @@ launch_flags = _flags(
     click.option("--seeds", metavar="N", help="Seeds for each robot.  [default: 1]"),
     _switch("--normalize/--no-normalize", "Normalise observations and rewards.  [default: on]"),
     click.option("--eval-episodes", metavar="N", help="Deterministic episodes after training.  [default: 10]"),
-    click.option("--n-envs", metavar="N", help="Envs in each run; the rollout stays as long.  [default: 1]"),
+    click.option("--n-envs", metavar="N", help="Envs in each run; the rollout stays as long.  [default: the preset's]"),
     _switch("--scale-lr", "Multiply the learning rate by sqrt(rollout / the preset's rollout)."),
     click.option("--cores-per-job", metavar="K", help="Step a run's envs on K cores.  [default: 1]"),
     click.option("--stall-timeout", metavar="T", help="Kill a run that makes no progress for T.  [default: 10m]"),

@@ -52,7 +52,7 @@ class Settings:
     normalize: bool = True
     engine: str = "auto"
     eval_episodes: int = 10
-    n_envs: int = 1
+    n_envs: int | None = None  # by default, the preset's
     scale_lr: bool = False
     cores_per_job: int = 1
     timeout: float | None = None
@@ -66,7 +66,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "n_envs", "cores_per_job"):
-            read_field(self, name, parse_count)
+            read_field(self, name, parse_count, optional=name == "n_envs")
         for name in ("seed", "eval_episodes", "retries"):
             read_field(self, name, parse_count, minimum=0)
         for name in ("normalize", "scale_lr", "tensorboard"):
@@ -99,21 +99,25 @@ class Settings:
 
     @property
     def usual_rollout(self) -> int:
-        return int(PRESETS[self.preset_name].get("n_steps", Hyperparameters.n_steps))
+        return PRESETS[self.preset_name].rollout
+
+    @property
+    def env_count(self) -> int:
+        return self.n_envs or PRESETS[self.preset_name].n_envs
 
     @cached_property
     def hyper(self) -> Hyperparameters:
         """The PPO settings in force, after `n_envs` and `scale_lr` have had their say."""
-        n_steps = max(1, self.usual_rollout // self.n_envs)
-        hyper = Hyperparameters(**{**PRESETS[self.preset_name], "n_steps": n_steps, **self.ppo})
+        n_steps = max(1, self.usual_rollout // self.env_count)
+        hyper = Hyperparameters(**{**PRESETS[self.preset_name].ppo, "n_steps": n_steps, **self.ppo})
         if not self.scale_lr:
             return hyper
-        growth = hyper.n_steps * self.n_envs / self.usual_rollout
+        growth = hyper.n_steps * self.env_count / self.usual_rollout
         return replace(hyper, learning_rate=hyper.learning_rate * math.sqrt(growth))
 
     @property
     def rollout(self) -> int:
-        return self.hyper.n_steps * self.n_envs
+        return self.hyper.n_steps * self.env_count
 
     @property
     def planned_steps(self) -> int:

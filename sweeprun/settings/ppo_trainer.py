@@ -56,7 +56,7 @@ class PpoTrainer(Trainer):
                 f"--scale-lr has nothing to scale: the rollout stays at {settings.usual_rollout:,} steps unless you "
                 "also give --ppo n_steps=N."
             )
-        if settings.cores_per_job > settings.n_envs:
+        if settings.cores_per_job > settings.env_count:
             raise UsageError(
                 f"--cores-per-job {settings.cores_per_job} needs an env for each core. "
                 f"Add --n-envs {settings.cores_per_job * 4}, for example."
@@ -90,7 +90,7 @@ class PpoTrainer(Trainer):
             "steps": settings.steps,
             "engine": self.engine,
             "normalize": settings.normalize,
-            "n_envs": settings.n_envs,
+            "n_envs": settings.env_count,
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
         }
@@ -129,7 +129,7 @@ class PpoTrainer(Trainer):
         weights = sum(a * b for widths in nets for a, b in pairwise([findings.observations or 0, *widths]))
         learning = 3 * weights * hyper.n_epochs * _FUSED_MULTIPLY_ADD
         if self.engine == "sb3":
-            learning += _STOCK_STEP / settings.n_envs + _STOCK_MINIBATCH * hyper.n_epochs / hyper.batch_size
+            learning += _STOCK_STEP / settings.env_count + _STOCK_MINIBATCH * hyper.n_epochs / hyper.batch_size
         elif settings.task.is_built_in:
             step = max(step - settings.task.python_step_s, step / 3) / settings.cores_per_job
         else:
@@ -139,8 +139,8 @@ class PpoTrainer(Trainer):
     def describe_steps(self) -> str:
         settings, steps = self.settings, self.settings.planned_steps
         text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
-        if settings.n_envs > 1:
-            text += f" ({settings.n_envs} envs x {settings.hyper.n_steps:,} steps)"
+        if settings.env_count > 1:
+            text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr
 
     def describe_engine(self) -> str:
@@ -153,7 +153,7 @@ class PpoTrainer(Trainer):
 
     def remarks(self) -> Iterable[str]:
         settings, batch_size = self.settings, self.settings.hyper.batch_size
-        if settings.n_envs > 1 and settings.rollout > settings.usual_rollout and not settings.scale_lr:
+        if settings.env_count > 1 and settings.rollout > settings.usual_rollout and not settings.scale_lr:
             growth = settings.rollout / settings.usual_rollout
             yield f"The rollout is {growth:.3g} times the default, so updates are as much fewer. See --scale-lr."
         if rest := settings.rollout % batch_size:

@@ -1,16 +1,31 @@
-"""Named defaults for PPO's settings. `--ppo` overrides any of them."""
+"""Named defaults for the learner. `--ppo` and `--n-envs` override them."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "sb3": {},
-    "tuned": {
-        "learning_rate": 1e-3,
-        "lr_schedule": "linear",
-        "n_steps": 1024,
-        "batch_size": 128,
-        "gamma": 0.97,
-        "gae_lambda": 0.9,
-        "log_std_init": -1.0,
-    },
+
+class Preset(NamedTuple):
+    n_envs: int
+    rollout: int  # the steps between updates, over all envs
+    ppo: Mapping[str, Any]
+
+
+PRESETS = {
+    "sb3": Preset(1, 2048, {}),
+    # A short horizon and many small updates learn a gait soonest. With several envs, one that is stuck fills only
+    # a part of each rollout. The learning rate falls to zero, so that the score does not hang on the last update.
+    "tuned": Preset(
+        n_envs=8,
+        rollout=512,
+        ppo={
+            "learning_rate": 1e-3,
+            "lr_schedule": "linear",
+            "batch_size": 128,
+            "n_epochs": 5,
+            "gamma": 0.96,
+            "gae_lambda": 0.85,
+            "activation": "relu",
+            "log_std_init": -0.7,
+        },
+    ),
 }

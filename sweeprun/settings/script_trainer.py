@@ -17,7 +17,7 @@ from sweeprun.task.sources import hash_file
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _FOR_PPO_ALONE = (
-    *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "n_envs", "scale_lr"),
+    *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "env_count", "scale_lr"),
     *("checkpoint_every", "tensorboard", "init_from"),
 )
 
@@ -51,7 +51,9 @@ class ScriptTrainer(Trainer):
         defaults = type(self.settings)()
         for name in _FOR_PPO_ALONE:
             if getattr(self.settings, name) != getattr(defaults, name):
-                raise UsageError(f"{flag_of(name)} does nothing with --command. Pass it to your script instead.")
+                raise UsageError(
+                    f"{flag_of(name.replace('env_count', 'n_envs'))} does nothing with --command. Pass it to your script instead."
+                )
         for name in PLACEHOLDER.findall(" ".join(self._words)):
             if name not in PLACEHOLDERS:
                 raise unknown_name("placeholder in --command", name, PLACEHOLDERS)

@@ -72,6 +72,10 @@ class Task:
 
         return gymnasium.make(self.id, disable_env_checker=True, **arguments)
 
+    def shared_arguments(self, env: Any) -> dict[str, Any]:
+        """For `make`, so that another env like this unwrapped one reuses what was worked out for it."""
+        return {}
+
     def rules(self, env: Any) -> Rules | None:
         """Its reset, action, reward and observation, for an unwrapped env. None if that is not this task's own."""
         return None

@@ -28,9 +28,12 @@ def prepare_process(code: UserCode | None = None) -> None:
         sys.path += [path for path in code.sys_path if path not in sys.path]
 
 
-def make_env(env: str, xml: Path, kwargs: Mapping[str, Any]) -> InstabilityGuard:
+def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: Any = None) -> InstabilityGuard:
+    """`like` is an env that was made with the same arguments, whose work need not be done again."""
+    task = find_task(env)
+    shared = task.shared_arguments(like.unwrapped) if like else {}
     # An absolute str: gymnasium looks any other name up among its own robots.
-    return InstabilityGuard(find_task(env).make(xml_file=str(xml.absolute()), **from_strict_json(dict(kwargs))))
+    return InstabilityGuard(task.make(xml_file=str(xml.absolute()), **from_strict_json(dict(kwargs)), **shared))
 
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:

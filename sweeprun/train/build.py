@@ -35,12 +35,10 @@ def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     return arguments
 
 
-def _monitored_env(settings: Settings, xml: Path) -> Monitor[Any, Any]:
-    return Monitor(make_env(settings.env, xml, settings.env_kwargs))
-
-
 def build_model(settings: Settings, xml: Path, notices: list[str]) -> PPO:
-    env: VecEnv = DummyVecEnv([partial(_monitored_env, settings, xml)] * settings.n_envs)
+    first = make_env(settings.env, xml, settings.env_kwargs)
+    others = [make_env(settings.env, xml, settings.env_kwargs, like=first) for _ in range(settings.env_count - 1)]
+    env: VecEnv = DummyVecEnv([partial(Monitor, each) for each in (first, *others)])
     if settings.normalize:
         env = VecNormalize(env, gamma=settings.hyper.gamma)
     arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}

@@ -15,7 +15,7 @@ from sweeprun.cluster import link
 from sweeprun.cluster.transfer import PIECE_BYTES
 from sweeprun.store.atomic import read_json
 from tests.cluster.dask_cluster import DaskCluster
-from tests.support import TINY, TINY_FLAGS, is_alive, repeatable, wait_until, worm, write_worms
+from tests.support import ROBOTS, TINY, TINY_FLAGS, is_alive, repeatable, wait_until, worm, write_worms
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two workers need two cores")
 
@@ -222,3 +222,11 @@ def test_a_worker_ended_as_slurm_does_it_costs_no_retry_and_a_newcomer_takes_ove
                     os.kill(process.pid, signal.SIGTERM)
             cluster.add_worker("second")
         assert (future.result().eprewmean, future.result().attempts) == (2, 2)
+
+
+def test_walk_on_a_terrain_gives_the_same_result_as_at_home(cluster, tmp_path):
+    keywords = {"env": "walk", "env_kwargs": {"terrain": "rough", "episode_seconds": 1}, "steps": 1024}
+    (away,) = sweeprun.launch([ROBOTS / "dog.xml"], out=tmp_path / "away", cluster=cluster.address, **keywords)
+    (home,) = sweeprun.launch([ROBOTS / "dog.xml"], out=tmp_path / "home", **keywords)
+    assert away.status == "done" and away.eprewmean is not None
+    assert (repeatable(away), away.metrics) == (repeatable(home), home.metrics)

@@ -64,6 +64,28 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backen
     assert (rows.mean(), columns.mean()) == pytest.approx((48, 80), abs=8)
 
 
+@pytest.mark.parametrize("terrain", ["slope", "rough", "stairs", "gaps"])
+def test_a_terrain_is_drawn_under_a_light_sky_and_with_a_grid(tmp_path, backend, terrain):
+    import mujoco
+
+    from sweeprun.report.motion import POSE, Motion
+    from sweeprun.task.make import make_env
+
+    env = make_env("walk", ROBOTS / "dog.xml", {"terrain": terrain}).unwrapped
+    env.reset(seed=0)
+    pose = np.empty(mujoco.mj_stateSize(env.model, POSE))
+    mujoco.mj_getState(env.model, env.data, pose, POSE)
+    Motion(env.model, np.zeros(1), pose[None], np.zeros(1), np.empty((1, 0))).save(tmp_path / "motion")
+    motions, target = [("", str(tmp_path / "motion"))], tmp_path / "terrain.gif"
+    rendering._run("video", tmp_path, backend, 120, motions=motions, size=(320, 180), target=str(target))
+    with Image.open(target) as gif:
+        brightness = np.asarray(gif.convert("L")).astype(int)
+    assert brightness[:10].min() > 150, "the sky"
+    ground = brightness[90:160, :80]
+    assert np.median(ground) < 225, "the ground is not lost in the fog"
+    assert 0.002 < (ground > np.median(ground) + 18).mean() < 0.3, "the grid's lines"
+
+
 def test_a_body_that_hangs_is_given_up(tmp_path, monkeypatch, backend):
     monkeypatch.setattr(rendering, "find_backend", lambda scratch: backend)
     monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 2)

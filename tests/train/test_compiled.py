@@ -100,7 +100,13 @@ def test_the_default_task(name, tmp_path):
     assert len(assert_steps_alike(LOCOMOTION, tmp_path / "robot.xml", kwargs)[0]) >= 3
 
 
-@pytest.mark.parametrize("env_id", [LOCOMOTION, "HalfCheetah-v5"])
+@pytest.mark.parametrize(("env_id", "terrain"), [("walk", "gaps"), ("track", "auto"), ("reach", "rough")])
+def test_the_tasks_whose_envs_are_compiled(env_id, terrain):
+    episodes, _ = assert_steps_alike(env_id, ROBOTS / "biped.xml", {"terrain": terrain, "episode_seconds": 1})
+    assert {episode["episode"]["l"] == 25 for episode in episodes} == {True, False}, "both falls and time limits"
+
+
+@pytest.mark.parametrize("env_id", [LOCOMOTION, "HalfCheetah-v5", "walk"])
 def test_blow_ups(env_id, tmp_path):
     (tmp_path / "robot.xml").write_text(FIRECRACKER)
     _, guard = assert_steps_alike(env_id, tmp_path / "robot.xml", {}, steps=30)

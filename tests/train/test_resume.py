@@ -25,7 +25,8 @@ def train(path, settings, *, stop_at=None, steps=640):
     folder, env = RunFolder(path), settings.get("env", LOCOMOTION)
     folder.robot.mkdir(parents=True, exist_ok=True)
     folder.outcome.unlink(missing_ok=True)
-    xml = ROBOTS / "strider2.xml" if env == LOCOMOTION else stock_xml("Hopper-v5" if env == FACTORY else env)
+    samples = {LOCOMOTION: "strider2", "walk": "biped", "track": "dog", "reach": "crawler4"}
+    xml = ROBOTS / f"{samples[env]}.xml" if env in samples else stock_xml("Hopper-v5" if env == FACTORY else env)
     shutil.copyfile(xml, folder.robot / "robot.xml")
     context = SimpleNamespace(folder=path, stop_requested=False, report_is_due=lambda: True)
     context.report = lambda progress: setattr(context, "stop_requested", progress["steps"] + 128 == stop_at)
@@ -52,8 +53,11 @@ def story(path, outcome):
         {"env": "Ant-v5", "n_envs": 2, "ppo": {"lr_schedule": "linear"}},
         {"env": "Hopper-v5", "normalize": False},
         {"env": "Humanoid-v5"},
+        {"env": "walk", "n_envs": 2, "env_kwargs": {"terrain": "stairs", "episode_seconds": 3, "energy_cost": 1e-3}},
+        {"env": "track", "n_envs": 1, "env_kwargs": {"command_seconds": 0.7, "episode_seconds": 3}},
+        {"env": "reach", "n_envs": 1, "env_kwargs": {"terrain": "rough", "target_distance": 0.1, "episode_seconds": 3}},
     ],
-    ids=["default", "ant", "hopper", "humanoid"],
+    ids=["default", "ant", "hopper", "humanoid", "walk", "track", "reach"],
 )
 def test_a_resumed_run_is_bit_identical(tmp_path, engine, settings):
     settings = {**settings, "engine": engine}

@@ -84,6 +84,9 @@ class LocomotorTask(Task):
 
         return check_floor(env.setup.stance)
 
+    def shared_arguments(self, env: Any) -> dict[str, Any]:
+        return {"setup": env.setup}
+
     def rules(self, env: Any) -> Rules | None:
         from sweeprun.task.locomotor.env import LocomotorEnv
 

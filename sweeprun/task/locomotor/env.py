@@ -15,7 +15,7 @@ from sweeprun.task.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRule
 from sweeprun.task.locomotion import SAMPLE_XML
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.base import LocomotorTask
-from sweeprun.task.locomotor.setup import set_up
+from sweeprun.task.locomotor.setup import Setup, set_up
 from sweeprun.task.posture import LEVEL, POSTURES
 from sweeprun.task.registry import find_task
 from sweeprun.task.state import task_state
@@ -28,13 +28,15 @@ _COSTS = {"energy": rules.ENERGY_PAY, "action_rate": rules.ACTION_RATE_PAY, "til
 class LocomotorEnv(MujocoEnv, EzPickle):
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
 
-    def __init__(self, task: str, xml_file: str | os.PathLike[str] = SAMPLE_XML, **kwargs: Any) -> None:
+    def __init__(
+        self, task: str, xml_file: str | os.PathLike[str] = SAMPLE_XML, setup: Setup | None = None, **kwargs: Any
+    ) -> None:
         path, found = os.path.abspath(os.path.expanduser(xml_file)), find_task(task)
         assert isinstance(found, LocomotorTask)
         EzPickle.__init__(self, task, path, **kwargs)
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
         self.options = found.with_defaults(found.read_kwargs(kwargs))
-        self.setup = set_up(path, self.options, len(found.info_slots))
+        self.setup = setup or set_up(path, self.options, len(found.info_slots))
         robot = self.setup.locomotor
         observed = Box(-np.inf, np.inf, (rules.observation_size(robot) + found.goal_size,), dtype=np.float64)
         MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
