@@ -5,7 +5,7 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 .PHONY: run test lint format wheel-check bench bench-sbx
 
 run: .venv/.installed
-	$(BIN)/sweeprun launch robots/*.xml --steps 100k
+	$(BIN)/sweeprun launch robots/*.xml --env walk --steps 150k
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile

@@ -44,10 +44,12 @@ def corrections_for(model: Model) -> tuple[str, ...]:
         ]
 
     def may_join_trees(equality: Element) -> bool:
-        for kind in ("body", "site", "joint", "tendon"):
+        if equality.get("tendon1"):  # even one tendon may run from tree to tree
+            return True
+        for kind in ("body", "site", "joint"):
             ends = [(kind, equality.get(f"{kind}{end}")) for end in "12"]
             if all(name for _, name in ends) and ends[0][1] != "world" != ends[1][1]:
-                if kind == "tendon" or not written.issuperset(ends):
+                if not written.issuperset(ends):
                     return True
                 return len({tree_of.get(end) for end in ends} - {None}) > 1
         return False

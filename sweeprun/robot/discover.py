@@ -15,6 +15,7 @@ from sweeprun.robot.snapshot import Snapshot
 from sweeprun.robot.source import Robot
 
 ROBOT_SUFFIXES = (".xml", ".mjcf")
+_MAX_INCLUDE_DEPTH = 3
 
 
 def expand(argument: str) -> list[str]:
@@ -89,9 +90,22 @@ def _robots_in(folder: str) -> list[str]:
     return [path for path in paths if path not in parts]
 
 
-def _has_scenery(path: str) -> bool:
+def _has_scenery(path: str, depth: int = 0) -> bool:
+    """Whether it, or a file that it includes, has a geom that is fixed to the world. In doubt it has."""
     document = _parse(_text_of(path))
-    return document is None or any(world.find("geom") for world in document.root.find("worldbody"))
+    if document is None or depth > _MAX_INCLUDE_DEPTH:
+        return True
+    pending = [document.root]
+    while pending:
+        element = pending.pop()
+        if element.tag == "geom":
+            return True
+        if element.tag == "include":
+            if _has_scenery(os.path.join(os.path.dirname(path), address_of(element.get("file"))), depth + 1):
+                return True
+        elif not element.find("joint", "freejoint"):
+            pending += element.find("worldbody", "body", "frame", "geom", "include")
+    return False
 
 
 def _scenes_among(paths: Sequence[str]) -> dict[str, str]:
@@ -99,7 +113,7 @@ def _scenes_among(paths: Sequence[str]) -> dict[str, str]:
     by_name, scenes = {os.path.basename(path): path for path in paths}, {}
     for path in reversed(paths):
         parts = [by_name[name] for name in _xml_files_named_in(path) if name in by_name]
-        if parts and any(map(_has_scenery, [path, *parts])):
+        if parts and _has_scenery(path):
             scenes.update({part: path for part in parts if not _has_scenery(part)})
     return scenes
 

@@ -43,6 +43,9 @@ class Hyperparameters:
     activation: str = "tanh"
     log_std_init: float = 0.0
     ortho_init: bool = True
+    # sweeprun's own: see train/adjustments.py
+    final_noise: float | None = None
+    termination_cost: float = 0.0
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
@@ -55,7 +58,7 @@ class Hyperparameters:
     @property
     def depends_on_steps(self) -> bool:
         """Whether a longer run differs from the start, and so cannot continue a shorter one."""
-        return self.lr_schedule != "constant"
+        return self.lr_schedule != "constant" or self.final_noise is not None
 
     @property
     def beyond_fused(self) -> str | None:
@@ -96,11 +99,11 @@ def _net_arch(name: str, value: Any) -> Any:
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef"), partial(_real, low=0)),
+    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "termination_cost"), partial(_real, low=0)),
     **dict.fromkeys(("n_steps", "batch_size", "n_epochs"), parse_count),
     **dict.fromkeys(("gamma", "gae_lambda"), partial(_real, low=0, high=1)),
     **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),
-    **dict.fromkeys(("clip_range_vf", "target_kl"), _positive_or_none),
+    **dict.fromkeys(("clip_range_vf", "target_kl", "final_noise"), _positive_or_none),
     **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init"), parse_flag),
     "lr_schedule": partial(parse_choice, choices=("constant", "linear")),
     "activation": partial(parse_choice, choices=tuple(ACTIVATIONS)),

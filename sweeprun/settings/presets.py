@@ -12,20 +12,23 @@ class Preset(NamedTuple):
 
 PRESETS = {
     "sb3": Preset(1, 2048, {}),
-    # A short horizon and many small updates learn a gait soonest. With several envs, one that is stuck fills only
+    # Many small updates learn a gait soonest. With several envs, one that is stuck fills only
     # a part of each rollout. The learning rate falls to zero, so that the score does not hang on the last update.
     "tuned": Preset(
         n_envs=8,
         rollout=512,
         ppo={
-            "learning_rate": 1e-3,
+            "learning_rate": 8e-4,
             "lr_schedule": "linear",
             "batch_size": 128,
             "n_epochs": 5,
-            "gamma": 0.96,
-            "gae_lambda": 0.85,
+            "gamma": 0.98,
+            "gae_lambda": 0.9,
+            "ent_coef": 0.005,
             "activation": "relu",
             "log_std_init": -0.7,
+            "final_noise": 0.35,
+            "termination_cost": 250.0,
         },
     ),
 }

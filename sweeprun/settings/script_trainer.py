@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -17,7 +18,7 @@ from sweeprun.task.sources import hash_file
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _FOR_PPO_ALONE = (
-    *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "env_count", "scale_lr"),
+    *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "n_envs", "scale_lr"),
     *("checkpoint_every", "tensorboard", "init_from"),
 )
 
@@ -49,11 +50,10 @@ class ScriptTrainer(Trainer):
 
     def validate(self) -> None:
         defaults = type(self.settings)()
+        spelt_out = replace(defaults, n_envs=defaults.env_count)
         for name in _FOR_PPO_ALONE:
-            if getattr(self.settings, name) != getattr(defaults, name):
-                raise UsageError(
-                    f"{flag_of(name.replace('env_count', 'n_envs'))} does nothing with --command. Pass it to your script instead."
-                )
+            if getattr(self.settings, name) not in (getattr(defaults, name), getattr(spelt_out, name)):
+                raise UsageError(f"{flag_of(name)} does nothing with --command. Pass it to your script instead.")
         for name in PLACEHOLDER.findall(" ".join(self._words)):
             if name not in PLACEHOLDERS:
                 raise unknown_name("placeholder in --command", name, PLACEHOLDERS)

@@ -147,10 +147,11 @@ class Body:
 
     @cached_property
     def length(self) -> float:
-        """Across its widest extent at rest, in metres."""
+        """Its widest extent at rest along the trunk's axes, in metres."""
         if not self.has_geom.any():
             return float(self.model.stat.extent)
-        low, high = extents(self.model, self.rest, np.flatnonzero(self.has_geom), np.eye(3))
+        axes = self.rest.xmat[self.trunks[0]].reshape(3, 3).T
+        low, high = extents(self.model, self.rest, np.flatnonzero(self.has_geom), axes)
         return float((high.max(axis=0) - low.min(axis=0)).max())
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 NO_GROUND = -math.inf
 SCRATCH_SIZE = 6
-_PLANE, _HEIGHT_FIELD, _MESH = 0, 1, 7  # of mjtGeom
+_PLANE, _HEIGHT_FIELD, _BOX, _MESH = 0, 1, 6, 7  # of mjtGeom
 
 
 class Ground(NamedTuple):
@@ -98,6 +98,8 @@ def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: 
         drop = mj_ray_hfield(sim.model, sim.data, ground.geoms[row], start, down, 0)
     elif kind == _MESH:
         drop = mj_ray_mesh(sim.model, sim.data, ground.geoms[row], start, down, 0)
+    elif kind > _BOX:  # a signed distance field, of which only the bounding box is known here
+        drop = 1.0
     else:
         size = ground.sizes.ctypes.data + 24 * row
         drop = mju_ray_geom(address_of(memory, at), address_of(memory, turn), size, start, down, kind, 0)

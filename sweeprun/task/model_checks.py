@@ -13,7 +13,6 @@ from sweeprun.task.body import HINGE, Body, name_of
 from sweeprun.task.stance import find_key, limit_violations
 from sweeprun.task.state import why_not_capturable
 
-NO_FLOOR = "There is no floor that it collides with, so it falls for ever. Add a plane geom, or use --env walk."
 _FALL_SECONDS = 3.0
 _NAMES_SHOWN = 3
 _FAR_OUTSIDE_RAD = 0.1
@@ -135,5 +134,5 @@ def check_floor(body: Body) -> list[Caution]:
     solid = ~body.has_geom & (model.geom_contype + model.geom_conaffinity > 0)
     something_below = (data.geom_xpos[solid, 2] < height).any()
     if data.time >= _FALL_SECONDS and body.rest_height - height > 3 * body.length and not something_below:
-        return [Caution("no_floor", NO_FLOOR)]
+        return [Caution("no_floor", "There is no floor that it collides with, so it falls for ever. Add a plane geom.")]
     return []

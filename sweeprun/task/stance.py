@@ -1,5 +1,6 @@
 """How a robot stands: its starting pose, set down on the ground."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,8 +28,10 @@ def find_key(model: mujoco.MjModel, wanted: str | None = None) -> tuple[int, str
     names = _key_names(model)
     if wanted is None:
         # An attached model's keys have its prefix.
-        bare = [name.lower().rpartition("/")[2] for name in names]
-        return next(((bare.index(name), names[bare.index(name)]) for name in _STANDING_KEYS if name in bare), None)
+        bare = [re.split(r"[/_:.-]", name.lower())[-1] for name in names]
+        exact = [name.lower() for name in names]
+        found = (among.index(name) for among in (exact, bare) for name in _STANDING_KEYS if among.count(name) == 1)
+        return next(((index, names[index]) for index in found), None)
     if wanted in names:
         return names.index(wanted), wanted
     if wanted == FILES_OWN_POSE:
@@ -83,12 +86,11 @@ def has_weight(body: Body) -> bool:
 
 
 def ground_contacts(body: Body, data: mujoco.MjData) -> Any:
-    """A mask over `data.contact`: those between the robot and something that cannot move."""
+    """A mask over `data.contact`: those between the robot and the ground or a prop."""
     model, geoms, flexes = body.model, data.contact.geom, data.contact.flex
     flex_is_ours = np.append(body.has_body[model.flex_vertbodyid[model.flex_vertadr]], False)
     ours = np.where(geoms >= 0, body.has_geom[geoms], flex_is_ours[flexes])
-    fixed = (geoms >= 0) & (model.body_treeid[model.geom_bodyid[geoms]] < 0)
-    return ours.any(axis=1) & fixed.any(axis=1) & (data.contact.dist < data.contact.includemargin)
+    return (ours[:, 0] != ours[:, 1]) & (data.contact.dist < data.contact.includemargin)
 
 
 def touches_ground(body: Body, data: mujoco.MjData, qpos: Pose) -> bool:

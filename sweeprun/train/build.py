@@ -23,6 +23,7 @@ from sweeprun.task.make import make_env
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     """Nothing here may refer to sweeprun: model.zip must open where it is not installed."""
     arguments = asdict(hyper)
+    del arguments["final_noise"], arguments["termination_cost"]
     widths = arguments.pop("net_arch")
     arguments["policy_kwargs"] = {
         "net_arch": {net: list(sizes) for net, sizes in widths.items()} if isinstance(widths, dict) else list(widths),
@@ -50,6 +51,7 @@ def build_model(settings: Settings, xml: Path, notices: list[str]) -> PPO:
         from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
 
         model = FusedPPO("MlpPolicy", env, **arguments)
+        model.termination_cost = settings.hyper.termination_cost
         if settings.task.is_built_in and (obstacle := model.compile_envs(settings.task, settings.cores_per_job)):
             notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
         return model

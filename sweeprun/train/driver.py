@@ -48,7 +48,7 @@ class Driver:
         env = checkpoint.monitors_of(self.model)[0].unwrapped
         exact = self._settings.task.is_built_in and not why_not_capturable(env.model)
         self._resume_or_begin()
-        self._hooks = RolloutHooks(self._history, self._require_finite, self._before_rollout)
+        self._hooks = RolloutHooks(self._settings, self._history, self._require_finite, self._before_rollout)
         self._recorder = Recorder(self._folder, self.model, self._history, started_at, exact=exact)
 
     def _resume_or_begin(self) -> None:

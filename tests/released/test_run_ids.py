@@ -68,6 +68,7 @@ def test_revising_a_task_changes_the_ids_of_its_runs_alone(planned, monkeypatch)
     ("old", "new"),
     [
         ('<joint joint1="front" joint2="back"/>', '<weld body1="cart" body2="ball"/>'),
+        ('<joint joint1="front" joint2="back"/>', '<tendon tendon1="rope"/>'),
         ('<motor joint="front"', '<motor site="nose"'),
     ],
 )

@@ -86,7 +86,7 @@ def test_the_default_task_takes_any_root_and_a_long_drop(check, xml):
 @pytest.mark.parametrize("path", sorted(ROBOTS.glob("*.xml")), ids=lambda path: path.stem)
 @pytest.mark.parametrize("env", [LOCOMOTION, "walk"])
 def test_the_samples_are_clean(check, path, env):
-    if env == LOCOMOTION and "<key " in path.read_text():
+    if (env, path.stem) == (LOCOMOTION, "dog"):  # like a real one, it cannot stand with straight knees
         assert "--env walk" in check(path).warnings[0]
         return
     findings = check(path, env)

@@ -10,18 +10,25 @@ import pytest
 import sweeprun
 from sweeprun import provenance
 from sweeprun.store import atomic
+from sweeprun.store.layout import FORMAT
 from tests.support import FORMAT_1, SCRIPT, WORM
+
+
+def unpack(archive_path, destination):
+    """Each holds a halved sweep, an invalid robot and a script's run."""
+    with tarfile.open(archive_path) as archive:
+        archive.extractall(destination, filter="data")
+    return destination / "runs"
 
 
 @pytest.fixture
 def folder(tmp_path):
-    """As format 1 wrote it: a halved sweep, an invalid robot and a script's run."""
-    with tarfile.open(FORMAT_1) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path / "runs"
+    return unpack(FORMAT_1, tmp_path)
 
 
-def test_a_format_1_folder_opens_whole(folder):
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_a_folder_of_each_format_opens_whole(tmp_path, number):
+    folder = unpack(FORMAT_1.with_name(f"format-{number}.tar.gz"), tmp_path)
     expected = json.loads((folder.parent / "expected.json").read_text())
     records = [record.to_dict() for record in sweeprun.read_results(folder)]
     assert sorted(record["status"] for record in records) == ["done", "done", "invalid", "stopped"]

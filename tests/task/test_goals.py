@@ -46,10 +46,10 @@ def test_the_speed_error_of_standing_still_is_the_commanded_speed(player):
     assert playing.metrics([episode])["speed_error"] == pytest.approx(np.mean(speeds))
 
 
-def test_reaching_every_target_earns_a_point_for_each_and_is_no_fall(player):
+def test_reaching_every_target_earns_a_point_for_each_and_no_more(player):
     playing = player(PUCK, "reach", targets=5, reset_noise_scale=0)
     episode = playing.play(lambda seen: np.array([*seen[-4:-2], 0]) * 0.7)
-    assert episode.terminated and episode.score == pytest.approx(5)
+    assert episode.steps == 500 and episode.score == pytest.approx(5)
     assert playing.metrics([episode]) | {"distance": 0} == {
         "distance": 0,
         "upright": 1,

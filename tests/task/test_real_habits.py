@@ -154,6 +154,23 @@ def test_a_scene_stands_for_the_robot_that_it_includes(cli):
     assert "yard.xml, which includes it" in alone["warnings"][0] and alone["flags"] == ["no_floor"]
 
 
+def test_a_robot_whose_floor_is_in_an_include_is_whole(tmp_path):
+    (tmp_path / "floor.xml").write_text(f"<mujoco><worldbody><body>{FLOOR}</body></worldbody></mujoco>")
+    bare = WORM.replace('<geom type="plane" size="0 0 1"/>', "")
+    (tmp_path / "a.xml").write_text(bare.replace("<worldbody>", '<include file="floor.xml"/><worldbody>'))
+    (tmp_path / "b.xml").write_text('<mujoco><include file="a.xml"/><worldbody><geom size="1"/></worldbody></mujoco>')
+    assert expand(str(tmp_path)) == [str(tmp_path / name) for name in ("a.xml", "b.xml")]
+
+
+@pytest.mark.parametrize("env", [LOCOMOTION, "walk"])
+def test_ground_that_is_a_signed_distance_field_is_no_fall(player, env):
+    corners = " ".join(f"{x} {y} {z}" for x in (-2, 2) for y in (-2, 2) for z in (-0.5, 0))
+    xml = cart('<geom type="sdf" mesh="slab"/>').replace(
+        "<worldbody>", f'<asset><mesh name="slab" vertex="{corners}"/></asset><worldbody>'
+    )
+    assert player(xml, env).play(lambda _: np.zeros(4), 3).postures == {"upright": 3}
+
+
 def test_a_stray_end_tag_is_dropped_with_a_notice(cli):
     (cli.folder / "worm.xml").write_text(WORM + "</mujoco>\n</worldbody>")
     (checked,) = cli.json("check", "worm.xml")

@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from tests.support import WORM
+from tests.support import WORM, stock_xml
 from tests.task.bodies import BIPED, DOG, FLOOR, cart
 
 KINDS = ["flat", "slope", "rough", "stairs", "gaps"]
@@ -103,3 +103,22 @@ def test_the_height_scan_feels_the_stairs_ahead(make):
     assert env.step(np.zeros(12))[0][-3 - len(ahead) : -3] == pytest.approx(profile(env, ahead), abs=1e-6)
     assert profile(env, ahead).max() > 0.05
     assert make(DOG, terrain="rough").observation_space == make(DOG).observation_space
+
+
+@pytest.mark.parametrize("terrain", ["rough", "stairs"])
+def test_it_takes_no_share_of_a_total_mass(make, terrain):
+    env = make(stock_xml("HalfCheetah-v5").read_text(), terrain=terrain)
+    assert env.unwrapped.setup.stance.mass == pytest.approx(14, rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    "floor",
+    [
+        '<geom type="cylinder" size="30 0.1" pos="0 0 -0.1"/>',
+        '<geom type="box" size="30 0.1 30" euler="90 0 0" pos="0 0 -0.1"/>',
+        '<geom type="box" size="1 9 0.1" pos="0 0 -0.1"/><geom type="box" size="9 9 0.1" pos="10 0 -0.1"/>',
+    ],
+)
+def test_no_kind_of_floor_stays_to_fill_the_gaps(make, floor):
+    ours, plain = (profile(fresh(make(xml, terrain="gaps"))) for xml in (cart(floor), cart()))
+    np.testing.assert_allclose(ours, plain, atol=1e-6)

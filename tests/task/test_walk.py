@@ -56,6 +56,8 @@ def test_it_starts_at_the_key_named_home_and_not_at_the_first(make):
     [
         ("Standing", {}, "Standing"),
         ("left/stand", {}, "left/stand"),
+        ("go_home", {}, "go_home"),
+        ("handstand", {}, "qpos0"),
         ("crouch", {}, "qpos0"),
         ("crouch", {"keyframe": "crouch"}, "crouch"),
         ("home", {"keyframe": "qpos0"}, "qpos0"),
@@ -193,8 +195,20 @@ def test_a_roof_is_not_the_ground(player):
     assert full_ahead(player(cart(tunnel))).steps == 500
 
 
-def test_a_file_without_a_floor_gets_one(check):
-    findings = check(DOG.replace(FLOOR, ""))
+def test_it_is_set_down_on_a_prop_that_it_stands_over(make):
+    pallet = '<body pos="0 0 0.1"><freejoint/><geom type="box" size="1 1 0.1" conaffinity="1"/></body></worldbody>'
+    env = make(
+        DOG.replace("</worldbody>", pallet)
+        .replace('qpos="0 0 0.302', 'qpos="0 0 0.9')
+        .replace('-1.6"', '-1.6 0 0 0.1 1 0 0 0"')
+    )
+    env.reset(seed=0)
+    assert env.unwrapped.data.qpos[2] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("scenery", ["", '<geom type="box" pos="5 0 1" size="0.1 3 1" conaffinity="1"/>'])
+def test_a_file_without_a_floor_gets_one(check, scenery):
+    findings = check(DOG.replace(FLOOR, scenery))
     assert (findings.choices["terrain"], findings.warnings) == ("flat, added", [])
 
 

@@ -46,15 +46,16 @@ class ReachRules(NamedTuple):
     def reward(self, sim: Sim) -> tuple[float, bool]:
         rules.measure(self.robot, sim)
         state = sim.state
-        to_go = _metres_to_go(self, state)
+        to_go = _metres_to_go(self, state) if state[_REACHED] < self.targets else 0.0
         closer = state[_TO_GO] - to_go
+        pay = closer / state[_AT_FIRST]
         state[_TO_GO] = to_go
         state[rules.DISTANCE] += closer
-        reward, has_fallen = rules.settle_up(self.robot, sim, closer / state[_AT_FIRST], 1 / self.target_distance)
-        if to_go == 0:
+        if to_go == 0 and state[_REACHED] < self.targets:
             state[_REACHED] += 1
-            _next_target(self, state)
-        return reward, has_fallen or state[_REACHED] >= self.targets
+            if state[_REACHED] < self.targets:
+                _next_target(self, state)
+        return rules.settle_up(self.robot, sim, pay, 1 / self.target_distance)
 
     def observe(self, sim: Sim, out: Pointer) -> None:
         state = sim.state

@@ -13,6 +13,10 @@ from sweeprun.task.body import FREE, HINGE, SLIDE, Body
 _FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025
 # A body that hovered exactly would drift away with zero action.
 _SHARE_OF_HOVER = 0.95
+# An action of 1 moves a servo's target by about the first of these. A slow limb hardly follows the brief jolts by
+# which a policy explores, so its target moves further; and a quick one's less far, or they would throw the body over.
+USUAL_RANGE_RAD, _RANGES_RAD = 0.6, (0.4, 1.5)
+_JOLT_S, _USUAL_SHARE = 0.04, 0.3
 
 
 def is_wheel(stance: Body, joint: int) -> bool:
@@ -86,7 +90,7 @@ class Controls:
         if weight.any() and can_hover and ((low <= hover) & (hover <= high)).all():
             self.centre[controls] = _SHARE_OF_HOVER * hover
             reach = np.minimum(self.centre[controls] - low, high - self.centre[controls])
-            self.below[controls] = self.above[controls] = reach * self._action_range
+            self.below[controls] = self.above[controls] = reach * min(1.0, self._action_range)
             self._roles.update({actuator.index: "thruster" for actuator in thrusters})
 
     @property
@@ -112,22 +116,43 @@ class Controls:
         own = np.sqrt(np.diag(response))
         return 1 / own**2 / np.linalg.eigvalsh(response / np.outer(own, own)).max()
 
-    def add_servos(self) -> None:
+    def add_servos(self, firmness: float = 1.0) -> None:
         """Changes the model's motors into PD servos, so that MuJoCo runs them at every physics step."""
         model, motors = self._stance.model, self.motors
         for motor, inertia in zip(motors, self._stable_inertias(motors) if motors else (), strict=True):
             control, index, step = motor.controls[0], motor.index, model.opt.timestep
             low, high = np.sort(motor.gain * self._ranges[control])
             low, high = np.clip((low, high), *(motor.force_range() or (low, high)))
+            usual = max(-low, high) / self._travel(motor, _FULL_FORCE_AT_RAD)
             # Within these bounds even an explicit integrator is stable.
-            stiffness = min(max(-low, high) / self._travel(motor, _FULL_FORCE_AT_RAD), inertia / step**2)
-            damping = min(_DAMPING_S * stiffness, inertia / step)
+            stiffness = min(firmness * usual, inertia / step**2)
+            damping = min(_DAMPING_S * min(usual, stiffness), inertia / step)
             model.actuator_gainprm[index, 0], model.actuator_biasprm[index, :3] = stiffness, (0, -stiffness, -damping)
             model.actuator_biastype[index] = mujoco.mjtBias.mjBIAS_AFFINE
             model.actuator_forcelimited[index], model.actuator_forcerange[index] = True, (low, high)
             model.actuator_ctrllimited[control] = model.actuator_actlimited[index] = False
             self._hold(Actuator(model, index))
             self._roles[index] = "added servo"
+
+    def suitable_range(self) -> float:
+        """From how much of the way to a new target its servos get in a jolt."""
+        model, servos = self._stance.model, [a for a in self._actuators if self._roles[a.index].endswith("servo")]
+        travels = np.array([self._travel(servo, self._action_range) for servo in servos])
+        if not travels.any():
+            return USUAL_RANGE_RAD
+        data, shares, outputs = mujoco.MjData(model), [], [servo.output for servo in servos]
+        for signs in np.random.default_rng(0).choice((-1, 1), (4, model.nu)):
+            lengths = []
+            for action in (signs, -signs):  # gravity moves both alike
+                mujoco.mj_resetData(model, data)
+                data.qpos[:], data.act[:] = self._stance.rest.qpos, self.activations
+                data.ctrl[:] = self.centre + action * np.where(action > 0, self.above, self.below)
+                mujoco.mj_step(model, data, max(1, round(_JOLT_S / model.opt.timestep)))
+                mujoco.mj_fwdPosition(model, data)
+                lengths.append(data.actuator_length[outputs])
+            shares.append(np.abs(lengths[0] - lengths[1])[travels > 0] / 2 / travels[travels > 0])
+        slowness = _USUAL_SHARE / max(1e-6, float(np.nan_to_num(np.mean(shares), nan=1.0)))
+        return round(float(np.clip(USUAL_RANGE_RAD * np.sqrt(slowness), *_RANGES_RAD)), 2)
 
     def describe(self) -> str:
         return ", ".join(f"{count} {role}" for role, count in Counter(self._roles.values()).items())

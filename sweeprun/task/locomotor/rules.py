@@ -66,6 +66,7 @@ class Senses(NamedTuple):
     spin_at: int  # the trunk's angular velocity, then its linear velocity at the pivot
     pivot_at: int
     other_trunks_at: Integers  # of a robot that is several trees
+    beat: float  # in radians for each control step
     scan: Doubles  # how far ahead the ground's height is felt
 
 
@@ -103,7 +104,7 @@ def observation_size(robot: Locomotor) -> int:
     """Without the task's own goal."""
     senses = robot.senses
     sizes = senses.plain_at.size + 2 * senses.angles_at.size + 3 * senses.other_trunks_at.size + senses.scan.size
-    return int(10 + sizes + robot.actions.at.size)
+    return int(12 + sizes + robot.actions.at.size)
 
 
 @kernel
@@ -223,6 +224,9 @@ def sense(robot: Locomotor, sim: Sim, out: Pointer) -> int:
     n = write_in_body_frame(robot, sim, out, 1, 0.0, 0.0, 1.0)
     n = write_in_body_frame(robot, sim, out, n, vx, vy, vz)
     n = write_in_body_frame(robot, sim, out, n, wx, wy, wz)
+    # Without a beat, a policy that was always shaken by its noise may stand still for ever once that is off.
+    out[n], out[n + 1] = math.sin(senses.beat * state[STEPS]), math.cos(senses.beat * state[STEPS])
+    n += 2
     for at in senses.other_trunks_at:
         n = write_in_body_frame(
             robot, sim, out, n, memory[at] - state[X], memory[at + 1] - state[Y], memory[at + 2] - state[Z]

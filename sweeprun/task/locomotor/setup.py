@@ -1,5 +1,6 @@
 """Works out from a model all that a robot needs in order to be trained: its ground, stance, controls and falls."""
 
+import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from sweeprun.task.body import BALL, HINGE, SLIDE, Body
 from sweeprun.task.ground import find_ground
 from sweeprun.task.kernel import doubles, integers, places
 from sweeprun.task.locomotor import terrain
-from sweeprun.task.locomotor.controls import Controls, is_wheel
+from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls, is_wheel
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, Senses, Start, Tiles
 from sweeprun.task.stance import find_key, lifting, set_down, standing
 
@@ -22,6 +23,9 @@ from sweeprun.task.stance import find_key, lifting, set_down, standing
 _SETTLING_S = (2.0, 2.0, 4.0)
 # Without a servo, a body holds its pose if it keeps this share of its height, and tilts less than this.
 _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
+_FIRMNESSES = (1.0, 2.0, 4.0)
+# About the pace of an animal's stride, which slows with the square root of its size.
+_BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 _NOISE_SAMPLES = 8
 _SCAN_LENGTHS = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
@@ -105,11 +109,38 @@ def _with_terrain(xml: str, stance: Body, options: Mapping[str, Any]) -> tuple[B
     return Body(model, set_down(Body(model, stance.rest.qpos), stance.rest.qpos.copy())), tiling
 
 
-def _needs_servos(stance: Body, controls: Controls, height: float) -> bool:
-    if not controls.motors or not math.isfinite(height):
-        return False
-    limp = _settle(stance, controls)
-    return limp.drop > (1 - _HELD_HEIGHT) * height or (posture.has_an_upside(stance) and limp.tilt > _HELD_TILT)
+def _holds_pose(stance: Body, controls: Controls, height: float) -> bool:
+    settled = _settle(stance, controls)
+    return settled.drop < (1 - _HELD_HEIGHT) * height and (
+        settled.tilt < _HELD_TILT or not posture.has_an_upside(stance)
+    )
+
+
+def _copy_of(stance: Body) -> Body:
+    """One whose model may be changed."""
+    return Body(copy.copy(stance.model), stance.rest.qpos)
+
+
+def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
+    """The least with which zero action holds the pose, or else the usual. None for no servos."""
+    limp = Controls(stance, USUAL_RANGE_RAD)
+    if control == "direct" or not limp.motors:
+        return None
+    if not math.isfinite(height):
+        return _FIRMNESSES[0] if control == "servo" else None
+    if control == "auto" and _holds_pose(stance, limp, height):
+        return None
+    # A narrow base needs balance, which no stiffness gives.
+    for firmness in _FIRMNESSES if _has_a_wide_base(stance, height) else ():
+        controls = Controls(trial := _copy_of(stance), USUAL_RANGE_RAD)
+        controls.add_servos(firmness)
+        if _holds_pose(trial, controls, height):
+            return firmness
+    return _FIRMNESSES[0]
+
+
+def _has_a_wide_base(stance: Body, height: float) -> bool:
+    return not stance.has_geom.any() or height < max(posture.foot_spreads(stance, height), default=0)
 
 
 def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height: Any) -> _Collapse:
@@ -122,7 +153,7 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
     data = stance.rest
     # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
     # balance, so where zero action leaves it says nothing.
-    if height < max(posture.foot_spreads(stance, height), default=0):
+    if _has_a_wide_base(stance, height):
         settled = _settle(stance, controls)
         if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT):
             height, data = height - max(0.0, settled.drop), settled.data
@@ -133,16 +164,17 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
     )
 
 
-def _try_out(stance: Body, options: Mapping[str, Any]) -> tuple[bool, _Collapse]:
-    """Whether it gets servos, and when it has collapsed. This may change the stance's model."""
+def _try_out(stance: Body, options: Mapping[str, Any]) -> tuple[float | None, float, _Collapse]:
+    """Its added servos' firmness, its action range and its collapse rule. This may change the stance's model."""
     height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading_of(options)))
-    controls, control = Controls(stance, options["action_range"]), options["control"]
-    if servos := _needs_servos(stance, controls, height) if control == "auto" else control == "servo":
-        controls.add_servos()
-    return servos, _collapse_rule(stance, controls, height, options["fall_height"])
+    controls = Controls(stance, USUAL_RANGE_RAD)
+    if firmness := _servo_firmness(stance, height, options["control"]):
+        controls.add_servos(firmness)
+    action_range = controls.suitable_range() if options["action_range"] == "auto" else options["action_range"]
+    return firmness, action_range, _collapse_rule(stance, controls, height, options["fall_height"])
 
 
-def _senses(stance: Body, scans: bool) -> Senses:
+def _senses(stance: Body, scans: bool, dt: float) -> Senses:
     model, data, joints = stance.model, stance.rest, _limb_joints(stance)
     qpos, trunk = places(data, "qpos"), stance.trunks[0]
     endless = [
@@ -157,6 +189,7 @@ def _senses(stance: Body, scans: bool) -> Senses:
         spin_at=int(places(data, "cvel")[trunk, 0]),
         pivot_at=int(places(data, "subtree_com")[model.body_rootid[trunk], 0]),
         other_trunks_at=integers(places(data, "xipos")[stance.trunks[1:], 0]),
+        beat=2 * math.pi * min(dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length), 1 / _FEWEST_STEPS_IN_A_BEAT),
         scan=doubles(_SCAN_LENGTHS if scans else ()) * stance.length,
     )
 
@@ -178,24 +211,25 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
     own = standing(body, key)
     # Judged on level ground, so that a robot is driven alike on every terrain.
     level = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
-    trial, _ = _with_terrain(xml, Body(own.model.__copy__(), own.rest.qpos), level)
-    servos, (min_height, trunk_box) = _try_out(trial, options)
+    trial, _ = _with_terrain(xml, _copy_of(own), level)
+    firmness, action_range, (min_height, trunk_box) = _try_out(trial, options)
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
         max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(trial) else None
     stance, tiling = _with_terrain(xml, own, options)
-    controls = Controls(stance, options["action_range"])
-    if servos:
-        controls.add_servos()
+    controls = Controls(stance, action_range)
+    if firmness:
+        controls.add_servos(firmness)
 
     model, data = stance.model, stance.rest
     frame_skip = max(1, round(options["control_dt"] / model.opt.timestep))
+    dt = float(frame_skip * model.opt.timestep)
     scans = options["terrain"] in ("stairs", "gaps") if options["height_scan"] == "auto" else options["height_scan"]
     position_noise, velocity_noise = _noise(stance, options["reset_noise_scale"])
     penalty = options["fall_penalty"] * stance.length
     locomotor = Locomotor(
         frame_skip=frame_skip,
-        dt=float(frame_skip * model.opt.timestep),
+        dt=dt,
         last_action_slot=FIRST_FREE_SLOT + own_slots,
         start=Start(
             at=integers(*(places(data, field) for field in ("qpos", "qvel", "act", "ctrl"))),
@@ -207,7 +241,7 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
         actions=Actions(
             integers(places(data, "ctrl")), *map(doubles, (controls.centre, controls.below, controls.above))
         ),
-        senses=_senses(stance, scans),
+        senses=_senses(stance, scans, dt),
         posture=posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box),
         tiles=_tiles(stance, tiling),
         centres_at=integers(places(data, "xipos")[stance.has_body, 0]),
@@ -219,19 +253,17 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
         action_rate_cost=float(options["action_rate_cost"]),
         tilt_cost=float(options["tilt_cost"]),
     )
-    ground = (
-        options["terrain"] if options["terrain"] != "auto" else "the file's own" if stance is own else "flat, added"
-    )
+    added = "the file's own" if stance is own else "flat, added"
     choices = {
         "keyframe": key[1] if key else "qpos0",
         "control": controls.describe(),
-        "action_range": f"{options['action_range']:g} rad",
+        "action_range": f"{action_range:g} rad",
         "max_tilt": "none" if max_tilt is None else f"{max_tilt:g} degrees",
         "fall_height": "none"
         if min_height is None
         else f"{min_height:.2g} m" + ", or trunk down" * bool(len(trunk_box)),
         "fall_penalty": f"{penalty:.2g} m",
-        "terrain": ground,
+        "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
     }
     return Setup(stance, locomotor, choices)

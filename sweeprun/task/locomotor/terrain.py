@@ -2,15 +2,16 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
 from sweeprun.task.body import Body, extents
-from sweeprun.task.ground import axes_along, ground_geoms
-from sweeprun.task.stance import has_weight
+from sweeprun.task.ground import axes_along, find_ground, ground_geoms
+from sweeprun.task.posture import height_above_ground
+from sweeprun.task.stance import has_weight, lifting, touches_ground
 
 TERRAIN_BODY = "sweeprun_terrain"
 # In metres, before `terrain_scale`. What depends on the difficulty is given at a difficulty of 1.
@@ -122,21 +123,31 @@ _KINDS: dict[str, Callable[[Layout], Tiling]] = {
 }
 
 
-def _floors(stance: Body) -> Iterator[tuple[int, float]]:
-    """The level planes, and the level boxes that it stands on, each with its height."""
-    model, data, centre = stance.model, stance.rest, stance.centre(stance.rest)
-    geoms = ground_geoms(stance)
+def _floors(stance: Body) -> dict[int, float]:
+    """What it stands on, every level plane, and every wide slab that is level with those; each with its height."""
+    model, data, geoms = stance.model, stance.rest, ground_geoms(stance)
+    centre, margin, floors = stance.centre(data), 0.02 * stance.length, {}
+    level = centre[2] - height_above_ground(stance, data, find_ground(stance, (1, 0)))
     for geom, low, high in zip(geoms.tolist(), *extents(model, data, geoms, np.eye(3)), strict=True):
-        is_under = (low[:2] < centre[:2]).all() and (centre[:2] < high[:2]).all() and high[2] < centre[2]
-        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE and data.geom_xmat[geom, 8] > 0.9999:
-            yield geom, data.geom_xpos[geom, 2]
-        elif model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_BOX and abs(data.geom_xmat[geom, 8]) > 0.9999 and is_under:
-            yield geom, high[2]
+        is_under = (low[:2] < centre[:2]).all() and (centre[:2] < high[:2]).all() and low[2] < level + margin
+        is_slab = abs(high[2] - level) < margin and (high - low)[:2].min() > stance.length
+        if model.geom_type[geom] == mujoco.mjtGeom.mjGEOM_PLANE:
+            if data.geom_xmat[geom, 8] > 0.9999:
+                floors[geom] = data.geom_xpos[geom, 2]
+            elif data.geom_xmat[geom, 8] > 0.5 and math.isfinite(level):
+                floors[geom] = level
+        elif math.isfinite(level) and (is_under or is_slab):
+            floors[geom] = level
+    return floors
 
 
 def needs_terrain(stance: Body, options: Mapping[str, Any]) -> bool:
-    lacks_ground = has_weight(stance) and not ground_geoms(stance).size
-    return bool(options["terrain"] != "auto" or not options["keep_scenery"] or lacks_ground)
+    if options["terrain"] != "auto" or not options["keep_scenery"]:
+        return True
+    # Stepping stones need not be under its middle, so what it touches counts too.
+    is_over_nothing = math.isinf(height_above_ground(stance, stance.rest, find_ground(stance, (1, 0))))
+    lowered = stance.rest.qpos - 0.01 * stance.length * lifting(stance)
+    return has_weight(stance) and is_over_nothing and not touches_ground(stance, mujoco.MjData(stance.model), lowered)
 
 
 def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, Any]:
@@ -150,10 +161,10 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
 
 
 def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjModel, Tiling]:
-    """The file's model, with generated ground in place of its flat floor. The robot's qpos keeps its meaning."""
+    """The file's model, with generated ground in place of its floor. The robot's qpos keeps its meaning."""
     model, spec = stance.model, mujoco.MjSpec.from_file(xml)
     spec.compile()  # gives the elements their ids
-    floors = dict(_floors(stance))
+    floors = _floors(stance)
     floor = max(floors, key=floors.__getitem__, default=None)
     scenery = np.flatnonzero(model.body_treeid[model.geom_bodyid] < 0).tolist()
     replaced = set(floors if options["keep_scenery"] else scenery)
@@ -177,11 +188,17 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
     mujoco.mju_mat2Quat(turn, axes_along(heading).T.ravel())
     place = (*stance.centre(stance.rest)[:2], 0.0 if floor is None else floors[floor])
     holder = spec.worldbody.add_body(name=TERRAIN_BODY, mocap=tiling.length > 0, pos=place, quat=turn)
-    holder.explicitinertial, holder.mass, holder.inertia, holder.ipos = True, 1e-9, (1e-9,) * 3, (0, 0, 0)
     for index, shape in enumerate(layout.geoms):
         looks = {"name": f"{TERRAIN_BODY}_{index}", "group": 0, "material": "", "rgba": _COLOURS[index % 2]}
         # A file's defaults hold for every geom that is added to it.
-        plain = {"pos": (0, 0, 0), "quat": (1, 0, 0, 0), "fromto": [np.nan] * 6, "meshname": ""}
+        plain = {
+            "pos": (0, 0, 0),
+            "quat": (1, 0, 0, 0),
+            "fromto": [np.nan] * 6,
+            "meshname": "",
+            "mass": 0,
+            "density": 0,
+        }
         geom = holder.add_geom()
         geom.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
         for name, value in {**plain, **looks, **contact, **shape}.items():

@@ -13,6 +13,7 @@ from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sweeprun.task.base import Task
+from sweeprun.train.adjustments import termination_costs
 from sweeprun.train.fused.network import Floats, aligned_zeros
 from sweeprun.train.fused.policy import Mirror
 from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout
@@ -86,6 +87,7 @@ def _write_normalizer(normalizer: Normalizer, wrapper: VecNormalize) -> None:
 class FusedPPO(PPO):
     """For Box spaces, in a DummyVecEnv that may be inside a VecNormalize. Callbacks run only between rollouts."""
 
+    termination_cost = 0.0
     _workspace: Workspace
     _stepper: PythonStepper | CompiledStepper
 
@@ -99,7 +101,7 @@ class FusedPPO(PPO):
         return self.env.unwrapped.envs  # type: ignore[union-attr, no-any-return]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_workspace", "_stepper"]
+        return [*super()._excluded_save_params(), "_workspace", "_stepper", "termination_cost"]
 
     def compile_envs(self, task: Task, cores: int = 1) -> str | None:
         """Before training: step the envs compiled if that gives what they give. Else, says why not."""
@@ -125,6 +127,9 @@ class FusedPPO(PPO):
 
         ended = self._stepper.collect(policy, normalizer, rollout, work.exchange)
 
+        if self.termination_cost:
+            terminated = rollout.dones & ~rollout.timed_out
+            rollout.rewards[:] -= termination_costs(rollout.rewards, terminated, self.termination_cost)
         score_rollout(policy, rollout, work.samples, work.batch_rows, work.inverse_std)
         gae(policy, rollout, work.samples, float(self.gamma), float(self.gae_lambda))
         if wrapper is not None:
