@@ -3,12 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from sweeprun.errors import SweeprunError, SweepStopped, UsageError
+from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.task.registration import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
-    from sweeprun.results import Result, Results
+    from sweeprun.results import Result, Results, SweepStopped
     from sweeprun.robot.source import Robot
     from sweeprun.sweep.api import Sweep, launch, read_results
 
@@ -27,7 +27,7 @@ __all__ = [
 
 # Imported on first use, so that `sweeprun --help` and each job's process start quickly.
 _HOMES = {
-    **dict.fromkeys(("Result", "Results"), "sweeprun.results"),
+    **dict.fromkeys(("Result", "Results", "SweepStopped"), "sweeprun.results"),
     **dict.fromkeys(("Sweep", "launch", "read_results"), "sweeprun.sweep.api"),
     "Robot": "sweeprun.robot.source",
 }

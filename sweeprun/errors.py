@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
 
 
 class SweeprunError(Exception):
@@ -15,14 +14,6 @@ class UsageError(SweeprunError, ValueError):
 
 class InvalidRobot(SweeprunError):
     """One robot cannot be scored. A sweep turns this into an `invalid` record."""
-
-
-class SweepStopped(SweeprunError):
-    """The sweep ended early, on a full disk or `sweeprun stop`. `results` holds what it had reached."""
-
-    def __init__(self, message: str, results: Any = None) -> None:
-        super().__init__(message)
-        self.results = results
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:

@@ -80,7 +80,7 @@ def _check_episodes(player: Player, findings: Findings) -> None:
     env, space = player.env, player.env.action_space
     findings.control_step = player.control_step
     findings.observations = gymnasium.spaces.flatdim(env.observation_space)
-    started = time.process_time()
+    started, is_thrown_anyway = time.process_time(), False
     if isinstance(space, gymnasium.spaces.Box):
         if not space.low.size or (space.low >= space.high).all():
             if simulation := simulation_of(env):
@@ -92,6 +92,8 @@ def _check_episodes(player: Player, findings: Findings) -> None:
         zero, rng = np.zeros_like(space.low).clip(space.low, space.high), np.random.default_rng(0)
         still = _play(player, lambda _: zero, episodes=3, steps=100)
         _judge_zero_action(still, player, findings)
+        # Then the floor pushes it out whatever it does, and that has been said.
+        is_thrown_anyway = "bad_start" in findings.flags and max(e.rise for e in still) > (findings.length or 0)
         started = time.process_time()
         # As an untrained policy acts.
         flailing = _play(
@@ -107,7 +109,7 @@ def _check_episodes(player: Player, findings: Findings) -> None:
     if blow_ups := sum(episode.unstable for episode in flailing):
         text = f"Random actions made the physics blow up in {blow_ups} of {len(flailing)} episodes. {STEADIER}"
         findings.warn([Caution("unstable", text)])
-    elif exploit := player.exploit(flailing, "Random actions throw", lengths_per_second=3):
+    elif not is_thrown_anyway and (exploit := player.exploit(flailing, "Random actions throw", lengths_per_second=3)):
         findings.warn([exploit])
     if any(episode.dropped_contacts for episode in flailing):
         findings.warn([DROPPED_CONTACTS])

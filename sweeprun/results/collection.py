@@ -43,3 +43,11 @@ class Results(Sequence[Result]):
         except ImportError:
             raise SweeprunError("to_pandas() needs pandas: pip install pandas") from None
         return pandas.DataFrame([record.to_dict() for record in self], columns=list(FIELDS))
+
+
+class SweepStopped(SweeprunError):
+    """The sweep ended early, on a full disk or `sweeprun stop`. `results` holds what it had reached."""
+
+    def __init__(self, message: str, results: Results | None = None) -> None:
+        super().__init__(message)
+        self.results = results

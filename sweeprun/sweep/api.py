@@ -7,8 +7,8 @@ from dataclasses import replace
 from types import TracebackType
 from typing import Any, Self
 
-from sweeprun.errors import SweepStopped, UsageError
-from sweeprun.results import Result, Results
+from sweeprun.errors import UsageError
+from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot

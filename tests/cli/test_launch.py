@@ -191,3 +191,16 @@ def test_doctor_shows_a_lease(cli):
         leases.release(cpu)
     assert f"Other sweeps hold CPU {cpu}" in text
     assert all(word in text for word in ("physical core", "quota", "GiB available", "mujoco 4."))
+
+
+def test_check_shows_what_walk_chose_and_a_kwarg_overrides_it(cli):
+    shown = cli("check", ROBOTS / "dog.xml", ROBOTS / "biped.xml", "--env", "walk").stdout
+    assert re.search(r"dog +home +12 own servo .* 60 degrees", shown)
+    assert re.search(r"biped +home +10 added servo", shown)
+    (checked,) = cli.json("check", ROBOTS / "biped.xml", "--env", "walk", "--env-kwarg", "max_tilt=none")
+    assert checked["choices"]["max_tilt"] == "none"
+
+
+def test_a_real_looking_quadruped_learns_to_walk(cli):
+    (record,) = cli.json("launch", ROBOTS / "dog.xml", "--env", "walk", "--steps", "100k", "--eval-episodes", 3)
+    assert record["distance"] > 3 and abs(record["zero_action_return"]) < 0.1

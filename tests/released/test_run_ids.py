@@ -112,3 +112,10 @@ def test_a_released_checkpoint_is_continued(released_folder):
     (continued,) = sweeprun.launch(["b.xml"], **HALVED)
     assert (continued.status, continued.resumed_from, continued.steps) == ("done", 128, 256)
     assert continued.curve[:1] == released_folder[1].curve
+
+
+def test_evaluating_a_released_run_again_fills_in_its_flags_and_metrics(released_folder):
+    assert (released_folder[0].flags, released_folder[0].metrics) == ([], {})
+    (again,) = sweeprun.launch(["a.xml"], eval_episodes=2, **HALVED)
+    assert (again.cached, again.eprewmean) == (True, released_folder[0].eprewmean)
+    assert "few_episodes" in again.flags and again.metrics["upright"] == 1

@@ -105,6 +105,10 @@ def test_the_checks_flag_it(check, xml, flag, warning):
     assert re.search(warning, " ".join(findings.warnings))
 
 
+def test_being_pushed_out_of_the_floor_is_not_called_an_exploit(check):
+    assert check(DOG.replace('pos="0 0 0.43"', ""), LOCOMOTION).flags == ["bad_start"]
+
+
 @pytest.mark.parametrize("xml", [DOG, DOG.replace('pos="0 0 0.43"', ""), SPECK, drone(), MUSCLED], **short)
 def test_walk_has_nothing_to_flag(check, xml):
     findings = check(xml)
