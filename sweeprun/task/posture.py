@@ -70,8 +70,8 @@ def stands_tall(stance: Body, height: float) -> bool:
     return len(spreads) < 2 or height > 0.65 * min(spreads)
 
 
-def trunk_box(stance: Body, data: Any, height: float) -> Doubles:
-    """For `Posture`. Empty unless it is well clear of the ground in `data`, where the centre of mass has `height`."""
+def trunk_box(stance: Body, data: Any, height: float, clearance: float) -> Doubles:
+    """For `Posture`. Empty unless in `data` it clears the ground by that share of the centre of mass's `height`."""
     from sweeprun.task.body import extents
 
     model, trunk = stance.model, stance.trunks[0]
@@ -79,7 +79,7 @@ def trunk_box(stance: Body, data: Any, height: float) -> Doubles:
     if not geoms.size:
         return doubles()
     lowest = extents(model, data, geoms, axes_along((1, 0)))[0][:, 2].min()
-    if lowest - (stance.centre(data)[2] - height) < 0.4 * height:
+    if lowest - (stance.centre(data)[2] - height) < clearance * height:
         return doubles()
     low, high = extents(model, data, geoms, turn.T)
     low, high = low.min(axis=0), high.max(axis=0)

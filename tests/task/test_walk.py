@@ -179,10 +179,22 @@ def test_with_no_tilt_and_no_height_a_body_may_lie_down(player):
     assert constant(-0.5)(player(BIPED, max_tilt="none", fall_height=None)).steps == 500
 
 
-def test_only_a_body_that_stands_tall_can_collapse(make):
-    assert choices(make(DOG))["fall_height"] != "none"
-    for low in (CRAWLER, stock_xml("Ant-v5").read_text(), cart(), WORM):
+def test_a_low_body_is_not_punished_for_being_low(make):
+    assert choices(make(DOG))["fall_height"] == "0.12 m or trunk down"
+    assert choices(make(CRAWLER))["fall_height"] == "trunk down"
+    on_its_belly = CRAWLER.replace("-0.22", "-0.08")
+    for low in (on_its_belly, stock_xml("Ant-v5").read_text(), cart(), WORM):
         assert choices(make(low))["fall_height"] == "none"
+
+
+def test_a_trunk_that_ploughs_the_ground_is_a_fall(make):
+    env, postures = make(CRAWLER), []
+    for pitch in (0, 0.5):
+        env.reset(seed=0)
+        env.unwrapped.data.qpos[2:7] = 0.2, math.cos(pitch / 2), 0, math.sin(pitch / 2), 0
+        env.unwrapped.model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        postures.append(env.step(np.zeros(8))[4]["posture"])
+    assert postures == ["upright", "collapsed"]
 
 
 def test_a_snake_and_a_swimmer_may_roll(make):

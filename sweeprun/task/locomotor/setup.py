@@ -26,6 +26,8 @@ _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
 _FIRMNESSES = (1.0, 2.0, 4.0)
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
+_FLAT_HEIGHT = 0.2  # as a share of the length
+_TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
 _NOISE_SAMPLES = 8
 _SCAN_LENGTHS = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
@@ -148,7 +150,7 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
         return _Collapse()
     if fall_height != "auto":
         return _Collapse(fall_height * height)
-    if not posture.stands_tall(stance, height):
+    if not stance.has_geom.any() or height < _FLAT_HEIGHT * stance.length:
         return _Collapse()
     data = stance.rest
     # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
@@ -157,11 +159,10 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
         settled = _settle(stance, controls)
         if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT):
             height, data = height - max(0.0, settled.drop), settled.data
-    return (
-        _Collapse(height / 2, posture.trunk_box(stance, data, height))
-        if posture.stands_tall(stance, height)
-        else _Collapse()
-    )
+    if posture.stands_tall(stance, height):
+        return _Collapse(height / 2, posture.trunk_box(stance, data, height, _TALL_CLEARANCE))
+    # A sprawler may crouch as low as it likes. But one that carries its trunk high has fallen when it ploughs with it.
+    return _Collapse(None, posture.trunk_box(stance, data, height, _SPRAWLING_CLEARANCE))
 
 
 def _try_out(stance: Body, options: Mapping[str, Any]) -> tuple[float | None, float, _Collapse]:
@@ -254,14 +255,14 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
         tilt_cost=float(options["tilt_cost"]),
     )
     added = "the file's own" if stance is own else "flat, added"
+    collapses = [f"{min_height:.2g} m"] if min_height else []
+    collapses += ["trunk down"] * bool(len(trunk_box))
     choices = {
         "keyframe": key[1] if key else "qpos0",
         "control": controls.describe(),
         "action_range": f"{action_range:g} rad",
         "max_tilt": "none" if max_tilt is None else f"{max_tilt:g} degrees",
-        "fall_height": "none"
-        if min_height is None
-        else f"{min_height:.2g} m" + ", or trunk down" * bool(len(trunk_box)),
+        "fall_height": " or ".join(collapses) or "none",
         "fall_penalty": f"{penalty:.2g} m",
         "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
