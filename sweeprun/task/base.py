@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.flags import Caution
+from sweeprun.flags import Caution, Flag
 from sweeprun.task.kwargs import TIME_LIMIT, Kwarg, count
 from sweeprun.values import from_strict_json, to_strict_json
 
@@ -37,8 +37,6 @@ class Task:
     is_built_in = True  # it has `rules`, so it trains compiled, and all of its state can be saved
     env_is_compiled = False  # its gymnasium env runs the compiled rules too
     python_step_s = 0.0  # roughly what compiling saves on each step, for estimates
-    # What to try when a trained robot is found fallen, under the floor or off the ground.
-    posture_advice = "Watch it with `sweeprun replay`."
 
     # In the launcher:
 
@@ -95,6 +93,10 @@ class Task:
     def why_ended(self, env: Any) -> str | None:
         """Why the unwrapped env has just ended an episode, with the kwarg that would change that."""
         return None
+
+    def posture_advice(self, flag: Flag) -> str:
+        """What to try when a trained robot is found fallen, under the floor or off the ground."""
+        return "Watch it with `sweeprun replay`."
 
     def watcher(self, env: Any) -> Watcher:
         """What follows the body while an episode is played."""

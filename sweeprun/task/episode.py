@@ -114,7 +114,7 @@ class Player:
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
         return [
-            Caution(flag, f"It spent much of its evaluation {words}. {self.task.posture_advice}")
+            Caution(flag, f"It spent much of its evaluation {words}. {self.task.posture_advice(flag)}")
             for flag, postures, least, words in _BAD_POSTURES
             if _share_of(episodes, postures) > least
         ]

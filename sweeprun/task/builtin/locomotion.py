@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from sweeprun.flags import Caution
+from sweeprun.flags import Caution, Flag
 from sweeprun.task import kwargs as read
 from sweeprun.task.base import Task
 from sweeprun.task.forward import ANYTHING, ForwardRules, bounded, forward_rules, weighted
@@ -22,7 +22,6 @@ class Locomotion(Task):
     id = LOCOMOTION
     entry_point = "sweeprun.task.locomotion:LocomotionEnv"
     python_step_s = 2e-5
-    posture_advice = "The default task pays for that too. Use --env walk, which ends such an episode."
     kwargs: Mapping[str, Kwarg] = {
         "control_dt": Kwarg(0.04, read.positive),
         "episode_seconds": Kwarg(20.0, read.positive),
@@ -37,6 +36,9 @@ class Locomotion(Task):
         cautions = model_checks.check_robot(body)
         noise = self.with_defaults(kwargs)["reset_noise_scale"]
         return cautions + model_checks.check_start(body, noise) + model_checks.check_floor(body)
+
+    def posture_advice(self, flag: Flag) -> str:
+        return "The default task pays for that too. Use --env walk, which ends such an episode."
 
     def rules(self, env: Any) -> ForwardRules | None:
         from sweeprun.task.locomotion import LocomotionEnv

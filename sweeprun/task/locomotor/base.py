@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from sweeprun.errors import UsageError
-from sweeprun.flags import Caution
+from sweeprun.flags import Caution, Flag
 from sweeprun.task import kwargs as read
 from sweeprun.task.base import Task
 from sweeprun.task.kernel import Rules
@@ -47,10 +47,6 @@ class LocomotorTask(Task):
     entry_point = "sweeprun.task.locomotor.env:LocomotorEnv"
     env_is_compiled = True
     python_step_s = 2e-5
-    posture_advice = (
-        "That ends an episode. Train it for longer; or, if it moves by rolling or lying low, "
-        "pass --env-kwarg max_tilt=none or fall_height=none."
-    )
     kwargs: Mapping[str, Kwarg] = SHARED_KWARGS
     pay_name: str  # of its part of the reward
     goal_size: int  # the numbers that it adds to the observation
@@ -102,6 +98,14 @@ class LocomotorTask(Task):
             "under_floor": "its trunk sinks under the floor. Let the trunk collide with the floor.",
             "left_ground": "there is no ground under it. Move it onto its ground, or pass --env-kwarg terrain=flat.",
         }.get(env.posture)
+
+    def posture_advice(self, flag: Flag) -> str:
+        if flag == "left_ground":
+            return "That ends an episode. For ground without an edge, pass --env-kwarg terrain=flat."
+        return (
+            "That ends an episode. Train it for longer; or, if it moves by rolling or lying low, "
+            "pass --env-kwarg max_tilt=none or fall_height=none."
+        )
 
     def watcher(self, env: Any) -> Watcher:
         from sweeprun.task.locomotor.env import LocomotorWatcher
