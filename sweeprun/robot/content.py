@@ -79,12 +79,12 @@ class ContentCache:
         self._remember(path, _Remembered(fingerprint if settled else None, content))
         return content
 
-    def _remember(self, path: str, entry: _Remembered) -> None:
+    def _remember(self, path: str, remembered: _Remembered) -> None:
         with self._lock:
             if replaced := self._files.pop(path, None):
                 self._bytes -= len(replaced.content.data)
-            self._files[path] = entry
-            self._bytes += len(entry.content.data)
+            self._files[path] = remembered
+            self._bytes += len(remembered.content.data)
             while len(self._files) > CACHE_FILES or (self._bytes > CACHE_BYTES and len(self._files) > 1):
                 self._bytes -= len(self._files.popitem(last=False)[1].content.data)
 

@@ -37,7 +37,7 @@ def read_arrays(path: Path) -> dict[str, Any] | None:
                 return None
             content: dict[str, Any] = json.loads(
                 arrays[_STRUCTURE].tobytes(),
-                object_hook=lambda entry: arrays[entry[_REFERENCE]] if _REFERENCE in entry else entry,
+                object_hook=lambda item: arrays[item[_REFERENCE]] if _REFERENCE in item else item,
             )
     except Exception:  # zipfile and numpy raise many kinds of error on bad bytes
         return None

@@ -161,7 +161,7 @@ class OutputFolder:
 
     def check_folders(self) -> list[tuple[Path, str]]:
         """Each with the id of the launch that works in it."""
-        return [(Path(entry), entry.name.partition(".")[2]) for entry in os.scandir(self.checks) if entry.is_dir()]
+        return [(Path(found), found.name.partition(".")[2]) for found in os.scandir(self.checks) if found.is_dir()]
 
     def manifest(self, launch_id: str) -> Path:
         return self.launches / f"{launch_id}.jsonl"

@@ -1,0 +1,113 @@
+"""Standing a robot up for a few seconds, to see what servos it needs and what would count as its collapse."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from sweeprun.task import posture
+from sweeprun.task.body import Body
+from sweeprun.task.ground import find_ground
+from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
+from sweeprun.task.locomotor.noise import reset_noise
+
+# A body settles for at least the first of these times. One that is still moving gets up to the last.
+_SETTLING_S = (2.0, 2.0, 4.0)
+# Without a servo, a body holds its pose if it keeps this share of its height, and tilts less than this.
+_HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
+_FIRMNESSES = (1.0, 2.0, 4.0)
+_FLAT_HEIGHT = 0.2  # as a share of the length
+_TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
+
+
+class _Settled(NamedTuple):
+    drop: float  # of the centre of mass
+    tilt: float
+    data: mujoco.MjData
+
+
+class Collapse(NamedTuple):
+    min_height: float | None = None
+    trunk_box: Any = ()
+
+
+def _settle(stance: Body, controls: Controls) -> _Settled:
+    """Where zero action leaves it."""
+    model, data, trunk = stance.model, mujoco.MjData(stance.model), stance.trunks[0]
+    data.qpos[:], data.ctrl[:], data.act[:] = stance.rest.qpos, controls.centre, controls.activations
+    # A nudge, or a body that is balanced exactly would seem to stand.
+    data.qvel[:] = reset_noise(stance, 0.05)[1] * np.random.default_rng(0).choice((-1, 1), model.nv)
+    for seconds in _SETTLING_S:
+        mujoco.mj_step(model, data, max(1, min(10_000, round(seconds / model.opt.timestep))))
+        mujoco.mj_kinematics(model, data)
+        tilt = math.acos(np.clip(data.xmat[trunk, 6:] @ stance.rest.xmat[trunk, 6:], -1, 1))
+        if np.abs(data.qvel).max() < 0.01 or tilt > math.radians(posture.DEFAULT_MAX_TILT):
+            break
+    return _Settled(stance.rest_height - float(stance.centre(data)[2]), tilt, data)
+
+
+def _holds_pose(stance: Body, controls: Controls, height: float) -> bool:
+    settled = _settle(stance, controls)
+    return settled.drop < (1 - _HELD_HEIGHT) * height and (
+        settled.tilt < _HELD_TILT or not posture.has_an_upside(stance)
+    )
+
+
+def copy_of(stance: Body) -> Body:
+    """One whose model may be changed."""
+    return Body(copy.copy(stance.model), stance.rest.qpos)
+
+
+def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
+    """The least with which zero action holds the pose, or else the usual. None for no servos."""
+    limp = Controls(stance, USUAL_RANGE_RAD)
+    if control == "direct" or not limp.motors:
+        return None
+    if not math.isfinite(height):
+        return _FIRMNESSES[0] if control == "servo" else None
+    if control == "auto" and _holds_pose(stance, limp, height):
+        return None
+    # A narrow base needs balance, which no stiffness gives.
+    for firmness in _FIRMNESSES if _has_a_wide_base(stance, height) else ():
+        controls = Controls(trial := copy_of(stance), USUAL_RANGE_RAD)
+        controls.add_servos(firmness)
+        if _holds_pose(trial, controls, height):
+            return firmness
+    return _FIRMNESSES[0]
+
+
+def _has_a_wide_base(stance: Body, height: float) -> bool:
+    return not stance.has_geom.any() or height < max(posture.foot_spreads(stance, height), default=0)
+
+
+def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height: Any) -> Collapse:
+    if fall_height is None or not math.isfinite(height):
+        return Collapse()
+    if fall_height != "auto":
+        return Collapse(fall_height * height)
+    if not stance.has_geom.any() or height < _FLAT_HEIGHT * stance.length:
+        return Collapse()
+    data = stance.rest
+    # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
+    # balance, so where zero action leaves it says nothing.
+    if _has_a_wide_base(stance, height):
+        settled = _settle(stance, controls)
+        if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT):
+            height, data = height - max(0.0, settled.drop), settled.data
+    if posture.stands_tall(stance, height):
+        return Collapse(height / 2, posture.trunk_box(stance, data, height, _TALL_CLEARANCE))
+    # A sprawler may crouch as low as it likes. But one that carries its trunk high has fallen when it ploughs with it.
+    return Collapse(None, posture.trunk_box(stance, data, height, _SPRAWLING_CLEARANCE))
+
+
+def try_out(stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[float | None, float, Collapse]:
+    """Its added servos' firmness, its action range and its collapse rule. This may change the stance's model."""
+    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
+    controls = Controls(stance, USUAL_RANGE_RAD)
+    if firmness := _servo_firmness(stance, height, options["control"]):
+        controls.add_servos(firmness)
+    action_range = controls.suitable_range() if options["action_range"] == "auto" else options["action_range"]
+    return firmness, action_range, _collapse_rule(stance, controls, height, options["fall_height"])
