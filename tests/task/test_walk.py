@@ -242,6 +242,16 @@ def test_the_action_rate_and_tilt_costs(make):
     assert tilt > 0.05 and infos[-1]["reward_tilt"] == pytest.approx(-3 * (2 * math.sin(tilt / 2)) ** 2 * 0.04)
 
 
+def test_the_heading_cost_is_paid_for_facing_away(make):
+    env = make(cart(yaw=90), direction=90, heading_cost=3, reset_noise_scale=0)
+    env.reset(seed=0)
+    assert env.step(np.zeros(4))[4]["reward_heading"] == pytest.approx(0, abs=1e-9)
+    env.unwrapped.data.qpos[3:7] = 1, 0, 0, 0
+    _, reward, _, _, info = env.step(np.zeros(4))
+    assert info["reward_heading"] == pytest.approx(-3 * 2 * 0.04)
+    assert reward == pytest.approx(info["reward_heading"] + info["reward_forward"])
+
+
 def test_a_short_name_or_a_kwarg_at_its_default_is_the_same_task():
     plain = Settings(env="sweeprun/Walk-v0").recorded
     assert Settings(env="walk", env_kwargs={"direction": 0, "control": "Auto"}).recorded == plain

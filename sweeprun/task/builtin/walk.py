@@ -1,18 +1,23 @@
 """`walk`: go as far as you can along `direction`, without falling."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sweeprun.task.kernel import Pointer, Sim
+from sweeprun.task.kwargs import Kwarg, non_negative
 from sweeprun.task.locomotor import rules
-from sweeprun.task.locomotor.base import LocomotorTask
-from sweeprun.task.locomotor.rules import DISTANCE, VELOCITY_X, VELOCITY_Y, Locomotor
+from sweeprun.task.locomotor.base import SHARED_KWARGS, LocomotorTask
+from sweeprun.task.locomotor.rules import DISTANCE, FIRST_FREE_SLOT, VELOCITY_X, VELOCITY_Y, YAW, Locomotor
+
+_HEADING_PAY = FIRST_FREE_SLOT
 
 
 class WalkRules(NamedTuple):
     frame_skip: int
     state_size: int
     robot: Locomotor
+    heading_cost: float
 
     def reset(self, sim: Sim) -> None:
         rules.begin(self.robot, sim)
@@ -28,7 +33,10 @@ class WalkRules(NamedTuple):
         state, ground = sim.state, self.robot.posture.ground
         metres = (state[VELOCITY_X] * ground.heading_x + state[VELOCITY_Y] * ground.heading_y) * self.robot.dt
         state[DISTANCE] += metres
-        return rules.settle_up(self.robot, sim, metres, 1.0)
+        facing = math.cos(state[YAW]) * ground.heading_x + math.sin(state[YAW]) * ground.heading_y
+        state[_HEADING_PAY] = -self.heading_cost * 2 * (1 - facing) * self.robot.dt
+        reward, has_fallen = rules.settle_up(self.robot, sim, metres, 1.0)
+        return reward + state[_HEADING_PAY], has_fallen
 
     def observe(self, sim: Sim, out: Pointer) -> None:
         ground, n = self.robot.posture.ground, rules.sense(self.robot, sim, out)
@@ -37,7 +45,9 @@ class WalkRules(NamedTuple):
 
 class Walk(LocomotorTask):
     id, short_name = "sweeprun/Walk-v0", "walk"
+    kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, "heading_cost": Kwarg(0.0, non_negative)}
     pay_name, goal_size = "forward", 3
+    info_slots: Mapping[str, int] = {"reward_heading": _HEADING_PAY}
 
     def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> WalkRules:
-        return WalkRules(robot.frame_skip, rules.state_size(robot), robot)
+        return WalkRules(robot.frame_skip, rules.state_size(robot), robot, float(options["heading_cost"]))
