@@ -21,7 +21,7 @@ SECTIONS = {
     "samples": (sorted(ROBOTS.glob("*.xml")), {"env": "walk", "steps": "300k"}),
     "samples-default": (sorted(ROBOTS.glob("*.xml")), {"steps": "300k"}),
     "biped": ([BIPED], {"env": "walk", "steps": "1M"}),
-    "humanoid": ([stock_xml("Humanoid-v5")], {"env": "walk", "steps": "1M", "seeds": 2}),
+    "humanoid": ([stock_xml("Humanoid-v5")], {"env": "walk", "steps": "500k", "seeds": 2}),
     "track": ([DOG], {"env": "track", "steps": "1M"}),
     "reach": ([DOG], {"env": "reach", "steps": "300k"}),
     "rough": ([DOG], {"env": "walk", "steps": "500k", "env_kwargs": {"terrain": "rough", "difficulty": 0.5}}),

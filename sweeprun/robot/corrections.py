@@ -43,16 +43,17 @@ def corrections_for(model: Model) -> tuple[str, ...]:
             for child in parent.children
         ]
 
+    tendons = {tendon.get("name"): tendon for tendon in section("tendon")}
+
     def may_join_trees(equality: Element) -> bool:
-        if equality.get("tendon1"):  # even one tendon may run from tree to tree
-            return True
-        for kind in ("body", "site", "joint"):
-            ends = [(kind, equality.get(f"{kind}{end}")) for end in "12"]
-            if all(name for _, name in ends) and ends[0][1] != "world" != ends[1][1]:
-                if not written.issuperset(ends):
-                    return True
-                return len({tree_of.get(end) for end in ends} - {None}) > 1
-        return False
+        ends = [(kind, equality.get(kind + end)) for kind in ("body", "site", "joint") for end in "12"]
+        # Even one tendon may run from tree to tree.
+        for name in filter(None, (equality.get("tendon1"), equality.get("tendon2"))):
+            if name not in tendons:
+                return True
+            ends += [(part.tag, part.get(part.tag)) for part in tendons[name].find("joint", "site")]
+        named = {end for end in ends if end[1] and end != ("body", "world")}
+        return len(named) > 1 and (not named <= written or len({tree_of.get(end) for end in named} - {None}) > 1)
 
     actuators = section("actuator")
     on_generated_joint = any(a.get("joint") and ("joint", a.get("joint")) not in written for a in actuators)

@@ -68,13 +68,19 @@ def test_revising_a_task_changes_the_ids_of_its_runs_alone(planned, monkeypatch)
     ("old", "new"),
     [
         ('<joint joint1="front" joint2="back"/>', '<weld body1="cart" body2="ball"/>'),
-        ('<joint joint1="front" joint2="back"/>', '<tendon tendon1="rope"/>'),
+        ('tendon1="axle"', 'tendon1="rope"'),
         ('<motor joint="front"', '<motor site="nose"'),
     ],
 )
 def test_a_robot_whose_trees_were_mistaken_gets_a_correction_in_its_id(old, new):
     text = (HERE / "robots" / "coupled.xml").read_text().replace('<body pos="2', '<body name="ball" pos="2')
     text = text.replace('<body pos="0 0 0.1">', '<body name="cart" pos="0 0 0.1"><site name="nose"/>')
+    text = text.replace('<geom size="0.1"/>', '<geom size="0.1"/><site name="hook"/>').replace(
+        "<equality>",
+        '<tendon><fixed name="axle"><joint joint="front" coef="1"/><joint joint="back" coef="-1"/></fixed>'
+        '<spatial name="rope"><site site="nose"/><site site="hook"/></spatial></tendon>'
+        '<equality><tendon tendon1="axle"/>',
+    )
     sound, mistaken = (take_snapshot(sweeprun.Robot.from_xml(xml)) for xml in (text, text.replace(old, new)))
     assert not sound.corrections and len(mistaken.corrections) == 1
     base = RecipeBase(Settings(), local=True)
