@@ -67,18 +67,23 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
     settings = Settings(env=env)
     model = fused_model(settings, xml)
     model.learn(settings.rollout)
-    raw, stepper, rollout = model._envs[0].unwrapped, model._stepper, model._workspace.rollout
+    raws, stepper, rollout = [env.unwrapped for env in model._envs], model._stepper, model._workspace.rollout
+    contact_forces = getattr(stepper._rules.rules, "then_contact_forces", False)
     shares, totals = [], []
     for _ in range(rollouts):
-        twin = SimpleNamespace(model=raw.model, data=copy.copy(raw.data), np_random=copy.deepcopy(raw.np_random))
-        state = raw.task_state.copy()
+        twins = [
+            SimpleNamespace(model=raw.model, data=copy.copy(raw.data), np_random=copy.deepcopy(raw.np_random))
+            for raw in raws
+        ]
+        states = [raw.task_state.copy() for raw in raws]
         totals.append(plain_sb3.seconds_to_learn(model, settings.rollout))
-        actions = rollout.actions[0].clip(rollout.action_low, rollout.action_high)
-        contact_forces = getattr(stepper._rules.rules, "then_contact_forces", False)
-        started = time.perf_counter()
-        replay(stepper._task, addresses_of(twin, state), actions, rollout.dones[0], contact_forces)
-        shares.append((time.perf_counter() - started) / totals[-1])
-        assert np.array_equal(twin.data.qpos, raw.data.qpos), "the replay did other physics than the training"
+        actions, physics = rollout.actions.clip(rollout.action_low, rollout.action_high), 0.0
+        for env, (raw, twin, state) in enumerate(zip(raws, twins, states, strict=True)):
+            sim, started = addresses_of(twin, state), time.perf_counter()
+            replay(stepper._task, sim, actions[env], rollout.dones[env], contact_forces)
+            physics += time.perf_counter() - started
+            assert np.array_equal(twin.data.qpos, raw.data.qpos), "the replay did other physics than the training"
+        shares.append(physics / totals[-1])
     started = time.perf_counter()
     for _ in range(10):
         model.train()
