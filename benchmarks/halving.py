@@ -12,7 +12,7 @@ from scipy import stats
 import sweeprun
 from benchmarks.common import report
 from jobs.evolve import START, mutate
-from sweeprun.results.ranking import SeedScores
+from sweeprun.results.seed_scores import SeedScores
 from sweeprun.sweep.policies.halving import Halving, promoted
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3

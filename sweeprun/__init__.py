@@ -8,11 +8,13 @@ from sweeprun.task.registration import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
-    from sweeprun.results import Result, Results, SweepStopped
+    from sweeprun.results import RankedRobot, Result, Results, SweepStopped, Verdict
     from sweeprun.robot.source import Robot
-    from sweeprun.sweep.api import Sweep, launch, read_results
+    from sweeprun.sweep.api import Sweep, compare, launch, read_results
+    from sweeprun.sweep.evaluating import evaluate
 
 __all__ = [
+    "RankedRobot",
     "Result",
     "Results",
     "Robot",
@@ -20,15 +22,19 @@ __all__ = [
     "SweepStopped",
     "SweeprunError",
     "UsageError",
+    "Verdict",
     "__version__",
+    "compare",
+    "evaluate",
     "launch",
     "read_results",
 ]
 
 # Imported on first use, so that `sweeprun --help` and each job's process start quickly.
 _HOMES = {
-    **dict.fromkeys(("Result", "Results", "SweepStopped"), "sweeprun.results"),
-    **dict.fromkeys(("Sweep", "launch", "read_results"), "sweeprun.sweep.api"),
+    **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
+    **dict.fromkeys(("Sweep", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
+    "evaluate": "sweeprun.sweep.evaluating",
     "Robot": "sweeprun.robot.source",
 }
 

@@ -20,6 +20,9 @@ Flag = Literal[
     "inexact_resume",
 ]
 
+# A run with one of these keeps its numbers, but may not win.
+BARRING = ("exploit", "under_floor", "left_ground", "no_floor")
+
 STEADIER = "Try a smaller timestep, more joint armature or damping, or lower gears."
 
 

@@ -5,7 +5,7 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any
@@ -151,6 +151,20 @@ def count_text(count: float) -> str:
         if count >= 0.9995 * size:
             return f"{count / size:.3g}{suffix}"
     return f"{count:.0f}"
+
+
+def score_text(value: float | None) -> str:
+    if value is None:
+        return ""
+    if abs(value) >= 1e7 or 1e-6 <= abs(value) < 0.01:
+        return f"{value:.{3 if abs(value) > 1 else 2}g}"
+    return f"{value:z.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """As in "a, b and c"."""
+    shown = [*names] if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def printable(text: str) -> str:

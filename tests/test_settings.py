@@ -92,7 +92,7 @@ def test_the_defaults_are_those_of_the_installed_sb3():
         ({"min_steps": 10}, "without --halving"),
         ({"halving": 3, "shard": "0/2"}, "sees only its own"),
         ({"shard": "2/2"}, "I/N"),
-        ({"rank_by": "eval"}, "Did you mean 'eval_mean'"),
+        ({"rank_by": "eval_mean +"}, "cannot be read"),
     ],
 )
 def test_nothing_is_silently_unused(keywords, message):

@@ -21,9 +21,11 @@ from sweeprun.task.body import Body
 from sweeprun.task.episode import DROPPED_CONTACTS, Episode, Player, Policy
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.locomotion import SAMPLE_XML
-from sweeprun.task.make import load_rules, make_env, prepare_process
+from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process
+from sweeprun.task.measures import volume_of
 from sweeprun.task.model_checks import refuse_missing_range
 from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.task.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
 _FEW_STEPS = 10
@@ -42,10 +44,22 @@ def run(context: JobContext) -> None:
     folder = JobFolder(context.folder)
     job = CheckJob.read(folder)
     prepare_process(job.code)
-    write_findings(folder.outcome, check_robot(job.xml(folder), folder.robot, job.env, job.env_kwargs), durable=False)
+
+    def leave(findings: Findings) -> None:
+        write_findings(folder.outcome, findings, durable=False)
+
+    def report() -> None:
+        if context.report_is_due():
+            context.report({})
+
+    with minding_the_reward(job.reward, folder, lambda reason: leave(Findings(failed=reason))):
+        kwargs = with_reward(job.env_kwargs, job.reward, folder)
+        leave(check_robot(job.xml(folder), folder.robot, job.env, kwargs, report))
 
 
-def check_robot(xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any]) -> Findings:
+def check_robot(
+    xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None = None
+) -> Findings:
     findings, task = Findings(), find_task(env_id)
     try:
         body = Body(load_model(xml, root))
@@ -54,11 +68,12 @@ def check_robot(xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any]) -
             finite_or_none(body.mass),
             finite_or_none(body.length),
         )
+        findings.volume = finite_or_none(volume_of(body))
         findings.warn(task.check_model(body, kwargs))
         env = make_env(env_id, xml, kwargs)
         findings.choices = task.choices(env.unwrapped)
         findings.warn(task.check_env(env.unwrapped))
-        _check_episodes(Player(task, env), findings)
+        _check_episodes(Player(task, env, each_step), findings)
     except InvalidRobot as problem:
         findings.reason = str(problem)
     except mujoco.FatalError as error:
@@ -131,5 +146,4 @@ def _judge_zero_action(still: list[Episode], player: Player, findings: Findings)
         if 2 * len(short) > len(still):
             text = f"With zero action {share} by step {max(episode.steps for episode in short)}: {cause}"
             findings.warn([Caution("short_episodes", text)])
-    score = statistics.fmean(episode.score for episode in still)
-    findings.zero_action_return = score if np.isfinite(score) else None
+    findings.zero_action_return = finite_or_none(statistics.fmean(episode.score for episode in still))

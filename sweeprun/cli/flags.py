@@ -21,6 +21,14 @@ def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
     return click.option(declaration, is_flag=True, default=None, help=text)
 
 
+ranking_flags = _flags(
+    click.option(
+        "--rank-by", metavar="EXPRESSION", help="As in 'distance / volume'. Higher is better.  [default: eprewmean]"
+    ),
+    click.option("--allow", metavar="FLAG", multiple=True, help="Let runs with this flag win, as in no_floor."),
+    click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
+)
+
 task_flags = _flags(
     click.option(
         "--env",
@@ -29,6 +37,7 @@ task_flags = _flags(
         "[default: sweeprun/Locomotion-v0]",
     ),
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
+    click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for walk, track or reach."),
     click.option("--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M]"),
     click.option("--preset", metavar="sb3|tuned", help="PPO's defaults.  [default: tuned for walk, track and reach]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
@@ -53,7 +62,9 @@ launch_flags = _flags(
     click.option("--init-from", metavar="RUN_DIR", help="Start from this run's policy, if the shapes match."),
     click.option("--halving", metavar="FACTOR", help="At each rung, keep training only the best 1/FACTOR."),
     click.option("--min-steps", metavar="N", help="The first rung.  [default: steps / FACTOR^2, at least 100k]"),
-    click.option("--rank-by", metavar="FIELD", help="eprewmean (the default), recent_return, eval_mean or distance."),
+    _switch("--race", "Find the winner for few steps. --steps and --seeds (5) are the most that a robot gets."),
+    ranking_flags,
+    _switch("--skip-flagged", "Do not train robots whose check shows that they may not win."),
     click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
     click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
     click.option("--shard", metavar="I/N", help="Run only part I of N, counting from 0."),
@@ -61,6 +72,7 @@ launch_flags = _flags(
     _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
 )
 
+out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 folder_argument = click.argument("folder", metavar="[DIR]", default="runs")
 

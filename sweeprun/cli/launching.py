@@ -12,13 +12,16 @@ from sweeprun.cli.progress import ProgressView
 from sweeprun.cli.tables import print_rankings
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.results.assembly import make_record
+from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORED
+from sweeprun.results.verdict import verdict_of
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.preview import dry_run
 from sweeprun.sweep.scheduler import STOPPED_ON_REQUEST
+from sweeprun.sweep.search import SearchPolicy
 
 _GIVE_UP_AFTER = 5
 
@@ -37,7 +40,15 @@ def preview(robots: Sequence[Robot], settings: Settings, options: Options, *, as
     return 0
 
 
-def launch(robots: Sequence[Robot], settings: Settings, options: Options, *, detach: bool, as_json: bool) -> int:
+def launch(
+    robots: Sequence[Robot],
+    settings: Settings,
+    options: Options,
+    *,
+    detach: bool,
+    as_json: bool,
+    policy: SearchPolicy | None = None,
+) -> int:
     let_go = fork_to_background() if detach else None
     command = ["sweeprun", *sys.argv[1:]]
     received: list[int] = []
@@ -65,7 +76,7 @@ def launch(robots: Sequence[Robot], settings: Settings, options: Options, *, det
         launcher.halt(f"{signal.Signals(number).name} stopped the sweep.", force=insisting)
 
     view = ProgressView(options, once_planned)
-    launcher = Launcher(settings, options, view, command=command, give_up_after=_GIVE_UP_AFTER)
+    launcher = Launcher(settings, options, view, policy=policy, command=command, give_up_after=_GIVE_UP_AFTER)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
             signal.signal(number, on_signal)
@@ -78,9 +89,11 @@ def launch(robots: Sequence[Robot], settings: Settings, options: Options, *, det
         view.close()
     if as_json:
         stdout.json_array([record.to_dict() for record in results])
+        for ranking in rank(results, options.criterion) if any(record.race for record in results) else ():
+            stderr.line(verdict_of(ranking).text)
     else:
         stderr.line()
-        print_rankings(results, options.rank_by)
+        print_rankings(results, options.criterion)
     if all(record.status in SCORED for record in results):
         return 0
     if halted:

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.machine.logs import SIZE_AFTER_CUT
-from sweeprun.report.lookup import find_runs, most_telling
 from sweeprun.results import Result
+from sweeprun.results.lookup import find_runs, most_telling
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
@@ -68,7 +68,7 @@ class Tail:
 def print_log(view: FolderView, name: str, seed: str | None, *, follow: bool) -> None:
     records = view.read()
     runs = find_runs(records, name, seed)
-    record = most_telling(runs, records.rank_by)
+    record = most_telling(runs, records.criterion)
     if len(runs) > 1:
         stderr.line(f"{record.name}, seed {record.seed} ({record.run_id}). --seed or a run's id picks another.", "dim")
     # A progress bar's carriage returns become lines.

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sweeprun.cli import viewing
-from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, task_flags
+from sweeprun.cli import judging, viewing
+from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, ranking_flags, task_flags
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.version import __version__
 
@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 
 @click.group(
-    commands=viewing.COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+    commands=(*viewing.COMMANDS, *judging.COMMANDS),
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="sweeprun")
 def cli() -> None:
@@ -103,29 +104,28 @@ def upgrade(old: str, new: str) -> None:
 @folder_argument
 @json_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--rank-by", metavar="FIELD", help="eprewmean, recent_return, eval_mean or distance.")
+@ranking_flags
 @click.option("--all", "everything", is_flag=True, help="Also show runs that a newer one has replaced.")
-def results(folder: str, as_json: bool, as_csv: bool, rank_by: str | None, everything: bool) -> None:
+def results(folder: str, as_json: bool, as_csv: bool, everything: bool, **ranking: Any) -> None:
     """Print the ranking of an output folder."""
     from sweeprun.cli.tables import print_rankings
     from sweeprun.cli.terminal import stdout
     from sweeprun.results import table
     from sweeprun.results.ranking import in_rank_order
     from sweeprun.results.view import FolderView
-    from sweeprun.settings import Options
     from sweeprun.store.layout import OutputFolder
 
     if as_json and as_csv:
         raise UsageError("choose one of --json and --csv.")
     records = FolderView(OutputFolder(folder).open_existing()).read(everything=everything)
-    field = Options(rank_by=rank_by or records.rank_by).rank_by
-    ordered = in_rank_order(records, field) if rank_by else records
+    records = records.ranked_by(**ranking)
+    ordered = in_rank_order(records, records.criterion) if ranking["rank_by"] else records
     if as_json:
         stdout.json_array([record.to_dict() for record in ordered])
     elif as_csv:
         stdout.write(table.as_csv(ordered))
     else:
-        print_rankings(records, field)
+        print_rankings(records, records.criterion)
 
 
 @cli.command()

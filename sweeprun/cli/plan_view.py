@@ -4,25 +4,26 @@ from collections.abc import Iterable
 
 from sweeprun.cli.terminal import stdout
 from sweeprun.machine.jobs import Capacity
-from sweeprun.results.ranking import task_of
+from sweeprun.results.grouping import task_of
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.policies import policy_for
 from sweeprun.sweep.preview import DryRun
 from sweeprun.sweep.prior_work import PriorWork
+from sweeprun.sweep.search import SearchPolicy
 from sweeprun.values import format_duration, plural
 
 _VARIANTS_SHOWN = 4
 
 
-def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options) -> list[str]:
+def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, policy: SearchPolicy) -> list[str]:
     every = list({id(item.settings): item.settings for item in plan.items}.values())
     robots = plural(len({item.entry.identity for item in plan.items}), "robot")
     runs = plural(len(plan.items), "run")
     begun = {
         "already finished": sum(item.finished is not None for item in plan.items),
-        "already stopped by halving": sum(record.status == "stopped" for record in prior.stopped.values()),
+        f"already stopped by {policy.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
         "to continue from a checkpoint": len(prior.continuing),
     }
     shard = " in shard {}/{}".format(*options.shard) if options.shard else ""
@@ -37,7 +38,7 @@ def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Option
         "out": options.out,
     }
     if every:
-        lines.update(policy_for(options).describe(max(settings.steps for settings in every)))
+        lines.update(policy.describe(max(every, key=lambda settings: settings.steps)))
     cautions = dict.fromkeys(caution for settings in every for caution in settings.trainer.remarks())
     return [f"{label:<8}{text}" for label, text in lines.items() if text] + [*cautions, *plan.notes]
 
@@ -60,7 +61,7 @@ def _state(dry: DryRun, place: int) -> str:
 
 
 def print_dry_run(dry: DryRun, options: Options) -> None:
-    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options):
+    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, policy_for(options)):
         stdout.line(line)
     stdout.line()
     variants = Variants((item.entry.name, item.entry.settings) for item in dry.plan.items)

@@ -10,18 +10,21 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from sweeprun.cli.plan_view import plan_lines
-from sweeprun.cli.terminal import score_text, stderr
+from sweeprun.cli.terminal import stderr
+from sweeprun.flags import BARRING
 from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
+from sweeprun.store.findings import Findings
 from sweeprun.sweep.breaker import failure_signature
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.prior_work import find_prior_work
 from sweeprun.sweep.runs import Run
-from sweeprun.values import count_text, format_duration, printable
+from sweeprun.sweep.search import SearchPolicy
+from sweeprun.values import count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
 _RUNS_SHOWN, _BAR_WIDTH = 12, 20
@@ -49,6 +52,12 @@ class Tally:
         if active := self.active.get(run.id):
             self._trained += max(0, steps - (steps if active.steps is None else active.steps))
             active.steps, self.remaining[run.id] = steps, run.steps - steps
+
+    def count_the_rest(self, active: Active, steps: int | None) -> None:
+        """Of a run that has ended. A script reports no steps, so all of them count now."""
+        reached = active.run.steps if steps is None else steps
+        self._trained += max(0, reached - (active.steps if active.steps is not None else steps or 0))
+        active.steps = reached
 
     def _rate(self) -> float | None:
         now = time.monotonic()
@@ -95,12 +104,13 @@ class ProgressView(Observer):
         self._thread = threading.Thread(target=self._draw, daemon=True)
         self._several_seeds = False
         self._variants = Variants([])
+        self._last_active: Active | None = None
         self._said: set[str] = set()
 
-    def planned(self, plan: Plan, capacity: Capacity, launch_id: str) -> None:
-        for line in plan_lines(plan, find_prior_work(plan, self._options), capacity, self._options):
+    def planned(self, plan: Plan, policy: SearchPolicy, capacity: Capacity, launch_id: str) -> None:
+        for line in plan_lines(plan, find_prior_work(plan, self._options, policy), capacity, self._options, policy):
             stderr.line(line)
-        self._several_seeds = len({item.entry.seed for item in plan.items}) > 1
+        self._several_seeds = policy.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
         self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
         self._once_planned(launch_id)
         self._thread.start()
@@ -112,6 +122,11 @@ class ProgressView(Observer):
         with self._mutex:
             self._tally.ended.clear()
         self._lines.put((text, "bold"))
+
+    def checked(self, name: str, findings: Findings) -> None:
+        """The table at the end has the rest."""
+        if set(findings.flags) & set(BARRING):
+            super().checked(name, findings)
 
     def queued(self, run: Run) -> None:
         with self._mutex:
@@ -127,24 +142,25 @@ class ProgressView(Observer):
             if active := self._tally.active.get(run.id):
                 active.score = eprewmean
 
+    def left(self, run: Run) -> None:
+        with self._mutex:
+            self._last_active = self._tally.active.pop(run.id, None)
+            self._tally.remaining.pop(run.id, None)
+
     def finished(self, run: Run | None, record: Result) -> None:
         status = "at the rung" if record.status == "stopped" else record.status
         with self._mutex:
             self._tally.ended[status] += 1
-            if run:
-                reports_steps = run.settings.trainer.is_ours
-                if not reports_steps and run.id in self._tally.active:
-                    self._tally.advance(run, 0)
-                self._tally.advance(run, (record.steps or 0) if reports_steps else run.steps)
-                self._tally.active.pop(run.id, None)
-                self._tally.remaining.pop(run.id, None)
+            if run and (active := self._last_active) and active.run.id == run.id:
+                self._tally.count_the_rest(active, record.steps if run.settings.trainer.is_ours else None)
         if record.cached or record.status in ("pending", "interrupted"):
             return
         who = self._variants.label(record.name, record.settings) + f" seed {record.seed}" * self._several_seeds
         if record.status in SCORED:
+            score = self._options.criterion.fitness_for(record).text
             rate = f", {count_text(record.steps_per_s)} steps/s" if record.steps_per_s else ""
             steps = f" after {record.steps:,} steps" if record.steps else ""
-            self._lines.put((f"{who}: eprewmean {score_text(record.eprewmean) or 'null'}{steps}{rate}", None))
+            self._lines.put((f"{who}: {score} {score_text(record.fitness) or 'null'}{steps}{rate}", None))
         else:
             cause = (
                 failure_signature(record.reason or "", record.name, record.run_id)

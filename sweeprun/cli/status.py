@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
 
-from sweeprun.cli.terminal import score_text, stdout
+from sweeprun.cli.terminal import stdout
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.report.overview import Overview, look, score_so_far, target_steps
 from sweeprun.results import Result
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.variants import Variants
 from sweeprun.results.view import FolderView
-from sweeprun.values import count_text, format_duration, plural, printable
+from sweeprun.values import count_text, format_duration, plural, printable, score_text
 
 Line = tuple[str, str | None]  # the text and its style
 
@@ -129,14 +129,15 @@ def _sparkline(record: Result) -> str:
 
 
 def _leaders(overview: Overview, width: int) -> Section:
-    rankings = rank(overview.records, overview.records.rank_by)
+    rankings = rank(overview.records, overview.records.criterion)
     tops = [(ranking.task, _labelled_leaders(ranking)) for ranking in rankings]
     name_width = _name_width([label for _, top in tops for label, _ in top], width - _FIGURES_WIDTH)
+    measures = ", ".join(dict.fromkeys(ranking.measure for ranking in rankings))
     rows: list[Line] = []
     for task, top in tops:
         rows += [(task, "dim")] * (len(tops) > 1 and bool(top))
         rows += [(f"{row.rank} {_column(label, name_width)} {_standing(row)}", None) for label, row in top]
-    return Section(f"leaders{' so far' * overview.is_live}, by {overview.records.rank_by}", rows, "leaders")
+    return Section(f"leaders{' so far' * overview.is_live}, by {measures}", rows, "leaders")
 
 
 def _labelled_leaders(ranking: Ranking) -> list[tuple[str, Row]]:
@@ -146,12 +147,13 @@ def _labelled_leaders(ranking: Ranking) -> list[tuple[str, Row]]:
 
 
 def _standing(row: Row) -> str:
-    scored = len(row.seeds.values)
+    scored, seeds = len(row.seeds.values), len({record.seed for record in row.records})
     remarks = [
         "" if row.margin is None else f"+-{score_text(row.margin)}",
-        "" if scored == len(row.records) else f"{scored} of {len(row.records)} seeds",
+        "" if scored == seeds else f"{scored} fresh seeds" if row.on_fresh_seeds else f"{scored} of {seeds} seeds",
         "" if row.stopped_at is None else f"stopped at {count_text(row.stopped_at)}",
         "~ best" * row.ties_with_best,
+        f"flagged {', '.join(row.barring)}" * bool(row.barring),
         "has warnings" * any(record.warnings for record in row.records),
     ]
     return "  ".join([f"{score_text(row.mean):>8}", *filter(None, remarks)])

@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from sweeprun.cli.terminal import score_text, stdout
+from sweeprun.cli.terminal import stdout
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import setting_text
-from sweeprun.values import count_text, format_duration, plural
+from sweeprun.results.verdict import verdict_of
+from sweeprun.values import count_text, format_duration, listed, plural, score_text
 
 if TYPE_CHECKING:
     from sweeprun.sweep.preview import Verdict
@@ -20,7 +22,7 @@ _TITLES = {
     "distance": "distance",
     "zero_action_return": "idle",
 }
-_NAMES_SHOWN = 4
+_NAMES_SHOWN, _LONGEST_TITLE = 4, 20
 
 
 class Footnotes:
@@ -50,39 +52,48 @@ class Footnotes:
             stdout.line(f"[{number}] {who}: {text}")
 
 
-def print_rankings(records: Sequence[Result], rank_by: str) -> None:
-    for index, ranking in enumerate(rank(records, rank_by)):
+def print_rankings(records: Sequence[Result], rank_by: Criterion | str) -> None:
+    criterion = Criterion.of(rank_by)
+    for index, ranking in enumerate(rank(records, criterion)):
         if index:
             stdout.line()
-        _print_ranking(ranking, rank_by)
+        _print_ranking(ranking, criterion)
 
 
-def _print_ranking(ranking: Ranking, rank_by: str) -> None:
-    notes, others = Footnotes(), [name for name in _TITLES if name != rank_by]
+def _print_ranking(ranking: Ranking, criterion: Criterion) -> None:
+    notes, measure = Footnotes(), ranking.measure
+    others = [] if ranking.tasks else [n for n in dict.fromkeys([*criterion.fitness.names, *_TITLES]) if n != measure]
     varied = [name for name in ranking.varied if name != "steps"]
-    header = ["#", "robot", *varied, _TITLES[rank_by], "95% CI", "", *(_TITLES[name] for name in others)]
+    title = _TITLES.get(measure, measure if len(measure) <= _LONGEST_TITLE else "fitness")
+    header = ["#", "robot", *varied, title, "95% CI", "", *ranking.tasks, *(_TITLES.get(name, name) for name in others)]
     rows = [
         [
             str(row.rank or ""),
-            row.name,
+            " = ".join(row.names),
             *(setting_text(row.varied[name]) for name in varied),
             score_text(row.mean) or "null",
             "" if row.margin is None else f"+-{score_text(row.margin)}",
-            "~" * row.ties_with_best,
+            "~" * row.ties_with_best + "!" * row.seeds.barred,
+            *(score_text(scores.mean) for scores in row.by_task.values()),
             *(score_text(row.mean_of(name)) for name in others),
             count_text(row.steps) if row.steps else "",
             _status_text(row),
-            notes.marks(row.name, dict.fromkeys(_reasons(row), "") | row.warnings),
+            notes.marks(row.name, dict.fromkeys(_reasons(row, criterion), "") | row.warnings),
         ]
         for row in ranking.rows
     ]
-    stdout.line(f"{ranking.task}, ranked by {rank_by}", "bold")
+    stdout.line(f"{ranking.task}, ranked by {measure}", "bold")
     stdout.table([*header, "steps", "status", "notes"], rows, left={"robot", "status", "notes"})
     notes.print()
     if any(row.ties_with_best for row in ranking.rows):
-        stdout.line("~ cannot be told from the best (Welch's t-test at 5%).")
+        stdout.line("~ may be the best: no other robot beats it by more than luck would (Welch's t-test at 5%).")
+    if barred := [row for row in ranking.rows if row.seeds.barred]:
+        flags = listed(list(dict.fromkeys(flag for row in barred for flag in row.barring)))
+        stdout.line(f"! is flagged {flags}, so it ranks below the sound robots.")
     for note in ranking.notes:
         stdout.line(note, "yellow")
+    if ranking.leader and ranking.leader.margin is not None and len(ranking.rows) > 1:
+        stdout.line(verdict_of(ranking).text, "bold")
 
 
 def _status_text(row: Row) -> str:
@@ -91,11 +102,13 @@ def _status_text(row: Row) -> str:
     return ", ".join(f"{count} {status}" for status, count in row.statuses.items())
 
 
-def _reasons(row: Row) -> Iterable[str]:
+def _reasons(row: Row, criterion: Criterion) -> Iterable[str]:
     mixed = len(row.statuses) > 1
     for record in row.records:
         if record.reason and record.status not in SCORED:
             yield f"{f'seed {record.seed} ' * mixed}{record.status}: {record.reason}"
+        elif record.eprewmean is not None and (why := criterion.fitness_for(record).judge(record)[1]):
+            yield f"It has no fitness: {why}."
 
 
 def print_verdicts(verdicts: Sequence["Verdict"]) -> None:

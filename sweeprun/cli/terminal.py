@@ -78,13 +78,3 @@ class Stream:
 
 
 stdout, stderr = Stream("stdout"), Stream("stderr")
-
-
-def score_text(value: float | None) -> str:
-    if value is None:
-        return ""
-    return (
-        f"{value:.3g}"
-        if abs(value) >= 1e7
-        else f"{value:z.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
-    )

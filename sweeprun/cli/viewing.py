@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from sweeprun.cli.flags import folder_argument, json_flag
+from sweeprun.cli.flags import folder_argument, json_flag, out_flag
 from sweeprun.errors import UsageError
 
 if TYPE_CHECKING:
     from sweeprun.results.view import FolderView
-
-out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")
 
 
 def _view(folder: str) -> "FolderView":
@@ -94,15 +92,15 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
 
     NAME is a robot's name, its path, a run's id or `best`. Several are shown side by side.
     """
-    from sweeprun.cli.terminal import score_text, stderr, stdout
+    from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.report import rendering
-    from sweeprun.report.lookup import best_of, find_runs
+    from sweeprun.results.lookup import best_of, find_runs
     from sweeprun.results.variants import Variants
-    from sweeprun.values import parse_duration
+    from sweeprun.values import parse_duration, score_text
 
     seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
     records = _view(folder).read()
-    runs = [best_of(find_runs(records, name, seed), records.rank_by) for name in names]
+    runs = [best_of(find_runs(records, name, seed), records.criterion) for name in names]
     stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
     suffix = ".mp4" if rendering.can_write_mp4() else ".gif"
     target = _destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))

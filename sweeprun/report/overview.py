@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sweeprun.results import Results
-from sweeprun.results.record import SCORED, Result
+from sweeprun.results.record import FAILURES, SCORED, Result
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_ids import split_run_id
 from sweeprun.store.run_state import Span
 
-FAILURES = ("invalid", "diverged", "failed", "timeout", "interrupted")
 # An exit status is no mere figure: it is the cause.
 _FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
 

@@ -12,8 +12,9 @@ from plotly.offline import get_plotlyjs
 
 from sweeprun.report import content
 from sweeprun.report.overview import look
-from sweeprun.report.rendering import RenderingFailed, draw_pictures, snapshot_of
+from sweeprun.report.rendering import RenderingFailed, draw_pictures
 from sweeprun.results.ranking import Ranking, Row, rank
+from sweeprun.results.record import snapshot_of
 from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_atomically
 from sweeprun.values import printable
@@ -26,7 +27,7 @@ def write_report(view: FolderView, target: Path, *, pictures: int) -> list[str]:
     """Returns what the user should know about missing pictures."""
     overview, now = look(view), time.time()
     records = overview.records
-    rankings, timeline = rank(records, records.rank_by), content.describe_timeline(records)
+    rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
     drawn, notices = _draw_leaders(rankings, pictures)
     data = {
         "title": view.out.path.resolve().name,

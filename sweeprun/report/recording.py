@@ -17,6 +17,7 @@ from sweeprun.task.episode import MAX_EPISODE_STEPS, Player
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import find_task
+from sweeprun.task.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
 
@@ -26,7 +27,9 @@ def record(run: Path, target: Path, seconds: float, progress: Callable[[], objec
     prepare_process(job.code)
     policy, settings = TrainedPolicy(run), job.settings
     task = find_task(settings["env"])
-    player = Player(task, make_env(task.id, job.xml(folder), settings["env_kwargs"]))
+    player = Player(
+        task, make_env(task.id, job.xml(folder), with_reward(settings["env_kwargs"], settings.get("reward"), folder))
+    )
     distances: list[float] = []
     goals: list[tuple[float, ...]] = []
     times: list[float] = []

@@ -16,8 +16,6 @@ from sweeprun.machine.interpreter import python_command, single_threaded_environ
 from sweeprun.machine.logs import CappedLog
 from sweeprun.results.record import Result, why_no_policy
 from sweeprun.store.atomic import read_json, write_atomically, write_json
-from sweeprun.store.jobs import TrainingJob
-from sweeprun.store.layout import RunFolder
 
 # A child ends itself when one picture, one frame or one step motions this long.
 PICTURE_LIMIT_S, STEP_LIMIT_S = 30, 120
@@ -83,17 +81,6 @@ def find_backend(scratch: Path) -> str:
         "neither EGL nor OSMesa can draw here. Install OSMesa: `apt install libosmesa6` on Debian and Ubuntu, "
         "`dnf install mesa-libOSMesa` on Fedora and RHEL."
     )
-
-
-def snapshot_of(record: Result) -> Path | None:
-    """The robot's main file, once its run has started."""
-    if record.dir is None:
-        return None
-    folder = RunFolder(Path(record.dir))
-    try:
-        return TrainingJob.read(folder).xml(folder)
-    except (OSError, ValueError, KeyError):
-        return None
 
 
 def draw_pictures(models: Sequence[Path]) -> dict[Path, bytes]:

@@ -2,16 +2,17 @@
 
 import os
 
+from sweeprun.results.grouping import task_of_entry
 from sweeprun.results.record import SCORED, SCORES, Result
 from sweeprun.robot.origins import in_users_terms
+from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry
 from sweeprun.store.run_state import FINAL, RunState
 
-_PAUSED = "it waits at a rung for halving to decide."
+_PAUSED = "it waits at a rung for halving or the race to decide."
 # Any other field of a state must be a field of the record too, or making one fails.
 _NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at")
-_OF_THE_BODY = ("mass", "length")
 
 
 def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
@@ -23,7 +24,7 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
     if status == "invalid":
         reason = _naming_the_robot(entry, in_users_terms(reason or "", entry.origins))
     if status not in SCORED:
-        values.update(dict.fromkeys(SCORES), metrics={k: v for k, v in state.metrics.items() if k in _OF_THE_BODY})
+        values.update(dict.fromkeys(SCORES), metrics={k: v for k, v in state.metrics.items() if k in BODY_METRICS})
     values.update(
         robot=entry.robot,
         name=entry.name,
@@ -39,7 +40,12 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
         settings=entry.settings,
         tags=entry.tags,
         cached=state.cached or (entry.cached and status in FINAL),
+        task=task_of_entry(entry),
+        race=entry.race,
+        combined=entry.combined,
     )
+    if entry.fitness and entry.fitness["run_id"] == entry.current_run_id:
+        values.update(fitness=entry.fitness["value"], fitness_reason=entry.fitness["reason"])
     return Result(**values)
 
 

@@ -1,26 +1,61 @@
 """The records of a sweep."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 from sweeprun.errors import SweeprunError
-from sweeprun.results.ranking import leaders
-from sweeprun.results.record import FIELDS, Result
+from sweeprun.results.criterion import DEFAULT_RANK_BY, Criterion
+from sweeprun.results.fitness import Vocabulary
+from sweeprun.results.ranking import Ranking, Row, leaders, rank
+from sweeprun.results.record import FIELDS, Result, nested_columns, snapshot_of
+from sweeprun.results.verdict import Verdict, around, verdict_of
+from sweeprun.robot.source import Robot
+
+
+@dataclass(frozen=True)
+class RankedRobot:
+    """One body over its seeds."""
+
+    name: str
+    rank: int | None
+    score: float | None  # the mean fitness
+    interval: tuple[float, float] | None  # its 95% confidence interval
+    runs: list[Result] = field(repr=False)
+    robot: Robot | None = field(repr=False)  # as it was submitted; from a folder, its stored copy
+    best: Result | None = field(repr=False)
+    names: list[str] = field(repr=False)  # all that it was submitted under
+    may_win: bool
+    may_be_best: bool
+    task_scores: dict[str, float | None]  # in a ranking over several tasks
 
 
 class Results(Sequence[Result]):
     """Records in input order: each robot's seeds, then the next robot's."""
 
-    def __init__(self, records: Iterable[Result], rank_by: str = "eprewmean") -> None:
+    def __init__(
+        self, records: Iterable[Result], rank_by: Any = DEFAULT_RANK_BY, robots: Mapping[str, Robot] | None = None
+    ) -> None:
         self._records = list(records)
-        self.rank_by = rank_by
+        self.criterion = Criterion.of(rank_by)
+        self._robots = robots or {}
+
+    @property
+    def rank_by(self) -> str:
+        return self.criterion.text
+
+    @rank_by.setter
+    def rank_by(self, rank_by: Any) -> None:
+        self.criterion = self.criterion.but(rank_by)
 
     @overload
     def __getitem__(self, index: int) -> Result: ...
     @overload
     def __getitem__(self, index: slice) -> "Results": ...
     def __getitem__(self, index: int | slice) -> "Result | Results":
-        return Results(self._records[index], self.rank_by) if isinstance(index, slice) else self._records[index]
+        if isinstance(index, slice):
+            return Results(self._records[index], self.criterion, self._robots)
+        return self._records[index]
 
     def __len__(self) -> int:
         return len(self._records)
@@ -28,21 +63,71 @@ class Results(Sequence[Result]):
     def __repr__(self) -> str:
         return f"Results({self._records!r})"
 
+    def ranked_by(self, rank_by: Any = None, *, allow: Any = None, group_by: str | None = None) -> "Results":
+        """The same runs under another fitness."""
+        criterion = self.criterion.but(rank_by, allow, group_by)
+        if rank_by is not None or group_by is not None:
+            criterion.require(Vocabulary.of(self))
+        return Results(map(criterion.scored, self), criterion, self._robots)
+
     @property
     def best(self) -> Result | None:
-        """The best seed of the robot that ranks first, or None if nothing has a score."""
-        first = leaders(self, self.rank_by)
+        """The best seed of the robot that ranks first, or None if no sound robot has a score."""
+        first = leaders(self, self.criterion)
         if len(first) > 1:
             raise SweeprunError("these runs are on different tasks, so none is best. Pick one task's records.")
         return first[0].best if first else None
 
+    def _only_ranking(self) -> Ranking | None:
+        every = rank(self, self.criterion)
+        if len(scored := [ranking for ranking in every if ranking.rows[0].rank] or every) > 1:
+            raise SweeprunError("these runs are on different tasks, so they have several rankings. Use rankings().")
+        return scored[0] if scored else None
+
+    def ranking(self) -> list[RankedRobot]:
+        """The robots, best first."""
+        only = self._only_ranking()
+        return [self._public(row) for row in only.rows] if only else []
+
+    def rankings(self) -> dict[str, list[RankedRobot]]:
+        """A ranking for each task and group."""
+        return {each.task: [self._public(row) for row in each.rows] for each in rank(self, self.criterion)}
+
+    @property
+    def verdict(self) -> Verdict:
+        only = self._only_ranking()
+        return verdict_of(only) if only else Verdict("No robot has a score.")
+
+    def _public(self, row: Row) -> RankedRobot:
+        robot = self._robots.get(row.name)
+        if robot is None and (stored := next(filter(None, map(snapshot_of, row.records)), None)):
+            robot = Robot.from_path(stored, name=row.name, tags=row.records[0].tags)
+        return RankedRobot(
+            name=row.name,
+            rank=row.rank,
+            score=row.mean,
+            interval=around(row.mean, row.margin),
+            runs=row.records,
+            robot=robot,
+            best=row.best,
+            names=row.names,
+            may_win=row.seeds.may_win,
+            may_be_best=row.seeds.may_win and (row.rank == 1 or row.ties_with_best),
+            task_scores={task: scores.mean for task, scores in row.by_task.items()},
+        )
+
     def to_pandas(self) -> Any:
-        """A DataFrame with a row for each record and a column for each field."""
+        """A DataFrame with a row for each record, and a column for each field, metric and tag."""
         try:
             import pandas
         except ImportError:
             raise SweeprunError("to_pandas() needs pandas: pip install pandas") from None
-        return pandas.DataFrame([record.to_dict() for record in self], columns=list(FIELDS))
+        nested = nested_columns(self)
+        rows = [
+            record.to_dict() | {column: getattr(record, table).get(key) for column, (table, key) in nested.items()}
+            for record in self
+        ]
+        return pandas.DataFrame(rows, columns=[*FIELDS, *nested])
 
 
 class SweepStopped(SweeprunError):

@@ -1,84 +1,51 @@
 """Putting robots in order, and saying how sure that order is."""
 
-import json
+import heapq
 import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
+from sweeprun.results.combining import MEAN_RANK, WEIGHTS, combine
+from sweeprun.results.criterion import Criterion
+from sweeprun.results.fitness import look_up
+from sweeprun.results.grouping import Field, split
 from sweeprun.results.record import SCORED, Result
+from sweeprun.results.seed_scores import SeedScores
 from sweeprun.results.variants import differing, flatten
-from sweeprun.store.run_ids import recipe_of
+from sweeprun.task.registry import find_task
+from sweeprun.values import is_number
 
-# These say nothing about a robot yet. Any other run without a score counts against it.
-_UNFINISHED = ("pending", "running", "interrupted")
-
-
-@dataclass(frozen=True)
-class SeedScores:
-    """One robot's scores over its seeds."""
-
-    values: list[float]
-    nulls: int = 0  # seeds that ended without one
-
-    @classmethod
-    def of_values(cls, values: Sequence[float | None]) -> Self:
-        return cls([value for value in values if value is not None], values.count(None))
-
-    @classmethod
-    def of(cls, records: Iterable[Result], rank_by: str) -> Self:
-        return cls.of_values([getattr(record, rank_by) for record in records if record.status not in _UNFINISHED])
-
-    @cached_property
-    def mean(self) -> float | None:
-        return statistics.fmean(self.values) if self.values else None
-
-    @property
-    def _variance_of_mean(self) -> float:
-        mean, count = self.mean or 0, len(self.values)
-        return sum((value - mean) * (value - mean) for value in self.values) / (count - 1) / count
-
-    @cached_property
-    def margin(self) -> float | None:
-        """Half of the mean's 95% confidence interval."""
-        count = len(self.values)
-        return _t_critical(count - 1) * math.sqrt(self._variance_of_mean) if count > 1 else None
-
-    def standing(self, stopped_at: int | None = None) -> tuple[bool, float, bool, float]:
-        """Sorts best first. Going further comes first, and a lucky seed must not lift a robot whose others failed."""
-        return self.mean is None, -(stopped_at or math.inf), self.nulls > 0, -(self.mean or 0)
-
-    def cannot_be_told_from(self, other: "SeedScores") -> bool:
-        """Welch's t-test, two-sided at 5%."""
-        if self.margin is None or other.margin is None:
-            return False
-        gap = abs((self.mean or 0) - (other.mean or 0))
-        ours, theirs = self._variance_of_mean, other._variance_of_mean
-        if ours + theirs == 0:
-            return gap == 0
-        share = ours / (ours + theirs)
-        freedom = 1 / (share**2 / (len(self.values) - 1) + (1 - share) ** 2 / (len(other.values) - 1))
-        return gap <= _t_critical(freedom) * math.sqrt(ours + theirs)
+# Each robot is tested against the leader and this many others, so that a large ranking takes linear time.
+_STRONGEST = 5
 
 
 @dataclass
 class Row:
-    """One robot under one set of settings, over its seeds."""
+    """One body under one set of settings, over its seeds."""
 
-    name: str
-    records: list[Result]
+    records: list[Result]  # each run once
+    names: list[str]
     seeds: SeedScores
-    best: Result | None  # the seed with the highest score
+    best: Result | None  # the sound seed with the highest score
+    barring: list[str]  # the flags for which some of its runs may not win
+    left_after: int | None  # the round of a race
+    on_fresh_seeds: bool  # its score is from a race's final alone
+    by_task: dict[str, SeedScores] = field(default_factory=dict)  # in a ranking over several
     varied: dict[str, Any] = field(default_factory=dict)  # its values of the settings that differ
+    sign: int = 1
     rank: int | None = None
     ties_with_best: bool = False
 
     @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
     def mean(self) -> float | None:
-        return self.seeds.mean
+        return None if self.seeds.mean is None else self.sign * self.seeds.mean
 
     @property
     def margin(self) -> float | None:
@@ -93,17 +60,17 @@ class Row:
         return Counter(record.status for record in self.records)
 
     def mean_of(self, name: str) -> float | None:
-        """Of a record's field, over the seeds that have it."""
-        values = [value for record in self.records if (value := getattr(record, name)) is not None]
+        """Of a record's number, metric or tag, over the seeds that have it."""
+        values = [value for record in self.records if is_number(value := look_up(record, name))]
         return statistics.fmean(values) if values else None
 
     @property
     def warnings(self) -> dict[str, str]:
         """Each with the seeds that it holds for, as in "seed 2", unless it holds for all that have a result."""
-        seeds: defaultdict[str, list[int]] = defaultdict(list)
+        seeds: defaultdict[str, dict[int, None]] = defaultdict(dict)
         for record in self.records:
             for warning in record.warnings:
-                seeds[warning].append(record.seed)
+                seeds[warning][record.seed] = None
         scored = {record.seed for record in self.records if record.status in SCORED}
         return {
             warning: "" if scored <= set(own) else f"seed{'s' * (len(own) > 1)} {', '.join(map(str, own))}"
@@ -114,88 +81,156 @@ class Row:
     def stopped_at(self) -> int | None:
         return min((record.steps or 0 for record in self.records if record.status == "stopped"), default=None)
 
+    @property
+    def reached(self) -> tuple[float, float]:
+        """How far a search policy has let it go."""
+        return self.left_after or math.inf, self.stopped_at or math.inf
+
 
 @dataclass
 class Ranking:
     task: str
+    measure: str  # what its scores are
+    unit: str
     rows: list[Row]
+    tasks: list[str]  # those that it combines
     varied: list[str]  # the settings that differ between its rows
     notes: list[str]
 
+    @property
+    def leader(self) -> Row | None:
+        return self.rows[0] if self.rows[0].seeds.may_win else None
 
-def task_of(settings: Mapping[str, Any]) -> str:
-    """From a record's `settings`. Scores can be compared only between records for which this is the same."""
-    if "command" in settings:
-        return str(settings["command"])
-    return " ".join(
-        [settings["env"], *(f"{name}={json.dumps(value)}" for name, value in settings["env_kwargs"].items())]
+    @property
+    def contenders(self) -> list[Row]:
+        """The leader, and the sound robots that went as far."""
+        return [row for row in self.rows if row.seeds.may_win and row.reached == self.rows[0].reached]
+
+
+def rank(records: Iterable[Result], rank_by: Any) -> list[Ranking]:
+    """One ranking for each field. `rank_by` is a Criterion, an expression or a function."""
+    every, criterion = list(records), Criterion.of(rank_by)
+    return [_ranking(each, every, criterion) for each in split(every, criterion)]
+
+
+def leaders(records: Iterable[Result], rank_by: Any) -> list[Row]:
+    """The first of each ranking in which a sound robot has a score."""
+    return [ranking.leader for ranking in rank(records, rank_by) if ranking.leader]
+
+
+def in_rank_order(records: Sequence[Result], rank_by: Any) -> list[Result]:
+    places = {(r.run_id, r.status): None for each in rank(records, rank_by) for row in each.rows for r in row.records}
+    order = {key: place for place, key in enumerate(places)}
+    return sorted(records, key=lambda record: order.get((record.run_id, record.status), len(order)))
+
+
+def rows_of(
+    entrants: Sequence[Sequence[Result]],
+    combined: Mapping[str, Any] | None,
+    criterion: Criterion,
+    *,
+    alike: bool = False,
+) -> list[Row]:
+    """In the entrants' order. With `alike`, all count as having gone equally far."""
+    rows = [_row(records, combined, criterion) for records in entrants]
+    # Ranks are taken among those that went at least as far.
+    for reached in {row.reached for row in rows} if combined else ():
+        rivals = [row for row in rows if alike or row.reached >= reached]
+        assert combined is not None
+        scores = combine([row.by_task for row in rivals], combined["combine"], combined["weights"])
+        for row, seeds in zip(rivals, scores, strict=True):
+            if row.reached == reached:
+                row.seeds, row.sign = seeds, -1 if combined["combine"] == MEAN_RANK else 1
+    return rows
+
+
+def _row(records: Sequence[Result], combined: Mapping[str, Any] | None, criterion: Criterion) -> Row:
+    def task(record: Result) -> str | None:
+        return record.combined["task"] if combined and record.combined else None
+
+    def marked(record: Result, mark: str) -> Any:
+        return record.race.get(mark) if record.race and record.race["by"] == criterion.text else None
+
+    runs: dict[tuple[str | None, int], Result] = {}
+    for record in records:
+        known = runs.get(key := (task(record), record.seed))
+        if known is None or _progress(record) > _progress(known):
+            runs[key] = record
+    distinct = list(runs.values())
+    fresh = [record for record in distinct if marked(record, "fresh")]
+    has_final = all(any(task(r) == name and r.status in SCORED for r in fresh) for name in map(task, distinct))
+    counted = fresh if has_final else distinct
+    sound = [(value, r) for r in counted if (value := criterion.value(r)) is not None and not criterion.barring(r)]
+    return Row(
+        records=distinct,
+        names=list(dict.fromkeys(record.name for record in records)),
+        seeds=SeedScores.of(counted, criterion),
+        best=max(sound, key=lambda pair: pair[0])[1] if sound else None,
+        barring=list(dict.fromkeys(flag for record in distinct for flag in criterion.barring(record))),
+        left_after=None
+        if fresh
+        else max((marked(record, "left_after") or 0 for record in distinct), default=0) or None,
+        on_fresh_seeds=has_final,
+        by_task={
+            name: SeedScores.of([record for record in counted if task(record) == name], criterion)
+            for name in (combined["weights"] if combined else ())
+        },
     )
 
 
-def rank(records: Iterable[Result], rank_by: str) -> list[Ranking]:
-    """One ranking for each env and its kwargs."""
-    tasks: defaultdict[str, defaultdict[tuple[str, str], list[Result]]] = defaultdict(lambda: defaultdict(list))
-    texts: dict[int, tuple[str, str]] = {}
-    for record in records:
-        # Thousands of records share a few settings.
-        if id(record.settings) not in texts:
-            texts[id(record.settings)] = task_of(record.settings), json.dumps(record.settings, sort_keys=True)
-        task, settings = texts[id(record.settings)]
-        tasks[task][record.name, settings].append(record)
-    return [_ranking(task, list(groups.values()), rank_by) for task, groups in tasks.items()]
+def _progress(record: Result) -> tuple[bool, bool, int, bool]:
+    return record.status == "done", record.status in SCORED, record.steps or 0, bool(record.race)
 
 
-def leaders(records: Iterable[Result], rank_by: str) -> list[Row]:
-    """The first of each ranking in which anything has a score."""
-    return [ranking.rows[0] for ranking in rank(records, rank_by) if ranking.rows[0].mean is not None]
-
-
-def in_rank_order(records: Iterable[Result], rank_by: str) -> list[Result]:
-    return [record for ranking in rank(records, rank_by) for row in ranking.rows for record in row.records]
-
-
-def _ranking(task: str, groups: list[list[Result]], rank_by: str) -> Ranking:
-    rows = [_row(seeds, rank_by) for group in groups for seeds in _versions(group)]
-    rows.sort(key=lambda row: row.seeds.standing(row.stopped_at))
+def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ranking:
+    combined = entered.combined
+    rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
+    rows.sort(key=lambda row: row.seeds.standing(row.reached))
     scored = [row for row in rows if row.mean is not None]
     for place, row in enumerate(scored, 1):
         row.rank = place
-        row.ties_with_best = place > 1 and row.stopped_at is None and scored[0].seeds.cannot_be_told_from(row.seeds)
-    varied, notes = _mark_varied(rows), []
+    measure = _combined_measure(combined) if combined else criterion.text
+    unit, tasks = ("", list(combined["weights"])) if combined else (criterion.fitness.unit, [])
+    ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [])
+    _mark_ties(ranking.contenders)
     if compared := differing([row.varied for row in scored]):
-        notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
-    if len(scored) > 1 and any(len(row.records) == 1 for row in scored):
-        notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
+        ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
+    if len(scored) > 1 and any(len(row.records) == (len(tasks) or 1) and not row.left_after for row in scored):
+        ranking.notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
     if not scored and any(record.eprewmean is not None for row in rows for record in row.records):
-        notes.append(f"No run has a value for {rank_by}. Rank by another field.")
-    return Ranking(task, rows, varied, notes)
+        ranking.notes.append(f"No run has a value for {criterion.text}. Rank by another field.")
+    return ranking
 
 
-def _versions(records: list[Result]) -> list[list[Result]]:
-    """Seeds are pooled only for the very same robot: an edit or an upgrade gives it a row of its own."""
-    versions: defaultdict[str, list[Result]] = defaultdict(list)
-    for record in records:
-        versions[recipe_of(record.run_id)].append(record)
-    return list(versions.values())
+def _combined_measure(combined: Mapping[str, Any]) -> str:
+    return {MEAN_RANK: "mean rank", WEIGHTS: "weighted sum"}.get(combined["combine"], "worst task")
 
 
-def _row(records: list[Result], rank_by: str) -> Row:
-    scored = (record for record in records if getattr(record, rank_by) is not None)
-    best = max(scored, key=lambda record: getattr(record, rank_by), default=None)
-    return Row(records[0].name, records, SeedScores.of(records, rank_by), best)
-
-
-def _t_critical(degrees_of_freedom: float) -> float:
-    from scipy.special import stdtrit  # slow to import, and one seed does without
-
-    return float(stdtrit(degrees_of_freedom, 0.975))
+def _mark_ties(contenders: list[Row]) -> None:
+    """A robot may be the best unless some other surely beats it. So one wild leader does not tie them all."""
+    several = [row for row in contenders if row.margin is not None]
+    if several and several[0] is contenders[0]:
+        strongest = heapq.nlargest(_STRONGEST, several, key=lambda row: (row.seeds.mean or 0) - (row.margin or 0))
+        judges = [several[0], *(row for row in strongest if not row.seeds.nulls)]
+        for row in several[1:]:
+            row.ties_with_best = not any(judge.seeds.surely_beats(row.seeds) for judge in judges)
 
 
 def _mark_varied(rows: list[Row]) -> list[str]:
-    flat = [flatten(row.records[0].settings) for row in rows]
-    # Each child of an evolution has a parent of its own, which would only fill the table with paths.
-    flat = [{**values, "init_from": bool(values.get("init_from"))} for values in flat]
+    flat = [_comparable(row.records[0].settings) for row in rows]
     varied = differing(flat)
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
     return varied
+
+
+def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
+    values = flatten(settings)
+    # Within a ranking, the kwargs can differ only in what they pay.
+    if kwargs := values.pop("env_kwargs", None):
+        task = find_task(settings["env"])
+        values.update(
+            {name: kwargs[name] for name in task.pay_kwargs if name in kwargs.keys() - task.at_default(kwargs)}
+        )
+    # Each child of an evolution has a parent of its own, which would only fill the table with paths.
+    return {**values, "init_from": bool(values.get("init_from"))}

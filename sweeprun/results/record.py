@@ -1,11 +1,14 @@
 """A run's record."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from sweeprun.errors import SweeprunError
+from sweeprun.store.jobs import TrainingJob
+from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
 from sweeprun.store.run_state import Span, Status
 
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from sweeprun.results.policy import TrainedPolicy
 
 SCORED = ("done", "stopped")
+FAILURES = ("invalid", "diverged", "failed", "timeout", "interrupted")
 SCORES = ("eprewmean", "eplenmean", "recent_return", "eval_mean", "eval_std", "distance", "reward_parts")
 
 
@@ -78,6 +82,12 @@ class Result:
     spans: list[Span] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     metrics: dict[str, float | None] = field(default_factory=dict)
+    fitness: float | None = None
+    fitness_reason: str | None = None
+    task: str | None = None
+    starts: dict[str, Any] | None = None
+    race: dict[str, Any] | None = None
+    combined: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")
@@ -103,3 +113,20 @@ def why_no_policy(record: Result) -> str | None:
     if record.status not in SCORED:
         return f"its status is {record.status}"
     return "your own script trained it" if record.engine == SCRIPT_ENGINE or record.dir is None else None
+
+
+def snapshot_of(record: Result) -> Path | None:
+    """The robot's main file, once its run has started."""
+    if record.dir is None:
+        return None
+    folder = RunFolder(Path(record.dir))
+    try:
+        return TrainingJob.read(folder).xml(folder)
+    except (OSError, ValueError, KeyError):
+        return None
+
+
+def nested_columns(records: Iterable[Result]) -> dict[str, tuple[str, str]]:
+    """For tables: `metrics.mass`, `tags.legs` and so on, each with its field and its key."""
+    keys = {(table, key): None for record in records for table in ("metrics", "tags") for key in getattr(record, table)}
+    return {f"{table}.{key}": (table, key) for table, key in sorted(keys, key=lambda pair: pair[0])}

@@ -3,10 +3,10 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
-from sweeprun.results.record import FIELDS, Result
+from sweeprun.results.record import FIELDS, Result, nested_columns
 from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_atomically
 from sweeprun.store.locks import try_lock
@@ -27,11 +27,14 @@ def _cell(name: str, value: Any) -> Any:
     return guarded.encode(errors="backslashreplace").decode()
 
 
-def as_csv(records: Iterable[Result]) -> str:
+def as_csv(records: Sequence[Result]) -> str:
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(COLUMNS)
-    writer.writerows([_cell(name, getattr(record, name)) for name in COLUMNS] for record in records)
+    nested = nested_columns(records)
+    writer.writerow([*COLUMNS, *(_cell("", column) for column in nested)])
+    for record in records:
+        own = (_cell("", getattr(record, table).get(key)) for table, key in nested.values())
+        writer.writerow([*(_cell(name, getattr(record, name)) for name in COLUMNS), *own])
     return text.getvalue()
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
-from sweeprun.results.ranking import task_of
+from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.record import Result
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Manifest, newest_entries, read_manifests
@@ -31,8 +31,8 @@ class FolderView:
             make_record(self.out, entry, unreadable(entry) if entry.problem else self._state(entry.current_run_id))
             for entry in entries
         ]
-        rank_by = self.manifests[-1].header.get("rank_by") if self.manifests else None
-        return Results(with_sweep_warnings(records), rank_by or "eprewmean")
+        criterion = criterion_of_folder(self.manifests)
+        return Results(map(criterion.scored, with_sweep_warnings(records)), criterion)
 
     def _state(self, run_id: str) -> RunState:
         state = self._finished.get(run_id) or read_state(self.out.run(run_id))
@@ -45,14 +45,14 @@ class ControlSteps:
     """Robots with different timesteps may not get the same control step, which tilts a comparison."""
 
     def __init__(self) -> None:
-        self._seen: defaultdict[str, set[float]] = defaultdict(set)
+        self._seen: defaultdict[str | None, set[float]] = defaultdict(set)
 
     def see(self, record: Result) -> None:
         if record.control_step and record.status != "invalid":
-            self._seen[task_of(record.settings)].add(round(record.control_step, 9))
+            self._seen[record.task].add(round(record.control_step, 9))
 
     def warn(self, record: Result) -> Result:
-        steps = self._seen[task_of(record.settings)] if record.control_step and record.status != "invalid" else ()
+        steps = self._seen[record.task] if record.control_step and record.status != "invalid" else ()
         return replace(record, warnings=[*record.warnings, control_step_warning(steps)]) if len(steps) > 1 else record
 
 

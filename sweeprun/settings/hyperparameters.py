@@ -12,6 +12,7 @@ from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to
 # Our name for each activation, and its class in torch.nn.
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
 FUSED_ACTIVATIONS = ("tanh", "relu")
+OWN_SETTINGS = ("final_noise", "termination_cost", "starts", "trial_share", "noise_step")
 # Those of the first release. Never add to them.
 _ALWAYS_RECORDED = (
     *("learning_rate", "lr_schedule", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range"),
@@ -46,6 +47,10 @@ class Hyperparameters:
     # sweeprun's own: see train/adjustments.py
     final_noise: float | None = None
     termination_cost: float = 0.0
+    # and train/starts.py
+    starts: int = 1
+    trial_share: float = 0.05
+    noise_step: float = 0.8
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
@@ -58,7 +63,7 @@ class Hyperparameters:
     @property
     def depends_on_steps(self) -> bool:
         """Whether a longer run differs from the start, and so cannot continue a shorter one."""
-        return self.lr_schedule != "constant" or self.final_noise is not None
+        return self.lr_schedule != "constant" or self.final_noise is not None or self.starts > 1
 
     @property
     def beyond_fused(self) -> str | None:
@@ -99,9 +104,9 @@ def _net_arch(name: str, value: Any) -> Any:
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "termination_cost"), partial(_real, low=0)),
-    **dict.fromkeys(("n_steps", "batch_size", "n_epochs"), parse_count),
-    **dict.fromkeys(("gamma", "gae_lambda"), partial(_real, low=0, high=1)),
+    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "termination_cost", "noise_step"), partial(_real, low=0)),
+    **dict.fromkeys(("n_steps", "batch_size", "n_epochs", "starts"), parse_count),
+    **dict.fromkeys(("gamma", "gae_lambda", "trial_share"), partial(_real, low=0, high=1)),
     **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),
     **dict.fromkeys(("clip_range_vf", "target_kl", "final_noise"), _positive_or_none),
     **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init"), parse_flag),

@@ -12,6 +12,8 @@ from sweeprun.settings.readers import read_table
 from sweeprun.task.registry import find_task
 from sweeprun.values import parse_flag
 
+RACE_SEEDS = 5
+
 
 def check_names(keywords: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
     """The keywords under their own names. A flag's spelling (`no-lease`, `env_kwarg`) is taken too."""
@@ -44,8 +46,8 @@ def merge_keywords(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
 
 def split_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Options]:
     checked = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
-    options = {name: checked.pop(name) for name in OPTION_NAMES if name in checked}
-    return Settings(**checked), Options(**options)
+    options = Options(**{name: checked.pop(name) for name in OPTION_NAMES if name in checked})
+    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **checked}), options
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

@@ -16,12 +16,15 @@ from sweeprun.settings.presets import PRESETS
 from sweeprun.settings.readers import flag_of, read_choice, read_field, read_table, read_text
 from sweeprun.settings.script_trainer import ScriptTrainer
 from sweeprun.settings.trainer import Trainer
+from sweeprun.store.layout import JobFolder
 from sweeprun.task.base import Task
 from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.task.reward.source import with_reward
 from sweeprun.values import parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")
 _MAX_SEED = 2**32 - 1
+_FEWEST_TRIAL_ROLLOUTS, _MOST_ON_TRIALS = 10, 0.4
 
 
 def _nested_table(name: str, value: Any) -> dict[str, Any]:
@@ -63,6 +66,7 @@ class Settings:
     tensorboard: bool = False
     init_from: str | None = None
     preset: str | None = None  # by default, the task's
+    reward: str | None = None
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "n_envs", "cores_per_job"):
@@ -76,6 +80,7 @@ class Settings:
         read_field(self, "env", lambda name, value: find_task(read_text(name, value)).id)
         read_field(self, "preset", read_choice, optional=True, choices=tuple(PRESETS))
         read_field(self, "command", read_text, optional=True)
+        read_field(self, "reward", read_text, optional=True)
         read_field(self, "init_from", _run_folder, optional=True)
         read_field(self, "engine", read_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
@@ -92,6 +97,12 @@ class Settings:
     @cached_property
     def trainer(self) -> Trainer:
         return PpoTrainer(self) if self.command is None else ScriptTrainer(self)
+
+    def kwargs_in(self, folder: JobFolder | None) -> Mapping[str, Any]:
+        """The env's kwargs in a job's folder, or else here."""
+        if folder is None:
+            return {**self.env_kwargs, "reward": self.reward} if self.reward else self.env_kwargs
+        return with_reward(self.env_kwargs, self.reward, folder)
 
     @property
     def preset_name(self) -> str:
@@ -118,6 +129,13 @@ class Settings:
     @property
     def rollout(self) -> int:
         return self.hyper.n_steps * self.env_count
+
+    @property
+    def trials(self) -> tuple[int, int]:
+        """How many starts a run tries, and for how many steps each. A short run has room for fewer."""
+        rollouts = max(_FEWEST_TRIAL_ROLLOUTS, round(self.hyper.trial_share * self.steps / self.rollout))
+        steps = rollouts * self.rollout
+        return max(1, min(self.hyper.starts, int(_MOST_ON_TRIALS * self.steps / steps))), steps
 
     @property
     def planned_steps(self) -> int:

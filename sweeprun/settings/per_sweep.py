@@ -1,14 +1,18 @@
 """What holds for a whole sweep. None of it changes a run's result."""
 
 import re
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from sweeprun.errors import UsageError
+from sweeprun.results.combining import WAYS, WORST
+from sweeprun.results.criterion import Criterion, read_allowed, read_group
+from sweeprun.results.fitness import as_fitness
+from sweeprun.settings.named_tasks import NamedTask, read_tasks
 from sweeprun.settings.readers import read_choice, read_field, read_text
 from sweeprun.values import parse_count, parse_cpu_list, parse_flag
-
-RANK_FIELDS = ("eprewmean", "recent_return", "eval_mean", "distance")
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,13 @@ class Options:
     shard: tuple[int, int] | None = None
     halving: int | None = None
     min_steps: int | None = None
-    rank_by: str = "eprewmean"
+    rank_by: Any = None  # an expression, or a function of a Result
+    race: bool = False
+    allow: tuple[str, ...] = ()
+    group_by: str | None = None
+    skip_flagged: bool = False
+    tasks: Mapping[str, NamedTask] = field(default_factory=dict)
+    combine: str | None = None
 
     def __post_init__(self) -> None:
         read_field(self, "out", read_text)
@@ -31,13 +41,35 @@ class Options:
         read_field(self, "shard", _shard, optional=True)
         read_field(self, "halving", parse_count, optional=True, minimum=2)
         read_field(self, "min_steps", parse_count, optional=True)
-        read_field(self, "rank_by", read_choice, choices=RANK_FIELDS)
+        read_field(self, "rank_by", lambda _, value: as_fitness(value), optional=True)
+        read_field(self, "race", parse_flag)
+        read_field(self, "allow", read_allowed)
+        read_field(self, "group_by", read_group, optional=True)
+        read_field(self, "skip_flagged", parse_flag)
+        read_field(self, "tasks", read_tasks)
+        read_field(self, "combine", read_choice, optional=True, choices=WAYS)
+        if self.combine and not self.tasks:
+            raise UsageError("combine does nothing without several tasks. Add [tasks.NAME] tables, or drop it.")
+        if self.combine == WORST and any(task.weight != 1 for task in self.tasks.values()):
+            raise UsageError('a weight does nothing with combine = "worst". Drop one.')
+        if self.race and (self.halving or self.shard):
+            raise UsageError(
+                "--race compares all robots in its own way, so it goes with neither --halving nor --shard."
+            )
         if self.min_steps and not self.halving:
             raise UsageError("--min-steps does nothing without --halving. Add --halving 3, or drop it.")
         if self.halving and self.shard:
             raise UsageError("--halving compares all robots, but a --shard sees only its own. Drop one.")
         if self.cluster is not None and self.cpus:
             raise UsageError("--cpus chooses among this machine's CPUs, so it cannot go with --cluster.")
+
+    @cached_property
+    def criterion(self) -> Criterion:
+        return Criterion().but(self.rank_by, self.allow, self.group_by)
+
+    @property
+    def names_a_ranking(self) -> bool:
+        return bool(self.rank_by or self.allow or self.group_by or self.race)
 
 
 def _shard(name: str, value: Any) -> tuple[int, int]:

@@ -10,11 +10,13 @@ from typing import Any
 from sweeprun.errors import UsageError
 from sweeprun.flags import STEADIER, Caution
 from sweeprun.provenance import deciding_versions
+from sweeprun.results.grouping import task_of, with_code
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.findings import Findings
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import RunState
 from sweeprun.task.registry import BUILT_IN
+from sweeprun.task.reward.source import read_reward, stored_at
 from sweeprun.values import plural
 
 _JOB_MODULES = {"fused": "sweeprun.train.fused.job", "sb3": "sweeprun.train.job"}
@@ -23,7 +25,7 @@ _FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
 _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
 
 
-def _parent_files(init_from: str | None) -> dict[str, bytes]:
+def parent_files(init_from: str | None) -> dict[str, bytes]:
     if init_from is None:
         return {}
     given = Path(init_from)
@@ -45,6 +47,10 @@ class PpoTrainer(Trainer):
 
     def validate(self) -> None:
         settings, hyper = self.settings, self.settings.hyper
+        if settings.reward and not settings.task.takes_reward:
+            raise UsageError(
+                f"--reward replaces the pay of walk, track or reach, and not of {settings.env}. Add --env walk."
+            )
         if settings.engine == "fused" and hyper.beyond_fused:
             raise UsageError(f"the fused engine does not cover {hyper.beyond_fused}. Leave out --engine.")
         if hyper.normalize_advantage and min(hyper.batch_size, settings.rollout) < 2:
@@ -93,16 +99,32 @@ class PpoTrainer(Trainer):
             "n_envs": settings.env_count,
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
+            **({"reward": settings.reward} if settings.reward else {}),
         }
 
     def inputs(self, *, local: bool) -> Inputs:
         settings = self.settings
-        sources, parent = settings.task.sources(settings.env_kwargs), _parent_files(settings.init_from)
+        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.init_from)
         task = [*settings.task.identity(settings.env_kwargs, sources), deciding_versions()]
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
-        return Inputs([task, decisive], task, sources, parent)
+        if not settings.reward:
+            return Inputs([task, decisive], task, sources, parent)
+        reward = read_reward(settings.reward)
+        del decisive["reward"]
+        task.append(reward.sha256)
+        files = {**parent, stored_at(settings.reward): reward.data}
+        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256})
+
+    def describe_task(self, inputs: Inputs) -> str:
+        at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)
+        return with_code(
+            task_of(self.settings.recorded, at_default=at_default), (inputs.sources | inputs.frozen).values()
+        )
+
+    def may_report(self, inputs: Inputs, metric: str) -> bool | None:
+        return super().may_report(inputs, metric) if self.settings.task.keeps_info else None
 
     def score_cautions(self, state: RunState) -> list[Caution]:
         cautions, window = [], self.settings.hyper.stats_window_size
@@ -141,6 +163,8 @@ class PpoTrainer(Trainer):
         text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
         if settings.env_count > 1:
             text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
+        if (trials := settings.trials)[0] > 1:
+            text += ", with {} starts of {:,}".format(*trials)
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr
 
     def describe_engine(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.provenance import deciding_versions
+from sweeprun.results.grouping import with_code
 from sweeprun.settings.readers import flag_of
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.manifest import SCRIPT_ENGINE
@@ -19,7 +20,7 @@ PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _FOR_PPO_ALONE = (
     *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "n_envs", "scale_lr"),
-    *("checkpoint_every", "tensorboard", "init_from"),
+    *("checkpoint_every", "tensorboard", "init_from", "reward"),
 )
 
 
@@ -76,6 +77,12 @@ class ScriptTrainer(Trainer):
         if "{name}" not in self._command:
             return None
         return _files_among([word.replace("{name}", name) for word in self._words if "{name}" in word])
+
+    def describe_task(self, inputs: Inputs) -> str:
+        return with_code(self._command, inputs.sources.values())
+
+    def may_report(self, inputs: Inputs, metric: str) -> bool | None:
+        return metric in re.findall(r"\w+", self._command) or super().may_report(inputs, metric)
 
     def describe_steps(self) -> str:
         return f"{self.settings.steps:,}" if "{steps}" in self._command else "as the script decides"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sweeprun.flags import Caution
 from sweeprun.store.findings import Findings
 from sweeprun.store.run_state import RunState
+from sweeprun.task.sources import mentions
 
 if TYPE_CHECKING:
     from sweeprun.settings.per_run import Settings
@@ -23,6 +24,7 @@ class Inputs:
     task: list[Any] | None  # what decides the checks' findings. None where there are no checks
     sources: dict[str, str]  # the hash of each of the user's files among them
     files: dict[str, bytes] = field(default_factory=dict)  # to put in each run's folder
+    frozen: dict[str, str] = field(default_factory=dict)  # like `sources`, for the user's files among those
 
 
 class Trainer(ABC):
@@ -61,6 +63,14 @@ class Trainer(ABC):
     def inputs_named_after(self, name: str) -> dict[str, str] | None:
         """The hashes of the files that only the robot of this name reads. None if its name can change nothing."""
         return None
+
+    @abstractmethod
+    def describe_task(self, inputs: Inputs) -> str:
+        """The `task` field of a record."""
+
+    def may_report(self, inputs: Inputs, metric: str) -> bool | None:
+        """Whether the user's code may give a metric of this name. None if it can give none."""
+        return any(mentions(path, metric) for path in inputs.sources)
 
     def score_cautions(self, state: RunState) -> list[Caution]:
         return []

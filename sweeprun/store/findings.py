@@ -7,20 +7,28 @@ from pathlib import Path
 from sweeprun.flags import Caution, with_cautions
 from sweeprun.store.atomic import read_sealed, write_sealed
 
+BODY_METRICS = ("mass", "volume", "length")
+
 
 @dataclass
 class Findings:
     reason: str | None = None  # why the robot is invalid
+    failed: str | None = None  # why the check could not be made, through no fault of the robot's. It is never kept
     warnings: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     choices: dict[str, str] = field(default_factory=dict)  # what the task worked out from the model
     controls: int | None = None
     observations: int | None = None
     mass: float | None = None
+    volume: float | None = None
     length: float | None = None
     control_step: float | None = None
     zero_action_return: float | None = None
     env_step_s: float | None = None
+
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        return {name: value for name in BODY_METRICS if (value := getattr(self, name)) is not None}
 
     def warn(self, cautions: Iterable[Caution]) -> None:
         self.warnings, self.flags = with_cautions(self.warnings, self.flags, cautions)

@@ -50,6 +50,7 @@ class _Job:
 class CheckJob(_Job):
     env: str
     env_kwargs: Mapping[str, Any]
+    reward: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import shutil
+from typing import Any
 
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked, try_lock
@@ -13,7 +14,7 @@ def live_launches(out: OutputFolder) -> list[str]:
 
 
 class OpenLaunch:
-    def __init__(self, out: OutputFolder, rank_by: str, command: list[str] | None) -> None:
+    def __init__(self, out: OutputFolder, ranking: dict[str, Any], command: list[str] | None) -> None:
         self._out, self.id = out, new_launch_id()
         out.create()
         for folder, launch_id in out.check_folders():
@@ -21,7 +22,7 @@ class OpenLaunch:
                 shutil.rmtree(folder, ignore_errors=True)
         self._lock = try_lock(out.launch_lock(self.id))
         try:
-            self.manifest = ManifestWriter(out.manifest(self.id), rank_by, command)
+            self.manifest = ManifestWriter(out.manifest(self.id), ranking, command)
         except OSError:
             self.close()
             raise

@@ -26,6 +26,7 @@ class JobFolder:
     """Where one process finds its job and its robot, and leaves its outcome."""
 
     ROBOT = "robot"
+    REWARD = "reward"  # the folder of the reward's file
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -9,7 +9,7 @@ import secrets
 import socket
 import sys
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from sweeprun.store.atomic import write_atomically
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
 
 SCRIPT_ENGINE = "command"
+_DECIDED = ("number", "rung_id", "stopped", "race")
 
 
 @dataclass
@@ -41,9 +42,14 @@ class Entry:
     sources: dict[str, str] = field(default_factory=dict)  # hashes of the user's code
     cached: bool = False
     number: int = 0  # within the manifest
+    task: str | None = None
+    combined: dict[str, Any] | None = None  # its part in a ranking over several tasks
     # Set by later lines, of the type "halving":
+    race: dict[str, Any] | None = None
     rung_id: str | None = None  # the shorter run that stands for this one
     stopped: str | None = None  # why it goes no further
+    # And of the type "fitness", where that is a Python function:
+    fitness: dict[str, Any] | None = None
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -71,11 +77,11 @@ def new_launch_id() -> str:
 
 
 class ManifestWriter:
-    def __init__(self, path: Path, rank_by: str, command: list[str] | None) -> None:
+    def __init__(self, path: Path, ranking: dict[str, Any], command: list[str] | None) -> None:
         self._path = path
         self._count = 0
         self._known_settings: set[str] = set()
-        header = {"type": "launch", "format": FORMAT, "time": time.time(), "rank_by": rank_by}
+        header = {"type": "launch", "format": FORMAT, "time": time.time(), **ranking}
         header.update(host=socket.gethostname(), pid=os.getpid(), cwd=os.getcwd(), versions=installed_versions())
         header.update(command=command or sys.orig_argv, from_python=command is None)
         write_atomically(path, _lines([header]))
@@ -97,9 +103,10 @@ class ManifestWriter:
         self._append(lines)
 
     def record_rungs(self, entries: list[Entry]) -> None:
-        self._append(
-            [{"type": "halving", "number": e.number, "rung_id": e.rung_id, "stopped": e.stopped} for e in entries]
-        )
+        self._append([{"type": "halving", **{name: getattr(e, name) for name in _DECIDED}} for e in entries])
+
+    def record_fitness(self, entry: Entry, run_id: str, value: float | None, reason: str | None) -> None:
+        self._append([{"type": "fitness", "number": entry.number, "run_id": run_id, "value": value, "reason": reason}])
 
 
 def _lines(lines: list[dict[str, Any]]) -> bytes:
@@ -122,7 +129,9 @@ def read_manifest(path: Path) -> Manifest:
                 entries[line["number"]] = Entry(settings=settings[line["settings_key"]], **line)
             elif kind == "halving":
                 entry = entries[line["number"]]
-                entry.rung_id, entry.stopped = line["rung_id"], line["stopped"]
+                entry.rung_id, entry.stopped, entry.race = line["rung_id"], line["stopped"], line.get("race")
+            elif kind == "fitness":
+                entries[line.pop("number")].fitness = line
         except (ValueError, KeyError, TypeError, AttributeError):
             continue  # cut short by a crash; the next launch lists that robot again
     refuse_newer_format(header, path)
@@ -137,8 +146,15 @@ def read_manifests(out: OutputFolder) -> list[Manifest]:
 def newest_entries(manifests: list[Manifest]) -> list[Entry]:
     """For each robot, settings and seed, in the order in which they were last asked for."""
     newest: dict[tuple[str, str, int], Entry] = {}
+    raced: dict[tuple[str, str], list[Entry]] = {}
     for manifest in manifests:
+        # What a race decided about a robot holds until a later launch asks for that robot.
+        for entry in manifest.entries:
+            for earlier in raced.pop(entry.key[:2], ()):
+                newest[earlier.key] = replace(newest[earlier.key], race=None)
         for entry in manifest.entries:
             newest.pop(entry.key, None)
             newest[entry.key] = entry
+            if entry.race:
+                raced.setdefault(entry.key[:2], []).append(entry)
     return list(newest.values())

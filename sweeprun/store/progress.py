@@ -5,6 +5,7 @@ from pathlib import Path
 
 STEPS, SCORE, LENGTH = "time/total_timesteps", "rollout/ep_rew_mean", "rollout/ep_len_mean"
 RECENT_SCORE = "rollout/recent_return"
+SCORES = (SCORE, LENGTH, RECENT_SCORE)
 COLUMN_OF = {"eprewmean": SCORE, "recent_return": RECENT_SCORE}
 
 

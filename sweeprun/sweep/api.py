@@ -14,8 +14,10 @@ from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
+from sweeprun.sweep.comparing import prepare_comparison
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.policies.race import Final
 
 
 def _with_overrides(robot: Robot, tags: Mapping[str, Any] | None, settings: Mapping[str, Any], *, win: bool) -> Robot:
@@ -54,14 +56,15 @@ class Sweep:
     ) -> Future[Result]:
         """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
         if self._launcher.policy.compares_robots or self._launcher.options.shard:
-            raise UsageError("halving and shards need all the robots at once. Use sweep.launch(robots).")
+            raise UsageError("halving, races and shards need all the robots at once. Use sweep.launch(robots).")
         one = _with_overrides(as_robot(robot), tags, settings, win=True)
         plan = self._launcher.plan([replace(one, name=name) if name else one], one_seed=True)
         return self._launcher.submit(plan.items)[0]
 
     def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
         """Train a whole generation and wait for it."""
-        results = self._launcher.run([_with_overrides(r, tags, settings, win=False) for r in as_robots(robots)])
+        given = as_robots(robots)
+        results = self._launcher.run([_with_overrides(robot, tags, settings, win=False) for robot in given], given)
         if self._launcher.halted:
             raise SweepStopped(self._launcher.halted, results)
         return results
@@ -94,6 +97,20 @@ def launch(
         robots, keywords = read_job(os.fspath(job), flags, list(filter(None, paths)))
     with Sweep(**keywords) as sweep:
         return sweep.launch(robots, tags=tags)
+
+
+def compare(first: Any, second: Any, **keywords: Any) -> Results:
+    """Train two robots on fresh seeds. Each is a robot, or a name in the output folder. See the `verdict`."""
+    robots, settings, options = prepare_comparison([first, second], keywords)
+    launcher = Launcher(settings, options, policy=Final(options.criterion))
+    try:
+        results, halted = launcher.run(robots), launcher.halted
+    finally:
+        launcher.halt("the comparison has ended.")
+        launcher.close()
+    if halted:
+        raise SweepStopped(halted, results)
+    return results
 
 
 def read_results(out: str | os.PathLike[str] = "runs", *, all: bool = False) -> Results:

@@ -65,6 +65,8 @@ def _interpret(
         for variant in _variants(own[os.path.abspath(path)])
         for point in points
     ]
+    if "tasks" in keywords:
+        keywords["tasks"] = {name: _without_flags(table, flags) for name, table in keywords["tasks"].items()}
     file_kwargs = {} if "env" in keywords else keywords.get("env_kwargs", {})
     keywords = merge_keywords(keywords, flags)
     if any("env" in robot.settings for robot in robots):
@@ -77,9 +79,13 @@ def _interpret(
 
 
 def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
-    if "init_from" not in settings:
-        return settings
-    return {**settings, "init_from": os.path.join(folder, _typed("init_from", settings["init_from"], str, "a path"))}
+    anchored = dict(settings)
+    for name in settings.keys() & {"init_from", "reward"}:
+        anchored[name] = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
+    if "tasks" in settings:
+        tables = _typed("tasks", settings["tasks"], dict, "written as [tasks.NAME] tables").items()
+        anchored["tasks"] = {name: _anchored(_typed(f"tasks.{name}", t, dict, "a table"), folder) for name, t in tables}
+    return anchored
 
 
 def _variants(tables: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from sweeprun.errors import SweeprunError, UsageError
+from sweeprun.flags import BARRING
 from sweeprun.machine.child import DISK_FULL_ERRORS
 from sweeprun.results import Result, Results
 from sweeprun.results.assembly import make_record
+from sweeprun.results.fitness import Function
 from sweeprun.results.view import ControlSteps, with_sweep_warnings
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
@@ -45,7 +47,9 @@ class Launcher:
         self.options, self.out, self.policy = options, OutputFolder(options.out), policy or policy_for(options)
         self._observer = observer or Observer()
         self._command, self._breaker, self._checks_only = command, Breaker(give_up_after), checks_only
-        self._planner = Planner(self.out, settings, options, keep_all_files=self.policy.compares_robots)
+        self._planner = Planner(
+            self.out, settings, options, keep_all_files=self.policy.compares_robots, first_seeds=self.policy.adds_seeds
+        )
         self._table = TableKeeper(self.out, self._observer.notice)
         self._control_steps = ControlSteps()
         self._mutex = threading.RLock()
@@ -70,9 +74,13 @@ class Launcher:
         try:
             backends.require_fit(every, self.options, backend)
             if self._scheduler is None:
-                self._launch = OpenLaunch(self.out, self.options.rank_by, self._command)
+                ranking = self.options.criterion.for_manifest(given=self.options.names_a_ranking)
+                self._launch = OpenLaunch(self.out, ranking, self._command)
+                skipping = set(BARRING) - set(self.options.allow) if self.options.skip_flagged else set()
                 parts = backend, self._observer, self._breaker, self._table.write_if_due
-                self._scheduler = Scheduler(self.out, self._launch.id, *parts, checks_only=self._checks_only)
+                self._scheduler = Scheduler(
+                    self.out, self._launch.id, *parts, checks_only=self._checks_only, skipping=skipping
+                )
         finally:
             if self._scheduler is None:
                 backend.close()
@@ -83,20 +91,36 @@ class Launcher:
             if self._closed:
                 raise SweeprunError("this sweep is closed. Open another.")
             requests = self._planner.resolve(robots)
-            if one_seed and any(len(request.seeds) > 1 for request in requests):
-                raise UsageError("a future holds one run. Submit each seed (seed=S, seeds=1), or use sweep.launch.")
+            if one_seed and any(len(request.seeds) > 1 or request.part for request in requests):
+                raise UsageError(
+                    "a future holds one run. Submit each seed (seed=S, seeds=1) and task, or use sweep.launch."
+                )
             every = [request.base.settings for request in requests]
             self.policy.validate(every)
             with self._writing():
                 scheduler = self._open(every)
                 plan = self._planner.plan(requests, self.out.keep_file)
             self.record_new(plan.items)
-            self._observer.planned(plan, scheduler.backend.capacity(), self._launch.id)
+            self._observer.planned(plan, self.policy, scheduler.backend.capacity(), self._launch.id)
             return plan
 
-    def run(self, robots: Sequence[Robot]) -> Results:
-        records = Search(self.out, self.plan(robots).items, self).follow(self.policy)
-        return Results(with_sweep_warnings(records), self.options.rank_by)
+    def run(self, robots: Sequence[Robot], originals: Sequence[Robot] | None = None) -> Results:
+        """`originals` are the robots as the user gave them, for the ranking to hand back."""
+        plan = self.plan(robots)
+        records, criterion = Search(self.out, plan.items, self).follow(self.policy), self.options.criterion
+        given = dict(zip(map(id, robots), originals or robots, strict=True))
+        by_name = {name: given[id(robot)] for name, robot in plan.robots.items()}
+        return Results(map(criterion.scored, with_sweep_warnings(records)), criterion, by_name)
+
+    def slots(self, cores_per_job: int) -> int:
+        assert self._scheduler is not None
+        return self._scheduler.backend.capacity().slots(cores_per_job)
+
+    def train_ahead(self, item: PlannedRun) -> RunFuture:
+        assert self._scheduler is not None and item.run is not None
+        future = RunFuture(partial(make_record, self.out, item.entry))
+        self._scheduler.submit([(item.run, future)])
+        return future
 
     def record_new(self, items: Sequence[PlannedRun]) -> None:
         with self._writing():
@@ -128,7 +152,10 @@ class Launcher:
 
     def _record(self, item: PlannedRun, heard: Listener | None, state: RunState) -> Result:
         self._table.heard(item.entry.current_run_id, state)
-        record = make_record(self.out, item.entry, state)
+        record = self.options.criterion.scored(make_record(self.out, item.entry, state))
+        if isinstance(self.options.criterion.fitness, Function):
+            with self._writing():
+                self._launch.manifest.record_fitness(item.entry, record.run_id, record.fitness, record.fitness_reason)
         if heard:
             heard(item, state)
         else:

@@ -11,6 +11,7 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.store.manifest import Entry
+from sweeprun.sweep.stored import StoredRobot
 
 _MAX_FOLDERS = 4
 _REPEAT = "\0"  # in no path and no name
@@ -31,6 +32,8 @@ class Namer:
 
     def identify(self, robot: Robot) -> str:
         """A file is known by its place, so that an edit replaces it in the views; text by its content."""
+        if isinstance(robot, StoredRobot):
+            return robot.entry.identity.partition(_REPEAT)[0]
         if robot.path is None:
             return self._identify_text(robot)
         identity = f"{os.path.relpath(_absolute(robot), self._out)}\n{robot.name or ''}"

@@ -4,14 +4,16 @@ import logging
 
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results import Result
+from sweeprun.store.findings import Findings
 from sweeprun.sweep.plan import Plan
 from sweeprun.sweep.runs import Run
+from sweeprun.sweep.search import SearchPolicy
 
 
 class Observer:
     """Most of these are called on the scheduler's thread, so they must not block."""
 
-    def planned(self, plan: Plan, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, policy: SearchPolicy, capacity: Capacity, launch_id: str) -> None:
         for note in plan.notes:
             self.notice(note)
 
@@ -22,6 +24,11 @@ class Observer:
         """The search policy has ended a round."""
         logging.getLogger("sweeprun").info(text)
 
+    def checked(self, name: str, findings: Findings) -> None:
+        """Once for each robot and task, before it trains."""
+        for warning in findings.warnings:
+            self.notice(f"{name}: {warning}")
+
     def queued(self, run: Run) -> None:
         pass
 
@@ -30,6 +37,9 @@ class Observer:
 
     def progressed(self, run: Run, steps: int, eprewmean: float | None) -> None:
         pass
+
+    def left(self, run: Run) -> None:
+        """It is neither queued nor running any more."""
 
     def finished(self, run: Run | None, record: Result) -> None:
         pass

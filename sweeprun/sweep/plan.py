@@ -2,26 +2,27 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
-from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.errors import InvalidRobot
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.assembly import unreadable
 from sweeprun.robot.discover import Scenes
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot, label_of
-from sweeprun.settings import Options, Settings, overridden
+from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, read_manifests
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.run_state import FINAL, RunState, read_result
-from sweeprun.sweep.naming import Namer, repeat_of
-from sweeprun.sweep.recipes import RecipeBase
+from sweeprun.sweep.naming import Namer
+from sweeprun.sweep.requests import Request, Resolver
 from sweeprun.sweep.runs import Run
-from sweeprun.values import plural, to_strict_json
+from sweeprun.sweep.stored import StoredRobot
+from sweeprun.values import plural
 from sweeprun.version import __version__
 
 
@@ -55,7 +56,7 @@ class PlannedRun:
         return self.look_up(self.entry, replace(self.run, steps=steps), out)
 
     def with_seed(self, seed: int, out: OutputFolder) -> "PlannedRun":
-        entry = replace(self.entry, seed=seed, rung_id=None, stopped=None)
+        entry = replace(self.entry, seed=seed, rung_id=None, stopped=None, race=None, fitness=None)
         if self.run is None:
             entry.run_id = f"{recipe_of(entry.run_id)}-s{seed}-0"
             return PlannedRun(entry, self.settings, None)
@@ -69,27 +70,26 @@ class PlannedRun:
 class Plan:
     items: list[PlannedRun]
     notes: list[str]
-
-
-class Request(NamedTuple):
-    robot: Robot
-    base: RecipeBase
-    identity: str
-    seeds: list[int]
-    tags: dict[str, Any]
+    robots: dict[str, Robot]  # by name
 
 
 class Planner:
     def __init__(
-        self, out: OutputFolder, settings: Settings, options: Options, *, keep_all_files: bool = False
+        self,
+        out: OutputFolder,
+        settings: Settings,
+        options: Options,
+        *,
+        keep_all_files: bool = False,
+        first_seeds: bool = False,
     ) -> None:
         self._out = out
-        self._settings = settings
         self._options = options
         self._keep_all_files = keep_all_files  # also those of robots whose planned runs have all finished
         out.check_format()
         manifests = read_manifests(out)
         self._namer = Namer(out.path, (entry for manifest in manifests for entry in manifest.entries))
+        self.resolve = Resolver(settings, options, self._namer, first_seeds=first_seeds).resolve
         self._earlier = {
             entry.key: (entry, manifest.header.get("versions", {}))
             for manifest in manifests
@@ -100,31 +100,6 @@ class Planner:
         for entry, versions in self._earlier.values():
             if entry.digest and versions.get("sweeprun") == __version__:
                 self._known_digests[entry.engine != SCRIPT_ENGINE].add(entry.digest)
-
-    def resolve(self, robots: Iterable[Robot]) -> list[Request]:
-        """Settle each robot's settings, without reading the robots."""
-        bases: dict[str, RecipeBase] = {}
-        listed: Counter[tuple[str, str, int]] = Counter()
-        requests = []
-        for robot in robots:
-            try:
-                if (overrides := repr(robot.settings)) not in bases:
-                    settings = overridden(self._settings, robot.settings)
-                    bases[overrides] = RecipeBase(settings, local=self._options.cluster is None)
-                    self._require_a_score(settings)
-                tags = to_strict_json("tags", robot.tags)
-            except UsageError as error:
-                raise UsageError(f"{label_of(robot)}: {error}" if robot.settings or robot.tags else error) from None
-            base, identity = bases[overrides], self._namer.identify(robot)
-            seeds = list(range(base.settings.seed, base.settings.seed + base.settings.seeds))
-            keys = [(identity, base.settings_key, seed) for seed in seeds]
-            listed.update(keys)
-            requests.append(Request(robot, base, repeat_of(identity, max(map(listed.__getitem__, keys))), seeds, tags))
-        return requests
-
-    def _require_a_score(self, settings: Settings) -> None:
-        if self._options.rank_by in ("eval_mean", "distance") and not settings.eval_episodes:
-            raise UsageError(f"--rank-by {self._options.rank_by} comes from the evaluation. Raise --eval-episodes.")
 
     def plan(self, requests: Sequence[Request], keep_file: Callable[[str, bytes], None]) -> Plan:
         """Reads the robots, and hands the files that runs will need to `keep_file`."""
@@ -142,7 +117,7 @@ class Planner:
             for request in self._own_share(requests)
             for item in self._plan_robot(request, names[request.identity], keep_once, scenes)
         ]
-        return Plan(items, self._retraining_notes(items))
+        return Plan(items, self._retraining_notes(items), {names[r.identity]: r.robot for r in requests})
 
     def _own_share(self, requests: Sequence[Request]) -> Sequence[Request]:
         """Runs are dealt out in sorted order, so the order of the arguments does not matter."""
@@ -163,8 +138,10 @@ class Planner:
         base, settings = request.base, request.base.settings
         steps = settings.planned_steps
         common: dict[str, Any] = {"robot": label_of(request.robot), "name": name, "identity": request.identity}
+        if isinstance(request.robot, StoredRobot):
+            common.update(robot=request.robot.entry.robot)
         common.update(settings_key=base.settings_key, settings=settings.recorded, planned_steps=steps)
-        common.update(tags=request.tags)
+        common.update(tags=request.tags, task=base.task_text, combined=request.combined(request.identity))
         try:
             upgrade = settings.trainer.is_ours
             snapshot = take_snapshot(request.robot, upgrade=upgrade, known=self._known_digests[upgrade])
@@ -179,8 +156,9 @@ class Planner:
         files = {path: sha256 for path, (sha256, _) in contents.items()}
         notices = [*snapshot.notices, *(scenes.notices_for(request.robot, snapshot) if upgrade else ())]
         common.update(digest=snapshot.digest, origins=dict(snapshot.origins), notices=notices)
+        common.update(combined=request.combined(snapshot.digest))
         recipe, sources = base.for_robot(snapshot, name)
-        common.update(sources={path: digest[:12] for path, digest in sources.items()})
+        common.update(sources={path: digest[:12] for path, digest in (sources | base.inputs.frozen).items()})
         inputs = snapshot.main_file, files, base.check_key(snapshot), base.user_code(sources)
         run = Run(recipe, settings.seed, steps, settings, name, *inputs)
         first = PlannedRun(Entry(**common, seed=run.seed, run_id=run.id), settings, run)

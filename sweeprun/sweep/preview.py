@@ -4,7 +4,7 @@ import math
 import statistics
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results.view import control_step_warning
@@ -79,25 +79,31 @@ class DryRun:
 
 
 def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
-    planner = Planner(OutputFolder(options.out), settings, options)
-    requests = planner.resolve(robots)
     policy = policy_for(options)
+    planner = Planner(OutputFolder(options.out), settings, options, first_seeds=policy.adds_seeds)
+    requests = planner.resolve(robots)
     policy.validate([request.base.settings for request in requests])
     backend = make_backend(options)
     capacity = backend.capacity()
     backend.close()
     plan = planner.plan(requests, keep_file=lambda *_: None)
-    prior = find_prior_work(plan, options)
+    prior = find_prior_work(plan, options, policy)
     places = [i for i, item in enumerate(plan.items) if item.run and not item.finished and i not in prior.stopped]
     open_items = [plan.items[place] for place in places]
     if not open_items or not all(item.settings.trainer.is_ours for item in open_items):
         return DryRun(plan, prior, capacity, None if open_items else 0.0)
     keys = {item.entry.key[:2] for item in open_items}
-    robots_by_key = {(request.identity, request.base.settings_key): request.robot for request in requests}
+    robots_by_key = {
+        (request.identity, request.base.settings_key): replace(request.robot, settings=asdict(request.base.settings))
+        for request in requests
+    }
     sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
     checked = dict(zip(sample, check_robots([robots_by_key[key] for key in sample], settings, options), strict=True))
     times = [verdict.estimated_s or 0.0 for verdict in checked.values()]
-    shares = [policy.share_left(prior.continuing.get(i, 0), plan.items[i].entry.planned_steps) for i in places]
-    core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * max(shares)
+    shares = [
+        policy.share_left(prior.continuing.get(place, 0), item.entry.planned_steps, item.settings, len(plan.robots))
+        for place, item in zip(places, open_items, strict=True)
+    ]
+    core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * min(1, max(shares))
     slots = max(1, capacity.slots(settings.cores_per_job))
     return DryRun(plan, prior, capacity, max(core_seconds / slots, longest) if any(times) else None, checked)

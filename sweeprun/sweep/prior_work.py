@@ -11,8 +11,7 @@ from sweeprun.settings import Options
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState, read_state
 from sweeprun.sweep.plan import Plan, PlannedRun
-from sweeprun.sweep.policies import policy_for
-from sweeprun.sweep.search import Search
+from sweeprun.sweep.search import Search, SearchPolicy
 from sweeprun.sweep.work import Lineages
 
 
@@ -43,6 +42,12 @@ class _LookingRunner:
             future.set_result(make_record(self._out, item.entry, state))
         return futures
 
+    def train_ahead(self, item: PlannedRun) -> Future[Result]:
+        raise AssertionError("it has no slots")
+
+    def slots(self, cores_per_job: int) -> int:
+        return 0
+
     def record_new(self, items: Sequence[PlannedRun]) -> None:
         for item in items:
             item.entry.number = next(self._numbers)
@@ -54,8 +59,8 @@ class _LookingRunner:
         pass
 
 
-def find_prior_work(plan: Plan, options: Options) -> PriorWork:
-    out, policy = OutputFolder(options.out), policy_for(options)
+def find_prior_work(plan: Plan, options: Options, policy: SearchPolicy) -> PriorWork:
+    out = OutputFolder(options.out)
     if not out.runs.is_dir():
         return PriorWork({}, {})
     stopped = {}

@@ -23,6 +23,7 @@ class RecipeBase:
     def __init__(self, settings: Settings, *, local: bool) -> None:
         self.settings, self.settings_key = settings, digest_of(settings.recorded)[:12]
         self.inputs = settings.trainer.inputs(local=local)
+        self.task_text = settings.trainer.describe_task(self.inputs)
         self._training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
         self._code = UserCode.of_this_process()

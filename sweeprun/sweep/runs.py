@@ -38,7 +38,13 @@ class Run:
 
     def check_job(self) -> CheckJob:
         settings = self.settings
-        return CheckJob(main_file=self.main_file, code=self.code, env=settings.env, env_kwargs=settings.env_kwargs)
+        return CheckJob(
+            main_file=self.main_file,
+            code=self.code,
+            env=settings.env,
+            env_kwargs=settings.env_kwargs,
+            reward=settings.reward,
+        )
 
     def is_answered_by(self, folder: RunFolder, state: RunState | None) -> bool:
         if state is None or state.status != "done" or not self.settings.trainer.is_ours:

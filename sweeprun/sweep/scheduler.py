@@ -4,7 +4,7 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
@@ -39,10 +39,13 @@ class Scheduler:
         on_tick: Callable[[], None],
         *,
         checks_only: bool = False,
+        skipping: Collection[str] = (),
     ) -> None:
         self.backend, self.breaker = backend, breaker
         self.halted: str | None = None  # why no more runs will start
         self._checks_only = checks_only
+        self._skipping = skipping  # the flags for which a robot is not trained
+        self._told: set[str | None] = set()  # the checks whose findings the observer has heard
         self._out, self._launch_id, self._observer, self._on_tick = out, launch_id, observer, on_tick
         self._lineages = Lineages(out)
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
@@ -190,13 +193,14 @@ class Scheduler:
             if not self._checks_only:
                 self.backend.warm(training.module)
 
-    def _admit(self, training: Training, findings: Findings) -> None:
+    def _admit(self, training: Training, findings: Findings, log: bytes = b"") -> None:
         training.findings = findings
         self.breaker.checks_work = True
-        if findings.reason:
-            self._conclude(
-                training, verdicts.with_findings(RunState(status="invalid", reason=findings.reason), findings)
-            )
+        if not self._checks_only and training.run.check_key not in self._told:
+            self._told.add(training.run.check_key)
+            self._observer.checked(training.run.name, findings)
+        if refusal := verdicts.refusal(findings, self._skipping):
+            self._conclude(training, refusal, log if findings.failed else b"")
         elif self._checks_only:
             self._answer(training, RunState(status="pending"))
         else:
@@ -265,7 +269,7 @@ class Scheduler:
         del self._checks[check.key]
         for training in filter(self._is_wanted, check.waiting):
             if findings:
-                self._admit(training, findings)
+                self._admit(training, findings, log)
             else:
                 failure = verdicts.failure(check.run, ended, check.tries.used, checking=True, limit=check.timeout)
                 self._conclude(training, replace(failure, attempts=check.tries.used), log)
@@ -294,6 +298,7 @@ class Scheduler:
             return
         del self._trainings[training.key]
         training.unlock()
+        self._observer.left(training.run)
         waiting = (other.run for other in self._trainings.values())
         tripped = self.breaker.trips_on(training.run, state, waiting, in_check=not training.started)
         for future in training.futures:

@@ -1,5 +1,6 @@
 """From what a training process left, or how it ended, to the run's state."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from sweeprun.flags import STEADIER
@@ -29,15 +30,24 @@ def judge(run: Run, outcome: Outcome, findings: Findings) -> RunState:
 
 
 def with_findings(state: RunState, findings: Findings) -> RunState:
-    body = {"mass": findings.mass, "length": findings.length}
     return replace(
         state,
         warnings=list(dict.fromkeys([*findings.warnings, *state.warnings])),
         flags=list(dict.fromkeys([*findings.flags, *state.flags])),
-        metrics={**{name: value for name, value in body.items() if value}, **state.metrics},
+        metrics={**findings.metrics, **state.metrics},
         zero_action_return=findings.zero_action_return,
         control_step=findings.control_step,
     )
+
+
+def refusal(findings: Findings, skipping: Collection[str]) -> RunState | None:
+    """Why a robot that has been checked is not trained."""
+    if findings.failed:
+        return RunState(status="failed", reason=findings.failed)
+    reason = findings.reason
+    if not reason and (flags := [flag for flag in findings.flags if flag in skipping]):
+        reason = f"its check flagged it {' and '.join(flags)}, so --skip-flagged left it out. See its warnings."
+    return with_findings(RunState(status="invalid", reason=reason), findings) if reason else None
 
 
 def evaluated_again(earlier: RunState, judged: RunState) -> RunState:

@@ -55,14 +55,16 @@ class Check:
 
     def prepare(self) -> Job:
         folder = self._folder
-        files = {path: sha256 for path, sha256 in self.run.files.items() if path.startswith(folder.ROBOT)}
+        files = {
+            path: sha256 for path, sha256 in self.run.files.items() if path.startswith((folder.ROBOT, folder.REWARD))
+        }
         self._out.place_files(files, folder.path)
         self.run.check_job().write(folder, durable=False)
         state = (folder.job.name,)
         return Job(self.key, self.module, folder.path, folder.log, 1, self.timeout, None, files, state)
 
     def findings(self) -> Findings | None:
-        if findings := read_findings(self._folder.outcome):
+        if (findings := read_findings(self._folder.outcome)) and not findings.failed:
             write_findings(self._out.findings(self.key), findings, durable=True)
         return findings
 

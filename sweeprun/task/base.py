@@ -30,6 +30,11 @@ class Task:
     id: str  # gymnasium's, and the one in records
     short_name: str | None = None  # which --env takes too
     kwargs: Mapping[str, Kwarg] = {}
+    pay_kwargs: tuple[str, ...] = ()  # those that change its reward, and nothing else
+    own_metrics: tuple[str, ...] = ()  # the names that `metrics` gives
+    pay_metrics: tuple[str, ...] = ()  # those of them that `pay_kwargs` change
+    keeps_info = True  # the numbers in its env's `info` become metrics
+    takes_reward = False  # --reward can replace its pay
     preset = "sb3"  # its learning defaults
     # Raise this when a change gives this task's runs another result. They alone then train again.
     revision = 0
@@ -49,6 +54,19 @@ class Task:
 
     def with_defaults(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return {name: kwargs.get(name, kwarg.default) for name, kwarg in self.kwargs.items()}
+
+    def at_default(self, kwargs: Mapping[str, Any]) -> set[str]:
+        """The names of the given kwargs that change nothing."""
+        given = from_strict_json(dict(kwargs))
+        return {name for name, kwarg in self.kwargs.items() if name in given and given[name] == kwarg.default}
+
+    def at_default_in_code(self, kwargs: Mapping[str, Any]) -> set[str]:
+        """The same, for defaults that only importing the user's env can tell."""
+        return set()
+
+    def observing_as(self, trained: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        """The kwargs that `changes` go on top of, so that a policy which was trained with `trained` still fits."""
+        return dict(trained)
 
     def sources(self, kwargs: Mapping[str, Any]) -> dict[str, str]:
         """The hash of each of the user's files that it is made of."""

@@ -83,6 +83,15 @@ def call_rules(_: Any, function: Any, operation: Any, rules: Any, addresses: Any
     return types.int64(*[types.intp] * 5), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _call_address(_: Any, function: Any, argument: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        prototype = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
+        return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
+
+    return types.int64(types.intp, types.intp), generate
+
+
 def _implement(primitive: Callable[..., Any], implementation: Callable[..., Any]) -> None:
     overload(primitive, jit_options=_OPTIONS, strict=False)(lambda *_: implementation)
 
@@ -117,6 +126,7 @@ def _method(name: str) -> Callable[..., Any]:
 
 _implement(kernel.doubles_at, lambda address: as_doubles(address))
 _implement(kernel.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
+_implement(kernel.call_address, lambda function, argument: _call_address(function, argument))
 _implement(kernel.to_float32, lambda value: np.float32(value))
 for _primitive, _bind in kernel.C_FUNCTIONS.items():
     _implement_in_c(_primitive, _bind())
@@ -154,10 +164,14 @@ with CACHE.in_use():
         _store(rules, address)
 
 
-@cache
-def _function_for(rules_type: Any) -> Any:
+def register_kernels() -> None:
     while kernel.KERNELS:
         register_jitable(**_OPTIONS)(kernel.KERNELS.pop())
+
+
+@cache
+def _function_for(rules_type: Any) -> Any:
+    register_kernels()
     signature = types.int64(types.intp, types.CPointer(rules_type), types.intp, types.intp)
     with CACHE.in_use():
         return numba.cfunc(signature, cache=True, **_OPTIONS)(_dispatch)

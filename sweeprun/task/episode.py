@@ -1,5 +1,6 @@
 """Playing whole episodes in an env, and what they show about the body."""
 
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ import gymnasium
 import mujoco
 
 from sweeprun.flags import Caution, Flag
+from sweeprun.store.findings import BODY_METRICS
 from sweeprun.task.base import Task
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.state import clocks
@@ -44,13 +46,15 @@ class Episode:
     rise: float = 0.0  # of the centre of mass, above its start
     postures: Counter[str] = field(default_factory=Counter)  # the steps in each
     falls: int = 0
+    work: float = 0.0  # in joules
     reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     last_info: dict[str, Any] = field(default_factory=dict)
+    info_numbers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Player:
-    def __init__(self, task: Task, env: gymnasium.Env[Any, Any]) -> None:
-        self.task, self.env = task, env
+    def __init__(self, task: Task, env: gymnasium.Env[Any, Any], each_step: Callable[[], None] | None = None) -> None:
+        self.task, self.env, self._each_step = task, env, each_step
         self.episode = Episode()  # the one under way, or else the last
         self._watcher = task.watcher(env)
         self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
@@ -61,9 +65,7 @@ class Player:
         step = getattr(self.env.unwrapped, "dt", None)
         return float(step) if isinstance(step, float) else None
 
-    def play(
-        self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, each_step: Callable[[], None] | None = None
-    ) -> Episode:
+    def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS) -> Episode:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
         self._watcher.begin()
@@ -76,19 +78,24 @@ class Player:
             episode.terminated, episode.ended = bool(terminated), bool(terminated or truncated)
             episode.unstable = "unstable" in info
             for name, value in info.items():
-                if str(name).startswith("reward_") and hasattr(value, "__float__") and not hasattr(value, "__len__"):
+                if not hasattr(value, "__float__") or getattr(value, "shape", ()) != () or episode.unstable:
+                    continue
+                if str(name).startswith("reward_"):
                     episode.reward_parts[name.removeprefix("reward_")] += float(value)
+                elif self.task.keeps_info:
+                    episode.info_numbers[str(name)].append(float(value))
             if not episode.unstable and (reading := self._watcher.read(info, is_last=episode.ended)):
                 episode.distance, episode.rise, episode.last_info = (
                     reading.distance,
                     max(episode.rise, reading.rise),
                     info,
                 )
+                episode.work = reading.work
                 if reading.posture:
                     episode.falls += posture == "upright" != reading.posture
                     episode.postures[posture := reading.posture] += 1
-            if each_step:
-                each_step()
+            if self._each_step:
+                self._each_step()
         if episode.terminated and episode.postures and self._full_steps:
             self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
         if simulation := simulation_of(self.env):
@@ -106,10 +113,16 @@ class Player:
         metrics = {}
         if distances := [episode.distance for episode in episodes if episode.distance is not None]:
             metrics["distance"] = statistics.fmean(distances)
+            metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
+            body = self._watcher.body
+            moved = abs(metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
+            metrics["cost_of_transport"] = metrics["energy"] / moved if moved else math.nan
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
             metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
-        return metrics | self.task.metrics(episodes)
+        metrics |= self.task.metrics(episodes)
+        taken = {*metrics, *BODY_METRICS}
+        return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
@@ -138,6 +151,16 @@ class Player:
                     "exploit", f"{actor} this {length:.2g} m body {distance:.0f} m in {seconds:.3g} s: {advice}"
                 )
         return None
+
+
+def _from_info(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Under its own name, a number's last value in an episode; and as NAME_mean, its mean over the steps."""
+    metrics = {}
+    for name in dict.fromkeys(name for episode in episodes for name in episode.info_numbers):
+        every = [episode.info_numbers[name] for episode in episodes if name in episode.info_numbers]
+        metrics[name] = sum(values[-1] for values in every) / len(every)
+        metrics.setdefault(f"{name}_mean", sum(map(sum, every)) / sum(map(len, every)))
+    return metrics
 
 
 def _share_of(episodes: Sequence[Episode], postures: tuple[str, ...]) -> float:

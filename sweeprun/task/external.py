@@ -50,6 +50,12 @@ class ExternalTask(Task):
         facts.check_kwargs(self.id, kwargs)
         return facts.sources
 
+    def at_default_in_code(self, kwargs: Mapping[str, Any]) -> set[str]:
+        from sweeprun.task.probe import facts_about
+
+        defaults = facts_about(self.id).defaults
+        return {name for name, value in kwargs.items() if name in defaults and value == defaults[name]}
+
     def make(self, **arguments: Any) -> Any:
         import gymnasium
 

@@ -27,6 +27,7 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.episodes = 0
         self.unstable_steps = 0
+        self.earned, self.terminations = 0.0, 0  # since `take_earnings`
         self._last_observation: Any = None
         self._watched: tuple[Any, Any, Any] | None = None
 
@@ -53,4 +54,10 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
             observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}
         self._last_observation = observation
         self.episodes += bool(terminated or truncated)
+        self.earned += float(reward)
+        self.terminations += bool(terminated and not truncated)
         return observation, reward, terminated, truncated, info
+
+    def take_earnings(self) -> tuple[float, int]:
+        taken, self.earned, self.terminations = (self.earned, self.terminations), 0.0, 0
+        return taken

@@ -107,6 +107,11 @@ def address_of(doubles: Pointer, index: int) -> int:
     return ctypes.addressof(doubles.contents) + 8 * int(index)
 
 
+def call_address(function: int, argument: int) -> int:
+    """Calls the C function `int64 f(address)`."""
+    return int(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_ssize_t)(function)(argument))
+
+
 def to_float32(value: float) -> float:
     import numpy as np
 

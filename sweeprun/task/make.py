@@ -1,17 +1,20 @@
 """Building the env for one robot. Only child processes do this."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import mujoco
 
 from sweeprun.store.jobs import UserCode
+from sweeprun.store.layout import JobFolder
 from sweeprun.task.guard import InstabilityGuard
 from sweeprun.task.locomotion import SAMPLE_XML
 from sweeprun.task.registry import find_task
+from sweeprun.task.reward.source import with_reward
 from sweeprun.task.sources import require_unchanged
 from sweeprun.values import from_strict_json
 
@@ -34,6 +37,24 @@ def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: Any = None) -
     shared = task.shared_arguments(like.unwrapped) if like else {}
     # An absolute str: gymnasium looks any other name up among its own robots.
     return InstabilityGuard(task.make(xml_file=str(xml.absolute()), **from_strict_json(dict(kwargs)), **shared))
+
+
+@contextlib.contextmanager
+def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[str], None]) -> Iterator[None]:
+    """In a job: a reward that fails or hangs ends it with that reason, since another try would do the same."""
+    if reward is None:
+        yield
+        return
+    from sweeprun.task.reward.running import RewardError, load_reward
+
+    def fail_with_advice(reason: str) -> None:
+        fail(f"{reason}. `sweeprun logs` shows its traceback.")
+
+    try:
+        load_reward(with_reward({}, reward, folder)["reward"]).end_process_on_a_hang(fail_with_advice)
+        yield
+    except RewardError as error:
+        fail_with_advice(str(error).rstrip("."))
 
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:

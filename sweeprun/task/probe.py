@@ -1,5 +1,6 @@
 """Learning about a user's env. Importing it may load torch, hang or crash, so another process does."""
 
+import contextlib
 import inspect
 import json
 import os
@@ -18,6 +19,7 @@ from sweeprun.task.external import find_env
 from sweeprun.task.kwargs import TIME_LIMIT
 from sweeprun.task.registry import BUILT_IN
 from sweeprun.task.sources import changed_file, hash_file
+from sweeprun.values import to_strict_json
 
 _TIMEOUT_S = 300
 
@@ -27,6 +29,7 @@ class EnvFacts:
     sources: dict[str, str]  # the hash of each file of the user's that the env is made of
     kwargs: list[str] | None  # None where it takes any name
     quoted_names: list[str]  # strings in its source: it may look these up in its **kwargs
+    defaults: dict[str, Any]
 
     def check_kwargs(self, env: str, given: Collection[str]) -> None:
         if self.kwargs is None:
@@ -97,7 +100,18 @@ def _examine(env: str) -> dict[str, Any]:
         if (file := vars(module).get("__file__")) and os.path.isfile(file) and not key.startswith("sweeprun.")
         if key in named or (key not in imported_before and not file.startswith(libraries))
     }
-    return {"sources": {file: hash_file(file) for file in files}, **_keyword_names(creator)}
+    defaults = _defaults(creator, gymnasium.spec(target).kwargs if isinstance(target, str) else {})
+    return {"sources": {file: hash_file(file) for file in files}, "defaults": defaults, **_keyword_names(creator)}
+
+
+def _defaults(creator: Callable[..., Any], registered: dict[str, Any]) -> dict[str, Any]:
+    """Only its own: what it hands on to a base class is not known."""
+    own = {name: parameter.default for name, parameter in inspect.signature(creator).parameters.items()}
+    defaults = {}
+    for name, value in (own | registered).items():
+        with contextlib.suppress(UsageError):
+            defaults[name] = to_strict_json(name, value)
+    return defaults
 
 
 def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:

@@ -2,8 +2,11 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from functools import lru_cache
+
+_MOST_READ = 2**22
 
 
 @lru_cache(maxsize=256)
@@ -29,3 +32,11 @@ def require_unchanged(sources: Mapping[str, str]) -> None:
     """Or a score from the new code would be filed under the old code's id."""
     if path := changed_file(sources):
         raise RuntimeError(f"{path} was edited after the launch. Launch again to train with the new code.")
+
+
+def mentions(path: str, word: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return re.search(rb"\b%s\b" % re.escape(word.encode()), file.read(_MOST_READ)) is not None
+    except OSError:
+        return False

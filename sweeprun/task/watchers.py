@@ -8,6 +8,7 @@ import mujoco
 from sweeprun.task import posture
 from sweeprun.task.body import Body
 from sweeprun.task.guard import simulation_of
+from sweeprun.task.measures import WorkMeter
 from sweeprun.task.stance import find_key, standing
 
 # Uncompiled, judging a posture costs as much as a small robot's step.
@@ -18,6 +19,7 @@ class Reading(NamedTuple):
     distance: float  # since the start, in the task's own sense
     rise: float  # of the centre of mass, since the start
     posture: str | None  # None where it is not judged
+    work: float  # of the actuators since the start, in joules
 
 
 class Watcher(Protocol):
@@ -50,13 +52,14 @@ class BodyWatcher:
         if model is None:
             return
         if self.body is None or self.body.model is not model:
-            self.body, self._scratch = Body(model), mujoco.MjData(model)
+            self.body, self._scratch, self._meter = Body(model), mujoco.MjData(model), WorkMeter(model)
             self._rules = _usual_posture(self.body) if self._judges and self.body.trunks else None
         # An env's reset need not have placed the bodies.
         self._scratch.qpos[:] = self._data.qpos
         mujoco.mj_kinematics(model, self._scratch)
         self._start = self.body.centre(self._scratch)
         self._sim, self._state = posture.start_in_python(self.body, self._data, posture.STATE_SIZE)
+        self._meter.begin(self._data)
         self._steps, self._judged_at, self._posture = 0, -math.inf, None
 
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
@@ -69,7 +72,8 @@ class BodyWatcher:
             seconds, self._judged_at = self._data.time - self._judged_at, self._data.time
             self._posture = posture.POSTURES[posture.judge_posture(self._rules, self._sim, centre[2], seconds)]
         self._steps += 1
-        return Reading(float(centre[0] - self._start[0]), float(centre[2] - self._start[2]), self._posture)
+        work = self._meter.after_step(self._data)
+        return Reading(float(centre[0] - self._start[0]), float(centre[2] - self._start[2]), self._posture, work)
 
 
 def _usual_posture(body: Body) -> posture.Posture:

@@ -15,15 +15,14 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from sweeprun.settings import Settings
-from sweeprun.settings.hyperparameters import ACTIVATIONS, Hyperparameters
+from sweeprun.settings.hyperparameters import ACTIVATIONS, OWN_SETTINGS, Hyperparameters
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.make import make_env
 
 
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     """Nothing here may refer to sweeprun: model.zip must open where it is not installed."""
-    arguments = asdict(hyper)
-    del arguments["final_noise"], arguments["termination_cost"]
+    arguments = {name: value for name, value in asdict(hyper).items() if name not in OWN_SETTINGS}
     widths = arguments.pop("net_arch")
     arguments["policy_kwargs"] = {
         "net_arch": {net: list(sizes) for net, sizes in widths.items()} if isinstance(widths, dict) else list(widths),
@@ -36,9 +35,13 @@ def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     return arguments
 
 
-def build_model(settings: Settings, xml: Path, notices: list[str]) -> PPO:
-    first = make_env(settings.env, xml, settings.env_kwargs)
-    others = [make_env(settings.env, xml, settings.env_kwargs, like=first) for _ in range(settings.env_count - 1)]
+def build_model(
+    settings: Settings, xml: Path, notices: list[str], like: Any = None, folder: RunFolder | None = None
+) -> PPO:
+    """`like` is an env that was made with the same arguments."""
+    kwargs = settings.kwargs_in(folder)
+    first = make_env(settings.env, xml, kwargs, like=like)
+    others = [make_env(settings.env, xml, kwargs, like=first) for _ in range(settings.env_count - 1)]
     env: VecEnv = DummyVecEnv([partial(Monitor, each) for each in (first, *others)])
     if settings.normalize:
         env = VecNormalize(env, gamma=settings.hyper.gamma)
@@ -81,7 +84,7 @@ def import_normalization(wrapper: VecNormalize, saved: dict[str, Any]) -> None:
         stats.count = saved[name]["count"]
 
 
-def start_from_parent(model: PPO, folder: RunFolder) -> str | None:
+def start_from_parent(model: PPO, folder: RunFolder, *, own_noise: bool) -> str | None:
     """Take the parent's weights and normalisation. If they do not fit, says why."""
     weights = torch.load(folder.path / folder.PARENT_POLICY, weights_only=True)
     statistics, wrapper = folder.path / folder.PARENT_NORMALIZATION, model.get_vec_normalize_env()
@@ -94,6 +97,8 @@ def start_from_parent(model: PPO, folder: RunFolder) -> str | None:
             return f"the shapes do not match ({name} is {theirs.get(name)} there and {ours.get(name)} here)"
     if statistics.exists() != (wrapper is not None):
         return "only one of the two runs normalises its observations"
+    if own_noise and "log_std" in weights:
+        weights["log_std"] = model.policy.log_std.detach()
     model.policy.load_state_dict(weights)
     if wrapper is not None:
         import_normalization(wrapper, json.loads(statistics.read_bytes()))

@@ -2,7 +2,6 @@
 
 import random
 from collections import deque
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from sweeprun.store.arrays import read_arrays, write_arrays
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.state import capture_physics, restore_physics, set_elapsed_steps
 from sweeprun.train.build import export_normalization, import_normalization
-from sweeprun.train.history import History, plain_numbers
+from sweeprun.train.history import plain_numbers
 
 RESTARTED_EPISODE = (
     "It resumed at a new episode, because this env's state cannot be saved, "
@@ -34,19 +33,19 @@ def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
     return {**saved, "physics": capture_physics(monitor), "rewards": np.array(monitor.rewards)} if exact else saved
 
 
-def capture(model: PPO, history: History, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
+def capture(model: PPO, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
     """Between an update and the next rollout. Without `exact`, the episodes under way are left out."""
     wrapper = model.get_vec_normalize_env()
     optimizer = model.policy.optimizer.state_dict()["state"]
     return {
         "steps": model.num_timesteps,
+        "own_steps": model.num_timesteps,  # "steps" may come to count other starts too
         "epochs": model._n_updates,
         "weights": {name: tensor.numpy() for name, tensor in model.policy.state_dict().items()},
         "adam": {str(i): {name: tensor.numpy() for name, tensor in state.items()} for i, state in optimizer.items()},
         "window": [{name: episode[name] for name in "rlt"} for episode in model.ep_info_buffer or ()],
         "successes": [float(success) for success in model.ep_success_buffer or ()],
         "unlogged": plain_numbers(model.logger.name_to_value),
-        "history": asdict(history),
         "torch_random": torch_random.numpy(),
         "numpy_random": np.random.get_state(legacy=False),
         "python_random": random.getstate(),
@@ -61,16 +60,12 @@ def capture(model: PPO, history: History, torch_random: torch.Tensor, *, exact: 
     }
 
 
-def restore(model: PPO, saved: dict[str, Any]) -> History:
+def restore(model: PPO, saved: dict[str, Any]) -> None:
     """Into a model that was just built with the same settings."""
     assert model.env is not None
-    wrapper, optimizer, history = (
-        model.get_vec_normalize_env(),
-        model.policy.optimizer,
-        History(**saved["history"]),
-    )
+    wrapper, optimizer = model.get_vec_normalize_env(), model.policy.optimizer
     model.env.reset()  # uses up the seeds that the constructor left for the first reset
-    model.num_timesteps, model._n_updates = saved["steps"], saved["epochs"]
+    model.num_timesteps, model._n_updates = saved.get("own_steps", saved["steps"]), saved["epochs"]
     model.policy.load_state_dict({name: torch.tensor(array) for name, array in saved["weights"].items()})
     adam = {int(i): {name: torch.tensor(array) for name, array in state.items()} for i, state in saved["adam"].items()}
     optimizer.load_state_dict({**optimizer.state_dict(), "state": adam})
@@ -93,7 +88,6 @@ def restore(model: PPO, saved: dict[str, Any]) -> History:
     np.random.set_state(saved["numpy_random"])
     version, words, gauss = saved["python_random"]
     random.setstate((version, tuple(words), gauss))
-    return history
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:

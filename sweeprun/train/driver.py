@@ -1,11 +1,10 @@
 """One run from its job to its outcome: resume, train, checkpoint, evaluate, save."""
 
 import time
-import warnings
 from typing import Any
 
 import numpy as np
-from stable_baselines3.common.logger import Logger
+from stable_baselines3 import PPO
 
 from sweeprun.machine.child import JobContext
 from sweeprun.settings import Settings
@@ -13,12 +12,10 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.progress import LENGTH, RECENT_SCORE, SCORE
-from sweeprun.task.state import why_not_capturable
-from sweeprun.train import checkpoint
-from sweeprun.train.build import build_model, running_stats, start_from_parent
+from sweeprun.train.build import running_stats
 from sweeprun.train.evaluation import evaluate
-from sweeprun.train.history import History, HistoryWriter
 from sweeprun.train.hooks import RolloutHooks
+from sweeprun.train.learner import Learner
 from sweeprun.train.recorder import Recorder
 
 _LOG_EVERY_S = 10.0
@@ -41,30 +38,19 @@ class Driver:
         self._logged_at = started_at = time.monotonic()
         self._context, self._folder = context, RunFolder(context.folder)
         self._settings, self._target, self._xml = Settings(**job.settings), job.steps, job.xml(self._folder)
-        self._history = History()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the plan has said so
-            self.model = build_model(self._settings, self._xml, self._history.notices)
-        env = checkpoint.monitors_of(self.model)[0].unwrapped
-        exact = self._settings.task.is_built_in and not why_not_capturable(env.model)
-        self._resume_or_begin()
-        self._hooks = RolloutHooks(self._settings, self._history, self._require_finite, self._before_rollout)
-        self._recorder = Recorder(self._folder, self.model, self._history, started_at, exact=exact)
+        self._learner = Learner(self._settings, self._xml, self._folder, self._target)
+        self._history = self._learner.history
+        self._recorder = Recorder(self._folder, self._learner, started_at)
+        self._hooks = self._new_hooks(None)
 
-    def _resume_or_begin(self) -> None:
-        saved = checkpoint.load_furthest(self._folder, self._target)
-        if saved:
-            self._history = checkpoint.restore(self.model, saved)
-            print(f"Resuming from step {saved['steps']:,}.")
-            notices = self._history.notices
-            if not saved["under_way"] and saved["steps"] < self._target and checkpoint.RESTARTED_EPISODE not in notices:
-                notices.append(checkpoint.RESTARTED_EPISODE)
-        elif self._settings.init_from and (misfit := start_from_parent(self.model, self._folder)):
-            self._history.notices.append(f"It started from scratch and not from init_from, because {misfit}.")
-        writer = HistoryWriter(self._history, self._folder.tensorboard if self._settings.tensorboard else None)
-        self.model.set_logger(Logger(None, [writer]))
-        for name, value in (saved["unlogged"] if saved else {}).items():
-            self.model.logger.record(name, value)
+    @property
+    def model(self) -> PPO:
+        return self._learner.model
+
+    def _new_hooks(self, first_step_at: float | None) -> RolloutHooks:
+        hooks = RolloutHooks(self._learner.own_settings, self._history, self._require_sound, self._before_rollout)
+        hooks.first_step_at = first_step_at
+        return hooks
 
     def run(self) -> None:
         """Leaves an outcome, unless it was asked to stop first."""
@@ -72,12 +58,12 @@ class Driver:
             self._train()
             outcome = self._finish()
         except _Interrupted:
-            print(f"Stopped at step {self.model.num_timesteps:,}.")
+            print(f"Stopped at step {self._learner.steps:,}.")
             self._so_far().write(self._folder.live)
             return
         except _Diverged:
             reason = (
-                f"training produced NaN or infinity by step {self.model.num_timesteps:,}. Try a lower learning_rate, "
+                f"training produced NaN or infinity by step {self._learner.steps:,}. Try a lower learning_rate, "
                 "and check that the env's observations and rewards are finite."
             )
             outcome = self._so_far().as_kind(Outcome, diverged=reason)
@@ -87,10 +73,16 @@ class Driver:
         outcome.write(self._folder.outcome)
 
     def _train(self) -> None:
-        if self.model.num_timesteps >= self._target:
-            return
+        while self._learner.steps < self._target:
+            if self._learner.trial_is_over:
+                self._learner.move_on(self._hooks.torch_random)
+                self._hooks = self._new_hooks(self._hooks.first_step_at)
+            self._learn()
+
+    def _learn(self) -> None:
         # A schedule runs over all of the settings' steps, also when a rung pauses the run before them.
-        total = self._settings.steps if self._settings.hyper.depends_on_steps else self._target
+        own = self._learner.own_settings
+        total = own.steps if own.hyper.depends_on_steps else self._target
         try:
             self.model.learn(total - self.model.num_timesteps, callback=self._hooks, reset_num_timesteps=False)
         except _Enough:
@@ -102,7 +94,7 @@ class Driver:
             raise _Diverged from None
 
     def _before_rollout(self) -> None:
-        if self.model.num_timesteps >= self._target:
+        if self._learner.steps >= self._target or self._learner.trial_is_over:
             raise _Enough
         stopping, recorder = self._context.stop_requested, self._recorder
         due = time.monotonic() - recorder.saved_at >= self._settings.checkpoint_every
@@ -113,7 +105,8 @@ class Driver:
             raise _Interrupted
         self._report()
 
-    def _require_finite(self) -> None:
+    def _require_sound(self) -> None:
+        self._learner.raise_reward_failure()
         wrapper = self.model.get_vec_normalize_env()
         numbers: list[Any] = [parameter.detach().numpy() for parameter in self.model.policy.parameters()]
         numbers += [stats.var for stats in running_stats(wrapper).values()] if wrapper else []
@@ -128,7 +121,7 @@ class Driver:
         return self._recorder.measurements(self._hooks.first_step_at)
 
     def _report(self) -> None:
-        steps, score = self.model.num_timesteps, self._history.latest(SCORE)
+        steps, score = self._learner.steps, self._history.latest(SCORE)
         if self._context.report_is_due():
             self._so_far().write(self._folder.live)
             self._context.report({"steps": steps, "eprewmean": score})
@@ -145,9 +138,10 @@ class Driver:
     def _finish(self) -> Outcome:
         if self._recorder.has_unsaved_steps or not self._folder.checkpoint.exists():
             self._recorder.save_checkpoint(self._hooks.torch_random)
+        self._learner.take_up_leader()
         self._recorder.save_model()
-        evaluation = evaluate(self.model, self._settings, self._xml, self._during_evaluation)
+        evaluation = evaluate(self.model, self._settings, self._xml, self._folder, self._during_evaluation)
         latest = self._history.latest
-        print(f"Finished {self.model.num_timesteps:,} steps: eprewmean {latest(SCORE)}")
+        print(f"Finished {self._learner.steps:,} steps: eprewmean {latest(SCORE)}")
         scores = {"eprewmean": latest(SCORE), "eplenmean": latest(LENGTH), "recent_return": latest(RECENT_SCORE)}
         return self._so_far().as_kind(Outcome, **scores, **evaluation.scores).warned(evaluation.cautions)

@@ -9,6 +9,7 @@ from stable_baselines3 import PPO
 
 from sweeprun.flags import Caution
 from sweeprun.settings import Settings
+from sweeprun.store.layout import JobFolder
 from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
 from sweeprun.task.make import make_env
 from sweeprun.values import finite_or_none
@@ -43,13 +44,16 @@ def _deterministic(model: Any) -> Policy:
     return lambda observation: predict(np.minimum(np.maximum((observation - mean) / spread, -limit), limit))
 
 
-def evaluate(model: PPO, settings: Settings, xml: Path, each_step: Callable[[], None]) -> Evaluation:
+def evaluate(model: PPO, settings: Settings, xml: Path, folder: JobFolder, each_step: Callable[[], None]) -> Evaluation:
     if not settings.eval_episodes:
         return Evaluation({}, [])
-    player, policy = Player(settings.task, make_env(settings.env, xml, settings.env_kwargs)), _deterministic(model)
+    player, policy = (
+        Player(settings.task, make_env(settings.env, xml, settings.kwargs_in(folder)), each_step),
+        _deterministic(model),
+    )
     episodes: list[Episode] = []
     for _ in range(settings.eval_episodes):
-        episodes.append(player.play(policy, each_step=each_step))
+        episodes.append(player.play(policy))
         if not episodes[-1].ended:
             text = (
                 f"An evaluation episode had not ended after {MAX_EPISODE_STEPS:,} steps, so there is no "

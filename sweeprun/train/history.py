@@ -9,7 +9,8 @@ from typing import Any
 
 from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
 
-from sweeprun.store.progress import SCORE, STEPS
+from sweeprun.store.progress import SCORE, SCORES, STEPS
+from sweeprun.train.starts import Starts
 from sweeprun.values import finite_or_none
 
 _NOT_FOR_TENSORBOARD = ("time/iterations", "time/time_elapsed", STEPS, "train/n_updates")
@@ -22,6 +23,13 @@ class History:
     update_s: float = 0.0
     wall_s: float = 0.0
     notices: list[str] = field(default_factory=list)
+    starts: Starts = field(default_factory=Starts)
+    abandoned_steps: int = 0  # those of the other starts
+    leading_scores: dict[str, float] | None = None  # of the best start so far, while another is on trial
+
+    def __post_init__(self) -> None:
+        if isinstance(self.starts, dict):
+            self.starts = Starts(**self.starts)
 
     def curve(self) -> list[list[Any]]:
         return [[int(row[STEPS]), finite_or_none(row.get(SCORE))] for row in self.rows]
@@ -59,7 +67,13 @@ class HistoryWriter(KVWriter):
         seconds = history.rollout_s + history.update_s
         row = plain_numbers(key_values)
         row["time/iterations"], row["time/time_elapsed"] = len(history.rows) + 1, int(seconds)
-        row["time/fps"] = int(step / seconds)
+        row[STEPS] = step + history.abandoned_steps
+        row["time/fps"] = int(row[STEPS] / seconds)
+        if history.starts.tried:
+            row["starts/start"] = history.starts.current
+        if history.leading_scores is not None:
+            own = {f"starts/{name.partition('/')[2]}": row.pop(name) for name in SCORES if name in row}
+            row.update(own | history.leading_scores)
         history.rows.append(row)
         self._show(row)
 

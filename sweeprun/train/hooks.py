@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from sweeprun.settings import Settings
 from sweeprun.store.progress import RECENT_SCORE
 from sweeprun.train.adjustments import StockTerminations, lower_noise
+from sweeprun.train.checkpoint import monitors_of
 from sweeprun.train.history import History
 
 _RECENT_EPISODES = 10
@@ -49,6 +50,12 @@ class RolloutHooks(BaseCallback):
     def _on_rollout_end(self) -> None:
         if self._settings.hyper.termination_cost and type(self.model) is PPO:
             self._terminations.charge(self.locals)
+        if (starts := self._history.starts).is_on_trial:
+            earned, terminations = zip(
+                *(monitor.env.take_earnings() for monitor in monitors_of(self.model)), strict=True
+            )
+            starts.earnings.append(list(earned))
+            starts.terminations.append(sum(terminations))
         now = time.monotonic()
         self._history.rollout_s += now - self._clock
         self._clock, self._updating = now, True

@@ -13,8 +13,9 @@ from stable_baselines3 import PPO
 from sweeprun.machine.child import JobContext
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
+from sweeprun.store.outcomes import Outcome
 from sweeprun.task.locomotion import SAMPLE_XML
-from sweeprun.task.make import load_rules, prepare_process
+from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
 from sweeprun.train.driver import Driver
 
 
@@ -65,6 +66,7 @@ def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None
 
 def run(context: JobContext) -> None:
     _limit_threads()
-    job = TrainingJob.read(RunFolder(context.folder))
+    job = TrainingJob.read(folder := RunFolder(context.folder))
     prepare_process(job.code)
-    Driver(context, job).run()
+    with minding_the_reward(job.settings.get("reward"), folder, lambda why: Outcome(failed=why).write(folder.outcome)):
+        Driver(context, job).run()

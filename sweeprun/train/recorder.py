@@ -16,18 +16,18 @@ from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Measurements
 from sweeprun.train import checkpoint
 from sweeprun.train.build import export_normalization
-from sweeprun.train.history import History
+from sweeprun.train.learner import Learner
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, model: PPO, history: History, started_at: float, *, exact: bool) -> None:
-        self._folder, self._model, self._history, self._exact = folder, model, history, exact
-        self._resumed_from = self._saved_steps = model.num_timesteps
+    def __init__(self, folder: RunFolder, learner: Learner, started_at: float) -> None:
+        self._folder, self._learner, self._history = folder, learner, learner.history
+        self._resumed_from = self._saved_steps = learner.steps
         self.saved_at = self._wall_clock = started_at
 
     @property
     def has_unsaved_steps(self) -> bool:
-        return self._model.num_timesteps > self._saved_steps
+        return self._learner.steps > self._saved_steps
 
     def _count_wall_time(self) -> None:
         now = time.monotonic()
@@ -36,14 +36,15 @@ class Recorder:
 
     def measurements(self, first_step_at: float | None) -> Measurements:
         self._count_wall_time()
-        history, steps, monitors = self._history, self._model.num_timesteps, checkpoint.monitors_of(self._model)
+        history, steps, monitors = self._history, self._learner.steps, checkpoint.monitors_of(self._learner.model)
         seconds = history.rollout_s + history.update_s
         return Measurements(
-            engine="sb3" if type(self._model) is PPO else "fused",
+            engine="sb3" if type(self._learner.model) is PPO else "fused",
             steps=steps,
             updates=len(history.rows),
             episodes=sum(monitor.env.episodes for monitor in monitors),
             unstable_steps=sum(monitor.env.unstable_steps for monitor in monitors),
+            starts=history.starts.summary(history.abandoned_steps),
             curve=history.curve(),
             warnings=list(history.notices),
             host=socket.gethostname(),
@@ -62,16 +63,16 @@ class Recorder:
 
     def save_checkpoint(self, torch_random: torch.Tensor) -> None:
         self._count_wall_time()
-        checkpoint.save(self._folder, checkpoint.capture(self._model, self._history, torch_random, exact=self._exact))
-        self.saved_at, self._saved_steps = time.monotonic(), self._model.num_timesteps
+        checkpoint.save(self._folder, self._learner.capture(torch_random))
+        self.saved_at, self._saved_steps = time.monotonic(), self._learner.steps
 
     def save_progress(self) -> None:
         write_atomically(self._folder.progress, self._history.as_csv())
 
     def save_model(self) -> None:
         archive = io.BytesIO()
-        self._model.save(archive)
+        self._learner.model.save(archive)
         write_atomically(self._folder.model, archive.getvalue())
-        if wrapper := self._model.get_vec_normalize_env():
+        if wrapper := self._learner.model.get_vec_normalize_env():
             write_atomically(self._folder.vecnormalize, pickle.dumps(wrapper))
             write_json(self._folder.normalization, export_normalization(wrapper))

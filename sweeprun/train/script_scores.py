@@ -66,6 +66,9 @@ def _from_json(path: Path) -> dict[str, Any]:
         raise NoScore(f'its score.json needs a finite number under "eprewmean", and has {score!r}.')
     scores: dict[str, Any] = {name: _number(content.get(name)) for name in ("eprewmean", *_OPTIONAL_NUMBERS)}
     scores.update({name: int(scores[name]) for name in ("steps", "episodes") if scores[name] is not None})
+    nested = content["metrics"] if isinstance(content.get("metrics"), dict) else {}
+    own = {name: value for name, value in (content | nested).items() if name not in scores or name == "distance"}
+    scores["metrics"] = {name: _number(value) for name, value in own.items() if isinstance(value, int | float)}
     try:
         scores["curve"] = [[int(steps), _number(value)] for steps, value in content.get("curve") or ()]
     except (TypeError, ValueError, OverflowError):

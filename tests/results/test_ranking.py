@@ -6,6 +6,7 @@ from scipy import stats
 from sweeprun import Result, Results, SweeprunError
 from sweeprun.cli.tables import print_rankings
 from sweeprun.results.ranking import rank
+from sweeprun.store.atomic import digest_of
 
 SETTINGS = {"env": "Task-v0", "env_kwargs": {}, "steps": 9, "ppo": {"gamma": 0.99}}
 
@@ -15,7 +16,7 @@ def seeds(name, scores, status="done", steps=9, **settings):
         Result(
             robot=name,
             name=name,
-            run_id=f"{name}-s{seed}-{steps}",
+            run_id=f"{name}{digest_of(settings)}-s{seed}-{steps}",
             seed=seed,
             steps=steps,
             status="failed" if score is None else status,

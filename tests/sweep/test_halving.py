@@ -4,7 +4,8 @@ import statistics
 import pytest
 
 import sweeprun
-from sweeprun.results.ranking import SeedScores, rank
+from sweeprun.results.ranking import rank
+from sweeprun.results.seed_scores import SeedScores
 from sweeprun.sweep.policies.halving import Halving, promoted
 from tests.support import TINY, repeatable, worm
 

@@ -44,6 +44,7 @@ def _strictly(bounds: Any) -> tuple[float, float]:
 
 class GymnasiumTask(Task):
     python_step_s = 4e-5
+    pay_kwargs = ("forward_reward_weight", "ctrl_cost_weight", "contact_cost_weight", "healthy_reward")
     first_joints: tuple[str, ...]  # which the env assumes and never checks
     hidden_positions: int  # the leading qpos that it may leave out of the observation
     velocity_range = ANYTHING

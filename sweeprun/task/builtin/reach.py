@@ -51,11 +51,12 @@ class ReachRules(NamedTuple):
         pay = closer / state[_AT_FIRST]
         state[_TO_GO] = to_go
         state[rules.DISTANCE] += closer
+        command = state[_TARGET_X] - state[X], state[_TARGET_Y] - state[Y], 0.0
         if to_go == 0 and state[_REACHED] < self.targets:
             state[_REACHED] += 1
             if state[_REACHED] < self.targets:
                 _next_target(self, state)
-        return rules.settle_up(self.robot, sim, pay, 1 / self.target_distance)
+        return rules.settle_up(self.robot, sim, pay, 1 / self.target_distance, command)
 
     def observe(self, sim: Sim, out: Pointer) -> None:
         state = sim.state
@@ -93,6 +94,7 @@ class Reach(LocomotorTask):
         "target_distance": Kwarg(4.0, read.positive),
         "spread": Kwarg(360.0, read.between(0, 360)),
     }
+    own_metrics = ("targets_reached",)
     pay_name, goal_size = "progress", 4
     info_slots: Mapping[str, int] = {name: FIRST_FREE_SLOT + index for index, name in enumerate(_SLOTS)}
 

@@ -58,10 +58,11 @@ class TrackRules(NamedTuple):
         state[_BEST] += best
         if speed > 0:
             state[rules.DISTANCE] += (forward * state[_FORWARD] + left * state[_LEFT]) / speed * dt
+        command = state[_FORWARD], state[_LEFT], state[_TURN]
         period = self.command_seconds / dt
         if math.floor((state[rules.STEPS] + 0.5) / period) > math.floor((state[rules.STEPS] - 0.5) / period):
             _new_command(self, state)
-        return rules.settle_up(self.robot, sim, best - (speed_error + self.turn_weight * turn_error) * dt, 1.0)
+        return rules.settle_up(self.robot, sim, best - (speed_error + self.turn_weight * turn_error) * dt, 1.0, command)
 
     def observe(self, sim: Sim, out: Pointer) -> None:
         n = rules.sense(self.robot, sim, out)
@@ -90,6 +91,8 @@ _OWN_KWARGS = {
 class Track(LocomotorTask):
     id, short_name = "sweeprun/Track-v0", "track"
     kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, **_OWN_KWARGS}
+    pay_kwargs = (*LocomotorTask.pay_kwargs, "turn_weight")
+    own_metrics, pay_metrics = ("speed_error", "turn_error", "best_return"), ("best_return",)
     pay_name, goal_size = "tracking", 3
     info_slots: Mapping[str, int] = {name: FIRST_FREE_SLOT + index for index, name in enumerate(_SLOTS)}
 

@@ -35,7 +35,7 @@ class WalkRules(NamedTuple):
         state[DISTANCE] += metres
         facing = math.cos(state[YAW]) * ground.heading_x + math.sin(state[YAW]) * ground.heading_y
         state[_HEADING_PAY] = -self.heading_cost * 2 * (1 - facing) * self.robot.dt
-        reward, has_fallen = rules.settle_up(self.robot, sim, metres, 1.0)
+        reward, has_fallen = rules.settle_up(self.robot, sim, metres, 1.0, (ground.heading_x, ground.heading_y, 0.0))
         return reward + state[_HEADING_PAY], has_fallen
 
     def observe(self, sim: Sim, out: Pointer) -> None:
@@ -46,6 +46,7 @@ class WalkRules(NamedTuple):
 class Walk(LocomotorTask):
     id, short_name = "sweeprun/Walk-v0", "walk"
     kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, "heading_cost": Kwarg(0.0, non_negative)}
+    pay_kwargs = (*LocomotorTask.pay_kwargs, "heading_cost")
     pay_name, goal_size = "forward", 3
     info_slots: Mapping[str, int] = {"reward_heading": _HEADING_PAY}
 

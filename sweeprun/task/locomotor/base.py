@@ -42,12 +42,18 @@ SHARED_KWARGS = {
 _SHAPING_THE_TERRAIN = ("difficulty", "terrain_seed", "terrain_scale")
 
 
+def scans_heights(options: Mapping[str, Any]) -> bool:
+    return options["terrain"] in ("stairs", "gaps") if options["height_scan"] == "auto" else options["height_scan"]
+
+
 class LocomotorTask(Task):
     preset = "tuned"
     entry_point = "sweeprun.task.locomotor.env:LocomotorEnv"
     env_is_compiled = True
     python_step_s = 2e-5
     kwargs: Mapping[str, Kwarg] = SHARED_KWARGS
+    pay_kwargs: tuple[str, ...] = ("fall_penalty", "energy_cost", "action_rate_cost", "tilt_cost")
+    keeps_info, takes_reward = False, True
     pay_name: str  # of its part of the reward
     goal_size: int  # the numbers that it adds to the observation
     info_slots: Mapping[str, int] = {}  # its own slots of the state, by the name that `info` gives each
@@ -68,6 +74,16 @@ class LocomotorTask(Task):
                 raise UsageError(f"{name} does nothing on flat ground. Add --env-kwarg terrain=rough, for example.")
         return kwargs
 
+    def observing_as(self, trained: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        kwargs = dict(trained)
+        if "terrain" in changes:
+            after = self.with_defaults({**trained, **changes})
+            if (scanned := scans_heights(self.with_defaults(trained))) != scans_heights(after):
+                kwargs["height_scan"] = scanned
+            if after["terrain"] == "flat":
+                return {name: value for name, value in kwargs.items() if name not in _SHAPING_THE_TERRAIN}
+        return kwargs
+
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         from sweeprun.task.locomotor.setup import heading_of
         from sweeprun.task.model_checks import check_robot
@@ -78,7 +94,8 @@ class LocomotorTask(Task):
     def check_env(self, env: Any) -> list[Caution]:
         from sweeprun.task.model_checks import check_floor
 
-        return check_floor(env.setup.stance)
+        notice = env.own_reward and env.own_reward.notice
+        return check_floor(env.setup.stance) + [Caution(None, notice)] * bool(notice)
 
     def shared_arguments(self, env: Any) -> dict[str, Any]:
         return {"setup": env.setup}

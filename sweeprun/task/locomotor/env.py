@@ -18,6 +18,7 @@ from sweeprun.task.locomotor.base import LocomotorTask
 from sweeprun.task.locomotor.setup import Setup, set_up
 from sweeprun.task.posture import LEVEL, POSTURES
 from sweeprun.task.registry import find_task
+from sweeprun.task.reward.running import load_reward
 from sweeprun.task.state import task_state
 from sweeprun.task.watchers import Reading
 
@@ -29,14 +30,20 @@ class LocomotorEnv(MujocoEnv, EzPickle):
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
 
     def __init__(
-        self, task: str, xml_file: str | os.PathLike[str] = SAMPLE_XML, setup: Setup | None = None, **kwargs: Any
+        self,
+        task: str,
+        xml_file: str | os.PathLike[str] = SAMPLE_XML,
+        setup: Setup | None = None,
+        reward: str | None = None,
+        **kwargs: Any,
     ) -> None:
         path, found = os.path.abspath(os.path.expanduser(xml_file)), find_task(task)
         assert isinstance(found, LocomotorTask)
-        EzPickle.__init__(self, task, path, **kwargs)
+        EzPickle.__init__(self, task, path, reward=reward, **kwargs)
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
         self.options = found.with_defaults(found.read_kwargs(kwargs))
-        self.setup = setup or set_up(path, self.options, len(found.info_slots))
+        self.own_reward = load_reward(reward) if reward else None
+        self.setup = setup or set_up(path, self.options, len(found.info_slots), self.own_reward)
         robot = self.setup.locomotor
         observed = Box(-np.inf, np.inf, (rules.observation_size(robot) + found.goal_size,), dtype=np.float64)
         MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
@@ -46,9 +53,17 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         self.rules = found.rules_for(robot, self.options)
         self._compiled = CompiledRules(self.rules)
         self._state = task_state(self, self.rules.state_size)
+        self._given = self._state[robot.own.slot :]
+        if self.own_reward:
+            self.own_reward.watch(self._given)
         costs = {f"reward_{name}": slot for name, slot in _COSTS.items() if self.options[f"{name}_cost"]}
-        paid = {f"reward_{found.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
-        self._info_slots = {"x_position": rules.X, "y_position": rules.Y, "distance": rules.DISTANCE}
+        paid = {f"reward_{'own' if reward else found.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
+        self._info_slots = {
+            "x_position": rules.X,
+            "y_position": rules.Y,
+            "distance": rules.DISTANCE,
+            "work": rules.WORK,
+        }
         self._info_slots.update(paid, **found.info_slots)
         self._generator: Any = None
 
@@ -98,6 +113,11 @@ class LocomotorEnv(MujocoEnv, EzPickle):
             self.render()  # type: ignore[no-untyped-call]
         state = self._state.tolist()
         info = {"posture": self.posture, **{name: state[slot] for name, slot in self._info_slots.items()}}
+        if self.own_reward:
+            self.own_reward.raise_failure()
+            if parts := self.own_reward.parts(self._given):
+                del info["reward_own"]
+                info.update({f"reward_{name}": part + info.get(f"reward_{name}", 0.0) for name, part in parts.items()})
         return self._observe(), float(reward[0]), terminated, self.elapsed_steps >= self.episode_steps, info
 
 
@@ -114,4 +134,4 @@ class LocomotorWatcher:
         pass
 
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
-        return Reading(info["distance"], self._env.rise, info["posture"])
+        return Reading(info["distance"], self._env.rise, info["posture"], info["work"])

@@ -10,15 +10,20 @@ from sweeprun.task.kernel import (
     Integers,
     Pointer,
     Sim,
+    address_of,
+    call_address,
     clip,
+    doubles_at,
     draw_uniform,
     kernel,
     mj_com_pos,
     mj_com_vel,
     mj_forward,
     mj_kinematics,
+    mj_rne_post_constraint,
 )
 from sweeprun.task.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
+from sweeprun.task.reward import state as given
 
 # The slots of `sim.state`, after the posture's.
 (
@@ -29,6 +34,7 @@ from sweeprun.task.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, bo
     Z,
     VELOCITY_X,  # over the last control step
     VELOCITY_Y,
+    VELOCITY_Z,
     YAW,  # of the body's forward axis
     TURN_RATE,
     START_HEIGHT,  # above the ground
@@ -36,13 +42,16 @@ from sweeprun.task.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, bo
     DISTANCE,  # so far, in the task's own sense
     POWER,  # summed over the physics steps of this control step
     ACTION_CHANGE,
+    WORK,  # so far, in joules
     PAY,  # this and the next four are the parts of the last reward
     FALL_PAY,
     ENERGY_PAY,
     ACTION_RATE_PAY,
     TILT_PAY,
     FIRST_FREE_SLOT,
-) = range(posture.STATE_SIZE, posture.STATE_SIZE + 20)
+) = range(posture.STATE_SIZE, posture.STATE_SIZE + 22)
+
+Vector = tuple[float, float, float]
 
 _MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, whose state is exact in a double
 
@@ -77,6 +86,18 @@ class Tiles(NamedTuple):
     origin: Doubles
 
 
+class OwnReward(NamedTuple):
+    """The user's, if `fast` is not 0."""
+
+    fast: int  # the addresses of two C functions
+    in_python: int
+    slot: int  # where its state begins
+    qpos_at: Integers
+    qvel_at: Integers
+    forces_at: Integers  # each body's contact force. Empty if the function never looks at it
+    bodies: int
+
+
 class Locomotor(NamedTuple):
     frame_skip: int
     dt: float
@@ -94,10 +115,12 @@ class Locomotor(NamedTuple):
     energy_cost: float
     action_rate_cost: float
     tilt_cost: float
+    own: OwnReward
 
 
 def state_size(robot: Locomotor) -> int:
-    return int(robot.last_action_slot + robot.actions.at.size)
+    own, actions = robot.own, robot.actions.at.size
+    return int(own.slot + (given.size_of(actions, own.qpos_at.size, own.qvel_at.size, own.bodies) if own.fast else 0))
 
 
 def observation_size(robot: Locomotor) -> int:
@@ -123,6 +146,7 @@ def _measure(robot: Locomotor, sim: Sim, seconds: float) -> None:
     forward = body_axis(robot.posture, memory, FORWARD)
     yaw = math.atan2(forward[1], forward[0])
     state[VELOCITY_X], state[VELOCITY_Y] = (x - state[X]) / seconds, (y - state[Y]) / seconds
+    state[VELOCITY_Z] = (z - state[Z]) / seconds
     state[TURN_RATE] = ((yaw - state[YAW] + math.pi) % (2 * math.pi) - math.pi) / seconds
     state[X], state[Y], state[Z], state[YAW] = x, y, z, yaw
     state[POSTURE] = judge_posture(robot.posture, sim, z, seconds)
@@ -159,6 +183,8 @@ def drive(robot: Locomotor, sim: Sim, action: Pointer) -> None:
         value = clip(1.0 * action[i], -1.0, 1.0)
         sim.memory[actions.at[i]] = actions.centre[i] + value * (actions.above[i] if value > 0 else actions.below[i])
         change += (value - state[robot.last_action_slot + i]) ** 2
+        if robot.own.fast:
+            state[robot.own.slot + given.VARYING + actions.at.size + i] = state[robot.last_action_slot + i]
         state[robot.last_action_slot + i] = value
     state[ACTION_CHANGE], state[POWER] = change / max(1, actions.at.size), 0.0
     if robot.tiles.length > 0:
@@ -179,14 +205,61 @@ def measure(robot: Locomotor, sim: Sim) -> None:
     mj_com_pos(sim.model, sim.data)
     mj_com_vel(sim.model, sim.data)
     sim.state[STEPS] += 1
+    sim.state[WORK] += sim.state[POWER] / robot.frame_skip * robot.dt
     _measure(robot, sim, robot.dt)
 
 
 @kernel
-def settle_up(robot: Locomotor, sim: Sim, pay: float, pay_per_metre: float) -> tuple[float, bool]:
+def _put(out: Pointer, at: int, vector: Vector) -> None:
+    out[at], out[at + 1], out[at + 2] = vector
+
+
+@kernel
+def _own_pay(robot: Locomotor, sim: Sim, pay: float, command: Vector) -> float:
+    """The user's function gets copies, so it cannot change the simulation."""
+    own, memory, state, spin = robot.own, sim.memory, sim.state, robot.senses.spin_at
+    address, actions = address_of(state, own.slot), robot.actions.at.size
+    out = doubles_at(address)
+    out[given.ACTIONS], out[given.POSITIONS], out[given.VELOCITIES] = actions, own.qpos_at.size, own.qvel_at.size
+    out[given.BODIES], out[given.DT], out[given.TIME] = own.bodies, robot.dt, state[STEPS] * robot.dt
+    out[given.POWER], out[given.HEIGHT] = state[POWER] / robot.frame_skip, state[Z] - state[LEVEL]
+    out[given.TURN_RATE], out[given.PAY] = state[TURN_RATE], pay
+    out[given.FALLEN] = 1.0 if state[POSTURE] != UPRIGHT else 0.0
+    _put(out, given.VELOCITY, (state[VELOCITY_X], state[VELOCITY_Y], state[VELOCITY_Z]))
+    _put(out, given.POSITION, (state[X], state[Y], state[Z]))
+    _put(out, given.UP, body_axis(robot.posture, memory, UP))
+    _put(out, given.FORWARD, body_axis(robot.posture, memory, FORWARD))
+    _put(out, given.ANGULAR_VELOCITY, (memory[spin], memory[spin + 1], memory[spin + 2]))
+    _put(out, given.COMMAND, command)
+    for i in range(actions):
+        out[given.VARYING + i] = state[robot.last_action_slot + i]
+    n = given.VARYING + 2 * actions
+    for places in (own.qpos_at, own.qvel_at):
+        for at in places:
+            out[n] = memory[at]
+            n += 1
+    if own.forces_at.size:
+        mj_rne_post_constraint(sim.model, sim.data)
+    for at in own.forces_at:
+        force = math.sqrt(memory[at] ** 2 + memory[at + 1] ** 2 + memory[at + 2] ** 2)
+        out[n], out[n + own.bodies] = 1.0 if force > 0 else 0.0, force
+        n += 1
+    out[given.IS_BUSY] = 1.0
+    if not call_address(own.fast, address):
+        call_address(own.in_python, address)
+    out[given.IS_BUSY] = 0.0
+    return out[given.RESULT]  # type: ignore[no-any-return]
+
+
+@kernel
+def settle_up(
+    robot: Locomotor, sim: Sim, pay: float, pay_per_metre: float, command: Vector = (0.0, 0.0, 0.0)
+) -> tuple[float, bool]:
     """The reward, from the task's pay less the costs, and whether the robot has fallen."""
     state, dt = sim.state, robot.dt
     has_fallen = state[POSTURE] != UPRIGHT
+    if robot.own.fast:
+        pay = _own_pay(robot, sim, pay, command)
     state[PAY] = pay
     state[FALL_PAY] = -robot.fall_penalty * pay_per_metre if has_fallen else 0.0
     state[ENERGY_PAY] = -robot.energy_cost * state[POWER] / robot.frame_skip * dt

@@ -13,10 +13,12 @@ from sweeprun.task import posture
 from sweeprun.task.body import BALL, HINGE, Body
 from sweeprun.task.kernel import doubles, integers, places
 from sweeprun.task.locomotor import terrain
+from sweeprun.task.locomotor.base import scans_heights
 from sweeprun.task.locomotor.controls import Controls, is_wheel
 from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
-from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, Senses, Start, Tiles
+from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Senses, Start, Tiles
 from sweeprun.task.locomotor.tryout import copy_of, try_out
+from sweeprun.task.reward.running import Reward
 from sweeprun.task.stance import find_key, set_down, standing
 
 # About the pace of an animal's stride, which slows with the square root of its size.
@@ -76,7 +78,15 @@ def _tiles(stance: Body, tiling: terrain.Tiling) -> Tiles:
     return Tiles(int(at), float(tiling.length), float(tiling.rise), doubles(holder.pos))
 
 
-def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
+def _own_reward(stance: Body, reward: Reward | None, slot: int) -> OwnReward:
+    data, bodies = stance.rest, np.flatnonzero(stance.has_body)
+    forces = places(data, "cfrc_ext")[bodies, 3] if reward and reward.reads_contacts else ()
+    functions = (reward.fast, reward.in_python) if reward else (0, 0)
+    seen = integers(places(data, "qpos")), integers(places(data, "qvel")), integers(forces)
+    return OwnReward(*functions, slot, *seen, len(bodies))
+
+
+def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward | None) -> Setup:
     """`options` are all of the task's kwargs. `own_slots` is the state that the task needs for itself."""
     body = Body(mujoco.MjModel.from_xml_path(xml))
     if not body.trunks:
@@ -98,7 +108,7 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
     model, data = stance.model, stance.rest
     frame_skip = max(1, round(options["control_dt"] / model.opt.timestep))
     dt = float(frame_skip * model.opt.timestep)
-    scans = options["terrain"] in ("stairs", "gaps") if options["height_scan"] == "auto" else options["height_scan"]
+    scans = scans_heights(options)
     position_noise, velocity_noise = reset_noise(stance, options["reset_noise_scale"])
     penalty = options["fall_penalty"] * stance.length
     locomotor = Locomotor(
@@ -126,6 +136,7 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int) -> Setup:
         energy_cost=float(options["energy_cost"]),
         action_rate_cost=float(options["action_rate_cost"]),
         tilt_cost=float(options["tilt_cost"]),
+        own=_own_reward(stance, reward, FIRST_FREE_SLOT + own_slots + model.nu),
     )
     added = "the file's own" if stance is own else "flat, added"
     collapses = [f"{min_height:.2g} m"] if min_height else []

@@ -103,12 +103,14 @@ class CompiledStepper:
     def _settle(self, envs: Envs) -> list[dict[str, Any]]:
         """Bring the wrappers up to date, and return the infos of the episodes that ended."""
         for index, monitor in enumerate(self._monitors):
-            elapsed = int(envs.elapsed_steps[index])
+            elapsed, lengths = int(envs.elapsed_steps[index]), envs.ended_lengths[:, index]
+            monitor.env.earned += float(envs.ended_scores[:, index].sum() + envs.scores[index]) - sum(monitor.rewards)
+            monitor.env.terminations += int(np.count_nonzero((lengths > 0) & (lengths < self._task.episode_steps)))
             # Monitor uses only the sum and the length of its list.
             monitor.rewards = [float(envs.scores[index]), *[0.0] * (elapsed - 1)] if elapsed else []
             set_elapsed_steps(monitor, elapsed)
             monitor.env.unstable_steps += int(envs.unstable_steps[index])
-            monitor.env.episodes += int(np.count_nonzero(envs.ended_lengths[:, index]))
+            monitor.env.episodes += int(np.count_nonzero(lengths))
         ended, age = envs.ended_lengths > 0, round(time.time() - self._monitors[0].t_start, 6)
         episodes = zip(envs.ended_scores[ended].tolist(), envs.ended_lengths[ended].tolist(), strict=True)
         return [{"episode": {"r": round(score, 6), "l": length, "t": age}} for score, length in episodes]
@@ -168,6 +170,7 @@ def disagreement(monitor: Any, rules: CompiledRules, steps: int = _CHECKED_STEPS
             exchange.final_observations[exchange.terminated] = 0  # never used
         answers.append([np.array(values, np.float64) for values in zip(*exchanges, strict=True)])
     guard.episodes, guard.unstable_steps = counts
+    guard.take_earnings()
     for name, theirs, ours in zip(Exchange._fields, *answers, strict=True):
         # Costs are summed in float32, in another order. All else is exact.
         tolerance = 1e-6 * (1 + np.abs(theirs).max()) if name == "rewards" else 0.0

@@ -1,10 +1,10 @@
 """From the name that a user typed to a run."""
 
 from sweeprun.errors import SweeprunError, UsageError, unknown_name
-from sweeprun.report.overview import FAILURES
-from sweeprun.results import Results
+from sweeprun.results.collection import Results
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import leaders, rank
-from sweeprun.results.record import SCORED, Result
+from sweeprun.results.record import FAILURES, SCORED, Result
 from sweeprun.values import parse_count
 
 _NAMES_LISTED = 20
@@ -31,22 +31,22 @@ def find_runs(records: Results, name: str, seed: str | None) -> list[Result]:
 
 
 def _leader(records: Results) -> list[Result]:
-    first = leaders(records, records.rank_by)
+    first = leaders(records, records.criterion)
     if not first:
-        raise SweeprunError(f"no run has a value for {records.rank_by} yet, so none is best. Name a robot.")
+        raise SweeprunError(f"no sound run has a value for {records.rank_by} yet, so none is best. Name a robot.")
     if len(first) > 1:
         raise UsageError("this folder ranks several tasks, so no robot is best. Name one.")
     return first[0].records
 
 
-def best_of(runs: list[Result], rank_by: str) -> Result:
+def best_of(runs: list[Result], criterion: Criterion) -> Result:
     """The best seed; of the task that was launched last, if there are several."""
     trained = [record for record in runs if record.status in SCORED] or runs
-    row = rank(trained, rank_by)[-1].rows[0]
+    row = rank(trained, criterion)[-1].rows[0]
     return row.best or row.records[0]
 
 
-def most_telling(runs: list[Result], rank_by: str) -> Result:
+def most_telling(runs: list[Result], criterion: Criterion) -> Result:
     """Whose log is wanted: one that is running, else one that failed, else the best."""
     urgent = (record for statuses in (("running",), FAILURES) for record in runs if record.status in statuses)
-    return next(urgent, None) or best_of(runs, rank_by)
+    return next(urgent, None) or best_of(runs, criterion)

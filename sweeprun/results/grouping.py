@@ -1,0 +1,102 @@
+"""Which runs share a ranking, and which of them share a row."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sweeprun.results.criterion import Criterion
+from sweeprun.results.record import Result
+from sweeprun.results.variants import setting_text
+from sweeprun.store.atomic import digest_of
+from sweeprun.store.manifest import Entry
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.task.registry import find_task
+
+_CODE = " #"  # before the hash of the user's code, in a task's text
+
+
+class Field(NamedTuple):
+    """Those who compete with each other. Each entrant is the places of its records in the list that was split."""
+
+    title: str
+    entrants: list[list[int]]
+    combined: Mapping[str, Any] | None  # how its several tasks make one score
+
+
+def task_of(settings: Mapping[str, Any], *, pay: bool = True, at_default: Iterable[str] = ()) -> str:
+    """From a record's `settings`. Without `pay`, what changes only the reward is left out."""
+    if "command" in settings:
+        return str(settings["command"])
+    task = find_task(settings["env"])
+    left_out = {*at_default, *task.at_default(settings["env_kwargs"]), *(() if pay else task.pay_kwargs)}
+    words = [f"{name}={json.dumps(value)}" for name, value in settings["env_kwargs"].items() if name not in left_out]
+    if pay and settings.get("reward"):
+        words.append(f"reward={os.path.basename(settings['reward'])}")
+    return " ".join([settings["env"], *words])
+
+
+def with_code(task: str, hashes: Iterable[str]) -> str:
+    """An edit to the user's code makes another task."""
+    short = sorted(digest[:12] for digest in hashes)
+    return f"{task}{_CODE}{digest_of(short)[:6]}" if short else task
+
+
+def task_of_entry(entry: Entry) -> str:
+    """Format 1 does not store it."""
+    if entry.task is not None:
+        return entry.task
+    has_own_files = "{name}" in entry.settings.get("command", "")
+    shared = (digest for path, digest in entry.sources.items() if not has_own_files or path.endswith((".py", ".sh")))
+    return with_code(task_of(entry.settings), shared)
+
+
+def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
+    """Runs share a field exactly when the fitness means the same for them."""
+    fields: defaultdict[tuple[str, str], defaultdict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
+    whole_sets, texts = _whole_sets(records), dict[int, str]()
+    for place, record in enumerate(records):
+        tag = criterion.group_by
+        group = f", {tag}={setting_text(record.tags.get(tag))}" if tag else ""
+        if record.combined and record.combined["set"] in whole_sets:
+            task, entrant = (
+                f"{', '.join(record.combined['weights'])}{_CODE}{record.combined['set']}",
+                record.combined["entrant"],
+            )
+        else:
+            # Thousands of records share a few settings.
+            if id(record.settings) not in texts:
+                texts[id(record.settings)] = _shared_task(record.settings, criterion)
+            task = texts[id(record.settings)] or record.task or task_of(record.settings)
+            # Seeds are pooled for the very same body and settings, under whatever names.
+            entrant = recipe_of(record.run_id), record.settings.get("steps"), criterion.fitness.tags_read(record)
+        fields[task, group][entrant].append(place)
+    uses = Counter((task.rpartition(_CODE)[0], group) for task, group in fields)
+    found = []
+    for (task, group), entrants in fields.items():
+        plain, _, code = task.rpartition(_CODE)
+        first = records[next(iter(entrants.values()))[0]]
+        title = plain if plain and code.isalnum() and uses[plain, group] == 1 else task
+        combined = first.combined if first.combined and first.combined["set"] in whole_sets else None
+        found.append(Field(title + group, list(entrants.values()), combined))
+    return found
+
+
+def _shared_task(settings: Mapping[str, Any], criterion: Criterion) -> str:
+    """Empty unless it is known that the reward is nothing to the fitness."""
+    if criterion.fitness.depends_on_pay or "env" not in settings:
+        return ""
+    task = find_task(settings["env"])
+    if not task.is_built_in or set(task.pay_metrics) & {n.removeprefix("metrics.") for n in criterion.fitness.names}:
+        return ""
+    return task_of(settings, pay=False)
+
+
+def _whole_sets(records: Sequence[Result]) -> set[str]:
+    """The sets of tasks that are all there. What is left of one that a later launch changed is ranked task by task."""
+    missing: dict[str, set[str]] = {}
+    for record in records:
+        if record.combined:
+            missing.setdefault(record.combined["set"], set(record.combined["weights"])).discard(record.combined["task"])
+    return {key for key, tasks in missing.items() if not tasks}

@@ -1,0 +1,81 @@
+"""Who won a ranking, by how much, and how surely."""
+
+from dataclasses import dataclass, field
+
+from sweeprun.results.ranking import Ranking, Row
+from sweeprun.values import listed, plural, score_text
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """Intervals are 95% confidence intervals, and need two seeds or more."""
+
+    text: str
+    winner: str | None = None  # the sound robot that ranks first
+    sure: bool = False  # whether it beats all who went as far by more than luck would
+    score: float | None = None
+    interval: tuple[float, float] | None = None
+    runner_up: str | None = None
+    lead: float | None = None
+    lead_interval: tuple[float, float] | None = None
+    tied: list[str] = field(default_factory=list)  # those that may be as good as the winner
+    fresh_seeds: bool = False  # whether the figures are from seeds that had no part in choosing it
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def around(centre: float | None, margin: float | None) -> tuple[float, float] | None:
+    return None if centre is None or margin is None else (centre - margin, centre + margin)
+
+
+def _interval_text(interval: tuple[float, float] | None) -> str:
+    return "95% interval {} to {}".format(*map(score_text, interval)) if interval else ""
+
+
+def verdict_of(ranking: Ranking) -> Verdict:
+    first = ranking.leader
+    if first is None:
+        text = _flagged(ranking, None)
+        return Verdict(f"No sound robot has a score.{text}" if text else "No robot has a score.")
+    rivals, unit = ranking.contenders[1:], f" {ranking.unit}" * bool(ranking.unit)
+    tied = [row.name for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
+    interval, seeds = around(first.mean, first.margin), "fresh seed" if first.on_fresh_seeds else "seed"
+    basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), _interval_text(interval)]))
+    sure = bool(rivals) and not tied
+    text = (
+        f"{first.name} {'wins' if sure else 'leads'} with {ranking.measure} {score_text(first.mean)}{unit} ({basis})."
+    )
+    lead, margin = first.seeds.lead_over(rivals[0].seeds) if rivals else (None, None)
+    if rivals:
+        gap = f"{score_text(lead)}{unit}" + f" ({_interval_text(around(lead, margin))})" * (margin is not None)
+        if sure:
+            text += f" It beats {rivals[0].name}, the next best, by {gap}."
+        elif margin is None:
+            text += f" Its lead of {gap} over {rivals[0].name} may be luck: more seeds, or --race, would tell."
+        else:
+            text += f" It cannot be told apart from {listed(tied)}. Its lead over {rivals[0].name} is {gap}."
+    if first.seeds.nulls:
+        text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
+    return Verdict(
+        text + _flagged(ranking, first),
+        first.name,
+        sure,
+        first.mean,
+        interval,
+        rivals[0].name if rivals else None,
+        lead,
+        around(lead, margin),
+        tied,
+        first.on_fresh_seeds,
+    )
+
+
+def _flagged(ranking: Ranking, first: Row | None) -> str:
+    barred = [row for row in ranking.rows if row.seeds.barred]
+    higher = [row for row in barred if first is None or (row.seeds.mean or 0) > (first.seeds.mean or 0)]
+    if not higher:
+        return ""
+    flags = listed(list(dict.fromkeys(flag for row in higher for flag in row.barring)))
+    but = "scored higher, but " * (first is not None)
+    return f" {listed([row.name for row in higher])} {but}may not win: flagged {flags}. --allow overrides that."

@@ -1,0 +1,57 @@
+"""The rules of a race: its rounds, and who goes on from each. They see only scores, so they can be replayed."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sweeprun.results.seed_scores import SeedScores
+
+FEWEST_SEEDS = 3
+# benchmarks/racing.py replays these on recorded runs.
+_FIRST_SHARE, _FIRST_KEPT = 0.35, 1 / 3
+_FINALISTS = 3
+_CLEARLY = 2.0  # standard errors
+
+
+class Round(NamedTuple):
+    seeds: range  # counted from the first
+    share: float  # of the steps
+    most_kept: int
+    is_final: bool = False
+
+
+def rounds_for(entrants: int, seeds: int) -> list[Round]:
+    """Most of a robot's seeds are kept for the final: nothing else gives an interval that can be trusted."""
+    choosing = seeds - math.ceil(0.6 * seeds)
+    rounds, left = [], entrants
+    finalists = min(entrants, max(_FINALISTS, round(entrants ** (1 / 3))))
+    if entrants > 2 * finalists:
+        left = max(2 * finalists, math.ceil(entrants * _FIRST_KEPT))
+        rounds.append(Round(range(1), _FIRST_SHARE, left))
+    if entrants <= 2:
+        choosing = 0
+    for count in range(1, choosing + 1):
+        left = finalists if count == choosing else max(finalists + 1, math.ceil(left / 2))
+        rounds.append(Round(range(count), 1.0, left))
+    return [*rounds, Round(range(choosing, seeds), 1.0, 1, is_final=True)]
+
+
+def in_order(scores: Sequence[SeedScores], tie_breakers: Sequence[str]) -> list[int]:
+    return sorted(range(len(scores)), key=lambda index: (scores[index].standing(), tie_breakers[index]))
+
+
+def survivors(scores: Sequence[SeedScores], tie_breakers: Sequence[str], most_kept: int) -> list[int]:
+    """The best few, less those that are clearly behind. The runner-up always stays, to measure the winner against."""
+    order = [index for index in in_order(scores, tie_breakers) if scores[index].may_win][:most_kept]
+    variances = [each.variance for each in scores if each.may_win and len(each.values) > 1]
+    if not variances or not order:
+        return order
+    # Two seeds say little of one robot's spread, so all share theirs. The median keeps a wild one from widening it.
+    first, usual = scores[order[0]], 2 * statistics.median(variances)
+
+    def is_close(other: SeedScores) -> bool:
+        error = math.sqrt(usual / len(first.values) + usual / len(other.values))
+        return first.lead_over(other)[0] <= _CLEARLY * error
+
+    return order[:2] + [index for index in order[2:] if is_close(scores[index])]

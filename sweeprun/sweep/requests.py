@@ -1,0 +1,99 @@
+"""Settling what is asked for each robot, without reading the robots."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from sweeprun.errors import UsageError
+from sweeprun.results.combining import MEAN_RANK, WEIGHTS
+from sweeprun.results.fitness import Vocabulary
+from sweeprun.robot.source import Robot, label_of
+from sweeprun.settings import Options, Settings, overridden
+from sweeprun.store.atomic import digest_of
+from sweeprun.sweep.naming import Namer, repeat_of
+from sweeprun.sweep.recipes import RecipeBase
+from sweeprun.values import to_strict_json
+
+
+class Request(NamedTuple):
+    robot: Robot
+    base: RecipeBase
+    identity: str
+    seeds: list[int]
+    tags: dict[str, Any]
+    part: dict[str, Any] | None  # in a ranking over several tasks
+
+    def combined(self, body: str) -> dict[str, Any] | None:
+        return self.part and {**self.part, "entrant": digest_of([body, self.part["entrant"]])[:12]}
+
+
+Variant = tuple[RecipeBase, dict[str, Any] | None]
+
+
+class Resolver:
+    def __init__(self, settings: Settings, options: Options, namer: Namer, *, first_seeds: bool) -> None:
+        self._settings, self._options, self._namer, self._first_seeds = settings, options, namer, first_seeds
+        self._tags: set[str] = set()
+
+    def resolve(self, robots: Iterable[Robot]) -> list[Request]:
+        variants: dict[str, list[Variant]] = {}
+        listed: Counter[tuple[str, str, int]] = Counter()
+        requests = []
+        for robot in robots:
+            try:
+                if (overrides := repr(robot.settings)) not in variants:
+                    variants[overrides] = self._for_each_task(overridden(self._settings, robot.settings))
+                tags = to_strict_json("tags", robot.tags)
+            except UsageError as error:
+                raise UsageError(f"{label_of(robot)}: {error}" if robot.settings or robot.tags else error) from None
+            self._tags.update(tags)
+            identity = self._namer.identify(robot)
+            for base, part in variants[overrides]:
+                first = base.settings.seed
+                seeds = list(range(first, first + (1 if self._first_seeds else base.settings.seeds)))
+                keys = [(identity, base.settings_key, seed) for seed in seeds]
+                listed.update(keys)
+                repeated = repeat_of(identity, max(map(listed.__getitem__, keys)))
+                requests.append(Request(robot, base, repeated, seeds, tags, part))
+        if requests:
+            self._require_a_fitness([variant for each in variants.values() for variant in each])
+        return requests
+
+    def _for_each_task(self, settings: Settings) -> list[Variant]:
+        tasks, local = self._options.tasks, self._options.cluster is None
+        if not tasks:
+            return [(RecipeBase(settings, local=local), None)]
+        weights = {name: task.weight for name, task in tasks.items()}
+        way = self._options.combine or (WEIGHTS if set(weights.values()) != {1} else MEAN_RANK)
+        owns = {name: task.fitness and task.fitness.text for name, task in tasks.items()}
+        every = [[name, repr(task.settings), task.weight, owns[name]] for name, task in tasks.items()]
+        common = {"set": digest_of([way, every])[:6], "combine": way, "weights": weights}
+        common.update(entrant=digest_of(settings.recorded))
+        variants: list[Variant] = []
+        for name, task in tasks.items():
+            try:
+                base = RecipeBase(overridden(settings, task.settings), local=local)
+            except UsageError as error:
+                raise UsageError(f"tasks.{name}: {error}") from None
+            variants.append((base, {"task": name, "rank_by": owns[name], **common}))
+        return variants
+
+    def _require_a_fitness(self, variants: Sequence[Variant]) -> None:
+        """A name must hold for some of the runs, and for all those of a task that is combined with others."""
+        criterion = self._options.criterion
+        for base, part in variants:
+            fitness = (part and self._options.tasks[part["task"]].fitness) or criterion.fitness
+            if fitness.needs_evaluation and not base.settings.eval_episodes:
+                raise UsageError(f"--rank-by {fitness.text} comes from the evaluation. Raise --eval-episodes.")
+            if part:
+                criterion.but(fitness).require(self._vocabulary([base]))
+        if not self._options.tasks:
+            criterion.require(self._vocabulary([base for base, _ in variants]))
+
+    def _vocabulary(self, bases: Sequence[RecipeBase]) -> Vocabulary:
+        def answers(name: str) -> list[bool | None]:
+            return [base.settings.trainer.may_report(base.inputs, name) for base in bases]
+
+        metrics = {name for base in bases for name in base.settings.task.own_metrics}
+        is_open = any(answer is not None for answer in answers("eprewmean"))
+        return Vocabulary(metrics, self._tags, (lambda name: any(answers(name))) if is_open else None)

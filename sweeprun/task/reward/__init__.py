@@ -1,0 +1,1 @@
+"""The user's own reward function, for walk, track and reach."""

@@ -1,0 +1,106 @@
+"""The model that a run is training now: begun, resumed, or changed for another start."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
+
+from sweeprun.settings import Settings
+from sweeprun.store.layout import RunFolder
+from sweeprun.store.progress import SCORES
+from sweeprun.task.state import why_not_capturable
+from sweeprun.train import checkpoint
+from sweeprun.train.build import build_model, start_from_parent
+from sweeprun.train.history import History, HistoryWriter
+
+
+class Learner:
+    model: PPO
+    own_settings: Settings  # of the current start
+
+    def __init__(self, settings: Settings, xml: Path, folder: RunFolder, target: int) -> None:
+        self._settings, self._xml, self._folder = settings, xml, folder
+        saved = checkpoint.load_furthest(folder, target)
+        self.history = History(**saved["history"]) if saved else History()
+        self._leader: dict[str, Any] | None = saved.get("leader") if saved else None  # set aside during a trial
+        self._writer = HistoryWriter(self.history, folder.tensorboard if settings.tensorboard else None)
+        if not saved and settings.trials[0] > 1:
+            self.history.starts.begin_another(settings)
+        self._build(saved, None)
+        if saved:
+            print(f"Resuming from step {saved['steps']:,}.")
+            if not saved["under_way"] and saved["steps"] < target:
+                self._note(checkpoint.RESTARTED_EPISODE)
+
+    def _note(self, *notices: str) -> None:
+        self.history.notices[:] = dict.fromkeys([*self.history.notices, *notices])
+
+    def _build(self, saved: dict[str, Any] | None, like: Any) -> None:
+        self.own_settings, notices = self.history.starts.settings_of_current(self._settings), list[str]()
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the plan has said so
+            self.model = build_model(self.own_settings, self._xml, notices, like, self._folder)
+        self._env = checkpoint.monitors_of(self.model)[0]
+        self._is_exact = self._settings.task.is_built_in and not why_not_capturable(self._env.unwrapped.model)
+        if saved:
+            checkpoint.restore(self.model, saved)
+        elif self._settings.init_from:
+            # A parent whose noise was lowered towards its end has too little left to learn with.
+            own_noise = self._settings.hyper.final_noise is not None or bool(self.history.starts.tried)
+            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise):
+                notices.append(f"It started from scratch and not from init_from, because {misfit}.")
+        self._note(*notices)
+        self.model.set_logger(Logger(None, [self._writer]))
+        for name, value in (saved["unlogged"] if saved else {}).items():
+            self.model.logger.record(name, value)
+
+    @property
+    def steps(self) -> int:
+        """Of all starts."""
+        return self.model.num_timesteps + self.history.abandoned_steps
+
+    def raise_reward_failure(self) -> None:
+        """Compiled code cannot raise it."""
+        if self._settings.reward:
+            self._env.unwrapped.own_reward.raise_failure()
+
+    @property
+    def trial_is_over(self) -> bool:
+        return self.history.starts.is_on_trial and self.model.num_timesteps >= self._settings.trials[1]
+
+    def capture(self, torch_random: torch.Tensor) -> dict[str, Any]:
+        state = checkpoint.capture(self.model, torch_random, exact=self._is_exact)
+        return {**state, "steps": self.steps, "history": asdict(self.history), "leader": self._leader}
+
+    def move_on(self, torch_random: torch.Tensor) -> None:
+        """After a trial: to the next start, or else to the best for good."""
+        history, starts = self.history, self.history.starts
+        starts.end_trial(self._settings.hyper.n_steps)
+        print(
+            "Start {}: seed {seed}, log_std_init {log_std_init:g}, promise {promise:.3g}".format(
+                starts.current, **starts.tried[-1]
+            )
+        )
+        if starts.leader == starts.current:
+            self._leader = checkpoint.capture(self.model, torch_random, exact=self._is_exact)
+            prefix, row = "rollout/" if history.leading_scores is None else "starts/", history.rows[-1]
+            own = {name: name.replace("rollout/", prefix) for name in SCORES}
+            history.leading_scores = {name: row[column] for name, column in own.items() if column in row}
+        if len(starts.tried) < self._settings.trials[0]:
+            history.abandoned_steps = self.steps
+            starts.begin_another(self._settings)
+            self._build(None, self._env)
+        else:
+            self.take_up_leader()
+
+    def take_up_leader(self) -> None:
+        """Also for a run that a rung stops during its trials."""
+        history, steps = self.history, self.steps
+        if self._leader and history.starts.leader is not None:
+            history.starts.current = history.starts.leader
+            self._build(self._leader, self._env)
+            history.abandoned_steps, history.leading_scores, self._leader = steps - self.model.num_timesteps, None, None

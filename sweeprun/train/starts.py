@@ -1,0 +1,73 @@
+"""Several short starts that differ in noise and seed, of which the most promising carries on."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from sweeprun.settings import Settings
+
+# An episode that ends early forgoes about this many steps' reward.
+_HORIZON = 250
+# Spreads are those of stretches of this many steps, whatever the rollout's length.
+_STRETCH = 64
+_OPTIMISM = 1.0
+
+
+@dataclass
+class Starts:
+    """Part of a run's checkpoint."""
+
+    tried: list[dict[str, Any]] = field(default_factory=list)  # each one's seed, log_std_init and, at last, promise
+    current: int = 0
+    earnings: list[list[float]] = field(default_factory=list)  # of the start on trial, by rollout and env
+    terminations: list[int] = field(default_factory=list)
+
+    @property
+    def is_on_trial(self) -> bool:
+        return bool(self.tried) and "promise" not in self.tried[self.current]
+
+    @property
+    def leader(self) -> int | None:
+        """Of those whose trial is over."""
+        judged = [index for index, start in enumerate(self.tried) if "promise" in start]
+        return max(judged, key=lambda index: self.tried[index]["promise"], default=None)
+
+    def begin_another(self, settings: Settings) -> None:
+        """It tries less noise for as long as that helps, and then other seeds."""
+        noise, seed, leader = settings.hyper.log_std_init, settings.seed, self.leader
+        if leader is not None:
+            noise = self.tried[leader]["log_std_init"]
+            if noise == min(start["log_std_init"] for start in self.tried):
+                noise -= settings.hyper.noise_step
+            # Each env of a run takes the seed after the last one's, so these must not be neighbours.
+            seed = int(np.random.SeedSequence([settings.seed, len(self.tried)]).generate_state(1)[0] >> 1)
+        self.current = len(self.tried)
+        self.tried.append({"seed": seed, "log_std_init": round(noise, 9)})
+
+    def end_trial(self, n_steps: int) -> None:
+        half = len(self.earnings) // 2
+        self.tried[self.current]["promise"] = promise(self.earnings[half:], sum(self.terminations[half:]), n_steps)
+        self.earnings, self.terminations = [], []
+
+    def settings_of_current(self, settings: Settings) -> Settings:
+        """Its schedules run over the steps that it gets if it is chosen."""
+        if not self.tried:
+            return settings
+        start, (count, trial) = self.tried[self.current], settings.trials
+        ppo = {**settings.ppo, "log_std_init": start["log_std_init"]}
+        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * trial)
+
+    def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
+        if not self.tried:
+            return None
+        chosen = self.current if self.leader is None else self.leader
+        return {"chosen": chosen, "abandoned_steps": abandoned_steps, "tried": self.tried}
+
+
+def promise(earnings: list[list[float]], terminations: int, n_steps: int) -> float:
+    """The reward for a step, plus its spread: a noisy start earns less at first, but has more to learn from."""
+    rates = np.array(earnings) / n_steps
+    hope = float(rates.mean() + _OPTIMISM * rates.std() * math.sqrt(n_steps / _STRETCH))
+    return hope / (1 + _HORIZON * terminations / (rates.size * n_steps)) if hope > 0 else hope

@@ -1,0 +1,103 @@
+import json
+import random
+import signal
+from collections import Counter
+
+import pytest
+
+import sweeprun
+from sweeprun.results.seed_scores import SeedScores
+from sweeprun.sweep.policies.rounds import rounds_for, survivors
+from tests.support import JETPACK, TINY, TINY_FLAGS, repeatable, two_cores, wait_until, worm, write_worms
+
+# A body's file holds its worth. Each seed adds a little to it.
+SCORE = """echo {\\"eprewmean\\": $(cat "$0").$((($2 * 7) % 10))} > "$1"/score.json"""
+JUDGE = f"sh -c '{SCORE}' {{xml}} {{dir}} {{seed}}"
+RACE = {"race": True, "steps": 384, "rank_by": "distance", **TINY}
+
+
+def bodies(folder, *worths):
+    for index, worth in enumerate(worths):
+        (folder / f"b{index}.xml").write_text(f"{worth}")
+    return sorted(folder.glob("b*.xml"))
+
+
+def test_the_winner_is_judged_on_fresh_seeds_alone(tmp_path):
+    results = sweeprun.launch(bodies(tmp_path, *range(10, 90, 10)), out=tmp_path / "out", command=JUDGE, race=True)
+    assert list(Counter(record.name for record in results).values()) == [1, 1, 1, 1, 2, 2, 5, 5]
+    assert [record.seed for record in results if record.race and record.race.get("fresh")] == [2, 3, 4] * 2
+    for view in (results, sweeprun.read_results(tmp_path / "out")):
+        verdict = view.verdict
+        assert (verdict.winner, verdict.sure, verdict.runner_up, verdict.fresh_seeds) == ("b7", True, "b6", True)
+        assert (verdict.score, verdict.lead) == pytest.approx(((80.4 + 80.1 + 80.8) / 3, 10))
+        assert verdict.interval[0] < verdict.score < verdict.interval[1] and "b7 wins" in str(verdict)
+        assert [robot.name for robot in view.ranking()] == [f"b{index}" for index in range(7, -1, -1)]
+
+
+def test_close_bodies_are_not_told_apart(tmp_path):
+    verdict = sweeprun.launch(bodies(tmp_path, "5", " 5", "1"), out=tmp_path / "out", command=JUDGE, race=True).verdict
+    assert not verdict.sure and {verdict.winner, *verdict.tied} == {"b0", "b1"}
+    assert "cannot be told apart" in verdict.text
+
+
+@two_cores
+def test_a_spare_core_trains_ahead_and_changes_nothing(tmp_path):
+    slow = JUDGE.replace("echo", 'sleep $(($(cat "$0") == 10 && $2 == 0 ? 2 : 0)); echo')
+    robots = bodies(tmp_path, 10, 20, 30, 40)
+    one, two = (sweeprun.launch(robots, out=tmp_path / f"{n}", command=slow, race=True, jobs=n) for n in (1, 2))
+    assert [(r.run_id, r.race, r.cached) for r in one] == [(r.run_id, r.race, r.cached) for r in two]
+    straggler_ends = two[0].spans[-1]["end"]
+    assert any(record.seed == 1 and record.spans[0]["start"] < straggler_ends for record in two)
+
+
+def test_a_killed_race_comes_to_the_same_end(cli):
+    names = write_worms(cli.folder, 7)
+    calm = sweeprun.launch([cli.folder / name for name in names], out=cli.folder / "calm", jobs=1, seeds=3, **RACE)
+    assert {record.status for record in calm} == {"done", "stopped"}
+    command = ("launch", *names, "--race", "--seeds", 3, "--steps", 384, "--rank-by", "distance", *TINY_FLAGS)
+    launcher = cli.start(*command)
+    wait_until(lambda: len(list(cli.folder.glob("runs/runs/*/result.json"))) > 8)
+    launcher.send_signal(signal.SIGKILL)
+    launcher.communicate()
+    done = cli(*command, "--json")
+    assert [(repeatable(r), r["race"]) for r in json.loads(done.stdout)] == [(repeatable(r), r.race) for r in calm]
+    assert calm.verdict.text in done.stderr and calm.verdict.text in cli("results").stdout
+    assert "0 s" in cli(*command, "--dry-run").stdout
+
+    first, second = (robot.name for robot in calm.ranking()[:2])
+    compared = cli.json("compare", first, second, "--seeds", 2)
+    assert [(r["name"], r["seed"], r["settings"]) for r in compared] == [
+        (name, seed, calm[0].settings) for name in (first, second) for seed in (3, 4)
+    ]
+    assert compared[0]["run_id"].partition("-")[0] == calm.best.run_id.partition("-")[0]
+    again = sweeprun.compare(first, second, seeds=2, out=cli.folder / "runs")
+    assert all(record.cached for record in again) and again.verdict.fresh_seeds
+    assert len(sweeprun.read_results(cli.folder / "runs").ranking()) == 7
+
+
+def test_an_exploit_or_a_broken_body_reaches_no_final(tmp_path):
+    robots = [sweeprun.Robot.from_xml(xml, name=name) for name, xml in [("jet", JETPACK), ("bad", "<mujoco")]]
+    results = sweeprun.launch([*robots, worm(8), worm(9)], out=tmp_path, seeds=3, **RACE)
+    assert [len(robot.runs) for robot in results.ranking()] == [3, 3, 1, 1]
+    assert [robot.name for robot in results.ranking()[2:]] == ["jet", "bad"]
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5, 8, 20])
+def test_no_robot_gets_more_than_its_seeds_and_the_final_s_are_fresh(seeds):
+    for entrants in (1, 2, 3, 7, 27, 1000):
+        *heats, final = rounds_for(entrants, seeds)
+        assert final.seeds.stop == seeds and len(final.seeds) >= 2
+        assert all(stage.seeds.stop <= final.seeds.start for stage in heats)
+
+
+def test_one_wild_robot_does_not_keep_everyone_in():
+    rng = random.Random(0)
+    scores = [SeedScores([0.0, 300.0]), *(SeedScores([mean + rng.random(), mean]) for mean in (50, 40, 30, 20))]
+    assert survivors(scores, list("abcde"), 5) == [0, 1]
+
+
+@pytest.mark.parametrize("keywords", [{"seeds": 2}, {"halving": 3}, {"shard": "0/2"}])
+def test_what_a_race_cannot_do_is_refused(tmp_path, keywords):
+    with pytest.raises(sweeprun.UsageError, match="--race"):
+        sweeprun.launch([worm()], out=tmp_path / "out", race=True, **keywords)
+    assert not (tmp_path / "out").exists()

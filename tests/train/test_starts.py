@@ -1,0 +1,80 @@
+import csv
+
+import pytest
+from stable_baselines3 import PPO
+
+from sweeprun.settings import Settings
+from sweeprun.train.starts import Starts, promise
+from tests.train.test_resume import story, train
+
+# Three trials of 160 steps each.
+SEVERAL = {
+    "steps": 1280,
+    "env_kwargs": {"max_episode_steps": 20},
+    "ppo": {"n_steps": 16, "batch_size": 16, "starts": 3},
+}
+SEVERAL["ppo"].update(lr_schedule="linear", final_noise=0.5)
+
+
+def rows(path):
+    with (path / "progress.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("engine", ["fused", "sb3"])
+def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
+    outcome = train(tmp_path, {**SEVERAL, "engine": engine}, steps=1280)
+    starts = outcome["starts"]
+    promises = [start["promise"] for start in starts["tried"]]
+    assert (len(set(promises)), starts["chosen"]) == (3, promises.index(max(promises)))
+    assert len({start["seed"] for start in starts["tried"]}) == 3
+    assert (outcome["steps"], starts["abandoned_steps"], PPO.load(tmp_path / "model.zip").num_timesteps) == (
+        1280,
+        320,
+        960,
+    )
+    assert [steps for steps, _ in outcome["curve"]] == list(range(16, 1281, 16))
+    logged = rows(tmp_path)
+    assert [int(row["starts/start"]) for row in logged] == [0] * 10 + [1] * 10 + [2] * 10 + [starts["chosen"]] * 50
+    # While another start is on trial, the curve stays with the best so far.
+    assert {row["rollout/ep_rew_mean"] for row in logged[9:20]} == {logged[9]["rollout/ep_rew_mean"]}
+    # Each start has the schedule of the one that is chosen.
+    assert logged[1]["train/learning_rate"] == logged[11]["train/learning_rate"]
+
+
+@pytest.mark.parametrize("stops", [(144, 160), (176, 336), (480, 496)])
+def test_it_resumes_exactly_in_a_trial_and_between_two(tmp_path, stops):
+    calm = train(tmp_path / "calm", SEVERAL, steps=1280)
+    for stop in stops:
+        rung = train(tmp_path / "rough", SEVERAL, steps=stop)
+        assert (rung["steps"], rung["eprewmean"]) == (stop, dict(calm["curve"])[stop])
+    resumed = train(tmp_path / "rough", SEVERAL, steps=1280)
+    assert (resumed["resumed_from"], resumed["starts"]) == (stops[-1], calm["starts"])
+    assert story(tmp_path / "rough", resumed) == story(tmp_path / "calm", calm)
+
+
+def test_both_engines_find_the_same_promise(tmp_path):
+    fused, stock = (train(tmp_path / e, {**SEVERAL, "engine": e}, steps=176)["starts"] for e in ("fused", "sb3"))
+    assert fused["tried"][0]["promise"] == pytest.approx(stock["tried"][0]["promise"], rel=1e-2)
+
+
+def test_less_noise_is_tried_for_as_long_as_it_helps():
+    def levels(promises):
+        starts, settings = Starts(), Settings(ppo={"log_std_init": 0, "noise_step": 1})
+        for value in promises:
+            starts.begin_another(settings)
+            starts.tried[-1]["promise"] = value
+        return [start["log_std_init"] for start in starts.tried]
+
+    assert levels([1, 2, 3, 0]) == [0, -1, -2, -3]
+    assert levels([1, 2, 0, 0]) == [0, -1, -2, -1]
+    assert levels([2, 1, 0, 0]) == [0, -1, 0, 0]
+
+
+def test_promise_prefers_a_lively_start_to_a_still_one_and_an_upright_one_to_one_that_falls():
+    assert promise([[-1, 1]], 0, 64) > promise([[0.1, 0.1]], 0, 64) > promise([[0.1, 0.1]], 5, 64) > 0
+
+
+def test_a_short_run_has_room_for_fewer_starts():
+    counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).trials[0] for steps in (5_000, 30_000, 1_000_000)]
+    assert counts == [1, 2, 4]
