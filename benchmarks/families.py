@@ -1,4 +1,7 @@
-"""Seeded families of bodies, for judging the learner. Even numbers are for tuning, and odd ones are held back."""
+"""Seeded families of bodies, for judging the learner. Even numbers are for tuning, and odd ones are held back.
+
+Bodies whose numbers differ by a multiple of 18 are siblings, within 6% in every size. So the best few are close.
+"""
 
 import math
 import random
@@ -6,8 +9,17 @@ import random
 _FLOOR = '<geom name="floor" type="plane" size="0 0 1" conaffinity="1"/>'
 
 
-def _spread(rng: random.Random, usual: float, low: float, high: float) -> float:
-    return usual * math.exp(rng.uniform(math.log(low), math.log(high)))
+_LITTERS = 18
+
+
+class Genes(random.Random):
+    own: random.Random | None = None  # what sets a sibling apart
+
+
+def _spread(rng: Genes, usual: float, low: float, high: float) -> float:
+    return (
+        usual * math.exp(rng.uniform(math.log(low), math.log(high))) * (rng.own.uniform(0.94, 1.06) if rng.own else 1)
+    )
 
 
 def _model(options: str, defaults: str, root: str, joints: list[str]) -> str:
@@ -16,7 +28,7 @@ def _model(options: str, defaults: str, root: str, joints: list[str]) -> str:
     <worldbody>{_FLOOR}{root}</worldbody><actuator>{motors}</actuator></mujoco>"""
 
 
-def runner(rng: random.Random) -> str:
+def runner(rng: Genes) -> str:
     """Planar, with two or three springy legs."""
     count, half, gear = rng.choice((2, 2, 3)), _spread(rng, 0.4, 0.7, 1.4), _spread(rng, 30, 0.6, 1.7)
     thigh, shin, bend = _spread(rng, 0.21, 0.7, 1.4), _spread(rng, 0.21, 0.7, 1.4), rng.uniform(-0.09, 0.09)
@@ -37,7 +49,7 @@ def runner(rng: random.Random) -> str:
     return _model('timestep="0.01" integrator="implicitfast"', defaults, root, joints)
 
 
-def crawler(rng: random.Random) -> str:
+def crawler(rng: Genes) -> str:
     """In 3D, with four or six sprawling legs."""
     pairs, half, gear = rng.choice((2, 2, 3)), _spread(rng, 0.24, 0.8, 1.4), _spread(rng, 12, 0.6, 1.7)
     out, down, splay = _spread(rng, 0.17, 0.7, 1.4), _spread(rng, 0.22, 0.7, 1.4), rng.uniform(0, 0.1)
@@ -58,7 +70,7 @@ def crawler(rng: random.Random) -> str:
     return _model('timestep="0.01" integrator="implicitfast"', defaults, root, joints)
 
 
-def ant(rng: random.Random) -> str:
+def ant(rng: Genes) -> str:
     """Light, with strong motors: the build of gymnasium's Ant, with limbs from 0.3 to 2 times as long and thick."""
     lengths = [_spread(rng, usual, 0.3, 2) for usual in (0.2, 0.2, 0.4)]
     radii = [_spread(rng, 0.08, 0.3, 2) for _ in lengths]
@@ -80,4 +92,6 @@ FAMILIES = {"runner": runner, "crawler": crawler, "ant": ant}
 
 
 def body(family: str, number: int) -> str:
-    return FAMILIES[family](random.Random(f"{family}{number}"))
+    genes = Genes(f"{family}{number % _LITTERS}")
+    genes.own = random.Random(f"{family}{number}") if number >= _LITTERS else None
+    return FAMILIES[family](genes)

@@ -16,6 +16,16 @@ class InvalidRobot(SweeprunError):
     """One robot cannot be scored. A sweep turns this into an `invalid` record."""
 
 
+class OutOfMemory(SweeprunError):
+    """It says nothing about the robot, so it must not be remembered against it."""
+
+
+def too_many_processes() -> SweeprunError:
+    return SweeprunError(
+        "this machine lets sweeprun start no more processes or threads. Raise `ulimit -u`, or end some of yours."
+    )
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> UsageError:
     """The error for a misspelt key: it suggests the nearest name, or else lists them all."""
     names = sorted(known)

@@ -18,11 +18,14 @@ Flag = Literal[
     "unused_control",
     "suspect_range",
     "inexact_resume",
+    "scaled_reward",
+    "endless",
 ]
 
 # A run with one of these keeps its numbers, but may not win.
 BARRING = ("exploit", "under_floor", "left_ground", "no_floor")
 
+ENDLESS_ADVICE = "Give the env a time limit: --env-kwarg max_episode_steps=1000."
 STEADIER = "Try a smaller timestep, more joint armature or damping, or lower gears."
 
 

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
+import socket
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
@@ -13,6 +14,7 @@ from typing import Any
 import numba
 import numpy
 import scipy
+from llvmlite import binding
 from numba.core import event
 
 
@@ -27,6 +29,37 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
+def _cpu() -> str:
+    """Machines that share a home folder must not share machine code."""
+    with contextlib.suppress(RuntimeError):
+        features = numba.config.CPU_FEATURES or binding.get_host_cpu_features().flatten()
+        return f"{numba.config.CPU_NAME or binding.get_host_cpu_name()} {features}"
+    return socket.gethostname()
+
+
+def _checksum(kernel: Path) -> bytes:
+    return hashlib.sha256(kernel.read_bytes()).digest()
+
+
+def _seal(folder: Path) -> None:
+    """numba would run a damaged kernel, and crash or give wrong numbers."""
+    with contextlib.suppress(OSError):
+        files = set(folder.glob("*/*"))
+        for kernel in files:
+            if kernel.suffix == ".nbc" and kernel.with_suffix(".sum") not in files:
+                kernel.with_suffix(".sum").write_bytes(_checksum(kernel))
+
+
+def _discard_damaged(folder: Path, *, everything: bool) -> None:
+    for seal in folder.glob("*/*.sum") if not everything else ():
+        with contextlib.suppress(FileNotFoundError):
+            # An empty seal is being written just now.
+            everything = everything or seal.read_bytes() not in (b"", _checksum(seal.with_suffix(".nbc")))
+    for file in (*folder.glob("*/*"), *folder.glob("*.ready")) if everything else ():
+        if file.suffix in (".nbi", ".nbc", ".sum", ".ready"):
+            file.unlink(missing_ok=True)
+
+
 class KernelCache:
     """For the kernels made from `sources`. `notice` tells the user that they are being compiled."""
 
@@ -36,7 +69,7 @@ class KernelCache:
     @cached_property
     def folder(self) -> Path:
         """Named after all the sources: numba itself would miss a change in a kernel's callee."""
-        fingerprint = hashlib.sha256(f"{numba.__version__} {numpy.__version__} {scipy.__version__}".encode())
+        fingerprint = hashlib.sha256(f"{numba.__version__} {numpy.__version__} {scipy.__version__} {_cpu()}".encode())
         for source in self._sources:
             fingerprint.update(source.read_bytes())
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "sweeprun"
@@ -49,6 +82,7 @@ class KernelCache:
                     folder = base.absolute() / f"kernels-{fingerprint.hexdigest()[:16]}"
                     folder.mkdir(exist_ok=True)
                     tempfile.TemporaryFile(dir=folder).close()
+                    _discard_damaged(folder, everything=bool(os.environ.get("SWEEPRUN_REBUILD_KERNELS")))
                     return folder
         return Path(tempfile.mkdtemp(prefix="sweeprun-kernels-"))
 
@@ -60,6 +94,10 @@ class KernelCache:
             yield
         finally:
             numba.config.CACHE_DIR = theirs
+
+    def seal(self) -> None:
+        """After compiling outside `load`."""
+        _seal(self.folder)
 
     def load(self, use_kernels: Callable[[], object], notify: Callable[[str], None], name: str = "all") -> None:
         """Makes the first use of the kernels called `name`. Of many sweeps that start together, one compiles them."""
@@ -77,8 +115,7 @@ class KernelCache:
             try:
                 use_kernels()
             except Exception:
-                # A power cut may have left a cached kernel cut short.
-                for file in (*self.folder.rglob("*.nb[ic]"), *self.folder.glob("*.ready")):
-                    file.unlink(missing_ok=True)
+                _discard_damaged(self.folder, everything=True)
                 use_kernels()
+            _seal(self.folder)
             ready.touch()

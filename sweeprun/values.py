@@ -32,6 +32,11 @@ def finite_or_none(value: Any) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
+def unquoted(value: Any) -> Any:
+    """A number that a job file gives as text."""
+    return parse_literal(value) if isinstance(value, str) else value
+
+
 def parse_count(name: str, value: Any, minimum: int = 1) -> int:
     count = value
     if isinstance(value, str) and (match := _COUNT.fullmatch(value.strip().lower().replace("_", ""))):
@@ -51,7 +56,7 @@ def parse_duration(name: str, value: Any) -> float:
 
 
 def parse_flag(name: str, value: Any) -> bool:
-    if isinstance(value, bool) or (is_number(value) and value in (0, 1)):
+    if isinstance(value := unquoted(value), bool) or (is_number(value) and value in (0, 1)):
         return bool(value)
     raise UsageError(f"{name} must be true or false, not {value!r}.")
 

@@ -10,10 +10,11 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from sweeprun.errors import InvalidRobot
-from sweeprun.flags import STEADIER, Caution
+from sweeprun.checks.user_env import check_user_env
+from sweeprun.errors import InvalidRobot, OutOfMemory
+from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.machine.child import JobContext
-from sweeprun.robot.load import load_model
+from sweeprun.robot.load import load_model, refuse_if_out_of_memory
 from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import CheckJob
 from sweeprun.store.layout import JobFolder
@@ -21,15 +22,17 @@ from sweeprun.task.body import Body
 from sweeprun.task.episode import DROPPED_CONTACTS, Episode, Player, Policy
 from sweeprun.task.guard import simulation_of
 from sweeprun.task.locomotion import SAMPLE_XML
-from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process
+from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, watch_reads
 from sweeprun.task.measures import volume_of
 from sweeprun.task.model_checks import refuse_missing_range
 from sweeprun.task.registry import DEFAULT_TASK, find_task
 from sweeprun.task.reward.source import with_reward
+from sweeprun.task.state import clocks
 from sweeprun.values import finite_or_none
 
 _FEW_STEPS = 10
 _MAX_EPISODES = 20
+_MOST_S = 20.0  # for zero action, and again for random actions
 _MAX_EPISODE_STEPS = 10_000
 
 
@@ -44,8 +47,10 @@ def run(context: JobContext) -> None:
     folder = JobFolder(context.folder)
     job = CheckJob.read(folder)
     prepare_process(job.code)
+    reads = watch_reads(job.env, job.code, folder)
 
     def leave(findings: Findings) -> None:
+        findings.read_files = reads()
         write_findings(folder.outcome, findings, durable=False)
 
     def report() -> None:
@@ -60,6 +65,15 @@ def run(context: JobContext) -> None:
 def check_robot(
     xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None = None
 ) -> Findings:
+    try:
+        return _check(xml, root, env_id, kwargs, each_step)
+    except OutOfMemory as problem:
+        return Findings(failed=str(problem))
+
+
+def _check(
+    xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None
+) -> Findings:
     findings, task = Findings(), find_task(env_id)
     try:
         body = Body(load_model(xml, root))
@@ -71,12 +85,18 @@ def check_robot(
         findings.volume = finite_or_none(volume_of(body))
         findings.warn(task.check_model(body, kwargs))
         env = make_env(env_id, xml, kwargs)
+        if not task.is_built_in:
+            findings.warn(check_user_env(env, body.model, xml, lambda other: make_env(env_id, other, kwargs)))
         findings.choices = task.choices(env.unwrapped)
         findings.warn(task.check_env(env.unwrapped))
         _check_episodes(Player(task, env, each_step), findings)
     except InvalidRobot as problem:
         findings.reason = str(problem)
+    except (ValueError, MemoryError) as error:
+        refuse_if_out_of_memory(error)
+        raise
     except mujoco.FatalError as error:
+        refuse_if_out_of_memory(error)
         if findings.zero_action_return is None:
             findings.reason = f"MuJoCo cannot simulate it, even with zero action: {' '.join(str(error).split())}"
         else:
@@ -85,9 +105,13 @@ def check_robot(
 
 
 def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Episode]:
+    """A slow env gets fewer episodes, and a very slow one only a part of one."""
     played: list[Episode] = []
+    started = time.monotonic()
     while len(played) < episodes or (sum(e.steps for e in played) < steps and len(played) < _MAX_EPISODES):
-        played.append(player.play(policy, _MAX_EPISODE_STEPS))
+        played.append(player.play(policy, _MAX_EPISODE_STEPS, deadline=started + _MOST_S))
+        if time.monotonic() - started > _MOST_S / 2:
+            break
     return played
 
 
@@ -146,4 +170,8 @@ def _judge_zero_action(still: list[Episode], player: Player, findings: Findings)
         if 2 * len(short) > len(still):
             text = f"With zero action {share} by step {max(episode.steps for episode in short)}: {cause}"
             findings.warn([Caution("short_episodes", text)])
-    findings.zero_action_return = finite_or_none(statistics.fmean(episode.score for episode in still))
+    if longest == _MAX_EPISODE_STEPS and not any(episode.ended for episode in still) and not clocks(player.env):
+        text = f"With zero action, no episode had ended after {longest:,} steps. {ENDLESS_ADVICE}"
+        findings.warn([Caution("endless", text)])
+    whole = [episode.score for episode in still if episode.ended or episode.steps == _MAX_EPISODE_STEPS]
+    findings.zero_action_return = finite_or_none(statistics.fmean(whole)) if whole else None

@@ -11,6 +11,7 @@ import click
 from sweeprun.cli import judging, viewing
 from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, ranking_flags, task_flags
 from sweeprun.errors import SweeprunError, UsageError
+from sweeprun.store.layout import working_folder
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
@@ -159,6 +160,7 @@ def main() -> None:
     _fill_closed_streams()
     gc.set_threshold(100_000)  # a large sweep's records are millions of small lists, none of them garbage
     try:
+        working_folder()
         status = cli.main(prog_name="sweeprun", standalone_mode=False) or 0
         terminal = sys.modules.get("sweeprun.cli.terminal")  # --help does without it
         if terminal and terminal.stdout.failure:

@@ -11,6 +11,7 @@ from typing import Any
 
 from sweeprun.cli.plan_view import plan_lines
 from sweeprun.cli.terminal import stderr
+from sweeprun.errors import too_many_processes
 from sweeprun.flags import BARRING
 from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
@@ -113,7 +114,10 @@ class ProgressView(Observer):
         self._several_seeds = policy.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
         self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
         self._once_planned(launch_id)
-        self._thread.start()
+        try:
+            self._thread.start()
+        except RuntimeError:
+            raise too_many_processes() from None
 
     def notice(self, text: str) -> None:
         self._lines.put((text, "yellow"))

@@ -86,6 +86,8 @@ def _headline(overview: Overview, width: int) -> list[Line]:
         eta = "not known yet" if overview.eta_s is None else format_duration(max(1, round(overview.eta_s)))
         rung = " to the next rung" * (overview.eta_is_for_rung and overview.eta_s is not None)
         state = f"ETA {eta}{rung}" + f" at {count_text(rate)} steps/s" * bool(rate), None
+    elif overview.damage:
+        state = "Nothing is running, but the list of runs is damaged, so some may be missing.", "yellow"
     elif counts.keys() & {"pending", "interrupted"}:
         state = "Nothing is running. The same launch command finishes the rest.", "yellow"
     return [*((line, "bold") for line in lines), state]

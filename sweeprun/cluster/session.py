@@ -11,7 +11,7 @@ from typing import Any
 
 from sweeprun.cluster.transfer import PIECE_BYTES, Change, Copy, Original, size_of
 from sweeprun.machine.jobs import Ended, Job, Progress, Started
-from sweeprun.store.layout import JobFolder, link_or_copy
+from sweeprun.store.layout import JobFolder, link_or_copy, place_stored
 
 # A batch system ends a worker by signalling all of its processes. If a run's failure went out before the
 # worker had gone too, the robot would be blamed.
@@ -72,7 +72,7 @@ class WorkerSession:
         job = Job(key=key, folder=self.folder / key, log=self.folder / f"{key}.log", **description)
         job.folder.mkdir(exist_ok=True)
         for name, sha256 in job.inputs.items():
-            link_or_copy(self.store / sha256, job.folder / name, copy=True)  # a script may edit its own
+            place_stored(self.store / sha256, job.folder / name)
         self.jobs[key] = HostedJob(
             job, Original(job.folder, ignoring=job.inputs, last=JobFolder(job.folder).outcome.name)
         )

@@ -6,21 +6,27 @@ import faulthandler
 import importlib
 import json
 import os
+import re
 import resource
 import signal
 import socket
 import sys
+import tempfile
 import time
 import traceback
 from pathlib import Path
 from typing import Any, NoReturn
 
 from sweeprun.machine import lifeline
+from sweeprun.machine.cgroups import read_text
 
 DISK_FULL_ERRORS = (errno.ENOSPC, errno.EDQUOT)
 
 
 def peak_rss(who: int = resource.RUSAGE_SELF) -> int:
+    # ru_maxrss survives exec, so it may be the peak of a large program that called sweeprun.
+    if who == resource.RUSAGE_SELF and (peak := re.search(r"VmHWM:\s*(\d+)", read_text(Path("/proc/self/status")))):
+        return int(peak[1]) * 1024
     return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
@@ -57,6 +63,21 @@ class JobContext:
             send(self._events, message, socket.MSG_DONTWAIT)
 
 
+def _is_our_disk(error: BaseException, folder: str) -> bool:
+    """A user's env may fill some other disk, and that is no reason to stop the sweep."""
+    if not (isinstance(error, OSError) and error.errno in DISK_FULL_ERRORS):
+        return False
+    if Path(traceback.extract_tb(error.__traceback__)[-1].filename).is_relative_to(Path(__file__).parents[1]):
+        return True
+    try:
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(2**20))
+            os.fsync(file.fileno())
+    except OSError:
+        return True
+    return False
+
+
 def run_job(request: dict[str, Any], events: socket.socket, lifeline_fd: int) -> NoReturn:
     status = 1
     try:
@@ -74,7 +95,7 @@ def run_job(request: dict[str, Any], events: socket.socket, lifeline_fd: int) ->
         status = 0
     except BaseException as error:
         traceback.print_exc()
-        if isinstance(error, OSError) and error.errno in DISK_FULL_ERRORS:
+        if _is_our_disk(error, request["folder"]):
             send(events, {"type": "disk_full", "key": request["key"]})
     finally:
         # Tearing torch down takes longer than a short run's evaluation, and nothing needs it.

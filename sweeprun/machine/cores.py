@@ -1,10 +1,11 @@
 """Choosing the core for the next job: free, leased, fairly shared and, if possible, idle."""
 
+import re
 import time
-
-import psutil
+from pathlib import Path
 
 from sweeprun.machine import leases
+from sweeprun.machine.cgroups import read_text
 from sweeprun.machine.topology import Topology
 
 _LOAD_WINDOW_S = 0.1
@@ -20,16 +21,22 @@ class CpuLoad:
         self._sample, self.sampled_at = self._read(), time.monotonic()
 
     @staticmethod
-    def _read() -> list[tuple[float, float]]:
-        return [(times.idle + getattr(times, "iowait", 0), sum(times)) for times in psutil.cpu_times(True)]
+    def _read() -> dict[int, tuple[int, int]]:
+        return parse_cpu_times(read_text(Path("/proc/stat")))
 
     def busy_cpus(self) -> set[int]:
         before, self._sample, self.sampled_at = self._sample, self._read(), time.monotonic()
         return {
             cpu
-            for cpu, ((idle0, total0), (idle1, total1)) in enumerate(zip(before, self._sample, strict=False))
-            if idle1 - idle0 < (1 - _BUSY_SHARE) * (total1 - total0)
+            for cpu, (idle, total) in self._sample.items()
+            if cpu in before and idle - before[cpu][0] < (1 - _BUSY_SHARE) * (total - before[cpu][1])
         }
+
+
+def parse_cpu_times(stat: str) -> dict[int, tuple[int, int]]:
+    """Idle and total ticks by the CPU's id. psutil's list would leave offline CPUs out, and so shift the rest."""
+    rows = {int(cpu): list(map(int, rest.split()[:8])) for cpu, rest in re.findall(r"^cpu(\d+) (.*)", stat, re.M)}
+    return {cpu: (sum(ticks[3:5]), sum(ticks)) for cpu, ticks in rows.items()}
 
 
 class CorePool:

@@ -8,9 +8,11 @@ import signal
 import socket
 import subprocess
 import time
+from dataclasses import replace
 from typing import Any
 
 from sweeprun import unshared
+from sweeprun.errors import too_many_processes
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.machine.jobs import STOP_GRACE_S, Ended, Ending, Job
 from sweeprun.machine.logs import CappedLog
@@ -39,33 +41,46 @@ class Output:
 
 
 class TemplateHandle:
-    def __init__(self, module: str, events: socket.socket, lifeline: int) -> None:
+    def __init__(self, module: str, events: socket.socket, *, after_a_crash: bool) -> None:
         self.module = module
         self.ready = False
         self.unanswered = 0
         self.output = Output(CappedLog(None))
         self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        lifeline, self._lifeline = map(unshared.keep, os.pipe())
         descriptors = (theirs.fileno(), events.fileno(), lifeline)
-        with theirs:
+        try:
             self.process = subprocess.Popen(
                 python_command("sweeprun.machine.template", module, *map(str, descriptors)),
                 stdin=subprocess.DEVNULL,
                 stdout=self.output.writer,
                 stderr=self.output.writer,
                 pass_fds=descriptors,
-                env=single_threaded_environment(),
+                env={**single_threaded_environment(), "SWEEPRUN_REBUILD_KERNELS": "1" * after_a_crash},
                 start_new_session=True,  # Ctrl-C is for the launcher alone
             )
-        unshared.close(self.output.writer)
+        except BlockingIOError:
+            raise too_many_processes() from None
+        finally:
+            theirs.close()
+            unshared.close(lifeline)
+            unshared.close(self.output.writer)
 
-    def request(self, request: dict[str, Any], output: Output) -> None:
+    def request(self, request: dict[str, Any], job: "JobHandle") -> None:
         self.unanswered += 1
+        lifeline, job.lifeline = map(unshared.keep, os.pipe())
         # If the template has just died, the job's pipe ends at once and the job counts as lost.
         with contextlib.suppress(ConnectionError):
-            socket.send_fds(self._requests, [json.dumps(request).encode()], [output.writer])
-        unshared.close(output.writer)
+            socket.send_fds(self._requests, [json.dumps(request).encode()], [job.output.writer, lifeline])
+        unshared.close(job.output.writer)
+        unshared.close(lifeline)
+
+    def cut_lifeline(self) -> None:
+        unshared.close(self._lifeline)
+        self._lifeline = -1
 
     def close(self) -> int:
+        self.cut_lifeline()
         try:
             status = self.process.wait(2)
         except subprocess.TimeoutExpired:
@@ -83,7 +98,9 @@ class JobHandle:
         self.template = template
         self.output = Output(CappedLog(job.log))
         self.pid: int | None = None
+        self.lifeline = -1  # our end of it
         self.disk_full = False
+        self._suspended_s = 0.0
         self.heard_at = self._started_at = time.monotonic()
         self._oom_kills = oom_kills
         self._ending: Ending | None = None
@@ -109,10 +126,18 @@ class JobHandle:
                 self._kill_at = math.inf
                 os.killpg(self.pid, signal.SIGKILL)
 
+    def close(self) -> None:
+        unshared.close(self.output.reader)
+        unshared.close(self.lifeline)
+
+    def was_suspended(self, seconds: float) -> None:
+        self._suspended_s += seconds
+        self.heard_at = time.monotonic()
+
     def enforce_limits(self, now: float) -> float:
         """Act on a time limit that has passed. Returns when to look again."""
         if self._ending is None:
-            timeout = self._started_at + (self.job.timeout or math.inf)
+            timeout = self._started_at + self._suspended_s + (self.job.timeout or math.inf)
             stall = self.heard_at + (self.job.stall_timeout or math.inf)
             if now < min(timeout, stall):
                 return min(timeout, stall)
@@ -122,6 +147,9 @@ class JobHandle:
         return max(self._kill_at, now + 0.01)
 
     def ending(self, status: int | None, oom_kills: int) -> Ended:
+        return replace(self._how_it_ended(status, oom_kills), suspended_s=self._suspended_s)
+
+    def _how_it_ended(self, status: int | None, oom_kills: int) -> Ended:
         key, log = self.job.key, self.output.log
         if self.disk_full:
             return Ended(key, "disk_full")

@@ -50,6 +50,7 @@ class Ended:
     key: str
     how: Ending
     cause: str = ""
+    suspended_s: float = field(default=0.0, compare=False)  # which do not count against its time limit
 
 
 @dataclass(frozen=True)

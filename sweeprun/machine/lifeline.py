@@ -1,7 +1,8 @@
 """Dying with the launcher, however it dies.
 
 The lifeline is a pipe whose only writer is the launcher. Unlike PR_SET_PDEATHSIG it reaches
-grandchildren, and it does not fire when just the thread that started us ends.
+grandchildren, and it does not fire when just the thread that started us ends. Each process group has
+a pipe of its own: before Linux 5.6, closing any end of a shared one signals all who watch it.
 """
 
 import contextlib
@@ -18,18 +19,19 @@ import psutil
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def tie_group_to(lifeline: int) -> int | None:
-    """Have our process group killed when the lifeline closes. Closing the result unties it again."""
+def tie_group_to(lifeline: int) -> None:
+    """Have our process group killed when the lifeline closes."""
     if sys.platform != "linux":
         threading.Thread(target=_kill_group_once_closed, args=(lifeline, None), daemon=True).start()
-        return None
-    # The owner belongs to the open file description, so each group needs a description of its own.
-    watch = os.open(f"/proc/self/fd/{lifeline}", os.O_RDONLY | os.O_NONBLOCK)
-    fcntl.fcntl(watch, fcntl.F_SETOWN, -os.getpgrp())
-    fcntl.fcntl(watch, fcntl.F_SETSIG, signal.SIGKILL)
-    fcntl.fcntl(watch, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
+        return
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_NONBLOCK | os.O_ASYNC)
     _kill_group_once_closed(lifeline, 0)
-    return watch
+
+
+def untie(lifeline: int) -> None:
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_NONBLOCK)
 
 
 def _kill_group_once_closed(lifeline: int, timeout: int | None) -> None:

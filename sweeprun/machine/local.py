@@ -3,7 +3,6 @@
 import contextlib
 import json
 import math
-import os
 import resource
 import selectors
 import signal
@@ -14,7 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from sweeprun import unshared
+import psutil
+
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
 from sweeprun.machine.handles import JobHandle, Output, TemplateHandle, describe_exit
@@ -28,8 +28,8 @@ _RETRY_S = 0.25
 # Few enough to fit the socket's buffer, so that the launcher never blocks on a template.
 _MAX_UNANSWERED = 8
 _REPORTS_PER_S = 25
-_SUSPENDED_S = 30.0
-_DESCRIPTORS_PER_JOB = 3
+_SUSPENDED_S = 1.0  # a wait that is this much too long
+_DESCRIPTORS_PER_JOB, _SPARE_DESCRIPTORS = 4, 64
 # A template that fails twice while warming will not get better. A kill from outside counts for less.
 _STRIKES, _STRIKES_FOR_A_FAULT = 20, 10
 
@@ -43,18 +43,20 @@ class LocalBackend:
         self._memory = MemoryGate(self._groups)
         self._templates: dict[str, TemplateHandle] = {}
         self._strikes: Counter[str] = Counter()
+        self._crashed: set[str] = set()  # while warming, as a damaged kernel would make them
         self._broken: dict[str, str] = {}
         self._jobs: dict[str, JobHandle] = {}
         self._events: list[Event] = []
         self._said: set[str] = set()
         self._refused = False
         self._limits_due = math.inf
-        self._awake_until = math.inf
-        self._lifeline, self._lifeline_writer = map(unshared.keep, os.pipe())
         self._inbox, self._outbox = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._inbox, selectors.EVENT_READ, self._read_messages)
-        allow_descriptors(self._capacity.max_jobs * _DESCRIPTORS_PER_JOB + 128)
+        in_use = psutil.Process().num_fds() + _SPARE_DESCRIPTORS
+        limit = allow_descriptors(self._capacity.max_jobs * _DESCRIPTORS_PER_JOB + in_use)
+        if (most := max(1, (limit - in_use) // _DESCRIPTORS_PER_JOB)) < self._capacity.max_jobs:
+            self._capacity = Capacity(self._capacity.cores, "the limit on open files (ulimit -n)", most)
         if not topology.can_pin:
             self._say_once("This system cannot pin a process to a core, so runs are not pinned.")
 
@@ -68,7 +70,9 @@ class LocalBackend:
 
     def warm(self, module: str) -> None:
         if module not in self._templates and module not in self._broken:
-            template = self._templates[module] = TemplateHandle(module, self._outbox, self._lifeline)
+            template = self._templates[module] = TemplateHandle(
+                module, self._outbox, after_a_crash=module in self._crashed
+            )
             self._watch(template.output, partial(self._read_template, template))
 
     def _watch(self, output: Output, handler: Callable[[], None]) -> None:
@@ -120,7 +124,7 @@ class LocalBackend:
             "cpus": cpus if self._can_pin else (),
             "report_every": min(report_every, (job.stall_timeout or math.inf) / 4),
         }
-        template.request(request, handle.output)
+        template.request(request, handle)
         self._limits_due = min(self._limits_due, handle.enforce_limits(time.monotonic()))
 
     def stop(self, key: str, *, force: bool = False) -> None:
@@ -138,19 +142,19 @@ class LocalBackend:
             self._limits_due - time.monotonic(),
         )
         self._refused = False
-        self._awake_until = time.monotonic() + max(0, pause) + _SUSPENDED_S
+        due = time.monotonic() + max(0, pause)
         for selected, _ in self._selector.select(max(0, pause)):
             selected.data()
-        self._enforce_limits()
+        self._enforce_limits(due)
         events, self._events = self._events, []
         return events
 
-    def _enforce_limits(self) -> None:
+    def _enforce_limits(self, due: float) -> None:
         now = time.monotonic()
-        if now > self._awake_until:
-            # We were suspended, so the silence was ours and not the jobs'.
+        if now > due + _SUSPENDED_S:
+            # We were suspended, and the jobs probably with us.
             for handle in self._jobs.values():
-                handle.heard_at = now
+                handle.was_suspended(now - due)
         if now >= self._limits_due:
             self._limits_due = min((job.enforce_limits(now) for job in self._jobs.values()), default=math.inf)
 
@@ -172,6 +176,7 @@ class LocalBackend:
             if template and template.process.pid == message["template"]:
                 template.ready = True
                 del self._strikes[template.module]
+                self._crashed.discard(template.module)
         elif handle := self._jobs.get(message.get("key", "")):
             key = handle.job.key
             handle.heard_at = time.monotonic()
@@ -205,6 +210,8 @@ class LocalBackend:
         del self._templates[template.module]
         status = template.close()
         if not template.ready:
+            if -status in (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGABRT):
+                self._crashed.add(template.module)
             self._strikes[template.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
             if self._strikes[template.module] >= _STRIKES:
                 cause = describe_exit(status, template.output.log)
@@ -218,7 +225,7 @@ class LocalBackend:
         if not handle.output.ended:
             self._selector.unregister(handle.output.reader)
             handle.output.drain()
-        unshared.close(handle.output.reader)
+        handle.close()
         if handle.pid is None:
             handle.template.unanswered -= 1
         del self._jobs[handle.job.key]
@@ -227,24 +234,27 @@ class LocalBackend:
         self._events.append(handle.ending(status, self._groups.oom_kills()))
 
     def close(self) -> None:
-        unshared.close(self._lifeline_writer)
+        for template in self._templates.values():
+            template.cut_lifeline()
         self._inbox.close()
+        for handle in self._jobs.values():
+            handle.close()
         for template in self._templates.values():
             template.close()
         for handle in self._jobs.values():
-            unshared.close(handle.output.reader)
             self._cores.release(handle.cpus)
         self._templates.clear()
         self._jobs.clear()
         self._cores.stop_waiting()
-        unshared.close(self._lifeline)
         self._selector.close()
         self._outbox.close()
 
 
-def allow_descriptors(needed: int) -> None:
-    """The usual limit of 1,024 open files is enough for 298 runs at once; larger machines need more."""
+def allow_descriptors(needed: int) -> int:
+    """The usual limit of 1,024 open files is too few for a large machine. Returns how many of them it got."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < needed:
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (needed if hard < 0 else min(needed, hard), hard))
+    soft = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return needed if soft < 0 else min(needed, soft)

@@ -5,7 +5,7 @@ import gc
 import importlib
 import json
 import os
-import select
+import selectors
 import signal
 import socket
 import sys
@@ -37,60 +37,78 @@ class Template:
     def warm(self) -> None:
         # macOS's system libraries are not safe to use after a fork.
         if sys.platform == "linux":
-            watch = lifeline.tie_group_to(self._lifeline)
+            lifeline.tie_group_to(self._lifeline)
             gc.disable()  # it would search torch's heap again and again as that grows
             module, *word = self._module.split(":", 1)
             importlib.import_module(module).warm(lambda text: self._tell("notice", text=text), *word)
             gc.freeze()  # or the collector's writes would make each fork copy the whole heap
             gc.enable()
-            assert watch is not None
-            os.close(watch)
-            # A fork would inherit the locks of other threads, but not the threads that release them.
-            self._forks = psutil.Process().num_threads() == 1 and os.environ.get("SWEEPRUN_START") != "fresh"
+            lifeline.untie(self._lifeline)
+            self._forks = self._may_fork()
+        else:
+            self._tell(
+                "notice", text="Forking is off on this system. Each run starts a new Python, which takes seconds."
+            )
         self._tell("ready")
+
+    def _may_fork(self) -> bool:
+        """A fork would inherit the locks of other threads, but not the threads that release them."""
+        others = [task for task in Path("/proc/self/task").iterdir() if task.name != str(os.getpid())]
+        names = ", ".join(sorted({read_text(task / "comm").strip() for task in others}))
+        why = f"a library has started a thread ({names})" if others else "SWEEPRUN_START is fresh"
+        if is_off := bool(others) or os.environ.get("SWEEPRUN_START") == "fresh":
+            self._tell(
+                "notice", text=f"Forking is off, because {why}. Each run starts a new Python, which takes seconds."
+            )
+        return not is_off
 
     def serve(self) -> None:
         self._signals = woken, waker = os.pipe()
         os.set_blocking(waker, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        selector = selectors.PollSelector()  # `select` takes no descriptor above 1,023
+        for descriptor in (self._requests.fileno(), woken, self._lifeline):
+            selector.register(descriptor, selectors.EVENT_READ)
         while True:
-            readable, _, _ = select.select([self._requests.fileno(), woken, self._lifeline], [], [])
+            readable = [key.fd for key, _ in selector.select()]
             if self._lifeline in readable:
                 return
             if woken in readable:
                 os.read(woken, 4096)
                 self._reap()
             if self._requests.fileno() in readable:
-                message, (log,), _, _ = socket.recv_fds(self._requests, MAX_MESSAGE_BYTES, 1)
-                self._start(json.loads(message), log)
+                message, (log, own_lifeline), _, _ = socket.recv_fds(self._requests, MAX_MESSAGE_BYTES, 2)
+                self._start(json.loads(message), log, own_lifeline)
 
-    def _start(self, request: dict[str, Any], log: int) -> None:
+    def _start(self, request: dict[str, Any], log: int, own_lifeline: int) -> None:
         request.update(module=self._module, shared_memory=child.peak_rss() if self._forks else 0)
         try:
             pid = os.fork()
         except OSError as error:
-            os.write(log, f"OSError: could not start a process: {error.strerror}\n".encode())
+            os.write(log, f"OSError: could not start a process: {error.strerror}. See `ulimit -u`\n".encode())
             self._tell("exited", key=request["key"], status=1)
         else:
             if pid == 0:
-                self._become(request, log)
+                self._become(request, log, own_lifeline)
             self._keys[pid] = request["key"]
         os.close(log)
+        os.close(own_lifeline)
 
-    def _become(self, request: dict[str, Any], log: int) -> NoReturn:
+    def _become(self, request: dict[str, Any], log: int, own_lifeline: int) -> NoReturn:
         try:
             signal.set_wakeup_fd(-1)
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             os.dup2(log, 1)
             os.dup2(log, 2)
-            for descriptor in (log, self._requests.detach(), *self._signals):
+            for descriptor in (log, self._lifeline, self._requests.detach(), *self._signals):
                 os.close(descriptor)
+            os.set_inheritable(own_lifeline, False)
             if self._forks:
-                child.run_job(request, self._events, self._lifeline)
+                child.run_job(request, self._events, own_lifeline)
             if request["cpus"]:
                 os.sched_setaffinity(0, request["cpus"])
-            descriptors = (self._events.fileno(), self._lifeline)
+            descriptors = (self._events.fileno(), own_lifeline)
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, True)
             command = python_command("sweeprun.machine.child", json.dumps(request), *map(str, descriptors))

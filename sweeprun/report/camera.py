@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from sweeprun import compat
 from sweeprun.report.motion import POSE
 from sweeprun.task.body import Body
 from sweeprun.task.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
@@ -111,7 +112,8 @@ class Camera:
         """After the headlight, a sun that travels with the body. Its shadow shows when the feet leave the ground."""
         scene = self._renderer.scene
         scene.nlight, sun = 2, scene.lights[1]
-        sun.type, sun.headlight, sun.castshadow = mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, 0, 1
+        compat.make_directional(sun)
+        sun.headlight, sun.castshadow = 0, 1
         sun.pos[:], sun.dir[:] = target - 3 * self._length * _SUNLIGHT, _SUNLIGHT
         sun.ambient[:], sun.diffuse[:], sun.specular[:] = 0, 0.45, 0.1
 

@@ -25,6 +25,7 @@ class Overview:
     is_live: bool  # whether any launcher is still at work
     eta_s: float | None
     eta_is_for_rung: bool  # halving has yet to decide what comes after it
+    damage: str | None = None
 
     @property
     def counts(self) -> dict[str, int]:
@@ -54,7 +55,7 @@ def look(view: FolderView) -> Overview:
     wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
     due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
     at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
-    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung)
+    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung, view.damage)
 
 
 def target_steps(record: Result) -> int:

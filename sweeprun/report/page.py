@@ -38,7 +38,7 @@ def write_report(view: FolderView, target: Path, *, pictures: int) -> list[str]:
         "counts": overview.counts,
         "rankBy": records.rank_by,
         "rankings": [content.describe_ranking(*pair) for pair in zip(rankings, drawn, strict=True)],
-        "notices": notices,
+        "notices": [*notices, *filter(None, [view.damage])],
         "failures": content.describe_failures(overview),
         "timeline": timeline,
         "timeSplit": content.time_split(records),

@@ -12,7 +12,7 @@ from sweeprun.store.run_state import FINAL, RunState
 
 _PAUSED = "it waits at a rung for halving or the race to decide."
 # Any other field of a state must be a field of the record too, or making one fails.
-_NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at")
+_NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at", "read_files")
 
 
 def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:

@@ -133,7 +133,7 @@ class Function(Fitness):
     def _work_out(self, record: Result) -> float:
         try:
             value = self.function(record)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise NoValue(f"{self.text} raised {type(error).__name__}: {error}") from None
         return as_finite(value, self.text)
 

@@ -1,5 +1,6 @@
 """An output folder as it stands now: every launch's manifest, merged."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.record import Result
+from sweeprun.results.recovery import recover
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Manifest, newest_entries, read_manifests
 from sweeprun.store.run_state import FINAL, RunState, read_state
@@ -16,8 +18,11 @@ from sweeprun.store.run_state import FINAL, RunState, read_state
 class FolderView:
     """Remembers finished runs, so that looking again costs only what is still open."""
 
-    def __init__(self, out: OutputFolder, finished: Mapping[str, RunState] | None = None) -> None:
-        self.out = out
+    def __init__(
+        self, out: OutputFolder, finished: Mapping[str, RunState] | None = None, *, warns: bool = True
+    ) -> None:
+        self.out, self._warns = out, warns
+        self.damage: str | None = None  # what could not be read
         self.manifests: list[Manifest] = []
         self._finished = dict(finished or {})
 
@@ -27,6 +32,10 @@ class FolderView:
         if everything:
             every = [entry for manifest in self.manifests for entry in manifest.entries]
             entries = list({(entry.key, entry.current_run_id): entry for entry in every}.values())
+        recovered, damage = recover(self.out, self.manifests)
+        if damage and damage != self.damage and self._warns:
+            logging.getLogger("sweeprun").warning(damage)
+        entries, self.damage = entries + recovered, damage
         records = [
             make_record(self.out, entry, unreadable(entry) if entry.problem else self._state(entry.current_run_id))
             for entry in entries

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import mujoco
 
-from sweeprun.errors import InvalidRobot
+from sweeprun.errors import InvalidRobot, OutOfMemory
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
@@ -27,8 +27,18 @@ def load_model(path: Path, root: Path) -> mujoco.MjModel:
     try:
         return mujoco.MjModel.from_xml_path(str(path))
     except _LOAD_ERRORS as error:
+        refuse_if_out_of_memory(error)
         reason = _explain(_message(error), path)
     raise InvalidRobot(reason.replace(f"{root}/", placeholder("")))
+
+
+def refuse_if_out_of_memory(error: Exception) -> None:
+    if isinstance(error, MemoryError) or re.search(
+        r"(could not|cannot|failed to) allocate|bad_alloc", _message(error), re.I
+    ):
+        raise OutOfMemory(
+            'there was no memory to load it. Lower its <size memory="..."/>, or raise `ulimit -v`, and launch again.'
+        ) from None
 
 
 def _message(error: Exception) -> str:

@@ -18,13 +18,12 @@ _ASSET_KINDS = (
 
 def serialise(spec: Any) -> tuple[str, dict[str, bytes]]:
     """The spec's MJCF and in-memory assets. The spec itself is left as it was."""
+    from sweeprun import compat  # whoever holds a spec has imported MuJoCo
+
     try:
-        copy = spec.copy()
-        # Saving what was written, not what was compiled, needs no compilation and keeps every digit.
-        copy.compiler.savecompiled = False
-        copy.compiler.savecanonical = False
-        assets = dict(spec.assets)
-        _pin_attached_assets(copy, assets)
+        copy, assets = spec.copy(), dict(spec.assets)
+        if compat.save_as_written(copy):
+            _pin_attached_assets(copy, assets)
         return copy.to_xml(), assets
     except Exception as error:  # MuJoCo's own error types share no narrower base
         cause = " ".join(str(error).split()).rstrip(".")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json
+from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json, unquoted
 
 # Our name for each activation, and its class in torch.nn.
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
@@ -117,6 +117,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "net_arch": _net_arch,
     "log_std_init": _real,
 }
+_WORDS = ("lr_schedule", "activation")
 _ALSO_KNOWN_AS = {"lr": "learning_rate", "lam": "gae_lambda", "lambda": "gae_lambda"}
 
 
@@ -127,7 +128,7 @@ def read_hyperparameters(given: Mapping[str, Any]) -> dict[str, Any]:
             raise UsageError(f"unknown PPO setting {name!r}. Did you mean {_ALSO_KNOWN_AS[name]!r}?")
         if name not in _READERS:
             raise unknown_name("PPO setting", str(name), (field.name for field in fields(Hyperparameters)))
-    values = {name: _READERS[name](name, value) for name, value in given.items()}
+    values = {name: _READERS[name](name, value if name in _WORDS else unquoted(value)) for name, value in given.items()}
     if values.get("sde_sample_freq", -1) != -1 and not values.get("use_sde"):
         raise UsageError("sde_sample_freq does nothing without use_sde. Add --ppo use_sde=true, or drop it.")
     return values

@@ -23,7 +23,7 @@ from sweeprun.task.reward.source import with_reward
 from sweeprun.values import parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")
-_MAX_SEED = 2**32 - 1
+_MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
 _FEWEST_TRIAL_ROLLOUTS, _MOST_ON_TRIALS = 10, 0.4
 
 
@@ -86,6 +86,8 @@ class Settings:
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
         reader = _nested_table if self.task.is_built_in else read_table
         read_field(self, "env_kwargs", lambda name, value: self.task.read_kwargs(reader(name, value)))
+        if self.seeds > _MAX_SEEDS:
+            raise UsageError(f"--seeds {self.seeds:,} is how many runs each robot gets. Did you mean --seed?")
         if self.seed + self.seeds - 1 > _MAX_SEED:
             raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
         self.trainer.validate()

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError
-from sweeprun.flags import STEADIER, Caution
+from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import task_of, with_code
 from sweeprun.settings.trainer import Inputs, Trainer
@@ -133,7 +133,8 @@ class PpoTrainer(Trainer):
             text = f"The physics blew up {times} in training, which ended those episodes. {STEADIER}"
             cautions.append(Caution("unstable", text))
         if state.eprewmean is None:
-            return [*cautions, Caution("few_episodes", "No episode finished, so there is no score. Raise --steps.")]
+            advice = ENDLESS_ADVICE if "endless" in state.flags else "Raise --steps."
+            return [*cautions, Caution("few_episodes", f"No episode finished, so there is no score. {advice}")]
         # These two hold no figures, so that a table can say them once for all the robots that they concern.
         if state.zero_action_return is not None and state.eprewmean <= state.zero_action_return:
             text = "The score is no better than zero_action_return: doing nothing would do as well."

@@ -25,6 +25,7 @@ class Findings:
     control_step: float | None = None
     zero_action_return: float | None = None
     env_step_s: float | None = None
+    read_files: dict[str, str] = field(default_factory=dict)  # that the env read, beyond those in the check's key
 
     @property
     def metrics(self) -> dict[str, float | None]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeprun.store.atomic import write_json
-from sweeprun.store.layout import JobFolder
+from sweeprun.store.layout import JobFolder, working_folder
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class UserCode:
 
     @classmethod
     def of_this_process(cls) -> Self:
-        return cls(os.getcwd(), [os.getcwd(), *map(os.path.abspath, sys.path)])
+        return cls(working_folder(), [working_folder(), *map(os.path.abspath, sys.path)])
 
 
 @dataclass(frozen=True, kw_only=True)

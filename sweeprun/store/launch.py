@@ -2,15 +2,24 @@
 
 import contextlib
 import shutil
+import socket
 from typing import Any
 
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked, try_lock
-from sweeprun.store.manifest import ManifestWriter, new_launch_id
+from sweeprun.store.manifest import ManifestWriter, host_of, new_launch_id
 
 
 def live_launches(out: OutputFolder) -> list[str]:
     return [path.stem for path in out.manifests() if is_locked(out.launch_lock(path.stem))]
+
+
+def _has_died(out: OutputFolder, launch_id: str) -> bool:
+    """Some file systems show a lock only on the host that holds it."""
+    if not out.launch_lock(launch_id).exists():
+        return True
+    host = host_of(out.manifest(launch_id))
+    return host in (None, socket.gethostname()) and not is_locked(out.launch_lock(launch_id))
 
 
 class OpenLaunch:
@@ -18,7 +27,7 @@ class OpenLaunch:
         self._out, self.id = out, new_launch_id()
         out.create()
         for folder, launch_id in out.check_folders():
-            if not is_locked(out.launch_lock(launch_id)):  # left by a launcher that was killed
+            if _has_died(out, launch_id):
                 shutil.rmtree(folder, ignore_errors=True)
         self._lock = try_lock(out.launch_lock(self.id))
         try:

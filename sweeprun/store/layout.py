@@ -1,8 +1,11 @@
 """The name of every file in an output folder. docs/output-folder.md says what each holds."""
 
+import contextlib
+import hashlib
 import os
 import shutil
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +13,7 @@ from sweeprun.errors import UsageError
 from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
 
 FORMAT = 2
-_NEXT_TO_NOTHING = 64 * 1024
+_NEXT_TO_NOTHING, _LINKED_FROM = 64 * 1024, 256 * 1024
 
 
 def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
@@ -20,6 +23,13 @@ def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
             f"{path} has format {version}, from a newer sweeprun; this one reads up to format {FORMAT}. "
             "Upgrade sweeprun, or use another folder."
         )
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        raise UsageError("the working directory no longer exists. Change to one that does.") from None
 
 
 class JobFolder:
@@ -116,7 +126,7 @@ class RunFolder(JobFolder):
 
 class OutputFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(os.path.expanduser(path)).absolute()
+        self.path = Path("" if os.path.isabs(path := os.path.expanduser(path)) else working_folder(), path)
         self.marker = self.path / "sweeprun.json"
         self.table = self.path / "results.csv"
         self.table_lock = self.path / "launches" / "results.csv.lock"
@@ -183,13 +193,32 @@ class OutputFolder:
     def keep_file(self, sha256: str, data: bytes) -> None:
         """Store a robot's file under its hash: once, however many robots share it."""
         path = self.files / sha256
-        if not (path.is_file() and path.read_bytes() == data):
+        # Format 1 linked small files too, so that an edit to a run's copy would change this one.
+        if not (path.is_file() and path.read_bytes() == data) or (
+            len(data) < _LINKED_FROM and path.stat().st_nlink > 1
+        ):
             write_atomically(path, data)
 
-    def place_files(self, files: Mapping[str, str], folder: Path, *, copy: bool = False) -> None:
-        """Lay stored files out in a job's folder; as copies where the job might change them."""
+    def place_files(self, files: Mapping[str, str], folder: Path) -> None:
         for name, sha256 in files.items():
-            link_or_copy(self.files / sha256, folder / name, copy=copy)
+            place_stored(self.files / sha256, folder / name)
+
+
+@lru_cache(maxsize=1024)
+def _is_intact(path: Path, *stamp: int) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == path.name
+
+
+def place_stored(source: Path, target: Path) -> None:
+    """`source` is named after its hash. A small file is copied. A large one is shared, read-only and checked."""
+    status = source.stat()
+    if not _is_intact(source, status.st_ino, status.st_mtime_ns, status.st_size):
+        raise OSError(f"the stored copy of {target.name} has been edited. Launch again to restore it")
+    if is_shared := status.st_size >= _LINKED_FROM:
+        with contextlib.suppress(PermissionError):  # it may be another user's
+            source.chmod(0o444)
+    link_or_copy(source, target, copy=not is_shared)
 
 
 def link_or_copy(source: Path, target: Path, *, copy: bool = False) -> None:

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from sweeprun import unshared
+from sweeprun.errors import SweeprunError
 
 _TRIES = 200
 
@@ -31,9 +32,12 @@ def try_lock(path: Path, *, wait: bool = False) -> Lock | None:
             if is_locked(path):
                 break
             time.sleep(0.001)  # only a look by `status`, which holds a shared lock for an instant
-        except OSError:
+        except OSError as error:
             lock.release()
-            raise
+            raise SweeprunError(
+                f"the file system of {path.parent} does not support file locking (flock: {error.strerror}), which "
+                "keeps two launches from training one run. Mount it with flock, or choose another --out."
+            ) from None
     lock.release()
     return None
 

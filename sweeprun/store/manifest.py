@@ -14,11 +14,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from sweeprun.errors import UsageError
 from sweeprun.provenance import installed_versions
 from sweeprun.store.atomic import write_atomically
-from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
+from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format, working_folder
 
 SCRIPT_ENGINE = "command"
+# What a line must have, to be of use.
+_HEADER = {"cwd": str, "command": list, "versions": dict, "rank_by": str}
+_SETTINGS, _SCRIPT_SETTINGS = {"env": str, "env_kwargs": dict, "steps": int}, {"command": str, "steps": int | None}
+_ENTRY = {**dict.fromkeys(("robot", "name", "identity", "run_id"), str), "seed": int, "tags": dict, "notices": list}
 _DECIDED = ("number", "rung_id", "stopped", "race")
 
 
@@ -69,6 +74,7 @@ class Manifest:
     launch_id: str
     header: dict[str, Any]
     entries: list[Entry]
+    is_damaged: bool = False
 
 
 def new_launch_id() -> str:
@@ -82,7 +88,7 @@ class ManifestWriter:
         self._count = 0
         self._known_settings: set[str] = set()
         header = {"type": "launch", "format": FORMAT, "time": time.time(), **ranking}
-        header.update(host=socket.gethostname(), pid=os.getpid(), cwd=os.getcwd(), versions=installed_versions())
+        header.update(host=socket.gethostname(), pid=os.getpid(), cwd=working_folder(), versions=installed_versions())
         header.update(command=command or sys.orig_argv, from_python=command is None)
         write_atomically(path, _lines([header]))
 
@@ -113,29 +119,51 @@ def _lines(lines: list[dict[str, Any]]) -> bytes:
     return "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines).encode()
 
 
+def _whole(line: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
+    if not all(isinstance(line[name], kind) for name, kind in kinds.items()):
+        raise TypeError
+    return line
+
+
+def host_of(manifest: Path) -> str | None:
+    try:
+        with manifest.open("rb") as file:
+            return str(json.loads(file.readline())["host"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def read_manifest(path: Path) -> Manifest:
     header: dict[str, Any] = {}
     settings: dict[str, dict[str, Any]] = {}
     entries: dict[int, Entry] = {}
-    for text in path.read_bytes().splitlines():
+    lines, is_damaged = path.read_bytes().split(b"\n"), False
+    for text in lines:
         try:
             line = json.loads(text)
             kind = line.pop("type")
             if kind == "launch":
-                header = line
+                refuse_newer_format(line, path)
+                header = _whole(line, _HEADER)
             elif kind == "settings":
-                settings[line["key"]] = line["settings"]
+                settings[line["key"]] = _whole(
+                    line["settings"], _SCRIPT_SETTINGS if "command" in line["settings"] else _SETTINGS
+                )
             elif kind == "entry":
-                entries[line["number"]] = Entry(settings=settings[line["settings_key"]], **line)
+                entries[line["number"]] = Entry(settings=settings[line["settings_key"]], **_whole(line, _ENTRY))
             elif kind == "halving":
                 entry = entries[line["number"]]
                 entry.rung_id, entry.stopped, entry.race = line["rung_id"], line["stopped"], line.get("race")
             elif kind == "fitness":
-                entries[line.pop("number")].fitness = line
+                entries[line.pop("number")].fitness = _whole(line, {"run_id": str, "value": object, "reason": object})
+            else:
+                is_damaged = True
+        except UsageError:
+            raise
         except (ValueError, KeyError, TypeError, AttributeError):
-            continue  # cut short by a crash; the next launch lists that robot again
-    refuse_newer_format(header, path)
-    return Manifest(path.stem, header, list(entries.values()))
+            # A last line without its end is being written, or was cut short by a crash.
+            is_damaged = is_damaged or text is not lines[-1] or b"\0" in text
+    return Manifest(path.stem, header, list(entries.values()), is_damaged or not header)
 
 
 def read_manifests(out: OutputFolder) -> list[Manifest]:

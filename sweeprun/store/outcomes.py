@@ -47,6 +47,7 @@ class Measurements:
     steps_per_s: float | None = None
     peak_rss_mb: float | None = None
     resumed_from: int = 0
+    read_files: dict[str, str] = field(default_factory=dict)  # that its env read, beyond those in its id
     first_step_at: float | None = None  # Unix time
 
     def warned(self, cautions: Iterable[Caution]) -> Self:

@@ -14,6 +14,7 @@ from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
+from sweeprun.sweep import lifetime
 from sweeprun.sweep.comparing import prepare_comparison
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
@@ -46,10 +47,24 @@ class Sweep:
     """Keeps its processes warm from one robot or generation to the next. The keywords mirror the flags.
 
     Leaving the `with` block waits for all runs. Leaving it on an exception stops them at a checkpoint.
+    Without `with`, the end of the script does the same.
     """
 
     def __init__(self, **keywords: Any) -> None:
-        self._launcher = Launcher(*split_keywords(keywords))
+        settings, options = split_keywords(keywords)
+        self._arguments = settings, replace(options, out=str(OutputFolder(options.out).path))
+        self._open()
+
+    def _open(self) -> None:
+        self._own, self._pid = Launcher(*self._arguments), os.getpid()
+        lifetime.close_after(self, self._own)
+
+    @property
+    def _launcher(self) -> Launcher:
+        """A forked copy of this sweep has none of its threads, so it becomes a launch of its own."""
+        if self._pid != os.getpid():
+            self._open()
+        return self._own
 
     def submit(
         self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
@@ -72,7 +87,7 @@ class Sweep:
     def close(self, *, cancel: bool = False) -> None:
         if cancel:
             self._launcher.halt("the sweep was cancelled.")
-        self._launcher.close()
+        lifetime.close(self._launcher)
 
     def __enter__(self) -> Self:
         return self

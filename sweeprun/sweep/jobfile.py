@@ -3,7 +3,9 @@
 import glob
 import itertools
 import os
+import re
 import tomllib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,14 +26,23 @@ _TABLES = ("ppo", "env_kwargs")
 def read_job(path: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> tuple[list[Robot], dict[str, Any]]:
     """The robots and the keywords. Flags override all in the file; robots on the command line replace its own."""
     try:
-        content = tomllib.loads(to_utf8(Path(path).read_bytes()).decode().removeprefix("\ufeff"))
-        return _interpret(content, os.path.dirname(path), flags, arguments)
+        text = re.sub(r"\r\n?", "\n", to_utf8(Path(path).read_bytes()).decode().removeprefix("\ufeff"))
+        return _interpret(tomllib.loads(text), os.path.dirname(path), flags, arguments)
     except OSError as error:
         raise UsageError(f"the job file {path} cannot be read: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}.") from None
+        raise UsageError(f"{path} is not valid TOML: {error}.{_odd_character(text, error)}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def _odd_character(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """A word processor or a web page leaves characters that look like plain spaces and quotes."""
+    place = re.search(r"line (\d+), column (\d+)", str(error))
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if rest[:1].isascii():
+        return ""
+    return f" That is a {unicodedata.name(rest[0], 'strange character').lower()} (U+{ord(rest[0]):04X}): type it again."
 
 
 def _interpret(

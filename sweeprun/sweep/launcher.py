@@ -66,6 +66,8 @@ class Launcher:
             try:
                 yield
             except OSError as error:
+                if self._scheduler and not self.out.launches.exists():
+                    raise SweeprunError(f"the output folder {self.out.path} was removed or moved.") from None
                 advice = " Finished runs are kept; free some space first." * (error.errno in DISK_FULL_ERRORS)
                 raise SweeprunError(f"cannot write to {self.out.path}: {error.strerror}.{advice}") from None
 
@@ -118,7 +120,7 @@ class Launcher:
 
     def train_ahead(self, item: PlannedRun) -> RunFuture:
         assert self._scheduler is not None and item.run is not None
-        future = RunFuture(partial(make_record, self.out, item.entry))
+        future = RunFuture(partial(make_record, self.out, item.entry), self._scheduler.callbacks)
         self._scheduler.submit([(item.run, future)])
         return future
 
@@ -137,7 +139,7 @@ class Launcher:
     def submit(self, items: Sequence[PlannedRun], heard: Listener | None = None) -> list[RunFuture]:
         """Without `heard`, each run stands alone and its record is complete."""
         assert self._scheduler is not None
-        futures = [RunFuture(partial(self._record, item, heard)) for item in items]
+        futures = [RunFuture(partial(self._record, item, heard), self._scheduler.callbacks) for item in items]
         to_train = []
         for item, future in zip(items, futures, strict=True):
             if item.run and not item.finished:
@@ -172,14 +174,12 @@ class Launcher:
 
     def close(self) -> None:
         """Waits for the runs, unless halted."""
-        if self._scheduler is None or self._closed:
-            self._closed = True
-            return
         try:
-            self._scheduler.shut_down()
+            if self._scheduler:
+                self._scheduler.shut_down()
         finally:
-            self._closed = True
-            try:
-                self._table.write()
-            finally:
-                self._launch.close()
+            with self._mutex:
+                was_open, self._closed = self._scheduler and not self._closed, True
+                if was_open:
+                    with contextlib.closing(self._launch):
+                        self._table.write()

@@ -41,5 +41,6 @@ class RecipeBase:
 
     def user_code(self, sources: dict[str, str]) -> UserCode:
         """With the sources that must not change under a sweep. A script may well write to its other files."""
-        guarded = {os.path.abspath(path): hash_ for path, hash_ in sources.items() if path.endswith(_CODE_AND_SETTINGS)}
+        endings = "" if self.settings.trainer.is_ours else _CODE_AND_SETTINGS
+        guarded = {os.path.abspath(path): hash_ for path, hash_ in sources.items() if path.endswith(endings)}
         return replace(self._code, sources=guarded)

@@ -7,6 +7,7 @@ from sweeprun.settings import Settings
 from sweeprun.store.jobs import CheckJob, TrainingJob, UserCode
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import FINAL, RunState, files_are_whole
+from sweeprun.task.sources import changed_file
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Run:
         )
 
     def is_answered_by(self, folder: RunFolder, state: RunState | None) -> bool:
+        if state and changed_file(state.read_files):
+            return False
         if state is None or state.status != "done" or not self.settings.trainer.is_ours:
             return state is not None and state.status in FINAL
         return (

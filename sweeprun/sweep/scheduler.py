@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
 
-from sweeprun.errors import SweeprunError
+from sweeprun.errors import SweeprunError, too_many_processes
 from sweeprun.machine.child import DISK_FULL_ERRORS
 from sweeprun.machine.jobs import Backend, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.store.findings import Findings, read_findings
@@ -18,10 +18,12 @@ from sweeprun.store.locks import is_locked
 from sweeprun.store.run_state import RESUME_ADVICE, RunState
 from sweeprun.sweep import verdicts
 from sweeprun.sweep.breaker import Breaker
+from sweeprun.sweep.callbacks import Callbacks
 from sweeprun.sweep.futures import RunFuture
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.runs import Run
-from sweeprun.sweep.work import Check, Lineages, Training
+from sweeprun.sweep.work import CHECK_STALL_S, Check, Lineages, Training
+from sweeprun.task.sources import changed_file
 
 # For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
 _TICK_S = 0.5
@@ -59,7 +61,11 @@ class Scheduler:
         self._running: dict[str, Check | Training] = {}
         self._closing = self._forget_stopped = False
         self._closed = threading.Event()
-        threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
+        self.callbacks, self._callback_is_closing = Callbacks(backend.wake, self.halt), False
+        try:
+            threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
+        except RuntimeError:
+            raise too_many_processes() from None
 
     # These three may be called from any thread, and `halt` from a signal handler too.
 
@@ -70,16 +76,18 @@ class Scheduler:
             self._unanswered.update(future for _, future in requests)
             self._post(partial(self._add_all, requests))
         for _, future in requests:
-            future.add_done_callback(self._unanswered.discard)
+            future.when_done(self._unanswered.discard)
 
     def halt(self, why: str, *, force: bool = False) -> None:
         self._post(partial(self._halt, why, force=force))
 
     def shut_down(self) -> None:
         """Waits for the runs, unless halted. Ctrl-C in the wait stops them, and another kills them."""
+        self._callback_is_closing |= self.callbacks.is_calling
         self._post(partial(setattr, self, "_closing", True))
         try:
             self._closed.wait()
+            self.callbacks.wait()
         except BaseException:
             self.halt("the sweep was interrupted.", force=self.halted is not None)
             try:
@@ -95,7 +103,7 @@ class Scheduler:
     def _main(self) -> None:
         try:
             self._loop()
-        except Exception as error:
+        except BaseException as error:
             self.halted = f"the sweep cannot go on: {error}"
             with self._inbox_lock:
                 self._accepting = False
@@ -117,7 +125,9 @@ class Scheduler:
                 self._inbox.get()()
             self._start_what_fits()
             with self._inbox_lock:
-                if self._closing and not self._trainings and not self._running and self._inbox.empty():
+                # A callback may yet submit more.
+                is_idle = self._callback_is_closing or self.halted or not self.callbacks.are_pending
+                if self._closing and is_idle and not self._trainings and not self._running and self._inbox.empty():
                     self._accepting = False
                     return
             for event in self.backend.wait(_TICK_S):
@@ -126,7 +136,13 @@ class Scheduler:
                 ticked = time.monotonic()
                 self._tick()
 
+    def _halt_if_folder_is_gone(self) -> None:
+        if not self._out.manifest(self._launch_id).exists() and not self._forget_stopped:
+            self._forget_stopped = True
+            self._halt(f"the output folder {self._out.path} was removed or moved.")
+
     def _tick(self) -> None:
+        self._halt_if_folder_is_gone()
         if self._out.stop_request(self._launch_id).exists():
             self._halt(STOPPED_ON_REQUEST)
         held, self._held_elsewhere = self._held_elsewhere, []
@@ -142,6 +158,7 @@ class Scheduler:
         try:
             yield
         except OSError as error:
+            self._halt_if_folder_is_gone()
             if error.errno in DISK_FULL_ERRORS:
                 self._halt_on_full_disk()
             for training in work.waiting if isinstance(work, Check) else [work]:
@@ -161,7 +178,7 @@ class Scheduler:
             training = self._trainings[Training.key_of(run)] = known or Training(self._out, run)
             training.futures.append(future)
             future.is_training = training.key in self._running
-            future.add_done_callback(partial(self._on_future_done, training.key))
+            future.when_done(partial(self._on_future_done, training.key))
             if known is None:
                 self._observer.queued(run)
                 with self._minding_the_disk(training):
@@ -183,7 +200,11 @@ class Scheduler:
         key = training.run.check_key
         if key is None:
             self._admit(training, Findings())
-        elif key not in self._checks and (findings := read_findings(self._out.findings(key))):
+        elif (
+            key not in self._checks
+            and (findings := read_findings(self._out.findings(key)))
+            and not changed_file(findings.read_files)
+        ):
             self._admit(training, findings)
         else:
             if key not in self._checks:
@@ -243,6 +264,7 @@ class Scheduler:
         work = self._running[event.key]
         if isinstance(event, Ended):
             del self._running[event.key]
+            self._halt_if_folder_is_gone()
             # A user's script cannot tell us that it was the disk.
             if event.how == "disk_full" or (event.how == "crashed" and self._out.is_full()):
                 self._halt_on_full_disk()
@@ -271,11 +293,11 @@ class Scheduler:
             if findings:
                 self._admit(training, findings, log)
             else:
-                failure = verdicts.failure(check.run, ended, check.tries.used, checking=True, limit=check.timeout)
+                failure = verdicts.failure(check.run, ended, check.tries.used, silent_check_s=CHECK_STALL_S)
                 self._conclude(training, replace(failure, attempts=check.tries.used), log)
 
     def _training_ended(self, training: Training, ended: Ended) -> None:
-        training.has_ended()
+        training.has_ended(ended)
         wanted = not self.halted and not all(future.cancelled() for future in training.futures)
         if state := training.verdict():
             self._conclude(training, state)
@@ -308,7 +330,8 @@ class Scheduler:
             self._halt("the first runs all failed for the one cause shown, so the rest were not tried.")
 
     def _not_started(self) -> RunState:
-        return RunState(status="pending", reason=f"the sweep stopped first. {RESUME_ADVICE}")
+        cause = f": {self.halted}" if self.halted else "."
+        return RunState(status="pending", reason=f"the sweep stopped first{cause} {RESUME_ADVICE}")
 
     def _halt(self, why: str, *, force: bool = False) -> None:
         self.halted = self.halted or why

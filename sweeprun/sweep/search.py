@@ -116,7 +116,9 @@ class Search:
                 self.wait(groups[waiting.index([])])
                 return waiting.index([])
             busy = [future for group in waiting for future in group]
-            spare = self._runner.slots(self.items[0].settings.cores_per_job) - len(busy)
+            slots = self._runner.slots(self.items[0].settings.cores_per_job)
+            if (spare := slots - len(busy)) < 0:  # runs start in order, so there is no need to wake for each
+                busy = [group[max(0, len(group) - max(1, slots))] for group in waiting]
             ahead = self._train_ahead(likely() if spare > 0 else (), spare)
             wait([*busy, *ahead], return_when=FIRST_COMPLETED)
 

@@ -34,7 +34,7 @@ class TableKeeper:
     def write(self) -> None:
         self._is_stale = False
         try:
-            write_table(FolderView(self._out, self._finished))
+            write_table(FolderView(self._out, self._finished, warns=False))
         except OSError as error:
             if error.errno not in (*DISK_FULL_ERRORS, errno.ENOENT):
                 self._notice(f"{self._out.table} could not be written: {error.strerror}.")

@@ -55,13 +55,18 @@ def evaluated_again(earlier: RunState, judged: RunState) -> RunState:
     return replace(earlier, cached=True, **{name: getattr(judged, name) for name in _EVALUATION})
 
 
-def failure(run: Run, ended: Ended, tries: int, *, checking: bool = False, limit: float | None = None) -> RunState:
+def failure(run: Run, ended: Ended, tries: int, *, silent_check_s: float | None = None) -> RunState:
+    """`silent_check_s` is given for a check: how long that may go without progress."""
+    checking, limit = silent_check_s is not None, run.settings.timeout
     after = f" on each of {tries} tries" if tries > 1 else ""
     if ended.how == "stopped":
         return RunState(status="interrupted", reason=f"the sweep was stopped. {RESUME_ADVICE}")
     if ended.how == "timeout" and checking:
         reason = f"loading and checking it took over {format_duration(limit or 0)}. It may hang MuJoCo or the env."
         return RunState(status="timeout", reason=reason)
+    if ended.how == "stalled" and silent_check_s:
+        reason = f"loading and checking it made no progress for {format_duration(silent_check_s)}."
+        return RunState(status="timeout", reason=f"{reason} It may hang MuJoCo or the env.")
     if ended.how == "timeout":
         reason = f"it ran for over {format_duration(limit or 0)}. {run.settings.trainer.timeout_advice}"
         return RunState(status="timeout", reason=reason)

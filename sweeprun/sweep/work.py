@@ -17,16 +17,17 @@ from sweeprun.store.run_state import FINAL, RunState, Span, read_result, read_sp
 from sweeprun.sweep import verdicts
 from sweeprun.sweep.futures import RunFuture
 from sweeprun.sweep.runs import Run
+from sweeprun.task.sources import changed_file
 
 CHECK_MODULE = "sweeprun.checks.job"
-CHECK_TIMEOUT_S = 120.0
+CHECK_STALL_S = 120.0
 # Losing a process is not the robot's fault, but a robot that takes its machine down must not go round for ever.
 _MAX_LOSSES = 50
 
 
 class Tries:
-    def __init__(self, retries: int) -> None:
-        self._retries = retries
+    def __init__(self, retries: int, *, after_a_stall: bool = True) -> None:
+        self._retries, self._worth_retrying = retries, ("crashed", "exited", *["stalled"] * after_a_stall)
         self.used = 0
         self._losses = 0
 
@@ -35,7 +36,7 @@ class Tries:
             self._losses += 1
             return self._losses < _MAX_LOSSES
         self.used += 1
-        return ended.how in ("crashed", "exited", "stalled") and self.used <= self._retries
+        return ended.how in self._worth_retrying and self.used <= self._retries
 
 
 class Check:
@@ -48,8 +49,7 @@ class Check:
         self.key, self.run = run.check_key, run
         self.module = run.settings.task.warmed_for(CHECK_MODULE)
         self.waiting: list[Training] = []
-        self.tries = Tries(run.settings.retries)
-        self.timeout = min(run.settings.timeout or CHECK_TIMEOUT_S, CHECK_TIMEOUT_S)
+        self.tries = Tries(run.settings.retries, after_a_stall=False)
         self._out = out
         self._folder = out.check_folder(self.key, launch_id)
 
@@ -61,7 +61,9 @@ class Check:
         self._out.place_files(files, folder.path)
         self.run.check_job().write(folder, durable=False)
         state = (folder.job.name,)
-        return Job(self.key, self.module, folder.path, folder.log, 1, self.timeout, None, files, state)
+        return Job(
+            self.key, self.module, folder.path, folder.log, 1, self.run.settings.timeout, CHECK_STALL_S, files, state
+        )
 
     def findings(self) -> Findings | None:
         if (findings := read_findings(self._folder.outcome)) and not findings.failed:
@@ -143,7 +145,7 @@ class Training:
                 folder.result.unlink(missing_ok=True)
             self._inherit(lineages)
         folder.remove_leftovers()
-        self._out.place_files(run.files, folder.path, copy=not settings.trainer.is_ours)
+        self._out.place_files(run.files, folder.path)
         run.training_job().write(folder, durable=True)
         lineages.add(run.id)
         self.started, self._began = True, time.monotonic()
@@ -154,7 +156,9 @@ class Training:
         return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, run.files, state)
 
     def _is_trained(self) -> bool:
-        return self._earlier is not None and self._earlier.status in FINAL
+        return (
+            self._earlier is not None and self._earlier.status in FINAL and not changed_file(self._earlier.read_files)
+        )
 
     def _inherit(self, lineages: Lineages) -> None:
         before = self._earlier
@@ -176,8 +180,8 @@ class Training:
         with contextlib.suppress(OSError):  # only the timeline depends on it
             write_spans(self.folder, self._spans)
 
-    def has_ended(self) -> None:
-        self._seconds_used += time.monotonic() - self._began
+    def has_ended(self, ended: Ended) -> None:
+        self._seconds_used += time.monotonic() - self._began - ended.suspended_s
         if self._spans and self._spans[-1]["end"] is None:
             self._spans[-1]["end"] = time.time()
 
@@ -192,7 +196,7 @@ class Training:
         return judged
 
     def cut_short(self, ended: Ended) -> RunState:
-        failure = verdicts.failure(self.run, ended, self.tries.used, limit=self.run.settings.timeout)
+        failure = verdicts.failure(self.run, ended, self.tries.used)
         so_far = Measurements.read(self.folder.live) or Measurements()
         return verdicts.with_findings(
             so_far.as_kind(RunState, status=failure.status, reason=failure.reason), self.findings

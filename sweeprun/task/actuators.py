@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeprun import compat
+
 Kind = Literal["servo", "motor", "muscle", "other"]
 Range = tuple[float, float]
 
@@ -19,15 +21,12 @@ class Actuator:
 
     def __init__(self, model: mujoco.MjModel, index: int) -> None:
         self.model, self.index = model, index
-        self.controls = range(
-            model.actuator_ctrladr[index], model.actuator_ctrladr[index] + model.actuator_ctrlnum[index]
-        )
-        self.output = int(model.actuator_outadr[index])
+        self.controls, self.output = compat.controls_of(model, index), compat.output_of(model, index)
         target, transmission = int(model.actuator_trnid[index, 0]), int(model.actuator_trntype[index])
         self.joint = target if transmission in _ON_A_JOINT else None
         self.tendon = target if transmission == int(mujoco.mjtTrn.mjTRN_TENDON) else None
         self.gear = float(model.actuator_gear[self.output, 0])
-        self.is_pid = model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_PID
+        self.is_pid = model.actuator_gaintype[index] == compat.constant("mjtGain", "mjGAIN_PID")
         self.offset, self.stiffness = 0.0, 0.0  # force = gain * ctrl + offset - stiffness * length
         if model.actuator_biastype[index] == mujoco.mjtBias.mjBIAS_AFFINE:
             self.offset, self.stiffness = model.actuator_biasprm[index, :2] * (1, -1)
@@ -39,7 +38,7 @@ class Actuator:
         if model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_MUSCLE:
             return "muscle"
         if self.is_pid:
-            takes_position = int(model.actuator_ctrlspec[index]) & int(mujoco.mjtCtrlInput.mjINPUT_POS)
+            takes_position = int(model.actuator_ctrlspec[index]) & compat.constant("mjtCtrlInput", "mjINPUT_POS")
             return "servo" if takes_position and self.gain else "other"
         is_linear = model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_FIXED and self.gain != 0
         if not is_linear or int(model.actuator_dyntype[index]) not in _PASSING_ON or model.actuator_plugin[index] >= 0:
@@ -90,7 +89,7 @@ class Actuator:
 
 
 def actuators_of(model: mujoco.MjModel) -> list[Actuator]:
-    return [Actuator(model, index) for index in range(model.nactuator) if model.actuator_ctrlnum[index]]
+    return [Actuator(model, index) for index in range(compat.actuator_count(model)) if compat.controls_of(model, index)]
 
 
 def has_range(ranges: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -111,5 +110,5 @@ def control_ranges(model: mujoco.MjModel) -> NDArray[np.float64]:
 def actuators_in_use(model: mujoco.MjModel) -> list[int]:
     """All but those whose controls are all held at 0."""
     usable = has_range(control_ranges(model))
-    spans = zip(model.actuator_ctrladr, model.actuator_ctrlnum, strict=True)
-    return [index for index, (first, count) in enumerate(spans) if not count or usable[first : first + count].any()]
+    spans = (compat.controls_of(model, index) for index in range(compat.actuator_count(model)))
+    return [index for index, controls in enumerate(spans) if not controls or usable[controls].any()]

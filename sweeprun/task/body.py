@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeprun import compat
 from sweeprun.task.actuators import actuators_in_use
 
 FREE, BALL, SLIDE, HINGE = (
@@ -31,7 +32,9 @@ def _bodies_driven_by(model: mujoco.MjModel, actuator: int) -> list[int]:
     if kind == kinds.mjTRN_TENDON:
         return _bodies_on_tendon(model, target)
     # An orientation servo works between two sites, or else on a ball joint.
-    if kind in (kinds.mjTRN_SITE, kinds.mjTRN_SLIDERCRANK) or (kind == kinds.mjTRN_SO3 and second >= 0):
+    if kind in (kinds.mjTRN_SITE, kinds.mjTRN_SLIDERCRANK) or (
+        int(kind) == compat.constant("mjtTrn", "mjTRN_SO3") and second >= 0
+    ):
         return [model.site_bodyid[site] for site in (target, second) if site >= 0]
     return [model.jnt_bodyid[target]]
 
@@ -58,7 +61,7 @@ def _robots_trees(model: mujoco.MjModel) -> list[int]:
     def trees_of(bodies: list[int]) -> set[int]:
         return set(model.body_treeid[bodies].tolist()) - {-1}
 
-    actuators = actuators_in_use(model) or range(model.nactuator)
+    actuators = actuators_in_use(model) or range(compat.actuator_count(model))
     trees = trees_of([body for actuator in actuators for body in _bodies_driven_by(model, actuator)])
     joins = [trees_of(bodies) for bodies in _joined_bodies(model)]
     while more := {tree for join in joins if join & trees for tree in join} - trees:

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -65,13 +66,13 @@ class Player:
         step = getattr(self.env.unwrapped, "dt", None)
         return float(step) if isinstance(step, float) else None
 
-    def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS) -> Episode:
+    def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf) -> Episode:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
         self._watcher.begin()
         episode = self.episode = Episode(distance=0.0 if self._watcher.body else None)
         posture = "upright"
-        while not episode.ended and episode.steps < max_steps:
+        while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
             observation, reward, terminated, truncated, info = self.env.step(policy(observation))
             episode.score += float(reward)
             episode.steps += 1

@@ -46,14 +46,14 @@ class ExternalTask(Task):
     def sources(self, kwargs: Mapping[str, Any]) -> dict[str, str]:
         from sweeprun.task.probe import facts_about
 
-        facts = facts_about(self.id)
+        facts = facts_about(self.id, kwargs)
         facts.check_kwargs(self.id, kwargs)
         return facts.sources
 
     def at_default_in_code(self, kwargs: Mapping[str, Any]) -> set[str]:
         from sweeprun.task.probe import facts_about
 
-        defaults = facts_about(self.id).defaults
+        defaults = facts_about(self.id, kwargs).defaults
         return {name for name, value in kwargs.items() if name in defaults and value == defaults[name]}
 
     def make(self, **arguments: Any) -> Any:

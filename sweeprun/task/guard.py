@@ -8,6 +8,9 @@ from typing import Any, SupportsFloat
 
 import gymnasium
 import mujoco
+import numpy as np
+
+from sweeprun.errors import InvalidRobot
 
 # The counters for a bad qpos, qvel and qacc.
 BLOW_UP_WARNINGS = slice(int(mujoco.mjtWarning.mjWARN_BADQPOS), int(mujoco.mjtWarning.mjWARN_BADQACC) + 1)
@@ -29,16 +32,27 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.unstable_steps = 0
         self.earned, self.terminations = 0.0, 0  # since `take_earnings`
         self._last_observation: Any = None
+        space = env.observation_space
+        self._observed = math.prod(space.shape) if isinstance(space, gymnasium.spaces.Box) else None
         self._watched: tuple[Any, Any, Any] | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         self._last_observation, info = self.env.reset(seed=seed, options=options)
+        self._require_size(self._last_observation)
         # Looked up each time: an env may build a new simulation for each episode.
         if simulation := simulation_of(self.env):
             data = simulation[1]
             self._watched = data.warning.number[BLOW_UP_WARNINGS], data.qpos, data.qvel
             self._watched[0][:] = 0
         return self._last_observation, info
+
+    def _require_size(self, observation: Any) -> None:
+        """Or numpy would spread a single number over the whole observation."""
+        if self._observed is not None and (size := np.size(observation)) != self._observed:
+            raise InvalidRobot(
+                f"its env declares an observation of {self._observed} numbers and returns {size}. "
+                "Work observation_space out from the model."
+            )
 
     def _blew_up(self) -> bool:
         if self._watched is None:
@@ -49,6 +63,7 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
+        self._require_size(observation)
         if self._blew_up():
             self.unstable_steps += 1
             observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
-from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json
+from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to_strict_json, unquoted
 
 Reader = Callable[[str, Any], Any]
 
@@ -20,7 +20,7 @@ class Kwarg(NamedTuple):
 
 def _number_that(holds: Callable[[float], bool], wanted: str) -> Reader:
     def read(name: str, value: Any) -> float:
-        if not is_number(value) or not holds(value):
+        if not is_number(value := unquoted(value)) or not holds(value):
             raise UsageError(f"{name} must be {wanted}, not {value!r}.")
         return float(value)
 
@@ -37,6 +37,10 @@ flag: Reader = parse_flag
 
 def between(low: float, high: float) -> Reader:
     return _number_that(lambda value: low <= value <= high, f"a number from {low:g} to {high:g}")
+
+
+def positive_up_to(high: float) -> Reader:
+    return _number_that(lambda value: 0 < value <= high, f"a number above zero and up to {high:g}")
 
 
 def one_of(*choices: str) -> Reader:

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import mujoco
-
+from sweeprun import compat
 from sweeprun.store.jobs import UserCode
 from sweeprun.store.layout import JobFolder
 from sweeprun.task.guard import InstabilityGuard
 from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.reads import ReadWatch, library_folders
 from sweeprun.task.registry import find_task
 from sweeprun.task.reward.source import with_reward
 from sweeprun.task.sources import require_unchanged
@@ -21,14 +21,26 @@ from sweeprun.values import from_strict_json
 
 def prepare_process(code: UserCode | None = None) -> None:
     """Keep MUJOCO_LOG.TXT out of the user's folder, and find modules where the launcher would."""
-    config = mujoco.MjLogConfig.get()
-    config.logto_file = False
-    config.set()
+    compat.keep_log_out_of_files()
     if code:
         require_unchanged(code.sources)
         if os.path.isdir(code.cwd):
             os.chdir(code.cwd)
-        sys.path += [path for path in code.sys_path if path not in sys.path]
+        # The template's own path is that of an earlier moment, perhaps in another working folder.
+        libraries = library_folders()
+        kept = [path for path in sys.path if os.path.join(path, "").startswith(libraries) or path in code.sys_path]
+        sys.path[:] = dict.fromkeys([*kept, *code.sys_path, *sys.path])
+        sys.path_importer_cache.clear()
+        # Python takes a file that was edited within a second, to the same size, for the one that it has cached.
+        sys.dont_write_bytecode = True
+
+
+def watch_reads(env: str, code: UserCode, folder: JobFolder) -> Callable[[], dict[str, str]]:
+    """In a job. The result gives the files that a user's env has read so far, beyond those in the run's id."""
+    if find_task(env).is_built_in:
+        return dict
+    watch = ReadWatch(folder.path)
+    return lambda: {path: digest for path, digest in watch.files.items() if digest not in code.sources.values()}
 
 
 def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: Any = None) -> InstabilityGuard:

@@ -4,12 +4,13 @@ import contextlib
 import inspect
 import json
 import os
+import signal
 import subprocess
 import sys
-import sysconfig
 import traceback
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
@@ -17,11 +18,12 @@ from sweeprun.machine.interpreter import python_command, single_threaded_environ
 from sweeprun.store.jobs import UserCode
 from sweeprun.task.external import find_env
 from sweeprun.task.kwargs import TIME_LIMIT
+from sweeprun.task.reads import ReadWatch, library_folders
 from sweeprun.task.registry import BUILT_IN
 from sweeprun.task.sources import changed_file, hash_file
 from sweeprun.values import to_strict_json
 
-_TIMEOUT_S = 300
+_TIMEOUT_S, _TRIAL_S, _TRIAL_STEPS = 300, 20, 3
 
 
 @dataclass(frozen=True)
@@ -44,19 +46,19 @@ class EnvFacts:
                 raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})
 
 
-_KNOWN: dict[tuple[str, str], EnvFacts] = {}
+_KNOWN: dict[tuple[str, str, str], EnvFacts] = {}
 
 
-def facts_about(env: str) -> EnvFacts:
+def facts_about(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Remembered for as long as the env's files, the working folder and `sys.path` stay as they are."""
-    key = env, json.dumps(asdict(UserCode.of_this_process()))
+    key = env, json.dumps(asdict(UserCode.of_this_process())), json.dumps(kwargs)
     if key not in _KNOWN or changed_file(_KNOWN[key].sources) or not all(map(os.path.isfile, _KNOWN[key].sources)):
         _KNOWN[key] = _probe(*key)
     return _KNOWN[key]
 
 
-def _probe(env: str, code: str) -> EnvFacts:
-    command = python_command("sweeprun.task.probe", env, code)
+def _probe(env: str, code: str, kwargs: str) -> EnvFacts:
+    command = python_command("sweeprun.task.probe", env, code, kwargs)
     try:
         done = subprocess.run(
             command,
@@ -70,7 +72,7 @@ def _probe(env: str, code: str) -> EnvFacts:
     if not done.stdout:
         last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise UsageError(f"importing the env {env} ended the process (status {done.returncode}). {last_line}")
-    answer = json.loads(done.stdout)
+    answer = json.loads(done.stdout.splitlines()[-1])
     if "error" in answer:
         raise UsageError(answer["error"])
     return EnvFacts(**answer)
@@ -93,7 +95,7 @@ def _examine(env: str) -> dict[str, Any]:
     creator: Any = gymnasium.spec(target).entry_point if isinstance(target, str) else target
     creator = load_env_creator(creator) if isinstance(creator, str) else creator
     named = {module_name, getattr(creator, "__module__", "")}
-    libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "platstdlib", "purelib", "platlib"))
+    libraries = library_folders()
     files = {
         file
         for key, module in list(sys.modules.items())
@@ -131,13 +133,27 @@ def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:
     return {"kwargs": None, "quoted_names": []}
 
 
+def _try_out(env: str, kwargs: dict[str, Any]) -> None:
+    """On the sample robot, for what it reads. It may well fail on that, and then each run's own watch sees the rest."""
+    from sweeprun.task.locomotion import SAMPLE_XML
+    from sweeprun.task.make import make_env
+
+    with contextlib.suppress(Exception, SystemExit):
+        made = make_env(env, Path(SAMPLE_XML), kwargs)
+        made.reset(seed=0)
+        made.action_space.seed(0)
+        for _ in range(_TRIAL_STEPS):
+            made.step(made.action_space.sample())
+
+
 def main() -> None:
     from sweeprun.task.make import prepare_process
 
-    env, code = sys.argv[1:]
+    env, code, kwargs = sys.argv[1:]
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the module prints must not mix with the answer
     prepare_process(UserCode(**json.loads(code)))
+    watch = ReadWatch()
     try:
         answer = _examine(env)
     except UsageError as error:
@@ -146,6 +162,13 @@ def main() -> None:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f" ({place.filename}, line {place.lineno})" if "importlib" not in place.filename else ""
         answer = {"error": f"the env {env} cannot be imported: {type(error).__name__}: {error}{where}."}
-    json.dump(answer, answers)
-    answers.close()
+    # The last answer counts, and the env may crash or hang before it.
+    print(json.dumps(answer), file=answers, flush=True)
+    if "error" not in answer:
+        signal.alarm(_TRIAL_S)
+        _try_out(env, json.loads(kwargs))
+        for value in json.loads(kwargs).values():
+            if isinstance(value, str) and os.path.isfile(value):
+                watch.note(value)
+        print(json.dumps({**answer, "sources": watch.files | answer["sources"]}), file=answers, flush=True)
     os._exit(0)

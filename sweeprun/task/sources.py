@@ -18,7 +18,7 @@ def _hash(path: str, modified_ns: int, size: int) -> str:
 def hash_file(path: str) -> str | None:
     try:
         status = os.stat(path)
-        return _hash(path, status.st_mtime_ns, status.st_size) if os.path.isfile(path) else None
+        return _hash(os.path.abspath(path), status.st_mtime_ns, status.st_size) if os.path.isfile(path) else None
     except (OSError, ValueError):
         return None
 

@@ -8,6 +8,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from sweeprun import compat
+
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
@@ -37,9 +39,9 @@ def set_elapsed_steps(env: Any, steps: int) -> None:
 
 def why_not_capturable(model: mujoco.MjModel) -> str | None:
     """What the model has that is no part of the state that MuJoCo hands out."""
-    if model.opt.enableflags & mujoco.mjtEnableBit.mjENBL_SLEEP:
+    if compat.may_sleep(model):
         return "which of its bodies sleep"
-    return "the state of its IPC contacts" if model.flex_ipc.any() else None
+    return "the state of its IPC contacts" if compat.has_ipc_contacts(model) else None
 
 
 def task_state(env: Any, size: int) -> NDArray[np.float64]:

@@ -44,7 +44,10 @@ def build_model(
     others = [make_env(settings.env, xml, kwargs, like=first) for _ in range(settings.env_count - 1)]
     env: VecEnv = DummyVecEnv([partial(Monitor, each) for each in (first, *others)])
     if settings.normalize:
-        env = VecNormalize(env, gamma=settings.hyper.gamma)
+        space = env.observation_space
+        keys = [key for key in space if isinstance(space[key], spaces.Box)] if isinstance(space, spaces.Dict) else None
+        has_numbers = bool(keys) or isinstance(space, spaces.Box)
+        env = VecNormalize(env, gamma=settings.hyper.gamma, norm_obs=has_numbers, norm_obs_keys=keys or None)
     arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}
     boxes = isinstance(env.observation_space, spaces.Box) and isinstance(env.action_space, spaces.Box)
     # SB3 treats an image of bytes in ways of its own.
@@ -64,7 +67,7 @@ def build_model(
 
 def running_stats(wrapper: VecNormalize) -> dict[str, Any]:
     """Each of a VecNormalize's running means, by name."""
-    observed = wrapper.obs_rms
+    observed = wrapper.obs_rms if wrapper.norm_obs else {}
     named = (
         {f"obs.{key}": stats for key, stats in observed.items()} if isinstance(observed, dict) else {"obs": observed}
     )

@@ -10,6 +10,7 @@ from stable_baselines3 import PPO
 
 from sweeprun.store.arrays import read_arrays, write_arrays
 from sweeprun.store.layout import RunFolder
+from sweeprun.task.sources import changed_file
 from sweeprun.task.state import capture_physics, restore_physics, set_elapsed_steps
 from sweeprun.train.build import export_normalization, import_normalization
 from sweeprun.train.history import plain_numbers
@@ -102,6 +103,9 @@ def load_furthest(folder: RunFolder, max_steps: int) -> dict[str, Any] | None:
         state = read_arrays(path)
         if state is None:
             print(f"{path.name} is damaged, so it is not used.")
+            path.unlink()
+        elif edited := changed_file(state["history"].get("read_files", {})):
+            print(f"{edited} has changed since {path.name} was saved, so that is not used.")
             path.unlink()
         elif state["steps"] <= max_steps:
             usable.append(state)

@@ -12,6 +12,7 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.progress import LENGTH, RECENT_SCORE, SCORE
+from sweeprun.task.make import watch_reads
 from sweeprun.train.build import running_stats
 from sweeprun.train.evaluation import evaluate
 from sweeprun.train.hooks import RolloutHooks
@@ -38,9 +39,10 @@ class Driver:
         self._logged_at = started_at = time.monotonic()
         self._context, self._folder = context, RunFolder(context.folder)
         self._settings, self._target, self._xml = Settings(**job.settings), job.steps, job.xml(self._folder)
+        reads = watch_reads(self._settings.env, job.code, self._folder)
         self._learner = Learner(self._settings, self._xml, self._folder, self._target)
         self._history = self._learner.history
-        self._recorder = Recorder(self._folder, self._learner, started_at)
+        self._recorder = Recorder(self._folder, self._learner, started_at, reads)
         self._hooks = self._new_hooks(None)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypedDict
 import numpy as np
 from stable_baselines3 import PPO
 
-from sweeprun.flags import Caution
+from sweeprun.flags import ENDLESS_ADVICE, Caution
 from sweeprun.settings import Settings
 from sweeprun.store.layout import JobFolder
 from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
@@ -57,7 +57,7 @@ def evaluate(model: PPO, settings: Settings, xml: Path, folder: JobFolder, each_
         if not episodes[-1].ended:
             text = (
                 f"An evaluation episode had not ended after {MAX_EPISODE_STEPS:,} steps, so there is no "
-                "evaluation. Give the env a time limit: --env-kwarg max_episode_steps=1000."
+                f"evaluation. {ENDLESS_ADVICE}"
             )
             return Evaluation({}, [Caution(None, text)])
     scores = np.array([episode.score for episode in episodes])

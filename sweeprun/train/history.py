@@ -23,6 +23,7 @@ class History:
     update_s: float = 0.0
     wall_s: float = 0.0
     notices: list[str] = field(default_factory=list)
+    read_files: dict[str, str] = field(default_factory=dict)
     starts: Starts = field(default_factory=Starts)
     abandoned_steps: int = 0  # those of the other starts
     leading_scores: dict[str, float] | None = None  # of the best start so far, while another is on trial

@@ -1,6 +1,7 @@
 """The training job of the stock engine. The fused engine's is this one with the kernels loaded."""
 
 import contextlib
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -20,6 +21,8 @@ from sweeprun.train.driver import Driver
 
 
 def _limit_threads() -> None:
+    # Saving a model asks whether there is a GPU, and NVIDIA's driver answers with a thread that stays.
+    os.environ.update(CUDA_VISIBLE_DEVICES="", PYTORCH_NVML_BASED_CUDA_CHECK="1")
     torch.set_num_threads(1)
     with contextlib.suppress(RuntimeError):  # it can be set only once, and the template has done so
         torch.set_num_interop_threads(1)

@@ -81,7 +81,7 @@ class Learner:
         history, starts = self.history, self.history.starts
         starts.end_trial(self._settings.hyper.n_steps)
         print(
-            "Start {}: seed {seed}, log_std_init {log_std_init:g}, promise {promise:.3g}".format(
+            "Start {}: seed {seed}, log_std_init {log_std_init:g}, promise {promise}".format(
                 starts.current, **starts.tried[-1]
             )
         )

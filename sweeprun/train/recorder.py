@@ -5,6 +5,7 @@ import os
 import pickle
 import socket
 import time
+from collections.abc import Callable
 
 import torch
 from stable_baselines3 import PPO
@@ -20,7 +21,10 @@ from sweeprun.train.learner import Learner
 
 
 class Recorder:
-    def __init__(self, folder: RunFolder, learner: Learner, started_at: float) -> None:
+    def __init__(
+        self, folder: RunFolder, learner: Learner, started_at: float, reads: Callable[[], dict[str, str]]
+    ) -> None:
+        self._reads = reads
         self._folder, self._learner, self._history = folder, learner, learner.history
         self._resumed_from = self._saved_steps = learner.steps
         self.saved_at = self._wall_clock = started_at
@@ -29,13 +33,14 @@ class Recorder:
     def has_unsaved_steps(self) -> bool:
         return self._learner.steps > self._saved_steps
 
-    def _count_wall_time(self) -> None:
+    def _bring_up_to_date(self) -> None:
         now = time.monotonic()
         self._history.wall_s += now - self._wall_clock
         self._wall_clock = now
+        self._history.read_files.update(self._reads())
 
     def measurements(self, first_step_at: float | None) -> Measurements:
-        self._count_wall_time()
+        self._bring_up_to_date()
         history, steps, monitors = self._history, self._learner.steps, checkpoint.monitors_of(self._learner.model)
         seconds = history.rollout_s + history.update_s
         return Measurements(
@@ -45,6 +50,7 @@ class Recorder:
             episodes=sum(monitor.env.episodes for monitor in monitors),
             unstable_steps=sum(monitor.env.unstable_steps for monitor in monitors),
             starts=history.starts.summary(history.abandoned_steps),
+            read_files=dict(history.read_files),
             curve=history.curve(),
             warnings=list(history.notices),
             host=socket.gethostname(),
@@ -62,7 +68,7 @@ class Recorder:
         )
 
     def save_checkpoint(self, torch_random: torch.Tensor) -> None:
-        self._count_wall_time()
+        self._bring_up_to_date()
         checkpoint.save(self._folder, self._learner.capture(torch_random))
         self.saved_at, self._saved_steps = time.monotonic(), self._learner.steps
 

@@ -12,7 +12,7 @@ from sweeprun.settings import Settings
 _HORIZON = 250
 # Spreads are those of stretches of this many steps, whatever the rollout's length.
 _STRETCH = 64
-_OPTIMISM = 1.0
+_NOISE_LEVELS = 3
 
 
 @dataclass
@@ -31,15 +31,15 @@ class Starts:
     @property
     def leader(self) -> int | None:
         """Of those whose trial is over."""
-        judged = [index for index, start in enumerate(self.tried) if "promise" in start]
+        judged = [index for index, start in enumerate(self.tried) if start.get("promise") is not None]
         return max(judged, key=lambda index: self.tried[index]["promise"], default=None)
 
     def begin_another(self, settings: Settings) -> None:
         """It tries less noise for as long as that helps, and then other seeds."""
         noise, seed, leader = settings.hyper.log_std_init, settings.seed, self.leader
         if leader is not None:
-            noise = self.tried[leader]["log_std_init"]
-            if noise == min(start["log_std_init"] for start in self.tried):
+            noise, levels = self.tried[leader]["log_std_init"], {start["log_std_init"] for start in self.tried}
+            if noise == min(levels) and len(levels) < _NOISE_LEVELS:
                 noise -= settings.hyper.noise_step
             # Each env of a run takes the seed after the last one's, so these must not be neighbours.
             seed = int(np.random.SeedSequence([settings.seed, len(self.tried)]).generate_state(1)[0] >> 1)
@@ -47,8 +47,13 @@ class Starts:
         self.tried.append({"seed": seed, "log_std_init": round(noise, 9)})
 
     def end_trial(self, n_steps: int) -> None:
-        half = len(self.earnings) // 2
-        self.tried[self.current]["promise"] = promise(self.earnings[half:], sum(self.terminations[half:]), n_steps)
+        start, half = self.tried[self.current], len(self.earnings) // 2
+        rates = np.array(self.earnings[half:]) / n_steps
+        levels = sorted({each["log_std_init"] for each in self.tried}, reverse=True)
+        # With the least noise a robot merely stands, and that beats any start that still falls.
+        is_timid = levels.index(start["log_std_init"]) == _NOISE_LEVELS - 1 and not is_earning(rates)
+        less_noise = levels[0] - start["log_std_init"]
+        start["promise"] = None if is_timid else promise(rates, sum(self.terminations[half:]), n_steps, less_noise)
         self.earnings, self.terminations = [], []
 
     def settings_of_current(self, settings: Settings) -> Settings:
@@ -66,8 +71,15 @@ class Starts:
         return {"chosen": chosen, "abandoned_steps": abandoned_steps, "tried": self.tried}
 
 
-def promise(earnings: list[list[float]], terminations: int, n_steps: int) -> float:
-    """The reward for a step, plus its spread: a noisy start earns less at first, but has more to learn from."""
-    rates = np.array(earnings) / n_steps
-    hope = float(rates.mean() + _OPTIMISM * rates.std() * math.sqrt(n_steps / _STRETCH))
-    return hope / (1 + _HORIZON * terminations / (rates.size * n_steps)) if hope > 0 else hope
+def is_earning(rates: Any) -> bool:
+    return bool(rates.mean() > 2 * rates.std() / math.sqrt(rates.size))
+
+
+def promise(rates: Any, terminations: int, n_steps: int, less_noise: float = 0.0) -> float:
+    """From each stretch's reward for a step: their mean plus their spread, which is what there is to learn from.
+
+    Noise costs reward at first and finds better gaits later, so less of it has to be clearly better.
+    """
+    hope = float(rates.mean() + rates.std() * math.sqrt(n_steps / _STRETCH))
+    lasting = 1 / (1 + _HORIZON * terminations / (rates.size * n_steps))
+    return hope * lasting * math.exp(-less_noise / 2) if hope > 0 else hope

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from sweeprun.machine import cores
-from sweeprun.machine.cores import CorePool, CpuLoad
+from sweeprun.machine.cores import CorePool, CpuLoad, parse_cpu_times
 from sweeprun.machine.leases import Leases
 from sweeprun.machine.topology import Topology, read_topology
 from tests.support import wait_until
@@ -91,3 +91,8 @@ def test_a_cpu_that_another_program_keeps_busy_is_noticed():
             assert wait_until(lambda: cpu in load.busy_cpus(), timeout=20)
         finally:
             spin.kill()
+
+
+def test_an_offline_cpu_shifts_no_other():
+    stat = "cpu  9 9 9 9 9 9 9 9 0 0\ncpu0 1 0 1 5 1 0 0 0 1 0\ncpu2 7 0 1 2 0 0 0 0 0 0\nintr 5"
+    assert parse_cpu_times(stat) == {0: (6, 8), 2: (2, 10)}

@@ -90,6 +90,35 @@ def test_a_template_with_threads_starts_fresh_processes(driver, monkeypatch):
     local = driver()
     assert local.run("a", "print(WARMED_IN, len(os.sched_getaffinity(0)))").how == "exited"
     assert local.output("a") == "[] 1\n"
+    assert "Forking is off, because a library has started a thread" in local.notices()[0]
+
+
+def test_each_process_group_watches_a_pipe_of_its_own(driver):
+    local = driver()
+    code = """import fcntl
+for name in os.listdir('/proc/self/fd'):
+    if os.path.exists(path := f'/proc/self/fd/{name}') and fcntl.fcntl(int(name), fcntl.F_GETFL) & os.O_ASYNC:
+        print(os.readlink(path))"""
+    assert {local.run(key, code).how for key in "ab"} == {"exited"}
+    (first,), (second,) = (local.output(key).split() for key in "ab")
+    assert first.startswith("pipe:") and first != second
+
+
+def test_a_template_that_crashes_while_warming_is_told_to_rebuild_its_kernels(driver, monkeypatch):
+    monkeypatch.setenv("ERRAND_WARM", "os.environ['SWEEPRUN_REBUILD_KERNELS'] or os.kill(os.getpid(), 4)")
+    assert driver().run("a", "").how == "exited"
+
+
+def test_another_disk_that_is_full_is_the_job_s_own_trouble(driver):
+    ended = driver().run("a", "open('/dev/full', 'wb', buffering=0).write(b'x')")
+    assert ended.how == "crashed" and "No space left" in ended.cause
+
+
+def test_a_large_caller_s_memory_is_not_taken_for_a_job_s(driver):
+    ballast = b"x" * 400 * memory.MB
+    local = driver()
+    local.run("a", "kept = b'x' * 90 * 2**20; context.report({})")
+    assert 80 * memory.MB < local.backend._memory._expected("errand") < len(ballast) / 2
 
 
 def test_without_affinity_jobs_run_unpinned_and_it_is_said_once(driver):

@@ -97,3 +97,12 @@ def test_python_takes_a_job_file_too(tmp_path):
     (tmp_path / "job.toml").write_text('robots = "*.xml"\ncommand = "false"\nretries = 5\nseed = 3')
     results = sweeprun.launch(job=tmp_path / "job.toml", out=tmp_path / "runs", retries=0)
     assert [(r.name, r.seed, r.attempts) for r in results] == [("worm0", 3, 1), ("worm1", 3, 1)]
+
+
+def test_text_from_other_editors_reads_or_is_explained(tmp_path):
+    write_worms(tmp_path, 1)
+    (path := tmp_path / "job.toml").write_bytes(b'robots = "*.xml"\r[ppo]\rgamma = "0.98"\r')
+    assert split_keywords(read_job(str(path), {}, [])[1])[0].hyper.gamma == 0.98
+    path.write_text('robots = "*.xml"\nsteps =\xa05')
+    with pytest.raises(UsageError, match=r"line 2.*no-break space"):
+        read_job(str(path), {}, [])

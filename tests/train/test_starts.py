@@ -1,5 +1,6 @@
 import csv
 
+import numpy as np
 import pytest
 from stable_baselines3 import PPO
 
@@ -25,7 +26,7 @@ def rows(path):
 def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
     outcome = train(tmp_path, {**SEVERAL, "engine": engine}, steps=1280)
     starts = outcome["starts"]
-    promises = [start["promise"] for start in starts["tried"]]
+    promises = [-np.inf if start["promise"] is None else start["promise"] for start in starts["tried"]]
     assert (len(set(promises)), starts["chosen"]) == (3, promises.index(max(promises)))
     assert len({start["seed"] for start in starts["tried"]}) == 3
     assert (outcome["steps"], starts["abandoned_steps"], PPO.load(tmp_path / "model.zip").num_timesteps) == (
@@ -66,13 +67,24 @@ def test_less_noise_is_tried_for_as_long_as_it_helps():
             starts.tried[-1]["promise"] = value
         return [start["log_std_init"] for start in starts.tried]
 
-    assert levels([1, 2, 3, 0]) == [0, -1, -2, -3]
+    assert levels([1, 2, 3, 0]) == [0, -1, -2, -2]
     assert levels([1, 2, 0, 0]) == [0, -1, -2, -1]
     assert levels([2, 1, 0, 0]) == [0, -1, 0, 0]
 
 
 def test_promise_prefers_a_lively_start_to_a_still_one_and_an_upright_one_to_one_that_falls():
-    assert promise([[-1, 1]], 0, 64) > promise([[0.1, 0.1]], 0, 64) > promise([[0.1, 0.1]], 5, 64) > 0
+    lively, still = np.array([-1, 1]), np.array([0.1, 0.1])
+    assert promise(lively, 0, 64) > promise(still, 0, 64) > promise(still, 5, 64) > 0
+
+
+@pytest.mark.parametrize(("earned", "leader"), [([-0.1, 0.1], 1), ([0.9, 1.1], 2)])
+def test_the_least_noise_is_chosen_only_if_it_earns(earned, leader):
+    starts = Starts()
+    for earnings in ([-9, -9], [-5, -5], earned):
+        starts.begin_another(Settings())
+        starts.earnings, starts.terminations = [earnings] * 4, [0] * 4
+        starts.end_trial(64)
+    assert starts.leader == leader
 
 
 def test_a_short_run_has_room_for_fewer_starts():

@@ -24,8 +24,8 @@ class Locomotion(Task):
     python_step_s = 2e-5
     pay_kwargs = ("ctrl_cost_weight",)
     kwargs: Mapping[str, Kwarg] = {
-        "control_dt": Kwarg(0.04, read.positive),
-        "episode_seconds": Kwarg(20.0, read.positive),
+        "control_dt": Kwarg(0.04, read.positive_up_to(3600)),
+        "episode_seconds": Kwarg(20.0, read.positive_up_to(1e12)),
         "ctrl_cost_weight": Kwarg(0.01, read.number),
         "reset_noise_scale": Kwarg(0.01, read.non_negative),
         "fall_height": Kwarg(None, read.or_else(read.fraction, None)),

@@ -6,6 +6,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun import compat
 from sweeprun.task.actuators import Actuator, actuators_of, control_ranges, has_range
 from sweeprun.task.body import FREE, HINGE, SLIDE, Body
 
@@ -39,7 +40,7 @@ class Controls:
         self._data = data = mujoco.MjData(model)
         data.qpos[:] = stance.rest.qpos
         mujoco.mj_forward(model, data)
-        self._moments = np.zeros((model.nout, model.nv))
+        self._moments = np.zeros((compat.output_count(model), model.nv))
         mujoco.mju_sparse2dense(
             self._moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
         )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from sweeprun import compat
 from sweeprun.task.body import Body, extents
 from sweeprun.task.ground import axes_along, find_ground, ground_geoms
 from sweeprun.task.posture import height_above_ground
@@ -180,7 +181,7 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
             settings = {name: copy.copy(getattr(pair, name)) for name in _PAIR_SETTINGS}
             partners[geoms[(ends - {floor}).pop()].name] = settings
     for pair in [pair for pair in spec.pairs if {model.pair_geom1[pair.id], model.pair_geom2[pair.id]} & replaced]:
-        spec.delete(pair)
+        compat.delete_from(spec, pair)
 
     layout = Layout(spec, options, stance.length)
     tiling = _KINDS["flat" if options["terrain"] == "auto" else options["terrain"]](layout)

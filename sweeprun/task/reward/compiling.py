@@ -122,7 +122,10 @@ def _cfunc(source: RewardSource, file: Path, module: types.ModuleType) -> Any:
         register_jitable(**_OPTIONS)(names[node.name])
     register_kernels()
     with CACHE.in_use():
-        return numba.cfunc(numba.int64(numba.intp), cache=True, **_OPTIONS)(names["_sweeprun_entry"])
+        function = numba.cfunc(numba.int64(numba.intp), cache=True, **_OPTIONS)(names["_sweeprun_entry"])
+    if not function.cache_hits:
+        CACHE.seal()
+    return function
 
 
 def _explain(error: Exception, source: RewardSource, file: Path) -> str:

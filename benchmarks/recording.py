@@ -1,0 +1,77 @@
+"""Trains the runs that benchmarks.winner replays, and keeps their scores in benchmarks/recorded.json.
+
+python -m benchmarks.recording OUT SECTION...    (it continues if it is stopped; all of it takes about 3 core-hours)
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import sweeprun
+from benchmarks.families import body
+
+RECORDED = Path(__file__).with_name("recorded.json")
+# Nothing was tuned on odd bodies, or on seeds below 100.
+JUDGED = [
+    (family, number)
+    for family, count in (("runner", 6), ("crawler", 4), ("ant", 4))
+    for number in range(1, 2 * count, 2)
+]
+RACED = [("runner", number) for number in range(1, 54, 2)]
+RACE_STEPS, POOL_SEEDS = 300_000, 6
+WALK, RELEASED = {"env": "walk"}, {}
+ONE_START = {**WALK, "ppo": {"starts": 1, "log_std_init": -0.7, "gamma": 0.99}}
+# Each is a list of: bodies, a label, settings, steps and seeds.
+SECTIONS = {
+    "pool": [(RACED, "tuned", WALK, RACE_STEPS, range(POOL_SEEDS))],
+    "short": [(JUDGED, "tuned", WALK, steps, [0]) for steps in (62_500, 125_000, RACE_STEPS)],
+    "half": [(JUDGED, "tuned", WALK, 500_000, [1, 2])],
+    "released": [(JUDGED, "released", RELEASED, steps, [0]) for steps in (RACE_STEPS, 500_000, 1_000_000)],
+    "long": [(JUDGED, "tuned", WALK, 1_000_000, [10])],
+    "other": [(JUDGED, "one start", ONE_START, 1_000_000, [11])],
+    "stock": [(RACED, "released", RELEASED, 1_000_000, [0])],
+}
+_CURVE_POINTS = 20
+
+
+def robot(family: str, number: int, **settings) -> sweeprun.Robot:
+    return sweeprun.Robot.from_xml(body(family, number), name=f"{family}{number}", **settings)
+
+
+def read() -> list[dict]:
+    return json.loads(RECORDED.read_text()) if RECORDED.exists() else []
+
+
+def summary(label: str, steps: int, result: sweeprun.Result) -> dict:
+    curve = dict(result.curve)
+    at = [
+        min((s for s in curve if s >= steps * part / _CURVE_POINTS), default=0) for part in range(1, _CURVE_POINTS + 1)
+    ]
+    return {
+        "body": result.name,
+        "learner": label,
+        "steps": steps,
+        "seed": result.seed,
+        "flags": result.flags,
+        "distance": round(result.distance or 0, 2),
+        "seconds": round(result.wall_s or 0, 1),
+        "curve": [round(curve.get(step) or 0, 2) for step in at],
+    }
+
+
+def keep(new: list[dict]) -> None:
+    runs = {(run["body"], run["learner"], run["steps"], run["seed"]): run for run in [*read(), *new]}
+    lines = (json.dumps(run, separators=(",", ":")) for _, run in sorted(runs.items()))
+    RECORDED.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
+def main(out: str, *sections: str) -> None:
+    with sweeprun.Sweep(out=out) as sweep:
+        for bodies, label, settings, steps, seeds in (part for name in sections or SECTIONS for part in SECTIONS[name]):
+            # The slowest go first, so that no core waits for one at the end.
+            robots = [robot(*each, **settings, steps=steps, seed=seed) for each in bodies[::-1] for seed in seeds]
+            keep([summary(label, steps, result) for result in sweep.launch(robots)])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
