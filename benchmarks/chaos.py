@@ -23,14 +23,20 @@ from sweeprun.store.arrays import read_arrays
 from sweeprun.store.atomic import read_sealed
 
 ROBOTS = sorted(map(str, (Path(__file__).parents[1] / "robots").glob("strider*.xml")))
-FLAGS = ["--steps", "60k", "--seeds", "2", "--checkpoint-every", "0.1", "--retries", "99", "--eval-episodes", "2"]
-COMPARED = ("run_id", "status", "eprewmean", "curve", "episodes", "eval_mean", "distance")
+FLAGS = ["--checkpoint-every", "0.1", "--retries", "99", "--eval-episodes", "2"]
+KINDS = {
+    "plain": ["--steps", "60k", "--seeds", "2"],
+    "walk": ["--steps", "60k", "--seeds", "2", "--env", "walk"],
+    "race": ["--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
+}
+COMPARED = ("run_id", "status", "eprewmean", "curve", "episodes", "eval_mean", "distance", "race", "starts")
 MARK = f"chaos-{os.getpid()}"
 
 
 def launch(out: Path) -> psutil.Popen:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return psutil.Popen([*SWEEPRUN, "launch", *ROBOTS, *FLAGS, "--out", out], env={**os.environ, "MARK": MARK}, **quiet)
+    flags = [*FLAGS, *KINDS[out.parent.name], "--out", out]
+    return psutil.Popen([*SWEEPRUN, "launch", *ROBOTS, *flags], env={**os.environ, "MARK": MARK}, **quiet)
 
 
 def survivors() -> list[psutil.Process]:
@@ -93,13 +99,14 @@ def rough_sweep(out: Path, rng: random.Random, kills: Counter, wanted: int) -> f
 def main(wanted: int) -> None:
     rng, kills, sweeps, longest = random.Random(0), Counter(), 0, 0.0
     with tempfile.TemporaryDirectory() as scratch:
-        assert launch(calm := Path(scratch, "calm")).wait() == 0
         while kills.total() < wanted:
-            out, sweeps = Path(scratch, f"rough{sweeps}"), sweeps + 1
+            kind = Path(scratch, list(KINDS)[sweeps % len(KINDS)])
+            assert launch(kind / "calm").wait() == 0
+            out, sweeps = kind / f"rough{sweeps}", sweeps + 1
             longest = max(longest, rough_sweep(out, rng, kills, wanted))
-            assert fingerprint(out) == fingerprint(calm), "a rough sweep's results differ from the calm one's"
+            assert fingerprint(out) == fingerprint(kind / "calm"), f"a rough {kind.name} differs from the calm one"
     report("kills", f"{kills.total()}: {dict(kills)}")
-    report("results", f"{sweeps} sweeps of {len(ROBOTS) * 2} runs, all bit-identical to the calm one; no damaged file")
+    report("results", f"{sweeps} sweeps of {len(KINDS)} kinds, all bit-identical to calm ones; no damaged file")
     report("longest outliving of a launcher", f"{longest:.2f} s")
 
 

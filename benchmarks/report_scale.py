@@ -31,7 +31,9 @@ def list_runs(out: OutputFolder, names: list[str], seeds: int, steps: int) -> li
         for number, name in enumerate(names)
         for seed in range(seeds)
     ]
-    ManifestWriter(out.manifest(new_launch_id()), "eprewmean", ["sweeprun", "launch", "robots"]).add(entries)
+    ManifestWriter(out.manifest(new_launch_id()), {"rank_by": "eprewmean"}, ["sweeprun", "launch", "robots"]).add(
+        entries
+    )
     return entries
 
 

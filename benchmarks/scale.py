@@ -1,6 +1,6 @@
-"""The launcher's own cost with many robots and many slots, under a limit of 1,024 open files.
+"""The launcher's own cost with many robots and many slots, under the usual soft limit of 1,024 open files.
 
-python -m benchmarks.scale [robots] [slots]
+python -m benchmarks.scale [robots] [huge] [slots]
 """
 
 import json
@@ -52,7 +52,7 @@ def relaunch(folder: Path, seconds: float) -> psutil.Popen:
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         env={**os.environ, "PYTHONPATH": os.getcwd(), "SWEEPRUN_LEASE_NAMESPACE": f"scale-{os.getpid()}"},
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 4096)),
     )
 
 
@@ -65,8 +65,8 @@ def cost(launcher: psutil.Popen) -> str:
     return f"{time.perf_counter() - started:.1f} s; launcher {cpu:.1f} s of CPU, {memory / 2**20:.0f} MB"
 
 
-def many_robots() -> None:
-    for robots in (1000, 10_000):
+def many_robots(*counts: int) -> None:
+    for robots in counts:
         with tempfile.TemporaryDirectory() as scratch:
             report(f"{robots:,} runs", cost(start(Path(scratch), robots, 0)))
             report("  launched again", cost(relaunch(Path(scratch), 0)))
@@ -89,4 +89,4 @@ def many_slots() -> None:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ("robots", "slots"):
-        {"robots": many_robots, "slots": many_slots}[name]()
+        many_slots() if name == "slots" else many_robots(*{"robots": (1000, 10_000), "huge": (100_000,)}[name])

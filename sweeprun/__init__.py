@@ -8,6 +8,7 @@ from sweeprun.task.registration import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
+    from sweeprun.bodysearch.api import search
     from sweeprun.results import RankedRobot, Result, Results, SweepStopped, Verdict
     from sweeprun.robot.source import Robot
     from sweeprun.sweep.api import Sweep, compare, launch, read_results
@@ -28,6 +29,7 @@ __all__ = [
     "evaluate",
     "launch",
     "read_results",
+    "search",
 ]
 
 # Imported on first use, so that `sweeprun --help` and each job's process start quickly.
@@ -35,6 +37,7 @@ _HOMES = {
     **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
     **dict.fromkeys(("Sweep", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
     "evaluate": "sweeprun.sweep.evaluating",
+    "search": "sweeprun.bodysearch.api",
     "Robot": "sweeprun.robot.source",
 }
 

@@ -5,7 +5,7 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any
@@ -81,7 +81,9 @@ def parse_cpu_list(value: Any) -> tuple[int, ...]:
     return tuple(sorted(cpus))
 
 
-def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(
+    flag: str, assignments: Iterable[str], read: Callable[[str], Any] | None = None
+) -> dict[str, Any]:
     values = {}
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
@@ -89,7 +91,7 @@ def parse_assignments(flag: str, assignments: Iterable[str]) -> dict[str, Any]:
             raise UsageError(f"{flag} takes KEY=VALUE, not {assignment!r}.")
         if key in values:
             raise UsageError(f"{flag} gives {key} twice. Keep one.")
-        values[key] = parse_literal(text)
+        values[key] = (read or parse_literal)(text)
     return values
 
 

@@ -1,5 +1,6 @@
 import os
 import secrets
+import shutil
 
 import pytest
 
@@ -21,3 +22,39 @@ def cli(tmp_path):
     """The real command, run in an empty folder."""
     with Cli(tmp_path) as command:
         yield command
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("chromium", path="/usr/bin")
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=path, args=flags)
+
+
+@pytest.fixture
+def open_report(browser):
+    """Opens a file offline. The test fails if the page throws, opens a dialog or asks for another file."""
+    contexts, problems = [], []
+
+    def open_page(path, **screen):
+        contexts.append(browser.new_context(offline=True, **screen))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("dialog", lambda dialog: (problems.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((path.as_uri(), "data:", "blob:", "about:")) or problems.append(sent.url),
+        )
+        page.goto(path.as_uri(), timeout=120_000)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not problems

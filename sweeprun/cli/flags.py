@@ -47,7 +47,7 @@ task_flags = _flags(
     click.option("--timeout", metavar="T", help="The longest that one run may take, as in 90s, 15m or 8h."),
 )
 
-launch_flags = _flags(
+training_flags = _flags(
     click.option("--out", metavar="DIR", help="The output folder.  [default: runs]"),
     click.option("--seed", metavar="S", help="The first seed.  [default: 0]"),
     click.option("--seeds", metavar="N", help="Seeds for each robot.  [default: 1]"),
@@ -60,16 +60,20 @@ launch_flags = _flags(
     click.option("--retries", metavar="N", help="Further tries after a crash or a kill.  [default: 2]"),
     click.option("--checkpoint-every", metavar="T", help="Time between checkpoints.  [default: 60s]"),
     click.option("--init-from", metavar="RUN_DIR", help="Start from this run's policy, if the shapes match."),
+    click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
+    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    _switch("--no-lease", "Do not share cores with other sweeps on this host."),
+    _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
+)
+
+launch_flags = _flags(
+    training_flags,
     click.option("--halving", metavar="FACTOR", help="At each rung, keep training only the best 1/FACTOR."),
     click.option("--min-steps", metavar="N", help="The first rung.  [default: steps / FACTOR^2, at least 100k]"),
     _switch("--race", "Find the winner for few steps. --steps and --seeds (5) are the most that a robot gets."),
     ranking_flags,
     _switch("--skip-flagged", "Do not train robots whose check shows that they may not win."),
-    click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
-    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
     click.option("--shard", metavar="I/N", help="Run only part I of N, counting from 0."),
-    _switch("--no-lease", "Do not share cores with other sweeps on this host."),
-    _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
 )
 
 out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")

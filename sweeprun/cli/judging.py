@@ -4,13 +4,14 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import given, json_flag, launch_flags, out_flag, task_flags
+from sweeprun.cli.flags import given, json_flag, out_flag, ranking_flags, task_flags, training_flags
 
 
 @click.command()
 @click.argument("names", metavar="A B", nargs=2)
 @task_flags
-@launch_flags
+@training_flags
+@ranking_flags
 @json_flag
 def compare(names: tuple[str, str], as_json: bool, **flags: Any) -> int:
     """Train two robots on fresh seeds (5 by default), and say which is better.

@@ -19,6 +19,7 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.preview import dry_run
 from sweeprun.sweep.scheduler import STOPPED_ON_REQUEST
 from sweeprun.sweep.search import SearchPolicy
@@ -40,6 +41,51 @@ def preview(robots: Sequence[Robot], settings: Settings, options: Options, *, as
     return 0
 
 
+class Supervision:
+    """A launcher's signals, its going into the background, and its exit status."""
+
+    def __init__(self, options: Options, *, detach: bool) -> None:
+        self._options, self._let_go = options, fork_to_background() if detach else None
+        self.command = ["sweeprun", *sys.argv[1:]]
+        self._received: list[int] = []
+        self._is_planned = False
+
+    def watch(self, launcher: Launcher, view: Observer) -> None:
+        self._launcher, self._view = launcher, view
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, self._on_signal)
+
+    def once_planned(self, launch_id: str) -> None:
+        self._is_planned = True
+        if self._let_go:
+            out = shlex.quote(self._options.out)
+            stderr.line(
+                f"Running in the background. `sweeprun status {out}` shows it and `sweeprun stop {out}` ends it."
+            )
+            self._let_go(self._launcher.out.launch_log(launch_id))
+
+    def _on_signal(self, number: int, _: Any) -> None:
+        # A closing terminal and an impatient supervisor both repeat themselves. Only Ctrl-C insists.
+        insisting = bool(self._received) and number == signal.SIGINT
+        self._received.append(number)
+        if not self._is_planned:
+            raise SystemExit(128 + number)
+        if len(self._received) == 1:
+            hurry = " Ctrl-C again kills them at once." * (number == signal.SIGINT)
+            self._view.notice(f"Stopping: the runs are saving checkpoints.{hurry}")
+        self._launcher.halt(f"{signal.Signals(number).name} stopped the sweep.", force=insisting)
+
+    def exit_status(self, halted: str | None) -> int:
+        """When not every run has a score."""
+        if halted:
+            stderr.line(f"Stopped: {halted}", "yellow")
+            stderr.line(f"To finish the rest: {shlex.join(self.command)}")
+        if self._received:
+            return 128 + self._received[0]
+        return 128 + signal.SIGTERM if halted == STOPPED_ON_REQUEST else 1
+
+
 def launch(
     robots: Sequence[Robot],
     settings: Settings,
@@ -49,37 +95,12 @@ def launch(
     as_json: bool,
     policy: SearchPolicy | None = None,
 ) -> int:
-    let_go = fork_to_background() if detach else None
-    command = ["sweeprun", *sys.argv[1:]]
-    received: list[int] = []
-    planned = False
-
-    def once_planned(launch_id: str) -> None:
-        nonlocal planned
-        planned = True
-        if let_go:
-            out = shlex.quote(options.out)
-            stderr.line(
-                f"Running in the background. `sweeprun status {out}` shows it and `sweeprun stop {out}` ends it."
-            )
-            let_go(launcher.out.launch_log(launch_id))
-
-    def on_signal(number: int, _: Any) -> None:
-        # A closing terminal and an impatient supervisor both repeat themselves. Only Ctrl-C insists.
-        insisting = bool(received) and number == signal.SIGINT
-        received.append(number)
-        if not planned:
-            raise SystemExit(128 + number)
-        if len(received) == 1:
-            hurry = " Ctrl-C again kills them at once." * (number == signal.SIGINT)
-            view.notice(f"Stopping: the runs are saving checkpoints.{hurry}")
-        launcher.halt(f"{signal.Signals(number).name} stopped the sweep.", force=insisting)
-
-    view = ProgressView(options, once_planned)
-    launcher = Launcher(settings, options, view, policy=policy, command=command, give_up_after=_GIVE_UP_AFTER)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, on_signal)
+    supervision = Supervision(options, detach=detach)
+    view = ProgressView(options, supervision.once_planned)
+    launcher = Launcher(
+        settings, options, view, policy=policy, command=supervision.command, give_up_after=_GIVE_UP_AFTER
+    )
+    supervision.watch(launcher, view)
     try:
         results = launcher.run(robots)
         halted = launcher.halted
@@ -94,11 +115,4 @@ def launch(
     else:
         stderr.line()
         print_rankings(results, options.criterion)
-    if all(record.status in SCORED for record in results):
-        return 0
-    if halted:
-        stderr.line(f"Stopped: {halted}", "yellow")
-        stderr.line(f"To finish the rest: {shlex.join(command)}")
-    if received:
-        return 128 + received[0]
-    return 128 + signal.SIGTERM if halted == STOPPED_ON_REQUEST else 1
+    return 0 if all(record.status in SCORED for record in results) else supervision.exit_status(halted)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sweeprun.cli import judging, viewing
+from sweeprun.cli import judging, searching, taking_away, viewing
 from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, ranking_flags, task_flags
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.store.layout import working_folder
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 @click.group(
-    commands=(*viewing.COMMANDS, *judging.COMMANDS),
+    commands=(*viewing.COMMANDS, *judging.COMMANDS, *taking_away.COMMANDS, searching.search),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="sweeprun")
@@ -105,9 +105,10 @@ def upgrade(old: str, new: str) -> None:
 @folder_argument
 @json_flag
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--curves", is_flag=True, help="Print the learning curves: a row for each run and step.")
 @ranking_flags
 @click.option("--all", "everything", is_flag=True, help="Also show runs that a newer one has replaced.")
-def results(folder: str, as_json: bool, as_csv: bool, everything: bool, **ranking: Any) -> None:
+def results(folder: str, as_json: bool, as_csv: bool, curves: bool, everything: bool, **ranking: Any) -> None:
     """Print the ranking of an output folder."""
     from sweeprun.cli.tables import print_rankings
     from sweeprun.cli.terminal import stdout
@@ -121,7 +122,11 @@ def results(folder: str, as_json: bool, as_csv: bool, everything: bool, **rankin
     records = FolderView(OutputFolder(folder).open_existing()).read(everything=everything)
     records = records.ranked_by(**ranking)
     ordered = in_rank_order(records, records.criterion) if ranking["rank_by"] else records
-    if as_json:
+    if curves and as_json:
+        stdout.json_array(list(table.curve_points(ordered)))
+    elif curves:
+        stdout.write(table.curves_as_csv(ordered))
+    elif as_json:
         stdout.json_array([record.to_dict() for record in ordered])
     elif as_csv:
         stdout.write(table.as_csv(ordered))

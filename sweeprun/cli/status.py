@@ -14,6 +14,7 @@ from sweeprun.results import Result
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.variants import Variants
 from sweeprun.results.view import FolderView
+from sweeprun.store.trials import SearchRecord
 from sweeprun.values import count_text, format_duration, plural, printable, score_text
 
 Line = tuple[str, str | None]  # the text and its style
@@ -61,7 +62,7 @@ def print_status(view: FolderView, *, watch: bool) -> None:
 
 def screen(overview: Overview, width: int, height: int) -> list[Line]:
     head = _headline(overview, width)
-    sections = [_running(overview, width), _leaders(overview, width), _failures(overview)]
+    sections = [_search(overview.search), _running(overview, width), _leaders(overview, width), _failures(overview)]
     sections = [section for section in sections if section.rows]
     rooms = [1] * len(sections)
     spare = height - len(head) - 3 * len(sections)
@@ -88,9 +89,24 @@ def _headline(overview: Overview, width: int) -> list[Line]:
         state = f"ETA {eta}{rung}" + f" at {count_text(rate)} steps/s" * bool(rate), None
     elif overview.damage:
         state = "Nothing is running, but the list of runs is damaged, so some may be missing.", "yellow"
-    elif counts.keys() & {"pending", "interrupted"}:
+    elif counts.keys() & {"pending", "interrupted"} or (overview.search and not overview.search.conclusion):
         state = "Nothing is running. The same launch command finishes the rest.", "yellow"
     return [*((line, "bold") for line in lines), state]
+
+
+def _search(search: SearchRecord | None) -> Section:
+    if search is None:
+        return Section("", [], "")
+    ended = sum(trial.state != "running" for trial in search.counted)
+    early, rejected = (sum(trial.state == state for trial in search.trials) for state in ("stopped", "rejected"))
+    lines = [f"{ended} of {plural(search.wanted, 'trial')} ended, {early} of them early; {rejected} rejected untrained"]
+    if search.conclusion:
+        lines += search.conclusion["lines"]
+    else:
+        lines += [
+            f"best so far: {t.name} ({t.words}): {score_text((t.values or [0])[0])}" for t in search.best_first[:1]
+        ]
+    return Section("search", [(line, None) for line in lines], "lines")
 
 
 def _running(overview: Overview, width: int) -> Section:

@@ -14,14 +14,14 @@ if TYPE_CHECKING:
     from sweeprun.results.view import FolderView
 
 
-def _view(folder: str) -> "FolderView":
+def view_of(folder: str) -> "FolderView":
     from sweeprun.results.view import FolderView
     from sweeprun.store.layout import OutputFolder
 
     return FolderView(OutputFolder(folder).open_existing())
 
 
-def _destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
+def destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
     """Checked before the slow work, and not after it."""
     target = Path(os.path.expanduser(path))
     if target.suffix.lower() not in suffixes or target.is_dir():
@@ -43,9 +43,9 @@ def status(folder: str, watch: bool, as_json: bool) -> None:
     if watch and as_json:
         raise UsageError("choose one of --watch and --json.")
     if as_json:
-        stdout.json_array([record.to_dict() for record in _view(folder).read()])
+        stdout.json_array([record.to_dict() for record in view_of(folder).read()])
     else:
-        print_status(_view(folder), watch=watch)
+        print_status(view_of(folder), watch=watch)
 
 
 @click.command()
@@ -60,22 +60,28 @@ def logs(name: str, folder: str, seed: str | None, follow: bool) -> None:
     """
     from sweeprun.cli.logs import print_log
 
-    print_log(_view(folder), name, seed, follow=follow)
+    print_log(view_of(folder), name, seed, follow=follow)
 
 
 @click.command()
 @folder_argument
 @click.option("-o", "--output", metavar="FILE.html", help="Where to write it.  [default: DIR/report.html]")
 @click.option("--pictures", metavar="N", default="25", help="Draw the first N robots of each ranking.  [default: 25]")
-def report(folder: str, output: str | None, pictures: str) -> None:
-    """Write one HTML file with the leaderboard, curves, failures and timeline."""
+@click.option("--clips", metavar="N", default="3", help="Film the first N of them, in at most 4 MB.  [default: 3]")
+def report(folder: str, output: str | None, pictures: str, clips: str) -> None:
+    """Write one HTML file with the verdict, the robots in motion, curves and failures."""
     from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.report.page import write_report
     from sweeprun.values import parse_count
 
-    view = _view(folder)
-    target = _destination(output or Path(folder, "report.html"), (".html", ".htm"))
-    for notice in write_report(view, target, pictures=parse_count("--pictures", pictures, minimum=0)):
+    view = view_of(folder)
+    target = destination(output or Path(folder, "report.html"), (".html", ".htm"))
+    for notice in write_report(
+        view,
+        target,
+        pictures=parse_count("--pictures", pictures, minimum=0),
+        clips=parse_count("--clips", clips, minimum=0),
+    ):
         stderr.line(notice, "yellow")
     stdout.line(f"Wrote {target}.")
 
@@ -99,11 +105,11 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     from sweeprun.values import parse_duration, score_text
 
     seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
-    records = _view(folder).read()
+    records = view_of(folder).read()
     runs = [best_of(find_runs(records, name, seed), records.criterion) for name in names]
     stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
     suffix = ".mp4" if rendering.can_write_mp4() else ".gif"
-    target = _destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
+    target = destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
     variants = Variants((record.name, record.settings) for record in records)
     for run, played in zip(runs, rendering.film(runs, target, seconds, pixels), strict=True):
         stdout.line(

@@ -1,46 +1,130 @@
 """What the report shows, as plain data for its scripts."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 
+from sweeprun.report.media import Media
 from sweeprun.report.overview import Overview, current_span
-from sweeprun.results.ranking import Ranking, Row
-from sweeprun.results.record import SCORED, Result
+from sweeprun.results.criterion import Criterion
+from sweeprun.results.fitness import UNITS
+from sweeprun.results.ranking import Ranking, Row, pay_unit
+from sweeprun.results.record import SCORED, Result, snapshot_of, why_no_policy
 from sweeprun.results.variants import flatten, setting_text
+from sweeprun.results.verdict import verdict_of
+from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import Manifest
+from sweeprun.store.trials import SearchRecord
+from sweeprun.task.registry import find_task
+from sweeprun.values import is_number
 
 _CURVE_POINTS = 120
-_MEANS = ("eprewmean", "recent_return", "eval_mean", "distance", "zero_action_return", "steps_per_s")
+_MEANS = ("eprewmean", "recent_return", "eval_mean", "distance", "zero_action_return")
 
 
-def describe_ranking(ranking: Ranking, pictures: Mapping[int, str]) -> dict[str, Any]:
-    """`pictures` are keyed by the row's place in the ranking."""
-    rows = [{**_row(row), "picture": pictures.get(index)} for index, row in enumerate(ranking.rows)]
-    return {"task": ranking.task, "varied": ranking.varied, "notes": ranking.notes, "rows": rows}
+class Links(NamedTuple):
+    out: Path
+    report_folder: Path
+
+    def to(self, path: Path | None) -> str | None:
+        """Relative, so that the report can move with the folder."""
+        return quote(os.fsencode(os.path.relpath(path, self.report_folder))) if path and path.exists() else None
+
+    def commands(self, record: Result) -> dict[str, str]:
+        """By the run's id, which is one run and needs no quoting."""
+        run = f"{record.run_id} --out {shlex.quote(str(self.out))}"
+        commands = {"Its log": f"sweeprun logs {run}"}
+        if not why_no_policy(record):
+            commands.update(
+                {"Film it": f"sweeprun replay {run}", "Score it again": f"sweeprun eval {run} --episodes 50"}
+            )
+            if find_task(record.env or "").is_built_in:
+                commands["Take it away"] = f"sweeprun export {run} -o exported"
+        return commands
 
 
-def _row(row: Row) -> dict[str, Any]:
+def describe_ranking(ranking: Ranking, criterion: Criterion, media: Media, links: Links) -> dict[str, Any]:
+    records = [record for row in ranking.rows for record in row.records]
+    pay_units = {pay_unit(each) for each in {id(record.settings): record.settings for record in records}.values()}
+    return {
+        **{name: getattr(ranking, name) for name in ("task", "measure", "unit", "tasks", "varied", "notes")},
+        "units": {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS},
+        "verdict": asdict(verdict_of(ranking)),
+        "settings": _settings(records),
+        "rows": [_row(row, criterion, media, links) for row in ranking.rows],
+    }
+
+
+def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str, Any]:
     records = row.records
+    reasons = (
+        record.reason if record.status not in SCORED else criterion.scored(record).fitness_reason for record in records
+    )
     return {
         "name": row.name,
+        "otherNames": row.names[1:],
         "robot": records[0].robot,
         "rank": row.rank,
         "score": row.mean,
         "margin": row.margin,
-        "scores": row.seeds.values,
+        "scores": [row.sign * value for value in row.seeds.values],
         "tied": row.ties_with_best,
+        "barring": row.barring,
+        "flags": list(dict.fromkeys(flag for record in records for flag in record.flags if flag not in row.barring)),
+        "stage": "finalist" if row.on_fresh_seeds else row.left_after and f"out after round {row.left_after}",
+        "taskScores": {task: scores.mean for task, scores in row.by_task.items()},
         "varied": {name: setting_text(value) for name, value in row.varied.items()},
-        "tags": [f"{name}={setting_text(value)}" for name, value in records[0].tags.items()],
+        "tags": {name: value if is_number(value) else setting_text(value) for name, value in records[0].tags.items()},
+        "metrics": {name: row.mean_of(f"metrics.{name}") for name in {key: 0 for r in records for key in r.metrics}},
         "steps": row.steps,
         "statuses": row.statuses,
+        "reasons": list(dict.fromkeys(filter(None, reasons))),
         "warnings": [f"{seeds.capitalize()}: " * bool(seeds) + warning for warning, seeds in row.warnings.items()],
-        "curve": curve_across_seeds(records),
+        "curve": curve_across_seeds([record for record in records if _task_name(record) == _task_name(records[0])]),
         "time": time_split(records),
+        "runs": [_run(record, criterion, links) for record in records],
+        "commands": links.commands(row.best or records[0]),
+        "picture": media.pictures.get(id(row)),
+        "clip": media.clips.get(id(row)),
         **{name: row.mean_of(name) for name in _MEANS},
+    }
+
+
+def _task_name(record: Result) -> str | None:
+    return record.combined["task"] if record.combined else None
+
+
+def _run(record: Result, criterion: Criterion, links: Links) -> dict[str, Any]:
+    folder = RunFolder(Path(record.dir)) if record.dir else None
+    files = {"XML": snapshot_of(record), **({"policy": folder.model, "log": folder.log} if folder else {})}
+    return {
+        **{name: getattr(record, name) for name in ("seed", "status", "steps")},
+        "task": _task_name(record),
+        "fresh": bool(record.race and record.race.get("fresh")),
+        "score": criterion.value(record),
+        "files": {name: link for name, path in files.items() if (link := links.to(path))},
+    }
+
+
+def describe_search(search: SearchRecord | None) -> dict[str, Any] | None:
+    if search is None:
+        return None
+    ended = sorted((trial for trial in search.counted if trial.finished_as), key=lambda trial: trial.finished_as or 0)
+    shown = ("name", "parameters", "state", "values", "early_values", "core_seconds")
+    return {
+        "ranges": search.terms["--vary"],
+        "measures": search.terms["--rank-by"],
+        "wanted": search.wanted,
+        "rejected": len(search.trials) - len(search.counted),
+        "trials": [{name: getattr(trial, name) for name in shown} for trial in ended],
+        "lines": (search.conclusion or {}).get("lines", []),
     }
 
 
@@ -100,17 +184,20 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
 
 
 def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> dict[str, Any]:
-    distinct = {id(record.settings): record.settings for record in records}.values()
-    seeds = [{"seeds": ", ".join(map(str, sorted({record.seed for record in records})))}]
     headers = [manifest.header for manifest in manifests if manifest.header.get("command")]
     # What the runs really used; the launcher's own until one has started.
     versions = [record.versions for record in records if record.versions] or [h["versions"] for h in headers]
     commands = [f"cd {shlex.quote(header['cwd'])} && {shlex.join(header['command'])}" for header in headers]
     return {
         "commands": list(dict.fromkeys(commands)),
-        "settings": _values_by_name([*seeds, *map(flatten, distinct)]),
         "versions": _values_by_name(versions),
     }
+
+
+def _settings(records: Sequence[Result]) -> dict[str, list[str]]:
+    distinct = {id(record.settings): record.settings for record in records}.values()
+    seeds = {"seeds": ", ".join(map(str, sorted({record.seed for record in records})))}
+    return _values_by_name([seeds, *map(flatten, distinct)])
 
 
 def _values_by_name(mappings: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_ids import split_run_id
 from sweeprun.store.run_state import Span
+from sweeprun.store.trials import SearchRecord, read_search
 
 # An exit status is no mere figure: it is the cause.
 _FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
@@ -26,6 +27,7 @@ class Overview:
     eta_s: float | None
     eta_is_for_rung: bool  # halving has yet to decide what comes after it
     damage: str | None = None
+    search: SearchRecord | None = None
 
     @property
     def counts(self) -> dict[str, int]:
@@ -55,7 +57,7 @@ def look(view: FolderView) -> Overview:
     wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
     due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
     at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
-    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung, view.damage)
+    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung, view.damage, read_search(view.out))
 
 
 def target_steps(record: Result) -> int:

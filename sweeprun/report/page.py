@@ -1,6 +1,5 @@
 """The report: one HTML file that holds its data, its scripts and its pictures."""
 
-import base64
 import json
 import math
 import re
@@ -11,24 +10,23 @@ from typing import Any
 from plotly.offline import get_plotlyjs
 
 from sweeprun.report import content
+from sweeprun.report.media import media_for
 from sweeprun.report.overview import look
-from sweeprun.report.rendering import RenderingFailed, draw_pictures
-from sweeprun.results.ranking import Ranking, Row, rank
-from sweeprun.results.record import snapshot_of
+from sweeprun.results.ranking import rank
 from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_atomically
 from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
-_SCRIPTS = ("elements.js", "leaderboard.js", "charts.js", "report.js")
+_SCRIPTS = ("elements.js", "leaderboard.js", "charts.js", "scatter.js", "detail.js", "search.js", "report.js")
 
 
-def write_report(view: FolderView, target: Path, *, pictures: int) -> list[str]:
+def write_report(view: FolderView, target: Path, *, pictures: int, clips: int) -> list[str]:
     """Returns what the user should know about missing pictures."""
     overview, now = look(view), time.time()
     records = overview.records
     rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
-    drawn, notices = _draw_leaders(rankings, pictures)
+    media, links = media_for(rankings, pictures, clips), content.Links(view.out.path, target.absolute().parent)
     data = {
         "title": view.out.path.resolve().name,
         "time": int(now * 1000),
@@ -36,34 +34,16 @@ def write_report(view: FolderView, target: Path, *, pictures: int) -> list[str]:
         "eta": overview.eta_s,
         "etaIsForRung": overview.eta_is_for_rung,
         "counts": overview.counts,
-        "rankBy": records.rank_by,
-        "rankings": [content.describe_ranking(*pair) for pair in zip(rankings, drawn, strict=True)],
-        "notices": [*notices, *filter(None, [view.damage])],
+        "search": content.describe_search(overview.search),
+        "rankings": [content.describe_ranking(ranking, records.criterion, media, links) for ranking in rankings],
+        "notices": [*media.notices, *filter(None, [view.damage])],
         "failures": content.describe_failures(overview),
         "timeline": timeline,
         "timeSplit": content.time_split(records),
         **content.describe_setup(records, view.manifests),
     }
     write_atomically(target, _html(data).encode(), durable=False)
-    return notices
-
-
-def _draw_leaders(rankings: list[Ranking], count: int) -> tuple[list[dict[int, str]], list[str]]:
-    leaders = [[(row, _snapshot(row)) for row in ranking.rows[:count]] for ranking in rankings]
-    try:
-        pictures = draw_pictures([model for rows in leaders for _, model in rows if model])
-    except RenderingFailed as error:
-        return [{} for _ in rankings], [f"The report has no pictures, because {error}"]
-    urls = {model: "data:image/jpeg;base64," + base64.b64encode(jpeg).decode() for model, jpeg in pictures.items()}
-    missing = [row.name for rows in leaders for row, model in rows if model and model not in urls]
-    return (
-        [{index: urls[model] for index, (_, model) in enumerate(rows) if model in urls} for rows in leaders],
-        [f"These could not be drawn: {', '.join(missing)}."] if missing else [],
-    )
-
-
-def _snapshot(row: Row) -> Path | None:
-    return next(filter(None, map(snapshot_of, row.records)), None)
+    return media.notices
 
 
 def _for_display(value: Any) -> Any:
@@ -72,7 +52,7 @@ def _for_display(value: Any) -> Any:
         return float(f"{value:.6g}") if math.isfinite(value) else None
     if isinstance(value, str):
         return printable(value)
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_for_display(item) for item in value]
     if isinstance(value, dict):
         return {name: _for_display(item) for name, item in value.items()}

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import pkgutil
 import signal
 import sys
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from sweeprun.errors import SweeprunError
 from sweeprun.store.atomic import write_atomically, write_json
 
 Progress = Callable[[], object]
-_PICTURE_SIZE = 240, 150
+_PICTURE_SIZE, _CLIP_SIZE = (480, 300), (400, 250)
 
 
 def _probe(progress: Progress) -> bool:
@@ -37,7 +38,7 @@ def _pictures(progress: Progress, files: list[list[str]]) -> None:
         Path(file).touch()
         with contextlib.suppress(Exception), Camera(mujoco.MjModel.from_xml_path(model), _PICTURE_SIZE) as camera:
             jpeg = io.BytesIO()
-            camera.portrait().save(jpeg, "JPEG", quality=85)
+            camera.portrait().save(jpeg, "JPEG", quality=75)
             write_atomically(Path(file), jpeg.getvalue(), durable=False)
 
 
@@ -47,6 +48,19 @@ def _record(progress: Progress, run: str, motion: str, seconds: float) -> dict[s
     return record(Path(run), Path(motion), seconds, progress)
 
 
+def _record_all(progress: Progress, motions: dict[str, str], seconds: float) -> None:
+    for run, motion in motions.items():
+        with contextlib.suppress(Exception):
+            _record(progress, run, motion, seconds)
+
+
+def _clips(progress: Progress, motions: list[str]) -> None:
+    for motion in motions:
+        with contextlib.suppress(Exception):
+            _video(progress, [["", motion]], list(_CLIP_SIZE), f"{motion}.partial.webp")
+            Path(f"{motion}.partial.webp").rename(f"{motion}.webp")
+
+
 def _video(progress: Progress, motions: list[list[str]], size: list[int], target: str) -> None:
     from sweeprun.report.video import write_video
 
@@ -54,6 +68,7 @@ def _video(progress: Progress, motions: list[list[str]], size: list[int], target
 
 
 _JOBS: dict[str, Callable[..., Any]] = {"probe": _probe, "pictures": _pictures, "record": _record, "video": _video}
+_JOBS.update(record_all=_record_all, clips=_clips)
 
 
 def main() -> None:
@@ -66,7 +81,11 @@ def main() -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     progress()
     try:
-        content = {"value": _JOBS[request["job"]](progress, **request["arguments"])}
+        content = {
+            "value": (_JOBS.get(request["job"]) or pkgutil.resolve_name(request["job"]))(
+                progress, **request["arguments"]
+            )
+        }
     except Exception as error:
         content = {"error": str(error) if isinstance(error, SweeprunError) else f"{type(error).__name__}: {error}"}
     write_json(answer, content, durable=False)

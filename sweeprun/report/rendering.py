@@ -1,5 +1,6 @@
 """Pictures and videos. Child processes make them, since a model or a graphics driver may crash or hang."""
 
+import contextlib
 import importlib.util
 import os
 import re
@@ -17,7 +18,7 @@ from sweeprun.machine.logs import CappedLog
 from sweeprun.results.record import Result, why_no_policy
 from sweeprun.store.atomic import read_json, write_atomically, write_json
 
-# A child ends itself when one picture, one frame or one step motions this long.
+# A child ends itself when one picture, one frame or one step takes this long.
 PICTURE_LIMIT_S, STEP_LIMIT_S = 30, 120
 _LIMIT_S = 3600
 _BACKENDS = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("cgl", "glfw")
@@ -68,6 +69,11 @@ def _run(job: str, scratch: Path, backend: str, limit: int, **arguments: Any) ->
     raise RenderingFailed(log.last_words(errors_only=True) or f"its process ended early ({ending})")
 
 
+def run_child(job: str, scratch: Path, **arguments: Any) -> Any:
+    """Calls MODULE:FUNCTION in a process that draws nothing."""
+    return _run(job, scratch, "disable", STEP_LIMIT_S, **arguments)
+
+
 def find_backend(scratch: Path) -> str:
     """The first that really draws, starting with the one that MUJOCO_GL asks for."""
     asked = os.environ.get("MUJOCO_GL", "").strip().lower()
@@ -98,6 +104,20 @@ def draw_pictures(models: Sequence[Path]) -> dict[Path, bytes]:
             except RenderingFailed:
                 Path(waiting[0][1]).touch()
         return {model: picture for model, file in files.items() if (picture := file.read_bytes())}
+
+
+def draw_clips(runs: Sequence[str], seconds: float) -> dict[str, bytes]:
+    """An animated WebP of each run's folder whose policy can be played."""
+    if not runs:
+        return {}
+    with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
+        scratch = Path(folder)
+        motions = {run: str(scratch / str(index)) for index, run in enumerate(runs)}
+        with contextlib.suppress(RenderingFailed):  # those before it are done
+            _run("record_all", scratch, "disable", STEP_LIMIT_S, motions=motions, seconds=seconds)
+        with contextlib.suppress(RenderingFailed):
+            _run("clips", scratch, find_backend(scratch), STEP_LIMIT_S, motions=list(motions.values()))
+        return {run: clip.read_bytes() for run, motion in motions.items() if (clip := Path(f"{motion}.webp")).exists()}
 
 
 def film(runs: Sequence[Result], target: Path, seconds: float, size: tuple[int, int]) -> list[dict[str, Any]]:

@@ -1,4 +1,4 @@
-"""From recorded episodes to an MP4 or a GIF that plays in real time. For child processes only."""
+"""From recorded episodes to an MP4, a GIF or a WebP that plays in real time. For child processes only."""
 
 import contextlib
 import math
@@ -43,9 +43,9 @@ class Tile:
 def write_video(
     named_motions: Sequence[tuple[str, Path]], size: tuple[int, int], target: Path, progress: Callable[[], object]
 ) -> None:
-    motions, is_gif = [(name, Motion.load(folder)) for name, folder in named_motions], target.suffix == ".gif"
-    frame_s = _frame_time(motions[0][1], _GIF_FRAME_S if is_gif else _MP4_FRAME_S)
-    if is_gif:
+    motions, is_picture = [(name, Motion.load(folder)) for name, folder in named_motions], target.suffix != ".mp4"
+    frame_s = _frame_time(motions[0][1], _GIF_FRAME_S if is_picture else _MP4_FRAME_S)
+    if is_picture:
         frame_s = round(frame_s / _GIF_TICK_S) * _GIF_TICK_S
     count = int(max(motion.times[-1] for _, motion in motions) / frame_s + 1e-6) + 1
     columns = len(motions) if len(motions) <= 3 else math.ceil(math.sqrt(len(motions)))
@@ -61,7 +61,7 @@ def write_video(
                     frame.paste(tile.at(number * frame_s), (index % columns * size[0], index // columns * size[1]))
                 yield frame
 
-        (_write_gif if is_gif else _write_mp4)(frames(), frame_s, target)
+        {".gif": _write_gif, ".webp": _write_webp, ".mp4": _write_mp4}[target.suffix](frames(), frame_s, target)
 
 
 def _frame_time(motion: Motion, wanted: float) -> float:
@@ -75,6 +75,10 @@ def _write_gif(frames: Iterator[Image.Image], frame_s: float, target: Path) -> N
     first = next(frames).quantize(64, Image.Quantize.MAXCOVERAGE, kmeans=1)
     rest = (frame.quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
     first.save(target, save_all=True, append_images=rest, duration=round(frame_s * 1000), loop=0)
+
+
+def _write_webp(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
+    next(frames).save(target, save_all=True, append_images=list(frames), duration=round(frame_s * 1000), quality=55)
 
 
 def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:

@@ -9,14 +9,14 @@ from sweeprun.results.record import SCORED, Result
 from sweeprun.store.findings import BODY_METRICS
 
 # Their meaning changes with the task's reward.
-_PAY = ("eprewmean", "recent_return", "eval_mean", "eval_std", "zero_action_return")
+PAY = ("eprewmean", "recent_return", "eval_mean", "eval_std", "zero_action_return")
 _NUMBERS = (
-    *(*_PAY, "distance", "eplenmean", "episodes", "unstable_steps", "control_step", "seed", "steps", "planned_steps"),
+    *(*PAY, "distance", "eplenmean", "episodes", "unstable_steps", "control_step", "seed", "steps", "planned_steps"),
     *("updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"),
 )
 MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls")
 _TABLES = ("metrics", "tags", "reward_parts")
-_UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
+UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
 
 
 def look_up(record: Result, name: str) -> Any:
@@ -105,8 +105,8 @@ class Formula(Fitness):
         self._expression, self._flag = Expression(flag, text), flag
         super().__init__(self._expression.text)
         self.names = self._expression.names
-        self.depends_on_pay = any(name in _PAY or name.startswith("reward_parts.") for name in self.names)
-        self.unit = _UNITS.get(self.text.removeprefix("metrics."), "")
+        self.depends_on_pay = any(name in PAY or name.startswith("reward_parts.") for name in self.names)
+        self.unit = UNITS.get(self.text.removeprefix("metrics."), "")
 
     def _work_out(self, record: Result) -> float:
         return self._expression.evaluate(lambda name: look_up(record, name))

@@ -10,7 +10,7 @@ from typing import Any
 
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, combine
 from sweeprun.results.criterion import Criterion
-from sweeprun.results.fitness import look_up
+from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import Field, split
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import SeedScores
@@ -191,6 +191,8 @@ def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ran
         row.rank = place
     measure = _combined_measure(combined) if combined else criterion.text
     unit, tasks = ("", list(combined["weights"])) if combined else (criterion.fitness.unit, [])
+    if measure in PAY and not combined:
+        unit = pay_unit(rows[0].records[0].settings)
     ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [])
     _mark_ties(ranking.contenders)
     if compared := differing([row.varied for row in scored]):
@@ -200,6 +202,10 @@ def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ran
     if not scored and any(record.eprewmean is not None for row in rows for record in row.records):
         ranking.notes.append(f"No run has a value for {criterion.text}. Rank by another field.")
     return ranking
+
+
+def pay_unit(settings: Mapping[str, Any]) -> str:
+    return find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
 
 
 def _combined_measure(combined: Mapping[str, Any]) -> str:

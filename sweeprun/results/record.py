@@ -88,6 +88,7 @@ class Result:
     starts: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
     combined: dict[str, Any] | None = None
+    cleaned: bool = False
 
     def __repr__(self) -> str:
         shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")
@@ -112,6 +113,11 @@ FIELDS = tuple(each.name for each in fields(Result))
 def why_no_policy(record: Result) -> str | None:
     if record.status not in SCORED:
         return f"its status is {record.status}"
+    if record.cleaned:
+        return (
+            "`sweeprun clean` removed it. To train the very same policy again, "
+            f"delete {record.dir} and repeat the launch"
+        )
     return "your own script trained it" if record.engine == SCRIPT_ENGINE or record.dir is None else None
 
 

@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sweeprun.results.record import FIELDS, Result, nested_columns
@@ -12,6 +12,7 @@ from sweeprun.store.atomic import write_atomically
 from sweeprun.store.locks import try_lock
 
 _FIRST = ("name", "seed", "status", "eprewmean")
+_CURVE_COLUMNS = ("name", "seed", "run_id", "steps", "eprewmean")
 COLUMNS = (*_FIRST, *(name for name in FIELDS if name not in (*_FIRST, "curve", "spans")))
 
 
@@ -35,6 +36,20 @@ def as_csv(records: Sequence[Result]) -> str:
     for record in records:
         own = (_cell("", getattr(record, table).get(key)) for table, key in nested.values())
         writer.writerow([*(_cell(name, getattr(record, name)) for name in COLUMNS), *own])
+    return text.getvalue()
+
+
+def curve_points(records: Sequence[Result]) -> Iterator[dict[str, Any]]:
+    for record in records:
+        for point in record.curve:
+            yield dict(zip(_CURVE_COLUMNS, (record.name, record.seed, record.run_id, *point), strict=True))
+
+
+def curves_as_csv(records: Sequence[Result]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(_CURVE_COLUMNS)
+    writer.writerows([_cell(*item) for item in point.items()] for point in curve_points(records))
     return text.getvalue()
 
 

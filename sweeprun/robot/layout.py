@@ -16,7 +16,7 @@ _UNSAFE_IN_NAME = re.compile(r"[\x00-\x1f]")
 
 def lay_out(model: Model, passed_over: Iterable[str]) -> dict[str, File]:
     """The files by their paths in the snapshot, the main file first."""
-    return _mirrored(model, passed_over) or _renumbered(model)
+    return _mirrored(model, passed_over) or renumbered(model)
 
 
 def _mirrored(model: Model, passed_over: Iterable[str]) -> dict[str, File] | None:
@@ -42,7 +42,7 @@ def _slashes(path: str) -> list[int]:
     return [match.start() for match in re.finditer("/", path)]
 
 
-def _renumbered(model: Model, folder: str = "", name: str = MAIN_NAME) -> dict[str, File]:
+def renumbered(model: Model, folder: str = "", name: str = MAIN_NAME, prefix: str = "") -> dict[str, File]:
     """A layout that always works: every reference is pointed at a numbered copy of its file."""
     placed = {folder + name: model.file}
     model.forget_folders()
@@ -50,10 +50,14 @@ def _renumbered(model: Model, folder: str = "", name: str = MAIN_NAME) -> dict[s
         # MuJoCo names an asset after its file and reads its format off the extension.
         file_name = posixpath.basename(reference.file.found.address)
         # An include goes beside the main file: an attached model's path starts from the file that names it.
-        path = f"include-{number}.xml" if reference.element.tag == "include" else f"files/{number}/{file_name}"
+        path = (
+            f"{prefix}include-{number}.xml"
+            if reference.element.tag == "include"
+            else f"{prefix}files/{number}/{file_name}"
+        )
         reference.element.set(reference.attribute, path)
         if reference.model:
-            placed |= _renumbered(reference.model, f"{folder}files/{number}/", file_name)
+            placed |= renumbered(reference.model, f"{folder}{prefix}files/{number}/", file_name)
         else:
             placed[folder + path] = reference.file
     return placed

@@ -8,12 +8,12 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.robot.content import Content
 from sweeprun.robot.corrections import TELLTALES, corrections_for
 from sweeprun.robot.gather import Gatherer
-from sweeprun.robot.layout import MAIN_NAME, lay_out
+from sweeprun.robot.layout import MAIN_NAME, lay_out, renumbered
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model
 from sweeprun.robot.source import Robot
 
-__all__ = ["Content", "Snapshot", "take_snapshot"]
+__all__ = ["Content", "Snapshot", "standalone_files", "take_snapshot"]
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,15 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
         origins={path: file.label for path, file in placed.items() if file.document or file is model.file},
         corrections=corrections_for(model) if upgrade else (),
     )
+
+
+def standalone_files(robot: Robot, name: str, prefix: str = "") -> dict[str, bytes]:
+    """The robot as a file of that name, with all that it uses beside it under names that begin with `prefix`."""
+    model = Gatherer(robot, strict=False).gather()
+    for part in model.with_attached() if model.file.document else ():
+        upgrade_model(part)
+    placed = renumbered(model, name=name, prefix=prefix) if model.references else {name: model.file}
+    return {path: file.content().data for path, file in placed.items()}
 
 
 def _require_world(model: Model) -> None:

@@ -49,7 +49,7 @@ class Hyperparameters:
     termination_cost: float = 0.0
     # and train/starts.py
     starts: int = 1
-    trial_share: float = 0.05
+    trial_share: float = 0.04
     noise_step: float = 0.8
 
     def recorded(self) -> dict[str, Any]:

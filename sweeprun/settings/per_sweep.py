@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from sweeprun.errors import UsageError
-from sweeprun.results.combining import WAYS, WORST
+from sweeprun.results.combining import MEAN_RANK, WAYS, WEIGHTS, WORST
 from sweeprun.results.criterion import Criterion, read_allowed, read_group
 from sweeprun.results.fitness import as_fitness
 from sweeprun.settings.named_tasks import NamedTask, read_tasks
@@ -66,6 +66,10 @@ class Options:
     @cached_property
     def criterion(self) -> Criterion:
         return Criterion().but(self.rank_by, self.allow, self.group_by)
+
+    @property
+    def way_to_combine(self) -> str:
+        return self.combine or (WEIGHTS if any(task.weight != 1 for task in self.tasks.values()) else MEAN_RANK)
 
     @property
     def names_a_ranking(self) -> bool:

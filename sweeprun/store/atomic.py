@@ -32,6 +32,13 @@ def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
         sync_folder(path.parent)
 
 
+def write_files(folder: Path, files: dict[str, bytes]) -> None:
+    """The first, which names the others, comes last."""
+    for name, data in reversed(files.items()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, data, durable=False)
+
+
 def sync_folder(folder: Path) -> None:
     descriptor = os.open(folder, os.O_RDONLY)
     try:

@@ -32,6 +32,8 @@ class OpenLaunch:
         self._lock = try_lock(out.launch_lock(self.id))
         try:
             self.manifest = ManifestWriter(out.manifest(self.id), ranking, command)
+            if cleaning := try_lock(out.table_lock, wait=True):  # `clean` holds it while it empties files/
+                cleaning.release()
         except OSError:
             self.close()
             raise

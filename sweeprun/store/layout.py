@@ -131,6 +131,8 @@ class OutputFolder:
         self.table = self.path / "results.csv"
         self.table_lock = self.path / "launches" / "results.csv.lock"
         self.launches = self.path / "launches"
+        self.search, self.search_lock = self.path / "search.json", self.launches / "search.lock"
+        self.best, self.front = self.path / "best.xml", self.path / "best-front"
         self.runs = self.path / "runs"
         self.checks = self.path / "checks"
         self.files = self.path / "files"

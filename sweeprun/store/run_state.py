@@ -36,6 +36,7 @@ class RunState(Measurements):
     spans: list[Span] = field(default_factory=list)
     cached: bool = False  # to whoever asked just now; never written
     eval_episodes: int | None = None
+    cleaned: bool = False  # its policy and checkpoints were removed on purpose
     file_sizes: dict[str, int] = field(default_factory=dict)
     # For people who open the file:
     run_id: str | None = None
@@ -46,7 +47,7 @@ class RunState(Measurements):
 
 def write_result(folder: RunFolder, state: RunState) -> RunState:
     """Returns it with what `read_result` would find."""
-    kept = (folder.model, folder.vecnormalize) if state.status == "done" else ()
+    kept = (folder.model, folder.vecnormalize) if state.status == "done" and not state.cleaned else ()
     curve = state.curve if isinstance(state.curve, str) else json.dumps(state.curve, allow_nan=False)
     state = replace(state, curve=curve, file_sizes={path.name: path.stat().st_size for path in kept if path.exists()})
     content = {"format": FORMAT, **state.as_dict()}

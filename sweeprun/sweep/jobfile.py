@@ -1,5 +1,6 @@
 """Job files: robots, settings, overrides for single robots and grids over settings, in TOML."""
 
+import contextlib
 import glob
 import itertools
 import os
@@ -7,7 +8,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -25,9 +26,29 @@ _TABLES = ("ppo", "env_kwargs")
 
 def read_job(path: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> tuple[list[Robot], dict[str, Any]]:
     """The robots and the keywords. Flags override all in the file; robots on the command line replace its own."""
+    with _reading(path) as content:
+        if "search" in content:
+            raise UsageError(f"it describes a search. Use `sweeprun search --job {path}`.")
+        return _interpret(content, os.path.dirname(path), flags, arguments)
+
+
+def read_search_job(path: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The keywords of a search, with those of its [search] table among them."""
+    with _reading(path) as content:
+        folder, own = os.path.dirname(path), _typed("search", content.pop("search", None), dict, "a [search] table")
+        keywords = _anchored({name.replace("-", "_"): value for name, value in (content | own).items()}, folder)
+        ranges = {
+            name: {**_typed(name, keywords.get(name, {}), dict, "a table"), **flags.get(name, {})}
+            for name in ("vary", "start")
+        }
+        return {**merge_keywords(keywords, flags), **ranges}
+
+
+@contextlib.contextmanager
+def _reading(path: str) -> Iterator[dict[str, Any]]:
     try:
         text = re.sub(r"\r\n?", "\n", to_utf8(Path(path).read_bytes()).decode().removeprefix("\ufeff"))
-        return _interpret(tomllib.loads(text), os.path.dirname(path), flags, arguments)
+        yield tomllib.loads(text)
     except OSError as error:
         raise UsageError(f"the job file {path} cannot be read: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
@@ -91,7 +112,7 @@ def _interpret(
 
 def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
     anchored = dict(settings)
-    for name in settings.keys() & {"init_from", "reward"}:
+    for name in settings.keys() & {"init_from", "reward", "template"}:
         anchored[name] = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
     if "tasks" in settings:
         tables = _typed("tasks", settings["tasks"], dict, "written as [tasks.NAME] tables").items()

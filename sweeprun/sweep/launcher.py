@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from sweeprun.errors import SweeprunError, UsageError
@@ -10,6 +11,7 @@ from sweeprun.flags import BARRING
 from sweeprun.machine.child import DISK_FULL_ERRORS
 from sweeprun.results import Result, Results
 from sweeprun.results.assembly import make_record
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Function
 from sweeprun.results.view import ControlSteps, with_sweep_warnings
 from sweeprun.robot.source import Robot
@@ -42,11 +44,10 @@ class Launcher:
         policy: SearchPolicy | None = None,
         command: list[str] | None = None,
         give_up_after: int | None = None,
-        checks_only: bool = False,
     ) -> None:
         self.options, self.out, self.policy = options, OutputFolder(options.out), policy or policy_for(options)
         self._observer = observer or Observer()
-        self._command, self._breaker, self._checks_only = command, Breaker(give_up_after), checks_only
+        self._command, self._breaker = command, Breaker(give_up_after)
         self._planner = Planner(
             self.out, settings, options, keep_all_files=self.policy.compares_robots, first_seeds=self.policy.adds_seeds
         )
@@ -80,9 +81,7 @@ class Launcher:
                 self._launch = OpenLaunch(self.out, ranking, self._command)
                 skipping = set(BARRING) - set(self.options.allow) if self.options.skip_flagged else set()
                 parts = backend, self._observer, self._breaker, self._table.write_if_due
-                self._scheduler = Scheduler(
-                    self.out, self._launch.id, *parts, checks_only=self._checks_only, skipping=skipping
-                )
+                self._scheduler = Scheduler(self.out, self._launch.id, *parts, skipping=skipping)
         finally:
             if self._scheduler is None:
                 backend.close()
@@ -105,6 +104,29 @@ class Launcher:
             self.record_new(plan.items)
             self._observer.planned(plan, self.policy, scheduler.backend.capacity(), self._launch.id)
             return plan
+
+    def validate(self, robot: Robot, also: Sequence[Criterion]) -> None:
+        """Raises the usage errors that launching it would, and those of further fitnesses."""
+        self._planner.resolve([robot], also)
+
+    def look(self, robot: Robot) -> list[PlannedRun]:
+        """Its runs, without asking for them."""
+        with self._writing():
+            requests = self._planner.resolve([robot])
+            self._open([request.base.settings for request in requests])
+            return self._planner.plan(requests, self.out.keep_file, naming=False).items
+
+    def check(self, items: Sequence[PlannedRun]) -> list[RunFuture]:
+        """Each record has the check's flags and metrics, and a reason if the robot cannot be trained."""
+        with self._writing():
+            scheduler = self._open([item.settings for item in items])
+        futures = [RunFuture(partial(make_record, self.out, item.entry), scheduler.callbacks) for item in items]
+        for item, future in zip(items, futures, strict=True):
+            if item.run:
+                scheduler.submit([(replace(item.run, is_only_checked=True), future)])
+            else:
+                future.answer(item.known_state)
+        return futures
 
     def run(self, robots: Sequence[Robot], originals: Sequence[Robot] | None = None) -> Results:
         """`originals` are the robots as the user gave them, for the ranking to hand back."""

@@ -101,9 +101,12 @@ class Planner:
             if entry.digest and versions.get("sweeprun") == __version__:
                 self._known_digests[entry.engine != SCRIPT_ENGINE].add(entry.digest)
 
-    def plan(self, requests: Sequence[Request], keep_file: Callable[[str, bytes], None]) -> Plan:
-        """Reads the robots, and hands the files that runs will need to `keep_file`."""
-        names = self._namer.name_all({request.identity: request.robot for request in requests})
+    def plan(
+        self, requests: Sequence[Request], keep_file: Callable[[str, bytes], None], *, naming: bool = True
+    ) -> Plan:
+        """Reads the robots, and hands the files that runs will need to `keep_file`. Naming takes a name for good."""
+        robots = {request.identity: request.robot for request in requests}
+        names = self._namer.name_all(robots) if naming else {key: label_of(robot) for key, robot in robots.items()}
         kept: set[str] = set()
         scenes = Scenes()
 

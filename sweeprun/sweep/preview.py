@@ -40,10 +40,10 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         # Checks are brief, so they need not queue behind another sweep's hour-long runs.
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False)
-        launcher = Launcher(settings, local, checks_only=True)
+        launcher = Launcher(settings, local)
         try:
             items = launcher.plan([replace(r, settings={**r.settings, "seeds": 1}) for r in robots]).items
-            records = [future.result() for future in launcher.submit(items)]
+            records = [future.result() for future in launcher.check(items)]
         finally:
             launcher.halt("the check has ended.")
             launcher.close()

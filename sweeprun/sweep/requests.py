@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
-from sweeprun.results.combining import MEAN_RANK, WEIGHTS
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings import Options, Settings, overridden
@@ -35,7 +35,7 @@ class Resolver:
         self._settings, self._options, self._namer, self._first_seeds = settings, options, namer, first_seeds
         self._tags: set[str] = set()
 
-    def resolve(self, robots: Iterable[Robot]) -> list[Request]:
+    def resolve(self, robots: Iterable[Robot], also: Sequence[Criterion] = ()) -> list[Request]:
         variants: dict[str, list[Variant]] = {}
         listed: Counter[tuple[str, str, int]] = Counter()
         requests = []
@@ -56,7 +56,8 @@ class Resolver:
                 repeated = repeat_of(identity, max(map(listed.__getitem__, keys)))
                 requests.append(Request(robot, base, repeated, seeds, tags, part))
         if requests:
-            self._require_a_fitness([variant for each in variants.values() for variant in each])
+            for criterion in (self._options.criterion, *also):
+                self._require_a_fitness(criterion, [variant for each in variants.values() for variant in each])
         return requests
 
     def _for_each_task(self, settings: Settings) -> list[Variant]:
@@ -64,7 +65,7 @@ class Resolver:
         if not tasks:
             return [(RecipeBase(settings, local=local), None)]
         weights = {name: task.weight for name, task in tasks.items()}
-        way = self._options.combine or (WEIGHTS if set(weights.values()) != {1} else MEAN_RANK)
+        way = self._options.way_to_combine
         owns = {name: task.fitness and task.fitness.text for name, task in tasks.items()}
         every = [[name, repr(task.settings), task.weight, owns[name]] for name, task in tasks.items()]
         common = {"set": digest_of([way, every])[:6], "combine": way, "weights": weights}
@@ -78,9 +79,8 @@ class Resolver:
             variants.append((base, {"task": name, "rank_by": owns[name], **common}))
         return variants
 
-    def _require_a_fitness(self, variants: Sequence[Variant]) -> None:
+    def _require_a_fitness(self, criterion: Criterion, variants: Sequence[Variant]) -> None:
         """A name must hold for some of the runs, and for all those of a task that is combined with others."""
-        criterion = self._options.criterion
         for base, part in variants:
             fitness = (part and self._options.tasks[part["task"]].fitness) or criterion.fitness
             if fitness.needs_evaluation and not base.settings.eval_episodes:

@@ -21,6 +21,7 @@ class Run:
     files: Mapping[str, str]  # for the run's folder, with their hashes
     check_key: str | None
     code: UserCode
+    is_only_checked: bool = False
 
     @property
     def lineage(self) -> str:
@@ -55,5 +56,5 @@ class Run:
         return (
             state.eval_episodes == self.settings.eval_episodes
             and files_are_whole(folder, state)
-            and (not self.settings.tensorboard or folder.tensorboard.is_dir())
+            and (not self.settings.tensorboard or state.cleaned or folder.tensorboard.is_dir())
         )

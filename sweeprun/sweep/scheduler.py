@@ -40,12 +40,10 @@ class Scheduler:
         breaker: Breaker,
         on_tick: Callable[[], None],
         *,
-        checks_only: bool = False,
         skipping: Collection[str] = (),
     ) -> None:
         self.backend, self.breaker = backend, breaker
         self.halted: str | None = None  # why no more runs will start
-        self._checks_only = checks_only
         self._skipping = skipping  # the flags for which a robot is not trained
         self._told: set[str | None] = set()  # the checks whose findings the observer has heard
         self._out, self._launch_id, self._observer, self._on_tick = out, launch_id, observer, on_tick
@@ -211,19 +209,19 @@ class Scheduler:
                 self._checks[key] = Check(self._out, self._launch_id, training.run)
                 self._check_queue.append(self._checks[key])
             self._checks[key].waiting.append(training)
-            if not self._checks_only:
+            if not training.run.is_only_checked:
                 self.backend.warm(training.module)
 
     def _admit(self, training: Training, findings: Findings, log: bytes = b"") -> None:
         training.findings = findings
         self.breaker.checks_work = True
-        if not self._checks_only and training.run.check_key not in self._told:
+        if not training.run.is_only_checked and training.run.check_key not in self._told:
             self._told.add(training.run.check_key)
             self._observer.checked(training.run.name, findings)
         if refusal := verdicts.refusal(findings, self._skipping):
             self._conclude(training, refusal, log if findings.failed else b"")
-        elif self._checks_only:
-            self._answer(training, RunState(status="pending"))
+        elif training.run.is_only_checked:
+            self._answer(training, verdicts.with_findings(RunState(status="pending"), findings))
         else:
             self._training_queue.append(training)
 
@@ -313,7 +311,7 @@ class Scheduler:
             self._conclude(training, training.cut_short(ended))
 
     def _conclude(self, training: Training, state: RunState, log: bytes = b"") -> None:
-        self._answer(training, training.record(state, log))
+        self._answer(training, state if training.run.is_only_checked else training.record(state, log))
 
     def _answer(self, training: Training, state: RunState) -> None:
         if not self._is_wanted(training):

@@ -67,7 +67,7 @@ class Runner(Protocol):
     def announce(self, text: str) -> None: ...
 
 
-class _Halted(Exception):
+class Halted(Exception):
     pass
 
 
@@ -102,7 +102,7 @@ class Search:
         """If the sweep has been stopped meanwhile, this ends the policy's turn."""
         records = [future.result() for future in futures]
         if self._runner.halted:
-            raise _Halted
+            raise Halted
         return records
 
     def wait_for_one(self, groups: Sequence[Sequence[Future[Result]]], likely: Callable[[], Iterable[Guess]]) -> int:
@@ -111,7 +111,7 @@ class Search:
         while True:
             waiting = [[future for future in group if not future.done()] for group in groups]
             if self._runner.halted:
-                raise _Halted
+                raise Halted
             if [] in waiting:
                 self.wait(groups[waiting.index([])])
                 return waiting.index([])
@@ -191,7 +191,7 @@ class Search:
     def follow(self, policy: SearchPolicy) -> list[Result]:
         """Returns a record for each item, in order."""
         try:
-            with contextlib.suppress(_Halted):
+            with contextlib.suppress(Halted):
                 policy.decide(self)
             for future in self._futures:
                 future.result()

@@ -120,7 +120,7 @@ class Training:
 
     @staticmethod
     def key_of(run: Run) -> str:
-        return f"{run.id}/{run.settings.eval_episodes}/{run.settings.tensorboard:d}"
+        return f"{run.id}/{run.settings.eval_episodes}/{run.settings.tensorboard:d}" + "/check" * run.is_only_checked
 
     def lock(self) -> bool:
         if self._lock is None:

@@ -6,7 +6,7 @@ The launcher imports the tasks, so their files import numpy, MuJoCo and gymnasiu
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.flags import Caution, Flag
@@ -26,10 +26,19 @@ def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: to_strict_json(name, value) for name, value in sorted(given.items())}
 
 
+class Portable(NamedTuple):
+    """What an exported play.py needs of a task."""
+
+    parts: tuple[str, ...]  # the files of export/player that play it
+    facts: dict[str, Any]  # which those read as `task.NAME`
+    scene: str | None = None  # MJCF, where the task adds to the robot's file
+
+
 class Task:
     id: str  # gymnasium's, and the one in records
     short_name: str | None = None  # which --env takes too
     kwargs: Mapping[str, Kwarg] = {}
+    pay_unit = ""
     pay_kwargs: tuple[str, ...] = ()  # those that change its reward, and nothing else
     own_metrics: tuple[str, ...] = ()  # the names that `metrics` gives
     pay_metrics: tuple[str, ...] = ()  # those of them that `pay_kwargs` change
@@ -121,6 +130,15 @@ class Task:
         from sweeprun.task.watchers import BodyWatcher
 
         return BodyWatcher(env, judge_posture=True)
+
+    def portable(self, env: Any) -> Portable:
+        """For an unwrapped env that has just been reset."""
+        from sweeprun.task.forward import ForwardRules
+        from sweeprun.task.portable import of_forward_rules
+
+        if not isinstance(rules := self.rules(env), ForwardRules):
+            raise UsageError(f"play.py does not cover {self.id} with these kwargs")
+        return of_forward_rules(env, rules)
 
     def target_to_draw(self, env: Any) -> tuple[float, ...]:
         """For replays: the x and y of where the robot is to go now."""

@@ -61,7 +61,9 @@ class Starts:
         if not self.tried:
             return settings
         start, (count, trial) = self.tried[self.current], settings.trials
-        ppo = {**settings.ppo, "log_std_init": start["log_std_init"]}
+        # The entropy bonus would only push the noise back up.
+        bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
+        ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
         return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * trial)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:

@@ -148,7 +148,8 @@ def test_a_kill_while_the_kernels_count_rose_is_put_down_to_memory(driver, monke
 
 
 def test_a_full_disk_is_told_from_a_crash(driver):
-    assert driver().run("a", "open('/dev/full', 'wb', 0).write(b'x')").how == "disk_full"
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))\n"  # in its own folder either
+    assert driver().run("a", no_room + "open('/dev/full', 'wb', 0).write(b'x')").how == "disk_full"
 
 
 def test_the_time_limit_kills_a_job_that_ignores_the_request_to_stop(driver):

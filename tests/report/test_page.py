@@ -1,13 +1,19 @@
 """The HTML report, in a real browser."""
 
+import csv
+import shlex
+from xml.etree import ElementTree
+
 import pytest
 
+import sweeprun
 from benchmarks.report_scale import ROLLOUT, finish, list_runs
 from sweeprun.report.content import curve_across_seeds
 from sweeprun.results import Result
 from sweeprun.store.layout import OutputFolder
+from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE_AS_SHOWN, without_opengl
-from tests.support import TINY_FLAGS, wait_until, write_worms
+from tests.support import FIRECRACKER, JETPACK, SCRIPT, TINY, TINY_FLAGS, wait_until, worm, write_worms
 
 
 def names(page):
@@ -19,15 +25,29 @@ def legend(page):
 
 
 def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
-    trained("report")
+    trained("report", "--clips", "2")
     page, records = open_report(trained.folder / "runs" / "report.html"), trained.json("results")
     assert sorted(names(page)) == sorted([HOSTILE_AS_SHOWN, "worm", "weak", "torn1", "torn2"])
-    assert page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)") == [240] * 3
+    assert page.eval_on_selector_all("td img", "images => images.map(image => image.naturalWidth)") == [480] * 3
     first, second = (record for record in records if record["name"] == "worm")
     row = page.locator("#leaderboard tr", has_text="worm").text_content()
-    assert f"{(first['eprewmean'] + second['eprewmean']) / 2:.2f}± " in row
-    assert f"{first['zero_action_return']:.2f}" in row
-    assert first["warnings"][-1] in row
+    assert f"{score_text((first['eprewmean'] + second['eprewmean']) / 2)}± " in row
+    assert score_text(first["zero_action_return"]) in row
+    assert page.eval_on_selector_all("#clips img", "all => all.map(image => image.naturalWidth)") == [400] * 2
+    assert len({page.locator("#clips img").first.screenshot() for _ in range(4)}) > 1
+
+    page.click(".name:text-is('worm')")
+    detail = page.text_content("#detail")
+    assert all(text in detail for text in (first["warnings"][-1], "mass (kg)", "seed 0", "seed 1"))
+    link = page.locator("#detail a:text-is('policy')").first.get_attribute("href")
+    assert (trained.folder / "runs" / link).samefile(f"{first['dir']}/model.zip")
+    page.locator("#detail .command button").first.click()
+    copied = shlex.split(page.evaluate("getSelection().toString()"))
+    assert copied[0] == "sweeprun" and "Finished 512 steps" in trained(*copied[1:]).stdout
+    page.keyboard.press("Escape")
+    page.click(".name:text-is('torn1')")
+    assert "torn1.xml" in page.text_content("#detail .problem")
+    page.keyboard.press("Escape")
     assert page.locator("#verdict b").text_content() == names(page)[0]
     assert page.locator("#curves .js-fill").count() == 3
     assert any(label.startswith("=<img src=x") and "%{x}&amp;" in label for label in legend(page))
@@ -55,8 +75,11 @@ def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_r
     page.click("#next")
     assert names(page)[0] == "robot973"
     for expected in ("robot998", "robot0"):
-        page.click("th button:text-is('eprewmean')")
+        page.click("th button:text-is('eprewmean (m)')")
         assert names(page)[0] == expected
+    page.keyboard.press("Enter")
+    assert names(page)[0] == "robot998"
+    page.keyboard.press("Enter")
     page.fill("#filter", "ROBOT77 done")
     assert names(page) == ["robot77", *(f"robot77{digit}" for digit in range(10))]
     page.click("#choose-none")
@@ -65,6 +88,66 @@ def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_r
     assert legend(page) == ["robot773"]
     page.click("#choose-page")
     assert legend(page) == names(page)
+    page.fill("#filter", "robot1")
+    page.click("#choose-page")
+    assert len(set(page.evaluate("byId('curves').data.map(trace => trace.line.color)"))) == 25
+
+
+def test_each_task_has_a_verdict_and_the_page_remembers_which_is_shown(cli, open_report):
+    out, long = cli.folder / "runs", "a-very-long-name-" * 2 + "{}" + "-that-goes-on-and-on" * 2
+    bodies = {"jet": JETPACK, "boom": FIRECRACKER, **{long.format(gear): worm(gear) for gear in (2, 4, 8)}}
+    robots = [
+        sweeprun.Robot.from_xml(xml, name=name, tags={"bonus": 9 - i}) for i, (name, xml) in enumerate(bodies.items())
+    ]
+    sweeprun.launch(robots, out=out, steps=256, halving=2, min_steps=128, rank_by="bonus", **TINY)
+    sweeprun.launch(robots[2:], out=out, command=SCRIPT, race=True, rank_by="bonus")
+    sweeprun.launch([worm()], out=out, command="sleep 9", timeout=0.1)
+    cli("report", "--pictures", "0")
+    page = open_report(out / "report.html")
+    first, second, third = page.locator(".headline p").all_text_contents()
+    assert first.startswith(long.format(2)) and "jet scored higher, but may not win: flagged exploit" in first
+    assert "wins with bonus 7.00 (3 fresh seeds" in second and third == "No robot has a score."
+    assert page.text_content(".badge.serious") == "exploit: may not win" and "blew up" in page.text_content(".reason")
+    assert len(set(legend(page))) == len(legend(page)) > 2
+    page.select_option("#scatter-x", "mass (kg)")
+    assert page.locator("#scatter .point").count() == 3
+
+    page.click("th button:text-is('robot')")
+    page.locator(".task").nth(1).click()
+    page.wait_for_function("document.querySelectorAll('.name').length === 3")
+    assert page.text_content("th[aria-sort]") == "robot" and "finalist" in page.text_content("#leaderboard")
+    page.goto("about:blank")
+    page.go_back()
+    assert "fresh seeds" in page.text_content(".headline[aria-current=true]") and len(names(page)) == 3
+    assert "command" in page.text_content("#settings") and "gamma" not in page.text_content("#settings")
+    page.locator(".task").nth(2).click()
+    page.locator(".reason", has_text="it ran for over").wait_for()
+
+    for width in (390, 1024):
+        small = open_report(out / "report.html", viewport={"width": width, "height": 800}, has_touch=True)
+        for selector in ("#leaderboard b", "#leaderboard .badge.note"):
+            box = small.locator(selector).first.bounding_box()
+            assert box["x"] + box["width"] < width
+        assert small.locator("#curves .nsewdrag").bounding_box()["width"] > 0.5 * width
+        assert small.evaluate("byId('curves').layout.dragmode") is False
+        assert small.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_figures_and_curves_for_a_paper(trained, tmp_path):
+    for name, start in {"c.pdf": b"%PDF", "c.png": b"\x89PNG"}.items():
+        trained("plot", "-o", tmp_path / name)
+        assert (tmp_path / name).read_bytes().startswith(start)
+    trained("plot", "--x", "energy", "--y", "distance / mass", "-o", tmp_path / "s.svg")
+    texts = set(ElementTree.parse(tmp_path / "s.svg").getroot().itertext())
+    assert {"energy (J)", "distance / mass", "worm", HOSTILE_AS_SHOWN} <= texts
+    assert "Did you mean 'mass'" in trained("plot", "--x", "mas", "--y", "1", "-o", tmp_path / "x.png", status=2).stderr
+    rows = [
+        row
+        for row in csv.DictReader(trained("results", "--curves", "--csv").stdout.splitlines())
+        if row["name"] == "worm"
+    ]
+    curves = [point for record in trained.json("results") if record["name"] == "worm" for point in record["curve"]]
+    assert [[int(row["steps"]), float(row["eprewmean"])] for row in rows] == curves
 
 
 def test_a_running_sweep_has_a_report_and_a_status(cli, open_report):

@@ -14,6 +14,7 @@ from PIL import Image
 
 from sweeprun import Result
 from sweeprun.report import rendering
+from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE, without_opengl
 from tests.support import ROBOTS, wait_until, worm
 
@@ -26,8 +27,11 @@ def backend(tmp_path_factory):
 def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
     done = trained("replay", "worm", "--size", "160x96")
     best = max((r for r in trained.json("results") if r["name"] == "worm"), key=lambda record: record["eprewmean"])
-    assert f"worm, seed {best['seed']}: return {best['eval_mean']:z.2f}, {best['distance']:z.2f} m" in done.stdout
-    # So little training moves it less than the two decimals show.
+    assert (
+        f"worm, seed {best['seed']}: return {score_text(best['eval_mean'])}, {score_text(best['distance'])} m"
+        in done.stdout
+    )
+    # So little training moves it less than those digits can vouch for.
     (played,) = rendering.film([Result(**best)], tmp_path / "worm.gif", 60, (64, 64))
     assert (played["score"], played["distance"]) == pytest.approx((best["eval_mean"], best["distance"]), rel=1e-3)
     with imageio.get_reader(trained.folder / "worm.mp4") as video:

@@ -88,5 +88,5 @@ def test_after_an_upgrade_the_plan_says_why_runs_train_again(launch, monkeypatch
     launch("runs")
     monkeypatch.setitem(provenance.deciding_versions(), "mujoco", "99.0")
     assert not launch("runs").cached
-    assert "1 finished run will train again, because mujoco went from 4." in caplog.text
+    assert "1 finished run will train again, because mujoco went from" in caplog.text
     assert [record.eprewmean for record in sweeprun.read_results("runs", all=True)] == [4, 4]

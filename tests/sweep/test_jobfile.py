@@ -3,7 +3,9 @@ import pytest
 import sweeprun
 from sweeprun import UsageError
 from sweeprun.settings import overridden, split_keywords
+from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep.jobfile import read_job
+from sweeprun.sweep.plan import Planner
 from tests.support import REPO, write_worms
 
 JOB = """
@@ -73,11 +75,16 @@ def test_mistakes_are_named(read, old, new, message):
         read(JOB.replace(old, new))
 
 
-@pytest.mark.parametrize("path", sorted((REPO / "jobs").glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path",
+    sorted(set((REPO / "jobs").glob("*.toml")) - set((REPO / "jobs").glob("search-*"))),
+    ids=lambda path: path.name,
+)
 def test_the_shipped_job_files_read(path):
     robots, keywords = read_job(str(path), {}, [str(REPO / "robots")] if "zoo" in path.name else ())
-    assert len(robots) >= 8
-    assert split_keywords(keywords)[0].steps > 0
+    settings, options = split_keywords(keywords)
+    requests = Planner(OutputFolder(path.parent / "no-such-folder"), settings, options).resolve(robots)
+    assert len(requests) >= 8 and settings.steps > 0
 
 
 def test_kwargs_reach_the_envs_of_a_grid_and_named_tables_stay_apart(read):

@@ -1,6 +1,7 @@
 """`track` and `reach`."""
 
 import math
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -50,8 +51,8 @@ def test_reaching_every_target_earns_a_point_for_each_and_no_more(player):
     playing = player(PUCK, "reach", targets=5, reset_noise_scale=0)
     episode = playing.play(lambda seen: np.array([*seen[-4:-2], 0]) * 0.7)
     assert episode.steps == 500 and episode.score == pytest.approx(5)
-    assert playing.metrics([episode]) | {"distance": 0} == {
-        "distance": 0,
+    assert playing.metrics([episode]) == {
+        **dict.fromkeys(("distance", "energy", "cost_of_transport"), ANY),
         "upright": 1,
         "falls": 0,
         "targets_reached": 5,

@@ -138,7 +138,8 @@ def test_a_record_carries_flags_and_metrics(tmp_path):
     fallen, sound = sweeprun.launch([TORQUE_DOG, cart()], out=tmp_path, steps=128, ppo=TINY["ppo"], eval_episodes=1)
     assert {"bad_start", "fell"} <= set(fallen.flags) and "fell" not in sound.flags
     expected = {"mass": 4.2, "length": 0.46, "distance": sound.distance, "upright": 1, "falls": 0}
-    assert sound.metrics == pytest.approx(expected)
+    assert {name: sound.metrics[name] for name in expected} == pytest.approx(expected)
+    assert sound.metrics.keys() - expected == {"volume", "energy", "cost_of_transport", "x_position", "x_position_mean"}
     assert [record.to_dict() for record in sweeprun.read_results(tmp_path)] == [fallen.to_dict(), sound.to_dict()]
 
 

@@ -1,4 +1,4 @@
-// The three Plotly charts.
+// How all Plotly charts look, and those of the curves and the time.
 
 const STATUS_COLOURS = {
   done: "#16a34a", running: "#2563eb", stopped: "#64748b", pending: "#64748b",
@@ -9,10 +9,18 @@ const AXIS = { gridcolor: "#edf1f5", zerolinecolor: "#cbd5e1", automargin: true 
 
 // Plotly reads tags, links and entities in its labels.
 const plain = (text) => text.replace(/[&<>%]/g, (character) => `&#${character.charCodeAt(0)};`);
-const shortened = (text) => plain(text.length > 40 ? `${text.slice(0, 20)}…${text.slice(-19)}` : text);
+const isNarrow = () => innerWidth < 700;
+const shortened = (text, half = isNarrow() ? 9 : 20) =>
+  plain(text.length > 2 * half ? `${text.slice(0, half)}…${text.slice(1 - half)}` : text);
 
-function plot(id, traces, layout, whenEmpty) {
-  const chart = byId(id);
+// Long names may differ only in the part that is left out, so a number keeps them apart.
+function distinct(labels) {
+  const short = labels.map((label) => shortened(label));
+  const isShared = (text) => short.indexOf(text) !== short.lastIndexOf(text);
+  return short.map((text, index) => (isShared(text) ? `${text} [${index + 1}]` : text));
+}
+
+function plot(chart, traces, layout, whenEmpty) {
   if (!traces.length || !chart.data) {
     Plotly.purge(chart);
     chart.replaceChildren(traces.length ? "" : paragraph(whenEmpty));
@@ -21,8 +29,14 @@ function plot(id, traces, layout, whenEmpty) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475569" };
   const look = { font, margin: { l: 10, r: 10, t: 24, b: 10 }, hoverlabel: { namelength: -1 }, showlegend: true };
   const buttons = [["toImage", "zoom2d", "pan2d", "resetScale2d"]];
+  // A finger on a chart must scroll the page.
+  if (matchMedia("(any-pointer: coarse)").matches) {
+    for (const axis of ["xaxis", "yaxis"]) layout[axis] = { ...layout[axis], fixedrange: true };
+    layout.dragmode = false;
+  }
+  if (isNarrow()) layout.legend = { ...layout.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.4 };
   chart.style.height = `${layout.height}px`;
-  Plotly.react(chart, traces, { ...look, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons });
+  Plotly.react(chart, traces, { ...look, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons, ...(isNarrow() && { displayModeBar: false }) });
 }
 
 function lanes(labels, laneHeight) {
@@ -32,25 +46,26 @@ function lanes(labels, laneHeight) {
   return { ...AXIS, tickvals, ticktext, range: [labels.length - 0.5, -0.5], showgrid: false, zeroline: false };
 }
 
-function drawCurves(chosen) {
+function drawCurves(chosen, ranking) {
+  const names = distinct([...chosen.keys()].map((row) => row.label));
   const [bands, lines] = [[], []];
-  for (const [{ label, curve }, color] of chosen) {
+  for (const [{ curve }, color] of chosen) {
     const legendgroup = `${lines.length}`;
     if (curve.low) {
       bands.push({
         x: [...curve.steps, ...[...curve.steps].reverse()], y: [...curve.high, ...[...curve.low].reverse()],
-        mode: "none", fill: "toself", fillcolor: `${color}22`, hoverinfo: "skip", showlegend: false, legendgroup,
+        mode: "none", fill: "toself", fillcolor: color, opacity: 0.13, hoverinfo: "skip", showlegend: false, legendgroup,
       });
     }
     lines.push({
-      x: curve.steps, y: curve.mean, name: shortened(label), mode: curve.steps.length > 1 ? "lines" : "markers",
+      x: curve.steps, y: curve.mean, name: names[lines.length], mode: curve.steps.length > 1 ? "lines" : "markers",
       line: { color, width: 2, dash: curve.final ? "solid" : "dot" }, yhoverformat: ".4~g", legendgroup,
     });
   }
   const xaxis = { ...AXIS, title: { text: "env steps" }, rangemode: "tozero" };
-  const yaxis = { ...AXIS, title: { text: "eprewmean" } };
-  const layout = { height: 360, hovermode: "x unified", legend: { tracegroupgap: 0 }, xaxis, yaxis };
-  plot("curves", [...bands, ...lines], layout, "No robot with a curve is ticked.");
+  const yaxis = { ...AXIS, title: { text: plain(withUnit("eprewmean", ranking.units.eprewmean) + (ranking.tasks.length ? ` on ${ranking.tasks[0]}` : "")) } };
+  const layout = { height: Math.max(380, Math.min(620, 80 + 20 * lines.length)), hovermode: "x unified", legend: { tracegroupgap: 0 }, xaxis, yaxis };
+  plot(byId("curves"), [...bands, ...lines], layout, "No robot with a curve is ticked.");
 }
 
 function drawTimeline(cores) {
@@ -79,7 +94,7 @@ function drawTimeline(cores) {
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...AXIS, type: "date" }, yaxis: { ...lanes(cores.map(({ core }) => core), laneHeight), fixedrange: true },
   };
-  plot("timeline", [...traces.values()], layout, "No run has started.");
+  plot(byId("timeline"), [...traces.values()], layout, "No run has started.");
 }
 
 function drawTimeSplit(whole, chosen) {
@@ -95,5 +110,5 @@ function drawTimeSplit(whole, chosen) {
     height: 80 + 28 * rows.length, barmode: "stack", legend: { traceorder: "normal" },
     xaxis: { ...AXIS, tickformat: ".0%", range: [0, 1] }, yaxis: lanes(rows.map((row) => row.label), 28),
   };
-  plot("split", rows.length ? traces : [], layout, "No run has measured this.");
+  plot(byId("split"), rows.length ? traces : [], layout, "No run has measured this.");
 }

@@ -4,7 +4,7 @@ const byId = (id) => document.getElementById(id);
 
 function element(tag, properties = {}, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter((child) => child !== null));
+  made.append(...children.filter((child) => child !== null && child !== undefined && child !== false));
   return made;
 }
 
@@ -17,11 +17,31 @@ const countText = (count) => (count ? compactNumbers.format(count).replace("K", 
 function scoreText(value) {
   if (value === null) return "";
   const size = Math.abs(value);
-  if (size < 0.005) return "0.00"; // not -0.00
+  if (size < 0.01) return size < 1e-6 ? "0.00" : `${Number(value.toPrecision(2))}`;
   return size >= 1e7 ? value.toExponential(2) : value.toFixed(size >= 1000 ? 0 : size >= 100 ? 1 : 2);
 }
 
 function durationText(seconds) {
   if (seconds < 120) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
   return seconds < 7200 ? `${Math.round(seconds / 60)} min` : `${(seconds / 3600).toFixed(1)} h`;
+}
+
+const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
+const valueText = (value) => (typeof value === "string" ? value : Number.isInteger(value) ? `${value}` : scoreText(value));
+
+function facts(pairs) {
+  const pair = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
+  return element("dl", {}, ...pairs.map(pair));
+}
+
+function commandBox(command) {
+  const text = element("pre", {}, command);
+  const onclick = async () => {
+    getSelection().selectAllChildren(text);
+    // A page that was opened as a file may be refused the clipboard.
+    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
+  };
+  const button = element("button", { onclick }, "Copy");
+  return element("div", { className: "command" }, text, button);
 }

@@ -4,77 +4,93 @@ const PAGE_SIZE = 25;
 const COLOURS = [
   "#2563eb", "#ea580c", "#059669", "#9333ea", "#dc2626", "#0891b2", "#a16207", "#db2777", "#4d7c0f", "#475569",
 ];
+// Past those, hues step by the golden angle, so that no two curves share one.
+const colourAt = (index) => COLOURS[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 65%, ${[30, 58, 44][index % 3]}%)`;
+// Under the names that the warnings use.
 const SCORE_COLUMNS = {
-  eprewmean: ["eprewmean", "Mean return of the last training episodes, 100 by default"],
-  recent_return: ["recent", "Mean return of the last 10 training episodes"],
-  eval_mean: ["eval", "Mean return of the deterministic episodes after training"],
-  distance: ["distance", "Metres along x in those episodes"],
-  zero_action_return: ["zero action", "What doing nothing scores"],
+  eprewmean: "Mean return of the last training episodes, 100 by default",
+  recent_return: "Mean return of the last 10 training episodes",
+  eval_mean: "Mean return of the deterministic episodes after training",
+  distance: "Metres covered in those episodes",
+  zero_action_return: "What doing nothing scores",
 };
 const inNameOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 class Leaderboard {
-  constructor(ranking, rankBy, onChoice) {
-    Object.assign(this, { rows: ranking.rows, onChoice, page: 0, chosen: new Map() });
+  constructor(ranking, onChoice) {
+    Object.assign(this, { ranking, rows: ranking.rows, onChoice, page: 0, chosen: new Map() });
     for (const row of this.rows) {
       const settings = Object.entries(row.varied).map(([name, value]) => `${name}=${value}`);
       row.label = [row.name, ...settings].join(" ");
-      const words = [row.label, ...row.tags, ...Object.keys(row.statuses), ...row.warnings];
+      const tags = Object.entries(row.tags).map(([name, value]) => `${name}=${value}`);
+      const words = [row.label, ...row.otherNames, ...tags, ...Object.keys(row.statuses), ...row.barring, ...row.warnings];
       row.searchText = words.join(" ").toLowerCase();
     }
-    const ends = this.rows.flatMap((row) => (row.score === null ? [] : [...row.scores, ...interval(row)]));
+    const ends = this.rows.flatMap((row) => (isOnScale(row) ? [...row.scores, row.score] : []));
     this.scale = [ends.reduce((a, b) => Math.min(a, b), 0), ends.reduce((a, b) => Math.max(a, b), 0)];
-    this.columns = this.makeColumns(ranking, rankBy);
+    this.columns = this.makeColumns(ranking);
     this.order = { column: this.columns[1], sign: 1 };
-    this.rows.filter((row) => row.curve).slice(0, 5).forEach((row) => this.choose(row, true));
+    this.rows.filter((row) => row.curve && !row.barring.length).slice(0, 5).forEach((row) => this.choose(row, true));
   }
 
-  makeColumns(ranking, rankBy) {
+  makeColumns(ranking) {
     const any = (key) => this.rows.some((row) => row[key] !== null);
-    const scoreColumn = (name, key = name) => {
-      const [title, help] = SCORE_COLUMNS[name];
-      const cell = (row) => element(key === "score" ? "b" : "span", {}, scoreText(row[key]));
-      return { title, help, value: (row) => row[key], cell };
-    };
+    // `needs` is the class of screen on which a column has room.
+    const numberColumn = (name, unit, value, needs, tag = "span") => ({
+      title: withUnit(name, unit), help: SCORE_COLUMNS[name], value, needs,
+      cell: (row) => element(tag, {}, scoreText(value(row))),
+    });
     const settingColumn = (name) => {
       const value = (row) => row.varied[name];
-      return { title: name, value, cell: value };
+      return { title: name, value, cell: value, needs: "medium" };
     };
-    const others = Object.keys(SCORE_COLUMNS).filter((name) => name !== rankBy && any(name));
+    const others = Object.keys(SCORE_COLUMNS).filter((name) => name !== ranking.measure && any(name));
+    const otherColumn = (name, place) =>
+      numberColumn(name, ranking.units[name], (row) => row[name], name === "distance" || !place ? "wide" : "widest");
     return [
       { cell: (row) => this.checkbox(row) },
       { title: "#", ascending: true, value: (row) => row.rank, cell: (row) => `${row.rank ?? ""}` },
-      any("picture") && { cell: (row) => (row.picture ? element("img", { src: row.picture, alt: row.name }) : "") },
+      any("picture") && { needs: "medium", cell: (row) => row.picture && element("img", { src: row.picture, alt: "" }) },
       { title: "robot", text: true, ascending: true, value: (row) => row.name, cell: nameCell },
       ...ranking.varied.filter((name) => name !== "steps").map(settingColumn),
-      scoreColumn(rankBy, "score"),
+      numberColumn(ranking.measure, ranking.unit, (row) => row.score, "", "b"),
       any("margin") && {
         title: "95% CI",
         help: "Student's t interval of the mean over seeds",
+        needs: "medium",
         value: (row) => row.margin,
         cell: (row) => (row.margin === null ? "" : `± ${scoreText(row.margin)}`),
       },
-      { cell: (row) => this.intervalPlot(row) },
-      ...others.map((name) => scoreColumn(name)),
-      { title: "steps", value: (row) => row.steps, cell: (row) => countText(row.steps) },
-      { title: "status", text: true, value: (row) => Object.keys(row.statuses).join(), cell: statusCell },
-      this.rows.some((row) => row.warnings.length) && {
-        title: "warnings",
-        text: true,
-        value: (row) => row.warnings.length,
-        cell: warningsCell,
-      },
+      { needs: "wide", cell: (row) => this.intervalPlot(row) },
+      ...ranking.tasks.map((task) => numberColumn(task, "", (row) => row.taskScores[task], "medium")),
+      ...(ranking.tasks.length ? [] : others.map(otherColumn)),
+      { title: "steps", needs: "wide", value: (row) => row.steps, cell: (row) => countText(row.steps) },
+      { title: "status", text: true, needs: "medium", value: (row) => Object.keys(row.statuses).join(), cell: statusCell },
     ].filter(Boolean);
+  }
+
+  // What the reader sorted by and ticked on another task holds here too, as far as it can.
+  follow(other) {
+    const column = this.columns.find(({ title }) => title === other.order.column.title);
+    if (column && other.isSorted) Object.assign(this, { order: { column, sign: other.order.sign }, isSorted: true });
+    if (!other.isTicked) return;
+    const ticked = new Set([...other.chosen.keys()].map((row) => row.name));
+    const shared = new Set(other.rows.map((row) => row.name));
+    for (const row of this.rows) if (row.curve && shared.has(row.name)) this.choose(row, ticked.has(row.name));
   }
 
   choose(row, wanted) {
     if (!wanted) return this.chosen.delete(row);
+    if (this.chosen.has(row)) return;
     const taken = new Set(this.chosen.values());
-    this.chosen.set(row, COLOURS.find((colour) => !taken.has(colour)) ?? COLOURS[this.chosen.size % COLOURS.length]);
+    let index = 0;
+    while (taken.has(colourAt(index)) && index < taken.size) index += 1;
+    this.chosen.set(row, colourAt(index));
   }
 
   chooseOnly(rows) {
     this.chosen.clear();
+    this.isTicked = true;
     rows.filter((row) => row.curve).forEach((row) => this.choose(row, true));
     this.draw();
     this.onChoice(this.chosen);
@@ -85,6 +101,7 @@ class Leaderboard {
     const box = element("input", { type: "checkbox", ariaLabel: `Compare ${row.name}`, ...state });
     box.style.accentColor = this.chosen.get(row) ?? "";
     box.onchange = () => {
+      this.isTicked = true;
       this.choose(row, box.checked);
       box.style.accentColor = this.chosen.get(row) ?? "";
       this.onChoice(this.chosen);
@@ -93,9 +110,9 @@ class Leaderboard {
   }
 
   intervalPlot(row) {
-    if (row.score === null) return "";
+    if (!isOnScale(row)) return "";
     const [low, high] = this.scale;
-    const percent = (value) => (100 * (value - low)) / (high - low || 1);
+    const percent = (value) => Math.min(100, Math.max(0, (100 * (value - low)) / (high - low || 1)));
     const mark = (className, from, to) => {
       const made = element("span", { className });
       made.style.left = `${percent(from)}%`;
@@ -119,13 +136,15 @@ class Leaderboard {
   }
 
   header(column) {
-    const cell = element("th", { className: column.text ? "text" : "" });
+    const cell = element("th", { className: classOf(column) });
     if (!column.title) return cell;
     const isSorted = this.order.column === column;
     if (isSorted) cell.ariaSort = this.order.sign > 0 ? "ascending" : "descending";
     const onclick = () => {
       this.order = { column, sign: isSorted ? -this.order.sign : column.ascending ? 1 : -1 };
+      this.isSorted = true;
       this.draw(0);
+      byId("leaderboard").querySelector("th[aria-sort] button").focus();
     };
     cell.append(element("button", { onclick, title: column.help ?? "" }, column.title));
     return cell;
@@ -135,9 +154,13 @@ class Leaderboard {
     const [rows, table, first] = [this.matching(), byId("leaderboard"), page * PAGE_SIZE];
     this.page = page;
     this.shown = rows.slice(first, first + PAGE_SIZE);
-    const cells = (row) => this.columns.map((c) => element("td", { className: c.text ? "text" : "" }, c.cell(row)));
+    const cells = (row) => this.columns.map((c) => element("td", { className: classOf(c) }, c.cell(row)));
     table.tHead.replaceChildren(element("tr", {}, ...this.columns.map((column) => this.header(column))));
-    table.tBodies[0].replaceChildren(...this.shown.map((row) => element("tr", {}, ...cells(row))));
+    const line = (row) => {
+      const onclick = (event) => event.target.matches("input") || showDetail(this.ranking, row);
+      return element("tr", { onclick, className: row.barring.length ? "barred" : "" }, ...cells(row));
+    };
+    table.tBodies[0].replaceChildren(...this.shown.map(line));
     const isPaged = rows.length > PAGE_SIZE;
     const range = isPaged ? `${first + 1} to ${first + this.shown.length} of ` : "";
     byId("shown").textContent = range + plural(rows.length, "robot");
@@ -148,19 +171,28 @@ class Leaderboard {
 
 const interval = (row) => [row.score - (row.margin ?? 0), row.score + (row.margin ?? 0)];
 
+// An exploit's score would squeeze all others into one point.
+const isOnScale = (row) => row.score !== null && !row.barring.length;
+const classOf = (column) => `${column.text ? "text" : ""} ${column.needs ?? ""}`;
+
 function nameCell(row) {
-  const name = element("span", { className: "name", title: [row.robot, ...row.tags].join("\n") }, row.name);
-  return element("div", {}, name, row.tied ? badge("tied", "may equal the best") : null);
+  const name = element("button", { className: "name", title: row.robot }, row.name);
+  const notes = row.warnings.length > 0 && badge("note", plural(row.warnings.length, "warning"));
+  if (notes) notes.title = row.warnings.join("\n");
+  const reason = row.score === null && element("span", { className: "reason" }, row.reasons[0]);
+  return element("div", {}, name, ...marks(row), notes, reason);
+}
+
+function marks(row) {
+  return [
+    ...row.barring.map((flag) => badge("serious", `${flag}: may not win`)),
+    row.stage && badge(row.stage === "finalist" ? "running" : "tied", row.stage),
+    row.tied && badge("tied", "may equal the best"),
+  ];
 }
 
 function statusCell(row) {
   const statuses = Object.entries(row.statuses);
   const isOneRun = statuses.length === 1 && statuses[0][1] === 1;
   return element("div", {}, ...statuses.map(([status, n]) => badge(status, isOneRun ? status : `${n} ${status}`)));
-}
-
-function warningsCell(row) {
-  if (!row.warnings.length) return "";
-  const summary = element("summary", { title: row.warnings.join("\n") }, plural(row.warnings.length, "warning"));
-  return element("details", {}, summary, ...row.warnings.map(paragraph));
 }

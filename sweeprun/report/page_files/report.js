@@ -2,40 +2,39 @@
 
 const sweep = JSON.parse(byId("data").textContent);
 
-function verdict({ rows }) {
-  const [best, ...others] = rows.filter((row) => row.rank !== null);
-  if (!best) return [`No run has a value for ${sweep.rankBy}${sweep.live ? " yet" : ""}.`];
-  const margin = best.margin === null ? "" : ` ± ${scoreText(best.margin)}`;
-  const tied = others.filter((row) => row.tied);
-  const sentences = [` leads${sweep.live ? " so far" : ""} with ${sweep.rankBy} ${scoreText(best.score)}${margin}.`];
-  if (tied.length) {
-    const who = tied.length > 3 ? plural(tied.length, "other robot") : tied.map((row) => row.name).join(", ");
-    sentences.push(`The lead may be luck: Welch's t-test at 5% cannot tell it from ${who}.`);
-  } else if (others.length && (best.margin === null || others[0].margin === null)) {
-    sentences.push("One seed cannot show whether the lead is real.");
-  } else if (others.length && !others[0].statuses.stopped && others[0].score < best.score) {
-    sentences.push(`Its lead over ${others[0].name} holds in Welch's t-test at 5%.`);
-  }
-  if (best.warnings.length) sentences.push(`Mind its ${plural(best.warnings.length, "warning")}.`);
-  return [element("b", {}, best.name), sentences.join(" ")];
+const boards = new Map();
+let board = null;
+
+function headline(ranking, index) {
+  const { text, winner } = ranking.verdict;
+  const words = winner === null ? [text] : [element("b", {}, winner), text.slice(winner.length)];
+  const onclick = () => (location.hash = `task-${index + 1}`);
+  const title = sweep.rankings.length > 1 && element("button", { className: "task", onclick }, ranking.task);
+  return element("div", { className: "headline" }, title, element("p", {}, sweep.live && "So far: ", ...words));
 }
 
-function showRanking(ranking) {
+// The address alone says which task is shown, so Back and Reload cannot leave the page in two minds.
+function showRanking() {
+  const index = Math.min(sweep.rankings.length, Number(location.hash.match(/^#task-([1-9]\d*)$/)?.[1] ?? 1)) - 1;
+  const ranking = sweep.rankings[index];
   const onChoice = (chosen) => {
-    drawCurves(chosen);
+    drawCurves(chosen, ranking);
     drawTimeSplit(sweep.timeSplit, chosen);
   };
-  const board = new Leaderboard(ranking, sweep.rankBy, onChoice);
-  byId("verdict").replaceChildren(...verdict(ranking));
+  if (!boards.has(ranking)) boards.set(ranking, new Leaderboard(ranking, onChoice));
+  if (board) boards.get(ranking).follow(board);
+  board = boards.get(ranking);
+  [...byId("verdict").children].forEach((each, place) => (each.ariaCurrent = `${place === index}`));
+  for (const each of document.querySelectorAll(".of-task")) each.textContent = sweep.rankings.length > 1 ? ranking.task : "";
   byId("notes").replaceChildren(...[...ranking.notes, ...sweep.notices].map(paragraph));
-  byId("filter").oninput = () => board.draw(0);
-  byId("previous").onclick = () => board.draw(board.page - 1);
-  byId("next").onclick = () => board.draw(board.page + 1);
-  byId("choose-page").onclick = () => board.chooseOnly(board.shown);
-  byId("choose-none").onclick = () => board.chooseOnly([]);
+  byId("settings").replaceChildren(valuesByName(ranking.settings));
   board.draw();
   onChoice(board.chosen);
+  showClips(ranking);
+  showScatter(ranking);
 }
+
+const valuesByName = (table) => facts(Object.entries(table).map(([name, values]) => [name, values.join(" | ")]));
 
 function failureGroup(runs) {
   const { name, status, reason } = runs[0];
@@ -61,21 +60,25 @@ function showHeader() {
   byId("counts").append(...counts.map(([status, count]) => badge(status, `${count.toLocaleString("en")} ${status}`)));
 }
 
-function showSetup() {
-  for (const command of sweep.commands) byId("commands").append(element("pre", {}, command));
-  for (const id of ["settings", "versions"]) {
-    for (const [name, values] of Object.entries(sweep[id])) {
-      byId(id).append(element("div", {}, element("dt", {}, name), element("dd", {}, values.join(" | "))));
-    }
-  }
-}
-
 showHeader();
-showSetup();
+byId("commands").append(...sweep.commands.map(commandBox));
+byId("versions").append(valuesByName(sweep.versions));
 for (const runs of sweep.failures) byId("failures").append(failureGroup(runs));
 if (!sweep.failures.length) byId("failures").append(paragraph("None."));
-byId("task").append(...sweep.rankings.map((ranking) => element("option", {}, ranking.task)));
-byId("task").hidden = sweep.rankings.length < 2;
-byId("task").onchange = () => showRanking(sweep.rankings[byId("task").selectedIndex]);
-showRanking(sweep.rankings[0] ?? { rows: [], varied: [], notes: [] });
+byId("several").textContent = sweep.rankings.length > 1 ? `${sweep.rankings.length} rankings. Choose one to see it below.` : "";
+byId("verdict").append(...sweep.rankings.map(headline));
+byId("filter").oninput = () => board.draw(0);
+byId("previous").onclick = () => board.draw(board.page - 1);
+byId("next").onclick = () => board.draw(board.page + 1);
+byId("choose-page").onclick = () => board.chooseOnly(board.shown);
+byId("choose-none").onclick = () => board.chooseOnly([]);
+byId("detail-close").onclick = () => byId("detail").close();
+byId("detail").onclick = (event) => event.target === byId("detail") && byId("detail").close();
+if (sweep.rankings.length) {
+  addEventListener("hashchange", showRanking);
+  showRanking();
+} else {
+  byId("verdict").append(...["This folder lists no runs.", ...sweep.notices].map(paragraph));
+}
+if (sweep.search) showSearch(sweep.search);
 drawTimeline(sweep.timeline);

@@ -22,6 +22,7 @@ class Locomotion(Task):
     id = LOCOMOTION
     entry_point = "sweeprun.task.locomotion:LocomotionEnv"
     python_step_s = 2e-5
+    pay_unit = "m"
     pay_kwargs = ("ctrl_cost_weight",)
     kwargs: Mapping[str, Kwarg] = {
         "control_dt": Kwarg(0.04, read.positive_up_to(3600)),

@@ -94,8 +94,10 @@ class Reach(LocomotorTask):
         "target_distance": Kwarg(4.0, read.positive),
         "spread": Kwarg(360.0, read.between(0, 360)),
     }
+    pay_unit = "targets"
     own_metrics = ("targets_reached",)
-    pay_name, goal_size = "progress", 4
+    pay_name, goal_size, played_as = "progress", 4, "reach"
+    constants: Mapping[str, float] = {"radius": _RADIUS, "nearest": _NEAREST}
     info_slots: Mapping[str, int] = {name: FIRST_FREE_SLOT + index for index, name in enumerate(_SLOTS)}
 
     def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> ReachRules:

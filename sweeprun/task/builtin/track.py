@@ -93,7 +93,7 @@ class Track(LocomotorTask):
     kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, **_OWN_KWARGS}
     pay_kwargs = (*LocomotorTask.pay_kwargs, "turn_weight")
     own_metrics, pay_metrics = ("speed_error", "turn_error", "best_return"), ("best_return",)
-    pay_name, goal_size = "tracking", 3
+    pay_name, goal_size, played_as = "tracking", 3, "track"
     info_slots: Mapping[str, int] = {name: FIRST_FREE_SLOT + index for index, name in enumerate(_SLOTS)}
 
     def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> TrackRules:

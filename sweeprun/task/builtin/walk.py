@@ -47,7 +47,7 @@ class Walk(LocomotorTask):
     id, short_name = "sweeprun/Walk-v0", "walk"
     kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, "heading_cost": Kwarg(0.0, non_negative)}
     pay_kwargs = (*LocomotorTask.pay_kwargs, "heading_cost")
-    pay_name, goal_size = "forward", 3
+    pay_name, goal_size, played_as = "forward", 3, "walk"
     info_slots: Mapping[str, int] = {"reward_heading": _HEADING_PAY}
 
     def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> WalkRules:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from sweeprun.errors import UsageError
 from sweeprun.flags import Caution, Flag
 from sweeprun.task import kwargs as read
-from sweeprun.task.base import Task
+from sweeprun.task.base import Portable, Task
 from sweeprun.task.kernel import Rules
 from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.locomotor.rules import Locomotor
@@ -52,9 +52,12 @@ class LocomotorTask(Task):
     env_is_compiled = True
     python_step_s = 2e-5
     kwargs: Mapping[str, Kwarg] = SHARED_KWARGS
+    pay_unit = "m"
     pay_kwargs: tuple[str, ...] = ("fall_penalty", "energy_cost", "action_rate_cost", "tilt_cost")
     keeps_info, takes_reward = False, True
     pay_name: str  # of its part of the reward
+    played_as: str  # its part of an exported play.py
+    constants: Mapping[str, float] = {}  # which that needs too
     goal_size: int  # the numbers that it adds to the observation
     info_slots: Mapping[str, int] = {}  # its own slots of the state, by the name that `info` gives each
 
@@ -107,6 +110,12 @@ class LocomotorTask(Task):
 
     def choices(self, env: Any) -> dict[str, str]:
         return dict(env.setup.choices)
+
+    def portable(self, env: Any) -> Portable:
+        from sweeprun.task.portable import of_locomotor
+
+        own = {name: value for name, value in env.rules._asdict().items() if name != "robot"}
+        return of_locomotor(env, self.played_as, {**own, **self.constants})
 
     def why_ended(self, env: Any) -> str | None:
         return {

@@ -28,6 +28,7 @@ from sweeprun.task.reward import state as given
 # The slots of `sim.state`, after the posture's.
 (
     GOAL_STREAM,  # of random numbers
+    FIRST_GOAL,  # where that began
     STEPS,
     X,  # the centre of mass
     Y,
@@ -49,7 +50,7 @@ from sweeprun.task.reward import state as given
     ACTION_RATE_PAY,
     TILT_PAY,
     FIRST_FREE_SLOT,
-) = range(posture.STATE_SIZE, posture.STATE_SIZE + 22)
+) = range(posture.STATE_SIZE, posture.STATE_SIZE + 23)
 
 Vector = tuple[float, float, float]
 
@@ -156,7 +157,7 @@ def _measure(robot: Locomotor, sim: Sim, seconds: float) -> None:
 def begin(robot: Locomotor, sim: Sim) -> None:
     """Takes two numbers from the env's generator, whatever the robot, so that all robots get the same goals."""
     state, start = sim.state, robot.start
-    state[GOAL_STREAM] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))
+    state[GOAL_STREAM] = state[FIRST_GOAL] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))
     state[0] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))  # the rays' scratch is free for now
     for i in range(start.at.size):
         sim.memory[start.at[i]] = start.values[i] + start.noise[i] * draw(state, 0, -1.0, 1.0)

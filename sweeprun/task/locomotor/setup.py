@@ -31,6 +31,7 @@ class Setup:
     stance: Body
     locomotor: Locomotor
     choices: dict[str, str]
+    scene: mujoco.MjSpec | None  # with the terrain, if one was added
 
     @property
     def is_planar(self) -> bool:
@@ -43,11 +44,14 @@ def heading_of(options: Mapping[str, Any]) -> Any:
     return np.array([math.cos(angle), math.sin(angle), 0.0]).round(15)
 
 
-def _with_terrain(xml: str, stance: Body, options: Mapping[str, Any]) -> tuple[Body, terrain.Tiling]:
+def _with_terrain(
+    xml: str, stance: Body, options: Mapping[str, Any]
+) -> tuple[Body, terrain.Tiling, mujoco.MjSpec | None]:
     if not terrain.needs_terrain(stance, options):
-        return stance, terrain.Tiling()
-    model, tiling = terrain.with_terrain(xml, stance, heading_of(options), options)
-    return Body(model, set_down(Body(model, stance.rest.qpos), stance.rest.qpos.copy())), tiling
+        return stance, terrain.Tiling(), None
+    spec, tiling = terrain.with_terrain(xml, stance, heading_of(options), options)
+    model = spec.compile()
+    return Body(model, set_down(Body(model, stance.rest.qpos), stance.rest.qpos.copy())), tiling, spec
 
 
 def _senses(stance: Body, scans: bool, dt: float) -> Senses:
@@ -95,12 +99,12 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
     own = standing(body, key)
     # Judged on level ground, so that a robot is driven alike on every terrain.
     level = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
-    trial, _ = _with_terrain(xml, copy_of(own), level)
+    trial, *_ = _with_terrain(xml, copy_of(own), level)
     firmness, action_range, (min_height, trunk_box) = try_out(trial, heading_of(options), options)
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
         max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(trial) else None
-    stance, tiling = _with_terrain(xml, own, options)
+    stance, tiling, scene = _with_terrain(xml, own, options)
     controls = Controls(stance, action_range)
     if firmness:
         controls.add_servos(firmness)
@@ -151,4 +155,4 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
         "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
     }
-    return Setup(stance, locomotor, choices)
+    return Setup(stance, locomotor, choices, scene)

@@ -161,7 +161,7 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
     return {"contype": bits, "conaffinity": bits}
 
 
-def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjModel, Tiling]:
+def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjSpec, Tiling]:
     """The file's model, with generated ground in place of its floor. The robot's qpos keeps its meaning."""
     model, spec = stance.model, mujoco.MjSpec.from_file(xml)
     spec.compile()  # gives the elements their ids
@@ -206,4 +206,4 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
             setattr(geom, name, value)
         for partner, settings in partners.items():
             spec.add_pair(geomname1=geom.name, geomname2=partner, **settings)
-    return spec.compile(), tiling
+    return spec, tiling

@@ -1,0 +1,112 @@
+"""How well the learner and the race find the best body, from the runs that benchmarks.recording has kept.
+
+python -m benchmarks.winner [learner|race|headline]...    (a few seconds)
+"""
+
+import math
+import random
+import statistics
+import sys
+from collections import defaultdict
+
+from scipy.stats import spearmanr
+
+from benchmarks.common import report
+from benchmarks.recording import JUDGED, RACE_STEPS, RACED, read
+from sweeprun.results.seed_scores import SeedScores
+from sweeprun.sweep.policies.rounds import in_order, rounds_for, survivors
+
+REPLAYS, SEEDS = 1000, 5
+RUNS = defaultdict(list)
+for each in read():
+    RUNS[each["body"], each["learner"], each["steps"]].append(each)
+NAMES = {"judged": [f"{family}{number}" for family, number in JUDGED], "raced": [f"{f}{n}" for f, n in RACED]}
+
+
+def distances(body: str, learner: str, steps: int) -> list[float]:
+    return [run["distance"] for run in RUNS[body, learner, steps]]
+
+
+def reference(body: str) -> float:
+    """The best of the long runs. The runs that are judged against it have no part in it."""
+    return max(metres for learner in ("tuned", "one start", "released") for metres in distances(body, learner, 10**6))
+
+
+def steps_to_match(body: str) -> float:
+    """Between whole runs of several lengths, on a logarithmic scale. Beyond them, it is taken for 62,500 or 2M."""
+    goal, before = distances(body, "released", 10**6)[0], None
+    for steps in (62_500, 125_000, RACE_STEPS, 500_000, 10**6):
+        metres = statistics.fmean(distances(body, "tuned", steps))
+        if metres >= goal:
+            return before[0] * (steps / before[0]) ** ((goal - before[1]) / (metres - before[1])) if before else steps
+        before = steps, metres
+    return 2e6
+
+
+def learner() -> None:
+    bodies, families = NAMES["judged"], dict.fromkeys(family for family, _ in JUDGED)
+    best = {body: reference(body) for body in bodies}
+    report("references, in metres", " ".join(f"{body} {metres:.0f}" for body, metres in best.items()))
+    for family in ("", *families):
+        own = [body for body in bodies if body.startswith(family)]
+        print(f"{family or 'all'}: {len(own)} bodies")
+        matched = statistics.geometric_mean(map(steps_to_match, own))
+        report("  steps to match the released 1M", f"{matched:,.0f}, which is 1/{1e6 / matched:.1f}")
+        for name in ("tuned", "released"):
+            reached = [metres >= 0.8 * best[body] for body in own for metres in distances(body, name, 500_000)]
+            order = spearmanr([distances(body, name, RACE_STEPS)[0] for body in own], [best[body] for body in own])
+            share = f"{sum(reached)} of {len(reached)} ({statistics.fmean(reached):.0%}) reach 80% at 500k"
+            report(f"  {name}", f"{share}; rank correlation at 300k {order.statistic:.2f}")
+
+
+def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores, bool, float, float]:
+    """One race on seeds drawn from each body's pool: the winner, its scores, whether it is sure, and the cost."""
+    drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
+    left, trained = list(range(len(pools))), {}
+    for stage in rounds_for(len(pools), SEEDS):
+        point = round(stage.share * len(pools[0][0]["curve"])) - 1
+        scores = [SeedScores([drawn[body][seed]["curve"][point] for seed in stage.seeds]) for body in left]
+        trained.update({(body, seed): stage.share for body in left for seed in stage.seeds})
+        if not stage.is_final:
+            left = [left[index] for index in survivors(scores, list(map(str, left)), stage.most_kept)]
+    first, *others = in_order(scores, list(map(str, left)))
+    judges = [scores[index] for index in (first, *others)]
+    is_sure = all(any(judge.surely_beats(scores[other]) for judge in judges) for other in others)
+    seconds = sum(share * drawn[body][seed]["seconds"] for (body, seed), share in trained.items())
+    return left[first], scores[first], is_sure, sum(trained.values()) / (SEEDS * len(pools)), seconds
+
+
+def replays() -> tuple[list[float], list[tuple]]:
+    pools, rng = [RUNS[body, "tuned", RACE_STEPS] for body in NAMES["raced"]], random.Random(0)
+    truth = [statistics.fmean(run["curve"][-1] for run in pool) for pool in pools]
+    return truth, [replay(pools, rng) for _ in range(REPLAYS)]
+
+
+def race() -> None:
+    truth, races = replays()
+    top = sorted(zip(truth, NAMES["raced"], strict=True), reverse=True)[:6]
+    report("the best, by mean eprewmean", " ".join(f"{body} {score:.1f}" for score, body in top))
+    good = statistics.fmean(truth[winner] >= 0.95 * max(truth) for winner, *_ in races)
+    share = statistics.fmean(each[3] for each in races)
+    report("picks within 5% of the best", f"{good:.0%} of {REPLAYS} replays, on 1/{1 / share:.1f} of the steps")
+    covered = statistics.fmean(abs(scores.mean - truth[winner]) <= scores.margin for winner, scores, *_ in races)
+    report("the winner's interval covers the truth", f"{covered:.0%}")
+    rng, pools = random.Random(1), [RUNS[body, "tuned", RACE_STEPS] for body in NAMES["raced"]]
+    sure = statistics.fmean(replay([pools[number % len(pools)]] * len(pools), rng)[2] for number in range(REPLAYS))
+    report("a sure winner among identical bodies", f"{sure:.1%}")
+
+
+def headline() -> None:
+    truth, races = replays()
+    seconds = statistics.fmean(each[4] for each in races)
+    worth = statistics.fmean(truth[each[0]] for each in races) / max(truth)
+    report("a race", f"{seconds:.0f} core-s; its pick has {worth:.0%} of the best")
+    stock = [distances(body, "released", 10**6) for body in NAMES["raced"]]
+    pick = max(range(len(stock)), key=lambda body: statistics.fmean(stock[body]) if stock[body] else -math.inf)
+    report("stock settings' pick", f"{NAMES['raced'][pick]}, which has {truth[pick] / max(truth):.0%} of the best")
+    report("  and its own distance at 1M", f"{statistics.fmean(stock[pick]):.1f} m on {len(stock[pick])} seeds")
+
+
+if __name__ == "__main__":
+    for section in sys.argv[1:] or ("learner", "race", "headline"):
+        {"learner": learner, "race": race, "headline": headline}[section]()

@@ -1,0 +1,1 @@
+"""`sweeprun search`: from a template and ranges to the best body."""

@@ -1,0 +1,123 @@
+"""The end of a search. The best of many noisy trials is partly lucky, so the top few are trained on fresh seeds."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sweeprun.bodysearch.request import SearchRequest
+from sweeprun.bodysearch.trials import START, Trials, scores_of
+from sweeprun.errors import SweeprunError
+from sweeprun.results import Result
+from sweeprun.results.ranking import rank
+from sweeprun.results.verdict import around, verdict_of
+from sweeprun.store.trials import Trial
+from sweeprun.values import listed, score_text
+
+_FINALISTS, _MOST_CONTENDERS, _TRIALS_FOR_EACH = 3, 8, 10
+
+
+def undominated(points: Sequence[Sequence[float]]) -> list[int]:
+    def beats(first: Sequence[float], second: Sequence[float]) -> bool:
+        return first != second and all(a >= b for a, b in zip(first, second, strict=True))
+
+    return [index for index, point in enumerate(points) if not any(beats(other, point) for other in points)]
+
+
+class Final:
+    def __init__(self, request: SearchRequest, trials: Trials) -> None:
+        self._request, self._trials, self._by = request, trials, request.criteria[0].text
+        self._first_runs = {number: list(search.items) for number, search in trials.runs.items()}
+
+    def _retest(self, trials: Sequence[Trial], places: range, *, is_final: bool) -> list[list[Result]]:
+        settings, queued = self._request.settings, []
+        for trial in trials:
+            search, firsts = self._trials.runs[trial.number], self._first_runs[trial.number]
+            seeds = [settings.seed + settings.seeds + place for place in places]
+            items = [
+                new
+                for first in firsts
+                if first.entry.seed == firsts[0].entry.seed
+                for new in search.add_seeds(first, seeds)
+            ]
+            if is_final:
+                search.mark(items, {"by": self._by, "fresh": True})
+            queued.append((search, search.train(items)))
+        return [search.wait(futures) for search, futures in queued]
+
+    def _leave_behind(self, trials: Sequence[Trial], stage: int) -> None:
+        for trial in trials:
+            search = self._trials.runs[trial.number]
+            search.mark(search.items, {"by": self._by, "left_after": stage})
+
+    def _finalists(self) -> list[Trial]:
+        record = self._trials.record
+        best = [trial for trial in record.best_first if trial.name != START]
+        if len(self._request.criteria) > 1:
+            front = [best[index] for index in undominated([trial.values or () for trial in best])]
+            count = min(len(front), _MOST_CONTENDERS)
+            kept = [front[round(place * (len(front) - 1) / max(1, count - 1))] for place in range(count)]
+        else:
+            kept = best[: min(_MOST_CONTENDERS, max(_FINALISTS, len(record.counted) // _TRIALS_FOR_EACH))]
+        start = [trial for trial in record.best_first if trial.name == START]
+        self._leave_behind([trial for trial in record.counted if trial not in kept + start], 1)
+        if len(self._request.criteria) == 1 and len(kept) > _FINALISTS:
+            again = [scores_of(records, self._request) for records in self._retest(kept, range(1), is_final=False)]
+            sums = {t.number: (t.values or [0])[0] + now[0] for t, now in zip(kept, again, strict=True) if now}
+            order = sorted(kept, key=lambda trial: (trial.number not in sums, -sums.get(trial.number, 0)))
+            kept = order[:_FINALISTS]
+            self._leave_behind(order[_FINALISTS:], 2)
+        return kept + start
+
+    def run(self) -> tuple[Trial, dict[str, Any]]:
+        request, finalists = self._request, self._finalists()
+        if not finalists:
+            raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
+        names = {trial.name: trial for trial in finalists}
+        self._trials.runs[finalists[0].number].announce(
+            f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}."
+        )
+        retested = self._retest(finalists, range(1, 1 + request.final_seeds), is_final=True)
+        ranking = rank([record for records in retested for record in records], request.criteria[0])[0]
+        verdict = verdict_of(ranking)
+        if ranking.leader is None:
+            raise SweeprunError(f"no finalist held up on fresh seeds. {verdict}")
+        winner, start = names[ranking.leader.name], next((row for row in ranking.contenders if row.name == START), None)
+        gain, margin = ranking.leader.seeds.lead_over(start.seeds) if start else (None, None)
+        fresh = [
+            (trial, scores)
+            for trial, each in zip(finalists, retested, strict=True)
+            if (scores := scores_of(each, request))
+        ]
+        front = [fresh[index] for index in undominated([scores for _, scores in fresh])] if request.criteria[1:] else []
+        edges = {name: request.space[name].edge(value) for name, value in winner.parameters.items()}
+        conclusion = {
+            "verdict": asdict(verdict),
+            "parameters": winner.parameters,
+            "gain": gain,
+            "gain_interval": around(gain, margin),
+            "importances": self._trials.optimiser.importances(self._trials.record.counted),
+            "at_edge": {name: edge for name, edge in edges.items() if edge},
+            "front": [{"name": t.name, "parameters": t.parameters, "values": scores} for t, scores in front],
+        }
+        return winner, {**conclusion, "lines": _lines(conclusion, winner, names, request)}
+
+
+def _lines(conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], request: SearchRequest) -> list[str]:
+    lines = [conclusion["verdict"]["text"], f"Its parameters: {winner.words}"]
+    if winner.name == START:
+        lines.append("No trial beat the starting body.")
+    elif conclusion["gain"] is not None:
+        interval = conclusion["gain_interval"]
+        within = " (95% interval {} to {})".format(*map(score_text, interval)) if interval else ""
+        lines.append(f"Its gain over the starting body: {score_text(conclusion['gain'])}{within}.")
+    shares = ", ".join(f"{name} {share:.0%}" for name, share in conclusion["importances"].items())
+    lines.append(
+        f"What mattered: {shares}." if shares else "Too few trials have a score to tell which parameters mattered."
+    )
+    for name, edge in conclusion["at_edge"].items():
+        lines.append(f"{name} is at the {edge} end of {request.space[name]}. A wider range may hold a better body.")
+    if conclusion["front"]:
+        lines.append(f"The Pareto front of {' and '.join(each.text for each in request.criteria)}, on fresh seeds:")
+    for point in conclusion["front"]:
+        lines.append(f"  {point['name']} ({names[point['name']].words}): {', '.join(map(score_text, point['values']))}")
+    return lines

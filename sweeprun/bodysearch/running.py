@@ -1,0 +1,116 @@
+"""One search in one output folder, from its request to best.xml."""
+
+import contextlib
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweeprun.bodysearch.final import Final
+from sweeprun.bodysearch.request import SearchRequest
+from sweeprun.bodysearch.trials import Trials
+from sweeprun.errors import UsageError
+from sweeprun.results import Result, Results, SweepStopped, Verdict
+from sweeprun.results.variants import setting_text
+from sweeprun.results.view import FolderView
+from sweeprun.robot.snapshot import standalone_files
+from sweeprun.robot.source import Robot
+from sweeprun.store.atomic import write_files
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.locks import try_lock
+from sweeprun.store.trials import SearchRecord, read_search
+from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.observer import Observer
+from sweeprun.sweep.policies.plain import TrainAll
+from sweeprun.sweep.search import Halted
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    parameters: dict[str, Any]  # the winner's
+    robot: Robot
+    path: Path  # of best.xml
+    verdict: Verdict
+    gain: float | None  # over the starting body
+    gain_interval: tuple[float, float] | None
+    importances: dict[str, float]
+    at_edge: dict[str, str]  # "low" or "high", for each parameter that ended there
+    front: list[dict[str, Any]]  # for two fitnesses: each one's name, parameters and values
+    trials: Results  # their own runs
+    results: Results  # and those of the final too
+    lines: list[str]
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+
+class _AnySeed(TrainAll):
+    compares_robots = True  # so that the files of finished trials are at hand for the final
+
+
+def _record_for(request: SearchRequest, out: OutputFolder) -> SearchRecord:
+    record = read_search(out) or SearchRecord(request.terms, request.trials)
+    for name, now in request.terms.items():
+        if (before := record.terms.get(name)) != now and record.counted:
+            if isinstance(now, dict) and isinstance(before, dict):
+                keys = [key for key in {**before, **now} if before.get(key) != now.get(key)]
+                before, now = ({key: table.get(key) for key in keys} for table in (before, now))
+            raise UsageError(
+                f"the search in {out.path} has {name} {setting_text(before)}, and this one {setting_text(now)}. "
+                "Their trials could not be compared. Go back to the first, or search in another --out."
+            )
+    return SearchRecord(request.terms, request.trials, record.trials if record.counted else [])
+
+
+def run_search(
+    request: SearchRequest,
+    observer: Observer,
+    command: list[str] | None = None,
+    on_launcher: Callable[[Launcher], None] = lambda _: None,
+) -> SearchResult:
+    launcher = Launcher(request.settings, request.options, observer, policy=_AnySeed(), command=command)
+    out = launcher.out
+    on_launcher(launcher)
+    with contextlib.ExitStack() as stack:
+        _record_for(request, out)
+        launcher.validate(Robot(defect="", tags=dict.fromkeys([*request.tags, *request.space])), request.criteria[1:])
+        out.create()
+        if not (lock := try_lock(out.search_lock)):
+            raise UsageError(f"a search is running in {out.path} already. `sweeprun status` shows it.")
+        stack.callback(lock.release)
+        stack.callback(launcher.close)
+        stack.callback(launcher.halt, "the search has ended.")
+        trials = Trials(request, _record_for(request, out), launcher)
+        with contextlib.suppress(Halted):
+            trials.run()
+            if not launcher.halted:
+                return _conclude(request, trials, out)
+        why = launcher.halted or "the search was stopped."
+    raise SweepStopped(why, FolderView(out).read())
+
+
+def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> SearchResult:
+    own = {number: list(search.items) for number, search in trials.runs.items()}
+    winner, conclusion = Final(request, trials).run()
+    robots = {trial.name or "": trials.robots[trial.number] for trial in trials.record.counted}
+    shutil.rmtree(out.front, ignore_errors=True)
+    write_files(out.path, standalone_files(robots[winner.name or ""], out.best.name, "best-"))
+    for point in conclusion["front"]:
+        write_files(out.front / point["name"], standalone_files(robots[point["name"]], "robot.xml"))
+    trials.record.conclusion = conclusion
+    trials.record.write(out)
+
+    def results(items: dict[int, Any]) -> Results:
+        records: list[Result] = [
+            trials.runs[number].record_of(item) for number in sorted(items) for item in items[number]
+        ]
+        return Results(map(request.criteria[0].scored, records), request.criteria[0], robots)
+
+    return SearchResult(
+        **{**conclusion, "verdict": Verdict(**conclusion["verdict"])},
+        robot=robots[winner.name or ""],
+        path=out.best,
+        trials=results(own),
+        results=results({number: search.items for number, search in trials.runs.items()}),
+    )

@@ -1,0 +1,231 @@
+"""The search's loop: whenever a core is free, another body is asked for, checked and trained."""
+
+import statistics
+from collections import Counter
+from collections.abc import Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+
+from sweeprun.bodysearch.optimiser import Optimiser
+from sweeprun.bodysearch.request import SearchRequest
+from sweeprun.errors import SweeprunError, UsageError
+from sweeprun.results import Result
+from sweeprun.results.expression import NoValue
+from sweeprun.results.record import FAILURES
+from sweeprun.robot.source import Robot
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.trials import SearchRecord, Trial
+from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.plan import PlannedRun
+from sweeprun.sweep.policies.fields import Competition
+from sweeprun.sweep.search import Search
+from sweeprun.values import plural, score_text
+
+START = "start"
+# A run is hopeless if, this far in, it is behind so large a share of at least so many others.
+_EARLY_SHARE, _BEHIND, _FEWEST_TO_JUDGE_BY = 0.4, 0.6, 6
+_MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST = 200, 5
+_REPEAT = "it is a body that has been tried"
+
+Course = Generator[Sequence[Future[Result]], list[Result], None]
+
+
+def scores_of(records: Sequence[Result], request: SearchRequest) -> list[float] | None:
+    """None unless every run is sound and has each fitness."""
+    scores = [Competition([], records[0].combined, each).scores([records])[0] for each in request.criteria]
+    return [each.mean or 0.0 for each in scores] if all(each.may_win and not each.nulls for each in scores) else None
+
+
+def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
+    for record in records:
+        if flags := request.criteria[0].barring(record):
+            return f"it is flagged {', '.join(flags)}"
+        if record.status in FAILURES:
+            return record.reason or record.status
+    reasons = (each.fitness_for(record).judge(record)[1] for each in request.criteria for record in records)
+    return next(filter(None, reasons), "it has no score")
+
+
+class Trials:
+    def __init__(self, request: SearchRequest, record: SearchRecord, launcher: Launcher) -> None:
+        self._request, self.record, self._launcher = request, record, launcher
+        self.optimiser = Optimiser(
+            request.sampler, request.space, len(request.criteria), request.settings.seed, record.trials
+        )
+        self.runs: dict[int, Search] = {}  # by the trial's number
+        self.robots: dict[int, Robot] = {}
+        self._waiting: dict[Course, Sequence[Future[Result]]] = {}
+        self._unnamed = 0
+        self._rejections: Counter[str] = Counter()  # since the last body that was trained
+
+    def run(self) -> None:
+        """Trials from before are listed again, and the folder answers for those that have finished."""
+        earlier = [trial for trial in self.record.trials if trial.state != "rejected"]
+        for trial in earlier:
+            self._require_unchanged(trial)
+        for trial in earlier:
+            self._advance(self._course(trial), None)
+        while not self._launcher.halted:
+            self._fill_free_cores()
+            if not self._waiting:
+                return
+            unfinished = [[future for future in futures if not future.done()] for futures in self._waiting.values()]
+            if all(unfinished):
+                wait([future for futures in unfinished for future in futures], return_when=FIRST_COMPLETED)
+            for course in self._ready():
+                records = [future.result() for future in self._waiting.pop(course)]
+                if not self._launcher.halted:
+                    self._advance(course, records)
+
+    def _ready(self) -> list[Course]:
+        return [course for course, futures in self._waiting.items() if all(future.done() for future in futures)]
+
+    def _advance(self, course: Course, records: list[Result] | None) -> None:
+        try:
+            self._waiting[course] = next(course) if records is None else course.send(records)
+        except StopIteration:
+            return
+
+    def _fill_free_cores(self) -> None:
+        request, trials = self._request, self.record.trials
+        while len(self.record.counted) + self._unnamed < request.trials and not self._launcher.halted:
+            busy = sum(not future.done() for futures in self._waiting.values() for future in futures)
+            slots = max(1, self._launcher.slots(request.settings.cores_per_job)) if self._waiting else 1
+            if max(busy, len(self._waiting)) >= slots or self._is_exhausted():
+                return
+            trials.append(self.optimiser.ask(None if trials else request.start))
+            self._advance(self._course(trials[-1]), None)
+
+    def _is_exhausted(self) -> bool:
+        if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
+            return False
+        if self._waiting or self._rejections[_REPEAT] > _MOST_REJECTED_IN_A_ROW / 10:
+            return True
+        self._save()
+        commonest, times = self._rejections.most_common(1)[0]
+        raise SweeprunError(
+            f"the last {self._rejections.total()} bodies were all rejected, {times} of them because {commonest}. "
+            "Loosen --where, or change the ranges, and search in another --out."
+        )
+
+    def _robot(self, trial: Trial) -> Robot:
+        if trial.number not in self.robots:
+            made = self._request.make(trial.parameters)
+            self.robots[trial.number] = replace(made, tags={**self._request.tags, **made.tags, **trial.parameters})
+        return replace(self.robots[trial.number], name=trial.name or "candidate")
+
+    def _require_unchanged(self, trial: Trial) -> None:
+        if trial.name:
+            items = self._launcher.look(self._robot(trial))
+            what = (
+                "the template, or a file that it uses, has"
+                if items[0].entry.digest != trial.digest
+                else "the env, the reward or a library has"
+            )
+            if sorted({recipe_of(item.entry.run_id) for item in items}) != trial.recipes:
+                raise UsageError(
+                    f"{what} changed since {trial.name} was trained in {self._launcher.out.path}, so old and new "
+                    "trials could not be compared. Undo the change, or search in another --out."
+                )
+
+    def _course(self, trial: Trial) -> Course:
+        if trial.name is None:
+            self._unnamed += 1
+            yield from self._screen(trial)
+            self._unnamed -= 1
+        if trial.name:
+            yield from self._train(trial)
+
+    def _unmet(self, values: dict[str, float | None]) -> str | None:
+        for constraint in self._request.where:
+            try:
+                if set(constraint.names) <= values.keys() and not constraint.evaluate(values.get):
+                    return f"it does not meet {constraint.text}"
+            except NoValue as why:
+                return f"in --where, {why}"
+        return None
+
+    def _screen(self, trial: Trial) -> Course:
+        """Gives it a name, unless it is not worth training."""
+        if why := self._unmet(trial.parameters):
+            return self._reject(trial, why)
+        items = self._launcher.look(self._robot(trial))
+        trial.digest, trial.recipes = items[0].entry.digest, sorted({recipe_of(item.entry.run_id) for item in items})
+        if not self._twin(trial):
+            checked = yield self._launcher.check(list({item.entry.settings_key: item for item in items}.values()))
+            for record in checked:
+                flags = self._request.criteria[0].barring(record)
+                why = record.reason or (flags and f"its check flags it {', '.join(flags)}") or None
+                if why := why or self._unmet({**record.metrics, **trial.parameters}):
+                    return self._reject(trial, why)
+        if twin := self._twin(trial):
+            trial.values, trial.early_values = twin.values, twin.early_values
+            return self._reject(trial, _REPEAT)
+        is_start = bool(self._request.start) and trial.number == 0
+        trial.name = START if is_start else f"trial-{len(self.record.counted):03}"
+        self._rejections.clear()
+        return None
+
+    def _twin(self, trial: Trial) -> Trial | None:
+        same = (other for other in self.record.counted if other.recipes == trial.recipes)
+        return next((other for other in same if self._reads_alike(other, trial)), None)
+
+    def _reads_alike(self, first: Trial, second: Trial) -> bool:
+        """One body may yet score otherwise, if the fitness reads a parameter."""
+        read = {name.removeprefix("tags.") for each in self._request.criteria for name in each.fitness.names}
+        return all(first.parameters[name] == second.parameters[name] for name in read & first.parameters.keys())
+
+    def _reject(self, trial: Trial, why: str) -> None:
+        trial.state, trial.reason = "rejected", why.removeprefix("candidate: ").rstrip(".")
+        self._rejections[trial.reason] += 1
+        self.robots.pop(trial.number, None)
+        self.optimiser.tell(trial)
+        if self._request.start and trial.number == 0:
+            self._launcher.announce(f"The starting body is left out, because {trial.reason}.")
+
+    def _train(self, trial: Trial) -> Course:
+        request, was_running = self._request, trial.state == "running"
+        items: list[PlannedRun] = self._launcher.plan([self._robot(trial)]).items
+        search = self.runs[trial.number] = Search(self._launcher.out, items, self._launcher)
+        if was_running:
+            self._save()
+        is_hopeless = trial.state == "stopped"
+        may_stop = request.stop_early and trial.name != START and all(item.settings.trainer.is_ours for item in items)
+        if is_hopeless or (was_running and may_stop and trial.early_values is None):
+            records = yield [each for i in items for each in search.train([i], round(_EARLY_SHARE * i.settings.steps))]
+            if was_running:
+                trial.early_values = scores_of(records, request)
+                is_hopeless = self._is_hopeless(trial) and any(item.entry.rung_id for item in items)
+        if is_hopeless:
+            search.stop(items, "the search stopped it here, as it was far behind.")
+        else:
+            records = yield search.train(items)
+        if was_running:
+            self._finish(trial, records, is_hopeless)
+
+    def _is_hopeless(self, trial: Trial) -> bool:
+        others = [other.early_values for other in self.record.counted if other.early_values and other is not trial]
+        if trial.early_values is None or len(others) < _FEWEST_TO_JUDGE_BY:
+            return False
+        ahead = (all(a > b for a, b in zip(theirs, trial.early_values, strict=True)) for theirs in others)
+        return statistics.fmean(ahead) >= _BEHIND
+
+    def _finish(self, trial: Trial, records: list[Result], is_hopeless: bool) -> None:
+        trial.values = None if is_hopeless else scores_of(records, self._request)
+        trial.state = "stopped" if is_hopeless else "scored" if trial.values else "unscored"
+        if trial.state == "unscored":
+            trial.early_values, trial.reason = None, _why_unscored(records, self._request)
+        ended = [each for each in self.record.counted if each.state != "running"]
+        trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), len(ended)
+        self._save()
+        self.optimiser.tell(trial)
+        outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
+        best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self.record.best_first[:1])
+        self._launcher.announce(f"{len(ended)}/{self._request.trials} {trial.name} ({trial.words}): {outcome}{best}")
+        if len(ended) == _MOST_FAILED_AT_FIRST and all(
+            e.state == "unscored" and e.reason == trial.reason for e in ended
+        ):
+            raise SweeprunError(f"the first {plural(len(ended), 'trial')} gave no score, because {trial.reason}")
+
+    def _save(self) -> None:
+        self.record.write(self._launcher.out)

@@ -1,0 +1,1 @@
+"""`sweeprun export`: a robot and its policy, to be played without sweeprun."""

@@ -1,0 +1,56 @@
+"""The report's pictures and clips, as data URLs."""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sweeprun.report.rendering import RenderingFailed, draw_clips, draw_pictures
+from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.record import snapshot_of, why_no_policy
+
+CLIP_SECONDS, MOST_CLIP_BYTES = 5, 4_000_000
+
+
+@dataclass
+class Media:
+    """Both are keyed by the `id` of a row."""
+
+    pictures: dict[int, str] = field(default_factory=dict)
+    clips: dict[int, str] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+
+
+def _url(kind: str, data: bytes) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+
+
+def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
+    media = Media()
+    rows = [row for ranking in rankings for row in ranking.rows[:pictures]]
+    models = [(row, model) for row in rows if (model := next(filter(None, map(snapshot_of, row.records)), None))]
+    try:
+        drawn = draw_pictures([model for _, model in models])
+    except RenderingFailed as error:
+        return Media(notices=[f"The report has no pictures, because {error}"])
+    media.pictures = {id(row): _url("jpeg", drawn[model]) for row, model in models if model in drawn}
+    if missing := [row.name for row, model in models if model not in drawn]:
+        media.notices.append(f"These could not be drawn: {', '.join(missing)}.")
+    # Each ranking's first comes before any second, in case the room runs out.
+    leaders = [each.rows[place] for place in range(min(clips, pictures)) for each in rankings if each.rows[place:]]
+    _add_clips(media, [row for row in leaders if id(row) in media.pictures])
+    return media
+
+
+def _add_clips(media: Media, rows: list[Row]) -> None:
+    runs = [(row, run.dir) for row in rows if (run := row.best or row.records[0]).dir and not why_no_policy(run)]
+    filmed, room, left_out = draw_clips([folder for _, folder in runs], CLIP_SECONDS), MOST_CLIP_BYTES, []
+    for row, folder in runs:
+        url = _url("webp", filmed.get(folder, b""))
+        if folder in filmed and len(url) <= room:
+            media.clips[id(row)], room = url, room - len(url)
+        else:
+            left_out.append(row.name)
+    if left_out:
+        media.notices.append(
+            f"There is no clip of {', '.join(left_out)}. `sweeprun replay` films a robot, or says why not."
+        )

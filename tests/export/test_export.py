@@ -1,0 +1,75 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sweeprun
+from sweeprun.export import contents
+from sweeprun.robot.snapshot import standalone_files
+from sweeprun.store.atomic import write_files
+from sweeprun.task.episode import EVALUATION_SEED
+from sweeprun.task.make import make_env
+from tests.support import ROBOTS, stock_xml
+
+SHORT = {"episode_seconds": 3}
+CASES = {
+    "default": (ROBOTS / "strider2.xml", {"env_kwargs": SHORT, "normalize": False}),
+    "stairs": (ROBOTS / "dog.xml", {"env": "walk", "env_kwargs": {**SHORT, "terrain": "stairs", "direction": 30}}),
+    "gaps": (ROBOTS / "strider3.xml", {"env": "walk", "env_kwargs": {**SHORT, "terrain": "gaps"}}),
+    "track": (
+        ROBOTS / "biped.xml",
+        {"env": "track", "env_kwargs": {**SHORT, "command_seconds": 0.3, "terrain": "slope"}},
+    ),
+    "reach": (
+        ROBOTS / "crawler4.xml",
+        {"env": "reach", "env_kwargs": {**SHORT, "terrain": "rough", "target_distance": 0.02}},
+    ),
+    **{
+        env: (stock_xml(env), {"env": env, "env_kwargs": {"max_episode_steps": 30}})
+        for env in (f"{name}-v5" for name in ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d"))
+    },
+}
+ALONE = "import runpy, sys; sys.modules.update(dict.fromkeys(['sweeprun', 'torch', 'gymnasium', 'numba']))"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, _own_leases):
+    out = tmp_path_factory.mktemp("exported") / "runs"
+    robots = [sweeprun.Robot.from_path(path, name=name, **own) for name, (path, own) in CASES.items()]
+    ppo = {"n_steps": 64, "learning_rate": 3e-3}
+    return {r.name: r for r in sweeprun.launch(robots, out=out, steps=256, n_envs=1, ppo=ppo, eval_episodes=1)}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_play_sees_and_does_what_the_env_and_the_policy_do(trained, tmp_path, name):
+    record = trained[name]
+    write_files(tmp_path, standalone_files(sweeprun.Robot.from_path(CASES[name][0]), "robot.xml"))
+    contents.write(lambda: None, record.dir, str(tmp_path))
+    play, policy = runpy.run_path(str(tmp_path / "play.py")), record.load_policy()
+    env, episode = (
+        make_env(record.env, CASES[name][0], record.settings["env_kwargs"]),
+        play["Episode"](play["load_model"]()),
+    )
+    (seen, _), is_over = env.reset(seed=EVALUATION_SEED), False
+    while not is_over:
+        assert episode.observe() == pytest.approx(seen, abs=1e-6)
+        action = policy(seen)
+        assert np.abs(play["policy"](seen) - action).max() < 1e-5
+        seen, _, terminated, truncated, info = env.step(action)
+        episode.step(action)
+        is_over = terminated or truncated
+        assert episode.is_over == is_over
+    assert episode.distance == pytest.approx(info.get("distance", record.distance), abs=1e-3)
+
+
+def test_an_export_plays_without_sweeprun_or_torch(trained, cli):
+    out = Path(trained["stairs"].dir).parents[1]
+    cli("export", "stairs", "--out", out, "-o", "dog")
+    script = f"{ALONE}; sys.argv = ['play.py', '--headless']; runpy.run_path('dog/play.py', run_name='__main__')"
+    done = subprocess.run([sys.executable, "-c", script], cwd=cli.folder, capture_output=True, text=True, check=True)
+    label, metres = done.stdout.splitlines()[-1].split()
+    assert (label, float(metres)) == ("distance:", pytest.approx(trained["stairs"].distance, abs=0.01))
+    assert "holds other files" in cli("export", "stairs", "--out", out, "-o", ".", status=2).stderr

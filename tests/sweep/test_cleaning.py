@@ -1,0 +1,40 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+import sweeprun
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.locks import try_lock
+from sweeprun.sweep.cleaning import clean
+from tests.support import TINY, repeatable, worm
+
+
+def size_of(folder):
+    return sum({path.stat().st_ino: path.stat().st_size for path in folder.rglob("*") if path.is_file()}.values())
+
+
+def test_the_losers_policies_go_and_their_scores_stay(cli):
+    out, robots = cli.folder / "runs", [worm(gear) for gear in (2, 4, 6, 8)]
+    with sweeprun.Sweep(out=out, steps=256, halving=2, min_steps=128, **TINY) as sweep:
+        results = sweep.launch(robots)
+    best, second, busy, last = (robot.runs[0] for robot in results.ranking())
+    before = size_of(out)
+    promised = clean(OutputFolder(out), 1, dry_run=True)
+    assert "Would free" in cli("clean", "--keep-best", 1, "--dry-run").stdout and size_of(out) == before
+    lock = try_lock(Path(busy.dir, "lock"))
+    freed = clean(OutputFolder(out), 1, dry_run=False).size
+    assert {path.parent.name for path in out.glob("runs/*/model.zip")} == {best.run_id, busy.run_id}
+    lock.release()
+    freed += clean(OutputFolder(out), 1, dry_run=False).size
+    assert freed == promised.size == pytest.approx(before - size_of(out), rel=0.001) and freed > before / 2
+
+    with sweeprun.Sweep(out=out, steps=256, halving=2, min_steps=128, **TINY) as sweep:
+        again = sweep.launch(robots)
+        assert all(record.cached for record in again) and list(map(repeatable, again)) == list(map(repeatable, results))
+        assert again.best.load_policy() and again.ranking()[-1].runs[0].run_id == last.run_id
+        with pytest.raises(sweeprun.SweeprunError, match=f"clean` removed it.*delete {second.dir} and repeat"):
+            again.ranking()[1].best.load_policy()
+    shutil.rmtree(second.dir)
+    restored = sweeprun.launch(robots, out=out, steps=256, halving=2, min_steps=128, **TINY).ranking()[1].best
+    assert repeatable(restored) == repeatable(second) and restored.load_policy()
