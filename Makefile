@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
+CORE_TESTS := tests/task/test_locomotion.py tests/task/test_walk.py tests/task/test_terrain.py tests/task/test_measures.py \
+	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/sweep/test_halving.py
 
-.PHONY: run test lint format wheel-check bench bench-sbx
+.PHONY: run test test-oldest lint format wheel-check bench bench-sbx
 
 run: .venv/.installed
 	$(BIN)/sweeprun launch robots/*.xml --env walk --steps 150k
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
+
+# The oldest libraries lie in a folder of their own, ahead of those in .venv.
+test-oldest: .venv/oldest/.installed
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -n 2 --dist loadfile $(CORE_TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -39,4 +45,9 @@ bench-sbx: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+.venv/oldest/.installed: .venv/.installed-dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/oldest \
+		mujoco==3.3.0 gymnasium==1.2.0 stable-baselines3==2.7.0 etils importlib_resources
 	touch $@

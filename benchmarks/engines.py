@@ -5,6 +5,7 @@ import copy
 import os
 import sys
 import time
+import timeit
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
@@ -95,6 +96,20 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
     )
 
 
+def large_network() -> None:
+    """Four layers of 128 with batches of 2,048: most of the fused engine's time then goes to the update."""
+    settings = Settings(env="Ant-v5", ppo={"net_arch": [128] * 4, "batch_size": 2048})
+    compare(settings, "Ant-v5, 4x128, batches of 2,048", 4)
+    model = fused_model(settings)
+    model.learn(ROLLOUT)
+    weights = sum(layer.weight.numel() for layer in model.policy.modules() if isinstance(layer, torch.nn.Linear))
+    square = np.ones((512, 512), np.float32)
+    update, product = (min(timeit.repeat(work, number=1, repeat=8)) for work in (model.train, lambda: square @ square))
+    # A forward and a backward pass are three products, and each multiply-add is two operations.
+    rate, peak = 6 * weights * ROLLOUT * settings.hyper.n_epochs / update / 1e9, 2 * 512**3 / product / 1e9
+    report("  its update", f"{update / ROLLOUT * 1e6:.0f} us a step, {rate:.0f} GFLOP/s; BLAS's best is {peak:.0f}")
+
+
 def main(*robots: str) -> None:
     """Given robots, it only measures their share under walk."""
     os.sched_setaffinity(0, CPUS[-1:])
@@ -112,6 +127,7 @@ def main(*robots: str) -> None:
         compare(Settings(env=env), env)
         share_in_mujoco(env)
     compare(Settings(**tomllib.loads((JOBS / "zoo-hopper.toml").read_text())), "Hopper-v5, Zoo's 256-256 ReLU", 4)
+    large_network()
 
 
 if __name__ == "__main__":

@@ -54,12 +54,10 @@ def main() -> None:
                 for child in range(given.children)
             ]
             results = sweep.launch(bodies, tags={"generation": generation})
-            winner = results.best  # a child that is invalid or blows up has no score, and cannot win
-            best = bodies[results.index(winner)]
+            winner = results.ranking()[0]  # a child that is invalid, blows up or cheats ranks last
+            best = winner.robot
             trained = sum(not result.cached for result in results)
-            print(
-                f"generation {generation}: {winner.name} scores {winner.eprewmean:.1f} m; {trained} trained", flush=True
-            )
+            print(f"generation {generation}: {winner.name} scores {winner.score:.1f} m; {trained} trained", flush=True)
 
         # The winner was picked for its luck as well, so judge it on seeds that had no part in that.
         for body in (start, best):

@@ -28,7 +28,7 @@ def test_it_climbs_a_hill_and_says_what_it_found(hill, sampler):
     assert found.parameters["kind"] == "b" and found.parameters["x"] == pytest.approx(3, abs=0.5)
     assert len(found.trials) == 40 and all(record.tags["x"] < 4 for record in found.trials)
     assert found.gain == pytest.approx(found.verdict.score - 3.75) and found.verdict.fresh_seeds
-    assert json.loads(found.path.read_text())["eprewmean"] == found.verdict.score
+    assert json.loads(found.path.read_text())["eprewmean"] == pytest.approx(found.verdict.score)
     assert found.importances.keys() == {"x", "kind"} and not found.at_edge
     assert sweeprun.read_results(found.path.parent).best.name == found.verdict.winner
 

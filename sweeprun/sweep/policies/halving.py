@@ -19,7 +19,7 @@ from sweeprun.sweep.policies.rounds import in_order
 from sweeprun.sweep.search import Search, SearchPolicy
 from sweeprun.values import count_text, plural
 
-# Measured in docs/search.md: before this, eprewmean says little about how a body will end up.
+# Measured in docs/racing.md: before this, eprewmean says little about how a body will end up.
 DEFAULT_MIN_STEPS = 100_000
 
 
