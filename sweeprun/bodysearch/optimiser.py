@@ -52,9 +52,8 @@ class Optimiser:
         self._study.add_trials(self._frozen(trial) for trial in earlier)
 
     def _frozen(self, trial: Trial) -> optuna.trial.FrozenTrial:
-        state, values = (
-            (TrialState.RUNNING, None) if trial.state == "running" else (TrialState.COMPLETE, self._values(trial))
-        )
+        state = TrialState.RUNNING if trial.state == "running" else self._final_state(trial)
+        values = self._values(trial) if state == TrialState.COMPLETE else None
         return create_trial(
             state=state,
             values=values,
@@ -62,6 +61,10 @@ class Optimiser:
             distributions=self._distributions,
             system_attrs=trial.memory,
         )
+
+    @staticmethod
+    def _final_state(trial: Trial) -> TrialState:
+        return TrialState.FAIL if trial.tells_nothing else TrialState.COMPLETE
 
     def _values(self, trial: Trial) -> list[float]:
         return trial.values or trial.early_values or [_WORST] * self._objectives
@@ -75,7 +78,9 @@ class Optimiser:
 
     def tell(self, trial: Trial) -> None:
         with contextlib.suppress(RuntimeError):  # how a grid says that it has been through all its points
-            self._study.tell(trial.number, self._values(trial))
+            self._study.tell(
+                trial.number, None if trial.tells_nothing else self._values(trial), self._final_state(trial)
+            )
 
     def importances(self, trials: Sequence[Trial]) -> dict[str, float]:
         """Each parameter's share in what sets the best bodies apart, by PED-ANOVA."""

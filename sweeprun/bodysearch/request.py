@@ -11,6 +11,7 @@ from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results.combining import MEAN_RANK
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.expression import Expression
+from sweeprun.results.fitness import RECORD_NAMES
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, Options, Settings, check_names, split_keywords
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.values import parse_choice, parse_count, parse_flag, to_strict_json
@@ -36,13 +37,18 @@ class SearchRequest:
     @property
     def terms(self) -> dict[str, Any]:
         """What must stay the same for earlier trials to count. The bodies themselves are compared one by one."""
-        tasks = {name: [repr(task.settings), task.weight] for name, task in self.options.tasks.items()}
+        tasks = {
+            name: [repr(task.settings), task.weight, task.fitness and task.fitness.text]
+            for name, task in self.options.tasks.items()
+        }
         return {
             "--vary": {name: str(dimension) for name, dimension in self.space.items()},
             "--where": [constraint.text for constraint in self.where],
             "--start": self.start,
             "--rank-by": [criterion.text for criterion in self.criteria],
             "--allow": list(self.options.allow),
+            "combine": self.options.way_to_combine,
+            "--eval-episodes": self.settings.eval_episodes,
             "--sampler": self.sampler,
             "settings": {
                 **self.settings.recorded,
@@ -74,6 +80,9 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
         )
     space = read_space(own.get("vary"))
     where = [Expression("--where", text) for text in _as_list(own.get("where"))]
+    criteria = [options.criterion, *(options.criterion.but(fitness) for fitness in fitnesses[1:])]
+    for name in {name for each in criteria for name in each.fitness.names} & space.keys() & RECORD_NAMES:
+        raise UsageError(f"in --rank-by, {name} is also a number of the record. For the parameter, write tags.{name}.")
     known = [*space, *(BODY_METRICS if settings.trainer.is_ours else ())]
     for name in {name for constraint in where for name in constraint.names} - set(known):
         raise unknown_name("name in --where", name, known)
@@ -87,7 +96,7 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
         final_seeds=parse_count("--final-seeds", own.get("final_seeds", 3), minimum=2),
         stop_early=parse_flag("stop_early", own.get("stop_early", True)),
         tags=to_strict_json("tags", own.get("tags") or {}),
-        criteria=[options.criterion, *(options.criterion.but(fitness) for fitness in fitnesses[1:])],
+        criteria=criteria,
         settings=settings,
         options=options,
     )

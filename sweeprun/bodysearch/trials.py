@@ -49,6 +49,9 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
 class Trials:
     def __init__(self, request: SearchRequest, record: SearchRecord, launcher: Launcher) -> None:
         self._request, self.record, self._launcher = request, record, launcher
+        for trial in record.trials:  # as a launch does, it tries again what may go better this time
+            if trial.state == "failed":
+                trial.state, trial.reason = "running", None
         self.optimiser = Optimiser(
             request.sampler, request.space, len(request.criteria), request.settings.seed, record.trials
         )
@@ -99,10 +102,13 @@ class Trials:
     def _is_exhausted(self) -> bool:
         if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
             return False
-        if self._waiting or self._rejections[_REPEAT] > _MOST_REJECTED_IN_A_ROW / 10:
+        if self._waiting:
             return True
         self._save()
         commonest, times = self._rejections.most_common(1)[0]
+        if self.record.best_first:
+            self._launcher.announce(f"No further body is to be had: most are rejected, because {commonest}.")
+            return True
         raise SweeprunError(
             f"the last {self._rejections.total()} bodies were all rejected, {times} of them because {commonest}. "
             "Loosen --where, or change the ranges, and search in another --out."
@@ -160,6 +166,7 @@ class Trials:
                     return self._reject(trial, why)
         if twin := self._twin(trial):
             trial.values, trial.early_values = twin.values, twin.early_values
+            trial.tells_nothing = twin.state == "running"
             return self._reject(trial, _REPEAT)
         is_start = bool(self._request.start) and trial.number == 0
         trial.name = START if is_start else f"trial-{len(self.record.counted):03}"
@@ -215,6 +222,7 @@ class Trials:
         trial.state = "stopped" if is_hopeless else "scored" if trial.values else "unscored"
         if trial.state == "unscored":
             trial.early_values, trial.reason = None, _why_unscored(records, self._request)
+            trial.state = "failed" if any(record.status in ("failed", "timeout") for record in records) else "unscored"
         ended = [each for each in self.record.counted if each.state != "running"]
         trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), len(ended)
         self._save()
@@ -222,9 +230,7 @@ class Trials:
         outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self.record.best_first[:1])
         self._launcher.announce(f"{len(ended)}/{self._request.trials} {trial.name} ({trial.words}): {outcome}{best}")
-        if len(ended) == _MOST_FAILED_AT_FIRST and all(
-            e.state == "unscored" and e.reason == trial.reason for e in ended
-        ):
+        if len(ended) == _MOST_FAILED_AT_FIRST and all(e.reason and e.reason == trial.reason for e in ended):
             raise SweeprunError(f"the first {plural(len(ended), 'trial')} gave no score, because {trial.reason}")
 
     def _save(self) -> None:

@@ -46,4 +46,5 @@ def _combined(body: ByTask, way: str, weights: Mapping[str, float], means: Mappi
     by_seed = {task: dict(zip(body[task].seeds, body[task].values, strict=True)) for task in weights}
     seeds = tuple(sorted(set.intersection(*map(set, by_seed.values()))))
     single = [score({task: by_seed[task][seed] for task in weights}) for seed in seeds] or [exact]
-    return SeedScores([value - statistics.fmean(single) + exact for value in single], nulls, barred, seeds)
+    parts = tuple(body[task] for task in weights) if way == MEAN_RANK else ()
+    return SeedScores([value - statistics.fmean(single) + exact for value in single], nulls, barred, seeds, parts)

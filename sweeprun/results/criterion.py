@@ -63,6 +63,7 @@ class Criterion:
         return [flag for flag in record.flags if flag in BARRING and flag not in self.allow]
 
     def for_manifest(self, *, given: bool) -> dict[str, Any]:
+        """`given` says whether the launch chose its fitness, or else goes along with the folder's."""
         how = {"given": given, "function": isinstance(self.fitness, Function)}
         return {"rank_by": self.text, "ranking": {**how, "allow": self.allow, "group_by": self.group_by}}
 
@@ -88,9 +89,11 @@ def criterion_of_folder(manifests: Sequence[Manifest]) -> Criterion:
     tally: Counter[tuple[Any, ...]] = Counter()
     for manifest in manifests:
         how, own = manifest.header.get("ranking", {}), current
+        allowed, group_by = tuple(how.get("allow", ())), how.get("group_by")
         if how.get("given", True) and "rank_by" in manifest.header:
-            allowed = tuple(how.get("allow", ()))
-            own = manifest.header["rank_by"], how.get("function", False), allowed, how.get("group_by")
+            own = manifest.header["rank_by"], how.get("function", False), allowed, group_by
+        elif allowed or group_by:
+            own = *current[:2], allowed, group_by
         for entry in manifest.entries:
             if entry.key in votes:
                 tally[votes[entry.key]] -= 1

@@ -15,6 +15,7 @@ _NUMBERS = (
     *("updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"),
 )
 MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls")
+RECORD_NAMES = frozenset((*_NUMBERS, *BODY_METRICS, *MOTION_METRICS))
 _TABLES = ("metrics", "tags", "reward_parts")
 UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
 

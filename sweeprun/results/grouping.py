@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sweeprun.results.criterion import Criterion
+from sweeprun.results.fitness import Fitness
 from sweeprun.results.record import Result
 from sweeprun.results.variants import setting_text
 from sweeprun.store.atomic import digest_of
@@ -67,7 +68,7 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
         else:
             # Thousands of records share a few settings.
             if id(record.settings) not in texts:
-                texts[id(record.settings)] = _shared_task(record.settings, criterion)
+                texts[id(record.settings)] = shared_task(record.settings, criterion.fitness)
             task = texts[id(record.settings)] or record.task or task_of(record.settings)
             # Seeds are pooled for the very same body and settings, under whatever names.
             entrant = recipe_of(record.run_id), record.settings.get("steps"), criterion.fitness.tags_read(record)
@@ -83,12 +84,12 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
     return found
 
 
-def _shared_task(settings: Mapping[str, Any], criterion: Criterion) -> str:
+def shared_task(settings: Mapping[str, Any], fitness: Fitness) -> str:
     """Empty unless it is known that the reward is nothing to the fitness."""
-    if criterion.fitness.depends_on_pay or "env" not in settings:
+    if fitness.depends_on_pay or "env" not in settings:
         return ""
     task = find_task(settings["env"])
-    if not task.is_built_in or set(task.pay_metrics) & {n.removeprefix("metrics.") for n in criterion.fitness.names}:
+    if not task.is_built_in or set(task.pay_metrics) & {n.removeprefix("metrics.") for n in fitness.names}:
         return ""
     return task_of(settings, pay=False)
 

@@ -20,6 +20,7 @@ class SeedScores:
     nulls: int = 0  # seeds that ended without one that counts
     barred: bool = False  # all of its values are from flagged runs, so it may not win
     seeds: tuple[int, ...] = ()  # of the values
+    parts: tuple["SeedScores", ...] = ()  # each task's, where the values are mean ranks
 
     @classmethod
     def of_values(cls, values: Sequence[float | None]) -> Self:
@@ -72,7 +73,11 @@ class SeedScores:
 
     def surely_beats(self, other: "SeedScores") -> bool:
         lead, margin = self.lead_over(other)
-        return margin is not None and lead > margin
+        # Ranks hide how close the scores behind them were, so those must bear the lead out too.
+        pairs = list(zip(self.parts, other.parts, strict=False))
+        sure_wins = sum(ours.surely_beats(theirs) for ours, theirs in pairs)
+        losses = sum(ours.lead_over(theirs)[0] < 0 for ours, theirs in pairs)
+        return margin is not None and lead > margin and (not pairs or sure_wins > losses)
 
 
 def _t_critical(degrees_of_freedom: float) -> float:

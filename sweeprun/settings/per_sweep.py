@@ -73,7 +73,8 @@ class Options:
 
     @property
     def names_a_ranking(self) -> bool:
-        return bool(self.rank_by or self.allow or self.group_by or self.race)
+        """A race or halving does so even by default: its decisions would make no sense under another fitness."""
+        return bool(self.rank_by or self.race or self.halving)
 
 
 def _shard(name: str, value: Any) -> tuple[int, int]:

@@ -181,7 +181,8 @@ def newest_entries(manifests: list[Manifest]) -> list[Entry]:
             for earlier in raced.pop(entry.key[:2], ()):
                 newest[earlier.key] = replace(newest[earlier.key], race=None)
         for entry in manifest.entries:
-            newest.pop(entry.key, None)
+            if (replaced := newest.pop(entry.key, None)) and not entry.fitness:
+                entry.fitness = replaced.fitness
             newest[entry.key] = entry
             if entry.race:
                 raced.setdefault(entry.key[:2], []).append(entry)

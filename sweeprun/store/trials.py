@@ -7,7 +7,7 @@ from sweeprun.errors import UsageError
 from sweeprun.store.atomic import read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
 
-TrialState = Literal["running", "scored", "stopped", "unscored", "rejected"]
+TrialState = Literal["running", "scored", "stopped", "unscored", "failed", "rejected"]
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Trial:
     recipes: list[str] = field(default_factory=list)
     early_values: list[float] | None = None  # at the rung where a hopeless one stops
     values: list[float] | None = None
+    tells_nothing: bool = False  # it repeats a body whose score was not known yet
     core_seconds: float = 0.0
     finished_as: int | None = None  # its place in the order in which they ended
     memory: dict[str, Any] = field(default_factory=dict)  # the sampler's

@@ -3,19 +3,22 @@
 import logging
 import threading
 from collections.abc import Callable
-from queue import SimpleQueue
+from queue import Queue
 
 
 class Callbacks:
     def __init__(self, on_idle: Callable[[], None], on_exit: Callable[[str], None]) -> None:
         self._on_idle, self._on_exit = on_idle, on_exit
-        self._queue: SimpleQueue[Callable[[], object]] = SimpleQueue()
-        self._mutex, self._pending = threading.Lock(), 0
-        self._thread: threading.Thread | None = None
+        self._queue: Queue[Callable[[], object] | None] = Queue()
+        self._thread = threading.Thread(target=self._call_all, name="sweeprun-callbacks", daemon=True)
+
+    def start(self) -> None:
+        """Not only when it is needed: Python 3.12 starts no thread once the script has ended."""
+        self._thread.start()
 
     @property
     def are_pending(self) -> bool:
-        return self._pending > 0
+        return self._queue.unfinished_tasks > 0
 
     @property
     def is_calling(self) -> bool:
@@ -23,27 +26,22 @@ class Callbacks:
         return threading.current_thread() is self._thread
 
     def add(self, callback: Callable[[], object]) -> None:
-        with self._mutex:
-            self._queue.put(callback)
-            self._pending += 1
-            if self._pending == 1:
-                self._thread = threading.Thread(target=self._call_all, name="sweeprun-callbacks", daemon=True)
-                self._thread.start()
+        self._queue.put(callback)
 
-    def wait(self) -> None:
-        while not self.is_calling and self._pending and self._thread:
+    def close(self) -> None:
+        """After those that are pending."""
+        self._queue.put(None)
+        if not self.is_calling:
             self._thread.join()
 
     def _call_all(self) -> None:
-        while True:
+        while callback := self._queue.get():
             try:
-                self._queue.get()()
+                callback()
             except Exception:
                 logging.getLogger("sweeprun").exception("A done-callback raised an exception.")
             except BaseException as request:
                 self._on_exit(f"a done-callback raised {type(request).__name__}.")
-            with self._mutex:
-                self._pending -= 1
-                if not self._pending:
-                    break
-        self._on_idle()
+            del callback  # it may hold the last reference to a sweep
+            self._queue.task_done()
+            self._on_idle()

@@ -32,12 +32,15 @@ def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
     records = view.read()
     if view.damage:
         raise UsageError("the list of runs is damaged, so the best cannot be told. Launch them again first.")
-    rows = [row for each in rank(records, records.criterion) for row in each.rows[:keep_best] if row.rank]
+    # Where nothing has a fitness, nothing is known to have lost.
+    rankings = rank(records, records.criterion)
+    rows = [row for each in rankings for row in (each.rows[:keep_best] if each.rows[0].rank else each.rows)]
     kept = {record.run_id for row in rows for record in row.records}
-    # A run that has yet to finish may continue from any shorter one of its lineage, or begin from a parent.
+    # A run that has yet to finish may continue from any shorter one of its lineage.
     unfinished = [record for record in records if record.status not in (*FINAL, "stopped", "invalid")]
     needed = {record.run_id.rpartition("-")[0] for record in unfinished}
-    kept |= {os.path.basename(record.settings.get("init_from") or "") for record in unfinished}
+    # A child's id is made from its parent's policy, so without that its score could not be found again.
+    kept |= {os.path.basename(record.settings.get("init_from") or "") for record in records}
     for run_id in sorted(os.listdir(view.out.runs)):
         if (parts := split_run_id(run_id)) and run_id not in kept and parts[0] not in needed:
             yield view.out.run(run_id)

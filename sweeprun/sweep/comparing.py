@@ -39,7 +39,7 @@ def prepare_comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> tup
     if not options.names_a_ranking and any(named):
         if not known.criterion.fitness.names:
             raise UsageError(f"this folder is ranked by {known.rank_by}, a Python function. Give rank_by.")
-        options = replace(options, rank_by=known.criterion.fitness, allow=known.criterion.allow)
+        options = replace(options, rank_by=known.criterion.fitness, allow=options.allow or known.criterion.allow)
     return robots, Settings(), options
 
 

@@ -24,13 +24,13 @@ class RecipeBase:
         self.settings, self.settings_key = settings, digest_of(settings.recorded)[:12]
         self.inputs = settings.trainer.inputs(local=local)
         self.task_text = settings.trainer.describe_task(self.inputs)
-        self._training_hash = digest_of(self.inputs.training)
+        self.training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
         self._code = UserCode.of_this_process()
 
     def for_robot(self, snapshot: Snapshot, name: str) -> tuple[str, dict[str, str]]:
         """The recipe, and the user's files that went into it."""
-        text = self._training_hash + snapshot.digest + "".join(snapshot.corrections)
+        text = self.training_hash + snapshot.digest + "".join(snapshot.corrections)
         own = self.settings.trainer.inputs_named_after(name)
         if own is None:
             return _short_hash(text), self.inputs.sources

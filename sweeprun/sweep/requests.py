@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sweeprun.errors import UsageError
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
+from sweeprun.results.grouping import shared_task
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings import Options, Settings, overridden
 from sweeprun.store.atomic import digest_of
@@ -67,17 +68,20 @@ class Resolver:
         weights = {name: task.weight for name, task in tasks.items()}
         way = self._options.way_to_combine
         owns = {name: task.fitness and task.fitness.text for name, task in tasks.items()}
-        every = [[name, repr(task.settings), task.weight, owns[name]] for name, task in tasks.items()]
-        common = {"set": digest_of([way, every])[:6], "combine": way, "weights": weights}
-        common.update(entrant=digest_of(settings.recorded))
-        variants: list[Variant] = []
+        bases = {}
         for name, task in tasks.items():
             try:
-                base = RecipeBase(overridden(settings, task.settings), local=local)
+                bases[name] = RecipeBase(overridden(settings, task.settings), local=local)
             except UsageError as error:
                 raise UsageError(f"tasks.{name}: {error}") from None
-            variants.append((base, {"task": name, "rank_by": owns[name], **common}))
-        return variants
+        # Two sets are ranked together if the fitness means the same on each of their tasks.
+        fitnesses = {name: task.fitness or self._options.criterion.fitness for name, task in tasks.items()}
+        meanings = [
+            shared_task(base.settings.recorded, fitnesses[name]) or base.task_text for name, base in bases.items()
+        ]
+        common = {"set": digest_of([way, weights, owns, meanings])[:6], "combine": way, "weights": weights}
+        common.update(entrant=digest_of([base.training_hash for base in bases.values()] + [settings.steps]))
+        return [(base, {"task": name, "rank_by": owns[name], **common}) for name, base in bases.items()]
 
     def _require_a_fitness(self, criterion: Criterion, variants: Sequence[Variant]) -> None:
         """A name must hold for some of the runs, and for all those of a task that is combined with others."""

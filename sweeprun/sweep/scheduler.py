@@ -61,6 +61,7 @@ class Scheduler:
         self._closed = threading.Event()
         self.callbacks, self._callback_is_closing = Callbacks(backend.wake, self.halt), False
         try:
+            self.callbacks.start()
             threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
         except RuntimeError:
             raise too_many_processes() from None
@@ -85,7 +86,7 @@ class Scheduler:
         self._post(partial(setattr, self, "_closing", True))
         try:
             self._closed.wait()
-            self.callbacks.wait()
+            self.callbacks.close()
         except BaseException:
             self.halt("the sweep was interrupted.", force=self.halted is not None)
             try:

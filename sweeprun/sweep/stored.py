@@ -28,6 +28,8 @@ def stored_job(record: Result) -> tuple[RunFolder, TrainingJob]:
 def stored_robot(out: OutputFolder, record: Result) -> StoredRobot:
     folder, job = stored_job(record)
     entries = newest_entries(read_manifests(out))
-    entry = next(each for each in entries if (each.name, each.current_run_id) == (record.name, record.run_id))
+    entry = next((each for each in entries if (each.name, each.current_run_id) == (record.name, record.run_id)), None)
+    if entry is None:
+        raise UsageError(f"the list of runs has lost {record.name}. Launch it again first: that trains nothing twice.")
     own = {**job.settings, **with_reward({}, job.settings.get("reward"), folder)}
     return StoredRobot(path=str(job.xml(folder)), name=record.name, tags=record.tags, settings=own, entry=entry)

@@ -117,6 +117,10 @@ class Task:
         """What it worked out from the model, by the kwarg that overrides it."""
         return {}
 
+    def drives_positions(self, env: Any) -> bool:
+        """Whether most of the unwrapped env's actions are targets for servos."""
+        return False
+
     def why_ended(self, env: Any) -> str | None:
         """Why the unwrapped env has just ended an episode, with the kwarg that would change that."""
         return None

@@ -40,7 +40,11 @@ def watch_reads(env: str, code: UserCode, folder: JobFolder) -> Callable[[], dic
     if find_task(env).is_built_in:
         return dict
     watch = ReadWatch(folder.path)
-    return lambda: {path: digest for path, digest in watch.files.items() if digest not in code.sources.values()}
+    # Relative where they can be, so that a copy of the project is checked against its own files.
+    home = os.path.join(code.cwd, "")
+    return lambda: {
+        path.removeprefix(home): hash_ for path, hash_ in watch.files.items() if hash_ not in code.sources.values()
+    }
 
 
 def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: Any = None) -> InstabilityGuard:

@@ -21,8 +21,6 @@ def library_folders() -> tuple[str, ...]:
 
 
 class ReadWatch:
-    """It lasts as long as the process, since an audit hook cannot be removed."""
-
     def __init__(self, *ignored: Path) -> None:
         caches = (
             os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
@@ -32,10 +30,11 @@ class ReadWatch:
         self._ignored = (*library_folders(), *(os.path.join(f, "") for f in (*_SYSTEM, *caches, ours, *ignored) if f))
         self._read: dict[str, str | None] = {}
         self._written: set[str] = set()
+        self._is_on = True  # an audit hook cannot be removed
         sys.addaudithook(self._hear)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
+        if self._is_on and event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
             with contextlib.suppress(OSError, ValueError):
                 self.note(os.fsdecode(arguments[0]), writing=bool(arguments[2] & _WRITING))
 
@@ -50,6 +49,10 @@ class ReadWatch:
         elif path not in self._read:
             self._read[path] = None  # hashing opens it too
             self._read[path] = hash_file(path)
+
+    def stop(self) -> dict[str, str]:
+        self._is_on = False
+        return self.files
 
     @property
     def files(self) -> dict[str, str]:

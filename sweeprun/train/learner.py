@@ -12,6 +12,7 @@ from stable_baselines3.common.logger import Logger
 from sweeprun.settings import Settings
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.progress import SCORES
+from sweeprun.task.make import make_env
 from sweeprun.task.state import why_not_capturable
 from sweeprun.train import checkpoint
 from sweeprun.train.build import build_model, start_from_parent
@@ -28,9 +29,13 @@ class Learner:
         self.history = History(**saved["history"]) if saved else History()
         self._leader: dict[str, Any] | None = saved.get("leader") if saved else None  # set aside during a trial
         self._writer = HistoryWriter(self.history, folder.tensorboard if settings.tensorboard else None)
-        if not saved and settings.trials[0] > 1:
-            self.history.starts.begin_another(settings)
-        self._build(saved, None)
+        like = None
+        if not saved and settings.hyper.starts > 1:
+            like = make_env(settings.env, xml, settings.kwargs_in(folder))
+            # A servo turns noise into far more motion than a motor does.
+            needs_less = "log_std_init" not in settings.ppo and settings.task.drives_positions(like.unwrapped)
+            self.history.starts.begin_another(settings, int(needs_less))
+        self._build(saved, like)
         if saved:
             print(f"Resuming from step {saved['steps']:,}.")
             if not saved["under_way"] and saved["steps"] < target:

@@ -12,14 +12,16 @@ from sweeprun.settings import Settings
 _HORIZON = 250
 # Spreads are those of stretches of this many steps, whatever the rollout's length.
 _STRETCH = 64
-_NOISE_LEVELS = 3
+_LOWEST_LEVEL = 2  # in steps of `noise_step`
 
 
 @dataclass
 class Starts:
     """Part of a run's checkpoint."""
 
-    tried: list[dict[str, Any]] = field(default_factory=list)  # each one's seed, log_std_init and, at last, promise
+    tried: list[dict[str, Any]] = field(
+        default_factory=list
+    )  # each one's seed, level, log_std_init and, at last, promise
     current: int = 0
     earnings: list[list[float]] = field(default_factory=list)  # of the start on trial, by rollout and env
     terminations: list[int] = field(default_factory=list)
@@ -34,25 +36,26 @@ class Starts:
         judged = [index for index, start in enumerate(self.tried) if start.get("promise") is not None]
         return max(judged, key=lambda index: self.tried[index]["promise"], default=None)
 
-    def begin_another(self, settings: Settings) -> None:
+    def begin_another(self, settings: Settings, first_level: int = 0) -> None:
         """It tries less noise for as long as that helps, and then other seeds."""
-        noise, seed, leader = settings.hyper.log_std_init, settings.seed, self.leader
+        level, seed, leader = first_level, settings.seed, self.leader
         if leader is not None:
-            noise, levels = self.tried[leader]["log_std_init"], {start["log_std_init"] for start in self.tried}
-            if noise == min(levels) and len(levels) < _NOISE_LEVELS:
-                noise -= settings.hyper.noise_step
+            level = self.tried[leader]["level"]
+            level += level == max(start["level"] for start in self.tried) < _LOWEST_LEVEL
             # Each env of a run takes the seed after the last one's, so these must not be neighbours.
             seed = int(np.random.SeedSequence([settings.seed, len(self.tried)]).generate_state(1)[0] >> 1)
         self.current = len(self.tried)
-        self.tried.append({"seed": seed, "log_std_init": round(noise, 9)})
+        noise = round(settings.hyper.log_std_init - level * settings.hyper.noise_step, 9)
+        self.tried.append({"seed": seed, "level": level, "log_std_init": noise})
+        if settings.trials[0] == 1:
+            self.tried[0]["promise"] = None  # there is no room for a trial
 
     def end_trial(self, n_steps: int) -> None:
         start, half = self.tried[self.current], len(self.earnings) // 2
         rates = np.array(self.earnings[half:]) / n_steps
-        levels = sorted({each["log_std_init"] for each in self.tried}, reverse=True)
         # With the least noise a robot merely stands, and that beats any start that still falls.
-        is_timid = levels.index(start["log_std_init"]) == _NOISE_LEVELS - 1 and not is_earning(rates)
-        less_noise = levels[0] - start["log_std_init"]
+        is_timid = start["level"] == _LOWEST_LEVEL and not is_earning(rates)
+        less_noise = self.tried[0]["log_std_init"] - start["log_std_init"]
         start["promise"] = None if is_timid else promise(rates, sum(self.terminations[half:]), n_steps, less_noise)
         self.earnings, self.terminations = [], []
 

@@ -41,6 +41,19 @@ def test_a_grid_ends_when_it_is_through_and_an_edge_is_pointed_out(hill):
     assert found.at_edge == {"x": "high"} and "x is at the high end of 0:2" in str(found)
 
 
+def test_a_space_that_is_used_up_still_gets_its_final(hill):
+    assert hill(vary={"x": "0:40", "kind": "a"}, where="x < 2", sampler="random").parameters["x"] == 1
+
+
+def test_a_trial_that_failed_is_tried_again_by_the_next_command(hill, tmp_path):
+    (down := tmp_path / "down").touch()
+    flaky = f"""sh -c 'test -e {down} && grep -q "cost.: 3" "$0" && exit 1; cp "$0" "$1"/score.json' {{xml}} {{dir}}"""
+    keywords = {"vary": {"x": [2, 3], "kind": "a"}, "command": flaky, "sampler": "grid", "trials": 2, "retries": 0}
+    assert hill(**keywords).parameters["x"] == 2
+    down.unlink()
+    assert hill(**keywords).parameters["x"] == 3
+
+
 def test_two_fitnesses_give_a_front(hill):
     front = hill(rank_by=["eprewmean", "-metrics.cost"], trials=25, vary={"x": "0.0:5", "kind": "b"}).front
     costs = [point["parameters"]["x"] for point in front]
@@ -110,7 +123,7 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
     xml = WORM.replace('gear="8"', 'gear="{{ gear }}"').replace(
         "<worldbody>", '<include file="parts/assets.xml"/><worldbody>'
     )
-    (cli.folder / "t.xml").write_text(xml.replace("<geom fromto", '<geom mass="{{ weight }}" fromto', 1))
+    (cli.folder / "t.xml").write_text(xml.replace("fromto", 'mass="{{ weight }}" fromto', 1))
     command = ("search", "t.xml", "--vary", "gear=2:12", "--vary", "weight=1.0:4", "--trials", 12, "--steps", 640)
     command += ("--where", "mass < 4", "--rank-by", "distance / mass", "--final-seeds", 2, *TINY_FLAGS)
     launcher = cli.start(*command)

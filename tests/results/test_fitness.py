@@ -1,5 +1,6 @@
 import csv
 import json
+import random
 from dataclasses import replace
 
 import pytest
@@ -103,6 +104,7 @@ def test_a_function_is_called_once_for_a_run_and_the_folder_remembers_its_values
     robots = [scored(f"r{score}", eprewmean=score) for score in (0, 2, 4)]
     results = sweeprun.launch(robots, out=tmp_path, command=COPY, rank_by=shyness)
     assert (results.best.name, sorted(calls)) == ("r2", ["r0", "r2", "r4"])
+    sweeprun.launch(robots, out=tmp_path, command=COPY)
     stored = sweeprun.read_results(tmp_path)
     assert (stored.rank_by, [record.fitness for record in stored]) == ("shyness()", [None, 0.5, 0.25])
     assert "ZeroDivisionError" in stored[0].fitness_reason
@@ -177,6 +179,28 @@ def test_one_wild_leader_does_not_tie_everyone():
     samples = {"wild": [0, 30, 90], "good": [20, 21, 22], "poor": [9, 10, 11], "bad": [1, 2, 3]}
     verdict = Results([record for name, scores in samples.items() for record in seeds(name, scores)]).verdict
     assert (verdict.winner, verdict.sure, verdict.tied) == ("wild", False, ["good"])
+
+
+def test_mean_rank_seldom_names_a_sure_winner_among_equals():
+    rng, how = random.Random(0), {"set": "x", "combine": "mean_rank", "weights": {"a": 1, "b": 1}}
+
+    def is_sure():
+        return Results(
+            replace(record, combined={**how, "task": task, "entrant": name})
+            for name in "pq"
+            for task in "ab"
+            for record in seeds(name, [rng.gauss(0, 1) for _ in range(5)])
+        ).verdict.sure
+
+    assert sum(is_sure() for _ in range(200)) <= 20
+
+
+def test_sets_of_tasks_under_other_code_are_ranked_apart(tmp_path):
+    tasks = {"one": {"command": f"sh {tmp_path}/t.sh {{dir}}"}, "two": {"command": COPY}}
+    for score in (1, 2):
+        (tmp_path / "t.sh").write_text(f"""echo '{{"eprewmean": {score}}}' > $1/score.json""")
+        sweeprun.launch([scored(f"r{score}", eprewmean=score)], out=tmp_path / "out", tasks=tasks)
+    assert len(sweeprun.read_results(tmp_path / "out").rankings()) == 2
 
 
 JOB = """robots = ["*.xml"]\n{how}

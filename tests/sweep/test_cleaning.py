@@ -38,3 +38,11 @@ def test_the_losers_policies_go_and_their_scores_stay(cli):
     shutil.rmtree(second.dir)
     restored = sweeprun.launch(robots, out=out, steps=256, halving=2, min_steps=128, **TINY).ranking()[1].best
     assert repeatable(restored) == repeatable(second) and restored.load_policy()
+
+
+def test_a_parent_stays_and_so_does_all_of_a_ranking_without_scores(tmp_path):
+    with sweeprun.Sweep(out=tmp_path, steps=128, rank_by="1 / bonus", **TINY) as sweep:
+        parent = sweep.submit(worm(1), tags={"bonus": 0}).result()
+        assert clean(OutputFolder(tmp_path), 1, dry_run=False).runs == 0
+        sweep.submit(worm(2), tags={"bonus": 1}, init_from=parent).result()
+    assert clean(OutputFolder(tmp_path), 1, dry_run=False).runs == 0

@@ -120,3 +120,14 @@ def test_what_cannot_be_frozen_is_refused(tmp_path):
     for complaint, (env, file) in cases.items():
         with pytest.raises(sweeprun.UsageError, match=complaint):
             sweeprun.launch([worm()], out=tmp_path / "out", env=env, reward=tmp_path / file)
+
+
+def test_nothing_from_outside_its_file_goes_stale(tmp_path, monkeypatch):
+    source = "import os\nPAY = float(os.environ['PAY'])\ndef reward(s):\n    return PAY"
+    for pay in (1, 2):
+        monkeypatch.setenv("PAY", str(pay))
+        (folder := tmp_path / str(pay)).mkdir()
+        env, _, actions = env_with(folder, source)
+        assert env.step(actions[0])[1] == pay
+    with pytest.raises(RewardError, match="only its own file is kept"):
+        env_with(tmp_path, f"from pathlib import Path\nPath({__file__!r}).read_text()\n{FORWARD}")

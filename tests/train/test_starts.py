@@ -90,3 +90,11 @@ def test_the_least_noise_is_chosen_only_if_it_earns(earned, leader):
 def test_a_short_run_has_room_for_fewer_starts():
     counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).trials[0] for steps in (5_000, 30_000, 1_000_000)]
     assert counts == [1, 2, 4]
+
+
+@pytest.mark.parametrize(
+    ("kwargs", "ppo", "noise"), [({}, {}, -0.8), ({"control": "direct"}, {}, 0), ({}, {"log_std_init": 1}, 1)]
+)
+def test_servos_begin_with_less_noise_unless_the_user_says_otherwise(tmp_path, kwargs, ppo, noise):
+    settings = {"env": "reach", "n_envs": 1, "env_kwargs": {"episode_seconds": 1, **kwargs}, "ppo": ppo}
+    assert [start["log_std_init"] for start in train(tmp_path, settings, steps=128)["starts"]["tried"]] == [noise]

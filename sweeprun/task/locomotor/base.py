@@ -117,6 +117,12 @@ class LocomotorTask(Task):
         own = {name: value for name, value in env.rules._asdict().items() if name != "robot"}
         return of_locomotor(env, self.played_as, {**own, **self.constants})
 
+    def drives_positions(self, env: Any) -> bool:
+        from sweeprun.task.actuators import actuators_of
+
+        kinds = [actuator.kind for actuator in actuators_of(env.model)]
+        return 2 * kinds.count("servo") > len(kinds)
+
     def why_ended(self, env: Any) -> str | None:
         return {
             "tilted": "it tilts too far. Give it a stance that it can hold as a key named home, or pass max_tilt=none.",

@@ -16,7 +16,7 @@ import numba
 from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
-from sweeprun.store.atomic import write_atomically
+from sweeprun.store.atomic import digest_of, write_atomically
 from sweeprun.task.compiled import CACHE, as_doubles, register_kernels
 from sweeprun.task.reward import state
 from sweeprun.task.reward.source import RewardSource
@@ -138,10 +138,17 @@ def _explain(error: Exception, source: RewardSource, file: Path) -> str:
     return f"numba cannot compile its line {number}: `{lines[number - 1].strip()}`"
 
 
+def _plain(value: Any) -> Any:
+    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
+    return value if isinstance(value, int | float | str | tuple | list) else None
+
+
 def compiled(source: RewardSource, module: types.ModuleType) -> Any:
     """Raises NotCompiled."""
     # numba files a function's cache under its source file, which is the same for all robots only here.
-    file = CACHE.folder / f"{module.__name__}.py"
+    # It also freezes the module's values, which may have come from the environment.
+    values = [(name, _plain(value)) for name, value in vars(module).items() if not name.startswith("__")]
+    file = CACHE.folder / f"{module.__name__}_{digest_of(repr(values))[:8]}.py"
     refusal = file.with_suffix(".refused")
     with file.with_suffix(".lock").open("a") as lock:
         with contextlib.suppress(OSError):

@@ -19,6 +19,7 @@ import numpy as np
 
 from sweeprun.errors import SweeprunError
 from sweeprun.task.kernel import Doubles, doubles_at
+from sweeprun.task.reads import ReadWatch
 from sweeprun.task.reward import state
 from sweeprun.task.reward.compiling import NotCompiled, compiled
 from sweeprun.task.reward.source import RewardSource, missing_function, read_reward, split_reward
@@ -69,10 +70,15 @@ class Reward:
         module = types.ModuleType(f"reward_{source.sha256[:16]}")
         lines = source.data.decode(errors="replace").splitlines(keepends=True)
         linecache.cache[self.path] = len(source.data), None, lines, self.path
+        watch = ReadWatch()
         try:
             exec(compile(source.data, self.path, "exec"), vars(module))
         except (Exception, SystemExit) as error:
             raise self._explain(error) from None
+        if read := watch.stop():
+            raise RewardError(
+                f"the reward reads {next(iter(read))}, but only its own file is kept. Put those numbers in it"
+            )
         functions = {name: value for name, value in vars(module).items() if callable(value)}
         if source.function not in functions:
             raise RewardError(str(missing_function(source.function, list(functions))))
