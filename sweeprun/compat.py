@@ -1,6 +1,8 @@
 """All that differs between the MuJoCo versions from 3.3 on. For processes that have imported it anyway."""
 
+import copy
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import mujoco
@@ -48,6 +50,21 @@ def has_ipc_contacts(model: Any) -> bool:
     return hasattr(model, "flex_ipc") and bool(model.flex_ipc.any())
 
 
+def geoms_by_id(spec: Any) -> dict[int, Any]:
+    spec.compile()  # gives the elements their ids
+    if all(hasattr(geom, "id") for geom in spec.geoms):
+        return {geom.id: geom for geom in spec.geoms}
+    for place, geom in enumerate(spec.geoms):
+        geom.name = geom.name or f"sweeprun_geom_{place}"
+    model = spec.compile()
+    return {model.geom(geom.name).id: geom for geom in spec.geoms}
+
+
+def settings_of(element: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Those that this version has."""
+    return {name: copy.copy(getattr(element, name)) for name in names if hasattr(element, name)}
+
+
 def delete_from(spec: Any, element: Any) -> None:
     if hasattr(spec, "delete"):
         spec.delete(element)
@@ -55,13 +72,16 @@ def delete_from(spec: Any, element: Any) -> None:
         element.delete()
 
 
-def save_as_written(spec: Any) -> bool:
+def save_as_written(spec: Any) -> None:
     """Makes `to_xml` keep every digit. If this version cannot, it compiles the spec, as `to_xml` then needs."""
-    if hasattr(spec.compiler, "savecompiled"):
+    if saves_as_written(spec):
         spec.compiler.savecompiled = spec.compiler.savecanonical = False
-        return True
-    spec.compile()
-    return False
+    else:
+        spec.compile()
+
+
+def saves_as_written(spec: Any) -> bool:
+    return hasattr(spec.compiler, "savecompiled")
 
 
 def make_directional(light: Any) -> None:

@@ -1,5 +1,6 @@
 """Writes a caller's `mujoco.MjSpec` as MJCF."""
 
+import itertools
 import os
 import posixpath
 import warnings
@@ -22,12 +23,23 @@ def serialise(spec: Any) -> tuple[str, dict[str, bytes]]:
 
     try:
         copy, assets = spec.copy(), dict(spec.assets)
-        if compat.save_as_written(copy):
+        compat.save_as_written(copy)
+        if compat.saves_as_written(copy):
             _pin_attached_assets(copy, assets)
+        else:
+            _require_distinct_files(copy)
         return copy.to_xml(), assets
     except Exception as error:  # MuJoCo's own error types share no narrower base
         cause = " ".join(str(error).split()).rstrip(".")
         raise InvalidRobot(f"MuJoCo cannot write this MjSpec as MJCF: {cause}. Correct the spec.") from error
+
+
+def _require_distinct_files(spec: Any) -> None:
+    """Where the folders of attached specs cannot be told, one spec's asset would stand in for another's."""
+    files = [(asset.name, asset.file) for kind, _, _ in _ASSET_KINDS for asset in getattr(spec, kind) if asset.file]
+    for (name, file), (other, same) in itertools.combinations(files, 2):
+        if file == same and name != other and (name.endswith(other) or other.endswith(name)):
+            raise ValueError(f"two attached specs each have a file named {file}, and this MuJoCo would mix them up")
 
 
 def _pin_attached_assets(spec: Any, assets: dict[str, bytes]) -> None:

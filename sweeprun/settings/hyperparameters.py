@@ -50,7 +50,7 @@ class Hyperparameters:
     # and train/starts.py
     starts: int = 1
     trial_share: float = 0.04
-    noise_step: float = 0.8
+    noise_step: float = 0.7
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""

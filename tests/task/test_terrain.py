@@ -16,7 +16,8 @@ def profile(env, xs=ALONG, y=0.8):
     model, data = env.unwrapped.model, env.unwrapped.data
     mujoco.mj_forward(model, data)
     origin, down = model.body("sweeprun_terrain").pos, np.array([0.0, 0.0, -1.0])
-    drops = np.array([mujoco.mj_ray(model, data, origin + np.array([x, y, 99]), down, None, 1, -1, None) for x in xs])
+    hit = np.zeros(1, np.int32)
+    drops = np.array([mujoco.mj_ray(model, data, origin + np.array([x, y, 99]), down, None, 1, -1, hit) for x in xs])
     return np.where(drops < 0, np.nan, 99 - drops)
 
 

@@ -100,7 +100,11 @@ def test_reset_noise_scales_with_the_body(make, xml):
     [
         (DOG, "12 own servo"),
         (DOG.replace('<position kp="40"', '<position timeconst="0.05" kp="40"'), "12 own servo"),
-        (DOG.replace(' inheritrange="1"', "").replace("<position ", "<pid "), "12 own servo"),
+        pytest.param(
+            DOG.replace(' inheritrange="1"', "").replace("<position ", "<pid "),
+            "12 own servo",
+            marks=pytest.mark.skipif(not hasattr(mujoco.mjtGain, "mjGAIN_PID"), reason="this MuJoCo has no <pid>"),
+        ),
         (TORQUE_DOG, "12 added servo"),
         (TORQUE_DOG.replace("implicitfast", "Euler"), "12 added servo"),
         (TORQUE_DOG.replace("implicitfast", "RK4").replace("-18 18", "-900 900"), "12 added servo"),

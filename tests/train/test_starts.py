@@ -61,7 +61,7 @@ def test_both_engines_find_the_same_promise(tmp_path):
 
 def test_less_noise_is_tried_for_as_long_as_it_helps():
     def levels(promises):
-        starts, settings = Starts(), Settings(ppo={"log_std_init": 0, "noise_step": 1})
+        starts, settings = Starts(), Settings(ppo={"starts": 4, "noise_step": 1})
         for value in promises:
             starts.begin_another(settings)
             starts.tried[-1]["promise"] = value
@@ -81,7 +81,7 @@ def test_promise_prefers_a_lively_start_to_a_still_one_and_an_upright_one_to_one
 def test_the_least_noise_is_chosen_only_if_it_earns(earned, leader):
     starts = Starts()
     for earnings in ([-9, -9], [-5, -5], earned):
-        starts.begin_another(Settings())
+        starts.begin_another(Settings(ppo={"starts": 4}))
         starts.earnings, starts.terminations = [earnings] * 4, [0] * 4
         starts.end_trial(64)
     assert starts.leader == leader
@@ -93,7 +93,7 @@ def test_a_short_run_has_room_for_fewer_starts():
 
 
 @pytest.mark.parametrize(
-    ("kwargs", "ppo", "noise"), [({}, {}, -0.8), ({"control": "direct"}, {}, 0), ({}, {"log_std_init": 1}, 1)]
+    ("kwargs", "ppo", "noise"), [({}, {}, -0.7), ({"control": "direct"}, {}, 0), ({}, {"log_std_init": 1}, 1)]
 )
 def test_servos_begin_with_less_noise_unless_the_user_says_otherwise(tmp_path, kwargs, ppo, noise):
     settings = {"env": "reach", "n_envs": 1, "env_kwargs": {"episode_seconds": 1, **kwargs}, "ppo": ppo}

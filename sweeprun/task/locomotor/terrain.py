@@ -1,6 +1,5 @@
 """Generated ground. One tile repeats, and follows the robot a whole tile at a time, so the ground has no end."""
 
-import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -155,7 +154,7 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
     """The floor's own, so that the feet grip as their author meant."""
     model = stance.model
     if floor is not None:
-        return {name: copy.copy(getattr(floor, name)) for name in _CONTACT_SETTINGS}
+        return compat.settings_of(floor, _CONTACT_SETTINGS)
     ours = stance.has_geom
     bits = int(np.bitwise_or.reduce([1, *model.geom_contype[ours], *model.geom_conaffinity[ours]]))
     return {"contype": bits, "conaffinity": bits}
@@ -164,23 +163,22 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
 def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjSpec, Tiling]:
     """The file's model, with generated ground in place of its floor. The robot's qpos keeps its meaning."""
     model, spec = stance.model, mujoco.MjSpec.from_file(xml)
-    spec.compile()  # gives the elements their ids
     floors = _floors(stance)
     floor = max(floors, key=floors.__getitem__, default=None)
     scenery = np.flatnonzero(model.body_treeid[model.geom_bodyid] < 0).tolist()
     replaced = set(floors if options["keep_scenery"] else scenery)
-    geoms = {geom.id: geom for geom in spec.geoms}
-    contact = _contact_settings(stance, geoms.get(floor))
+    geoms = compat.geoms_by_id(spec)
+    contact = _contact_settings(stance, None if floor is None else geoms[floor])
     for geom in (geoms[index] for index in replaced):
         # Sensors may name it, so it stays, out of reach and out of sight.
         geom.contype, geom.conaffinity, geom.group, geom.material, geom.rgba = 0, 0, 5, "", (0, 0, 0, 0)
     partners = {}
-    for pair in list(spec.pairs):
-        ends = {int(model.pair_geom1[pair.id]), int(model.pair_geom2[pair.id])}
+    pairs = [(pair, {model.geom(pair.geomname1).id, model.geom(pair.geomname2).id}) for pair in spec.pairs]
+    for pair, ends in pairs:
         if floor in ends:
-            settings = {name: copy.copy(getattr(pair, name)) for name in _PAIR_SETTINGS}
+            settings = compat.settings_of(pair, _PAIR_SETTINGS)
             partners[geoms[(ends - {floor}).pop()].name] = settings
-    for pair in [pair for pair in spec.pairs if {model.pair_geom1[pair.id], model.pair_geom2[pair.id]} & replaced]:
+    for pair in [pair for pair, ends in pairs if ends & replaced]:
         compat.delete_from(spec, pair)
 
     layout = Layout(spec, options, stance.length)
@@ -189,6 +187,7 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
     mujoco.mju_mat2Quat(turn, axes_along(heading).T.ravel())
     place = (*stance.centre(stance.rest)[:2], 0.0 if floor is None else floors[floor])
     holder = spec.worldbody.add_body(name=TERRAIN_BODY, mocap=tiling.length > 0, pos=place, quat=turn)
+    holder.explicitinertial, holder.ipos = True, (0, 0, 0)  # MuJoCo 3 finds no centre for geoms that weigh nothing
     for index, shape in enumerate(layout.geoms):
         looks = {"name": f"{TERRAIN_BODY}_{index}", "group": 0, "material": "", "rgba": _COLOURS[index % 2]}
         # A file's defaults hold for every geom that is added to it.
