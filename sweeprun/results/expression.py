@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -61,7 +62,7 @@ class Expression:
     def __init__(self, flag: str, text: Any) -> None:
         if not isinstance(text, str) or not 0 < len(text.strip()) <= _MAX_LENGTH:
             raise UsageError(f"{flag} must be an expression of 1 to {_MAX_LENGTH:,} characters, not {text!r:.80}.")
-        self.text, reader = text.strip(), _Reader(flag, text)
+        self.text, reader = re.sub(r"\s", " ", text).strip(), _Reader(flag, text)
         try:
             self._tree = reader.visit(ast.parse(self.text, mode="eval").body)
         except UsageError:

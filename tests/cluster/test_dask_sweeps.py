@@ -230,3 +230,12 @@ def test_walk_on_a_terrain_gives_the_same_result_as_at_home(cluster, tmp_path):
     (home,) = sweeprun.launch([ROBOTS / "dog.xml"], out=tmp_path / "home", **keywords)
     assert away.status == "done" and away.eprewmean is not None
     assert (repeatable(away), away.metrics) == (repeatable(home), home.metrics)
+
+
+def test_a_race_with_a_reward_of_one_s_own_ends_as_it_does_locally(cluster, robots, out, tmp_path):
+    (pay := tmp_path / "pay.py").write_text("def reward(s):\n    return {'low': -s.height, 'task': s.pay}")
+    keywords = {**TINY, "env": "walk", "n_envs": 1, "steps": 256, "reward": pay, "race": True, "seeds": 3}
+    far = sweeprun.launch([*robots, worm(20)], out=out, cluster=cluster.address, **keywords)
+    near = sweeprun.launch([*robots, worm(20)], out=tmp_path / "near", **keywords)
+    assert list(map(repeatable, far)) == list(map(repeatable, near))
+    assert far.verdict.fresh_seeds and far[0].reward_parts["low"] < 0

@@ -26,6 +26,7 @@ def scored(name, tags=None, **numbers):
     ("text", "value", "reason"),
     [
         ("-distance / volume", 12, None),
+        ("-distance\xa0/\nvolume", 12, None),
         ("max(metrics.volume, tags.legs) ** 2 - sqrt(legs)", 14, None),
         ("eprewmean if tags['kind'] == 'a b' and falls < 1 else 0", 6, None),
         ("eprewmean / falls", None, "divides by zero"),

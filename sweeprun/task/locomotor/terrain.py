@@ -196,7 +196,7 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
             "quat": (1, 0, 0, 0),
             "fromto": [np.nan] * 6,
             "meshname": "",
-            "mass": 0,
+            "mass": 1e-12,
             "density": 0,
         }
         geom = holder.add_geom()
