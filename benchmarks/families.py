@@ -9,7 +9,7 @@ import random
 _FLOOR = '<geom name="floor" type="plane" size="0 0 1" conaffinity="1"/>'
 
 
-_LITTERS = 18
+LITTERS = 18
 
 
 class Genes(random.Random):
@@ -92,6 +92,6 @@ FAMILIES = {"runner": runner, "crawler": crawler, "ant": ant}
 
 
 def body(family: str, number: int) -> str:
-    genes = Genes(f"{family}{number % _LITTERS}")
-    genes.own = random.Random(f"{family}{number}") if number >= _LITTERS else None
+    genes = Genes(f"{family}{number % LITTERS}")
+    genes.own = random.Random(f"{family}{number}") if number >= LITTERS else None
     return FAMILIES[family](genes)

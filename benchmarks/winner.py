@@ -9,9 +9,11 @@ import statistics
 import sys
 from collections import defaultdict
 
+import numpy as np
 from scipy.stats import spearmanr
 
 from benchmarks.common import report
+from benchmarks.families import LITTERS
 from benchmarks.recording import JUDGED, RACE_STEPS, RACED, read
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.sweep.policies.rounds import in_order, rounds_for, survivors
@@ -59,13 +61,25 @@ def learner() -> None:
             report(f"  {name}", f"{share}; rank correlation at 300k {order.statistic:.2f}")
 
 
+def pool_of(family: str, number: int) -> list[dict]:
+    """A body's own few seeds would repeat within a race. So each run of its siblings counts too, as its mean curve plus
+    that run's departure from the sibling's mean, widened by what fitting that mean took out."""
+    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in RACED if (n - number) % LITTERS == 0]
+    own = np.mean([run["curve"] for run in RUNS[f"{family}{number}", "tuned", RACE_STEPS]], axis=0)
+    pool = []
+    for runs in siblings:
+        curves, widening = np.array([run["curve"] for run in runs]), math.sqrt(len(runs) / (len(runs) - 1))
+        pool += [{**run, "curve": own + widening * (run["curve"] - curves.mean(axis=0))} for run in runs]
+    return pool
+
+
 def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores, bool, float, float]:
     """One race on seeds drawn from each body's pool: the winner, its scores, whether it is sure, and the cost."""
     drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
     left, trained = list(range(len(pools))), {}
     for stage in rounds_for(len(pools), SEEDS):
         point = round(stage.share * len(pools[0][0]["curve"])) - 1
-        scores = [SeedScores([drawn[body][seed]["curve"][point] for seed in stage.seeds]) for body in left]
+        scores = [SeedScores([drawn[body][seed]["curve"][point].item() for seed in stage.seeds]) for body in left]
         trained.update({(body, seed): stage.share for body in left for seed in stage.seeds})
         if not stage.is_final:
             left = [left[index] for index in survivors(scores, list(map(str, left)), stage.most_kept)]
@@ -77,7 +91,7 @@ def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores
 
 
 def replays() -> tuple[list[float], list[tuple]]:
-    pools, rng = [RUNS[body, "tuned", RACE_STEPS] for body in NAMES["raced"]], random.Random(0)
+    pools, rng = [pool_of(*each) for each in RACED], random.Random(0)
     truth = [statistics.fmean(run["curve"][-1] for run in pool) for pool in pools]
     return truth, [replay(pools, rng) for _ in range(REPLAYS)]
 
@@ -91,7 +105,7 @@ def race() -> None:
     report("picks within 5% of the best", f"{good:.0%} of {REPLAYS} replays, on 1/{1 / share:.1f} of the steps")
     covered = statistics.fmean(abs(scores.mean - truth[winner]) <= scores.margin for winner, scores, *_ in races)
     report("the winner's interval covers the truth", f"{covered:.0%}")
-    rng, pools = random.Random(1), [RUNS[body, "tuned", RACE_STEPS] for body in NAMES["raced"]]
+    rng, pools = random.Random(1), [pool_of(*each) for each in RACED]
     sure = statistics.fmean(replay([pools[number % len(pools)]] * len(pools), rng)[2] for number in range(REPLAYS))
     report("a sure winner among identical bodies", f"{sure:.1%}")
 

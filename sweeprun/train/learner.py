@@ -85,11 +85,7 @@ class Learner:
         """After a trial: to the next start, or else to the best for good."""
         history, starts = self.history, self.history.starts
         starts.end_trial(self._settings.hyper.n_steps)
-        print(
-            "Start {}: seed {seed}, log_std_init {log_std_init:g}, promise {promise}".format(
-                starts.current, **starts.tried[-1]
-            )
-        )
+        print(f"Start {starts.current} has had its trial: {starts.tried[-1]}")
         if starts.leader == starts.current:
             self._leader = checkpoint.capture(self.model, torch_random, exact=self._is_exact)
             prefix, row = "rollout/" if history.leading_scores is None else "starts/", history.rows[-1]

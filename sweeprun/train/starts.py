@@ -19,9 +19,8 @@ _LOWEST_LEVEL = 2  # in steps of `noise_step`
 class Starts:
     """Part of a run's checkpoint."""
 
-    tried: list[dict[str, Any]] = field(
-        default_factory=list
-    )  # each one's seed, level, log_std_init and, at last, promise
+    # Each one's seed, level and log_std_init, and after its trial its promise.
+    tried: list[dict[str, Any]] = field(default_factory=list)
     current: int = 0
     earnings: list[list[float]] = field(default_factory=list)  # of the start on trial, by rollout and env
     terminations: list[int] = field(default_factory=list)

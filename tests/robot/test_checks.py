@@ -1,4 +1,5 @@
 import re
+import time
 
 import pytest
 
@@ -115,3 +116,11 @@ def test_public_robots(check, name, env, reason, warning):
     findings = check(SHARED_ROBOTS / name, env)
     assert (findings.reason is None) == (reason is None)
     assert re.search(reason or warning, findings.reason or " ".join(findings.warnings))
+
+
+def test_a_slow_env_gets_a_shorter_check_and_shows_its_progress(tmp_path, monkeypatch):
+    monkeypatch.setattr("sweeprun.checks.job._MOST_S", 0.4)
+    (xml := tmp_path / "slow.xml").write_text(WORM)
+    steps = []
+    found = check_robot(xml, tmp_path, "sweeprun/Locomotion-v0", {}, lambda: steps.append(time.sleep(0.04)))
+    assert (found.reason, found.zero_action_return, found.flags) == (None, None, []) and 2 <= len(steps) <= 24

@@ -195,3 +195,16 @@ def test_another_host_s_check_folder_is_left_alone(tmp_path):
         (tmp_path / "checks" / f"key.{launch}").mkdir()
     sweeprun.launch([worm()], out=tmp_path, command=SCRIPT)
     assert os.listdir(tmp_path / "checks") == ["key.1-far"]
+
+
+@pytest.mark.parametrize(
+    ("starter", "refusal"),
+    [("threading.Thread.start", RuntimeError("can't start new thread")), ("subprocess.Popen", BlockingIOError(11, ""))],
+)
+def test_a_limit_on_processes_is_named(tmp_path, monkeypatch, starter, refusal):
+    def refuse(*_, **__):
+        raise refusal
+
+    with monkeypatch.context() as patch, pytest.raises(sweeprun.SweeprunError, match="ulimit -u"):
+        patch.setattr(starter, refuse)
+        sweeprun.launch([worm()], out=tmp_path, command=SCRIPT)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from sweeprun.results.seed_scores import SeedScores
 
 FEWEST_SEEDS = 3
-# benchmarks/racing.py replays these on recorded runs.
-_FIRST_SHARE, _FIRST_KEPT = 0.35, 1 / 3
+# benchmarks/winner.py replays these on recorded runs.
+_FIRST_SHARE, _FIRST_KEPT = 0.3, 1 / 3
 _FINALISTS = 3
 _CLEARLY = 2.0  # standard errors
 
