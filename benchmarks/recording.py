@@ -1,6 +1,6 @@
 """Trains the runs that benchmarks.winner replays, and keeps their scores in benchmarks/recorded.json.
 
-python -m benchmarks.recording OUT SECTION...    (it continues if it is stopped; all of it takes about 3 core-hours)
+python -m benchmarks.recording OUT SECTION...    (it continues if it is stopped; all of it takes a few core-hours)
 """
 
 import json

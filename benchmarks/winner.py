@@ -1,6 +1,8 @@
 """How well the learner and the race find the best body, from the runs that benchmarks.recording has kept.
 
-python -m benchmarks.winner [learner|race|headline]...    (a few seconds)
+python -m benchmarks.winner [race|learner|headline]...    (a few seconds)
+
+`race` needs the section `pool` to have been recorded, `headline` also `stock`, and `learner` all the others.
 """
 
 import math
@@ -15,7 +17,7 @@ from scipy.stats import spearmanr
 from benchmarks.common import report
 from benchmarks.families import LITTERS
 from benchmarks.recording import JUDGED, RACE_STEPS, RACED, read
-from sweeprun.results.seed_scores import SeedScores
+from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.sweep.policies.rounds import in_order, rounds_for, survivors
 
 REPLAYS, SEEDS = 1000, 5
@@ -87,7 +89,7 @@ def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores
     judges = [scores[index] for index in (first, *others)]
     is_sure = all(any(judge.surely_beats(scores[other]) for judge in judges) for other in others)
     seconds = sum(share * drawn[body][seed]["seconds"] for (body, seed), share in trained.items())
-    return left[first], scores[first], is_sure, sum(trained.values()) / (SEEDS * len(pools)), seconds
+    return left[first], as_finalists(scores)[first], is_sure, sum(trained.values()) / (SEEDS * len(pools)), seconds
 
 
 def replays() -> tuple[list[float], list[tuple]]:
@@ -122,5 +124,5 @@ def headline() -> None:
 
 
 if __name__ == "__main__":
-    for section in sys.argv[1:] or ("learner", "race", "headline"):
+    for section in sys.argv[1:] or ["race"]:
         {"learner": learner, "race": race, "headline": headline}[section]()

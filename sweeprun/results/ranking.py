@@ -13,7 +13,7 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import Field, split
 from sweeprun.results.record import SCORED, Result
-from sweeprun.results.seed_scores import SeedScores
+from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.results.variants import differing, flatten
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
@@ -194,6 +194,9 @@ def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ran
     if measure in PAY and not combined:
         unit = pay_unit(rows[0].records[0].settings)
     ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [])
+    finalists = [row for row in ranking.contenders if row.on_fresh_seeds]
+    for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
+        row.seeds = seeds
     _mark_ties(ranking.contenders)
     if compared := differing([row.varied for row in scored]):
         ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")

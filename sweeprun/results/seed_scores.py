@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -21,6 +21,7 @@ class SeedScores:
     barred: bool = False  # all of its values are from flagged runs, so it may not win
     seeds: tuple[int, ...] = ()  # of the values
     parts: tuple["SeedScores", ...] = ()  # each task's, where the values are mean ranks
+    least_margin: float = 0.0
 
     @classmethod
     def of_values(cls, values: Sequence[float | None]) -> Self:
@@ -53,7 +54,7 @@ class SeedScores:
     def margin(self) -> float | None:
         """Half of the mean's 95% confidence interval."""
         count = len(self.values)
-        return _t_critical(count - 1) * math.sqrt(self.variance / count) if count > 1 else None
+        return max(self.least_margin, _t_critical(count - 1) * math.sqrt(self.variance / count)) if count > 1 else None
 
     def standing(self, reached: tuple[float, ...] = ()) -> tuple[bool, bool, tuple[float, ...], bool, float]:
         """Sorts best first. Going further comes first, and a lucky seed must not lift a robot whose others failed."""
@@ -78,6 +79,15 @@ class SeedScores:
         sure_wins = sum(ours.surely_beats(theirs) for ours, theirs in pairs)
         losses = sum(ours.lead_over(theirs)[0] < 0 for ours, theirs in pairs)
         return margin is not None and lead > margin and (not pairs or sure_wins > losses)
+
+
+def as_finalists(scores: Sequence[SeedScores]) -> list[SeedScores]:
+    """A few seeds may agree by chance, and the winner's most of all. So none is taken for steadier than all are."""
+    several = [each for each in scores if len(each.values) > 1]
+    if not (freedom := sum(len(each.values) - 1 for each in several)):
+        return list(scores)
+    spread = math.sqrt(sum(each.variance * (len(each.values) - 1) for each in several) / freedom)
+    return [replace(each, least_margin=_t_critical(freedom) * spread / math.sqrt(len(each.values))) for each in scores]
 
 
 def _t_critical(degrees_of_freedom: float) -> float:

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 import sweeprun
-from sweeprun.results.seed_scores import SeedScores
+from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.sweep.policies.rounds import rounds_for, survivors
 from tests.support import JETPACK, TINY, TINY_FLAGS, repeatable, two_cores, wait_until, worm, write_worms
 
@@ -88,6 +88,12 @@ def test_no_robot_gets_more_than_its_seeds_and_the_final_s_are_fresh(seeds):
         *heats, final = rounds_for(entrants, seeds)
         assert final.seeds.stop == seeds and len(final.seeds) >= 2
         assert all(stage.seeds.stop <= final.seeds.start for stage in heats)
+
+
+def test_seeds_that_happen_to_agree_give_no_narrow_interval():
+    steady, wild = as_finalists([SeedScores([10, 10, 10]), SeedScores([5, 8, 11])])
+    assert steady.margin == pytest.approx(2.776 * (4.5 / 3) ** 0.5, rel=1e-3)
+    assert wild.margin == pytest.approx(4.303 * 3**0.5, rel=1e-3)
 
 
 def test_one_wild_robot_does_not_keep_everyone_in():
