@@ -125,7 +125,9 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
     )
     (cli.folder / "t.xml").write_text(xml.replace("fromto", 'mass="{{ weight }}" fromto', 1))
     command = ("search", "t.xml", "--vary", "gear=2:12", "--vary", "weight=1.0:4", "--trials", 12, "--steps", 640)
-    command += ("--where", "mass < 4", "--rank-by", "distance / mass", "--final-seeds", 2, *TINY_FLAGS)
+    # A grid's order does not depend on the moment of the kill, so the same trials fall behind.
+    command += ("--where", "mass < 5", "--rank-by", "gear / mass + distance", "--sampler", "grid")
+    command += ("--final-seeds", 2, *TINY_FLAGS)
     launcher = cli.start(*command)
     wait_until(lambda: len(list(cli.folder.glob("runs/runs/*-640/result.json"))) > 2)
     launcher.send_signal(signal.SIGKILL)
@@ -134,7 +136,7 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
     finished = {path: path.read_bytes() for path in cli.folder.glob("runs/runs/*/result.json")}
     records = cli.json(*command)
     assert all(path.read_bytes() == content for path, content in finished.items())
-    assert len(records) == 12 and all(record["metrics"]["mass"] < 4 and "gear" in record["tags"] for record in records)
+    assert len(records) == 12 and all(record["metrics"]["mass"] < 5 and "gear" in record["tags"] for record in records)
     assert {(record["status"], record["steps"]) for record in records} == {("done", 640), ("stopped", 256)}
     assert mujoco.MjModel.from_xml_path(str(cli.folder / "runs" / "best.xml")).nmesh == 1
     assert "Its parameters: gear=" in cli("status").stdout
