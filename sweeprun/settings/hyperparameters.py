@@ -12,7 +12,7 @@ from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to
 # Our name for each activation, and its class in torch.nn.
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
 FUSED_ACTIVATIONS = ("tanh", "relu")
-OWN_SETTINGS = ("final_noise", "termination_cost", "starts", "trial_share", "noise_step")
+OWN_SETTINGS = ("final_noise", "termination_cost", "saturation_cost", "starts", "trial_share", "noise_step")
 # Those of the first release. Never add to them.
 _ALWAYS_RECORDED = (
     *("learning_rate", "lr_schedule", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range"),
@@ -47,6 +47,7 @@ class Hyperparameters:
     # sweeprun's own: see train/adjustments.py
     final_noise: float | None = None
     termination_cost: float = 0.0
+    saturation_cost: float = 0.0
     # and train/starts.py
     starts: int = 1
     trial_share: float = 0.04
@@ -104,7 +105,8 @@ def _net_arch(name: str, value: Any) -> Any:
 
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "termination_cost", "noise_step"), partial(_real, low=0)),
+    **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "noise_step"), partial(_real, low=0)),
+    **dict.fromkeys(("termination_cost", "saturation_cost"), partial(_real, low=0)),
     **dict.fromkeys(("n_steps", "batch_size", "n_epochs", "starts"), parse_count),
     **dict.fromkeys(("gamma", "gae_lambda", "trial_share"), partial(_real, low=0, high=1)),
     **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),

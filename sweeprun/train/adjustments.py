@@ -1,4 +1,4 @@
-"""What sweeprun may add to PPO. Both are off by default, and both engines get them from here."""
+"""What sweeprun may add to PPO. All is off by default, and both engines get them from here."""
 
 import math
 from typing import Any
@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 # The noise is left to PPO for this share of the steps.
 _FREE_SHARE = 0.5
+# A control's average may lie this share of the way from its middle to either end, at no cost.
+_FREE_LEAN = 0.3
 
 
 def lower_noise(model: Any, log_std_init: float, final_noise: float, progress: float) -> None:
@@ -26,6 +28,31 @@ def termination_costs(rewards: NDArray[np.float32], terminated: NDArray[np.bool_
     """
     earned = max(0.0, float(rewards[~terminated].mean())) if not terminated.all() else 0.0
     return (terminated * (steps * earned)).astype(np.float32)
+
+
+def free_ranges(space: Any) -> NDArray[np.float32]:
+    """Rows: the lowest and highest free value of each mean action, and then of its average over a minibatch."""
+    low, high = (np.ravel(bound).astype(np.float64) for bound in (space.low, space.high))
+    width = high - low
+    margin = np.where(np.isfinite(width), width, 0) * (1 - _FREE_LEAN) / 2
+    return np.array([low, high, low + margin, high - margin], np.float32)
+
+
+def charge_saturation(action_net: torch.nn.Module, space: Any, cost: float) -> None:
+    """Adds to stock SB3's loss the squares by which the mean actions leave their `free_ranges`.
+
+    Noise no longer moves a limb that is pressed against a limit, so nothing else would teach it to leave.
+    """
+    low, high, lean_low, lean_high = torch.from_numpy(free_ranges(space))
+
+    def on_forward(_: Any, __: Any, means: Any) -> None:
+        if means.requires_grad:
+            values = means.detach()
+            average = values.mean(dim=0)
+            excess = values - values.clamp(low, high) + average - average.clamp(lean_low, lean_high)
+            means.register_hook(lambda gradient: gradient + 2 * cost / len(values) * excess)
+
+    action_net.register_forward_hook(on_forward)
 
 
 class StockTerminations:

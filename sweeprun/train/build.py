@@ -18,6 +18,7 @@ from sweeprun.settings import Settings
 from sweeprun.settings.hyperparameters import ACTIVATIONS, OWN_SETTINGS, Hyperparameters
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.make import make_env
+from sweeprun.train.adjustments import charge_saturation
 
 
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
@@ -57,12 +58,15 @@ def build_model(
         from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
 
         model = FusedPPO("MlpPolicy", env, **arguments)
-        model.termination_cost = settings.hyper.termination_cost
+        model.termination_cost, model.saturation_cost = settings.hyper.termination_cost, settings.hyper.saturation_cost
         if settings.task.is_built_in and (obstacle := model.compile_envs(settings.task, settings.cores_per_job)):
             notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
         return model
     policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-    return PPO(policy, env, **arguments)
+    stock = PPO(policy, env, **arguments)
+    if settings.hyper.saturation_cost and isinstance(env.action_space, spaces.Box):
+        charge_saturation(stock.policy.action_net, env.action_space, settings.hyper.saturation_cost)
+    return stock
 
 
 def running_stats(wrapper: VecNormalize) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class Learner:
         if not saved and settings.hyper.starts > 1:
             like = make_env(settings.env, xml, settings.kwargs_in(folder))
             # A servo turns noise into far more motion than a motor does.
-            needs_less = "log_std_init" not in settings.ppo and settings.task.drives_positions(like.unwrapped)
+            needs_less = settings.hyper.log_std_init == 0 and settings.task.drives_positions(like.unwrapped)
             self.history.starts.begin_another(settings, int(needs_less))
         self._build(saved, like)
         if saved:

@@ -3,10 +3,12 @@ import math
 
 import numpy as np
 import pytest
+import torch
+from gymnasium.spaces import Box
 from stable_baselines3.common.logger import Logger
 
 from sweeprun.settings import Settings
-from sweeprun.train.adjustments import termination_costs
+from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.build import build_model
 from sweeprun.train.history import History
 from sweeprun.train.hooks import RolloutHooks
@@ -43,3 +45,25 @@ def test_the_noise_falls_over_the_second_half(tmp_path, engine):
         sizes = [float(row["train/std"]) / math.exp(-1) for row in csv.DictReader(file) if row["train/std"]]
     # Each row tells of the update before it, whose rollout began at 0, 20, 40 and 60% of the steps.
     assert sizes == pytest.approx([1, 1, 1, 1 - 0.2 * 0.8])
+
+
+def test_free_ranges_follow_each_controls_own_bounds():
+    space = Box(np.array([-1, 0, -np.inf], np.float32), np.array([1, 10, 2], np.float32))
+    assert pytest.approx(np.array([[-1, 1, -0.3, 0.3], [0, 10, 3.5, 6.5], [-np.inf, 2] * 2])) == free_ranges(space).T
+
+
+def biases_after_an_update(engine, cost):
+    ppo = {"n_steps": 128, "saturation_cost": cost, "learning_rate": 1e-3}
+    model = build_model(Settings(env="Hopper-v5", engine=engine, ppo=ppo), stock_xml("Hopper-v5"), [])
+    model.set_logger(Logger(None, []))
+    model.policy.action_net.bias.data[:] = torch.tensor([2.0, -0.9, 0.0])
+    model.learn(128)
+    return model.policy.action_net.bias.detach().numpy()
+
+
+def test_both_engines_pull_a_saturated_or_leaning_action_back_alike():
+    charged, free = biases_after_an_update("fused", 5), biases_after_an_update("fused", 0)
+    assert charged == pytest.approx(biases_after_an_update("sb3", 5), abs=1e-5)
+    # Each of Adam's 20 steps moves a bias by at most about the learning rate.
+    furthest_back = pytest.approx([1.98, -0.88], abs=1e-3)
+    assert charged[:2] == furthest_back and free[:2] != furthest_back

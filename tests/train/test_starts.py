@@ -93,7 +93,13 @@ def test_a_short_run_has_room_for_fewer_starts():
 
 
 @pytest.mark.parametrize(
-    ("kwargs", "ppo", "noise"), [({}, {}, -0.7), ({"control": "direct"}, {}, 0), ({}, {"log_std_init": 1}, 1)]
+    ("kwargs", "ppo", "noise"),
+    [
+        ({}, {}, -0.7),
+        ({}, {"log_std_init": 0}, -0.7),  # it has the same run id as the one above
+        ({"control": "direct"}, {}, 0),
+        ({}, {"log_std_init": 1}, 1),
+    ],
 )
 def test_servos_begin_with_less_noise_unless_the_user_says_otherwise(tmp_path, kwargs, ppo, noise):
     settings = {"env": "reach", "n_envs": 1, "env_kwargs": {"episode_seconds": 1, **kwargs}, "ppo": ppo}

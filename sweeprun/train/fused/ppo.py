@@ -13,7 +13,7 @@ from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sweeprun.task.base import Task
-from sweeprun.train.adjustments import termination_costs
+from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.fused.network import Floats, aligned_zeros
 from sweeprun.train.fused.policy import Mirror
 from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout
@@ -42,7 +42,7 @@ class Workspace:
         n_observations, n_actions = math.prod(model.observation_space.shape), space.low.size
         self.batch_rows = min(model.batch_size, n_envs * n_steps)
         self.mirror = Mirror(model.policy, max(self.batch_rows, n_envs))
-        self.inverse_std = aligned_zeros(n_actions)
+        self.inverse_std, self.free_ranges = aligned_zeros(n_actions), free_ranges(space)
         self.samples, self.batch = (
             Samples(aligned_zeros(rows, n_observations), aligned_zeros(rows, n_actions), *aligned_zeros(4, rows))
             for rows in (n_envs * n_steps, self.batch_rows)
@@ -87,7 +87,7 @@ def _write_normalizer(normalizer: Normalizer, wrapper: VecNormalize) -> None:
 class FusedPPO(PPO):
     """For Box spaces, in a DummyVecEnv that may be inside a VecNormalize. Callbacks run only between rollouts."""
 
-    termination_cost = 0.0
+    termination_cost = saturation_cost = 0.0
     _workspace: Workspace
     _stepper: PythonStepper | CompiledStepper
 
@@ -101,7 +101,7 @@ class FusedPPO(PPO):
         return self.env.unwrapped.envs  # type: ignore[union-attr, no-any-return]
 
     def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_workspace", "_stepper", "termination_cost"]
+        return [*super()._excluded_save_params(), "_workspace", "_stepper", "termination_cost", "saturation_cost"]
 
     def compile_envs(self, task: Task, cores: int = 1) -> str | None:
         """Before training: step the envs compiled if that gives what they give. Else, says why not."""
@@ -157,6 +157,8 @@ class FusedPPO(PPO):
             beta1=float(adam["betas"][0]),
             beta2=float(adam["betas"][1]),
             adam_eps=float(adam["eps"]),
+            saturation_cost=float(self.saturation_cost),
+            free_ranges=self._workspace.free_ranges,
         )
 
     def train(self) -> None:

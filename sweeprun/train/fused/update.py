@@ -46,6 +46,8 @@ class UpdateSettings(NamedTuple):
     beta1: float
     beta2: float
     adam_eps: float
+    saturation_cost: float
+    free_ranges: Floats
 
 
 class Losses(NamedTuple):
@@ -81,6 +83,20 @@ def _standardise(values: Floats) -> None:
     spread = math.sqrt(squares / (values.size - 1)) + 1e-8
     for i in range(values.size):
         values[i] = (values[i] - mean) / spread
+
+
+@kernel
+def _charge_saturation(means: Floats, free: Floats, cost: float, deltas: Floats) -> None:
+    """As `adjustments.charge_saturation` does for the stock engine."""
+    rows, actions = means.shape
+    for i in range(actions):
+        average = 0.0
+        for row in range(rows):
+            average += means[row, i] / rows
+        lean = average - min(max(average, free[2, i]), free[3, i])
+        for row in range(rows):
+            excess = means[row, i] - min(max(means[row, i], free[0, i]), free[1, i])
+            deltas[row, i] += 2 * cost / rows * (excess + lean)
 
 
 @vectorised_kernel
@@ -129,6 +145,8 @@ def ppo_loss_gradient(
         value_loss += error * error
         value_deltas[row, 0] = 0.0 if held else 2 * settings.vf_coef * error / rows
 
+    if settings.saturation_cost:
+        _charge_saturation(means, settings.free_ranges, settings.saturation_cost, mean_deltas)
     backward(policy.actor, policy.parameters, observations, gradient)
     backward(policy.critic, policy.parameters, observations, gradient)
     return Losses(policy_loss / rows, value_loss / rows, -entropy, approx_kl / rows, clipped_rows / rows)
