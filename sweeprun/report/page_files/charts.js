@@ -1,8 +1,15 @@
 // How all Plotly charts look, and those of the curves and the time.
 
 const STATUS_COLOURS = {
-  done: "#16a34a", running: "#2563eb", stopped: "#64748b", pending: "#64748b",
-  failed: "#dc2626", diverged: "#9333ea", timeout: "#db2777", invalid: "#7f1d1d", interrupted: "#d97706",
+  done: "#16a34a",
+  running: "#2563eb",
+  stopped: "#64748b",
+  pending: "#64748b",
+  failed: "#dc2626",
+  diverged: "#9333ea",
+  timeout: "#db2777",
+  invalid: "#7f1d1d",
+  interrupted: "#d97706",
   "continued later": "#a8a29e",
 };
 const AXIS = { gridcolor: "#edf1f5", zerolinecolor: "#cbd5e1", automargin: true };
@@ -34,9 +41,15 @@ function plot(chart, traces, layout, whenEmpty) {
     for (const axis of ["xaxis", "yaxis"]) layout[axis] = { ...layout[axis], fixedrange: true };
     layout.dragmode = false;
   }
-  if (isNarrow()) layout.legend = { ...layout.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.4 };
+  if (isNarrow())
+    layout.legend = { ...layout.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.4 };
   chart.style.height = `${layout.height}px`;
-  Plotly.react(chart, traces, { ...look, ...layout }, { responsive: true, displaylogo: false, modeBarButtons: buttons, ...(isNarrow() && { displayModeBar: false }) });
+  Plotly.react(
+    chart,
+    traces,
+    { ...look, ...layout },
+    { responsive: true, displaylogo: false, modeBarButtons: buttons, ...(isNarrow() && { displayModeBar: false }) },
+  );
 }
 
 function lanes(labels, laneHeight) {
@@ -53,18 +66,43 @@ function drawCurves(chosen, ranking) {
     const legendgroup = `${lines.length}`;
     if (curve.low) {
       bands.push({
-        x: [...curve.steps, ...[...curve.steps].reverse()], y: [...curve.high, ...[...curve.low].reverse()],
-        mode: "none", fill: "toself", fillcolor: color, opacity: 0.13, hoverinfo: "skip", showlegend: false, legendgroup,
+        x: [...curve.steps, ...[...curve.steps].reverse()],
+        y: [...curve.high, ...[...curve.low].reverse()],
+        mode: "none",
+        fill: "toself",
+        fillcolor: color,
+        opacity: 0.13,
+        hoverinfo: "skip",
+        showlegend: false,
+        legendgroup,
       });
     }
     lines.push({
-      x: curve.steps, y: curve.mean, name: names[lines.length], mode: curve.steps.length > 1 ? "lines" : "markers",
-      line: { color, width: 2, dash: curve.final ? "solid" : "dot" }, yhoverformat: ".4~g", legendgroup,
+      x: curve.steps,
+      y: curve.mean,
+      name: names[lines.length],
+      mode: curve.steps.length > 1 ? "lines" : "markers",
+      line: { color, width: 2, dash: curve.final ? "solid" : "dot" },
+      yhoverformat: ".4~g",
+      legendgroup,
     });
   }
   const xaxis = { ...AXIS, title: { text: "env steps" }, rangemode: "tozero" };
-  const yaxis = { ...AXIS, title: { text: plain(withUnit("eprewmean", ranking.units.eprewmean) + (ranking.tasks.length ? ` on ${ranking.tasks[0]}` : "")) } };
-  const layout = { height: Math.max(380, Math.min(620, 80 + 20 * lines.length)), hovermode: "x unified", legend: { tracegroupgap: 0 }, xaxis, yaxis };
+  const yaxis = {
+    ...AXIS,
+    title: {
+      text: plain(
+        withUnit("eprewmean", ranking.units.eprewmean) + (ranking.tasks.length ? ` on ${ranking.tasks[0]}` : ""),
+      ),
+    },
+  };
+  const layout = {
+    height: Math.max(380, Math.min(620, 80 + 20 * lines.length)),
+    hovermode: "x unified",
+    legend: { tracegroupgap: 0 },
+    xaxis,
+    yaxis,
+  };
   plot(byId("curves"), [...bands, ...lines], layout, "No robot with a curve is ticked.");
 }
 
@@ -78,8 +116,15 @@ function drawTimeline(cores) {
       const key = `${status} ${index % 2}`;
       if (!traces.has(key)) {
         traces.set(key, {
-          x: [], y: [], text: [], mode: "lines", name: status, legendgroup: status, hoverinfo: "text",
-          showlegend: !traces.has(`${status} ${1 - (index % 2)}`), opacity: index % 2 ? 0.55 : 0.85,
+          x: [],
+          y: [],
+          text: [],
+          mode: "lines",
+          name: status,
+          legendgroup: status,
+          hoverinfo: "text",
+          showlegend: !traces.has(`${status} ${1 - (index % 2)}`),
+          opacity: index % 2 ? 0.55 : 0.85,
           line: { color: STATUS_COLOURS[status], width: laneHeight * 0.75, simplify: false },
         });
       }
@@ -90,9 +135,17 @@ function drawTimeline(cores) {
     });
   });
   const layout = {
-    height: 85 + laneHeight * cores.length, hovermode: "closest",
+    height: 85 + laneHeight * cores.length,
+    hovermode: "closest",
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
-    xaxis: { ...AXIS, type: "date" }, yaxis: { ...lanes(cores.map(({ core }) => core), laneHeight), fixedrange: true },
+    xaxis: { ...AXIS, type: "date" },
+    yaxis: {
+      ...lanes(
+        cores.map(({ core }) => core),
+        laneHeight,
+      ),
+      fixedrange: true,
+    },
   };
   plot(byId("timeline"), [...traces.values()], layout, "No run has started.");
 }
@@ -101,14 +154,26 @@ function drawTimeSplit(whole, chosen) {
   const rows = [{ label: "whole sweep", time: whole }, ...chosen.keys()].filter((row) => row.time);
   const parts = Object.entries({ rollout: "#2563eb", update: "#f59e0b", other: "#cbd5e1" });
   const traces = parts.map(([name, color]) => ({
-    type: "bar", orientation: "h", name, marker: { color }, y: [...rows.keys()],
+    type: "bar",
+    orientation: "h",
+    name,
+    marker: { color },
+    y: [...rows.keys()],
     x: rows.map(({ time }) => time[name] / (time.rollout + time.update + time.other)),
-    text: rows.map(({ time }) => durationText(time[name])), textposition: "inside", textangle: 0,
+    text: rows.map(({ time }) => durationText(time[name])),
+    textposition: "inside",
+    textangle: 0,
     hovertemplate: "%{x:.0%}, %{text}",
   }));
   const layout = {
-    height: 80 + 28 * rows.length, barmode: "stack", legend: { traceorder: "normal" },
-    xaxis: { ...AXIS, tickformat: ".0%", range: [0, 1] }, yaxis: lanes(rows.map((row) => row.label), 28),
+    height: 80 + 28 * rows.length,
+    barmode: "stack",
+    legend: { traceorder: "normal" },
+    xaxis: { ...AXIS, tickformat: ".0%", range: [0, 1] },
+    yaxis: lanes(
+      rows.map((row) => row.label),
+      28,
+    ),
   };
   plot(byId("split"), rows.length ? traces : [], layout, "No run has measured this.");
 }

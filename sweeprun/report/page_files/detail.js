@@ -6,13 +6,17 @@ function showDetail(ranking, row) {
   const numbers = [
     ...Object.entries(row.taskScores),
     ...Object.entries(row.metrics).map(([name, value]) => [withUnit(name, ranking.units[name]), value]),
-    ...Object.keys(SCORE_COLUMNS).filter((name) => !(name in row.metrics)).map((name) => [withUnit(name, ranking.units[name]), row[name]]),
+    ...Object.keys(SCORE_COLUMNS)
+      .filter((name) => !(name in row.metrics))
+      .map((name) => [withUnit(name, ranking.units[name]), row[name]]),
     ...Object.entries(row.tags).map(([name, value]) => [`tags.${name}`, value]),
     ...Object.entries(row.varied),
   ].filter(([, value]) => value !== null);
   const pictures = [row.picture, row.clip].filter(Boolean).map((src) => element("img", { src, alt: row.name }));
   const part = (title, ...content) => (content.length ? [element("h3", {}, title), ...content] : []);
-  byId("detail-name").textContent = [row.rank && `${row.rank}.`, [row.name, ...row.otherNames].join(" = ")].filter(Boolean).join(" ");
+  byId("detail-name").textContent = [row.rank && `${row.rank}.`, [row.name, ...row.otherNames].join(" = ")]
+    .filter(Boolean)
+    .join(" ");
   const content = element(
     "div",
     {},
@@ -51,7 +55,10 @@ function showClips(ranking) {
       const { clip, name } = filmed[menu.selectedIndex];
       const bytes = Uint8Array.from(atob(clip.split(",")[1]), (character) => character.charCodeAt(0));
       URL.revokeObjectURL(image.src);
-      Object.assign(image, { alt: `${name} in motion`, src: URL.createObjectURL(new Blob([bytes], { type: "image/webp" })) });
+      Object.assign(image, {
+        alt: `${name} in motion`,
+        src: URL.createObjectURL(new Blob([bytes], { type: "image/webp" })),
+      });
     }
   };
   for (const { menu } of players) menu.onchange = play;

@@ -27,7 +27,8 @@ function durationText(seconds) {
 }
 
 const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
-const valueText = (value) => (typeof value === "string" ? value : Number.isInteger(value) ? `${value}` : scoreText(value));
+const valueText = (value) =>
+  typeof value === "string" ? value : Number.isInteger(value) ? `${value}` : scoreText(value);
 
 function facts(pairs) {
   const pair = ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value));
@@ -39,7 +40,10 @@ function commandBox(command) {
   const onclick = async () => {
     getSelection().selectAllChildren(text);
     // A page that was opened as a file may be refused the clipboard.
-    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(command).then(
+      () => true,
+      () => false,
+    );
     button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
   };
   const button = element("button", { onclick }, "Copy");

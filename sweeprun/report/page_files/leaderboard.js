@@ -2,10 +2,20 @@
 
 const PAGE_SIZE = 25;
 const COLOURS = [
-  "#2563eb", "#ea580c", "#059669", "#9333ea", "#dc2626", "#0891b2", "#a16207", "#db2777", "#4d7c0f", "#475569",
+  "#2563eb",
+  "#ea580c",
+  "#059669",
+  "#9333ea",
+  "#dc2626",
+  "#0891b2",
+  "#a16207",
+  "#db2777",
+  "#4d7c0f",
+  "#475569",
 ];
 // Past those, hues step by the golden angle, so that no two curves share one.
-const colourAt = (index) => COLOURS[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 65%, ${[30, 58, 44][index % 3]}%)`;
+const colourAt = (index) =>
+  COLOURS[index] ?? `hsl(${Math.round(index * 137.5) % 360}, 65%, ${[30, 58, 44][index % 3]}%)`;
 // Under the names that the warnings use.
 const SCORE_COLUMNS = {
   eprewmean: "Mean return of the last training episodes, 100 by default",
@@ -23,21 +33,34 @@ class Leaderboard {
       const settings = Object.entries(row.varied).map(([name, value]) => `${name}=${value}`);
       row.label = [row.name, ...settings].join(" ");
       const tags = Object.entries(row.tags).map(([name, value]) => `${name}=${value}`);
-      const words = [row.label, ...row.otherNames, ...tags, ...Object.keys(row.statuses), ...row.barring, ...row.warnings];
+      const words = [
+        row.label,
+        ...row.otherNames,
+        ...tags,
+        ...Object.keys(row.statuses),
+        ...row.barring,
+        ...row.warnings,
+      ];
       row.searchText = words.join(" ").toLowerCase();
     }
     const ends = this.rows.flatMap((row) => (isOnScale(row) ? [...row.scores, row.score] : []));
     this.scale = [ends.reduce((a, b) => Math.min(a, b), 0), ends.reduce((a, b) => Math.max(a, b), 0)];
     this.columns = this.makeColumns(ranking);
     this.order = { column: this.columns[1], sign: 1 };
-    this.rows.filter((row) => row.curve && !row.barring.length).slice(0, 5).forEach((row) => this.choose(row, true));
+    this.rows
+      .filter((row) => row.curve && !row.barring.length)
+      .slice(0, 5)
+      .forEach((row) => this.choose(row, true));
   }
 
   makeColumns(ranking) {
     const any = (key) => this.rows.some((row) => row[key] !== null);
     // `needs` is the class of screen on which a column has room.
     const numberColumn = (name, unit, value, needs, tag = "span") => ({
-      title: withUnit(name, unit), help: SCORE_COLUMNS[name], value, needs,
+      title: withUnit(name, unit),
+      help: SCORE_COLUMNS[name],
+      value,
+      needs,
       cell: (row) => element(tag, {}, scoreText(value(row))),
     });
     const settingColumn = (name) => {
@@ -50,7 +73,10 @@ class Leaderboard {
     return [
       { cell: (row) => this.checkbox(row) },
       { title: "#", ascending: true, value: (row) => row.rank, cell: (row) => `${row.rank ?? ""}` },
-      any("picture") && { needs: "medium", cell: (row) => row.picture && element("img", { src: row.picture, alt: "" }) },
+      any("picture") && {
+        needs: "medium",
+        cell: (row) => row.picture && element("img", { src: row.picture, alt: "" }),
+      },
       { title: "robot", text: true, ascending: true, value: (row) => row.name, cell: nameCell },
       ...ranking.varied.filter((name) => name !== "steps").map(settingColumn),
       numberColumn(ranking.measure, ranking.unit, (row) => row.score, "", "b"),
@@ -65,7 +91,13 @@ class Leaderboard {
       ...ranking.tasks.map((task) => numberColumn(task, "", (row) => row.taskScores[task], "medium")),
       ...(ranking.tasks.length ? [] : others.map(otherColumn)),
       { title: "steps", needs: "wide", value: (row) => row.steps, cell: (row) => countText(row.steps) },
-      { title: "status", text: true, needs: "medium", value: (row) => Object.keys(row.statuses).join(), cell: statusCell },
+      {
+        title: "status",
+        text: true,
+        needs: "medium",
+        value: (row) => Object.keys(row.statuses).join(),
+        cell: statusCell,
+      },
     ].filter(Boolean);
   }
 

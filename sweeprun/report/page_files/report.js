@@ -25,7 +25,8 @@ function showRanking() {
   if (board) boards.get(ranking).follow(board);
   board = boards.get(ranking);
   [...byId("verdict").children].forEach((each, place) => (each.ariaCurrent = `${place === index}`));
-  for (const each of document.querySelectorAll(".of-task")) each.textContent = sweep.rankings.length > 1 ? ranking.task : "";
+  for (const each of document.querySelectorAll(".of-task"))
+    each.textContent = sweep.rankings.length > 1 ? ranking.task : "";
   byId("notes").replaceChildren(...[...ranking.notes, ...sweep.notices].map(paragraph));
   byId("settings").replaceChildren(valuesByName(ranking.settings));
   board.draw();
@@ -65,7 +66,8 @@ byId("commands").append(...sweep.commands.map(commandBox));
 byId("versions").append(valuesByName(sweep.versions));
 for (const runs of sweep.failures) byId("failures").append(failureGroup(runs));
 if (!sweep.failures.length) byId("failures").append(paragraph("None."));
-byId("several").textContent = sweep.rankings.length > 1 ? `${sweep.rankings.length} rankings. Choose one to see it below.` : "";
+byId("several").textContent =
+  sweep.rankings.length > 1 ? `${sweep.rankings.length} rankings. Choose one to see it below.` : "";
 byId("verdict").append(...sweep.rankings.map(headline));
 byId("filter").oninput = () => board.draw(0);
 byId("previous").onclick = () => board.draw(board.page - 1);

@@ -21,8 +21,14 @@ function showScatter(ranking) {
     const [x, y] = ["x", "y"].map((axis) => quantities.get(byId(`scatter-${axis}`).value));
     const safe = (value) => (typeof value === "string" ? plain(value) : value);
     const trace = (name, rows, marker, visible) => ({
-      name, marker, visible, mode: "markers", x: rows.map(x).map(safe), y: rows.map(y).map(safe),
-      text: rows.map((row) => plain(row.label)), customdata: rows.map((row) => ranking.rows.indexOf(row)),
+      name,
+      marker,
+      visible,
+      mode: "markers",
+      x: rows.map(x).map(safe),
+      y: rows.map(y).map(safe),
+      text: rows.map((row) => plain(row.label)),
+      customdata: rows.map((row) => ranking.rows.indexOf(row)),
       hovertemplate: "%{text}<br>%{x}, %{y}<extra></extra>",
     });
     const rows = ranking.rows.filter((row) => x(row) != null && y(row) != null);

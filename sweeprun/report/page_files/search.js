@@ -11,13 +11,14 @@ function showSearch({ ranges, measures, wanted, rejected, trials, lines }) {
     Object.assign(trial, { seconds, best });
   }
   const points = (x, objective = 0) =>
-    [["scored", "values", "trained in full", COLOURS[0]], ["stopped", "early_values", "stopped early", "#b6c0cf"]].map(
-      ([state, key, name, color]) => {
-        const own = trials.filter((trial) => trial.state === state);
-        const [y, text] = [own.map((trial) => trial[key][objective]), own.map((trial) => trial.name)];
-        return { name, x: own.map((trial) => x(trial, key)), y, text, mode: "markers", marker: { color, size: 7 } };
-      },
-    );
+    [
+      ["scored", "values", "trained in full", COLOURS[0]],
+      ["stopped", "early_values", "stopped early", "#b6c0cf"],
+    ].map(([state, key, name, color]) => {
+      const own = trials.filter((trial) => trial.state === state);
+      const [y, text] = [own.map((trial) => trial[key][objective]), own.map((trial) => trial.name)];
+      return { name, x: own.map((trial) => x(trial, key)), y, text, mode: "markers", marker: { color, size: 7 } };
+    });
   const chart = (id, traces, title, more = {}, objective = 0) => {
     const yaxis = { ...AXIS, title: { text: plain(measures[objective]) } };
     const layout = { height: 280, hovermode: "closest", showlegend: id === "search-best", yaxis };
@@ -25,9 +26,24 @@ function showSearch({ ranges, measures, wanted, rejected, trials, lines }) {
     return () => plot(holder, traces, { ...layout, xaxis: { ...AXIS, title: { text: plain(title) }, ...more } });
   };
   const line = { shape: "hv", color: COLOURS[1] };
-  const bestSoFar = { name: "best so far", x: trials.map((t) => t.seconds), y: trials.map((t) => t.best), mode: "lines", line };
+  const bestSoFar = {
+    name: "best so far",
+    x: trials.map((t) => t.seconds),
+    y: trials.map((t) => t.best),
+    mode: "lines",
+    line,
+  };
   const charts = [chart("search-best", [...points((trial) => trial.seconds), bestSoFar], "core-seconds")];
-  if (measures[1]) charts.push(chart("search-parameters", points((trial, key) => trial[key][0], 1), measures[0], {}, 1));
+  if (measures[1])
+    charts.push(
+      chart(
+        "search-parameters",
+        points((trial, key) => trial[key][0], 1),
+        measures[0],
+        {},
+        1,
+      ),
+    );
   for (const [name, range] of Object.entries(ranges)) {
     const isRange = range.includes(":") && !range.includes(",");
     const x = (trial) => (isRange ? trial.parameters[name] : plain(`${trial.parameters[name]}`));
