@@ -10,7 +10,7 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
 from sweeprun.task.actuators import Actuator, actuators_of, control_ranges, has_range
 from sweeprun.task.body import HINGE, Body, name_of
-from sweeprun.task.stance import find_key, limit_violations
+from sweeprun.task.stance import find_key, ground_contacts, limit_violations
 from sweeprun.task.state import why_not_capturable
 
 _FALL_SECONDS = 3.0
@@ -93,18 +93,11 @@ def _looks_like_degrees(actuator: Actuator, controls: Any) -> bool:
     return bool(furthest > max(2 * np.pi, 10 * limit))
 
 
-def _outside_contacts(body: Body, data: mujoco.MjData) -> Any:
-    """The distances of the contacts between the robot and anything else."""
-    geoms = data.contact.geom
-    ours = body.has_geom[geoms] & (geoms >= 0)
-    return data.contact.dist[ours[:, 0] != ours[:, 1]]
-
-
 def check_start(body: Body, noise: float | None = None) -> list[Caution]:
     """For a task that starts at `qpos0`. `noise` is given for one that moves every position by that many metres."""
     model, data, texts = body.model, mujoco.MjData(body.model), []
     mujoco.mj_forward(model, data)
-    key, depth = find_key(model), -min(_outside_contacts(body, data), default=0.0)
+    key, depth = find_key(model), -min(data.contact.dist[ground_contacts(body, data)], default=0.0)
     at_key = key and f"Use --env walk, which starts at its key {key[1]!r}."
     if depth > 0.02 * body.length:
         texts.append(
@@ -128,7 +121,7 @@ def check_floor(body: Body) -> list[Caution]:
     model, data = body.model, mujoco.MjData(body.model)
     data.qpos[:] = body.rest.qpos
     mujoco.mj_forward(model, data)
-    while data.time < _FALL_SECONDS and not len(_outside_contacts(body, data)) and not data.warning.number.any():
+    while data.time < _FALL_SECONDS and not ground_contacts(body, data).any() and not data.warning.number.any():
         mujoco.mj_step(model, data)
     height = body.centre(data)[2]
     solid = ~body.has_geom & (model.geom_contype + model.geom_conaffinity > 0)
