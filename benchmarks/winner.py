@@ -1,6 +1,6 @@
 """How well the learner and the race find the best body, from the runs that benchmarks.recording has kept.
 
-python -m benchmarks.winner [race|learner|headline]...    (a few seconds)
+python -m benchmarks.winner [race|learner|headline]...    (under a minute)
 
 `race` needs the section `pool` to have been recorded, `headline` also `stock`, and `learner` all the others.
 """
@@ -9,18 +9,21 @@ import math
 import random
 import statistics
 import sys
+import tempfile
 from collections import defaultdict
+from pathlib import Path
 
 import numpy as np
+import torch
 from scipy.stats import spearmanr
 
+from benchmarks import families, plain_sb3
 from benchmarks.common import report
-from benchmarks.families import LITTERS
 from benchmarks.recording import JUDGED, RACE_STEPS, RACED, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.sweep.policies.rounds import in_order, rounds_for, survivors
 
-REPLAYS, SEEDS = 1000, 5
+REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
 RUNS = defaultdict(list)
 for each in read():
     RUNS[each["body"], each["learner"], each["steps"]].append(each)
@@ -48,10 +51,10 @@ def steps_to_match(body: str) -> float:
 
 
 def learner() -> None:
-    bodies, families = NAMES["judged"], dict.fromkeys(family for family, _ in JUDGED)
+    bodies, kinds = NAMES["judged"], dict.fromkeys(family for family, _ in JUDGED)
     best = {body: reference(body) for body in bodies}
     report("references, in metres", " ".join(f"{body} {metres:.0f}" for body, metres in best.items()))
-    for family in ("", *families):
+    for family in ("", *kinds):
         own = [body for body in bodies if body.startswith(family)]
         print(f"{family or 'all'}: {len(own)} bodies")
         matched = statistics.geometric_mean(map(steps_to_match, own))
@@ -66,7 +69,7 @@ def learner() -> None:
 def pool_of(family: str, number: int) -> list[dict]:
     """A body's own few seeds would repeat within a race. So each run of its siblings counts too, as its mean curve plus
     that run's departure from the sibling's mean, widened by what fitting that mean took out."""
-    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in RACED if (n - number) % LITTERS == 0]
+    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in RACED if (n - number) % families.LITTERS == 0]
     own = np.mean([run["curve"] for run in RUNS[f"{family}{number}", "tuned", RACE_STEPS]], axis=0)
     pool = []
     for runs in siblings:
@@ -112,6 +115,19 @@ def race() -> None:
     report("a sure winner among identical bodies", f"{sure:.1%}")
 
 
+def stock_rate() -> float:
+    """Steps a second of the plain script on the default task, over a few of the raced bodies."""
+    torch.set_num_threads(1)
+    steps, spent = 4096, []
+    with tempfile.TemporaryDirectory() as scratch:
+        for each in RACED[:: len(RACED) // 3]:
+            Path(scratch, "body.xml").write_text(families.body(*each))
+            model = plain_sb3.build("sweeprun/Locomotion-v0", f"{scratch}/body.xml")
+            plain_sb3.seconds_to_learn(model, 1)  # torch's first update is slow
+            spent.append(plain_sb3.seconds_to_learn(model, steps))
+    return steps / statistics.fmean(spent)
+
+
 def headline() -> None:
     truth, races = replays()
     seconds = statistics.fmean(each[4] for each in races)
@@ -121,6 +137,9 @@ def headline() -> None:
     pick = max(range(len(stock)), key=lambda body: statistics.fmean(stock[body]) if stock[body] else -math.inf)
     report("stock settings' pick", f"{NAMES['raced'][pick]}, which has {truth[pick] / max(truth):.0%} of the best")
     report("  and its own distance at 1M", f"{statistics.fmean(stock[pick]):.1f} m on {len(stock[pick])} seeds")
+    rate = stock_rate()
+    theirs = len(RACED) * STOCK_SEEDS * 10**6 / rate
+    report("stock SB3", f"{rate:,.0f} steps/s, so {theirs:,.0f} core-s by extrapolation: {theirs / seconds:.0f}x")
 
 
 if __name__ == "__main__":
