@@ -25,7 +25,7 @@ PRESETS = {
             "gamma": 0.965,
             "gae_lambda": 0.84,
             "ent_coef": 0.014,
-            "net_arch": (128, 128),
+            "net_arch": {"pi": (128, 64), "vf": (64, 64)},
             "log_std_init": 0.0,
             "starts": 3,
             "final_noise": 0.35,
