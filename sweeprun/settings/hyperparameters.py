@@ -12,7 +12,10 @@ from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to
 # Our name for each activation, and its class in torch.nn.
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
 FUSED_ACTIVATIONS = ("tanh", "relu")
-OWN_SETTINGS = ("final_noise", "termination_cost", "saturation_cost", "starts", "trial_share", "noise_step")
+OWN_SETTINGS = (
+    *("final_noise", "termination_cost", "saturation_cost"),
+    *("starts", "trial_share", "noise_step", "horizon_stretch"),
+)
 # Those of the first release. Never add to them.
 _ALWAYS_RECORDED = (
     *("learning_rate", "lr_schedule", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range"),
@@ -52,6 +55,7 @@ class Hyperparameters:
     starts: int = 1
     trial_share: float = 0.04
     noise_step: float = 0.7
+    horizon_stretch: float = 1.0
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
@@ -118,6 +122,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "sde_sample_freq": partial(parse_count, minimum=-1),
     "net_arch": _net_arch,
     "log_std_init": _real,
+    "horizon_stretch": partial(_real, low=1, high=100),
 }
 _WORDS = ("lr_schedule", "activation")
 _ALSO_KNOWN_AS = {"lr": "learning_rate", "lam": "gae_lambda", "lambda": "gae_lambda"}

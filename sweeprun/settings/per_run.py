@@ -122,7 +122,9 @@ class Settings:
     def hyper(self) -> Hyperparameters:
         """The PPO settings in force, after `n_envs` and `scale_lr` have had their say."""
         n_steps = max(1, self.usual_rollout // self.env_count)
-        hyper = Hyperparameters(**{**PRESETS[self.preset_name].ppo, "n_steps": n_steps, **self.ppo})
+        # A horizon that the user chose is taken as it is.
+        own_horizon = {"horizon_stretch": 1.0} if self.ppo.keys() & {"gamma", "gae_lambda"} else {}
+        hyper = Hyperparameters(**{**PRESETS[self.preset_name].ppo, "n_steps": n_steps, **own_horizon, **self.ppo})
         if not self.scale_lr:
             return hyper
         growth = hyper.n_steps * self.env_count / self.usual_rollout

@@ -28,6 +28,7 @@ PRESETS = {
             "net_arch": {"pi": (128, 64), "vf": (64, 64)},
             "log_std_init": 0.0,
             "starts": 3,
+            "horizon_stretch": 2.0,
             "final_noise": 0.35,
             "termination_cost": 250.0,
             "saturation_cost": 0.03,

@@ -121,6 +121,10 @@ class Task:
         """Whether most of the unwrapped env's actions are targets for servos."""
         return False
 
+    def limb_slowness(self, env: Any) -> float:
+        """How many times as long as usual the unwrapped env's limbs take over a move."""
+        return 1.0
+
     def why_ended(self, env: Any) -> str | None:
         """Why the unwrapped env has just ended an episode, with the kwarg that would change that."""
         return None

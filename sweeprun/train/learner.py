@@ -35,6 +35,8 @@ class Learner:
             # A servo turns noise into far more motion than a motor does.
             needs_less = settings.hyper.log_std_init == 0 and settings.task.drives_positions(like.unwrapped)
             self.history.starts.begin_another(settings, int(needs_less))
+            slowness = settings.task.limb_slowness(like.unwrapped)
+            self.history.starts.stretch = round(min(max(1.0, slowness), settings.hyper.horizon_stretch), 2)
         self._build(saved, like)
         if saved:
             print(f"Resuming from step {saved['steps']:,}.")

@@ -24,6 +24,7 @@ class Starts:
     current: int = 0
     earnings: list[list[float]] = field(default_factory=list)  # of the start on trial, by rollout and env
     terminations: list[int] = field(default_factory=list)
+    stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
 
     @property
     def is_on_trial(self) -> bool:
@@ -66,13 +67,14 @@ class Starts:
         # The entropy bonus would only push the noise back up.
         bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
         ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
+        ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
         return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * trial)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
         if not self.tried:
             return None
         chosen = self.current if self.leader is None else self.leader
-        return {"chosen": chosen, "abandoned_steps": abandoned_steps, "tried": self.tried}
+        return {"chosen": chosen, "abandoned_steps": abandoned_steps, "stretch": self.stretch, "tried": self.tried}
 
 
 def is_earning(rates: Any) -> bool:

@@ -104,3 +104,13 @@ def test_a_short_run_has_room_for_fewer_starts():
 def test_servos_begin_with_less_noise_unless_the_user_says_otherwise(tmp_path, kwargs, ppo, noise):
     settings = {"env": "reach", "n_envs": 1, "env_kwargs": {"episode_seconds": 1, **kwargs}, "ppo": ppo}
     assert [start["log_std_init"] for start in train(tmp_path, settings, steps=128)["starts"]["tried"]] == [noise]
+
+
+@pytest.mark.parametrize(
+    ("action_range", "ppo", "gamma"),
+    [(0.4, {}, 0.965), (1.5, {}, 0.965**0.5), (3, {}, 0.965**0.5), (1.5, {"gamma": 0.9}, 0.9)],
+)
+def test_slow_limbs_look_further_ahead_unless_the_user_chose_the_horizon(tmp_path, action_range, ppo, gamma):
+    kwargs = {"episode_seconds": 1, "action_range": action_range}
+    train(tmp_path, {"env": "reach", "n_envs": 1, "env_kwargs": kwargs, "ppo": ppo}, steps=128)
+    assert PPO.load(tmp_path / "model.zip").gamma == pytest.approx(gamma)

@@ -123,6 +123,9 @@ class LocomotorTask(Task):
         kinds = [actuator.kind for actuator in actuators_of(env.model)]
         return 2 * kinds.count("servo") > len(kinds)
 
+    def limb_slowness(self, env: Any) -> float:
+        return float(env.setup.limb_slowness)
+
     def why_ended(self, env: Any) -> str | None:
         return {
             "tilted": "it tilts too far. Give it a stance that it can hold as a key named home, or pass max_tilt=none.",

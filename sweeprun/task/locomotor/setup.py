@@ -23,6 +23,8 @@ from sweeprun.task.stance import find_key, set_down, standing
 
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
+# The action range is chosen to grow with the time that the limbs take over a move.
+_WIDEST_QUICK_RANGE_RAD = 0.75
 _SCAN_LENGTHS = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
 
@@ -32,6 +34,7 @@ class Setup:
     locomotor: Locomotor
     choices: dict[str, str]
     scene: mujoco.MjSpec | None  # with the terrain, if one was added
+    limb_slowness: float
 
     @property
     def is_planar(self) -> bool:
@@ -155,4 +158,4 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
         "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
     }
-    return Setup(stance, locomotor, choices, scene)
+    return Setup(stance, locomotor, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD)
