@@ -21,7 +21,8 @@ SECTIONS = {
     "samples": (sorted(ROBOTS.glob("*.xml")), {"env": "walk", "steps": "300k"}),
     "samples-default": (sorted(ROBOTS.glob("*.xml")), {"steps": "300k"}),
     "biped": ([BIPED], {"env": "walk", "steps": "1M"}),
-    "humanoid": ([stock_xml("Humanoid-v5")], {"env": "walk", "steps": "1M"}),
+    # One seed, since a run is long.
+    "humanoid": ([stock_xml("Humanoid-v5")], {"env": "walk", "steps": "1M", "seeds": 1}),
     "track": ([DOG], {"env": "track", "steps": "1M"}),
     "reach": ([DOG], {"env": "reach", "steps": "300k"}),
     "rough": ([DOG], {"env": "walk", "steps": "500k", "env_kwargs": {"terrain": "rough", "difficulty": 0.5}}),
@@ -41,7 +42,7 @@ def summary(runs: list[sweeprun.Result]) -> str:
 def main(out: str, section: str, *robots: str) -> None:
     usual, settings = SECTIONS[section]
     by_robot = defaultdict(list)
-    for result in sweeprun.launch(robots or usual, out=out, seeds=SEEDS, **settings):
+    for result in sweeprun.launch(robots or usual, out=out, **{"seeds": SEEDS, **settings}):
         by_robot[result.name].append(result)
     for name, runs in by_robot.items():
         report(f"{section}: {name}", summary(runs))

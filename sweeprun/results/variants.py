@@ -22,6 +22,12 @@ def differing(flat: Sequence[Recorded]) -> list[str]:
     return [name for name in names if any(values.get(name) != flat[0].get(name) for values in flat)]
 
 
+def _spelt_out(settings: Recorded) -> dict[str, Any]:
+    values = flatten(settings)
+    kwargs = values.pop("env_kwargs", None) or {}
+    return values | {f"env.{name}" if name in values else name: value for name, value in kwargs.items()}
+
+
 class Variants:
     """Labels the runs of a robot that has several sets of settings, as in `ant gamma=0.9`."""
 
@@ -30,13 +36,13 @@ class Variants:
         for name, settings in runs:
             by_name[name][id(settings)] = settings
         self._differing = {
-            name: differing([flatten(settings) for settings in every.values()])
+            name: differing([_spelt_out(settings) for settings in every.values()])
             for name, every in by_name.items()
             if len(every) > 1
         }
 
     def label(self, name: str, settings: Recorded) -> str:
-        values = flatten(settings) if name in self._differing else {}
+        values = _spelt_out(settings) if name in self._differing else {}
         if values.get("init_from"):
             values["init_from"] = os.path.basename(values["init_from"])
         words = (f"{key}={setting_text(values[key])}" for key in self._differing.get(name, ()) if key in values)

@@ -134,7 +134,7 @@ class PpoTrainer(Trainer):
             cautions.append(Caution("unstable", text))
         if state.eprewmean is None:
             advice = ENDLESS_ADVICE if "endless" in state.flags else "Raise --steps."
-            return [*cautions, Caution("few_episodes", f"No episode finished, so there is no score. {advice}")]
+            return [*cautions, Caution("few_episodes", f"No episode finished, so there is no eprewmean. {advice}")]
         # These two hold no figures, so that a table can say them once for all the robots that they concern.
         if state.zero_action_return is not None and state.eprewmean <= state.zero_action_return:
             text = "The score is no better than zero_action_return: doing nothing would do as well."
