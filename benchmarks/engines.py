@@ -7,6 +7,7 @@ import sys
 import time
 import timeit
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -39,8 +40,9 @@ def fused_model(settings: Settings, xml: Path | None = None, *, compiled: bool =
 
 
 def compare(settings: Settings, label: str, rollouts: int = ROLLOUTS) -> None:
+    arguments = {"n_envs": settings.env_count, **ppo_arguments(settings.hyper)}
     models = {
-        "stock": plain_sb3.build(settings.env, str(stock_xml(settings.env)), **ppo_arguments(settings.hyper)),
+        "stock": plain_sb3.build(settings.env, str(stock_xml(settings.env)), **arguments),
         "compiled": fused_model(settings),
         "Python env": fused_model(settings, compiled=False),
     }
@@ -97,9 +99,10 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
 
 
 def large_network() -> None:
-    """Four layers of 128 with batches of 2,048: most of the fused engine's time then goes to the update."""
+    """Four layers of 128 with batches of 2,048. Several envs share the stock engine's calls to torch, and help it."""
     settings = Settings(env="Ant-v5", ppo={"net_arch": [128] * 4, "batch_size": 2048})
     compare(settings, "Ant-v5, 4x128, batches of 2,048", 4)
+    compare(replace(settings, n_envs=4), "  with 4 envs", 4)
     model = fused_model(settings)
     model.learn(ROLLOUT)
     weights = sum(layer.weight.numel() for layer in model.policy.modules() if isinstance(layer, torch.nn.Linear))

@@ -15,8 +15,8 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
 
-def build(env: str, xml: str, algorithm: type = PPO, **arguments):
-    vec_env = VecNormalize(DummyVecEnv([lambda: Monitor(gymnasium.make(env, xml_file=xml))]))
+def build(env: str, xml: str, algorithm: type = PPO, n_envs: int = 1, **arguments):
+    vec_env = VecNormalize(DummyVecEnv([lambda: Monitor(gymnasium.make(env, xml_file=xml))] * n_envs))
     model = algorithm("MlpPolicy", vec_env, seed=0, device="cpu", **arguments)
     model.set_logger(Logger(None, []))
     return model

@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
+from sweeprun.train.fused.native import blas_multiply
 from sweeprun.train.fused.products import multiply, transpose
 
 SIZES = (1, 3, 4, 9, 16, 17, 64, 83)
-LARGE_ENOUGH_FOR_BLAS = (70, 250, 260)
+LARGE_ENOUGH_FOR_BLAS, TALL = (70, 250, 260), (301, 113, 128)
 
 
 def fenced(rows, columns):
@@ -35,13 +37,24 @@ def assert_holds_only(out, expected):
 
 def test_products_of_any_shape():
     rng = np.random.default_rng(0)
-    shapes = [*itertools.product(SIZES, (1, 11, 64), SIZES), LARGE_ENOUGH_FOR_BLAS]
+    shapes = [*itertools.product(SIZES, (1, 11, 64), SIZES), LARGE_ENOUGH_FOR_BLAS, TALL]
     for (rows, inner, columns), turned, biased in itertools.product(shapes, (False, True), (False, True)):
         left = whole_numbers(rng, inner, rows) if turned else whole_numbers(rng, rows, inner)
         right, out = whole_numbers(rng, inner, columns), fenced(rows, columns)
         biases = whole_numbers(rng, 1, columns * biased)[0]
         multiply(left, turned, right, biases, out)
         assert_holds_only(out, (left.T if turned else left) @ right + (biases if biased else 0))
+
+
+def test_large_products_keep_the_bits_that_blas_gives():
+    """A released run of a large network used BLAS, and its score must stay."""
+    rng, by_blas = np.random.default_rng(0), numba.njit(lambda left, right, out: blas_multiply(left, False, right, out))
+    for rows, inner, columns in ((2048, 128, 128), (2047, 105, 128), (67, 256, 256), (4101, 17, 64), (131, 300, 192)):
+        left, right, biases = (rng.standard_normal(s, np.float32) for s in ((rows, inner), (inner, columns), columns))
+        ours, theirs = np.empty((2, rows, columns), np.float32)
+        multiply(left, False, right, biases, ours)
+        by_blas(left, right, theirs)
+        assert ours.tobytes() == (theirs + biases).tobytes(), (rows, inner, columns)
 
 
 def test_transposes_of_any_shape():

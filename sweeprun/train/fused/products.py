@@ -28,6 +28,8 @@ _LANES, _ROWS, _VECTORS = (
 _NARROW_ROWS = 8
 # With more multiplications than this, and rows enough to share the copy, BLAS is faster.
 _MOST_FOR_TILES, _FEWEST_ROWS_FOR_BLAS = 64 * 256 * 256, 32
+# But with AVX-512 a tall tile beats it. It takes only sums that OpenBLAS adds in the same order, so that scores stay.
+_TALL_ROWS, _LONGEST_SUM_FOR_TALL = 6, 256 if _LANES == 16 else 0
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR, _INDICES = ir.VectorType(_FLOAT, _LANES), ir.VectorType(_INT, _LANES)
 
@@ -82,7 +84,7 @@ def _unpack(context: Any, builder: Any, kind: Any, array: Any) -> tuple[Any, Any
     return fields.data, cgutils.unpack_tuple(builder, fields.shape)[-1]
 
 
-def _tile(n_rows: int, n_vectors: int) -> Any:
+def _tile(n_rows: int, n_vectors: int, biases_last: bool = False) -> Any:
     """Fills the part of `multiply`'s result that starts at (row, column). One vector may overhang its edge."""
 
     @intrinsic  # type: ignore[untyped-decorator]
@@ -97,7 +99,10 @@ def _tile(n_rows: int, n_vectors: int) -> Any:
             columns = [builder.add(column, _INDEX(index * _LANES)) for index in range(n_vectors)]
             mask = emit.lanes_before(width, column) if n_vectors == 1 else None
 
-            starts = [emit.load(emit.at(biases, first), emit.lanes_before(n_biases, first)) for first in columns]
+            def load_biases() -> list[Any]:
+                return [emit.load(emit.at(biases, first), emit.lanes_before(n_biases, first)) for first in columns]
+
+            starts = [_VECTOR(None)] * n_vectors if biases_last else load_biases()
             totals = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
             with cgutils.for_range(builder, n_inner) as inner:
                 factors = [emit.load(emit.at(right, builder.mul(inner.index, width), at), mask) for at in columns]
@@ -106,9 +111,11 @@ def _tile(n_rows: int, n_vectors: int) -> Any:
                     repeated = emit.repeat(builder.load(element))
                     for total, factor in zip(row_totals, factors, strict=True):
                         emit.add_product(total, repeated, factor)
+            ends = load_biases() if biases_last else [None] * n_vectors
             for row, row_totals in zip(rows, totals, strict=True):
-                for first, total in zip(columns, row_totals, strict=True):
-                    emit.store(builder.load(total), emit.at(out, builder.mul(row, width), first), mask)
+                for first, total, end in zip(columns, row_totals, ends, strict=True):
+                    result = builder.fadd(builder.load(total), end) if biases_last else builder.load(total)
+                    emit.store(result, emit.at(out, builder.mul(row, width), first), mask)
             return context.get_dummy_value()
 
         return types.void(left, steps, right, biases, out, types.intp, types.intp), generate
@@ -118,20 +125,27 @@ def _tile(n_rows: int, n_vectors: int) -> Any:
 
 _wide_tile, _wide_row = _tile(_ROWS, _VECTORS), _tile(1, _VECTORS)
 _narrow_tile, _narrow_row = _tile(_NARROW_ROWS, 1), _tile(1, 1)
+_tall_tile = _tile(_TALL_ROWS, _VECTORS, biases_last=True)
 
 
 @kernel
 def multiply(left: _Floats, transpose_left: bool, right: _Floats, biases: _Floats, out: _Floats) -> None:
     """out = left @ right + biases, which may be empty."""
     rows, columns = out.shape
+    steps = (1, rows, right.shape[0]) if transpose_left else (right.shape[0], 1, right.shape[0])
+    wide_columns = columns - columns % (_VECTORS * _LANES)
     if rows >= _FEWEST_ROWS_FOR_BLAS and rows * right.size > _MOST_FOR_TILES:
+        if not transpose_left and wide_columns == columns and right.shape[0] <= _LONGEST_SUM_FOR_TALL:
+            for row in range(0, rows, _TALL_ROWS):
+                for column in range(0, columns, _VECTORS * _LANES):
+                    # The last tile overlaps the one before it.
+                    _tall_tile(left, steps, right, biases, out, min(row, rows - _TALL_ROWS), column)
+            return
         blas_multiply(left, transpose_left, right, out)
         for row in range(rows):
             for column in range(biases.size):
                 out[row, column] += biases[column]
         return
-    steps = (1, rows, right.shape[0]) if transpose_left else (right.shape[0], 1, right.shape[0])
-    wide_columns = columns - columns % (_VECTORS * _LANES)
     for column in range(0, wide_columns, _VECTORS * _LANES):
         for row in range(0, rows - rows % _ROWS, _ROWS):
             _wide_tile(left, steps, right, biases, out, row, column)
