@@ -11,19 +11,22 @@ import sweeprun
 from benchmarks.families import body
 
 RECORDED = Path(__file__).with_name("recorded.json")
-# Nothing was tuned on odd bodies, or on seeds below 100.
+# The learner was tuned on no odd body, and on no seed below 100.
 JUDGED = [
     (family, number)
     for family, count in (("runner", 6), ("crawler", 4), ("ant", 4))
     for number in range(1, 2 * count, 2)
 ]
 RACED = [("runner", number) for number in range(1, 54, 2)]
+# The race's rules were settled on RACED, and never on these.
+UNSEEN = [("runner", number) for number in range(54, 108, 2)]
 RACE_STEPS, POOL_SEEDS = 300_000, 6
 WALK, RELEASED = {"env": "walk"}, {}
 ONE_START = {**WALK, "ppo": {"starts": 1, "log_std_init": -0.7, "gamma": 0.99}}
 # Each is a list of: bodies, a label, settings, steps and seeds.
 SECTIONS = {
     "pool": [(RACED, "tuned", WALK, RACE_STEPS, range(POOL_SEEDS))],
+    "unseen": [(UNSEEN, "tuned", WALK, RACE_STEPS, range(20, 23))],
     "short": [(JUDGED, "tuned", WALK, steps, [0]) for steps in (62_500, 125_000, RACE_STEPS)],
     "half": [(JUDGED, "tuned", WALK, 500_000, [1, 2])],
     "released": [(JUDGED, "released", RELEASED, steps, [0]) for steps in (RACE_STEPS, 500_000, 1_000_000)],

@@ -2,7 +2,7 @@
 
 python -m benchmarks.winner [race|learner|headline]...    (under a minute)
 
-`race` needs the section `pool` to have been recorded, `headline` also `stock`, and `learner` all the others.
+`race` reads the sections `pool` and `unseen`, `headline` reads `pool` and `stock`, and `learner` the rest.
 """
 
 import math
@@ -19,11 +19,12 @@ from scipy.stats import spearmanr
 
 from benchmarks import families, plain_sb3
 from benchmarks.common import report
-from benchmarks.recording import JUDGED, RACE_STEPS, RACED, read
+from benchmarks.recording import JUDGED, RACE_STEPS, RACED, UNSEEN, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists
-from sweeprun.sweep.policies.rounds import in_order, rounds_for, survivors
+from sweeprun.sweep.policies.rounds import in_order, looking_ahead, rounds_for, survivors
 
 REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
+Field = list[tuple[str, int]]
 RUNS = defaultdict(list)
 for each in read():
     RUNS[each["body"], each["learner"], each["steps"]].append(each)
@@ -66,10 +67,10 @@ def learner() -> None:
             report(f"  {name}", f"{share}; rank correlation at 300k {order.statistic:.2f}")
 
 
-def pool_of(family: str, number: int) -> list[dict]:
+def pool_of(field: Field, family: str, number: int) -> list[dict]:
     """A body's own few seeds would repeat within a race. So each run of its siblings counts too, as its mean curve plus
     that run's departure from the sibling's mean, widened by what fitting that mean took out."""
-    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in RACED if (n - number) % families.LITTERS == 0]
+    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in field if (n - number) % families.LITTERS == 0]
     own = np.mean([run["curve"] for run in RUNS[f"{family}{number}", "tuned", RACE_STEPS]], axis=0)
     pool = []
     for runs in siblings:
@@ -81,11 +82,14 @@ def pool_of(family: str, number: int) -> list[dict]:
 def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores, bool, float, float]:
     """One race on seeds drawn from each body's pool: the winner, its scores, whether it is sure, and the cost."""
     drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
-    left, trained = list(range(len(pools))), {}
+    left, trained, earlier = list(range(len(pools))), {}, {}
     for stage in rounds_for(len(pools), SEEDS):
         point = round(stage.share * len(pools[0][0]["curve"])) - 1
         scores = [SeedScores([drawn[body][seed]["curve"][point].item() for seed in stage.seeds]) for body in left]
         trained.update({(body, seed): stage.share for body in left for seed in stage.seeds})
+        if stage.share < 1:
+            for index, body in enumerate(left):
+                earlier[body], scores[index] = scores[index], looking_ahead(scores[index], earlier.get(body))
         if not stage.is_final:
             left = [left[index] for index in survivors(scores, list(map(str, left)), stage.most_kept)]
     first, *others = in_order(scores, list(map(str, left)))
@@ -95,22 +99,34 @@ def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores
     return left[first], as_finalists(scores)[first], is_sure, sum(trained.values()) / (SEEDS * len(pools)), seconds
 
 
-def replays() -> tuple[list[float], list[tuple]]:
-    pools, rng = [pool_of(*each) for each in RACED], random.Random(0)
+def replays(field: Field) -> tuple[list[float], list[tuple]]:
+    pools, rng = [pool_of(field, *each) for each in field], random.Random(0)
     truth = [statistics.fmean(run["curve"][-1] for run in pool) for pool in pools]
     return truth, [replay(pools, rng) for _ in range(REPLAYS)]
 
 
 def race() -> None:
-    truth, races = replays()
-    top = sorted(zip(truth, NAMES["raced"], strict=True), reverse=True)[:6]
-    report("the best, by mean eprewmean", " ".join(f"{body} {score:.1f}" for score, body in top))
+    for label, field in (("the runners on which its rules were settled", RACED), ("unseen runners", UNSEEN)):
+        print(label)
+        race_on(field)
+
+
+def race_on(field: Field) -> None:
+    truth, races = replays(field)
+    rng, pools = random.Random(1), [pool_of(field, *each) for each in field]
+    top = sorted(zip(truth, field, strict=True), reverse=True)[:6]
+    report("the best, by mean eprewmean", " ".join(f"{family}{n} {score:.1f}" for score, (family, n) in top))
     good = statistics.fmean(truth[winner] >= 0.95 * max(truth) for winner, *_ in races)
     share = statistics.fmean(each[3] for each in races)
     report("picks within 5% of the best", f"{good:.0%} of {REPLAYS} replays, on 1/{1 / share:.1f} of the steps")
+    report(
+        "the pick's mean worth", f"{statistics.fmean(truth[each[0]] for each in races) / max(truth):.1%} of the best"
+    )
+    totals = [[sum(run["curve"][-1] for run in rng.choices(pool, k=SEEDS)) for pool in pools] for _ in range(REPLAYS)]
+    thorough = statistics.fmean(truth[np.argmax(each)] >= 0.95 * max(truth) for each in totals)
+    report(f"{SEEDS} full seeds each pick within 5%", f"{thorough:.0%}")
     covered = statistics.fmean(abs(scores.mean - truth[winner]) <= scores.margin for winner, scores, *_ in races)
     report("the winner's interval covers the truth", f"{covered:.0%}")
-    rng, pools = random.Random(1), [pool_of(*each) for each in RACED]
     sure = statistics.fmean(replay([pools[number % len(pools)]] * len(pools), rng)[2] for number in range(REPLAYS))
     report("a sure winner among identical bodies", f"{sure:.1%}")
 
@@ -129,7 +145,7 @@ def stock_rate() -> float:
 
 
 def headline() -> None:
-    truth, races = replays()
+    truth, races = replays(RACED)
     seconds = statistics.fmean(each[4] for each in races)
     worth = statistics.fmean(truth[each[0]] for each in races) / max(truth)
     report("a race", f"{seconds:.0f} core-s; its pick has {worth:.0%} of the best")

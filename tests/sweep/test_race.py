@@ -75,6 +75,18 @@ def test_a_killed_race_comes_to_the_same_end(cli):
     assert len(sweeprun.read_results(cli.folder / "runs").ranking()) == 7
 
 
+def test_a_late_learner_outlasts_bodies_that_have_stopped_improving(tmp_path):
+    def fitness(record):
+        """At the two early cuts the late one has 8 and 34, and all others but one have over 40."""
+        return {"late": record.steps / 10 - 30, "b0": 0}.get(record.name, 40.5)
+
+    names = ["late", *(f"b{index}" for index in range(12))]
+    robots = [sweeprun.Robot.from_xml(worm(8 + index), name=name) for index, name in enumerate(names)]
+    results = sweeprun.launch(robots, out=tmp_path, seeds=3, **{**RACE, "steps": 1280, "rank_by": fitness})
+    assert results.verdict.winner == "late"
+    assert Counter(record.steps for record in results if record.seed == 0) == {384: 1, 640: 6, 1280: 6}
+
+
 def test_an_exploit_or_a_broken_body_reaches_no_final(tmp_path):
     robots = [sweeprun.Robot.from_xml(xml, name=name) for name, xml in [("jet", JETPACK), ("bad", "<mujoco")]]
     results = sweeprun.launch([*robots, worm(8), worm(9)], out=tmp_path, seeds=3, **RACE)

@@ -11,7 +11,7 @@ from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
 from sweeprun.sweep.plan import PlannedRun
 from sweeprun.sweep.policies.fields import Competition, Entrant, competitions, tie_breaker
-from sweeprun.sweep.policies.rounds import FEWEST_SEEDS, Round, in_order, rounds_for, survivors
+from sweeprun.sweep.policies.rounds import FEWEST_SEEDS, Round, in_order, looking_ahead, rounds_for, survivors
 from sweeprun.sweep.search import Guess, Search, SearchPolicy
 from sweeprun.values import listed, plural
 
@@ -26,6 +26,7 @@ class _Runner:
     firsts: Entrant  # its first seed, under each of its names and tasks
     runs: dict[int, list[PlannedRun]] = field(default_factory=dict)  # by the seed's place
     futures: Sequence[Future[Result]] = ()  # of this round
+    earlier: SeedScores | None = None  # in the round before
 
     def enter(self, stage: Round, search: Search, by: str) -> None:
         self.runs.setdefault(0, self.firsts)
@@ -78,10 +79,13 @@ class _Course:
             return False
         self._number += 1
         scores, names = self._standing(runners)
+        if stage.share < 1:
+            for index, runner in enumerate(runners):
+                runner.earlier, scores[index] = scores[index], looking_ahead(scores[index], runner.earlier)
         kept = survivors(scores, names, stage.most_kept)
         if not kept and stage.share < 1:  # it is too early for any score
             kept = [index for index, each in enumerate(scores) if not each.barred]
-        why = f"the race kept the best {len(kept):,} of {len(runners):,} by {self._by} at this step."
+        why = f"the race kept the best {len(kept):,} of {len(runners):,} by {self._by} so far."
         dropped = [runner for index, runner in enumerate(runners) if index not in kept]
         behind = [item for runner in dropped for items in runner.runs.values() for item in items]
         self._search.mark(behind, {"by": self._by, "left_after": self._number})

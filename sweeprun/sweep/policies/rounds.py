@@ -3,13 +3,16 @@
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sweeprun.results.seed_scores import SeedScores
 
 FEWEST_SEEDS = 3
 # benchmarks/winner.py replays these on recorded runs.
-_FIRST_SHARE, _FIRST_KEPT = 0.3, 1 / 3
+# A cut comes at a share of the steps. It keeps a share of the field, and at least so many for each finalist.
+# The first is mild: a body that will be the best may still be falling over then.
+_EARLY_CUTS = ((0.3, 0.6, 4), (0.5, 0.25, 2))
 _FINALISTS = 3
 _CLEARLY = 2.0  # standard errors
 
@@ -26,15 +29,23 @@ def rounds_for(entrants: int, seeds: int) -> list[Round]:
     choosing = seeds - math.ceil(0.6 * seeds)
     rounds, left = [], entrants
     finalists = min(entrants, max(_FINALISTS, round(entrants ** (1 / 3))))
-    if entrants > 2 * finalists:
-        left = max(2 * finalists, math.ceil(entrants * _FIRST_KEPT))
-        rounds.append(Round(range(1), _FIRST_SHARE, left))
+    for share, kept, fewest in _EARLY_CUTS:
+        if entrants > fewest * finalists:
+            left = max(fewest * finalists, round(entrants * kept))
+            rounds.append(Round(range(1), share, left))
     if entrants <= 2:
         choosing = 0
     for count in range(1, choosing + 1):
         left = finalists if count == choosing else max(finalists + 1, math.ceil(left / 2))
         rounds.append(Round(range(count), 1.0, left))
     return [*rounds, Round(range(choosing, seeds), 1.0, 1, is_final=True)]
+
+
+def looking_ahead(scores: SeedScores, earlier: SeedScores | None) -> SeedScores:
+    """A robot that has trained only in part is taken to gain as much again as it has since the round before."""
+    if earlier is None or earlier.mean is None or scores.mean is None:
+        return scores
+    return replace(scores, values=[value + max(0, scores.mean - earlier.mean) for value in scores.values])
 
 
 def in_order(scores: Sequence[SeedScores], tie_breakers: Sequence[str]) -> list[int]:
