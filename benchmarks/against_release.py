@@ -39,6 +39,15 @@ def scores(released: Path, robots: list[str]) -> None:
     launches = {
         "default task": [*(robots or sorted(ROBOTS.glob("*.xml"))), "--steps", "8k"],
         "stock engine": [ROBOTS / "strider2.xml", "--engine", "sb3", "--steps", "4k"],
+        "large network": [
+            ROBOTS / "crawler4.xml",
+            "--steps",
+            "6k",
+            "--ppo",
+            "net_arch=[128,128]",
+            "--ppo",
+            "batch_size=2048",
+        ],
         **{env: [stock_xml(env), "--env", env, "--steps", "4k", "--n-envs", 2, "--eval-episodes", 2] for env in ENVS},
     }
     for label, arguments in launches.items():

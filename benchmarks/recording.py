@@ -20,6 +20,8 @@ JUDGED = [
 RACED = [("runner", number) for number in range(1, 54, 2)]
 # The race's rules were settled on RACED, and never on these.
 UNSEEN = [("runner", number) for number in range(54, 108, 2)]
+# The best ten on the released settings' first seed. The next is 24 m behind the leader, so only these get more seeds.
+CONTENDERS = [("runner", number) for number in (11, 15, 17, 29, 33, 35, 39, 47, 51, 53)]
 RACE_STEPS, POOL_SEEDS = 300_000, 6
 WALK, RELEASED = {"env": "walk"}, {}
 ONE_START = {**WALK, "ppo": {"starts": 1, "log_std_init": -0.7, "gamma": 0.99}}
@@ -32,7 +34,7 @@ SECTIONS = {
     "released": [(JUDGED, "released", RELEASED, steps, [0]) for steps in (RACE_STEPS, 500_000, 1_000_000)],
     "long": [(JUDGED, "tuned", WALK, 1_000_000, [10])],
     "other": [(JUDGED, "one start", ONE_START, 1_000_000, [11])],
-    "stock": [(RACED, "released", RELEASED, 1_000_000, [0])],
+    "stock": [(RACED, "released", RELEASED, 1_000_000, [0]), (CONTENDERS, "released", RELEASED, 1_000_000, [1, 2])],
 }
 _CURVE_POINTS = 20
 
