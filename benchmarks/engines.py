@@ -81,9 +81,9 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
         states = [raw.task_state.copy() for raw in raws]
         totals.append(plain_sb3.seconds_to_learn(model, settings.rollout))
         actions, physics = rollout.actions.clip(rollout.action_low, rollout.action_high), 0.0
-        for env, (raw, twin, state) in enumerate(zip(raws, twins, states, strict=True)):
+        for index, (raw, twin, state) in enumerate(zip(raws, twins, states, strict=True)):
             sim, started = addresses_of(twin, state), time.perf_counter()
-            replay(stepper._task, sim, actions[env], rollout.dones[env], contact_forces)
+            replay(stepper._task, sim, actions[index], rollout.dones[index], contact_forces)
             physics += time.perf_counter() - started
             assert np.array_equal(twin.data.qpos, raw.data.qpos), "the replay did other physics than the training"
         shares.append(physics / totals[-1])
