@@ -1,6 +1,7 @@
 """Seeded families of bodies, for judging the learner. Even numbers are for tuning, and odd ones are held back.
 
 Bodies whose numbers differ by a multiple of 18 are siblings, within 6% in every size. So the best few are close.
+Each thousand has litters of its own.
 """
 
 import math
@@ -92,6 +93,6 @@ FAMILIES = {"runner": runner, "crawler": crawler, "ant": ant}
 
 
 def body(family: str, number: int) -> str:
-    genes = Genes(f"{family}{number % LITTERS}")
+    genes = Genes(f"{family}{number // 1000 * 1000 + number % LITTERS}")
     genes.own = random.Random(f"{family}{number}") if number >= LITTERS else None
     return FAMILIES[family](genes)

@@ -18,8 +18,9 @@ JUDGED = [
     for number in range(1, 2 * count, 2)
 ]
 RACED = [("runner", number) for number in range(1, 54, 2)]
-# The race's rules were settled on RACED, and never on these.
-UNSEEN = [("runner", number) for number in range(54, 108, 2)]
+SECOND = [("runner", number) for number in range(54, 108, 2)]
+# The race's rules were settled on RACED and SECOND. Neither they nor the learner have met these, or their siblings.
+UNSEEN = [("runner", number) for number in range(1009, 1063, 2)]
 # The best ten on the released settings' first seed. The next is 24 m behind the leader, so only these get more seeds.
 CONTENDERS = [("runner", number) for number in (11, 15, 17, 29, 33, 35, 39, 47, 51, 53)]
 RACE_STEPS, POOL_SEEDS = 300_000, 6
@@ -28,7 +29,8 @@ ONE_START = {**WALK, "ppo": {"starts": 1, "log_std_init": -0.7, "gamma": 0.99}}
 # Each is a list of: bodies, a label, settings, steps and seeds.
 SECTIONS = {
     "pool": [(RACED, "tuned", WALK, RACE_STEPS, range(POOL_SEEDS))],
-    "unseen": [(UNSEEN, "tuned", WALK, RACE_STEPS, range(20, 23))],
+    "second": [(SECOND, "tuned", WALK, RACE_STEPS, range(20, 23))],
+    "unseen": [(UNSEEN, "tuned", WALK, RACE_STEPS, range(30, 34))],
     "short": [(JUDGED, "tuned", WALK, steps, [0]) for steps in (62_500, 125_000, RACE_STEPS)],
     "half": [(JUDGED, "tuned", WALK, 500_000, [1, 2])],
     "released": [(JUDGED, "released", RELEASED, steps, [0]) for steps in (RACE_STEPS, 500_000, 1_000_000)],

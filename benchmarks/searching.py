@@ -1,6 +1,6 @@
 """Ways to search the runner template, at equal core-seconds. Each winner is judged from scratch, on fresh seeds.
 
-python -m benchmarks.searching OUT [METHOD...]    (it continues if it is stopped; about 2 core-hours)
+python -m benchmarks.searching OUT [METHOD...]    (it continues if it is stopped; about 1.5 core-hours)
 """
 
 import math
@@ -24,10 +24,10 @@ make = Template(JOBS / "runner.xml", VARY)
 History = list[tuple[float, float, dict]]  # each trial's core-seconds, score and parameters, in order
 
 
-def by_search(out: Path, repeat: int, maker=make, **keywords) -> History:
+def by_search(out: Path, repeat: int, maker=make, budget=BUDGET_S, **keywords) -> History:
     """It is extended until the budget is spent. The finals in between are not counted, and not used."""
     trials, history = 60, []
-    while sum(seconds for seconds, _, _ in history) < BUDGET_S:
+    while sum(seconds for seconds, _, _ in history) < budget:
         given = {"vary": VARY, "start": START, "trials": trials, "seed": 10 * repeat, "final_seeds": 2}
         sweeprun.search(maker, out=out, **given, **TRAINING, **keywords)
         ended = sorted(read_search(OutputFolder(out)).counted, key=lambda trial: trial.finished_as)
@@ -76,7 +76,7 @@ def by_evolution(out: Path, repeat: int) -> History:
 
 METHODS = {
     "tpe": by_search,
-    "random": lambda out, repeat: by_search(out, repeat, sampler="random", stop_early=False),
+    "random": lambda out, repeat: by_search(out, repeat, budget=2 * BUDGET_S, sampler="random", stop_early=False),
     "evolution": by_evolution,
     "nearest": from_nearest,
 }
@@ -92,7 +92,7 @@ def best_within(history: History, seconds: float) -> dict:
 def main(out: str, *methods: str) -> None:
     for method in methods or METHODS:
         histories = [METHODS[method](Path(out, f"{method}{repeat}"), repeat) for repeat in range(REPEATS)]
-        for seconds in (BUDGET_S / 2, BUDGET_S):
+        for seconds in (BUDGET_S / 2, BUDGET_S, 2 * BUDGET_S)[: 3 if method == "random" else 2]:
             winners = [make(best_within(history, seconds)) for history in histories]
             judged = sweeprun.launch(winners, out=Path(out, "judged"), seed=1000, seeds=3, **TRAINING)
             metres = [statistics.fmean(r.distance for r in judged[3 * i : 3 * i + 3]) for i in range(REPEATS)]

@@ -2,7 +2,7 @@
 
 python -m benchmarks.winner [race|learner|headline]...    (under a minute)
 
-`race` reads the sections `pool` and `unseen`, `headline` reads `pool` and `stock`, and `learner` the rest.
+`race` reads the sections `pool`, `second` and `unseen`, `headline` reads `pool` and `stock`, and `learner` the rest.
 """
 
 import math
@@ -19,7 +19,7 @@ from scipy.stats import spearmanr
 
 from benchmarks import families, plain_sb3
 from benchmarks.common import report
-from benchmarks.recording import JUDGED, RACE_STEPS, RACED, UNSEEN, read
+from benchmarks.recording import JUDGED, RACE_STEPS, RACED, SECOND, UNSEEN, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.sweep.policies.rounds import in_order, looking_ahead, rounds_for, survivors
 
@@ -106,7 +106,7 @@ def replays(field: Field) -> tuple[list[float], list[tuple]]:
 
 
 def race() -> None:
-    for label, field in (("the runners on which its rules were settled", RACED), ("unseen runners", UNSEEN)):
+    for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN)):
         print(label)
         race_on(field)
 

@@ -24,7 +24,7 @@ def bodies(folder, *worths):
 
 def test_the_winner_is_judged_on_fresh_seeds_alone(tmp_path):
     results = sweeprun.launch(bodies(tmp_path, *range(10, 90, 10)), out=tmp_path / "out", command=JUDGE, race=True)
-    assert list(Counter(record.name for record in results).values()) == [1, 1, 1, 1, 2, 2, 5, 5]
+    assert list(Counter(record.name for record in results).values()) == [1, 1, 1, 1, 1, 2, 5, 5]
     assert [record.seed for record in results if record.race and record.race.get("fresh")] == [2, 3, 4] * 2
     for view in (results, sweeprun.read_results(tmp_path / "out")):
         verdict = view.verdict
@@ -51,7 +51,7 @@ def test_a_spare_core_trains_ahead_and_changes_nothing(tmp_path):
 
 
 def test_a_killed_race_comes_to_the_same_end(cli):
-    names = write_worms(cli.folder, 7)
+    names = write_worms(cli.folder, 13)
     calm = sweeprun.launch([cli.folder / name for name in names], out=cli.folder / "calm", jobs=1, seeds=3, **RACE)
     assert {record.status for record in calm} == {"done", "stopped"}
     command = ("launch", *names, "--race", "--seeds", 3, "--steps", 384, "--rank-by", "distance", *TINY_FLAGS)
@@ -72,19 +72,30 @@ def test_a_killed_race_comes_to_the_same_end(cli):
     assert compared[0]["run_id"].partition("-")[0] == calm.best.run_id.partition("-")[0]
     again = sweeprun.compare(first, second, seeds=2, out=cli.folder / "runs")
     assert all(record.cached for record in again) and again.verdict.fresh_seeds
-    assert len(sweeprun.read_results(cli.folder / "runs").ranking()) == 7
+    assert len(sweeprun.read_results(cli.folder / "runs").ranking()) == 13
 
 
 def test_a_late_learner_outlasts_bodies_that_have_stopped_improving(tmp_path):
     def fitness(record):
-        """At the two early cuts the late one has 8 and 34, and all others but one have over 40."""
-        return {"late": record.steps / 10 - 30, "b0": 0}.get(record.name, 40.5)
+        """At the two early cuts the late one has -32 and 32, and all others but one have over 40."""
+        return {"late": record.steps / 10 - 70, "b0": -99}.get(record.name, 40.5)
 
     names = ["late", *(f"b{index}" for index in range(12))]
     robots = [sweeprun.Robot.from_xml(worm(8 + index), name=name) for index, name in enumerate(names)]
     results = sweeprun.launch(robots, out=tmp_path, seeds=3, **{**RACE, "steps": 1280, "rank_by": fitness})
     assert results.verdict.winner == "late"
-    assert Counter(record.steps for record in results if record.seed == 0) == {384: 1, 640: 6, 1280: 6}
+    assert Counter(record.steps for record in results if record.seed == 0) == {384: 1, 1024: 6, 1280: 6}
+
+
+def test_in_a_small_field_every_robot_trains_to_the_end():
+    assert all(stage.share == 1 for entrants in range(1, 13) for stage in rounds_for(entrants, 5))
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5, 8, 20])
+def test_each_round_keeps_no_more_than_the_one_before(seeds):
+    for entrants in range(3, 1100):
+        kept = [entrants, *(stage.most_kept for stage in rounds_for(entrants, seeds)[:-1])]
+        assert kept == sorted(kept, reverse=True) and kept[-1] >= 2
 
 
 def test_an_exploit_or_a_broken_body_reaches_no_final(tmp_path):

@@ -10,10 +10,11 @@ from sweeprun.results.seed_scores import SeedScores
 
 FEWEST_SEEDS = 3
 # benchmarks/winner.py replays these on recorded runs.
-# A cut comes at a share of the steps. It keeps a share of the field, and at least so many for each finalist.
-# The first is mild: a body that will be the best may still be falling over then.
-_EARLY_CUTS = ((0.3, 0.6, 4), (0.5, 0.25, 2))
-_FINALISTS = 3
+# A cut comes at a share of the steps. It keeps a share of the field, and at least so many.
+# The first is mild and the second late: the best body may fall over at first, and take the lead only near the end.
+_EARLY_CUTS = ((0.3, 0.6, 12), (0.8, 1 / 3, 6))
+_SMALL_FIELD = 12  # cuts would save little
+_CONTENDERS = 1 / 3  # of those that train to the end
 _CLEARLY = 2.0  # standard errors
 
 
@@ -28,16 +29,18 @@ def rounds_for(entrants: int, seeds: int) -> list[Round]:
     """Most of a robot's seeds are kept for the final: nothing else gives an interval that can be trusted."""
     choosing = seeds - math.ceil(0.6 * seeds)
     rounds, left = [], entrants
-    finalists = min(entrants, max(_FINALISTS, round(entrants ** (1 / 3))))
-    for share, kept, fewest in _EARLY_CUTS:
-        if entrants > fewest * finalists:
-            left = max(fewest * finalists, round(entrants * kept))
-            rounds.append(Round(range(1), share, left))
+    finalists = max(2, round(entrants ** (1 / 3)) - 1)
+    for share, kept, fewest in _EARLY_CUTS if entrants > _SMALL_FIELD else ():
+        left = max(fewest, round(entrants * kept))
+        rounds.append(Round(range(1), share, left))
     if entrants <= 2:
         choosing = 0
-    for count in range(1, choosing + 1):
-        left = finalists if count == choosing else max(finalists + 1, math.ceil(left / 2))
-        rounds.append(Round(range(count), 1.0, left))
+    for count in range(1, choosing):
+        contenders = math.ceil(left * _CONTENDERS ** (count / (choosing - 1)))
+        rounds.append(Round(range(count), 1.0, max(finalists + 1, contenders)))
+    if choosing:
+        # One seed is too little to tell the last finalist from the next robot.
+        rounds.append(Round(range(choosing), 1.0, finalists + (choosing == 1)))
     return [*rounds, Round(range(choosing, seeds), 1.0, 1, is_final=True)]
 
 
