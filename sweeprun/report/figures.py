@@ -18,6 +18,11 @@ from sweeprun.store.atomic import write_atomically
 from sweeprun.values import printable
 
 _MOST_LABELS = 25
+_CORNERS = [
+    {"position": (across, up), "ha": side, "va": edge}
+    for across, side in ((4, "left"), (-4, "right"))
+    for up, edge in ((2, "bottom"), (-2, "top"))
+]
 # Text stays text: editable in the file, and never read as mathematics.
 _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "svg.fonttype": "none", "font.size": 9}
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
@@ -45,8 +50,24 @@ def write_figure(records: Results, target: Path, x: str | None, y: str | None, t
             drawn += _scatter(axes, ranking, formulas) if formulas else _curves(axes, ranking, top)
         if not drawn:
             raise SweeprunError(f"there is nothing to plot: no run has {f'both {x} and {y}' if x else 'a curve'} yet.")
+        spread_labels(figure)
         figure.savefig(content := io.BytesIO(), format=target.suffix[1:].lower(), dpi=200)
     write_atomically(target, content.getvalue(), durable=False)
+
+
+def spread_labels(figure: Any) -> None:
+    """Moves each point's label to the corner where it hides the fewest points and earlier labels."""
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        points, placed = [axes.transData.transform(label.xy) for label in axes.texts], list[Any]()
+        for label in axes.texts:
+            hidden = []
+            for corner in _CORNERS:
+                label.set(**corner)
+                box = label.get_window_extent()
+                hidden.append(box.count_overlaps(placed) + box.count_contains(points))
+            label.set(**_CORNERS[hidden.index(min(hidden))])
+            placed.append(label.get_window_extent())
 
 
 def _labels(rows: Sequence[Row]) -> list[str]:
