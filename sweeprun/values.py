@@ -163,7 +163,7 @@ def count_text(count: float) -> str:
 def score_text(value: float | None) -> str:
     if value is None:
         return ""
-    if abs(value) >= 1e7 or 1e-4 <= abs(value) < 0.01:
+    if abs(value) >= 1e7 or 1e-4 <= abs(value) < 0.1:
         return f"{value:.{3 if abs(value) > 1 else 2}g}"
     return f"{value:z.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2}f}"
 

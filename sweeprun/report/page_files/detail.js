@@ -24,7 +24,10 @@ function showDetail(ranking, row) {
     ...row.reasons.map((reason) => element("p", { className: "problem" }, reason)),
     element("div", { className: "pair" }, ...pictures),
     ...part("Warnings", ...row.warnings.map(paragraph)),
-    ...part("Numbers", ...(numbers.length ? [facts(numbers.map(([name, value]) => [name, valueText(value)]))] : [])),
+    ...part(
+      row.runs.length > 1 ? "Means over all its seeds" : "Numbers",
+      ...(numbers.length ? [facts(numbers.map(([name, value]) => [name, valueText(value)]))] : []),
+    ),
     ...part("Seeds", element("div", { className: "scrolls" }, element("table", {}, ...row.runs.map(runLine)))),
     ...Object.entries(row.commands).flatMap(([title, command]) => part(title, commandBox(command))),
   );

@@ -17,7 +17,7 @@ const countText = (count) => (count ? compactNumbers.format(count).replace("K", 
 function scoreText(value) {
   if (value === null) return "";
   const size = Math.abs(value);
-  if (size < 0.01) return size < 1e-4 ? "0.00" : `${Number(value.toPrecision(2))}`;
+  if (size < 0.1) return size < 1e-4 ? "0.00" : `${Number(value.toPrecision(2))}`;
   return size >= 1e7 ? value.toExponential(2) : value.toFixed(size >= 1000 ? 0 : size >= 100 ? 1 : 2);
 }
 
