@@ -56,7 +56,7 @@ class Criterion:
 
     def scored(self, record: Result) -> Result:
         value, why = self.fitness_for(record).judge(record)
-        return replace(record, fitness=value, fitness_reason=why)
+        return record.but(fitness=value, fitness_reason=why)
 
     def barring(self, record: Result) -> list[str]:
         """The flags for which this run may not win."""

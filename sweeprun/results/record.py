@@ -94,6 +94,10 @@ class Result:
         shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")
         return f"Result({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
+    def but(self, **changes: Any) -> "Result":
+        """A copy with some fields changed. `dataclasses.replace` would parse its curve."""
+        return Result(**{**vars(self), **changes})
+
     def to_dict(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
         return {name: getattr(self, name) for name in FIELDS}

@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
@@ -62,7 +61,7 @@ class ControlSteps:
 
     def warn(self, record: Result) -> Result:
         steps = self._seen[record.task] if record.control_step and record.status != "invalid" else ()
-        return replace(record, warnings=[*record.warnings, control_step_warning(steps)]) if len(steps) > 1 else record
+        return record.but(warnings=[*record.warnings, control_step_warning(steps)]) if len(steps) > 1 else record
 
 
 def control_step_warning(steps: Iterable[float]) -> str:

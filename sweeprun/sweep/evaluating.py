@@ -135,4 +135,4 @@ def _record(record: Result, settings: Settings, outcome: Outcome, is_another_tas
         changed.update(task=task_of(changed["settings"]), combined=None)
     if outcome.failed:
         changed.update(dict.fromkeys(SCORES), status="failed", reason=outcome.failed)
-    return replace(record, **changed)
+    return record.but(**changed)

@@ -183,7 +183,7 @@ class Search:
             logged: dict[int, Any] = read_column(self._out.run(item.entry.run_id).progress, COLUMN_OF[name])
             if at not in logged:
                 return None
-            records.append(replace(record, **{name: logged[at]}))
+            records.append(record.but(**{name: logged[at]}))
         return records
 
     # For the launcher:

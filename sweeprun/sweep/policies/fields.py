@@ -1,7 +1,6 @@
 """Who competes with whom under a search policy, and how each stands. It is as in the ranking."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from sweeprun.results import Result
@@ -22,7 +21,7 @@ class Competition(NamedTuple):
 
     def scores(self, records: Sequence[Sequence[Result]]) -> list[SeedScores]:
         """From each entrant's records, whatever has been decided about them so far."""
-        level = [[replace(record, race=None) for record in own] for own in records]
+        level = [[record.but(race=None) for record in own] for own in records]
         return [row.seeds for row in rows_of(level, self.combined, self.criterion, alike=True)]
 
 
