@@ -12,6 +12,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import FINAL, RunState
 
 _EVERY_S = 30.0
+_PAUSE_S = 5.0
 _SHARE_OF_TIME = 0.002
 
 
@@ -22,6 +23,9 @@ class TableKeeper:
         self._due, self._is_stale = time.monotonic() + _EVERY_S, False
 
     def heard(self, run_id: str, state: RunState) -> None:
+        if state.cached:
+            # More are likely on their way, and a table written before they arrive would read each a second time.
+            self._due = max(self._due, time.monotonic() + _PAUSE_S)
         self._is_stale = True
         if state.status in FINAL:
             self._finished[run_id] = replace(state, cached=False) if state.cached else state
