@@ -13,7 +13,7 @@ import sweeprun
 from benchmarks.common import report
 from jobs.evolve import START, mutate
 from sweeprun.results.seed_scores import SeedScores
-from sweeprun.sweep.policies.halving import Halving, promoted
+from sweeprun.sweep.selection.halving import Halving, promoted
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
 

@@ -12,7 +12,7 @@ from benchmarks.common import CPUS, JOBS, report
 from benchmarks.engines import fused_model
 from sweeprun.settings import Settings
 from sweeprun.task.make import prepare_process
-from sweeprun.task.reward.running import load_reward
+from sweeprun.task.user.reward.running import load_reward
 from sweeprun.train.fused import job
 from tests.support import ROBOTS
 

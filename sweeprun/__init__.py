@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sweeprun.results import RankedRobot, Result, Results, SweepStopped, Verdict
     from sweeprun.robot.source import Robot
     from sweeprun.sweep.api import Sweep, compare, launch, read_results
-    from sweeprun.sweep.evaluating import evaluate
+    from sweeprun.sweep.commands.evaluating import evaluate
 
 __all__ = [
     "RankedRobot",
@@ -36,7 +36,7 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
     **dict.fromkeys(("Sweep", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
-    "evaluate": "sweeprun.sweep.evaluating",
+    "evaluate": "sweeprun.sweep.commands.evaluating",
     "search": "sweeprun.bodysearch.api",
     "Robot": "sweeprun.robot.source",
 }

@@ -16,7 +16,7 @@ REPO = Path(__file__).parents[1]
 ROBOTS = REPO / "robots"
 SHARED_ROBOTS = REPO.parent / "shared" / "robots"
 FORMAT_1 = REPO / "tests" / "store" / "format-1.tar.gz"
-WORM = (REPO / "sweeprun" / "task" / "sample.xml").read_text()
+WORM = (REPO / "sweeprun" / "task" / "envs" / "sample.xml").read_text()
 
 # Short rollouts and episodes: a run of a few hundred steps has several updates and many episodes.
 TINY = {"ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_episodes": 2}

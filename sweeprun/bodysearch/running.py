@@ -22,8 +22,8 @@ from sweeprun.store.locks import try_lock
 from sweeprun.store.trials import SearchRecord, read_search
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.policies.plain import TrainAll
-from sweeprun.sweep.search import Halted
+from sweeprun.sweep.selection.plain import TrainAll
+from sweeprun.sweep.selection.search import Halted
 
 
 @dataclass(frozen=True)

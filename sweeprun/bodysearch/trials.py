@@ -16,9 +16,9 @@ from sweeprun.robot.source import Robot
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.sweep.launcher import Launcher
-from sweeprun.sweep.plan import PlannedRun
-from sweeprun.sweep.policies.fields import Competition
-from sweeprun.sweep.search import Search
+from sweeprun.sweep.planning.plan import PlannedRun
+from sweeprun.sweep.selection.fields import Competition
+from sweeprun.sweep.selection.search import Search
 from sweeprun.values import plural, score_text
 
 START = "start"

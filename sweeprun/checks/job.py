@@ -18,16 +18,16 @@ from sweeprun.robot.load import load_model, refuse_if_out_of_memory
 from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import CheckJob
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.body import Body
-from sweeprun.task.episode import DROPPED_CONTACTS, Episode, Player, Policy
-from sweeprun.task.guard import simulation_of
-from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.envs.default import SAMPLE_XML
+from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.envs.state import clocks
+from sweeprun.task.evaluation.episode import DROPPED_CONTACTS, Episode, Player, Policy
 from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, watch_reads
-from sweeprun.task.measures import volume_of
-from sweeprun.task.model_checks import refuse_missing_range
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.checks import refuse_missing_range
+from sweeprun.task.model.measures import volume_of
 from sweeprun.task.registry import DEFAULT_TASK, find_task
-from sweeprun.task.reward.source import with_reward
-from sweeprun.task.state import clocks
+from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
 _FEW_STEPS = 10

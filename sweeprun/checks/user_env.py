@@ -10,8 +10,8 @@ import numpy as np
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
-from sweeprun.task.guard import simulation_of
-from sweeprun.task.state import layers
+from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.envs.state import layers
 
 _TELLING = ("body_mass", "body_pos", "geom_size", "jnt_range", "dof_damping", "actuator_gear", "actuator_gainprm")
 

@@ -19,8 +19,8 @@ def compare(names: tuple[str, str], as_json: bool, **flags: Any) -> int:
     Each is a name in the output folder, which is trained as it was there, or an XML file.
     """
     from sweeprun.cli import launching
-    from sweeprun.sweep.comparing import prepare_comparison
-    from sweeprun.sweep.policies.race import Final
+    from sweeprun.sweep.commands.comparing import prepare_comparison
+    from sweeprun.sweep.selection.race import Final
 
     robots, settings, options = prepare_comparison(names, given(flags))
     return launching.launch(robots, settings, options, detach=False, as_json=as_json, policy=Final(options.criterion))
@@ -41,7 +41,7 @@ def evaluate(names: tuple[str, ...], folder: str, episodes: str | None, as_json:
     """
     from sweeprun.cli.tables import print_rankings
     from sweeprun.cli.terminal import stdout
-    from sweeprun.sweep import evaluating
+    from sweeprun.sweep.commands import evaluating
 
     records = evaluating.evaluate(names, out=folder, episodes=episodes, **given(flags))
     if as_json:

@@ -18,11 +18,11 @@ from sweeprun.results.verdict import verdict_of
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
+from sweeprun.sweep.commands.preview import dry_run
+from sweeprun.sweep.execution.scheduler import STOPPED_ON_REQUEST
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.preview import dry_run
-from sweeprun.sweep.scheduler import STOPPED_ON_REQUEST
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.selection.search import SearchPolicy
 
 _GIVE_UP_AFTER = 5
 

@@ -76,7 +76,7 @@ def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     from sweeprun.cli.tables import print_verdicts
     from sweeprun.cli.terminal import stdout
     from sweeprun.settings import split_keywords
-    from sweeprun.sweep.preview import check_robots
+    from sweeprun.sweep.commands.preview import check_robots
 
     verdicts = check_robots(_robots(robots), *split_keywords(given(flags)))
     if as_json:
@@ -140,7 +140,7 @@ def stop(folder: str) -> None:
     """Stop a running sweep. Its runs save checkpoints first."""
     from sweeprun.cli.terminal import stdout
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.sweep.stopping import stop_launches
+    from sweeprun.sweep.commands.stopping import stop_launches
 
     stopped = stop_launches(OutputFolder(folder).open_existing())
     stdout.line("Stopped. The same launch command finishes the rest." if stopped else f"Nothing runs in {folder}.")

@@ -7,11 +7,11 @@ from sweeprun.machine.jobs import Capacity
 from sweeprun.results.grouping import task_of
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
-from sweeprun.sweep.plan import Plan
-from sweeprun.sweep.policies import policy_for
-from sweeprun.sweep.preview import DryRun
-from sweeprun.sweep.prior_work import PriorWork
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.commands.preview import DryRun
+from sweeprun.sweep.commands.prior_work import PriorWork
+from sweeprun.sweep.planning.plan import Plan
+from sweeprun.sweep.selection import policy_for
+from sweeprun.sweep.selection.search import SearchPolicy
 from sweeprun.values import format_duration, plural
 
 _VARIANTS_SHOWN = 4

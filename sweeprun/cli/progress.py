@@ -19,12 +19,12 @@ from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings
-from sweeprun.sweep.breaker import failure_signature
+from sweeprun.sweep.commands.prior_work import find_prior_work
+from sweeprun.sweep.execution.breaker import failure_signature
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.plan import Plan
-from sweeprun.sweep.prior_work import find_prior_work
-from sweeprun.sweep.runs import Run
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.planning.plan import Plan
+from sweeprun.sweep.planning.runs import Run
+from sweeprun.sweep.selection.search import SearchPolicy
 from sweeprun.values import count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0

@@ -10,8 +10,8 @@ from sweeprun.machine.jobs import Capacity
 from sweeprun.results import SweepStopped
 from sweeprun.store.findings import Findings
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.plan import Plan
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.planning.plan import Plan
+from sweeprun.sweep.selection.search import SearchPolicy
 from sweeprun.values import plural
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from sweeprun.results.verdict import verdict_of
 from sweeprun.values import count_text, format_duration, listed, plural, score_text
 
 if TYPE_CHECKING:
-    from sweeprun.sweep.preview import Verdict
+    from sweeprun.sweep.commands.preview import Verdict
 
 _TITLES = {
     "eprewmean": "eprewmean",

@@ -13,9 +13,9 @@ from sweeprun.results.policy import TrainedPolicy
 from sweeprun.settings import Settings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.episode import EVALUATION_SEED, MAX_EPISODE_STEPS
+from sweeprun.task.envs.state import clocks
+from sweeprun.task.evaluation.episode import EVALUATION_SEED, MAX_EPISODE_STEPS
 from sweeprun.task.make import make_env, prepare_process
-from sweeprun.task.state import clocks
 
 _PLAYER, _SCENE = Path(__file__).with_name("player"), "scene.xml"
 

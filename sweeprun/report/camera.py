@@ -11,10 +11,10 @@ from PIL import Image
 
 from sweeprun import compat
 from sweeprun.report.motion import POSE
-from sweeprun.task.body import Body
-from sweeprun.task.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
-from sweeprun.task.posture import start_in_python
-from sweeprun.task.stance import find_key, standing
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
+from sweeprun.task.model.posture import start_in_python
+from sweeprun.task.model.stance import find_key, standing
 
 Vector = NDArray[np.float64]
 

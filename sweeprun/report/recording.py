@@ -13,11 +13,11 @@ from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.policy import TrainedPolicy
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.episode import MAX_EPISODE_STEPS, Player
-from sweeprun.task.guard import simulation_of
+from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.evaluation.episode import MAX_EPISODE_STEPS, Player
 from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import find_task
-from sweeprun.task.reward.source import with_reward
+from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
 

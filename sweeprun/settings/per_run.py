@@ -17,9 +17,9 @@ from sweeprun.settings.readers import flag_of, read_choice, read_field, read_tab
 from sweeprun.settings.script_trainer import ScriptTrainer
 from sweeprun.settings.trainer import Trainer
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.base import Task
 from sweeprun.task.registry import DEFAULT_TASK, find_task
-from sweeprun.task.reward.source import with_reward
+from sweeprun.task.spec import Task
+from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")

@@ -16,7 +16,7 @@ from sweeprun.store.findings import Findings
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import RunState
 from sweeprun.task.registry import BUILT_IN
-from sweeprun.task.reward.source import read_reward, stored_at
+from sweeprun.task.user.reward.source import read_reward, stored_at
 from sweeprun.values import plural
 
 _JOB_MODULES = {"fused": "sweeprun.train.fused.job", "sb3": "sweeprun.train.job"}

@@ -14,7 +14,7 @@ from sweeprun.results.grouping import with_code
 from sweeprun.settings.readers import flag_of
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.manifest import SCRIPT_ENGINE
-from sweeprun.task.sources import hash_file
+from sweeprun.task.user.sources import hash_file
 
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")

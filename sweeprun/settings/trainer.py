@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sweeprun.flags import Caution
 from sweeprun.store.findings import Findings
 from sweeprun.store.run_state import RunState
-from sweeprun.task.sources import mentions
+from sweeprun.task.user.sources import mentions
 
 if TYPE_CHECKING:
     from sweeprun.settings.per_run import Settings

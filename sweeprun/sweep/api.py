@@ -15,10 +15,10 @@ from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep import lifetime
-from sweeprun.sweep.comparing import prepare_comparison
+from sweeprun.sweep.commands.comparing import prepare_comparison
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
-from sweeprun.sweep.policies.race import Final
+from sweeprun.sweep.selection.race import Final
 
 
 def _with_overrides(robot: Robot, tags: Mapping[str, Any] | None, settings: Mapping[str, Any], *, win: bool) -> Robot:

@@ -19,15 +19,15 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.launch import OpenLaunch
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState
-from sweeprun.sweep import backends
-from sweeprun.sweep.breaker import Breaker
-from sweeprun.sweep.futures import RunFuture
+from sweeprun.sweep.execution import backends
+from sweeprun.sweep.execution.breaker import Breaker
+from sweeprun.sweep.execution.futures import RunFuture
+from sweeprun.sweep.execution.scheduler import Scheduler
+from sweeprun.sweep.execution.table_keeper import TableKeeper
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.plan import Plan, PlannedRun, Planner
-from sweeprun.sweep.policies import policy_for
-from sweeprun.sweep.scheduler import Scheduler
-from sweeprun.sweep.search import Search, SearchPolicy
-from sweeprun.sweep.table_keeper import TableKeeper
+from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
+from sweeprun.sweep.selection import policy_for
+from sweeprun.sweep.selection.search import Search, SearchPolicy
 
 Listener = Callable[[PlannedRun, RunState], None]
 

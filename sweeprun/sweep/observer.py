@@ -5,9 +5,9 @@ import logging
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results import Result
 from sweeprun.store.findings import Findings
-from sweeprun.sweep.plan import Plan
-from sweeprun.sweep.runs import Run
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.planning.plan import Plan
+from sweeprun.sweep.planning.runs import Run
+from sweeprun.sweep.selection.search import SearchPolicy
 
 
 class Observer:

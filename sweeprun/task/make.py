@@ -10,12 +10,12 @@ from typing import Any
 from sweeprun import compat
 from sweeprun.store.jobs import UserCode
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.guard import InstabilityGuard
-from sweeprun.task.locomotion import SAMPLE_XML
-from sweeprun.task.reads import ReadWatch, library_folders
+from sweeprun.task.envs.default import SAMPLE_XML
+from sweeprun.task.envs.guard import InstabilityGuard
 from sweeprun.task.registry import find_task
-from sweeprun.task.reward.source import with_reward
-from sweeprun.task.sources import require_unchanged
+from sweeprun.task.user.reads import ReadWatch, library_folders
+from sweeprun.task.user.reward.source import with_reward
+from sweeprun.task.user.sources import require_unchanged
 from sweeprun.values import from_strict_json
 
 
@@ -61,7 +61,7 @@ def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[st
     if reward is None:
         yield
         return
-    from sweeprun.task.reward.running import RewardError, load_reward
+    from sweeprun.task.user.reward.running import RewardError, load_reward
 
     def fail_with_advice(reason: str) -> None:
         fail(f"{reason}. `sweeprun logs` shows its traceback.")
@@ -75,7 +75,7 @@ def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[st
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:
     """In a template: compile a task's rules, or load them, so that no job has to."""
-    from sweeprun.task.compiled import CACHE, CompiledRules
+    from sweeprun.task.kernels.compiled import CACHE, CompiledRules
 
     def use_rules() -> None:
         rules = task.rules(make_env(env, Path(SAMPLE_XML), {}).unwrapped)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.task.base import Portable
-from sweeprun.task.body import Body
-from sweeprun.task.forward import ForwardRules
-from sweeprun.task.kernel import integers, places
+from sweeprun.task.kernels.forward import ForwardRules
+from sweeprun.task.kernels.primitives import integers, places
 from sweeprun.task.locomotor import rules
-from sweeprun.task.posture import LEVEL
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.posture import LEVEL
+from sweeprun.task.spec import Portable
 
 _FIELDS = ("qpos", "qvel", "act", "cinert", "cvel", "qfrc_actuator", "cfrc_ext")
 

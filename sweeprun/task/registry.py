@@ -1,8 +1,9 @@
 """The tasks that sweeprun knows."""
 
-from sweeprun.task.base import Task
-from sweeprun.task.builtin import gymnasium_v5, locomotion, reach, track, walk
-from sweeprun.task.external import ExternalTask
+from sweeprun.task.builtin import default as locomotion
+from sweeprun.task.builtin import gymnasium_v5, reach, track, walk
+from sweeprun.task.spec import Task
+from sweeprun.task.user.external import ExternalTask
 
 BUILT_IN: tuple[Task, ...] = (
     locomotion.Locomotion(),

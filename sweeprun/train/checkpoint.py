@@ -10,8 +10,8 @@ from stable_baselines3 import PPO
 
 from sweeprun.store.arrays import read_arrays, write_arrays
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.sources import changed_file
-from sweeprun.task.state import capture_physics, restore_physics, set_elapsed_steps
+from sweeprun.task.envs.state import capture_physics, restore_physics, set_elapsed_steps
+from sweeprun.task.user.sources import changed_file
 from sweeprun.train.build import export_normalization, import_normalization
 from sweeprun.train.history import plain_numbers
 

@@ -22,7 +22,7 @@ from sweeprun.settings.script_trainer import PLACEHOLDER
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Measurements, Outcome
-from sweeprun.task.sources import require_unchanged
+from sweeprun.task.user.sources import require_unchanged
 from sweeprun.train.script_scores import NoScore, read_scores
 
 

@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from sweeprun.flags import ENDLESS_ADVICE, Caution
 from sweeprun.settings import Settings
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
+from sweeprun.task.evaluation.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
 from sweeprun.task.make import make_env
 from sweeprun.values import finite_or_none
 

@@ -15,7 +15,7 @@ from sweeprun.machine.child import JobContext
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.envs.default import SAMPLE_XML
 from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
 from sweeprun.train.driver import Driver
 

@@ -12,8 +12,8 @@ from stable_baselines3.common.logger import Logger
 from sweeprun.settings import Settings
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.progress import SCORES
+from sweeprun.task.envs.state import why_not_capturable
 from sweeprun.task.make import make_env
-from sweeprun.task.state import why_not_capturable
 from sweeprun.train import checkpoint
 from sweeprun.train.build import build_model, start_from_parent
 from sweeprun.train.history import History, HistoryWriter

@@ -14,7 +14,7 @@ from sweeprun.cli.main import cli
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.settings import Settings, per_run
 from sweeprun.settings.hyperparameters import Hyperparameters
-from sweeprun.sweep.recipes import RecipeBase
+from sweeprun.sweep.planning.recipes import RecipeBase
 from sweeprun.task.registry import find_task
 from tests.support import FORMAT_1
 

@@ -6,7 +6,7 @@ import pytest
 import sweeprun
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import try_lock
-from sweeprun.sweep.cleaning import clean
+from sweeprun.sweep.commands.cleaning import clean
 from tests.support import TINY, repeatable, worm
 
 

@@ -6,7 +6,7 @@ import pytest
 import sweeprun
 from sweeprun.results.ranking import rank
 from sweeprun.results.seed_scores import SeedScores
-from sweeprun.sweep.policies.halving import Halving, promoted
+from sweeprun.sweep.selection.halving import Halving, promoted
 from tests.support import TINY, repeatable, worm
 
 

@@ -5,7 +5,7 @@ from sweeprun import UsageError
 from sweeprun.settings import overridden, split_keywords
 from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep.jobfile import read_job
-from sweeprun.sweep.plan import Planner
+from sweeprun.sweep.planning.plan import Planner
 from tests.support import REPO, write_worms
 
 JOB = """

@@ -7,7 +7,7 @@ import pytest
 
 import sweeprun
 from sweeprun.results.seed_scores import SeedScores, as_finalists
-from sweeprun.sweep.policies.rounds import rounds_for, survivors
+from sweeprun.sweep.selection.rounds import rounds_for, survivors
 from tests.support import JETPACK, TINY, TINY_FLAGS, repeatable, two_cores, wait_until, worm, write_worms
 
 # A body's file holds its worth. Each seed adds a little to it.

@@ -7,7 +7,7 @@ from sweeprun.settings import split_keywords
 from sweeprun.sweep import launcher as launcher_module
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.search import SearchPolicy
+from sweeprun.sweep.selection.search import SearchPolicy
 from tests.support import SCRIPT, TINY, repeatable, worm
 
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from sweeprun.checks.job import check_robot
-from sweeprun.task.episode import Player
+from sweeprun.task.evaluation.episode import Player
 from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import find_task
 

@@ -9,7 +9,7 @@ import pytest
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils.env_checker import check_env
 
-from sweeprun.task.builtin.locomotion import LOCOMOTION
+from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.task.make import make_env
 from sweeprun.task.registry import BUILT_IN
 from tests.support import FIRECRACKER, ROBOTS, WORM

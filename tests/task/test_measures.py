@@ -4,10 +4,10 @@ import mujoco
 import numpy as np
 import pytest
 
-from sweeprun.task.body import Body
-from sweeprun.task.episode import Player
+from sweeprun.task.evaluation.episode import Player
 from sweeprun.task.make import make_env
-from sweeprun.task.measures import volume_of
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.measures import volume_of
 from sweeprun.task.registry import find_task
 
 # 2 kg on a rail, pushed by 6 N: in 4 s it goes 24 m, which takes 144 J.

@@ -7,7 +7,7 @@ import pytest
 
 import sweeprun
 from sweeprun.robot.discover import expand
-from sweeprun.task.builtin.locomotion import LOCOMOTION
+from sweeprun.task.builtin.default import LOCOMOTION
 from tests.support import TINY, WORM
 from tests.task.bodies import DOG, FEET_ONLY_DOG, FLOOR, MUSCLED, PROP, SPECK, TORQUE_DOG, cart, drone, towing
 

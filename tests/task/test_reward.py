@@ -3,7 +3,7 @@ import pytest
 
 import sweeprun
 from sweeprun.task.make import make_env
-from sweeprun.task.reward.running import RewardError
+from sweeprun.task.user.reward.running import RewardError
 from tests.support import ROBOTS, TINY, repeatable, worm
 
 WALK = {**TINY, "env": "walk", "steps": 256, "n_envs": 1}

@@ -16,8 +16,8 @@ from stable_baselines3.common.monitor import Monitor
 
 import sweeprun
 from sweeprun.settings import Settings
-from sweeprun.task.builtin.locomotion import LOCOMOTION
-from sweeprun.task.guard import InstabilityGuard
+from sweeprun.task.builtin.default import LOCOMOTION
+from sweeprun.task.envs.guard import InstabilityGuard
 from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import find_task
 from sweeprun.train.build import build_model

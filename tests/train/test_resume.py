@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.builtin.locomotion import LOCOMOTION
+from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.train.checkpoint import RESTARTED_EPISODE
 from sweeprun.train.driver import Driver
 from tests.support import ROBOTS, stock_xml

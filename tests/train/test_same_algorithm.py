@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 
 from sweeprun.settings import Settings
-from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.envs.default import SAMPLE_XML
 from sweeprun.train.build import build_model
 from sweeprun.train.fused.network import activate
 from sweeprun.train.fused.ppo import FusedPPO, draw_noise

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
 from sweeprun.task import kwargs as read
-from sweeprun.task.base import Task
-from sweeprun.task.external import ExternalTask
-from sweeprun.task.forward import ANYTHING, ForwardRules, bounded, forward_rules, weighted
-from sweeprun.task.kernel import integers, places
+from sweeprun.task.kernels.forward import ANYTHING, ForwardRules, bounded, forward_rules, weighted
+from sweeprun.task.kernels.primitives import integers, places
 from sweeprun.task.kwargs import Kwarg
+from sweeprun.task.spec import Task
+from sweeprun.task.user.external import ExternalTask
 
 if TYPE_CHECKING:
-    from sweeprun.task.body import Body
+    from sweeprun.task.model.body import Body
 
 
 def _kwargs(frame_skip: int, forward: float, ctrl: float, noise: float, /, **more: Kwarg) -> dict[str, Kwarg]:
@@ -52,7 +52,7 @@ class GymnasiumTask(Task):
     health_readings: tuple[tuple[str, int, str], ...] = ()
 
     def make(self, **arguments: Any) -> Any:
-        from sweeprun.task.actuators import control_ranges
+        from sweeprun.task.model.actuators import control_ranges
 
         env = super().make(**arguments)
         raw = env.unwrapped
@@ -61,7 +61,8 @@ class GymnasiumTask(Task):
         return env
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
-        from sweeprun.task import fit, model_checks
+        from sweeprun.task.model import checks as model_checks
+        from sweeprun.task.model import fit
 
         cautions = model_checks.check_robot(body)
         if misfit := fit.root_misfit(self.id, self.first_joints, body):
@@ -69,7 +70,7 @@ class GymnasiumTask(Task):
         return cautions + model_checks.check_start(body) + model_checks.check_floor(body)
 
     def why_ended(self, env: Any) -> str | None:
-        from sweeprun.task import fit
+        from sweeprun.task.model import fit
 
         return fit.why_unhealthy(self.id, self.health_readings, env)
 

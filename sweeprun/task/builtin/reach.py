@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweeprun.flags import Caution
 from sweeprun.task import kwargs as read
-from sweeprun.task.kernel import Pointer, Sim, kernel
+from sweeprun.task.kernels.primitives import Pointer, Sim, kernel
 from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.base import SHARED_KWARGS, LocomotorTask
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, X, Y, draw
 
 if TYPE_CHECKING:
-    from sweeprun.task.episode import Episode
+    from sweeprun.task.evaluation.episode import Episode
 
 _SLOTS = ("target_x", "target_y", "targets_reached", "metres_to_go", "metres_at_first")
 _TARGET_X, _TARGET_Y, _REACHED, _TO_GO, _AT_FIRST = range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(_SLOTS))

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sweeprun.flags import Caution
 from sweeprun.task import kwargs as read
-from sweeprun.task.kernel import Pointer, Sim, kernel
+from sweeprun.task.kernels.primitives import Pointer, Sim, kernel
 from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.base import SHARED_KWARGS, LocomotorTask
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, draw
 
 if TYPE_CHECKING:
-    from sweeprun.task.episode import Episode
+    from sweeprun.task.evaluation.episode import Episode
 
 _SLOTS = ("command_forward", "command_left", "command_turn", "speed_errors", "turn_errors", "best_return")
 _FORWARD, _LEFT, _TURN, _SPEED_ERRORS, _TURN_ERRORS, _BEST = range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(_SLOTS))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from sweeprun.task.kernel import Pointer, Sim
+from sweeprun.task.kernels.primitives import Pointer, Sim
 from sweeprun.task.kwargs import Kwarg, non_negative
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.base import SHARED_KWARGS, LocomotorTask

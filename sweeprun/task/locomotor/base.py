@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 from sweeprun.errors import UsageError
 from sweeprun.flags import Caution, Flag
 from sweeprun.task import kwargs as read
-from sweeprun.task.base import Portable, Task
-from sweeprun.task.kernel import Rules
+from sweeprun.task.kernels.primitives import Rules
 from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.locomotor.rules import Locomotor
+from sweeprun.task.spec import Portable, Task
 from sweeprun.values import parse_count
 
 if TYPE_CHECKING:
-    from sweeprun.task.body import Body
-    from sweeprun.task.watchers import Watcher
+    from sweeprun.task.evaluation.watchers import Watcher
+    from sweeprun.task.model.body import Body
 
 SHARED_KWARGS = {
     "direction": Kwarg(0.0, read.between(-360, 360)),
@@ -89,13 +89,13 @@ class LocomotorTask(Task):
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         from sweeprun.task.locomotor.setup import heading_of
-        from sweeprun.task.model_checks import check_robot
+        from sweeprun.task.model.checks import check_robot
 
         options = self.with_defaults(kwargs)
         return check_robot(body, heading_of(options), f"direction={options['direction']:g}")
 
     def check_env(self, env: Any) -> list[Caution]:
-        from sweeprun.task.model_checks import check_floor
+        from sweeprun.task.model.checks import check_floor
 
         notice = env.own_reward and env.own_reward.notice
         return check_floor(env.setup.stance) + [Caution(None, notice)] * bool(notice)
@@ -118,7 +118,7 @@ class LocomotorTask(Task):
         return of_locomotor(env, self.played_as, {**own, **self.constants})
 
     def drives_positions(self, env: Any) -> bool:
-        from sweeprun.task.actuators import actuators_of
+        from sweeprun.task.model.actuators import actuators_of
 
         kinds = [actuator.kind for actuator in actuators_of(env.model)]
         return 2 * kinds.count("servo") > len(kinds)

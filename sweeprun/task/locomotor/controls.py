@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.task.actuators import Actuator, actuators_of, control_ranges, has_range
-from sweeprun.task.body import FREE, HINGE, SLIDE, Body
+from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges, has_range
+from sweeprun.task.model.body import FREE, HINGE, SLIDE, Body
 
 # An added servo gives the motor's full force at this error, and this much damping for its stiffness.
 _FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025

@@ -10,17 +10,17 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
-from sweeprun.task.body import Body
-from sweeprun.task.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
-from sweeprun.task.locomotion import SAMPLE_XML
+from sweeprun.task.envs.default import SAMPLE_XML
+from sweeprun.task.envs.state import task_state
+from sweeprun.task.evaluation.watchers import Reading
+from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.base import LocomotorTask
 from sweeprun.task.locomotor.setup import Setup, set_up
-from sweeprun.task.posture import LEVEL, POSTURES
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.posture import LEVEL, POSTURES
 from sweeprun.task.registry import find_task
-from sweeprun.task.reward.running import load_reward
-from sweeprun.task.state import task_state
-from sweeprun.task.watchers import Reading
+from sweeprun.task.user.reward.running import load_reward
 
 _FOR_RENDERING = ("render_mode", "width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom")
 _COSTS = {"energy": rules.ENERGY_PAY, "action_rate": rules.ACTION_RATE_PAY, "tilt": rules.TILT_PAY}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from sweeprun.task.body import BALL, HINGE, SLIDE, Body
-from sweeprun.task.stance import lifting, set_down
+from sweeprun.task.model.body import BALL, HINGE, SLIDE, Body
+from sweeprun.task.model.stance import lifting, set_down
 
 _NOISE_SAMPLES = 8
 

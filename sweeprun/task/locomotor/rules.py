@@ -3,9 +3,7 @@
 import math
 from typing import NamedTuple
 
-from sweeprun.task import posture
-from sweeprun.task.ground import NO_GROUND, ground_height
-from sweeprun.task.kernel import (
+from sweeprun.task.kernels.primitives import (
     Doubles,
     Integers,
     Pointer,
@@ -22,8 +20,10 @@ from sweeprun.task.kernel import (
     mj_kinematics,
     mj_rne_post_constraint,
 )
-from sweeprun.task.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
-from sweeprun.task.reward import state as given
+from sweeprun.task.model import posture
+from sweeprun.task.model.ground import NO_GROUND, ground_height
+from sweeprun.task.model.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
+from sweeprun.task.user.reward import state as given
 
 # The slots of `sim.state`, after the posture's.
 (

@@ -9,17 +9,17 @@ import mujoco
 import numpy as np
 
 from sweeprun.errors import InvalidRobot
-from sweeprun.task import posture
-from sweeprun.task.body import BALL, HINGE, Body
-from sweeprun.task.kernel import doubles, integers, places
+from sweeprun.task.kernels.primitives import doubles, integers, places
 from sweeprun.task.locomotor import terrain
 from sweeprun.task.locomotor.base import scans_heights
 from sweeprun.task.locomotor.controls import Controls, is_wheel
 from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Senses, Start, Tiles
 from sweeprun.task.locomotor.tryout import copy_of, try_out
-from sweeprun.task.reward.running import Reward
-from sweeprun.task.stance import find_key, set_down, standing
+from sweeprun.task.model import posture
+from sweeprun.task.model.body import BALL, HINGE, Body
+from sweeprun.task.model.stance import find_key, set_down, standing
+from sweeprun.task.user.reward.running import Reward
 
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5

@@ -8,10 +8,10 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.task.body import Body, extents
-from sweeprun.task.ground import axes_along, find_ground, ground_geoms
-from sweeprun.task.posture import height_above_ground
-from sweeprun.task.stance import has_weight, lifting, touches_ground
+from sweeprun.task.model.body import Body, extents
+from sweeprun.task.model.ground import axes_along, find_ground, ground_geoms
+from sweeprun.task.model.posture import height_above_ground
+from sweeprun.task.model.stance import has_weight, lifting, touches_ground
 
 TERRAIN_BODY = "sweeprun_terrain"
 # In metres, before `terrain_scale`. What depends on the difficulty is given at a difficulty of 1.

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from sweeprun.task import posture
-from sweeprun.task.body import Body
-from sweeprun.task.ground import find_ground
 from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
 from sweeprun.task.locomotor.noise import reset_noise
+from sweeprun.task.model import posture
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.ground import find_ground
 
 # A body settles for at least the first of these times. One that is still moving gets up to the last.
 _SETTLING_S = (2.0, 2.0, 4.0)

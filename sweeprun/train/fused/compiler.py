@@ -7,7 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 
 from sweeprun.kernel_cache import KernelCache
-from sweeprun.task import compiled, guard
+from sweeprun.task.envs import guard
+from sweeprun.task.kernels import compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -12,7 +12,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from sweeprun.task.base import Task
+from sweeprun.task.spec import Task
 from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.fused.network import Floats, aligned_zeros
 from sweeprun.train.fused.policy import Mirror

@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from sweeprun.task.compiled import ADVANCE, OBSERVE, RESET, REWARD, as_doubles, as_int32s, call_rules
-from sweeprun.task.guard import MAX_SQUARED_STATE
+from sweeprun.task.envs.guard import MAX_SQUARED_STATE
+from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, as_doubles, as_int32s, call_rules
 from sweeprun.train.fused import native
 from sweeprun.train.fused.compiler import kernel
 from sweeprun.train.fused.network import Doubles, Integers

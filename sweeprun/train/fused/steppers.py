@@ -10,11 +10,11 @@ import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from stable_baselines3.common.monitor import Monitor
 
-from sweeprun.task.base import Task
-from sweeprun.task.compiled import CompiledRules, addresses_of
-from sweeprun.task.guard import BLOW_UP_WARNINGS, InstabilityGuard
-from sweeprun.task.kernel import integers, places
-from sweeprun.task.state import clocks, layers, set_elapsed_steps, task_state
+from sweeprun.task.envs.guard import BLOW_UP_WARNINGS, InstabilityGuard
+from sweeprun.task.envs.state import clocks, layers, set_elapsed_steps, task_state
+from sweeprun.task.kernels.compiled import CompiledRules, addresses_of
+from sweeprun.task.kernels.primitives import integers, places
+from sweeprun.task.spec import Task
 from sweeprun.train.fused.policy import FlatPolicy
 from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, absorb, act
 from sweeprun.train.fused.simulation import COUNTER_STRIDE, CompiledTask, Envs, assist, collect, step_env

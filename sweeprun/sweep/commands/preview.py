@@ -1,0 +1,109 @@
+"""Looking before training: `check` and `--dry-run`. Neither writes to the output folder."""
+
+import math
+import statistics
+import tempfile
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from sweeprun.machine.jobs import Capacity
+from sweeprun.results.view import control_step_warning
+from sweeprun.robot.source import Robot
+from sweeprun.settings import Options, Settings
+from sweeprun.store.findings import Findings, read_findings
+from sweeprun.store.layout import OutputFolder
+from sweeprun.sweep.commands.prior_work import PriorWork, find_prior_work
+from sweeprun.sweep.execution.backends import make_backend
+from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
+from sweeprun.sweep.selection import policy_for
+
+_SAMPLED_ROBOTS = 8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    robot: str
+    name: str
+    status: str  # ok or invalid
+    reason: str | None
+    warnings: list[str]
+    controls: int | None
+    mass: float | None
+    control_step: float | None
+    estimated_s: float | None
+    flags: list[str]
+    choices: dict[str, str]
+
+
+def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) -> list[Verdict]:
+    with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
+        # Checks are brief, so they need not queue behind another sweep's hour-long runs.
+        local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False)
+        launcher = Launcher(settings, local)
+        try:
+            items = launcher.plan([replace(r, settings={**r.settings, "seeds": 1}) for r in robots]).items
+            records = [future.result() for future in launcher.check(items)]
+        finally:
+            launcher.halt("the check has ended.")
+            launcher.close()
+        verdicts = []
+        for item, record in zip(items, records, strict=True):
+            key = item.run and item.run.check_key
+            found = (read_findings(launcher.out.findings(key)) if key else None) or Findings()
+            reason = None if record.status == "pending" else record.reason
+            facts = found.controls, found.mass, found.control_step, item.settings.trainer.estimate_seconds(found)
+            warnings = [*item.entry.notices, *found.warnings]
+            status = "invalid" if reason else "ok"
+            verdicts.append(
+                Verdict(record.robot, record.name, status, reason, warnings, *facts, found.flags, found.choices)
+            )
+    usable = [verdict for verdict in verdicts if verdict.control_step and not verdict.reason]
+    if len(steps := {round(verdict.control_step or 0, 9) for verdict in usable}) > 1:
+        for verdict in usable:
+            verdict.warnings.append(control_step_warning(steps))
+    return verdicts
+
+
+@dataclass(frozen=True)
+class DryRun:
+    plan: Plan
+    prior: PriorWork
+    capacity: Capacity
+    estimated_s: float | None
+    checked: dict[tuple[str, str], Verdict] = field(default_factory=dict)  # by robot and settings
+
+    def reason_invalid(self, item: PlannedRun) -> str | None:
+        verdict = self.checked.get(item.entry.key[:2])
+        return verdict.reason if verdict else item.entry.problem
+
+
+def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
+    policy = policy_for(options)
+    planner = Planner(OutputFolder(options.out), settings, options, first_seeds=policy.adds_seeds)
+    requests = planner.resolve(robots)
+    policy.validate([request.base.settings for request in requests])
+    backend = make_backend(options)
+    capacity = backend.capacity()
+    backend.close()
+    plan = planner.plan(requests, keep_file=lambda *_: None)
+    prior = find_prior_work(plan, options, policy)
+    places = [i for i, item in enumerate(plan.items) if item.run and not item.finished and i not in prior.stopped]
+    open_items = [plan.items[place] for place in places]
+    if not open_items or not all(item.settings.trainer.is_ours for item in open_items):
+        return DryRun(plan, prior, capacity, None if open_items else 0.0)
+    keys = {item.entry.key[:2] for item in open_items}
+    robots_by_key = {
+        (request.identity, request.base.settings_key): replace(request.robot, settings=asdict(request.base.settings))
+        for request in requests
+    }
+    sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
+    checked = dict(zip(sample, check_robots([robots_by_key[key] for key in sample], settings, options), strict=True))
+    times = [verdict.estimated_s or 0.0 for verdict in checked.values()]
+    shares = [
+        policy.share_left(prior.continuing.get(place, 0), item.entry.planned_steps, item.settings, len(plan.robots))
+        for place, item in zip(places, open_items, strict=True)
+    ]
+    core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * min(1, max(shares))
+    slots = max(1, capacity.slots(settings.cores_per_job))
+    return DryRun(plan, prior, capacity, max(core_seconds / slots, longest) if any(times) else None, checked)

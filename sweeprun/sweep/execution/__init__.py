@@ -1,0 +1,1 @@
+"""Carrying runs out: the queue, the checks before them, retries and futures."""

@@ -1,0 +1,1 @@
+"""From robots and settings to runs, with their names and ids."""

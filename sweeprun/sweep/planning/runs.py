@@ -1,0 +1,60 @@
+"""A run: everything that decides one result, and the id that hashes it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from sweeprun.settings import Settings
+from sweeprun.store.jobs import CheckJob, TrainingJob, UserCode
+from sweeprun.store.layout import RunFolder
+from sweeprun.store.run_state import FINAL, RunState, files_are_whole
+from sweeprun.task.user.sources import changed_file
+
+
+@dataclass(frozen=True)
+class Run:
+    recipe: str
+    seed: int
+    steps: int
+    settings: Settings
+    name: str
+    main_file: str  # of the snapshot
+    files: Mapping[str, str]  # for the run's folder, with their hashes
+    check_key: str | None
+    code: UserCode
+    is_only_checked: bool = False
+
+    @property
+    def lineage(self) -> str:
+        """Runs of one lineage are the same run stopped at different steps."""
+        return f"{self.recipe}-s{self.seed}"
+
+    @property
+    def id(self) -> str:
+        return f"{self.lineage}-{self.steps}"
+
+    def training_job(self) -> TrainingJob:
+        settings = {**asdict(self.settings), "seed": self.seed, "seeds": 1}
+        return TrainingJob(
+            main_file=self.main_file, code=self.code, name=self.name, steps=self.steps, settings=settings
+        )
+
+    def check_job(self) -> CheckJob:
+        settings = self.settings
+        return CheckJob(
+            main_file=self.main_file,
+            code=self.code,
+            env=settings.env,
+            env_kwargs=settings.env_kwargs,
+            reward=settings.reward,
+        )
+
+    def is_answered_by(self, folder: RunFolder, state: RunState | None) -> bool:
+        if state and changed_file(state.read_files):
+            return False
+        if state is None or state.status != "done" or not self.settings.trainer.is_ours:
+            return state is not None and state.status in FINAL
+        return (
+            state.eval_episodes == self.settings.eval_episodes
+            and files_are_whole(folder, state)
+            and (not self.settings.tensorboard or state.cleaned or folder.tensorboard.is_dir())
+        )

@@ -1,0 +1,209 @@
+"""A search policy sees results and decides what to train next. Its `Search` does the training and the recording."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Container, Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from sweeprun.results import Result
+from sweeprun.results.assembly import make_record
+from sweeprun.results.criterion import Criterion
+from sweeprun.settings import Settings
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.progress import COLUMN_OF, read_column
+from sweeprun.store.run_state import RunState
+from sweeprun.sweep.planning.plan import PlannedRun
+
+_UNDECIDED = "the sweep stopped before this robot's turn was decided."
+
+Guess = tuple[PlannedRun, int, int | None]
+
+
+class SearchPolicy(ABC):
+    # Whether it judges robots against each other. It then needs them all at once, and may ask for runs that
+    # the plan did not hold.
+    compares_robots = False
+    adds_seeds = False  # the plan holds only each robot's first seed
+    name = ""
+
+    def validate(self, every: Sequence[Settings]) -> None:  # noqa: B027
+        """Raises UsageError for settings under which it could do nothing."""
+
+    def describe(self, settings: Settings) -> dict[str, str]:
+        """Its lines in the plan."""
+        return {}
+
+    def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
+        """How many times its `steps` a planned run is still expected to cost, for estimates."""
+        return (steps - reached) / steps
+
+    @abstractmethod
+    def decide(self, search: "Search") -> None:
+        """Its choices must depend on results alone, and not on their timing: a relaunch then makes them again."""
+
+
+class Runner(Protocol):
+    """The launcher, or a stand-in that only looks."""
+
+    @property
+    def halted(self) -> str | None: ...
+
+    def submit(
+        self, items: Sequence[PlannedRun], heard: Callable[[PlannedRun, RunState], None]
+    ) -> Sequence[Future[Result]]: ...
+
+    def train_ahead(self, item: PlannedRun) -> Future[Result]:
+        """Nothing is recorded of it until a policy asks for the run."""
+
+    def slots(self, cores_per_job: int) -> int: ...
+
+    def record_rungs(self, items: Sequence[PlannedRun]) -> None: ...
+
+    def record_new(self, items: Sequence[PlannedRun]) -> None: ...
+
+    def announce(self, text: str) -> None: ...
+
+
+class Halted(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, out: OutputFolder, items: Iterable[PlannedRun], runner: Runner) -> None:
+        self.items = list(items)
+        self.announce = runner.announce
+        self._out, self._runner = out, runner
+        self._states: dict[int, RunState] = {}  # by the entry's number
+        self._futures: list[Future[Result]] = []
+        self._ahead: dict[str, Future[Result]] = {}  # by the run's id
+
+    # For policies:
+
+    def train(self, items: Sequence[PlannedRun], until: int | None = None) -> Sequence[Future[Result]]:
+        """Queues the runs, up to a rung at `until` steps or else to their full length."""
+        asked, moved = [], []
+        for item in items:
+            rung = None if until is None else item.stopped_at(until, self._out)
+            rung_id = rung.run.id if rung and rung.run else None
+            if item.entry.rung_id != rung_id:
+                item.entry.rung_id = rung_id
+                moved.append(item)
+            # For now, a rung's record is that of a run which goes no further.
+            asked.append(replace(rung, entry=replace(item.entry, stopped=_UNDECIDED)) if rung else item)
+        self._runner.record_rungs(moved)
+        futures = self._runner.submit(asked, partial(_keep_state, self._states, self._ahead))
+        self._futures += futures
+        return futures
+
+    def wait(self, futures: Sequence[Future[Result]]) -> list[Result]:
+        """If the sweep has been stopped meanwhile, this ends the policy's turn."""
+        records = [future.result() for future in futures]
+        if self._runner.halted:
+            raise Halted
+        return records
+
+    def wait_for_one(self, groups: Sequence[Sequence[Future[Result]]], likely: Callable[[], Iterable[Guess]]) -> int:
+        """The place of a group whose runs have all ended. Cores that would idle meanwhile train what is `likely`
+        to be asked for next: a robot's run with a seed and a rung. That changes no result."""
+        while True:
+            waiting = [[future for future in group if not future.done()] for group in groups]
+            if self._runner.halted:
+                raise Halted
+            if [] in waiting:
+                self.wait(groups[waiting.index([])])
+                return waiting.index([])
+            busy = [future for group in waiting for future in group]
+            slots = self._runner.slots(self.items[0].settings.cores_per_job)
+            if (spare := slots - len(busy)) < 0:  # runs start in order, so there is no need to wake for each
+                busy = [group[max(0, len(group) - max(1, slots))] for group in waiting]
+            ahead = self._train_ahead(likely() if spare > 0 else (), spare)
+            wait([*busy, *ahead], return_when=FIRST_COMPLETED)
+
+    def _train_ahead(self, likely: Iterable[Guess], spare: int) -> list[Future[Result]]:
+        """A guess that no longer holds, or whose core is needed, stops at a checkpoint."""
+        wanted: dict[str, Future[Result]] = {}
+        for item, seed, until in likely:
+            guess = item.with_seed(seed, self._out)
+            guess = (guess.stopped_at(until, self._out) if until else None) or guess
+            if len(wanted) < spare and guess.run and not guess.finished:
+                known = self._ahead.get(guess.run.id)
+                if known is None or known.cancelled():
+                    known = self._ahead[guess.run.id] = self._runner.train_ahead(guess)
+                if not known.done():
+                    wanted[guess.run.id] = known
+        for run_id in self._ahead.keys() - wanted.keys():
+            self._ahead[run_id].cancel()
+        return list(wanted.values())
+
+    def mark(self, items: Sequence[PlannedRun], race: dict[str, Any]) -> None:
+        for item in items:
+            item.entry.race = race
+        self._runner.record_rungs(items)
+
+    def stop(self, items: Sequence[PlannedRun], why: str) -> None:
+        """These stay at the rung that they have reached."""
+        at_rung = [item for item in items if item.entry.rung_id]
+        for item in at_rung:
+            if item.finished:  # its full-length result says more than the rung's
+                item.entry.rung_id = None
+                self._states.pop(item.entry.number, None)
+            else:
+                item.entry.stopped = why
+        self._runner.record_rungs(at_rung)
+
+    def add_seeds(self, item: PlannedRun, seeds: Iterable[int]) -> list[PlannedRun]:
+        """More runs of the robot as it was when it was planned, whatever has become of its files since."""
+        added = [item.with_seed(seed, self._out) for seed in seeds]
+        for each in added:
+            each.entry.cached = each.entry.cached and each.entry.run_id not in self._ahead
+        self._runner.record_new(added)
+        last = max(place for place, other in enumerate(self.items) if other.entry.key[:2] == item.entry.key[:2])
+        self.items[last + 1 : last + 1] = added
+        return added
+
+    def record_of(self, item: PlannedRun) -> Result:
+        """As far as is known now."""
+        return make_record(self._out, item.entry, self._states.get(item.entry.number) or item.known_state)
+
+    def logged_records(self, items: Sequence[PlannedRun], steps: int, criterion: Criterion) -> list[Result] | None:
+        """What a rung would give, from the curves of runs that have finished their full length, if those can tell."""
+        records = []
+        for item in items:
+            # Whether an unsteady robot had diverged by the rung is not in its curve, and nor are its flags.
+            if not (item.finished and item.finished.status == "done") or item.finished.unstable_steps:
+                return None
+            record = make_record(self._out, replace(item.entry, rung_id=None), item.finished)
+            name = criterion.fitness_for(record).text
+            if name not in COLUMN_OF or criterion.barring(record):
+                return None
+            at = min(item.settings.trainer.rounded(steps), item.entry.planned_steps)
+            logged: dict[int, Any] = read_column(self._out.run(item.entry.run_id).progress, COLUMN_OF[name])
+            if at not in logged:
+                return None
+            records.append(record.but(**{name: logged[at]}))
+        return records
+
+    # For the launcher:
+
+    def follow(self, policy: SearchPolicy) -> list[Result]:
+        """Returns a record for each item, in order."""
+        try:
+            with contextlib.suppress(Halted):
+                policy.decide(self)
+            for future in self._futures:
+                future.result()
+        except BaseException:
+            for future in self._futures:
+                future.cancel()
+            raise
+        finally:
+            for future in self._ahead.values():
+                future.cancel()
+        return [self.record_of(item) for item in self.items]
+
+
+def _keep_state(states: dict[int, RunState], ahead: Container[str], item: PlannedRun, state: RunState) -> None:
+    states[item.entry.number] = replace(state, cached=False) if item.entry.current_run_id in ahead else state

@@ -1,0 +1,1 @@
+"""What holds for any gymnasium env: the guard against unstable physics, and saving its state."""

@@ -1,0 +1,1 @@
+"""Playing whole episodes, and what they show about the body."""

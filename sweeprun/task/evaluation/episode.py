@@ -1,0 +1,169 @@
+"""Playing whole episodes in an env, and what they show about the body."""
+
+import math
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+import mujoco
+
+from sweeprun.flags import Caution, Flag
+from sweeprun.store.findings import BODY_METRICS
+from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.envs.state import clocks
+from sweeprun.task.spec import Task
+
+# The same starts for every robot and seed, so that their evaluations differ only by the policy.
+EVALUATION_SEED = 2**32
+# An env with no time limit must not be played for ever.
+MAX_EPISODE_STEPS = 100_000
+_MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+DROPPED_CONTACTS = Caution(
+    "dropped_contacts", 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
+)
+# Each flag with its postures, the share of the time that earns it, and its words.
+_BAD_POSTURES: tuple[tuple[Flag, tuple[str, ...], float, str], ...] = (
+    ("left_ground", ("left_ground",), 0.1, "off the edge of its ground"),
+    ("under_floor", ("under_floor",), 0.1, "with its trunk under the floor"),
+    ("fell", ("tilted", "collapsed"), 0.5, "fallen over or collapsed"),
+)
+
+Policy = Callable[[Any], Any]
+
+
+@dataclass
+class Episode:
+    score: float = 0.0
+    steps: int = 0
+    ended: bool = False  # by the env, and not by our own cap
+    terminated: bool = False
+    unstable: bool = False
+    dropped_contacts: bool = False  # for want of memory
+    distance: float | None = None  # in metres
+    rise: float = 0.0  # of the centre of mass, above its start
+    postures: Counter[str] = field(default_factory=Counter)  # the steps in each
+    falls: int = 0
+    work: float = 0.0  # in joules
+    reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    last_info: dict[str, Any] = field(default_factory=dict)
+    info_numbers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+
+class Player:
+    def __init__(self, task: Task, env: gymnasium.Env[Any, Any], each_step: Callable[[], None] | None = None) -> None:
+        self.task, self.env, self._each_step = task, env, each_step
+        self.episode = Episode()  # the one under way, or else the last
+        self._watcher = task.watcher(env)
+        self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
+        self._seed: int | None = EVALUATION_SEED
+
+    @property
+    def control_step(self) -> float | None:
+        step = getattr(self.env.unwrapped, "dt", None)
+        return float(step) if isinstance(step, float) else None
+
+    def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf) -> Episode:
+        observation, _ = self.env.reset(seed=self._seed)
+        self._seed = None
+        self._watcher.begin()
+        episode = self.episode = Episode(distance=0.0 if self._watcher.body else None)
+        posture = "upright"
+        while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
+            observation, reward, terminated, truncated, info = self.env.step(policy(observation))
+            episode.score += float(reward)
+            episode.steps += 1
+            episode.terminated, episode.ended = bool(terminated), bool(terminated or truncated)
+            episode.unstable = "unstable" in info
+            for name, value in info.items():
+                if not hasattr(value, "__float__") or getattr(value, "shape", ()) != () or episode.unstable:
+                    continue
+                if str(name).startswith("reward_"):
+                    episode.reward_parts[name.removeprefix("reward_")] += float(value)
+                elif self.task.keeps_info:
+                    episode.info_numbers[str(name)].append(float(value))
+            if not episode.unstable and (reading := self._watcher.read(info, is_last=episode.ended)):
+                episode.distance, episode.rise, episode.last_info = (
+                    reading.distance,
+                    max(episode.rise, reading.rise),
+                    info,
+                )
+                episode.work = reading.work
+                if reading.posture:
+                    episode.falls += posture == "upright" != reading.posture
+                    episode.postures[posture := reading.posture] += 1
+            if self._each_step:
+                self._each_step()
+        if episode.terminated and episode.postures and self._full_steps:
+            self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
+        if simulation := simulation_of(self.env):
+            episode.dropped_contacts = bool(simulation[1].warning.number[_MEMORY_WARNINGS].any())
+        return episode
+
+    def _count_the_rest(self, episode: Episode, posture: str, steps: int) -> None:
+        if self._watcher.ends_at_a_fall and not episode.unstable:
+            episode.postures[posture] += steps
+        else:  # by its own rule the env took it for a fall, and nothing is hidden
+            episode.falls += posture == "upright"
+            episode.postures["ended"] += steps
+
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        metrics = {}
+        if distances := [episode.distance for episode in episodes if episode.distance is not None]:
+            metrics["distance"] = statistics.fmean(distances)
+            metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
+            body = self._watcher.body
+            moved = abs(metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
+            metrics["cost_of_transport"] = metrics["energy"] / moved if moved else math.nan
+        if any(episode.postures for episode in episodes):
+            metrics["upright"] = _share_of(episodes, ("upright",))
+            metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
+        metrics |= self.task.metrics(episodes)
+        taken = {*metrics, *BODY_METRICS}
+        return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
+
+    def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
+        # These hold no figures, so that a table can say them once for all the robots that they concern.
+        return [
+            Caution(flag, f"It spent much of its evaluation {words}. {self.task.posture_advice(flag)}")
+            for flag, postures, least, words in _BAD_POSTURES
+            if _share_of(episodes, postures) > least
+        ]
+
+    def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:
+        return self.exploit(episodes, "The trained policy throws", lengths_per_second=20)
+
+    def exploit(self, episodes: Sequence[Episode], actor: str, lengths_per_second: float) -> Caution | None:
+        """Says so if the body went higher or faster than one of its size plausibly can."""
+        body = self._watcher.body
+        if body is None or not episodes or body.has_thrusters:
+            return None
+        length, advice = body.length, "a likely simulator exploit. Check its masses, gears and timestep."
+        rise = max(episode.rise for episode in episodes)
+        if rise > 3 * length and body.model.opt.gravity[2] < 0:
+            return Caution("exploit", f"{actor} this {length:.2g} m body {rise:.3g} m high: {advice}")
+        for episode in episodes:
+            distance, seconds = abs(episode.distance or 0), episode.steps * (self.control_step or 0)
+            if seconds and distance > length * max(20, lengths_per_second * seconds):
+                return Caution(
+                    "exploit", f"{actor} this {length:.2g} m body {distance:.0f} m in {seconds:.3g} s: {advice}"
+                )
+        return None
+
+
+def _from_info(episodes: Sequence[Episode]) -> dict[str, float]:
+    """Under its own name, a number's last value in an episode; and as NAME_mean, its mean over the steps."""
+    metrics = {}
+    for name in dict.fromkeys(name for episode in episodes for name in episode.info_numbers):
+        every = [episode.info_numbers[name] for episode in episodes if name in episode.info_numbers]
+        metrics[name] = sum(values[-1] for values in every) / len(every)
+        metrics.setdefault(f"{name}_mean", sum(map(sum, every)) / sum(map(len, every)))
+    return metrics
+
+
+def _share_of(episodes: Sequence[Episode], postures: tuple[str, ...]) -> float:
+    steps = sum((episode.postures for episode in episodes), Counter[str]())
+    return sum(steps[posture] for posture in postures) / max(1, steps.total())

@@ -1,0 +1,86 @@
+"""Following the body while an episode is played: how far it has gone, how high, and whether it is upright."""
+
+import math
+from typing import Any, NamedTuple, Protocol
+
+import mujoco
+
+from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.model import posture
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.measures import WorkMeter
+from sweeprun.task.model.stance import find_key, standing
+
+# Uncompiled, judging a posture costs as much as a small robot's step.
+_JUDGE_EVERY = 5
+
+
+class Reading(NamedTuple):
+    distance: float  # since the start, in the task's own sense
+    rise: float  # of the centre of mass, since the start
+    posture: str | None  # None where it is not judged
+    work: float  # of the actuators since the start, in joules
+
+
+class Watcher(Protocol):
+    body: Body | None
+    # Whether the env ends an episode at a fall, so that the rest of its time counts as spent in that posture.
+    ends_at_a_fall: bool
+
+    def begin(self) -> None:
+        """After a reset."""
+
+    def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
+        """After a step. None if the env has no simulation to look at."""
+
+
+class BodyWatcher:
+    """Looks at any env's `model` and `data`, and changes nothing that its next step could read."""
+
+    ends_at_a_fall = False
+
+    def __init__(self, env: Any, *, judge_posture: bool) -> None:
+        self.body: Body | None = None
+        self._env, self._judges = env, judge_posture
+        self._data: Any = None
+        self._posture: str | None = None
+        self._rules: posture.Posture | None = None
+
+    def begin(self) -> None:
+        # Looked up each time: an env may build a new simulation for each episode.
+        model, self._data = simulation_of(self._env) or (None, None)
+        if model is None:
+            return
+        if self.body is None or self.body.model is not model:
+            self.body, self._scratch, self._meter = Body(model), mujoco.MjData(model), WorkMeter(model)
+            self._rules = _usual_posture(self.body) if self._judges and self.body.trunks else None
+        # An env's reset need not have placed the bodies.
+        self._scratch.qpos[:] = self._data.qpos
+        mujoco.mj_kinematics(model, self._scratch)
+        self._start = self.body.centre(self._scratch)
+        self._sim, self._state = posture.start_in_python(self.body, self._data, posture.STATE_SIZE)
+        self._meter.begin(self._data)
+        self._steps, self._judged_at, self._posture = 0, -math.inf, None
+
+    def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
+        if self.body is None or self._data is None:
+            return None
+        if is_last:
+            mujoco.mj_kinematics(self.body.model, self._data)
+        centre = self.body.centre(self._data)
+        if self._rules and self._steps % _JUDGE_EVERY == 0:
+            seconds, self._judged_at = self._data.time - self._judged_at, self._data.time
+            self._posture = posture.POSTURES[posture.judge_posture(self._rules, self._sim, centre[2], seconds)]
+        self._steps += 1
+        work = self._meter.after_step(self._data)
+        return Reading(float(centre[0] - self._start[0]), float(centre[2] - self._start[2]), self._posture, work)
+
+
+def _usual_posture(body: Body) -> posture.Posture:
+    """What `walk` would count as a fall."""
+    stance = standing(body, find_key(body.model))
+    rules = posture.make_posture(
+        stance, (1, 0), posture.DEFAULT_MAX_TILT if posture.has_an_upside(stance) else None, None
+    )
+    height = posture.height_above_ground(stance, stance.rest, rules.ground)
+    return rules._replace(min_height=height / 2) if posture.stands_tall(stance, height) else rules

@@ -1,0 +1,1 @@
+"""What a task's rules are written with, and how they are compiled."""

@@ -1,0 +1,166 @@
+"""The rules that the default task and gymnasium's six share: pay for speed along x, less costs, while healthy."""
+
+import math
+from typing import Any, NamedTuple
+
+from sweeprun.task.kernels.primitives import (
+    Doubles,
+    Integers,
+    Pointer,
+    Sim,
+    clip,
+    doubles,
+    draw_normal,
+    draw_uniform,
+    integers,
+    kernel,
+    mj_forward,
+    mj_kinematics,
+    mj_rne_post_constraint,
+    places,
+    to_float32,
+)
+
+ANYTHING = (-math.inf, math.inf)
+_X_BEFORE, _CTRL_COST = range(2)
+
+
+class Bounded(NamedTuple):
+    """Places in `sim.memory`, with a range for each."""
+
+    at: Integers
+    low: Doubles
+    high: Doubles
+
+
+class Weighted(NamedTuple):
+    at: Integers
+    weights: Doubles
+
+
+def bounded(*parts: tuple[Any, Any]) -> Bounded:
+    """From pairs of places and the range that they share."""
+    rows = [(place, low, high) for some, (low, high) in parts for place in integers(some)]
+    at, low, high = zip(*rows, strict=True) if rows else ((), (), ())
+    return Bounded(integers(at), doubles(low), doubles(high))
+
+
+def weighted(at: Any = (), weights: Any = 1.0) -> Weighted:
+    return Weighted(integers(at), doubles([1.0] * integers(at).size) * weights)
+
+
+@kernel
+def _weighted_sum(terms: Weighted, memory: Pointer) -> float:
+    total = 0.0
+    for i in range(terms.at.size):
+        total += terms.weights[i] * memory[terms.at[i]]
+    return total
+
+
+@kernel
+def _is_within(limits: Bounded, memory: Pointer) -> bool:
+    for i in range(limits.at.size):  # noqa: SIM110
+        if not limits.low[i] <= memory[limits.at[i]] <= limits.high[i]:
+            return False
+    return True
+
+
+class ForwardRules(NamedTuple):
+    frame_skip: int
+    state_size: int
+    then_kinematics: bool
+    then_contact_forces: bool
+    ctrl: Weighted  # ctrl = centre + weight * action
+    ctrl_centre: Doubles
+    observation: Bounded  # clipped to the ranges
+    # reward = forward_weight * (change in x) / forward_divisor + healthy_reward - costs
+    x: Weighted
+    forward_weight: float
+    forward_divisor: float
+    healthy_reward: float
+    ctrl_cost_weight: float
+    ctrl_cost_in_float32: bool
+    contacts: Bounded  # clipped to the ranges, squared and summed
+    contact_cost_weight: float
+    contact_cost_low: float
+    contact_cost_high: float
+    healthy: Bounded  # while all are within their ranges
+    height: Weighted  # and this is at least min_height
+    min_height: float
+    ends_when_unhealthy: bool
+    initial_state: Doubles  # qpos, then qvel
+    state_at: Integers
+    n_positions: int
+    reset_noise: float
+    normal_velocity_noise: bool
+
+    def reset(self, sim: Sim) -> None:
+        """Draws from the env's own generator, as its `reset` would."""
+        scale = self.reset_noise
+        for i in range(self.state_at.size):
+            if self.normal_velocity_noise and i >= self.n_positions:
+                noise = scale * draw_normal(sim.generator)
+            else:
+                noise = -scale + 2 * scale * draw_uniform(sim.generator)
+            sim.memory[self.state_at[i]] = self.initial_state[i] + noise
+        mj_forward(sim.model, sim.data)
+
+    def act(self, sim: Sim, action: Pointer) -> None:
+        sim.state[_X_BEFORE] = _weighted_sum(self.x, sim.memory)
+        single, double = to_float32(0), 0.0
+        for i in range(self.ctrl.at.size):
+            sim.memory[self.ctrl.at[i]] = self.ctrl_centre[i] + self.ctrl.weights[i] * action[i]
+            single += action[i] * action[i]
+            double += 1.0 * action[i] * action[i]
+        # gymnasium squares the float32 action as it is.
+        if self.ctrl_cost_in_float32:
+            sim.state[_CTRL_COST] = to_float32(self.ctrl_cost_weight) * single
+        else:
+            sim.state[_CTRL_COST] = self.ctrl_cost_weight * double
+
+    def reward(self, sim: Sim) -> tuple[float, bool]:
+        memory, contacts = sim.memory, self.contacts
+        if self.then_kinematics:
+            mj_kinematics(sim.model, sim.data)
+        if self.then_contact_forces:
+            mj_rne_post_constraint(sim.model, sim.data)
+        squares = 0.0
+        for i in range(contacts.at.size):
+            squares += clip(memory[contacts.at[i]], contacts.low[i], contacts.high[i]) ** 2
+        contact_cost = clip(self.contact_cost_weight * squares, self.contact_cost_low, self.contact_cost_high)
+        healthy = _is_within(self.healthy, memory) and not _weighted_sum(self.height, memory) < self.min_height
+        speed = (_weighted_sum(self.x, memory) - sim.state[_X_BEFORE]) / self.forward_divisor
+        reward = self.forward_weight * speed + healthy * self.healthy_reward - (sim.state[_CTRL_COST] + contact_cost)
+        return reward, self.ends_when_unhealthy and not healthy
+
+    def observe(self, sim: Sim, out: Pointer) -> None:
+        seen = self.observation
+        for i in range(seen.at.size):
+            out[i] = clip(sim.memory[seen.at[i]], seen.low[i], seen.high[i])
+
+
+def forward_rules(env: Any, **own: Any) -> ForwardRules:
+    """For an unwrapped env: the usual values, with its own in their place."""
+    usual: dict[str, Any] = {
+        "frame_skip": int(env.frame_skip),
+        "state_size": 2,
+        "then_kinematics": False,
+        "then_contact_forces": False,
+        "ctrl": weighted(places(env.data, "ctrl")),
+        "ctrl_centre": doubles([0.0] * env.model.nu),
+        "healthy_reward": 0.0,
+        "ctrl_cost_in_float32": True,
+        "contacts": bounded(),
+        "contact_cost_weight": 0.0,
+        "contact_cost_low": -math.inf,
+        "contact_cost_high": math.inf,
+        "healthy": bounded(),
+        "height": weighted(),
+        "min_height": -math.inf,
+        "ends_when_unhealthy": True,
+        "initial_state": doubles(env.init_qpos, env.init_qvel),
+        "state_at": integers(places(env.data, "qpos"), places(env.data, "qvel")),
+        "n_positions": int(env.model.nq),
+        "normal_velocity_noise": False,
+    }
+    return ForwardRules(**{**usual, **own})

@@ -1,0 +1,119 @@
+"""The ground: which geoms a robot can stand on, and how high they are under a point."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sweeprun.task.kernels.primitives import (
+    Doubles,
+    Integers,
+    Pointer,
+    Sim,
+    address_of,
+    doubles,
+    integers,
+    kernel,
+    mj_ray_hfield,
+    mj_ray_mesh,
+    mju_ray_geom,
+    places,
+)
+
+if TYPE_CHECKING:
+    from sweeprun.task.model.body import Body
+
+NO_GROUND = -math.inf
+SCRATCH_SIZE = 6
+_PLANE, _HEIGHT_FIELD, _BOX, _MESH = 0, 1, 6, 7  # of mjtGeom
+
+
+class Ground(NamedTuple):
+    """A row for each geom."""
+
+    geoms: Integers
+    kinds: Integers
+    positions_at: Integers
+    rotations_at: Integers
+    sizes: Doubles  # three for each
+    # Its bounding box about its position, along the heading, across it and upwards: three lows, then three highs.
+    boxes: Doubles
+    heading_x: float
+    heading_y: float
+
+
+def axes_along(heading: Any) -> Any:
+    """Forward, left and up, as rows."""
+    return doubles(heading[0], heading[1], 0, -heading[1], heading[0], 0, 0, 0, 1).reshape(3, 3)
+
+
+def ground_geoms(body: Body) -> Integers:
+    """Those that physics cannot move, and that the robot collides with."""
+    import mujoco
+    import numpy as np
+
+    model, ours = body.model, body.has_geom
+    off = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
+    if model.opt.disableflags & off:
+        return integers()
+    types = np.bitwise_or.reduce([0, *model.geom_contype[ours], *model.flex_contype])
+    affinities = np.bitwise_or.reduce([0, *model.geom_conaffinity[ours], *model.flex_conaffinity])
+    collides = ((model.geom_contype & affinities) | (model.geom_conaffinity & types)) != 0
+    collides[model.pair_geom1[ours[model.pair_geom2]]] = collides[model.pair_geom2[ours[model.pair_geom1]]] = True
+    return integers(np.flatnonzero(collides & (model.body_treeid[model.geom_bodyid] < 0)))
+
+
+def find_ground(body: Body, heading: Any) -> Ground:
+    from sweeprun.task.model.body import extents
+
+    model, data, geoms, axes = body.model, body.rest, ground_geoms(body), axes_along(heading)
+    low, high = (ends - data.geom_xpos[geoms] @ axes.T for ends in extents(model, data, geoms, axes))
+    return Ground(
+        geoms=geoms,
+        kinds=integers(model.geom_type[geoms]),
+        positions_at=integers(places(data, "geom_xpos")[geoms, 0]),
+        rotations_at=integers(places(data, "geom_xmat")[geoms, 0]),
+        sizes=doubles(model.geom_size[geoms]),
+        boxes=doubles(*(doubles(*pair) for pair in zip(low, high, strict=True))),
+        heading_x=float(heading[0]),
+        heading_y=float(heading[1]),
+    )
+
+
+@kernel
+def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: float) -> float:
+    memory, at, turn, kind = sim.memory, ground.positions_at[row], ground.rotations_at[row], ground.kinds[row]
+    dx, dy, box = x - memory[at], y - memory[at + 1], 6 * row
+    if kind == _PLANE:
+        upward = memory[turn + 8]
+        return memory[at + 2] - (memory[turn + 2] * dx + memory[turn + 5] * dy) / upward if upward > 0.1 else NO_GROUND
+    along, across = dx * ground.heading_x + dy * ground.heading_y, dy * ground.heading_x - dx * ground.heading_y
+    boxes = ground.boxes
+    if not (boxes[box] <= along <= boxes[box + 3] and boxes[box + 1] <= across <= boxes[box + 4]):
+        return NO_GROUND
+    above = memory[at + 2] + boxes[box + 5] + 1.0
+    scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5] = x, y, above, 0.0, 0.0, -1.0
+    start, down = address_of(scratch, 0), address_of(scratch, 3)
+    if kind == _HEIGHT_FIELD:
+        drop = mj_ray_hfield(sim.model, sim.data, ground.geoms[row], start, down, 0)
+    elif kind == _MESH:
+        drop = mj_ray_mesh(sim.model, sim.data, ground.geoms[row], start, down, 0)
+    elif kind > _BOX:  # a signed distance field, of which only the bounding box is known here
+        drop = 1.0
+    else:
+        size = ground.sizes.ctypes.data + 24 * row
+        drop = mju_ray_geom(address_of(memory, at), address_of(memory, turn), size, start, down, kind, 0)
+    return above - drop if drop >= 0 else NO_GROUND
+
+
+@kernel
+def ground_height(ground: Ground, sim: Sim, scratch: Pointer, x: float, y: float, z: float) -> float:
+    """Of the highest surface there. What is wholly overhead counts only if there is nothing else."""
+    highest = overhead = NO_GROUND
+    for row in range(ground.geoms.size):
+        surface = _surface(ground, sim, scratch, row, x, y)
+        if ground.kinds[row] != _PLANE and sim.memory[ground.positions_at[row] + 2] + ground.boxes[6 * row + 2] > z:
+            overhead = max(overhead, surface)
+        else:
+            highest = max(highest, surface)
+    return overhead if highest == NO_GROUND else highest

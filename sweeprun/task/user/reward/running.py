@@ -1,0 +1,158 @@
+"""A reward function in a job's process: compiled where it can be, in Python where it must be, and watched."""
+
+import ctypes
+import linecache
+import math
+import numbers
+import os
+import sys
+import threading
+import time
+import traceback
+import types
+import weakref
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from sweeprun.errors import SweeprunError
+from sweeprun.task.kernels.primitives import Doubles, doubles_at
+from sweeprun.task.user.reads import ReadWatch
+from sweeprun.task.user.reward import state
+from sweeprun.task.user.reward.compiling import NotCompiled, compiled
+from sweeprun.task.user.reward.source import RewardSource, missing_function, read_reward, split_reward
+
+HANG_S = 10
+_REPLAY_S = 0.5
+
+
+class RewardError(SweeprunError):
+    """The reward function failed. Its traceback is in the log."""
+
+
+def _is_real(value: Any) -> bool:
+    return isinstance(value, numbers.Real | np.bool_) or (isinstance(value, np.ndarray) and value.shape == ())
+
+
+def _total_and_parts(value: Any) -> tuple[float, dict[str, float]]:
+    total, parts = value if isinstance(value, tuple) and len(value) == 2 else (value, {})
+    if isinstance(total, Mapping):
+        parts, total = total, sum(total.values()) if all(map(_is_real, total.values())) else None
+    if not _is_real(total) or not isinstance(parts, Mapping) or not all(map(_is_real, parts.values())):
+        raise TypeError(f"it must return a number, a dict of numbers, or both, and not {value!r:.80}")
+    if not math.isfinite(total):
+        bad = [str(name) for name, part in parts.items() if not math.isfinite(part)]
+        raise ValueError(f"it returned {float(total)}" + f", in {', '.join(bad)}" * bool(bad))
+    return float(total), {str(name): float(part) for name, part in parts.items()}
+
+
+class Reward:
+    """The rules call `fast`, and then `in_python` if that fails. A failure there is kept for `raise_failure`."""
+
+    def __init__(self, source: RewardSource, path: str) -> None:
+        self.path, self.notice = path, None
+        self.reads_contacts = b"contact" in source.data
+        self.has_parts: bool | None = None
+        self._failure: RewardError | None = None
+        self._watched: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
+        module = self._load(source)
+        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_ssize_t)(self._call_back)
+        self.fast = self.in_python = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        try:
+            self._compiled = compiled(source, module)
+            self.fast = self._compiled.address
+        except NotCompiled as why:
+            self.notice = f"The reward runs in Python, which is slower, because {why}."
+
+    def _load(self, source: RewardSource) -> types.ModuleType:
+        module = types.ModuleType(f"reward_{source.sha256[:16]}")
+        lines = source.data.decode(errors="replace").splitlines(keepends=True)
+        linecache.cache[self.path] = len(source.data), None, lines, self.path
+        watch = ReadWatch()
+        try:
+            exec(compile(source.data, self.path, "exec"), vars(module))
+        except (Exception, SystemExit) as error:
+            raise self._explain(error) from None
+        if read := watch.stop():
+            raise RewardError(
+                f"the reward reads {next(iter(read))}, but only its own file is kept. Put those numbers in it"
+            )
+        functions = {name: value for name, value in vars(module).items() if callable(value)}
+        if source.function not in functions:
+            raise RewardError(str(missing_function(source.function, list(functions))))
+        self._function: state.RewardFunction = functions[source.function]
+        return module
+
+    def _explain(self, error: BaseException) -> RewardError:
+        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
+        lines = ["Traceback (most recent call last):\n", *traceback.format_list(own)] if own else []
+        print("".join([*lines, *traceback.format_exception_only(error)]), file=sys.stderr, end="")
+        place = f" at line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
+        return RewardError(f"the reward {os.path.basename(self.path)} failed{place}: {type(error).__name__}: {error}")
+
+    def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
+        with np.errstate(all="ignore"):
+            total, parts = _total_and_parts(self._function(state.unpack(packed.copy())))
+        self.has_parts = self.has_parts or bool(parts)
+        return total, parts
+
+    def _call_back(self, address: int) -> int:
+        head = doubles_at(address)
+        head[state.RESULT] = 0.0
+        if self._failure is None:
+            try:
+                head[state.RESULT] = self._evaluate(np.ctypeslib.as_array(head, (state.size_of(*head[:4]),)))[0]
+            except (Exception, SystemExit) as error:
+                self._failure = self._explain(error)
+        return 1
+
+    def raise_failure(self) -> None:
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def parts(self, packed: Doubles) -> dict[str, float]:
+        """Of the last step. Compiled code gives only their total."""
+        try:
+            return {} if self.has_parts is False else self._evaluate(packed)[1]
+        except Exception as error:
+            raise self._explain(error) from None
+
+    def watch(self, packed: Doubles) -> None:
+        self._watched[id(packed)] = packed
+
+    def end_process_on_a_hang(self, write_reason: Callable[[str], None]) -> None:
+        """Compiled code cannot be interrupted, so a thread looks on. Only a job's own process may ask for this."""
+
+        def look() -> None:
+            stuck, seconds = set[tuple[int, float]](), 0
+            while seconds < HANG_S:
+                time.sleep(1)
+                now = {(key, each[state.TIME]) for key, each in list(self._watched.items()) if each[state.IS_BUSY]}
+                stuck, seconds = (stuck & now, seconds + 1) if stuck & now else (now, 0)
+            write_reason(self._find_hang(self._watched[stuck.pop()[0]]))
+            sys.stderr.flush()
+            os._exit(0)
+
+        threading.Thread(target=look, daemon=True).start()
+
+    def _find_hang(self, packed: Doubles) -> str:
+        """Gives the same state to the function in Python, and looks where that stays."""
+        replay = threading.Thread(target=self._evaluate, args=(packed,), daemon=True)
+        replay.start()
+        replay.join(_REPLAY_S)
+        frame = sys._current_frames().get(replay.ident or 0)
+        own = [each for each in traceback.extract_stack(frame) if each.filename == self.path] if frame else []
+        print("".join(["Traceback (most recent call last):\n", *traceback.format_list(own)]), file=sys.stderr, end="")
+        place = f" at line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
+        return f"the reward {os.path.basename(self.path)} hangs{place}: one call took over {HANG_S} s"
+
+
+_load = cache(Reward)
+
+
+def load_reward(text: str) -> Reward:
+    """FILE[:FUNCTION]"""
+    return _load(read_reward(text), os.path.abspath(split_reward(text)[0]))
