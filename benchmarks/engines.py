@@ -23,8 +23,8 @@ from sweeprun.settings import Settings
 from sweeprun.task.kernels.compiled import ADVANCE, RESET, addresses_of, call_rules
 from sweeprun.task.kernels.primitives import mj_rne_post_constraint
 from sweeprun.task.make import prepare_process
+from sweeprun.train import fused_job as job
 from sweeprun.train.build import build_model, ppo_arguments
-from sweeprun.train.fused import job
 from sweeprun.train.fused.steppers import PythonStepper
 from tests.support import ROBOTS, stock_xml
 

@@ -13,7 +13,7 @@ from benchmarks.engines import fused_model
 from sweeprun.settings import Settings
 from sweeprun.task.make import prepare_process
 from sweeprun.task.user.reward.running import load_reward
-from sweeprun.train.fused import job
+from sweeprun.train import fused_job as job
 from tests.support import ROBOTS
 
 SOURCES = {

@@ -18,15 +18,16 @@ from sweeprun.robot.load import load_model, refuse_if_out_of_memory
 from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import CheckJob
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.envs.default import SAMPLE_XML
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.envs.state import clocks
-from sweeprun.task.evaluation.episode import DROPPED_CONTACTS, Episode, Player, Policy
-from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, watch_reads
+from sweeprun.task.envs.state import SAMPLE_XML, clocks
+from sweeprun.task.evaluation.playing import DROPPED_CONTACTS, Player, Policy
+from sweeprun.task.evaluation.watchers import Episode
+from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, runtime_of, watch_reads
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.checks import refuse_missing_range
 from sweeprun.task.model.measures import volume_of
-from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.task.registry import DEFAULT_TASK
+from sweeprun.task.runtime import Runtime
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
@@ -38,7 +39,7 @@ _MAX_EPISODE_STEPS = 10_000
 
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     prepare_process()
-    make_env(DEFAULT_TASK.id, Path(SAMPLE_XML), {})
+    make_env(DEFAULT_TASK.id, SAMPLE_XML, {})
     if compiled_env:
         load_rules(compiled_env, notify)
 
@@ -74,7 +75,7 @@ def check_robot(
 def _check(
     xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None
 ) -> Findings:
-    findings, task = Findings(), find_task(env_id)
+    findings, runtime = Findings(), runtime_of(env_id)
     try:
         body = Body(load_model(xml, root))
         findings.controls, findings.mass, findings.length = (
@@ -83,13 +84,13 @@ def _check(
             finite_or_none(body.length),
         )
         findings.volume = finite_or_none(volume_of(body))
-        findings.warn(task.check_model(body, kwargs))
+        findings.warn(runtime.check_model(body, kwargs))
         env = make_env(env_id, xml, kwargs)
-        if not task.is_built_in:
+        if not runtime.task.is_built_in:
             findings.warn(check_user_env(env, body.model, xml, lambda other: make_env(env_id, other, kwargs)))
-        findings.choices = task.choices(env.unwrapped)
-        findings.warn(task.check_env(env.unwrapped))
-        _check_episodes(Player(task, env, each_step), findings)
+        findings.choices = runtime.choices(env.unwrapped)
+        findings.warn(runtime.check_env(env.unwrapped))
+        _check_episodes(runtime, runtime.player(env, each_step), findings)
     except InvalidRobot as problem:
         findings.reason = str(problem)
     except (ValueError, MemoryError) as error:
@@ -115,7 +116,7 @@ def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Epi
     return played
 
 
-def _check_episodes(player: Player, findings: Findings) -> None:
+def _check_episodes(runtime: Runtime[Any], player: Player, findings: Findings) -> None:
     env, space = player.env, player.env.action_space
     findings.control_step = player.control_step
     findings.observations = gymnasium.spaces.flatdim(env.observation_space)
@@ -125,12 +126,12 @@ def _check_episodes(player: Player, findings: Findings) -> None:
             if simulation := simulation_of(env):
                 refuse_missing_range(simulation[0])
             raise InvalidRobot("it has no actuators, or none with a range, so there is nothing to learn.")
-        if not player.task.is_built_in and (space.low >= space.high).any():
+        if not runtime.task.is_built_in and (space.low >= space.high).any():
             text = "Part of the env's action has no range, so it is held at 0. Give each actuator a ctrlrange."
             findings.warn([Caution("unused_control", text)])
         zero, rng = np.zeros_like(space.low).clip(space.low, space.high), np.random.default_rng(0)
         still = _play(player, lambda _: zero, episodes=3, steps=100)
-        _judge_zero_action(still, player, findings)
+        _judge_zero_action(still, runtime, player, findings)
         # Then the floor pushes it out whatever it does, and that has been said.
         is_thrown_anyway = "bad_start" in findings.flags and max(e.rise for e in still) > (findings.length or 0)
         started = time.process_time()
@@ -154,12 +155,12 @@ def _check_episodes(player: Player, findings: Findings) -> None:
         findings.warn([DROPPED_CONTACTS])
 
 
-def _judge_zero_action(still: list[Episode], player: Player, findings: Findings) -> None:
+def _judge_zero_action(still: list[Episode], runtime: Runtime[Any], player: Player, findings: Findings) -> None:
     longest = max(episode.steps for episode in still)
     blow_ups = sum(episode.unstable for episode in still)
     if blow_ups == len(still):
         raise InvalidRobot(f"its physics blows up by step {longest}, even with zero action. {STEADIER}")
-    cause = player.task.why_ended(player.env.unwrapped) or "the env ends them. Check its rule for ending an episode."
+    cause = runtime.why_ended(player.env.unwrapped) or "the env ends them. Check its rule for ending an episode."
     if longest == 1 and all(episode.terminated for episode in still):
         raise InvalidRobot(f"every episode ends at step 1: {cause}")
     if blow_ups:

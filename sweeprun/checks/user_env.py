@@ -11,12 +11,12 @@ import numpy as np
 from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.envs.state import layers
+from sweeprun.task.envs.state import AnyEnv, layers
 
 _TELLING = ("body_mass", "body_pos", "geom_size", "jnt_range", "dof_damping", "actuator_gear", "actuator_gainprm")
 
 
-def check_user_env(env: Any, model: Any, xml: Path, make: Callable[[Path], Any]) -> list[Caution]:
+def check_user_env(env: AnyEnv, model: Any, xml: Path, make: Callable[[Path], AnyEnv]) -> list[Caution]:
     """`make` builds the env from another file. Raises InvalidRobot."""
     space, spaces = env.observation_space, gymnasium.spaces
     parts = space.values() if isinstance(space, spaces.Dict) else [space]

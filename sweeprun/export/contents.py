@@ -1,5 +1,6 @@
 """policy.npz and play.py. For child processes only."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,14 @@ import torch
 
 from sweeprun.export.folder import POLICY, ROBOT
 from sweeprun.results.policy import TrainedPolicy
-from sweeprun.settings import Settings
-from sweeprun.store.jobs import TrainingJob
+from sweeprun.settings.stored import trained_in
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import clocks
-from sweeprun.task.evaluation.episode import EVALUATION_SEED, MAX_EPISODE_STEPS
-from sweeprun.task.make import make_env, prepare_process
+from sweeprun.task.evaluation.playing import EVALUATION_SEED, MAX_EPISODE_STEPS
+from sweeprun.task.make import make_env, prepare_process, runtime_of
 
 _PLAYER, _SCENE = Path(__file__).with_name("player"), "scene.xml"
+_IMPORT = re.compile(r"^(?:from|import) .*", re.MULTILINE)
 
 
 def _network(trained: TrainedPolicy, activation: str) -> dict[str, Any]:
@@ -47,14 +48,32 @@ def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
     }
 
 
+def _script(module: str) -> str:
+    """The module of `player` and those that it needs, as one file."""
+    imports, bodies = set[str](), dict[str, str]()
+
+    def include(name: str) -> None:
+        _, _, body = (_PLAYER / f"{name}.py").read_text().partition("\n\n")  # its docstring is left out
+        for line in re.findall(_IMPORT, body):
+            if ours := re.match(r"from sweeprun\.export\.player\.(\w+)", line):
+                include(ours[1])
+            else:
+                imports.add(line)
+        bodies[name] = re.sub(_IMPORT, "", body).strip()
+
+    include(module)
+    include("viewer")
+    head = (_PLAYER / "__init__.py").read_text() + "\n" + "\n".join(sorted(imports, key=lambda x: (x[0] == "f", x)))
+    return "\n\n\n".join([head, *bodies.values(), 'if __name__ == "__main__":\n    play(Episode(load_model()))\n'])
+
+
 def write(progress: Callable[[], object], run: str, folder: str) -> None:
-    job, target = TrainingJob.read(RunFolder(Path(run))), Path(folder)
+    settings, target = trained_in(RunFolder(Path(run))), Path(folder)
     prepare_process()
-    settings = Settings(**job.settings)
     env = make_env(settings.env, target / ROBOT, settings.env_kwargs)
     env.reset(seed=EVALUATION_SEED)
     raw: Any = env.unwrapped
-    portable = settings.task.portable(raw)
+    portable = runtime_of(settings.env).portable(raw)
     if portable.scene:
         (target / _SCENE).write_text(portable.scene)
     scene = _SCENE if portable.scene else ROBOT
@@ -67,6 +86,4 @@ def write(progress: Callable[[], object], run: str, folder: str) -> None:
         **_changes(mujoco.MjModel.from_xml_path(str(target / scene)), raw.model),
         **{f"task.{name}": value for name, value in facts.items()},
     )
-    (target / "play.py").write_text(
-        "".join((_PLAYER / f"{part}.py.txt").read_text() for part in ("head", *portable.parts, "tail"))
-    )
+    (target / "play.py").write_text(_script(portable.module))

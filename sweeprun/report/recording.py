@@ -11,13 +11,12 @@ import numpy as np
 from sweeprun.errors import SweeprunError
 from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.policy import TrainedPolicy
+from sweeprun.settings.stored import trained_in
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.evaluation.episode import MAX_EPISODE_STEPS, Player
-from sweeprun.task.make import make_env, prepare_process
-from sweeprun.task.registry import find_task
-from sweeprun.task.user.reward.source import with_reward
+from sweeprun.task.evaluation.playing import MAX_EPISODE_STEPS
+from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.values import finite_or_none
 
 
@@ -25,11 +24,8 @@ def record(run: Path, target: Path, seconds: float, progress: Callable[[], objec
     folder = RunFolder(run)
     job = TrainingJob.read(folder)
     prepare_process(job.code)
-    policy, settings = TrainedPolicy(run), job.settings
-    task = find_task(settings["env"])
-    player = Player(
-        task, make_env(task.id, job.xml(folder), with_reward(settings["env_kwargs"], settings.get("reward"), folder))
-    )
+    policy, settings = TrainedPolicy(run), trained_in(folder)
+    player = runtime_of(settings.env).player(make_env(settings.env, job.xml(folder), settings.kwargs_in(folder)))
     distances: list[float] = []
     goals: list[tuple[float, ...]] = []
     times: list[float] = []
@@ -38,13 +34,13 @@ def record(run: Path, target: Path, seconds: float, progress: Callable[[], objec
     def simulation() -> tuple[mujoco.MjModel, mujoco.MjData]:
         if found := simulation_of(player.env):
             return found
-        raise SweeprunError(f"{settings['env']} has no MuJoCo `model` and `data` to draw")
+        raise SweeprunError(f"{settings.env} has no MuJoCo `model` and `data` to draw")
 
     def keep_pose() -> None:
         model, data = simulation()
         times.append(data.time)
         distances.append(player.episode.distance or 0.0)
-        goals.append(task.target_to_draw(player.env.unwrapped))
+        goals.append(player.watcher.target())
         poses.append(np.empty(mujoco.mj_stateSize(model, POSE)))
         mujoco.mj_getState(model, data, poses[-1], POSE)
 

@@ -35,6 +35,8 @@ def task_of(settings: Mapping[str, Any], *, pay: bool = True, at_default: Iterab
     words = [f"{name}={json.dumps(value)}" for name, value in settings["env_kwargs"].items() if name not in left_out]
     if pay and settings.get("reward"):
         words.append(f"reward={os.path.basename(settings['reward'])}")
+    if "revision" in settings:
+        words.append(f"(revision {settings['revision']})")
     return " ".join([settings["env"], *words])
 
 

@@ -4,8 +4,9 @@ The command line, job files and the Python API all build these two. Both take va
 (`steps="200k"`, `timeout="15m"`) and hold them checked and in one canonical form.
 """
 
+from sweeprun.settings.fields import SETTING_NAMES
 from sweeprun.settings.keywords import RACE_SEEDS, check_names, merge_keywords, overridden, split_keywords
-from sweeprun.settings.per_run import SETTING_NAMES, Settings
+from sweeprun.settings.per_run import Settings
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
 from sweeprun.settings.readers import flag_of
 

@@ -5,8 +5,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
+from sweeprun.settings.fields import SETTING_NAMES
 from sweeprun.settings.hyperparameters import Hyperparameters
-from sweeprun.settings.per_run import SETTING_NAMES, Settings
+from sweeprun.settings.per_run import Settings
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
 from sweeprun.settings.readers import read_table
 from sweeprun.task.registry import find_task

@@ -17,9 +17,9 @@ from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import RunState
 from sweeprun.task.registry import BUILT_IN
 from sweeprun.task.user.reward.source import read_reward, stored_at
-from sweeprun.values import plural
+from sweeprun.values import listed, plural
 
-_JOB_MODULES = {"fused": "sweeprun.train.fused.job", "sb3": "sweeprun.train.job"}
+_JOB_MODULES = {"fused": "sweeprun.train.fused_job", "sb3": "sweeprun.train.job"}
 # Rough costs in seconds, for estimates alone. The env's own step is timed by the checks.
 _FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
 _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
@@ -48,8 +48,9 @@ class PpoTrainer(Trainer):
     def validate(self) -> None:
         settings, hyper = self.settings, self.settings.hyper
         if settings.reward and not settings.task.takes_reward:
+            names = [task.short_name or task.id for task in BUILT_IN if task.takes_reward]
             raise UsageError(
-                f"--reward replaces the pay of walk, track or reach, and not of {settings.env}. Add --env walk."
+                f"--reward replaces the pay of {listed(names)}, and not of {settings.env}. Add --env {names[0]}."
             )
         if settings.engine == "fused" and hyper.beyond_fused:
             raise UsageError(f"the fused engine does not cover {hyper.beyond_fused}. Leave out --engine.")
@@ -100,12 +101,14 @@ class PpoTrainer(Trainer):
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
             **({"reward": settings.reward} if settings.reward else {}),
+            **({"revision": settings.task.revision} if settings.task.revision else {}),
         }
 
     def inputs(self, *, local: bool) -> Inputs:
         settings = self.settings
         sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.init_from)
-        task = [*settings.task.identity(settings.env_kwargs, sources), deciding_versions()]
+        task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
+        task += [settings.task.revision] if settings.task.revision else []
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
@@ -119,9 +122,7 @@ class PpoTrainer(Trainer):
 
     def describe_task(self, inputs: Inputs) -> str:
         at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)
-        return with_code(
-            task_of(self.settings.recorded, at_default=at_default), (inputs.sources | inputs.frozen).values()
-        )
+        return with_code(task_of(self.recorded(), at_default=at_default), (inputs.sources | inputs.frozen).values())
 
     def may_report(self, inputs: Inputs, metric: str) -> bool | None:
         return super().may_report(inputs, metric) if self.settings.task.keeps_info else None
@@ -157,15 +158,15 @@ class PpoTrainer(Trainer):
             step = max(step - settings.task.python_step_s, step / 3) / settings.cores_per_job
         else:
             learning += _FUSED_PYTHON_STEP
-        return settings.planned_steps * (step + learning)
+        return self.rounded(settings.steps) * (step + learning)
 
     def describe_steps(self) -> str:
-        settings, steps = self.settings, self.settings.planned_steps
+        settings, steps = self.settings, self.rounded(self.settings.steps)
         text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
         if settings.env_count > 1:
             text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
-        if (trials := settings.trials)[0] > 1:
-            text += ", with {} starts of {:,}".format(*trials)
+        if (auditions := settings.auditions)[0] > 1:
+            text += ", with {} starts of {:,}".format(*auditions)
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr
 
     def describe_engine(self) -> str:

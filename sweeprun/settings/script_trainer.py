@@ -11,6 +11,7 @@ from typing import Any
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import with_code
+from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.readers import flag_of
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.manifest import SCRIPT_ENGINE
@@ -50,7 +51,7 @@ class ScriptTrainer(Trainer):
             raise UsageError(f"--command cannot be split into words: {error}.") from None
 
     def validate(self) -> None:
-        defaults = type(self.settings)()
+        defaults = SettingValues()
         spelt_out = replace(defaults, n_envs=defaults.env_count)
         for name in _FOR_PPO_ALONE:
             if getattr(self.settings, name) not in (getattr(defaults, name), getattr(spelt_out, name)):
@@ -61,7 +62,7 @@ class ScriptTrainer(Trainer):
 
     def rounded(self, steps: int) -> int:
         """Steps that a script is not told must not change its run's id."""
-        return steps if "{steps}" in self._command else type(self.settings).steps
+        return steps if "{steps}" in self._command else SettingValues.steps
 
     def recorded(self) -> dict[str, Any]:
         return {"command": self._command, "steps": self.settings.steps if "{steps}" in self._command else None}

@@ -1,19 +1,15 @@
 """A kind of trainer: sweeprun's own PPO, or a user's script. All that differs between the two is asked of this."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sweeprun.flags import Caution
+from sweeprun.settings.fields import SettingValues
 from sweeprun.store.findings import Findings
 from sweeprun.store.run_state import RunState
 from sweeprun.task.user.sources import mentions
-
-if TYPE_CHECKING:
-    from sweeprun.settings.per_run import Settings
 
 
 @dataclass(frozen=True)
@@ -33,7 +29,7 @@ class Trainer(ABC):
     is_ours: bool
     timeout_advice: str
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: SettingValues) -> None:
         self.settings = settings
 
     @abstractmethod

@@ -58,3 +58,4 @@ class TrainingJob(_Job):
     name: str
     steps: int  # where to stop, which a rung puts before the settings' steps
     settings: Mapping[str, Any]  # the keywords of `Settings`
+    task_defaults: dict[str, Any] = field(default_factory=dict)  # of its task's kwargs then. From format 3 on

@@ -12,7 +12,7 @@ from typing import Any
 from sweeprun.errors import UsageError
 from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
 
-FORMAT = 2
+FORMAT = 3
 _NEXT_TO_NOTHING, _LINKED_FROM = 64 * 1024, 256 * 1024
 
 

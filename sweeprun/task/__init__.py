@@ -1,1 +1,1 @@
-"""Environments: the default task, gymnasium's, a user's own, and the guard against unstable physics."""
+"""The tasks. The launcher imports `registry`, and child processes `make`."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -10,9 +11,10 @@ from typing import Any
 from sweeprun import compat
 from sweeprun.store.jobs import UserCode
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.envs.default import SAMPLE_XML
 from sweeprun.task.envs.guard import InstabilityGuard
+from sweeprun.task.envs.state import SAMPLE_XML, AnyEnv
 from sweeprun.task.registry import find_task
+from sweeprun.task.runtime import Runtime
 from sweeprun.task.user.reads import ReadWatch, library_folders
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.task.user.sources import require_unchanged
@@ -26,7 +28,7 @@ def prepare_process(code: UserCode | None = None) -> None:
         require_unchanged(code.sources)
         if os.path.isdir(code.cwd):
             os.chdir(code.cwd)
-        # The template's own path is that of an earlier moment, perhaps in another working folder.
+        # The fork server's own path is that of an earlier moment, perhaps in another working folder.
         libraries = library_folders()
         kept = [path for path in sys.path if os.path.join(path, "").startswith(libraries) or path in code.sys_path]
         sys.path[:] = dict.fromkeys([*kept, *code.sys_path, *sys.path])
@@ -47,12 +49,17 @@ def watch_reads(env: str, code: UserCode, folder: JobFolder) -> Callable[[], dic
     }
 
 
-def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: Any = None) -> InstabilityGuard:
-    """`like` is an env that was made with the same arguments, whose work need not be done again."""
+def runtime_of(env: str) -> Runtime[Any]:
     task = find_task(env)
-    shared = task.shared_arguments(like.unwrapped) if like else {}
+    runtime: Runtime[Any] = pkgutil.resolve_name(task.runtime)(task)
+    return runtime
+
+
+def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: AnyEnv | None = None) -> InstabilityGuard:
+    """`like` is an env that was made with the same arguments, whose work need not be done again."""
     # An absolute str: gymnasium looks any other name up among its own robots.
-    return InstabilityGuard(task.make(xml_file=str(xml.absolute()), **from_strict_json(dict(kwargs)), **shared))
+    arguments = {"xml_file": str(xml.absolute()), **from_strict_json(dict(kwargs))}
+    return InstabilityGuard(runtime_of(env).make(like and like.unwrapped, **arguments))
 
 
 @contextlib.contextmanager
@@ -74,11 +81,11 @@ def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[st
 
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:
-    """In a template: compile a task's rules, or load them, so that no job has to."""
+    """In a fork server: compile a task's rules, or load them, so that no job has to."""
     from sweeprun.task.kernels.compiled import CACHE, CompiledRules
 
     def use_rules() -> None:
-        rules = task.rules(make_env(env, Path(SAMPLE_XML), {}).unwrapped)
+        rules = runtime_of(env).rules(make_env(env, SAMPLE_XML, {}).unwrapped)
         assert rules is not None
         CompiledRules(rules)
 

@@ -6,13 +6,13 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from sweeprun.task.registry import BUILT_IN
+
 
 def _register(gymnasium: ModuleType) -> None:
-    from sweeprun.task.registry import BUILT_IN
-
     for task in BUILT_IN:
         if task.entry_point and task.id not in gymnasium.registry:
-            gymnasium.register(task.id, task.entry_point, kwargs={"task": task.id} if task.env_is_compiled else {})
+            gymnasium.register(task.id, task.entry_point)
 
 
 class _RegisterOnImport:

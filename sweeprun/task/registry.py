@@ -1,18 +1,11 @@
 """The tasks that sweeprun knows."""
 
-from sweeprun.task.builtin import default as locomotion
-from sweeprun.task.builtin import gymnasium_v5, reach, track, walk
+from sweeprun.task.catalogue import forward, locomotor
 from sweeprun.task.spec import Task
 from sweeprun.task.user.external import ExternalTask
 
-BUILT_IN: tuple[Task, ...] = (
-    locomotion.Locomotion(),
-    walk.Walk(),
-    track.Track(),
-    reach.Reach(),
-    *gymnasium_v5.TASKS,
-)
-DEFAULT_TASK = BUILT_IN[0]
+DEFAULT_TASK = forward.DEFAULT
+BUILT_IN: tuple[Task, ...] = (DEFAULT_TASK, locomotor.WALK, locomotor.TRACK, locomotor.REACH, *forward.GYMNASIUM)
 
 
 def find_task(env: str) -> Task:
@@ -20,4 +13,7 @@ def find_task(env: str) -> Task:
     for task in BUILT_IN:
         if env == task.id or env.lower() == task.short_name:
             return task
-    return gymnasium_v5.other_version(env) or ExternalTask(env)
+    # One such as Hopper-v4 runs as any env does, but assumes of a robot what its v5 assumes.
+    if any(task.id == f"{env.rpartition('-v')[0]}-v5" for task in forward.GYMNASIUM):
+        return ExternalTask(id=env, runtime="sweeprun.task.builtin.gymnasium_v5:OtherVersion")
+    return ExternalTask(id=env)

@@ -17,8 +17,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 from sweeprun.settings import Settings
 from sweeprun.settings.hyperparameters import ACTIVATIONS, OWN_SETTINGS, Hyperparameters
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.make import make_env
-from sweeprun.train.adjustments import charge_saturation
+from sweeprun.task.envs.state import AnyEnv
+from sweeprun.task.make import make_env, runtime_of
+from sweeprun.train.engine import Engine, StockPPO
 
 
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
@@ -37,8 +38,8 @@ def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
 
 
 def build_model(
-    settings: Settings, xml: Path, notices: list[str], like: Any = None, folder: RunFolder | None = None
-) -> PPO:
+    settings: Settings, xml: Path, notices: list[str], like: AnyEnv | None = None, folder: RunFolder | None = None
+) -> Engine:
     """`like` is an env that was made with the same arguments."""
     kwargs = settings.kwargs_in(folder)
     first = make_env(settings.env, xml, kwargs, like=like)
@@ -51,22 +52,23 @@ def build_model(
         env = VecNormalize(env, gamma=settings.hyper.gamma, norm_obs=has_numbers, norm_obs_keys=keys or None)
     arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}
     boxes = isinstance(env.observation_space, spaces.Box) and isinstance(env.action_space, spaces.Box)
+    model: Engine | None = None
     # SB3 treats an image of bytes in ways of its own.
     if settings.trainer.engine == "fused" and (not boxes or env.observation_space.dtype == np.uint8):
         notices.append("The fused engine needs Box spaces of numbers, which this env lacks, so stock SB3 trained it.")
     elif settings.trainer.engine == "fused":
         from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
 
-        model = FusedPPO("MlpPolicy", env, **arguments)
-        model.termination_cost, model.saturation_cost = settings.hyper.termination_cost, settings.hyper.saturation_cost
-        if settings.task.is_built_in and (obstacle := model.compile_envs(settings.task, settings.cores_per_job)):
+        model = fused = FusedPPO("MlpPolicy", env, **arguments)
+        if settings.task.is_built_in and (
+            obstacle := fused.compile_envs(runtime_of(settings.env), settings.cores_per_job)
+        ):
             notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
-        return model
-    policy = "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy"
-    stock = PPO(policy, env, **arguments)
-    if settings.hyper.saturation_cost and isinstance(env.action_space, spaces.Box):
-        charge_saturation(stock.policy.action_net, env.action_space, settings.hyper.saturation_cost)
-    return stock
+    model = model or StockPPO(
+        "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy", env, **arguments
+    )
+    model.set_costs(settings.hyper.termination_cost, settings.hyper.saturation_cost)
+    return model
 
 
 def running_stats(wrapper: VecNormalize) -> dict[str, Any]:

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 
 from sweeprun.store.arrays import read_arrays, write_arrays
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import capture_physics, restore_physics, set_elapsed_steps
 from sweeprun.task.user.sources import changed_file
 from sweeprun.train.build import export_normalization, import_normalization
+from sweeprun.train.engine import Engine
 from sweeprun.train.history import plain_numbers
 
 RESTARTED_EPISODE = (
@@ -21,20 +21,20 @@ RESTARTED_EPISODE = (
 )
 
 
-def monitors_of(model: Any) -> list[Any]:
-    return list(model.env.unwrapped.envs)
-
-
 def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
     saved = {
         "generator": monitor.unwrapped.np_random.bit_generator.state,
         "episodes": monitor.env.episodes,
         "unstable_steps": monitor.env.unstable_steps,
     }
-    return {**saved, "physics": capture_physics(monitor), "rewards": np.array(monitor.rewards)} if exact else saved
+    return (
+        {**saved, "physics": capture_physics(monitor.unwrapped), "rewards": np.array(monitor.rewards)}
+        if exact
+        else saved
+    )
 
 
-def capture(model: PPO, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
+def capture(model: Engine, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
     """Between an update and the next rollout. Without `exact`, the episodes under way are left out."""
     wrapper = model.get_vec_normalize_env()
     optimizer = model.policy.optimizer.state_dict()["state"]
@@ -51,7 +51,7 @@ def capture(model: PPO, torch_random: torch.Tensor, *, exact: bool) -> dict[str,
         "numpy_random": np.random.get_state(legacy=False),
         "python_random": random.getstate(),
         "normalization": wrapper and export_normalization(wrapper),
-        "envs": [_capture_env(monitor, exact) for monitor in monitors_of(model)],
+        "envs": [_capture_env(monitor, exact) for monitor in model.monitors],
         "under_way": exact
         and {
             "observations": model._last_obs,
@@ -61,7 +61,7 @@ def capture(model: PPO, torch_random: torch.Tensor, *, exact: bool) -> dict[str,
     }
 
 
-def restore(model: PPO, saved: dict[str, Any]) -> None:
+def restore(model: Engine, saved: dict[str, Any]) -> None:
     """Into a model that was just built with the same settings."""
     assert model.env is not None
     wrapper, optimizer = model.get_vec_normalize_env(), model.policy.optimizer
@@ -72,11 +72,11 @@ def restore(model: PPO, saved: dict[str, Any]) -> None:
     optimizer.load_state_dict({**optimizer.state_dict(), "state": adam})
     model.ep_info_buffer = deque(saved["window"], maxlen=model._stats_window_size)
     model.ep_success_buffer = deque(saved["successes"], maxlen=model._stats_window_size)
-    for monitor, env in zip(monitors_of(model), saved["envs"], strict=True):
+    for monitor, env in zip(model.monitors, saved["envs"], strict=True):
         monitor.unwrapped.np_random.bit_generator.state = env["generator"]
         monitor.env.episodes, monitor.env.unstable_steps = env["episodes"], env["unstable_steps"]
         if saved["under_way"]:
-            restore_physics(monitor, env["physics"])
+            restore_physics(monitor.unwrapped, env["physics"])
             monitor.rewards = env["rewards"].tolist()
             set_elapsed_steps(monitor, len(monitor.rewards))
     if wrapper:

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 import numpy as np
-from stable_baselines3 import PPO
+from gymnasium.spaces import Box
 
 from sweeprun.machine.child import JobContext
 from sweeprun.settings import Settings
@@ -14,6 +14,7 @@ from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.progress import LENGTH, RECENT_SCORE, SCORE
 from sweeprun.task.make import watch_reads
 from sweeprun.train.build import running_stats
+from sweeprun.train.engine import Engine
 from sweeprun.train.evaluation import evaluate
 from sweeprun.train.hooks import RolloutHooks
 from sweeprun.train.learner import Learner
@@ -43,16 +44,11 @@ class Driver:
         self._learner = Learner(self._settings, self._xml, self._folder, self._target)
         self._history = self._learner.history
         self._recorder = Recorder(self._folder, self._learner, started_at, reads)
-        self._hooks = self._new_hooks(None)
+        self._hooks = RolloutHooks(self._learner, self._require_sound, self._before_rollout)
 
     @property
-    def model(self) -> PPO:
+    def model(self) -> Engine:
         return self._learner.model
-
-    def _new_hooks(self, first_step_at: float | None) -> RolloutHooks:
-        hooks = RolloutHooks(self._learner.own_settings, self._history, self._require_sound, self._before_rollout)
-        hooks.first_step_at = first_step_at
-        return hooks
 
     def run(self) -> None:
         """Leaves an outcome, unless it was asked to stop first."""
@@ -76,9 +72,8 @@ class Driver:
 
     def _train(self) -> None:
         while self._learner.steps < self._target:
-            if self._learner.trial_is_over:
-                self._learner.move_on(self._hooks.torch_random)
-                self._hooks = self._new_hooks(self._hooks.first_step_at)
+            if self._learner.phase_is_over:
+                self._learner.move_on()
             self._learn()
 
     def _learn(self) -> None:
@@ -96,12 +91,12 @@ class Driver:
             raise _Diverged from None
 
     def _before_rollout(self) -> None:
-        if self._learner.steps >= self._target or self._learner.trial_is_over:
+        if self._learner.steps >= self._target or self._learner.phase_is_over:
             raise _Enough
         stopping, recorder = self._context.stop_requested, self._recorder
         due = time.monotonic() - recorder.saved_at >= self._settings.checkpoint_every
         if (stopping or due) and recorder.has_unsaved_steps:
-            recorder.save_checkpoint(self._hooks.torch_random)
+            recorder.save_checkpoint()
             recorder.save_progress()
         if stopping:
             raise _Interrupted
@@ -114,7 +109,7 @@ class Driver:
         numbers += [stats.var for stats in running_stats(wrapper).values()] if wrapper else []
         numbers.append(self._history.rows[-1].get(SCORE, 0.0))
         with np.errstate(over="ignore", divide="ignore"):
-            if hasattr(self.model.policy, "log_std"):
+            if isinstance(self.model.action_space, Box):
                 numbers.append(np.log(np.exp(self.model.policy.log_std.detach().numpy())))
         if not all(np.isfinite(array).all() for array in numbers):
             raise _Diverged
@@ -139,7 +134,7 @@ class Driver:
 
     def _finish(self) -> Outcome:
         if self._recorder.has_unsaved_steps or not self._folder.checkpoint.exists():
-            self._recorder.save_checkpoint(self._hooks.torch_random)
+            self._recorder.save_checkpoint()
         self._learner.take_up_leader()
         self._recorder.save_model()
         evaluation = evaluate(self.model, self._settings, self._xml, self._folder, self._during_evaluation)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
-from stable_baselines3 import PPO
 
 from sweeprun.flags import ENDLESS_ADVICE, Caution
 from sweeprun.settings import Settings
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.evaluation.episode import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Episode, Player, Policy
-from sweeprun.task.make import make_env
+from sweeprun.task.evaluation.playing import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Player
+from sweeprun.task.evaluation.watchers import Episode
+from sweeprun.task.make import make_env, runtime_of
+from sweeprun.train.engine import Engine
 from sweeprun.values import finite_or_none
 
 
@@ -28,29 +29,13 @@ class Evaluation(NamedTuple):
     cautions: list[Caution]
 
 
-def _deterministic(model: Any) -> Policy:
-    wrapper = model.get_vec_normalize_env()
-    if not hasattr(model, "deterministic_policy"):
-        normalize = wrapper.normalize_obs if wrapper else lambda observation: observation
-        return lambda observation: model.predict(normalize(observation), deterministic=True)[0]
-    predict: Policy = model.deterministic_policy()
-    if wrapper is None:
-        return predict
-    mean, spread, limit = (
-        wrapper.obs_rms.mean,
-        np.sqrt(wrapper.obs_rms.var + wrapper.epsilon),
-        wrapper.clip_obs,
-    )
-    return lambda observation: predict(np.minimum(np.maximum((observation - mean) / spread, -limit), limit))
-
-
-def evaluate(model: PPO, settings: Settings, xml: Path, folder: JobFolder, each_step: Callable[[], None]) -> Evaluation:
+def evaluate(
+    model: Engine, settings: Settings, xml: Path, folder: JobFolder, each_step: Callable[[], None]
+) -> Evaluation:
     if not settings.eval_episodes:
         return Evaluation({}, [])
-    player, policy = (
-        Player(settings.task, make_env(settings.env, xml, settings.kwargs_in(folder)), each_step),
-        _deterministic(model),
-    )
+    env, policy = make_env(settings.env, xml, settings.kwargs_in(folder)), model.deterministic_policy()
+    player = runtime_of(settings.env).player(env, each_step)
     episodes: list[Episode] = []
     for _ in range(settings.eval_episodes):
         episodes.append(player.play(policy))

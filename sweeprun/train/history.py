@@ -26,7 +26,7 @@ class History:
     read_files: dict[str, str] = field(default_factory=dict)
     starts: Starts = field(default_factory=Starts)
     abandoned_steps: int = 0  # those of the other starts
-    leading_scores: dict[str, float] | None = None  # of the best start so far, while another is on trial
+    leading_scores: dict[str, float] | None = None  # of the best start so far, while another auditions
 
     def __post_init__(self) -> None:
         if isinstance(self.starts, dict):

@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import cast
 
 import torch
-from stable_baselines3 import PPO
 
 from sweeprun.machine.child import JobContext
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.task.envs.default import SAMPLE_XML
+from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
 from sweeprun.train.driver import Driver
+from sweeprun.train.engine import Engine
 
 
 def _limit_threads() -> None:
     # Saving a model asks whether there is a GPU, and NVIDIA's driver answers with a thread that stays.
     os.environ.update(CUDA_VISIBLE_DEVICES="", PYTORCH_NVML_BASED_CUDA_CHECK="1")
     torch.set_num_threads(1)
-    with contextlib.suppress(RuntimeError):  # it can be set only once, and the template has done so
+    with contextlib.suppress(RuntimeError):  # it can be set only once, and the fork server has done so
         torch.set_num_interop_threads(1)
 
 
@@ -40,8 +40,8 @@ class _Unsupervised:
         return False
 
 
-def rehearse(engine: str) -> PPO:
-    """Do in the template all that is slow the first time, so that no run has to."""
+def rehearse(engine: str) -> Engine:
+    """Do in the fork server all that is slow the first time, so that no run has to."""
     _limit_threads()
     prepare_process()
     settings = {
@@ -55,7 +55,7 @@ def rehearse(engine: str) -> PPO:
         folder.robot.mkdir()
         shutil.copyfile(SAMPLE_XML, job.xml(folder))
         driver = Driver(cast(JobContext, _Unsupervised(folder.path)), job)
-        # torch's backward pass may start threads, after which the template could not be forked.
+        # torch's backward pass may start threads, after which the fork server could not be forked.
         if engine == "fused":
             driver.run()
     return driver.model

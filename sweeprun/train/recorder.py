@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable
 
 import torch
-from stable_baselines3 import PPO
 
 from sweeprun.machine.child import own_cpus, peak_rss
 from sweeprun.provenance import installed_versions
@@ -41,10 +40,10 @@ class Recorder:
 
     def measurements(self, first_step_at: float | None) -> Measurements:
         self._bring_up_to_date()
-        history, steps, monitors = self._history, self._learner.steps, checkpoint.monitors_of(self._learner.model)
+        history, steps, monitors = self._history, self._learner.steps, self._learner.model.monitors
         seconds = history.rollout_s + history.update_s
         return Measurements(
-            engine="sb3" if type(self._learner.model) is PPO else "fused",
+            engine=self._learner.model.name,
             steps=steps,
             updates=len(history.rows),
             episodes=sum(monitor.env.episodes for monitor in monitors),
@@ -67,9 +66,9 @@ class Recorder:
             first_step_at=first_step_at,
         )
 
-    def save_checkpoint(self, torch_random: torch.Tensor) -> None:
+    def save_checkpoint(self) -> None:
         self._bring_up_to_date()
-        checkpoint.save(self._folder, self._learner.capture(torch_random))
+        checkpoint.save(self._folder, self._learner.capture())
         self.saved_at, self._saved_steps = time.monotonic(), self._learner.steps
 
     def save_progress(self) -> None:

@@ -19,20 +19,20 @@ _LOWEST_LEVEL = 2  # in steps of `noise_step`
 class Starts:
     """Part of a run's checkpoint."""
 
-    # Each one's seed, level and log_std_init, and after its trial its promise.
+    # Each one's seed, level and log_std_init, and after its audition its promise.
     tried: list[dict[str, Any]] = field(default_factory=list)
     current: int = 0
-    earnings: list[list[float]] = field(default_factory=list)  # of the start on trial, by rollout and env
+    earnings: list[list[float]] = field(default_factory=list)  # of the start that auditions, by rollout and env
     terminations: list[int] = field(default_factory=list)
     stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
 
     @property
-    def is_on_trial(self) -> bool:
+    def is_auditioning(self) -> bool:
         return bool(self.tried) and "promise" not in self.tried[self.current]
 
     @property
     def leader(self) -> int | None:
-        """Of those whose trial is over."""
+        """Of those whose audition is over."""
         judged = [index for index, start in enumerate(self.tried) if start.get("promise") is not None]
         return max(judged, key=lambda index: self.tried[index]["promise"], default=None)
 
@@ -47,10 +47,10 @@ class Starts:
         self.current = len(self.tried)
         noise = round(settings.hyper.log_std_init - level * settings.hyper.noise_step, 9)
         self.tried.append({"seed": seed, "level": level, "log_std_init": noise})
-        if settings.trials[0] == 1:
-            self.tried[0]["promise"] = None  # there is no room for a trial
+        if settings.auditions[0] == 1:
+            self.tried[0]["promise"] = None  # there is no room for an audition
 
-    def end_trial(self, n_steps: int) -> None:
+    def end_audition(self, n_steps: int) -> None:
         start, half = self.tried[self.current], len(self.earnings) // 2
         rates = np.array(self.earnings[half:]) / n_steps
         # With the least noise a robot merely stands, and that beats any start that still falls.
@@ -63,12 +63,12 @@ class Starts:
         """Its schedules run over the steps that it gets if it is chosen."""
         if not self.tried:
             return settings
-        start, (count, trial) = self.tried[self.current], settings.trials
+        start, (count, audition) = self.tried[self.current], settings.auditions
         # The entropy bonus would only push the noise back up.
         bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
         ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
         ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
-        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * trial)
+        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * audition)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
         if not self.tried:

@@ -10,7 +10,7 @@ import sweeprun
 from sweeprun.export import contents
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
-from sweeprun.task.evaluation.episode import EVALUATION_SEED
+from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import make_env
 from tests.support import ROBOTS, stock_xml
 

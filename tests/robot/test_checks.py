@@ -6,9 +6,9 @@ import pytest
 from sweeprun.checks.job import check_robot
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot
-from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.task.make import prepare_process
 from tests.support import FIRECRACKER, JETPACK, ROBOTS, SHARED_ROBOTS, WORM, stock_xml
+from tests.task.bodies import LOCOMOTION
 
 prepare_process()
 

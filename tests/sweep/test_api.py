@@ -20,7 +20,7 @@ from stable_baselines3 import PPO
 
 import sweeprun
 from sweeprun import Robot, Sweep, UsageError
-from sweeprun.task.evaluation.episode import EVALUATION_SEED
+from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from tests.support import FIRECRACKER, JETPACK, ROBOTS, TINY, WORM, is_alive, repeatable, stock_xml, wait_until, worm
 
 ENV_MODULE = """

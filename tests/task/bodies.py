@@ -2,6 +2,7 @@
 
 from tests.support import ROBOTS, WORM
 
+LOCOMOTION = "sweeprun/Locomotion-v0"
 DOG, BIPED = ((ROBOTS / f"{name}.xml").read_text() for name in ("dog", "biped"))
 FLOOR = '<geom name="floor" type="plane" size="0 0 1" conaffinity="1" rgba="0.8 0.8 0.8 1"/>'
 SERVO = '<position kp="40" forcerange="-18 18" inheritrange="1"/>'

@@ -3,9 +3,7 @@ import itertools
 import pytest
 
 from sweeprun.checks.job import check_robot
-from sweeprun.task.evaluation.episode import Player
-from sweeprun.task.make import make_env, prepare_process
-from sweeprun.task.registry import find_task
+from sweeprun.task.make import make_env, prepare_process, runtime_of
 
 prepare_process()
 
@@ -29,7 +27,7 @@ def make(written):
 
 @pytest.fixture
 def player(make):
-    return lambda xml, env="walk", **kwargs: Player(find_task(env), make(xml, env, **kwargs))
+    return lambda xml, env="walk", **kwargs: runtime_of(env).player(make(xml, env, **kwargs))
 
 
 @pytest.fixture

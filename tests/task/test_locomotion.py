@@ -9,10 +9,10 @@ import pytest
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils.env_checker import check_env
 
-from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.task.make import make_env
 from sweeprun.task.registry import BUILT_IN
 from tests.support import FIRECRACKER, ROBOTS, WORM
+from tests.task.bodies import LOCOMOTION
 
 
 @pytest.fixture

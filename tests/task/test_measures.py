@@ -4,8 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from sweeprun.task.evaluation.episode import Player
-from sweeprun.task.make import make_env
+from sweeprun.task.make import make_env, runtime_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.measures import volume_of
 from sweeprun.task.registry import find_task
@@ -46,7 +45,7 @@ def test_volumes_are_those_worked_out_by_hand(geoms, volume):
 def test_energy_and_cost_of_transport_are_those_worked_out_by_hand(tmp_path, env, error):
     (tmp_path / "sled.xml").write_text(SLED)
     task, kwargs = find_task(env), {"episode_seconds": 4, "reset_noise_scale": 0}
-    player = Player(task, make_env(task.id, tmp_path / "sled.xml", kwargs))
+    player = runtime_of(task.id).player(make_env(task.id, tmp_path / "sled.xml", kwargs))
     metrics = player.metrics([player.play(lambda _: np.ones(1, np.float32)) for _ in range(5)])
     expected = {"distance": 24, "energy": 144, "cost_of_transport": 6 / (2 * 9.81), "upright": 1, "falls": 0}
     assert {name: metrics[name] for name in expected} == pytest.approx(expected, rel=error)

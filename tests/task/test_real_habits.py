@@ -7,9 +7,20 @@ import pytest
 
 import sweeprun
 from sweeprun.robot.discover import expand
-from sweeprun.task.builtin.default import LOCOMOTION
 from tests.support import TINY, WORM
-from tests.task.bodies import DOG, FEET_ONLY_DOG, FLOOR, MUSCLED, PROP, SPECK, TORQUE_DOG, cart, drone, towing
+from tests.task.bodies import (
+    DOG,
+    FEET_ONLY_DOG,
+    FLOOR,
+    LOCOMOTION,
+    MUSCLED,
+    PROP,
+    SPECK,
+    TORQUE_DOG,
+    cart,
+    drone,
+    towing,
+)
 
 short = {"ids": lambda value: "xml" if str(value).startswith("<") else None}
 

@@ -10,8 +10,6 @@ from stable_baselines3.common.logger import Logger
 from sweeprun.settings import Settings
 from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.build import build_model
-from sweeprun.train.history import History
-from sweeprun.train.hooks import RolloutHooks
 from tests.support import stock_xml
 from tests.train.test_resume import train
 
@@ -27,7 +25,7 @@ def first_returns(engine, cost):
     settings = Settings(env="Hopper-v5", env_kwargs={"max_episode_steps": 20}, engine=engine, n_envs=2, ppo=ppo)
     model = build_model(settings, stock_xml("Hopper-v5"), [])
     model.set_logger(Logger(None, []))
-    model.learn(128, callback=RolloutHooks(settings, History(), lambda: None, lambda: None))
+    model.learn(128)
     return (model._workspace.samples.returns if engine == "fused" else model.rollout_buffer.returns).ravel()
 
 

@@ -16,13 +16,12 @@ from stable_baselines3.common.monitor import Monitor
 
 import sweeprun
 from sweeprun.settings import Settings
-from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.task.envs.guard import InstabilityGuard
-from sweeprun.task.make import make_env, prepare_process
-from sweeprun.task.registry import find_task
+from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.train.build import build_model
 from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, new_exchange
 from tests.support import FIRECRACKER, ROBOTS, stock_xml
+from tests.task.bodies import LOCOMOTION
 
 prepare_process()
 
@@ -58,7 +57,7 @@ def modified(xml):
 def assert_steps_alike(env_id, xml, kwargs, steps=150):
     """Returns the episodes that ended and the guard."""
     real, copy = (Monitor(make_env(env_id, xml, Settings(env=env_id, env_kwargs=kwargs).env_kwargs)) for _ in "ab")
-    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], compile_rules(find_task(env_id), copy))), []
+    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], compile_rules(runtime_of(env_id), copy))), []
     for env in (real, copy):
         env.reset(seed=5)
     space, rng = real.action_space, np.random.default_rng(0)
@@ -117,7 +116,7 @@ def test_a_subclass_or_a_wrapper_is_never_compiled():
     class Mine(HopperEnv):
         pass
 
-    task = find_task("Hopper-v5")
+    task = runtime_of("Hopper-v5")
     assert compile_rules(task, Monitor(InstabilityGuard(HopperEnv()))) is not None
     assert compile_rules(task, Monitor(InstabilityGuard(Mine()))) is None
     assert compile_rules(task, Monitor(InstabilityGuard(gymnasium.wrappers.ClipReward(HopperEnv(), 0, 1)))) is None

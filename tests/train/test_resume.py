@@ -11,10 +11,10 @@ from stable_baselines3 import PPO
 
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.task.builtin.default import LOCOMOTION
 from sweeprun.train.checkpoint import RESTARTED_EPISODE
 from sweeprun.train.driver import Driver
 from tests.support import ROBOTS, stock_xml
+from tests.task.bodies import LOCOMOTION
 
 FACTORY = "gymnasium.envs.mujoco.hopper_v5:HopperEnv"
 TIMES = ("time/fps", "time/time_elapsed")

@@ -10,7 +10,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.logger import Logger
 
 from sweeprun.settings import Settings
-from sweeprun.task.envs.default import SAMPLE_XML
+from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.train.build import build_model
 from sweeprun.train.fused.network import activate
 from sweeprun.train.fused.ppo import FusedPPO, draw_noise
@@ -79,13 +79,13 @@ def test_the_gradient_is_autograds(seed):
     loss = autograd_loss(model, [array[:rows] for array in work.batch])
     loss.backward()
 
-    work.mirror.read_weights()
-    gradient = work.mirror.adam.gradient
-    ours = ppo_loss_gradient(work.mirror.flat, work.batch, rows, model.update_settings(), work.inverse_std, gradient)
+    work.copy.read_weights()
+    gradient = work.copy.adam.gradient
+    ours = ppo_loss_gradient(work.copy.flat, work.batch, rows, model.update_settings(), work.inverse_std, gradient)
 
     total = ours.policy + model.ent_coef * ours.entropy + model.vf_coef * ours.value
     assert total == pytest.approx(loss.item(), rel=1e-4, abs=1e-5)
-    pairs = list(work.mirror.views(gradient))
+    pairs = list(work.copy.views(gradient))
     assert len(pairs) == len(list(model.policy.parameters()))
     for parameter, view in pairs:
         np.testing.assert_allclose(view, parameter.grad, atol=1e-6 + 1e-4 * parameter.grad.abs().max().item())

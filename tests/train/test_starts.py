@@ -8,7 +8,7 @@ from sweeprun.settings import Settings
 from sweeprun.train.starts import Starts, promise
 from tests.train.test_resume import story, train
 
-# Three trials of 160 steps each.
+# Three auditions of 160 steps each.
 SEVERAL = {
     "steps": 1280,
     "env_kwargs": {"max_episode_steps": 20},
@@ -37,14 +37,14 @@ def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
     assert [steps for steps, _ in outcome["curve"]] == list(range(16, 1281, 16))
     logged = rows(tmp_path)
     assert [int(row["starts/start"]) for row in logged] == [0] * 10 + [1] * 10 + [2] * 10 + [starts["chosen"]] * 50
-    # While another start is on trial, the curve stays with the best so far.
+    # While another start is on audition, the curve stays with the best so far.
     assert {row["rollout/ep_rew_mean"] for row in logged[9:20]} == {logged[9]["rollout/ep_rew_mean"]}
     # Each start has the schedule of the one that is chosen.
     assert logged[1]["train/learning_rate"] == logged[11]["train/learning_rate"]
 
 
 @pytest.mark.parametrize("stops", [(144, 160), (176, 336), (480, 496)])
-def test_it_resumes_exactly_in_a_trial_and_between_two(tmp_path, stops):
+def test_it_resumes_exactly_in_a_audition_and_between_two(tmp_path, stops):
     calm = train(tmp_path / "calm", SEVERAL, steps=1280)
     for stop in stops:
         rung = train(tmp_path / "rough", SEVERAL, steps=stop)
@@ -83,12 +83,12 @@ def test_the_least_noise_is_chosen_only_if_it_earns(earned, leader):
     for earnings in ([-9, -9], [-5, -5], earned):
         starts.begin_another(Settings(ppo={"starts": 4}))
         starts.earnings, starts.terminations = [earnings] * 4, [0] * 4
-        starts.end_trial(64)
+        starts.end_audition(64)
     assert starts.leader == leader
 
 
 def test_a_short_run_has_room_for_fewer_starts():
-    counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).trials[0] for steps in (5_000, 30_000, 1_000_000)]
+    counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).auditions[0] for steps in (5_000, 30_000, 1_000_000)]
     assert counts == [1, 2, 4]
 
 

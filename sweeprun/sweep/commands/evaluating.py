@@ -18,6 +18,7 @@ from sweeprun.results.table import write_table
 from sweeprun.results.view import FolderView
 from sweeprun.settings import Options, Settings, overridden
 from sweeprun.settings.ppo_trainer import parent_files
+from sweeprun.settings.stored import as_trained
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import try_lock
 from sweeprun.store.outcomes import Outcome
@@ -47,9 +48,13 @@ def evaluate(
         every = {record.run_id: _settings(record, env_kwargs, episodes) for record in runs}
         jobs = [_job(record, every[record.run_id], Path(scratch)) for record in {r.run_id: r for r in runs}.values()]
         outcomes = _run_all(jobs, sweep)
-    if not env_kwargs and sum(_fill_in(view.out.run(run_id), outcome) for run_id, outcome in outcomes.items()):
+    # Under other kwargs, or another revision of its task, its numbers are not those of the run.
+    same = {r.run_id for r in runs if not env_kwargs and r.settings.get("revision", 0) == every[r.run_id].task.revision}
+    if sum(_fill_in(view.out.run(run_id), outcomes[run_id]) for run_id in same):
         write_table(FolderView(view.out))
-    records = [_record(record, every[record.run_id], outcomes[record.run_id], bool(env_kwargs)) for record in runs]
+    records = [
+        _record(record, every[record.run_id], outcomes[record.run_id], record.run_id not in same) for record in runs
+    ]
     # A training score says nothing of the new episodes.
     fitness = known.criterion.fitness
     criterion = known.criterion.but(
@@ -69,7 +74,7 @@ def _with_policies(known: Results, names: Sequence[str]) -> list[Result]:
 
 
 def _settings(record: Result, env_kwargs: Mapping[str, Any] | None, episodes: Any) -> Settings:
-    trained = Settings(**stored_job(record)[1].settings)
+    trained = as_trained(stored_job(record)[1], record.settings)
     kwargs = {**trained.task.observing_as(trained.env_kwargs, env_kwargs or {}), **(env_kwargs or {})}
     count = (trained.eval_episodes or Settings.eval_episodes) if episodes is None else episodes
     settings = overridden(replace(trained, env_kwargs={}), {"env_kwargs": kwargs, "eval_episodes": count})
@@ -131,7 +136,8 @@ def _joined(first: list[str], second: list[str]) -> list[str]:
 def _record(record: Result, settings: Settings, outcome: Outcome, is_another_task: bool) -> Result:
     changed: dict[str, Any] = {name: getattr(outcome, name) for name in (*_EVALUATED, "warnings", "flags")}
     if is_another_task:
-        changed.update(settings={**record.settings, "env_kwargs": dict(settings.env_kwargs)}, zero_action_return=None)
+        now = {name: value for name, value in settings.recorded.items() if name in ("env_kwargs", "revision")}
+        changed.update(settings={**record.settings, **now}, zero_action_return=None)
         changed.update(task=task_of(changed["settings"]), combined=None)
     if outcome.failed:
         changed.update(dict.fromkeys(SCORES), status="failed", reason=outcome.failed)

@@ -8,6 +8,7 @@ from sweeprun.store.jobs import CheckJob, TrainingJob, UserCode
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import FINAL, RunState, files_are_whole
 from sweeprun.task.user.sources import changed_file
+from sweeprun.values import to_strict_json
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,14 @@ class Run:
 
     def training_job(self) -> TrainingJob:
         settings = {**asdict(self.settings), "seed": self.seed, "seeds": 1}
+        defaults = to_strict_json("defaults", self.settings.task.with_defaults({}))
         return TrainingJob(
-            main_file=self.main_file, code=self.code, name=self.name, steps=self.steps, settings=settings
+            main_file=self.main_file,
+            code=self.code,
+            name=self.name,
+            steps=self.steps,
+            settings=settings,
+            task_defaults=defaults,
         )
 
     def check_job(self) -> CheckJob:

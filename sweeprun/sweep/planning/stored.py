@@ -1,12 +1,13 @@
 """A robot of an output folder as it was trained: its stored files and its settings."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
 from sweeprun.results.record import snapshot_of
 from sweeprun.robot.source import Robot
+from sweeprun.settings.stored import as_trained
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry, newest_entries, read_manifests
@@ -31,5 +32,5 @@ def stored_robot(out: OutputFolder, record: Result) -> StoredRobot:
     entry = next((each for each in entries if (each.name, each.current_run_id) == (record.name, record.run_id)), None)
     if entry is None:
         raise UsageError(f"the list of runs has lost {record.name}. Launch it again first: that trains nothing twice.")
-    own = {**job.settings, **with_reward({}, job.settings.get("reward"), folder)}
+    own = {**asdict(as_trained(job, record.settings)), **with_reward({}, job.settings.get("reward"), folder)}
     return StoredRobot(path=str(job.xml(folder)), name=record.name, tags=record.tags, settings=own, entry=entry)

@@ -1,1 +1,1 @@
-"""One file for each task that sweeprun runs compiled. `registry` lists them."""
+"""The envs and rules of the tasks that sweeprun runs compiled. `catalogue` has their names and kwargs."""

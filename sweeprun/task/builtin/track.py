@@ -1,30 +1,23 @@
 """`track`: follow a commanded velocity and turn rate, which change every few seconds."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from sweeprun.flags import Caution
-from sweeprun.task import kwargs as read
+from sweeprun.task.catalogue.locomotor import TRACK
+from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.kernels.primitives import Pointer, Sim, kernel
-from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.locomotor import rules
-from sweeprun.task.locomotor.base import SHARED_KWARGS, LocomotorTask
+from sweeprun.task.locomotor.env import LocomotorEnv
+from sweeprun.task.locomotor.observation import STATE, Part
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, draw
-
-if TYPE_CHECKING:
-    from sweeprun.task.evaluation.episode import Episode
 
 _SLOTS = ("command_forward", "command_left", "command_turn", "speed_errors", "turn_errors", "best_return")
 _FORWARD, _LEFT, _TURN, _SPEED_ERRORS, _TURN_ERRORS, _BEST = range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(_SLOTS))
 
 
-class TrackRules(NamedTuple):
-    frame_skip: int
-    state_size: int
-    robot: Locomotor
+class Track(NamedTuple):
     command_seconds: float
     max_speed: float
     backward_share: float
@@ -32,20 +25,12 @@ class TrackRules(NamedTuple):
     max_turn_rate: float
     turn_weight: float
 
-    def reset(self, sim: Sim) -> None:
-        rules.begin(self.robot, sim)
+    def begin(self, robot: Locomotor, sim: Sim) -> None:
         _new_command(self, sim.state)
 
-    def act(self, sim: Sim, action: Pointer) -> None:
-        rules.drive(self.robot, sim, action)
-
-    def after_physics_step(self, sim: Sim) -> None:
-        rules.meter(self.robot, sim)
-
-    def reward(self, sim: Sim) -> tuple[float, bool]:
+    def reward(self, robot: Locomotor, sim: Sim) -> tuple[float, bool]:
         """Pays by how much less the errors are than those of standing still."""
-        rules.measure(self.robot, sim)
-        state, dt = sim.state, self.robot.dt
+        state, dt = sim.state, robot.dt
         cos, sin = math.cos(state[rules.YAW]), math.sin(state[rules.YAW])
         forward = state[rules.VELOCITY_X] * cos + state[rules.VELOCITY_Y] * sin
         left = state[rules.VELOCITY_Y] * cos - state[rules.VELOCITY_X] * sin
@@ -62,15 +47,11 @@ class TrackRules(NamedTuple):
         period = self.command_seconds / dt
         if math.floor((state[rules.STEPS] + 0.5) / period) > math.floor((state[rules.STEPS] - 0.5) / period):
             _new_command(self, state)
-        return rules.settle_up(self.robot, sim, best - (speed_error + self.turn_weight * turn_error) * dt, 1.0, command)
-
-    def observe(self, sim: Sim, out: Pointer) -> None:
-        n = rules.sense(self.robot, sim, out)
-        out[n], out[n + 1], out[n + 2] = sim.state[_FORWARD], sim.state[_LEFT], sim.state[_TURN]
+        return rules.settle_up(robot, sim, best - (speed_error + self.turn_weight * turn_error) * dt, 1.0, command)
 
 
 @kernel
-def _new_command(track: TrackRules, state: Pointer) -> None:
+def _new_command(track: Track, state: Pointer) -> None:
     forward = draw(state, GOAL_STREAM, -track.backward_share, 1.0)
     left = draw(state, GOAL_STREAM, -track.sideways_share, track.sideways_share)
     scale = track.max_speed / max(1.0, math.hypot(forward, left))
@@ -78,36 +59,22 @@ def _new_command(track: TrackRules, state: Pointer) -> None:
     state[_TURN] = draw(state, GOAL_STREAM, -track.max_turn_rate, track.max_turn_rate)
 
 
-_OWN_KWARGS = {
-    "command_seconds": Kwarg(5.0, read.positive),
-    "max_speed": Kwarg(1.0, read.non_negative),
-    "backward_share": Kwarg(0.5, read.between(0, 1)),
-    "sideways_share": Kwarg(0.3, read.between(0, 1)),
-    "max_turn_rate": Kwarg(1.0, read.non_negative),
-    "turn_weight": Kwarg(0.2, read.non_negative),
-}
+class TrackEnv(LocomotorEnv):
+    task, pay_name, played_as, slots = TRACK, "tracking", "track", _SLOTS
 
+    def goal(self) -> Track:
+        return Track(*(float(self.options[name]) for name in Track._fields))
 
-class Track(LocomotorTask):
-    id, short_name = "sweeprun/Track-v0", "track"
-    kwargs: Mapping[str, Kwarg] = {**SHARED_KWARGS, **_OWN_KWARGS}
-    pay_kwargs = (*LocomotorTask.pay_kwargs, "turn_weight")
-    own_metrics, pay_metrics = ("speed_error", "turn_error", "best_return"), ("best_return",)
-    pay_name, goal_size, played_as = "tracking", 3, "track"
-    info_slots: Mapping[str, int] = {name: FIRST_FREE_SLOT + index for index, name in enumerate(_SLOTS)}
+    def observed_goal(self) -> list[Part]:
+        return [Part("command", "value", STATE, (_FORWARD, _LEFT, _TURN))]
 
-    def rules_for(self, robot: Locomotor, options: Mapping[str, Any]) -> TrackRules:
-        own = {name: float(options[name]) for name in _OWN_KWARGS}
-        return TrackRules(robot.frame_skip, rules.state_size(robot), robot, **own)
+    def goal_cautions(self) -> list[Caution]:
+        if not (self.setup.is_planar and (self.options["sideways_share"] or self.options["max_turn_rate"])):
+            return []
+        text = "It is planar, so it cannot turn or step aside as commanded."
+        return [Caution(None, f"{text} Pass --env-kwarg max_turn_rate=0 --env-kwarg sideways_share=0.")]
 
-    def check_env(self, env: Any) -> list[Caution]:
-        cautions = super().check_env(env)
-        if env.setup.is_planar and (env.options["sideways_share"] or env.options["max_turn_rate"]):
-            text = "It is planar, so it cannot turn or step aside as commanded."
-            cautions.append(Caution(None, f"{text} Pass --env-kwarg max_turn_rate=0 --env-kwarg sideways_share=0."))
-        return cautions
-
-    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+    def goal_metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
         played = [episode for episode in episodes if episode.last_info]
         steps = sum(episode.steps for episode in played)
         totals = {name: sum(episode.last_info[name] for episode in played) for name in _SLOTS}

@@ -1,19 +1,23 @@
 """Saving and restoring a built-in env in mid-episode, exactly."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
+from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from numpy.typing import NDArray
 
 from sweeprun import compat
 
+AnyEnv = gymnasium.Env[Any, Any]
+SAMPLE_XML = Path(__file__).with_name("sample.xml")  # the robot of an env that is given none
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
 
 
-def layers(env: Any) -> Iterator[Any]:
+def layers(env: AnyEnv) -> Iterator[Any]:
     """The wrappers from the outside in, then the env itself."""
     while isinstance(env, gymnasium.Wrapper):
         yield env
@@ -21,7 +25,7 @@ def layers(env: Any) -> Iterator[Any]:
     yield env
 
 
-def clocks(env: Any) -> list[tuple[Any, str, int]]:
+def clocks(env: AnyEnv) -> list[tuple[Any, str, int]]:
     """Whatever counts an episode's steps in order to cut it off: its owner, its attribute and its limit."""
     found: list[tuple[Any, str, int]] = []
     for layer in layers(env):
@@ -32,7 +36,7 @@ def clocks(env: Any) -> list[tuple[Any, str, int]]:
     return found
 
 
-def set_elapsed_steps(env: Any, steps: int) -> None:
+def set_elapsed_steps(env: AnyEnv, steps: int) -> None:
     for owner, attribute, _ in clocks(env):
         setattr(owner, attribute, steps)
 
@@ -44,23 +48,23 @@ def why_not_capturable(model: mujoco.MjModel) -> str | None:
     return "the state of its IPC contacts" if compat.has_ipc_contacts(model) else None
 
 
-def task_state(env: Any, size: int) -> NDArray[np.float64]:
+def task_state(env: AnyEnv, size: int) -> NDArray[np.float64]:
     """The array in which a task's rules keep what they remember. It belongs to the unwrapped env."""
     state: NDArray[np.float64] = vars(env.unwrapped).setdefault("task_state", np.zeros(size))
     return state
 
 
-def capture_physics(env: Any) -> dict[str, Any]:
-    model, data = env.unwrapped.model, env.unwrapped.data
+def capture_physics(env: MujocoEnv) -> dict[str, Any]:
+    model, data = env.model, env.data
     state = np.empty(mujoco.mj_stateSize(model, _INTEGRATION))
     mujoco.mj_getState(model, data, state, _INTEGRATION)
     # The next reward starts from these positions, which lag the state by part of a step.
     saved = {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
-    return {**saved, "task": env.unwrapped.task_state.copy()} if hasattr(env.unwrapped, "task_state") else saved
+    return {**saved, "task": env.task_state.copy()} if hasattr(env, "task_state") else saved
 
 
-def restore_physics(env: Any, saved: dict[str, Any]) -> None:
-    model, data = env.unwrapped.model, env.unwrapped.data
+def restore_physics(env: MujocoEnv, saved: dict[str, Any]) -> None:
+    model, data = env.model, env.data
     mujoco.mj_setState(model, data, saved["state"], _INTEGRATION)
     data.xpos[:], data.xipos[:] = saved["xpos"], saved["xipos"]
     if "task" in saved:

@@ -1,11 +1,17 @@
 """Following the body while an episode is played: how far it has gone, how high, and whether it is upright."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import mujoco
 
+from sweeprun.flags import Flag
 from sweeprun.task.envs.guard import simulation_of
+from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.measures import WorkMeter
@@ -22,26 +28,56 @@ class Reading(NamedTuple):
     work: float  # of the actuators since the start, in joules
 
 
-class Watcher(Protocol):
-    body: Body | None
-    # Whether the env ends an episode at a fall, so that the rest of its time counts as spent in that posture.
-    ends_at_a_fall: bool
+@dataclass
+class Episode:
+    score: float = 0.0
+    steps: int = 0
+    ended: bool = False  # by the env, and not by our own cap
+    terminated: bool = False
+    unstable: bool = False
+    dropped_contacts: bool = False  # for want of memory
+    distance: float | None = None  # in metres
+    rise: float = 0.0  # of the centre of mass, above its start
+    postures: Counter[str] = field(default_factory=Counter)  # the steps in each
+    falls: int = 0
+    work: float = 0.0  # in joules
+    reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    last_info: dict[str, Any] = field(default_factory=dict)
+    info_numbers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
-    def begin(self) -> None:
+
+class Watcher(ABC):
+    """What an evaluation asks of a task."""
+
+    body: Body | None = None
+    # Whether the env ends an episode at a fall, so that the rest of its time counts as spent in that posture.
+    ends_at_a_fall = False
+
+    def begin(self) -> None:  # noqa: B027
         """After a reset."""
 
+    @abstractmethod
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
         """After a step. None if the env has no simulation to look at."""
 
+    @abstractmethod
+    def posture_advice(self, flag: Flag) -> str:
+        """What to try when a trained robot is found fallen, under the floor or off the ground."""
 
-class BodyWatcher:
+    def target(self) -> tuple[float, ...]:
+        """For replays: the x and y of where the robot is to go now."""
+        return ()
+
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        """The task's own, besides those that all have."""
+        return {}
+
+
+class BodyWatcher(Watcher):
     """Looks at any env's `model` and `data`, and changes nothing that its next step could read."""
 
-    ends_at_a_fall = False
-
-    def __init__(self, env: Any, *, judge_posture: bool) -> None:
-        self.body: Body | None = None
-        self._env, self._judges = env, judge_posture
+    def __init__(self, env: AnyEnv, *, judge_posture: bool, advice: str = "Watch it with `sweeprun replay`.") -> None:
+        self._env, self._judges, self._advice = env, judge_posture, advice
         self._data: Any = None
         self._posture: str | None = None
         self._rules: posture.Posture | None = None
@@ -74,6 +110,9 @@ class BodyWatcher:
         self._steps += 1
         work = self._meter.after_step(self._data)
         return Reading(float(centre[0] - self._start[0]), float(centre[2] - self._start[2]), self._posture, work)
+
+    def posture_advice(self, flag: Flag) -> str:
+        return self._advice
 
 
 def _usual_posture(body: Body) -> posture.Posture:

@@ -8,15 +8,17 @@ from typing import Any
 
 import numba
 import numpy as np
+from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
 from sweeprun.kernel_cache import KernelCache
-from sweeprun.task.kernels import primitives as kernel
+from sweeprun.task.kernels import primitives
 from sweeprun.task.kernels.primitives import Rules, Sim, doubles_at, mj_reset_data, mj_step
 
+# Rules may call a kernel from anywhere in task/, so all of it goes into the cache's name.
 CACHE = KernelCache(
     Path(__file__).parents[1].rglob("*.py"), "Compiling the task. This takes a few seconds, once for this install."
 )
@@ -111,27 +113,22 @@ def _implement_in_c(primitive: Callable[..., Any], function: Any) -> None:
     _implement(primitive, call)
 
 
-def _method(name: str) -> Callable[..., Any]:
-    """numba's named tuples have no methods, so this function stands for one."""
-
-    def call(rules: Rules, *arguments: Any) -> Any:
-        return getattr(rules, name)(*arguments)
-
-    def choose(rules: Any, *_: Any) -> Any:
-        return getattr(rules.instance_class, name, lambda rules, sim: None)
-
-    overload(call, jit_options=_OPTIONS, strict=False)(choose)
-    return call
+def _implement_method(call: Callable[..., Any], name: str) -> None:
+    overload(call, jit_options=_OPTIONS, strict=False)(lambda owner, *_: getattr(owner.instance_class, name, _nothing))
 
 
-_implement(kernel.doubles_at, lambda address: as_doubles(address))
-_implement(kernel.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
-_implement(kernel.call_address, lambda function, argument: _call_address(function, argument))
-_implement(kernel.to_float32, lambda value: np.float32(value))
-for _primitive, _bind in kernel.C_FUNCTIONS.items():
+def _nothing(owner: Any, *arguments: Any) -> None:
+    pass
+
+
+_implement(primitives.doubles_at, lambda address: as_doubles(address))
+_implement(primitives.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
+_implement(primitives.call_address, lambda function, argument: _call_address(function, argument))
+_implement(primitives.to_float32, lambda value: np.float32(value))
+for _primitive, _bind in primitives.C_FUNCTIONS.items():
     _implement_in_c(_primitive, _bind())
 _reset, _act, _after_physics_step, _reward, _observe = map(
-    _method, ("reset", "act", "after_physics_step", "reward", "observe")
+    primitives.method, ("reset", "act", "after_physics_step", "reward", "observe")
 )
 
 
@@ -165,8 +162,10 @@ with CACHE.in_use():
 
 
 def register_kernels() -> None:
-    while kernel.KERNELS:
-        register_jitable(**_OPTIONS)(kernel.KERNELS.pop())
+    while primitives.KERNELS:
+        register_jitable(**_OPTIONS)(primitives.KERNELS.pop())
+    while primitives.METHODS:
+        _implement_method(*primitives.METHODS.popitem())
 
 
 @cache
@@ -199,7 +198,7 @@ class CompiledRules:
         return bool(self._call(operation, self.address, addresses.ctypes.data, numbers.ctypes.data))
 
 
-def addresses_of(env: Any, state: NDArray[np.float64]) -> NDArray[np.int64]:
+def addresses_of(env: MujocoEnv, state: NDArray[np.float64]) -> NDArray[np.int64]:
     """An unwrapped env as the C function takes it. A seeded reset gives it a new generator, and so new addresses."""
     generator = env.np_random.bit_generator.ctypes.bit_generator.value
     return np.array([env.model._address, env.data._address, generator, env.data.qpos.ctypes.data, state.ctypes.data])

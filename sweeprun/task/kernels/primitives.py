@@ -2,7 +2,7 @@
 
 Rules are a named tuple of numbers and arrays, worked out once from the model, with the methods of `Rules`. They may
 use `math`, the primitives here, and functions marked `@kernel`. They allocate nothing, and keep all that they remember
-in `sim.state`, which is checkpointed. Nothing heavy is imported here, and uncompiled it all still runs, slowly.
+in `sim.state`, which is checkpointed. Uncompiled, it all still runs, slowly.
 """
 
 import ctypes
@@ -11,12 +11,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
+import mujoco
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer = Any  # indexed like an array, with no bounds check
 Doubles = Any  # a numpy array of float64
 Integers = Any  # and of int64
 
 KERNELS: list[Callable[..., Any]] = []
+METHODS: dict[Callable[..., Any], str] = {}
 C_FUNCTIONS: dict[Callable[..., Any], Callable[[], Any]] = {}
 
 
@@ -58,11 +62,18 @@ def kernel(function: Function) -> Function:
     return function
 
 
+def method(name: str) -> Callable[..., Any]:
+    """numba's named tuples have no methods, so `method("f")(owner, x)` stands for `owner.f(x)`. It may lack one."""
+
+    def call(owner: Any, *arguments: Any) -> Any:
+        return getattr(owner, name, lambda *_: None)(*arguments)
+
+    METHODS[call] = name
+    return call
+
+
 @cache
 def _library(name: str) -> ctypes.CDLL:
-    import mujoco
-    import numpy as np
-
     if name == "mujoco":
         return ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
     # numpy documents this library as the way to call its distributions from C.
@@ -113,8 +124,6 @@ def call_address(function: int, argument: int) -> int:
 
 
 def to_float32(value: float) -> float:
-    import numpy as np
-
     return cast(float, np.float32(value))
 
 
@@ -124,10 +133,16 @@ def clip(value: float, low: float, high: float) -> float:
     return low if value < low else high if value > high else value
 
 
+@kernel
+def velocity_at(memory: Pointer, cvel: int, pivot: int, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """Of a body's point, from the places of its `cvel` and of its tree's `subtree_com`."""
+    wx, wy, wz = memory[cvel], memory[cvel + 1], memory[cvel + 2]
+    x, y, z = x - memory[pivot], y - memory[pivot + 1], z - memory[pivot + 2]
+    return memory[cvel + 3] + wy * z - wz * y, memory[cvel + 4] + wz * x - wx * z, memory[cvel + 5] + wx * y - wy * x
+
+
 def places(data: Any, field: str) -> Integers:
     """Where each element of an MjData field lies in `sim.memory`. MuJoCo may change their order."""
-    import numpy as np
-
     array = getattr(data, field)
     first = (array.ctypes.data - data.qpos.ctypes.data) // 8
     return first + np.arange(array.size, dtype=np.int64).reshape(array.shape)
@@ -135,12 +150,8 @@ def places(data: Any, field: str) -> Integers:
 
 def integers(*parts: Any) -> Integers:
     """The parts joined, in the one form that compiled rules take."""
-    import numpy as np
-
     return np.array([value for part in parts for value in np.ravel(part)], np.int64)
 
 
 def doubles(*parts: Any) -> Doubles:
-    import numpy as np
-
     return np.array([value for part in parts for value in np.ravel(part)], np.float64)

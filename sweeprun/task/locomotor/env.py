@@ -1,7 +1,8 @@
-"""The gymnasium env of `walk`, `track` and `reach`. It runs the same compiled rules as the fused engine."""
+"""The gymnasium env that each locomotor task adds its goal to. It runs the same compiled rules as the fused engine."""
 
 import os
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import mujoco
 import numpy as np
@@ -10,61 +11,114 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
-from sweeprun.task.envs.default import SAMPLE_XML
-from sweeprun.task.envs.state import task_state
-from sweeprun.task.evaluation.watchers import Reading
+from sweeprun.flags import Caution
+from sweeprun.task.envs.state import SAMPLE_XML, task_state
+from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
-from sweeprun.task.locomotor import rules
-from sweeprun.task.locomotor.base import LocomotorTask
+from sweeprun.task.kernels.primitives import Pointer, Sim, method
+from sweeprun.task.locomotor import observation, rules
+from sweeprun.task.locomotor.observation import Part
+from sweeprun.task.locomotor.rules import Locomotor
 from sweeprun.task.locomotor.setup import Setup, set_up
-from sweeprun.task.model.body import Body
 from sweeprun.task.model.posture import LEVEL, POSTURES
-from sweeprun.task.registry import find_task
+from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.running import load_reward
 
 _FOR_RENDERING = ("render_mode", "width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom")
 _COSTS = {"energy": rules.ENERGY_PAY, "action_rate": rules.ACTION_RATE_PAY, "tilt": rules.TILT_PAY}
 
 
+class Goal(Protocol):
+    """A named tuple of numbers and arrays, whose methods are compiled. `begin(robot, sim)`, if any, follows a reset."""
+
+    def reward(self, robot: Locomotor, sim: Sim) -> tuple[float, bool]:
+        """After a step has been measured. It adds to the state's DISTANCE, and ends with `rules.settle_up`."""
+
+
+_begin, _reward = method("begin"), method("reward")
+
+
+class LocomotorRules(NamedTuple):
+    frame_skip: int
+    state_size: int
+    robot: Locomotor
+    goal: Goal
+
+    def reset(self, sim: Sim) -> None:
+        rules.begin(self.robot, sim)
+        _begin(self.goal, self.robot, sim)
+
+    def act(self, sim: Sim, action: Pointer) -> None:
+        rules.drive(self.robot, sim, action)
+
+    def after_physics_step(self, sim: Sim) -> None:
+        rules.meter(self.robot, sim)
+
+    def reward(self, sim: Sim) -> tuple[float, bool]:
+        rules.measure(self.robot, sim)
+        return _reward(self.goal, self.robot, sim)  # type: ignore[no-any-return]
+
+    def observe(self, sim: Sim, out: Pointer) -> None:
+        observation.observe(self.robot, sim, out)
+
+
 class LocomotorEnv(MujocoEnv, EzPickle):
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
+    task: ClassVar[Task]
+    pay_name: ClassVar[str]  # of its part of the reward
+    played_as: ClassVar[str]  # its module in export/player
+    slots: ClassVar[tuple[str, ...]] = ()  # its own in the state, from FIRST_FREE_SLOT on, by their names in `info`
+
+    def goal(self) -> Goal:
+        raise NotImplementedError
+
+    def observed_goal(self) -> list[Part]:
+        """What the policy observes besides its body."""
+        return []
+
+    def goal_cautions(self) -> list[Caution]:
+        return []
+
+    def goal_metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        return {}
+
+    def target(self) -> tuple[float, ...]:
+        return ()
 
     def __init__(
         self,
-        task: str,
         xml_file: str | os.PathLike[str] = SAMPLE_XML,
         setup: Setup | None = None,
         reward: str | None = None,
         **kwargs: Any,
     ) -> None:
-        path, found = os.path.abspath(os.path.expanduser(xml_file)), find_task(task)
-        assert isinstance(found, LocomotorTask)
-        EzPickle.__init__(self, task, path, reward=reward, **kwargs)
+        path = os.path.abspath(os.path.expanduser(xml_file))
+        EzPickle.__init__(self, path, reward=reward, **kwargs)
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
-        self.options = found.with_defaults(found.read_kwargs(kwargs))
+        self.options: Mapping[str, Any] = self.task.with_defaults(self.task.read_kwargs(kwargs))
         self.own_reward = load_reward(reward) if reward else None
-        self.setup = setup or set_up(path, self.options, len(found.info_slots), self.own_reward)
+        self.setup = setup or set_up(path, self.options, self.observed_goal(), len(self.slots), self.own_reward)
         robot = self.setup.locomotor
-        observed = Box(-np.inf, np.inf, (rules.observation_size(robot) + found.goal_size,), dtype=np.float64)
+        observed = Box(-np.inf, np.inf, (sum(part.size for part in self.setup.observation),), dtype=np.float64)
         MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
         self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}
         self.episode_steps = max(1, round(self.options["episode_seconds"] / self.dt))
         self.elapsed_steps = 0
-        self.rules = found.rules_for(robot, self.options)
+        self.rules = LocomotorRules(robot.frame_skip, rules.state_size(robot), robot, self.goal())
         self._compiled = CompiledRules(self.rules)
-        self._state = task_state(self, self.rules.state_size)
-        self._given = self._state[robot.own.slot :]
+        self.task_state = task_state(self, self.rules.state_size)
+        self._given = self.task_state[robot.own.slot :]
         if self.own_reward:
             self.own_reward.watch(self._given)
         costs = {f"reward_{name}": slot for name, slot in _COSTS.items() if self.options[f"{name}_cost"]}
-        paid = {f"reward_{'own' if reward else found.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
+        paid = {f"reward_{'own' if reward else self.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
         self._info_slots = {
             "x_position": rules.X,
             "y_position": rules.Y,
             "distance": rules.DISTANCE,
             "work": rules.WORK,
         }
-        self._info_slots.update(paid, **found.info_slots)
+        self._info_slots.update(paid, **{name: rules.FIRST_FREE_SLOT + index for index, name in enumerate(self.slots)})
         self._generator: Any = None
 
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
@@ -78,27 +132,27 @@ class LocomotorEnv(MujocoEnv, EzPickle):
 
     def _run(self, operation: int, numbers: NDArray[Any]) -> bool:
         if self._generator is not self.np_random:
-            self._generator, self._addresses = self.np_random, addresses_of(self, self._state)
+            self._generator, self._addresses = self.np_random, addresses_of(self, self.task_state)
         return self._compiled(operation, self._addresses, numbers)
 
     def _observe(self) -> NDArray[np.float64]:
-        observation = np.empty(self.observation_space.shape or ())
-        self._run(OBSERVE, observation)
-        return observation
+        observed = np.empty(self.observation_space.shape or ())
+        self._run(OBSERVE, observed)
+        return observed
 
     @property
     def posture(self) -> str:
-        posture = POSTURES[int(self._state[rules.POSTURE])]
+        posture = POSTURES[int(self.task_state[rules.POSTURE])]
         # There, missing the ground is the fall that the terrain is meant to test.
         return "collapsed" if posture == "left_ground" and self.options["terrain"] == "gaps" else posture
 
     @property
     def rise(self) -> float:
         """How much higher above the ground its centre of mass is than at the start."""
-        return float(self._state[rules.Z] - self._state[LEVEL] - self._state[rules.START_HEIGHT])
+        return float(self.task_state[rules.Z] - self.task_state[LEVEL] - self.task_state[rules.START_HEIGHT])
 
     def reset_model(self) -> NDArray[np.float64]:
-        self._run(RESET, self._state)
+        self._run(RESET, self.task_state)
         self.elapsed_steps = 0
         return self._observe()
 
@@ -111,7 +165,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         self.elapsed_steps += 1
         if self.render_mode == "human":
             self.render()  # type: ignore[no-untyped-call]
-        state = self._state.tolist()
+        state = self.task_state.tolist()
         info = {"posture": self.posture, **{name: state[slot] for name, slot in self._info_slots.items()}}
         if self.own_reward:
             self.own_reward.raise_failure()
@@ -119,19 +173,3 @@ class LocomotorEnv(MujocoEnv, EzPickle):
                 del info["reward_own"]
                 info.update({f"reward_{name}": part + info.get(f"reward_{name}", 0.0) for name, part in parts.items()})
         return self._observe(), float(reward[0]), terminated, self.elapsed_steps >= self.episode_steps, info
-
-
-class LocomotorWatcher:
-    """The rules have worked it all out already."""
-
-    ends_at_a_fall = True
-
-    def __init__(self, env: LocomotorEnv) -> None:
-        self._env = env
-        self.body: Body | None = env.setup.stance
-
-    def begin(self) -> None:
-        pass
-
-    def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
-        return Reading(info["distance"], self._env.rise, info["posture"], info["work"])

@@ -1,4 +1,4 @@
-"""The kernels that `walk`, `track` and `reach` share: all but what is paid for and the goal that is observed."""
+"""The kernels that the locomotor tasks share: the start, the controls, the measuring and the costs."""
 
 import math
 from typing import NamedTuple
@@ -21,8 +21,7 @@ from sweeprun.task.kernels.primitives import (
     mj_rne_post_constraint,
 )
 from sweeprun.task.model import posture
-from sweeprun.task.model.ground import NO_GROUND, ground_height
-from sweeprun.task.model.posture import FORWARD, LEFT, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
+from sweeprun.task.model.posture import FORWARD, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
 from sweeprun.task.user.reward import state as given
 
 # The slots of `sim.state`, after the posture's.
@@ -71,13 +70,13 @@ class Actions(NamedTuple):
 
 
 class Senses(NamedTuple):
-    plain_at: Integers  # the limbs' positions and velocities, and the activations
-    angles_at: Integers  # of limbs that turn without limit
-    spin_at: int  # the trunk's angular velocity, then its linear velocity at the pivot
-    pivot_at: int
-    other_trunks_at: Integers  # of a robot that is several trees
-    beat: float  # in radians for each control step
-    scan: Doubles  # how far ahead the ground's height is felt
+    """The observation's parts, as `observation.observe` takes them."""
+
+    kinds: Integers
+    at: Integers
+    numbers: Doubles
+    at_ends: Integers  # where each part's share of those two ends
+    number_ends: Integers
 
 
 class Tiles(NamedTuple):
@@ -110,6 +109,8 @@ class Locomotor(NamedTuple):
     tiles: Tiles
     centres_at: Integers
     mass_shares: Doubles
+    spin_at: int  # the trunk's angular velocity, then its linear velocity at the pivot
+    pivot_at: int
     forces_at: Integers
     speeds_at: Integers
     fall_penalty: float  # in metres
@@ -122,13 +123,6 @@ class Locomotor(NamedTuple):
 def state_size(robot: Locomotor) -> int:
     own, actions = robot.own, robot.actions.at.size
     return int(own.slot + (given.size_of(actions, own.qpos_at.size, own.qvel_at.size, own.bodies) if own.fast else 0))
-
-
-def observation_size(robot: Locomotor) -> int:
-    """Without the task's own goal."""
-    senses = robot.senses
-    sizes = senses.plain_at.size + 2 * senses.angles_at.size + 3 * senses.other_trunks_at.size + senses.scan.size
-    return int(12 + sizes + robot.actions.at.size)
 
 
 @kernel
@@ -218,7 +212,7 @@ def _put(out: Pointer, at: int, vector: Vector) -> None:
 @kernel
 def _own_pay(robot: Locomotor, sim: Sim, pay: float, command: Vector) -> float:
     """The user's function gets copies, so it cannot change the simulation."""
-    own, memory, state, spin = robot.own, sim.memory, sim.state, robot.senses.spin_at
+    own, memory, state, spin = robot.own, sim.memory, sim.state, robot.spin_at
     address, actions = address_of(state, own.slot), robot.actions.at.size
     out = doubles_at(address)
     out[given.ACTIONS], out[given.POSITIONS], out[given.VELOCITIES] = actions, own.qpos_at.size, own.qvel_at.size
@@ -267,56 +261,3 @@ def settle_up(
     state[ACTION_RATE_PAY] = -robot.action_rate_cost * state[ACTION_CHANGE] * dt
     state[TILT_PAY] = -robot.tilt_cost * 2 * (1 - body_axis(robot.posture, sim.memory, UP)[2]) * dt
     return pay + state[FALL_PAY] + state[ENERGY_PAY] + state[ACTION_RATE_PAY] + state[TILT_PAY], has_fallen
-
-
-@kernel
-def write_in_body_frame(robot: Locomotor, sim: Sim, out: Pointer, n: int, x: float, y: float, z: float) -> int:
-    """Writes a vector of the world's at `out[n]`, and returns the next free place."""
-    for which in (FORWARD, LEFT, UP):
-        axis = body_axis(robot.posture, sim.memory, which)
-        out[n + which] = axis[0] * x + axis[1] * y + axis[2] * z
-    return n + 3
-
-
-@kernel
-def sense(robot: Locomotor, sim: Sim, out: Pointer) -> int:
-    """Writes all that does not depend on the task, and returns the next free place."""
-    memory, state, senses, trunk = sim.memory, sim.state, robot.senses, robot.posture.position_at
-    spin, pivot = senses.spin_at, senses.pivot_at
-    wx, wy, wz = memory[spin], memory[spin + 1], memory[spin + 2]
-    rx, ry, rz = (
-        memory[trunk] - memory[pivot],
-        memory[trunk + 1] - memory[pivot + 1],
-        memory[trunk + 2] - memory[pivot + 2],
-    )
-    vx, vy, vz = (
-        memory[spin + 3] + wy * rz - wz * ry,
-        memory[spin + 4] + wz * rx - wx * rz,
-        memory[spin + 5] + wx * ry - wy * rx,
-    )
-    out[0] = state[Z] - state[LEVEL] - state[START_HEIGHT]
-    n = write_in_body_frame(robot, sim, out, 1, 0.0, 0.0, 1.0)
-    n = write_in_body_frame(robot, sim, out, n, vx, vy, vz)
-    n = write_in_body_frame(robot, sim, out, n, wx, wy, wz)
-    # Without a beat, a policy that was always shaken by its noise may stand still for ever once that is off.
-    out[n], out[n + 1] = math.sin(senses.beat * state[STEPS]), math.cos(senses.beat * state[STEPS])
-    n += 2
-    for at in senses.other_trunks_at:
-        n = write_in_body_frame(
-            robot, sim, out, n, memory[at] - state[X], memory[at + 1] - state[Y], memory[at + 2] - state[Z]
-        )
-    for at in senses.plain_at:
-        out[n] = memory[at]
-        n += 1
-    for at in senses.angles_at:
-        out[n], out[n + 1] = math.sin(memory[at]), math.cos(memory[at])
-        n += 2
-    for i in range(robot.actions.at.size):
-        out[n] = state[robot.last_action_slot + i]
-        n += 1
-    for ahead in senses.scan:
-        x, y = state[X] + ahead * math.cos(state[YAW]), state[Y] + ahead * math.sin(state[YAW])
-        height = ground_height(robot.posture.ground, sim, state, x, y, math.inf)
-        out[n] = -state[START_HEIGHT] if height == NO_GROUND else height - state[LEVEL]
-        n += 1
-    return n

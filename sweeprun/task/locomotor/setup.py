@@ -9,15 +9,16 @@ import mujoco
 import numpy as np
 
 from sweeprun.errors import InvalidRobot
+from sweeprun.task.catalogue.locomotor import scans_heights
 from sweeprun.task.kernels.primitives import doubles, integers, places
 from sweeprun.task.locomotor import terrain
-from sweeprun.task.locomotor.base import scans_heights
-from sweeprun.task.locomotor.controls import Controls, is_wheel
-from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
-from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Senses, Start, Tiles
+from sweeprun.task.locomotor.controls import Controls
+from sweeprun.task.locomotor.noise import clear_of_ground, reset_noise
+from sweeprun.task.locomotor.observation import Part, parts_of_body, senses_of
+from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Start, Tiles
 from sweeprun.task.locomotor.tryout import copy_of, try_out
 from sweeprun.task.model import posture
-from sweeprun.task.model.body import BALL, HINGE, Body
+from sweeprun.task.model.body import Body
 from sweeprun.task.model.stance import find_key, set_down, standing
 from sweeprun.task.user.reward.running import Reward
 
@@ -25,13 +26,13 @@ from sweeprun.task.user.reward.running import Reward
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 # The action range is chosen to grow with the time that the limbs take over a move.
 _WIDEST_QUICK_RANGE_RAD = 0.75
-_SCAN_LENGTHS = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
 
 @dataclass(frozen=True)
 class Setup:
     stance: Body
     locomotor: Locomotor
+    observation: list[Part]
     choices: dict[str, str]
     scene: mujoco.MjSpec | None  # with the terrain, if one was added
     limb_slowness: float
@@ -57,26 +58,6 @@ def _with_terrain(
     return Body(model, set_down(Body(model, stance.rest.qpos), stance.rest.qpos.copy())), tiling, spec
 
 
-def _senses(stance: Body, scans: bool, dt: float) -> Senses:
-    model, data, joints = stance.model, stance.rest, limb_joints(stance)
-    qpos, trunk = places(data, "qpos"), stance.trunks[0]
-    endless = [
-        j for j in joints if model.jnt_type[j] == HINGE and not model.jnt_limited[j] and not model.jnt_stiffness[j]
-    ]
-    positions = [
-        qpos[model.jnt_qposadr[j] :][: 4 if model.jnt_type[j] == BALL else 1] for j in joints if j not in endless
-    ]
-    return Senses(
-        plain_at=integers(*positions, places(data, "qvel")[np.isin(model.dof_jntid, joints)], places(data, "act")),
-        angles_at=integers(qpos[model.jnt_qposadr[[joint for joint in endless if not is_wheel(stance, joint)]]]),
-        spin_at=int(places(data, "cvel")[trunk, 0]),
-        pivot_at=int(places(data, "subtree_com")[model.body_rootid[trunk], 0]),
-        other_trunks_at=integers(places(data, "xipos")[stance.trunks[1:], 0]),
-        beat=2 * math.pi * min(dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length), 1 / _FEWEST_STEPS_IN_A_BEAT),
-        scan=doubles(_SCAN_LENGTHS if scans else ()) * stance.length,
-    )
-
-
 def _tiles(stance: Body, tiling: terrain.Tiling) -> Tiles:
     if not tiling.length:
         return Tiles(0, 0.0, 0.0, doubles(0, 0, 0))
@@ -93,8 +74,8 @@ def _own_reward(stance: Body, reward: Reward | None, slot: int) -> OwnReward:
     return OwnReward(*functions, slot, *seen, len(bodies))
 
 
-def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward | None) -> Setup:
-    """`options` are all of the task's kwargs. `own_slots` is the state that the task needs for itself."""
+def set_up(xml: str, options: Mapping[str, Any], goal: list[Part], own_slots: int, reward: Reward | None) -> Setup:
+    """`options` are all of the task's kwargs. The task observes `goal` too, and keeps `own_slots` numbers."""
     body = Body(mujoco.MjModel.from_xml_path(xml))
     if not body.trunks:
         raise InvalidRobot("it has no actuator that moves a body, so there is nothing to learn.")
@@ -102,11 +83,11 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
     own = standing(body, key)
     # Judged on level ground, so that a robot is driven alike on every terrain.
     level = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
-    trial, *_ = _with_terrain(xml, copy_of(own), level)
-    firmness, action_range, (min_height, trunk_box) = try_out(trial, heading_of(options), options)
+    on_level, *_ = _with_terrain(xml, copy_of(own), level)
+    firmness, action_range, (min_height, trunk_box) = try_out(on_level, heading_of(options), options)
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
-        max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(trial) else None
+        max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(on_level) else None
     stance, tiling, scene = _with_terrain(xml, own, options)
     controls = Controls(stance, action_range)
     if firmness:
@@ -118,6 +99,8 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
     scans = scans_heights(options)
     position_noise, velocity_noise = reset_noise(stance, options["reset_noise_scale"])
     penalty = options["fall_penalty"] * stance.length
+    beat = 2 * math.pi * min(dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length), 1 / _FEWEST_STEPS_IN_A_BEAT)
+    observation = [*parts_of_body(stance, beat, FIRST_FREE_SLOT + own_slots, scans=scans), *goal]
     locomotor = Locomotor(
         frame_skip=frame_skip,
         dt=dt,
@@ -132,11 +115,13 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
         actions=Actions(
             integers(places(data, "ctrl")), *map(doubles, (controls.centre, controls.below, controls.above))
         ),
-        senses=_senses(stance, scans, dt),
+        senses=senses_of(observation, data),
         posture=posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box),
         tiles=_tiles(stance, tiling),
         centres_at=integers(places(data, "xipos")[stance.has_body, 0]),
         mass_shares=doubles(stance.mass_shares[stance.has_body]),
+        spin_at=int(places(data, "cvel")[stance.trunks[0], 0]),
+        pivot_at=int(places(data, "subtree_com")[model.body_rootid[stance.trunks[0]], 0]),
         forces_at=integers(places(data, "actuator_force")),
         speeds_at=integers(places(data, "actuator_velocity")),
         fall_penalty=float(penalty),
@@ -158,4 +143,4 @@ def set_up(xml: str, options: Mapping[str, Any], own_slots: int, reward: Reward 
         "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
     }
-    return Setup(stance, locomotor, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD)
+    return Setup(stance, locomotor, observation, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD)

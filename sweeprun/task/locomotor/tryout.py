@@ -72,9 +72,9 @@ def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
         return None
     # A narrow base needs balance, which no stiffness gives.
     for firmness in _FIRMNESSES if _has_a_wide_base(stance, height) else ():
-        controls = Controls(trial := copy_of(stance), USUAL_RANGE_RAD)
+        controls = Controls(firmer := copy_of(stance), USUAL_RANGE_RAD)
         controls.add_servos(firmness)
-        if _holds_pose(trial, controls, height):
+        if _holds_pose(firmer, controls, height):
             return firmness
     return _FIRMNESSES[0]
 

@@ -1,9 +1,10 @@
 """The ground: which geoms a robot can stand on, and how high they are under a point."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
 
 from sweeprun.task.kernels.primitives import (
     Doubles,
@@ -19,9 +20,7 @@ from sweeprun.task.kernels.primitives import (
     mju_ray_geom,
     places,
 )
-
-if TYPE_CHECKING:
-    from sweeprun.task.model.body import Body
+from sweeprun.task.model.body import Body, extents
 
 NO_GROUND = -math.inf
 SCRATCH_SIZE = 6
@@ -49,9 +48,6 @@ def axes_along(heading: Any) -> Any:
 
 def ground_geoms(body: Body) -> Integers:
     """Those that physics cannot move, and that the robot collides with."""
-    import mujoco
-    import numpy as np
-
     model, ours = body.model, body.has_geom
     off = int(mujoco.mjtDisableBit.mjDSBL_CONTACT) | int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
     if model.opt.disableflags & off:
@@ -64,8 +60,6 @@ def ground_geoms(body: Body) -> Integers:
 
 
 def find_ground(body: Body, heading: Any) -> Ground:
-    from sweeprun.task.model.body import extents
-
     model, data, geoms, axes = body.model, body.rest, ground_geoms(body), axes_along(heading)
     low, high = (ends - data.geom_xpos[geoms] @ axes.T for ends in extents(model, data, geoms, axes))
     return Ground(

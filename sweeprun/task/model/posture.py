@@ -1,15 +1,12 @@
 """Whether a robot is upright, or has fallen, sunk under the floor or left the ground."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from sweeprun.task.kernels.primitives import Doubles, Pointer, Sim, doubles, doubles_at, kernel, places
+from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, Ground, axes_along, find_ground, ground_height
-
-if TYPE_CHECKING:
-    from sweeprun.task.model.body import Body
+from sweeprun.task.model.stance import has_weight
 
 UPRIGHT, TILTED, COLLAPSED, UNDER_FLOOR, LEFT_GROUND = range(5)
 POSTURES = ("upright", "tilted", "collapsed", "under_floor", "left_ground")
@@ -54,8 +51,6 @@ def height_above_ground(body: Body, data: Any, ground: Ground) -> float:
 
 def foot_spreads(stance: Body, height: float) -> list[float]:
     """How far apart its lowest parts are, along each of x and y that it can travel along."""
-    from sweeprun.task.model.body import extents
-
     low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along((1, 0)))
     feet = low[:, 2] < low[:, 2].min() + 0.25 * height
     spread = high[feet].max(axis=0) - low[feet].min(axis=0)
@@ -72,8 +67,6 @@ def stands_tall(stance: Body, height: float) -> bool:
 
 def trunk_box(stance: Body, data: Any, height: float, clearance: float) -> Doubles:
     """For `Posture`. Empty unless in `data` it clears the ground by that share of the centre of mass's `height`."""
-    from sweeprun.task.model.body import extents
-
     model, trunk = stance.model, stance.trunks[0]
     geoms, turn = (model.body_weldid[model.geom_bodyid] == trunk).nonzero()[0], data.xmat[trunk].reshape(3, 3)
     if not geoms.size:
@@ -88,9 +81,6 @@ def trunk_box(stance: Body, data: Any, height: float, clearance: float) -> Doubl
 
 def has_an_upside(stance: Body) -> bool:
     """A swimmer has none, nor has a snake: a long, thin body that is much the same whichever way it has rolled."""
-    from sweeprun.task.model.body import extents
-    from sweeprun.task.model.stance import has_weight
-
     if not stance.has_geom.any() or stance.has_thrusters:
         return True
     low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along((1, 0)))
@@ -102,8 +92,6 @@ def has_an_upside(stance: Body) -> bool:
 def make_posture(
     stance: Body, heading: Any, max_tilt: float | None, min_height: float | None, box: Any = ()
 ) -> Posture:
-    from sweeprun.task.model.stance import has_weight
-
     trunk, data, ground = stance.trunks[0], stance.rest, find_ground(stance, heading)
     return Posture(
         ground=ground,

@@ -1,74 +1,92 @@
 """Any env that is not built in: a user's own, or another that gymnasium has registered."""
 
-from __future__ import annotations
+import json
+import os
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
-import importlib
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
-
-from sweeprun.errors import UsageError
+from sweeprun.errors import UsageError, unknown_name
+from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.store.jobs import UserCode
+from sweeprun.task.catalogue.forward import GYMNASIUM
 from sweeprun.task.kwargs import TIME_LIMIT
 from sweeprun.task.spec import Task, as_json
+from sweeprun.task.user.sources import changed_file
 
-if TYPE_CHECKING:
-    from sweeprun.task.evaluation.watchers import Watcher
-
-
-def find_env(env: str) -> str | Callable[..., Any]:
-    """The registered id, or the factory, that an `--env` value names."""
-    import gymnasium
-    from gymnasium.envs.registration import find_highest_version, parse_env_id
-
-    module_name, _, name = env.rpartition(":")
-    module = importlib.import_module(module_name) if module_name else None
-    if name in gymnasium.registry:
-        return name
-    if callable(factory := getattr(module, name, None)):
-        return factory  # type: ignore[no-any-return]
-    namespace, bare, version = parse_env_id(name)
-    if version is None and (newest := find_highest_version(namespace, bare)) is not None:
-        raise UsageError(f"the env {name!r} needs its version, such as {name}-v{newest}.")
-    raise LookupError(name)
+_TIMEOUT_S = 300
 
 
+@dataclass(frozen=True)
+class EnvFacts:
+    sources: dict[str, str]  # the hash of each file of the user's that the env is made of
+    kwargs: list[str] | None  # None where it takes any name
+    quoted_names: list[str]  # strings in its source: it may look these up in its **kwargs
+    defaults: dict[str, Any]
+
+    def check_kwargs(self, env: str, given: Collection[str]) -> None:
+        if self.kwargs is None:
+            return
+        known = [*self.kwargs, TIME_LIMIT]
+        if "xml_file" not in known + self.quoted_names:
+            newest = f"{env.rpartition('-v')[0]}-v5"
+            advice = f"Use {newest}." if any(task.id == newest for task in GYMNASIUM) else "Add one."
+            raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. {advice}")
+        for name in given:
+            if name not in known + self.quoted_names:
+                raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})
+
+
+_KNOWN: dict[tuple[str, str, str], EnvFacts] = {}
+
+
+def facts_about(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
+    """Remembered for as long as the env's files, the working folder and `sys.path` stay as they are."""
+    key = env, json.dumps(asdict(UserCode.of_this_process())), json.dumps(kwargs)
+    if key not in _KNOWN or changed_file(_KNOWN[key].sources) or not all(map(os.path.isfile, _KNOWN[key].sources)):
+        _KNOWN[key] = _probe(*key)
+    return _KNOWN[key]
+
+
+def _probe(env: str, code: str, kwargs: str) -> EnvFacts:
+    """Importing the env may load torch, hang or crash, so another process does."""
+    command = python_command("sweeprun.checks.env_probe", env, code, kwargs)
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            env=single_threaded_environment(),
+            timeout=_TIMEOUT_S,
+        )
+    except subprocess.TimeoutExpired:
+        raise UsageError(f"importing the env {env} took over {_TIMEOUT_S} s. Does it train on import?") from None
+    if not done.stdout:
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise UsageError(f"importing the env {env} ended the process (status {done.returncode}). {last_line}")
+    answer = json.loads(done.stdout.splitlines()[-1])
+    if "error" in answer:
+        raise UsageError(answer["error"])
+    return EnvFacts(**answer)
+
+
+@dataclass(frozen=True, kw_only=True)
 class ExternalTask(Task):
     """What such an env makes of a model is its own affair, so the model is not checked and no posture is judged."""
 
-    is_built_in = False
-
-    def __init__(self, env: str) -> None:
-        self.id = env
+    runtime: str = "sweeprun.task.user.runtime:ExternalRuntime"
+    is_built_in: bool = False
 
     def read_kwargs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """The names are checked in `sources`, once a process has imported the env."""
         return as_json(given)
 
     def sources(self, kwargs: Mapping[str, Any]) -> dict[str, str]:
-        from sweeprun.task.user.probe import facts_about
-
         facts = facts_about(self.id, kwargs)
         facts.check_kwargs(self.id, kwargs)
         return facts.sources
 
     def at_default_in_code(self, kwargs: Mapping[str, Any]) -> set[str]:
-        from sweeprun.task.user.probe import facts_about
-
         defaults = facts_about(self.id, kwargs).defaults
         return {name for name, value in kwargs.items() if name in defaults and value == defaults[name]}
-
-    def make(self, **arguments: Any) -> Any:
-        import gymnasium
-
-        target = find_env(self.id)
-        if isinstance(target, str):
-            return gymnasium.make(target, disable_env_checker=True, **arguments)
-        time_limit = arguments.pop(TIME_LIMIT, None)
-        made = target(**arguments)
-        if not isinstance(made, gymnasium.Env):
-            raise TypeError(f"{self.id} returned {type(made).__name__}, not a gymnasium.Env")
-        return gymnasium.wrappers.TimeLimit(made, time_limit) if time_limit else made
-
-    def watcher(self, env: Any) -> Watcher:
-        from sweeprun.task.evaluation.watchers import BodyWatcher
-
-        return BodyWatcher(env, judge_posture=False)

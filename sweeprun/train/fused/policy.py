@@ -37,7 +37,7 @@ def _linear_layers(policy: ActorCriticPolicy) -> tuple[list[Any], list[Any]]:
     return actor, critic
 
 
-class Mirror:
+class PolicyCopy:
     def __init__(self, policy: ActorCriticPolicy, max_rows: int) -> None:
         if policy.use_sde or policy.activation_fn not in (torch.nn.Tanh, torch.nn.ReLU):
             raise ValueError("the fused engine covers tanh and ReLU networks without gSDE")

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from sweeprun.task.spec import Task
+from sweeprun.task.runtime import Runtime
 from sweeprun.train.adjustments import free_ranges, termination_costs
+from sweeprun.train.engine import Engine
 from sweeprun.train.fused.network import Floats, aligned_zeros
-from sweeprun.train.fused.policy import Mirror
+from sweeprun.train.fused.policy import PolicyCopy
 from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout
 from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, disagreement, new_exchange
 from sweeprun.train.fused.update import Losses, Samples, UpdateSettings, train_epoch
@@ -41,7 +41,7 @@ class Workspace:
         n_envs, n_steps, space = model.n_envs, model.n_steps, model.action_space
         n_observations, n_actions = math.prod(model.observation_space.shape), space.low.size
         self.batch_rows = min(model.batch_size, n_envs * n_steps)
-        self.mirror = Mirror(model.policy, max(self.batch_rows, n_envs))
+        self.copy = PolicyCopy(model.policy, max(self.batch_rows, n_envs))
         self.inverse_std, self.free_ranges = aligned_zeros(n_actions), free_ranges(space)
         self.samples, self.batch = (
             Samples(aligned_zeros(rows, n_observations), aligned_zeros(rows, n_actions), *aligned_zeros(4, rows))
@@ -84,33 +84,26 @@ def _write_normalizer(normalizer: Normalizer, wrapper: VecNormalize) -> None:
         theirs.count = float(ours.weight[0])
 
 
-class FusedPPO(PPO):
+class FusedPPO(Engine):
     """For Box spaces, in a DummyVecEnv that may be inside a VecNormalize. Callbacks run only between rollouts."""
 
-    termination_cost = saturation_cost = 0.0
+    name, unsaved = "fused", (*Engine.unsaved, "_workspace", "_stepper")
     _workspace: Workspace
     _stepper: PythonStepper | CompiledStepper
 
     def _setup_model(self) -> None:
         super()._setup_model()
         self._workspace = Workspace(self)
-        self._stepper = PythonStepper(self._envs)
+        self._stepper = PythonStepper(self.monitors)
 
-    @property
-    def _envs(self) -> list[Any]:
-        return self.env.unwrapped.envs  # type: ignore[union-attr, no-any-return]
-
-    def _excluded_save_params(self) -> list[str]:
-        return [*super()._excluded_save_params(), "_workspace", "_stepper", "termination_cost", "saturation_cost"]
-
-    def compile_envs(self, task: Task, cores: int = 1) -> str | None:
+    def compile_envs(self, runtime: Runtime[Any], cores: int = 1) -> str | None:
         """Before training: step the envs compiled if that gives what they give. Else, says why not."""
-        rules = compile_rules(task, self._envs[0])
+        rules = compile_rules(runtime, self.monitors[0])
         if rules is None:
             return "it is wrapped or is no built-in env"
-        if differing := disagreement(self._envs[0], rules):
+        if differing := disagreement(self.monitors[0], rules):
             return f"its {differing} differ from those of sweeprun's compiled copy"
-        self._stepper = CompiledStepper(self._envs, rules, cores)
+        self._stepper = CompiledStepper(self.monitors, rules, cores)
         return None
 
     def collect_rollouts(
@@ -118,8 +111,8 @@ class FusedPPO(PPO):
     ) -> bool:
         callback.on_rollout_start()
         work, wrapper = self._workspace, self._vec_normalize_env
-        policy, rollout = work.mirror.flat, work.rollout
-        work.mirror.read_weights()
+        policy, rollout = work.copy.flat, work.rollout
+        work.copy.read_weights()
         rollout.std[:] = self.policy.log_std.detach().exp().numpy()
         rollout.latest[:] = np.reshape(self._last_obs, rollout.latest.shape)  # type: ignore[arg-type]
         draw_noise(rollout.noise)
@@ -164,19 +157,19 @@ class FusedPPO(PPO):
     def train(self) -> None:
         self._update_learning_rate(self.policy.optimizer)
         work, settings, epochs = self._workspace, self.update_settings(), []
-        mirror, rows = work.mirror, len(work.samples.values)
-        mirror.read_optimizer()
+        copy, rows = work.copy, len(work.samples.values)
+        copy.read_optimizer()
         for _ in range(self.n_epochs):
             log = np.empty((-(-rows // work.batch_rows), len(Losses._fields)), np.float32)
             order = np.random.permutation(rows)
             seen, stopped = train_epoch(
-                mirror.flat, mirror.adam, work.samples, order, work.batch, settings, work.inverse_std, log
+                copy.flat, copy.adam, work.samples, order, work.batch, settings, work.inverse_std, log
             )
             epochs.append(log[:seen])
             self._n_updates += 1
             if stopped:
                 break
-        mirror.write_back()
+        copy.write_back()
         self._log_update(epochs, settings)
 
     def _log_update(self, epochs: list[Floats], settings: UpdateSettings) -> None:
@@ -196,13 +189,18 @@ class FusedPPO(PPO):
             record("train/clip_range_vf", settings.clip_range_vf)
 
     def deterministic_policy(self) -> Callable[[Any], Floats]:
-        """`predict(deterministic=True)` for one observation, without torch's cost for each call."""
+        """Without torch's cost for each call."""
         work, shape = self._workspace, self.action_space.shape or ()
-        work.mirror.read_weights()
+        wrapper: Any = self.get_vec_normalize_env()
+        spread = wrapper and np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
+        work.copy.read_weights()
         action = np.empty_like(work.rollout.std)
 
         def predict(observation: Any) -> Floats:
-            mean_action(work.mirror.flat, np.array(observation, np.float32).reshape(1, -1), action)
+            if wrapper:
+                limit = wrapper.clip_obs
+                observation = np.minimum(np.maximum((observation - wrapper.obs_rms.mean) / spread, -limit), limit)
+            mean_action(work.copy.flat, np.array(observation, np.float32).reshape(1, -1), action)
             return np.minimum(np.maximum(action, work.rollout.action_low), work.rollout.action_high).reshape(shape)
 
         return predict
@@ -210,6 +208,6 @@ class FusedPPO(PPO):
     def load_remaining_kernels(self) -> None:
         """Those that a compiled one-core run never calls from Python."""
         work, normalizer = self._workspace, _read_normalizer(None, self.n_envs)
-        PythonStepper(self._envs).collect(work.mirror.flat, normalizer, work.rollout, work.exchange)
+        PythonStepper(self.monitors).collect(work.copy.flat, normalizer, work.rollout, work.exchange)
         if isinstance(self._stepper, CompiledStepper):
             self._stepper.load_assist(work.exchange)

@@ -14,7 +14,7 @@ from sweeprun.task.envs.guard import BLOW_UP_WARNINGS, InstabilityGuard
 from sweeprun.task.envs.state import clocks, layers, set_elapsed_steps, task_state
 from sweeprun.task.kernels.compiled import CompiledRules, addresses_of
 from sweeprun.task.kernels.primitives import integers, places
-from sweeprun.task.spec import Task
+from sweeprun.task.runtime import Runtime
 from sweeprun.train.fused.policy import FlatPolicy
 from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, absorb, act
 from sweeprun.train.fused.simulation import COUNTER_STRIDE, CompiledTask, Envs, assist, collect, step_env
@@ -23,13 +23,13 @@ _CHECKED_STEPS = 6
 _KNOWN_WRAPPERS = (Monitor, InstabilityGuard, TimeLimit, OrderEnforcing, PassiveEnvChecker)
 
 
-def compile_rules(task: Task, monitor: Any) -> CompiledRules | None:
+def compile_rules(runtime: Runtime[Any], monitor: Any) -> CompiledRules | None:
     """None for a subclass of the task's env, or a wrapper of the user's, which may do anything."""
     *wrappers, env = layers(monitor)
     kinds = [type(wrapper) for wrapper in wrappers]
     if kinds[:2] != [Monitor, InstabilityGuard] or not set(kinds) <= set(_KNOWN_WRAPPERS):
         return None
-    rules = task.rules(env)
+    rules = runtime.rules(env)
     return CompiledRules(rules) if rules and env.data.qpos.itemsize == 8 else None
 
 

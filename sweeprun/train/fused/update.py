@@ -87,7 +87,7 @@ def _standardise(values: Floats) -> None:
 
 @kernel
 def _charge_saturation(means: Floats, free: Floats, cost: float, deltas: Floats) -> None:
-    """As `adjustments.charge_saturation` does for the stock engine."""
+    """As `StockPPO` does."""
     rows, actions = means.shape
     for i in range(actions):
         average = 0.0

@@ -1,28 +1,39 @@
-class Robot:
-    """What walk, track and reach share. It starts as the first episode of the run's evaluation did."""
+"""What the locomotor tasks share."""
 
-    def __init__(self, model):
+import math
+
+import mujoco
+import numpy as np
+
+from sweeprun.export.player.saved import Array, task
+
+
+class Robot:
+    """It starts as the first episode of the run's evaluation did."""
+
+    def __init__(self, model: mujoco.MjModel) -> None:
         self.model, self.data = model, mujoco.MjData(model)
         self.reset()
 
-    def reset(self):
+    def reset(self) -> None:
         data = self.data
         mujoco.mj_resetData(self.model, data)
         data.qpos[:], data.qvel[:], data.act[:], data.ctrl[:] = task.qpos, task.qvel, task.act, task.ctrl
         mujoco.mj_forward(self.model, data)
-        self.steps, self.distance, self.is_over, self.action = 0, 0.0, False, np.zeros(self.model.nu)
+        self.steps, self.distance, self.is_over, self.last_action = 0, 0.0, False, np.zeros(self.model.nu)
         self.level, self.stream = task.level, int(task.stream)
         self.measure()
         self.start_height = self.centre[2] - self.level
 
-    def draw(self, low, high):
+    def draw(self, low: float, high: float) -> Array:
         """The random numbers from which every robot gets the same goals."""
         self.stream = self.stream * 48271 % (2**31 - 1)
         return low + (high - low) * self.stream / (2**31 - 1)
 
-    def ground(self, x, y, z=np.inf):
+    def ground(self, x: float, y: float, z: float = np.inf) -> Array:
         """The height of the highest surface there that is not wholly above z, or None."""
-        model, data, down, below, above = self.model, self.data, np.array([0.0, 0.0, -1.0]), [], []
+        model, data, down = self.model, self.data, np.array([0.0, 0.0, -1.0])
+        below, above = list[float](), list[float]()
         for geom, bottom, top in zip(task.ground, task.ground_bottom, task.ground_top, strict=True):
             place, turn, kind = data.geom_xpos[geom], data.geom_xmat[geom], int(model.geom_type[geom])
             if kind == mujoco.mjtGeom.mjGEOM_PLANE:
@@ -38,12 +49,12 @@ class Robot:
             (above if place[2] + bottom > z else below).extend([start[2] - drop] * (drop >= 0))
         return max(below or above, default=None)
 
-    def measure(self):
+    def measure(self) -> None:
         self.centre = task.mass_shares @ self.data.xipos
         self.axes = task.axes @ self.data.xmat[task.trunk].reshape(3, 3).T  # forward, left and up
         self.yaw = math.atan2(self.axes[0, 1], self.axes[0, 0])
 
-    def has_fallen(self):
+    def has_fallen(self) -> Array:
         trunk, turn = self.data.xipos[task.trunk], self.data.xmat[task.trunk].reshape(3, 3)
         if not task.needs_ground:
             return self.axes[2, 2] < task.min_uprightness
@@ -59,29 +70,47 @@ class Robot:
         there = self.ground(*corner)
         return there is not None and corner[2] < min(under, there) + task.sinking
 
-    def observe(self):
-        data, trunk, beat = self.data, task.trunk, task.beat * self.steps
-        spin, pivot = data.cvel[trunk, :3], data.subtree_com[self.model.body_rootid[trunk]]
-        velocity = data.cvel[trunk, 3:] + np.cross(spin, data.xipos[trunk] - pivot)
-        ahead = self.centre[:2] + np.outer(task.scan, (math.cos(self.yaw), math.sin(self.yaw)))
-        heights = [self.ground(x, y) for x, y in ahead]
-        angles = data.qpos[task.angles]
-        parts = [
-            [self.centre[2] - self.level - self.start_height],
-            *(self.axes @ vector for vector in ((0, 0, 1), velocity, spin)),
-            [math.sin(beat), math.cos(beat)],
-            *(self.axes @ (place - self.centre) for place in data.xipos[task.other_trunks]),
-            np.concatenate([data.qpos, data.qvel, data.act])[task.limbs],
-            np.column_stack([np.sin(angles), np.cos(angles)]).ravel(),
-            self.action,
-            [-self.start_height if height is None else height - self.level for height in heights],
-        ]
-        return np.concatenate([*parts, self.goal()])
+    def read(self, name: str, kind: str, field: str) -> Array:
+        """One part of the observation."""
+        data, trunk = self.data, task.trunk
+        indices, numbers = getattr(task, f"{name}_indices"), getattr(task, f"{name}_numbers")
+        values = getattr(self, name) if field == "state" else getattr(data, field).ravel()[indices] if field else ()
+        match kind:
+            case "angle":
+                return np.column_stack([np.sin(values), np.cos(values)])
+            case "height":
+                return self.centre[2] - self.level - self.start_height
+            case "direction":
+                return self.axes @ numbers
+            case "velocity":
+                arm = data.xipos[trunk] - data.subtree_com[self.model.body_rootid[trunk]]
+                return self.axes @ (data.cvel[trunk, 3:] + np.cross(data.cvel[trunk, :3], arm))
+            case "spin":
+                return self.axes @ data.cvel[trunk, :3]
+            case "beat":
+                return math.sin(numbers[0] * self.steps), math.cos(numbers[0] * self.steps)
+            case "place":
+                return (getattr(data, field)[indices // 3] - self.centre) @ self.axes.T
+            case "ground":
+                ahead = self.centre[:2] + np.outer(numbers, (math.cos(self.yaw), math.sin(self.yaw)))
+                return [-self.start_height if (z := self.ground(*at)) is None else z - self.level for at in ahead]
+            case "target":
+                way = np.append(values - self.centre[:2], 0)
+                away = max(np.linalg.norm(way), 1e-12)
+                return *self.axes @ way / away, min(away / numbers[0], 2)
+        return values
 
-    def step(self, action):
+    def observe(self) -> Array:
+        return np.concatenate([np.ravel(self.read(*part)) for part in task.observation.tolist()])
+
+    def progress(self, moved: Array) -> None:
+        """Adds to `distance`, and moves the goal on."""
+        raise NotImplementedError
+
+    def step(self, action: Array) -> None:
         model, data, before = self.model, self.data, self.centre
-        self.action = np.clip(action, -1, 1).astype(float)
-        data.ctrl[:] = task.centre + self.action * np.where(self.action > 0, task.above, task.below)
+        self.last_action = np.clip(action, -1, 1).astype(float)
+        data.ctrl[:] = task.centre + self.last_action * np.where(self.last_action > 0, task.above, task.below)
         if task.tile_length:  # the terrain repeats, and is moved along under the robot
             frame = np.array([task.heading[:2], (-task.heading[1], task.heading[0])])
             tiles = np.floor(frame @ (self.centre - task.tile_origin)[:2] / task.tile_length + 0.5)
@@ -94,5 +123,3 @@ class Robot:
         self.measure()
         self.is_over = self.has_fallen() or self.steps >= task.episode_steps
         self.progress(self.centre - before)
-
-

@@ -1,87 +1,32 @@
-"""Learning about a user's env. Importing it may load torch, hang or crash, so another process does."""
+"""The process that imports a user's env, to tell the launcher its kwargs and the files that it is made of."""
 
 import contextlib
 import inspect
 import json
 import os
 import signal
-import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
+import gymnasium
+from gymnasium.envs.registration import load_env_creator
+
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.store.jobs import UserCode
-from sweeprun.task.kwargs import TIME_LIMIT
+from sweeprun.task.envs.state import SAMPLE_XML
+from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import BUILT_IN
-from sweeprun.task.user.external import find_env
 from sweeprun.task.user.reads import ReadWatch, library_folders
-from sweeprun.task.user.sources import changed_file, hash_file
+from sweeprun.task.user.runtime import find_env
+from sweeprun.task.user.sources import hash_file
 from sweeprun.values import to_strict_json
 
-_TIMEOUT_S, _TRIAL_S, _TRIAL_STEPS = 300, 20, 3
-
-
-@dataclass(frozen=True)
-class EnvFacts:
-    sources: dict[str, str]  # the hash of each file of the user's that the env is made of
-    kwargs: list[str] | None  # None where it takes any name
-    quoted_names: list[str]  # strings in its source: it may look these up in its **kwargs
-    defaults: dict[str, Any]
-
-    def check_kwargs(self, env: str, given: Collection[str]) -> None:
-        if self.kwargs is None:
-            return
-        known = [*self.kwargs, TIME_LIMIT]
-        if "xml_file" not in known + self.quoted_names:
-            newest = f"{env.rpartition('-v')[0]}-v5"
-            advice = f"Use {newest}." if any(task.id == newest for task in BUILT_IN) else "Add one."
-            raise UsageError(f"{env} takes no xml_file argument, so it cannot be given a robot. {advice}")
-        for name in given:
-            if name not in known + self.quoted_names:
-                raise unknown_name(f"{env} kwarg", name, set(known) - {"xml_file"})
-
-
-_KNOWN: dict[tuple[str, str, str], EnvFacts] = {}
-
-
-def facts_about(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
-    """Remembered for as long as the env's files, the working folder and `sys.path` stay as they are."""
-    key = env, json.dumps(asdict(UserCode.of_this_process())), json.dumps(kwargs)
-    if key not in _KNOWN or changed_file(_KNOWN[key].sources) or not all(map(os.path.isfile, _KNOWN[key].sources)):
-        _KNOWN[key] = _probe(*key)
-    return _KNOWN[key]
-
-
-def _probe(env: str, code: str, kwargs: str) -> EnvFacts:
-    command = python_command("sweeprun.task.user.probe", env, code, kwargs)
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=single_threaded_environment(),
-            timeout=_TIMEOUT_S,
-        )
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"importing the env {env} took over {_TIMEOUT_S} s. Does it train on import?") from None
-    if not done.stdout:
-        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UsageError(f"importing the env {env} ended the process (status {done.returncode}). {last_line}")
-    answer = json.loads(done.stdout.splitlines()[-1])
-    if "error" in answer:
-        raise UsageError(answer["error"])
-    return EnvFacts(**answer)
+_TRY_OUT_S, _TRY_OUT_STEPS = 20, 3
 
 
 def _examine(env: str) -> dict[str, Any]:
-    import gymnasium
-    from gymnasium.envs.registration import load_env_creator
-
     imported_before = set(sys.modules)
     module_name, _, name = env.rpartition(":")
     try:
@@ -135,20 +80,15 @@ def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:
 
 def _try_out(env: str, kwargs: dict[str, Any]) -> None:
     """On the sample robot, for what it reads. It may well fail on that, and then each run's own watch sees the rest."""
-    from sweeprun.task.envs.default import SAMPLE_XML
-    from sweeprun.task.make import make_env
-
     with contextlib.suppress(Exception, SystemExit):
-        made = make_env(env, Path(SAMPLE_XML), kwargs)
+        made = make_env(env, SAMPLE_XML, kwargs)
         made.reset(seed=0)
         made.action_space.seed(0)
-        for _ in range(_TRIAL_STEPS):
+        for _ in range(_TRY_OUT_STEPS):
             made.step(made.action_space.sample())
 
 
 def main() -> None:
-    from sweeprun.task.make import prepare_process
-
     env, code, kwargs = sys.argv[1:]
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what the module prints must not mix with the answer
@@ -165,7 +105,7 @@ def main() -> None:
     # The last answer counts, and the env may crash or hang before it.
     print(json.dumps(answer), file=answers, flush=True)
     if "error" not in answer:
-        signal.alarm(_TRIAL_S)
+        signal.alarm(_TRY_OUT_S)
         _try_out(env, json.loads(kwargs))
         for value in json.loads(kwargs).values():
             if isinstance(value, str) and os.path.isfile(value):

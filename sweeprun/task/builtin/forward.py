@@ -1,7 +1,9 @@
 """The rules that the default task and gymnasium's six share: pay for speed along x, less costs, while healthy."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 
 from sweeprun.task.kernels.primitives import (
     Doubles,
@@ -20,7 +22,11 @@ from sweeprun.task.kernels.primitives import (
     places,
     to_float32,
 )
+from sweeprun.task.model.body import Body
+from sweeprun.task.runtime import Portable, Runtime
 
+Env = TypeVar("Env", bound=MujocoEnv)
+_FIELDS = ("qpos", "qvel", "act", "cinert", "cvel", "qfrc_actuator", "cfrc_ext")  # that it may observe
 ANYTHING = (-math.inf, math.inf)
 _X_BEFORE, _CTRL_COST = range(2)
 
@@ -139,7 +145,7 @@ class ForwardRules(NamedTuple):
             out[i] = clip(sim.memory[seen.at[i]], seen.low[i], seen.high[i])
 
 
-def forward_rules(env: Any, **own: Any) -> ForwardRules:
+def forward_rules(env: MujocoEnv, **own: Any) -> ForwardRules:
     """For an unwrapped env: the usual values, with its own in their place."""
     usual: dict[str, Any] = {
         "frame_skip": int(env.frame_skip),
@@ -164,3 +170,18 @@ def forward_rules(env: Any, **own: Any) -> ForwardRules:
         "normal_velocity_noise": False,
     }
     return ForwardRules(**{**usual, **own})
+
+
+class ForwardRuntime(Runtime[Env]):
+    def portable(self, env: Env) -> Portable:
+        if not isinstance(own := self.rules(env), ForwardRules):
+            return super().portable(env)
+        facts = {
+            name: getattr(own, name) for name in ("frame_skip", "then_contact_forces", "ctrl_centre", "min_height")
+        }
+        facts.update(ends_when_unhealthy=own.ends_when_unhealthy, ctrl_reach=own.ctrl.weights, fields=_FIELDS)
+        # Places in MuJoCo's memory differ between versions, so it gets places in these fields laid end to end.
+        order, body = integers(*(places(env.data, field) for field in _FIELDS)).tolist(), Body(env.model)
+        for name, (at, low, high) in (("observed", own.observation), ("healthy", own.healthy)):
+            facts.update({name: integers([*map(order.index, at)]), f"{name}_low": low, f"{name}_high": high})
+        return Portable("forward", {**facts, "mass_shares": body.mass_shares, "trunk": body.trunks[0]})

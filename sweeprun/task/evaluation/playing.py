@@ -3,19 +3,17 @@
 import math
 import statistics
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
-import gymnasium
 import mujoco
 
 from sweeprun.flags import Caution, Flag
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.envs.state import clocks
-from sweeprun.task.spec import Task
+from sweeprun.task.envs.state import AnyEnv, clocks
+from sweeprun.task.evaluation.watchers import Episode, Watcher
 
 # The same starts for every robot and seed, so that their evaluations differ only by the policy.
 EVALUATION_SEED = 2**32
@@ -35,29 +33,12 @@ _BAD_POSTURES: tuple[tuple[Flag, tuple[str, ...], float, str], ...] = (
 Policy = Callable[[Any], Any]
 
 
-@dataclass
-class Episode:
-    score: float = 0.0
-    steps: int = 0
-    ended: bool = False  # by the env, and not by our own cap
-    terminated: bool = False
-    unstable: bool = False
-    dropped_contacts: bool = False  # for want of memory
-    distance: float | None = None  # in metres
-    rise: float = 0.0  # of the centre of mass, above its start
-    postures: Counter[str] = field(default_factory=Counter)  # the steps in each
-    falls: int = 0
-    work: float = 0.0  # in joules
-    reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    last_info: dict[str, Any] = field(default_factory=dict)
-    info_numbers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
-
-
 class Player:
-    def __init__(self, task: Task, env: gymnasium.Env[Any, Any], each_step: Callable[[], None] | None = None) -> None:
-        self.task, self.env, self._each_step = task, env, each_step
+    def __init__(
+        self, env: AnyEnv, watcher: Watcher, each_step: Callable[[], None] | None, *, keeps_info: bool
+    ) -> None:
+        self.env, self.watcher, self._each_step, self._keeps_info = env, watcher, each_step, keeps_info
         self.episode = Episode()  # the one under way, or else the last
-        self._watcher = task.watcher(env)
         self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
         self._seed: int | None = EVALUATION_SEED
 
@@ -69,8 +50,8 @@ class Player:
     def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf) -> Episode:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
-        self._watcher.begin()
-        episode = self.episode = Episode(distance=0.0 if self._watcher.body else None)
+        self.watcher.begin()
+        episode = self.episode = Episode(distance=0.0 if self.watcher.body else None)
         posture = "upright"
         while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
             observation, reward, terminated, truncated, info = self.env.step(policy(observation))
@@ -83,9 +64,9 @@ class Player:
                     continue
                 if str(name).startswith("reward_"):
                     episode.reward_parts[name.removeprefix("reward_")] += float(value)
-                elif self.task.keeps_info:
+                elif self._keeps_info:
                     episode.info_numbers[str(name)].append(float(value))
-            if not episode.unstable and (reading := self._watcher.read(info, is_last=episode.ended)):
+            if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
                 episode.distance, episode.rise, episode.last_info = (
                     reading.distance,
                     max(episode.rise, reading.rise),
@@ -104,7 +85,7 @@ class Player:
         return episode
 
     def _count_the_rest(self, episode: Episode, posture: str, steps: int) -> None:
-        if self._watcher.ends_at_a_fall and not episode.unstable:
+        if self.watcher.ends_at_a_fall and not episode.unstable:
             episode.postures[posture] += steps
         else:  # by its own rule the env took it for a fall, and nothing is hidden
             episode.falls += posture == "upright"
@@ -115,20 +96,20 @@ class Player:
         if distances := [episode.distance for episode in episodes if episode.distance is not None]:
             metrics["distance"] = statistics.fmean(distances)
             metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
-            body = self._watcher.body
+            body = self.watcher.body
             moved = abs(metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
             metrics["cost_of_transport"] = metrics["energy"] / moved if moved else math.nan
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
             metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
-        metrics |= self.task.metrics(episodes)
+        metrics |= self.watcher.metrics(episodes)
         taken = {*metrics, *BODY_METRICS}
         return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
         return [
-            Caution(flag, f"It spent much of its evaluation {words}. {self.task.posture_advice(flag)}")
+            Caution(flag, f"It spent much of its evaluation {words}. {self.watcher.posture_advice(flag)}")
             for flag, postures, least, words in _BAD_POSTURES
             if _share_of(episodes, postures) > least
         ]
@@ -138,7 +119,7 @@ class Player:
 
     def exploit(self, episodes: Sequence[Episode], actor: str, lengths_per_second: float) -> Caution | None:
         """Says so if the body went higher or faster than one of its size plausibly can."""
-        body = self._watcher.body
+        body = self.watcher.body
         if body is None or not episodes or body.has_thrusters:
             return None
         length, advice = body.length, "a likely simulator exploit. Check its masses, gears and timestep."

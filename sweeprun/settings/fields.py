@@ -1,0 +1,138 @@
+"""Everything that can be set for one robot, whichever trainer it is for."""
+
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.results.record import Result, why_no_policy
+from sweeprun.settings.hyperparameters import Hyperparameters, read_hyperparameters
+from sweeprun.settings.per_sweep import OPTION_NAMES
+from sweeprun.settings.presets import PRESETS
+from sweeprun.settings.readers import flag_of, read_choice, read_field, read_table, read_text
+from sweeprun.store.layout import JobFolder
+from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.task.spec import Task
+from sweeprun.task.user.reward.source import with_reward
+from sweeprun.values import parse_count, parse_duration, parse_flag
+
+ENGINES = ("auto", "fused", "sb3")
+_MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
+_FEWEST_AUDITION_ROLLOUTS, _MOST_ON_AUDITIONS = 10, 0.4
+
+
+def _nested_table(name: str, value: Any) -> dict[str, Any]:
+    """In TOML, a line that was meant for the top of the file falls into the table above it."""
+    table = read_table(name, value)
+    for key in table.keys() & {*SETTING_NAMES, *OPTION_NAMES}:
+        raise UsageError(
+            f"{key} is a setting of its own ({flag_of(key)}), not part of {name}. "
+            "In a job file, put it above the first [table]."
+        )
+    return table
+
+
+def _run_folder(name: str, value: Any) -> str:
+    if isinstance(value, Result) and (why := why_no_policy(value)):
+        raise UsageError(f"{name}: {value.name} has no policy to start from: {why}.")
+    return os.path.abspath(read_text(name, getattr(value, "dir", value)))
+
+
+@dataclass(frozen=True)
+class SettingValues:
+    env: str = DEFAULT_TASK.id
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    steps: int = 1_000_000
+    seed: int = 0
+    seeds: int = 1
+    ppo: Mapping[str, Any] = field(default_factory=dict)
+    normalize: bool = True
+    engine: str = "auto"
+    eval_episodes: int = 10
+    n_envs: int | None = None  # by default, the preset's
+    scale_lr: bool = False
+    cores_per_job: int = 1
+    timeout: float | None = None
+    stall_timeout: float = 600.0
+    retries: int = 2
+    checkpoint_every: float = 60.0
+    command: str | None = None
+    tensorboard: bool = False
+    init_from: str | None = None
+    preset: str | None = None  # by default, the task's
+    reward: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "seeds", "n_envs", "cores_per_job"):
+            read_field(self, name, parse_count, optional=name == "n_envs")
+        for name in ("seed", "eval_episodes", "retries"):
+            read_field(self, name, parse_count, minimum=0)
+        for name in ("normalize", "scale_lr", "tensorboard"):
+            read_field(self, name, parse_flag)
+        for name in ("timeout", "stall_timeout", "checkpoint_every"):
+            read_field(self, name, parse_duration, optional=name == "timeout")
+        read_field(self, "env", lambda name, value: find_task(read_text(name, value)).id)
+        read_field(self, "preset", read_choice, optional=True, choices=tuple(PRESETS))
+        read_field(self, "command", read_text, optional=True)
+        read_field(self, "reward", read_text, optional=True)
+        read_field(self, "init_from", _run_folder, optional=True)
+        read_field(self, "engine", read_choice, choices=ENGINES)
+        read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
+        reader = _nested_table if self.task.is_built_in else read_table
+        read_field(self, "env_kwargs", lambda name, value: self.task.read_kwargs(reader(name, value)))
+        if self.seeds > _MAX_SEEDS:
+            raise UsageError(f"--seeds {self.seeds:,} is how many runs each robot gets. Did you mean --seed?")
+        if self.seed + self.seeds - 1 > _MAX_SEED:
+            raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
+
+    @cached_property
+    def task(self) -> Task:
+        return find_task(self.env)
+
+    def kwargs_in(self, folder: JobFolder | None) -> Mapping[str, Any]:
+        """The env's kwargs in a job's folder, or else here."""
+        if folder is None:
+            return {**self.env_kwargs, "reward": self.reward} if self.reward else self.env_kwargs
+        return with_reward(self.env_kwargs, self.reward, folder)
+
+    @property
+    def preset_name(self) -> str:
+        return self.preset or self.task.preset
+
+    @property
+    def usual_rollout(self) -> int:
+        return PRESETS[self.preset_name].rollout
+
+    @property
+    def env_count(self) -> int:
+        return self.n_envs or PRESETS[self.preset_name].n_envs
+
+    @cached_property
+    def hyper(self) -> Hyperparameters:
+        """The PPO settings in force, after `n_envs` and `scale_lr` have had their say."""
+        n_steps = max(1, self.usual_rollout // self.env_count)
+        # A horizon that the user chose is taken as it is.
+        own_horizon = {"horizon_stretch": 1.0} if self.ppo.keys() & {"gamma", "gae_lambda"} else {}
+        usual = read_hyperparameters(PRESETS[self.preset_name].ppo)
+        hyper = Hyperparameters(**{**usual, "n_steps": n_steps, **own_horizon, **self.ppo})
+        if not self.scale_lr:
+            return hyper
+        growth = hyper.n_steps * self.env_count / self.usual_rollout
+        return replace(hyper, learning_rate=hyper.learning_rate * math.sqrt(growth))
+
+    @property
+    def rollout(self) -> int:
+        return self.hyper.n_steps * self.env_count
+
+    @property
+    def auditions(self) -> tuple[int, int]:
+        """How many starts a run tries, and for how many steps each. A short run has room for fewer."""
+        rollouts = max(_FEWEST_AUDITION_ROLLOUTS, round(self.hyper.trial_share * self.steps / self.rollout))
+        steps = rollouts * self.rollout
+        return max(1, min(self.hyper.starts, int(_MOST_ON_AUDITIONS * self.steps / steps))), steps
+
+
+SETTING_NAMES = tuple(each.name for each in fields(SettingValues))

@@ -1,0 +1,112 @@
+"""The tasks that stand a robot up, drive it and notice its falls with no set-up."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.task import kwargs as read
+from sweeprun.task.kwargs import Kwarg
+from sweeprun.task.spec import Task
+from sweeprun.values import parse_count
+
+SHARED_KWARGS = {
+    "direction": Kwarg(0.0, read.between(-360, 360)),
+    "episode_seconds": Kwarg(20.0, read.between(1e-3, 1e5)),
+    "control_dt": Kwarg(0.04, read.between(1e-6, 10)),
+    "keyframe": Kwarg(None, read.or_else(read.text, None)),
+    "reset_noise_scale": Kwarg(0.02, read.between(0, 1)),
+    "control": Kwarg("auto", read.one_of("auto", "direct", "servo")),
+    "action_range": Kwarg("auto", read.or_else(read.between(1e-3, 10), "auto")),
+    "max_tilt": Kwarg("auto", read.or_else(read.between(1, 180), "auto", None)),
+    "fall_height": Kwarg("auto", read.or_else(read.fraction, "auto", None)),
+    "fall_penalty": Kwarg(2.0, read.non_negative),
+    "energy_cost": Kwarg(0.0, read.non_negative),
+    "action_rate_cost": Kwarg(0.0, read.non_negative),
+    "tilt_cost": Kwarg(0.0, read.non_negative),
+    "terrain": Kwarg("auto", read.one_of("auto", "flat", "slope", "rough", "stairs", "gaps")),
+    "difficulty": Kwarg(0.5, read.between(0, 1)),
+    "terrain_seed": Kwarg(0, lambda name, value: parse_count(name, value, minimum=0)),
+    "terrain_scale": Kwarg(1.0, read.between(1e-3, 1e3)),
+    "keep_scenery": Kwarg(True, read.flag),
+    "height_scan": Kwarg("auto", read.or_else(read.flag, "auto")),
+}
+COSTS = ("fall_penalty", "energy_cost", "action_rate_cost", "tilt_cost")
+_SHAPING_THE_TERRAIN = ("difficulty", "terrain_seed", "terrain_scale")
+
+
+def scans_heights(options: Mapping[str, Any]) -> bool:
+    return options["terrain"] in ("stairs", "gaps") if options["height_scan"] == "auto" else options["height_scan"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocomotorTask(Task):
+    runtime: str = "sweeprun.task.locomotor.runtime:LocomotorRuntime"
+    preset: str = "tuned"
+    pay_unit: str = "m"
+    pay_kwargs: tuple[str, ...] = COSTS
+    keeps_info: bool = False
+    takes_reward: bool = True
+    env_is_compiled: bool = True
+
+    def read_kwargs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """A kwarg at its default is left out, so that it is the same task."""
+        kwargs = super().read_kwargs(given)
+        kwargs = {
+            name: value
+            for name, value in kwargs.items()
+            if name not in self.kwargs or value != self.kwargs[name].default
+        }
+        if kwargs.get("terrain", "flat") == "flat":
+            for name in kwargs.keys() & _SHAPING_THE_TERRAIN:
+                raise UsageError(f"{name} does nothing on flat ground. Add --env-kwarg terrain=rough, for example.")
+        return kwargs
+
+    def observing_as(self, trained: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+        kwargs = dict(trained)
+        if "terrain" in changes:
+            after = self.with_defaults({**trained, **changes})
+            if (scanned := scans_heights(self.with_defaults(trained))) != scans_heights(after):
+                kwargs["height_scan"] = scanned
+            if after["terrain"] == "flat":
+                return {name: value for name, value in kwargs.items() if name not in _SHAPING_THE_TERRAIN}
+        return kwargs
+
+
+WALK = LocomotorTask(
+    id="sweeprun/Walk-v0",
+    short_name="walk",
+    entry_point="sweeprun.task.builtin.walk:WalkEnv",
+    kwargs={**SHARED_KWARGS, "heading_cost": Kwarg(0.0, read.non_negative)},
+    pay_kwargs=(*COSTS, "heading_cost"),
+)
+TRACK = LocomotorTask(
+    id="sweeprun/Track-v0",
+    short_name="track",
+    entry_point="sweeprun.task.builtin.track:TrackEnv",
+    kwargs={
+        **SHARED_KWARGS,
+        "command_seconds": Kwarg(5.0, read.positive),
+        "max_speed": Kwarg(1.0, read.non_negative),
+        "backward_share": Kwarg(0.5, read.between(0, 1)),
+        "sideways_share": Kwarg(0.3, read.between(0, 1)),
+        "max_turn_rate": Kwarg(1.0, read.non_negative),
+        "turn_weight": Kwarg(0.2, read.non_negative),
+    },
+    pay_kwargs=(*COSTS, "turn_weight"),
+    own_metrics=("speed_error", "turn_error", "best_return"),
+    pay_metrics=("best_return",),
+)
+REACH = LocomotorTask(
+    id="sweeprun/Reach-v0",
+    short_name="reach",
+    entry_point="sweeprun.task.builtin.reach:ReachEnv",
+    kwargs={
+        **SHARED_KWARGS,
+        "targets": Kwarg(10, read.count),
+        "target_distance": Kwarg(4.0, read.positive),
+        "spread": Kwarg(360.0, read.between(0, 360)),
+    },
+    pay_unit="targets",
+    own_metrics=("targets_reached",),
+)
