@@ -14,7 +14,7 @@ from sweeprun.machine.local import LocalBackend
 from sweeprun.machine.topology import read_topology
 
 _TICK_S = 0.5
-# Warm templates hold hundreds of megabytes.
+# Warm fork servers hold hundreds of megabytes.
 _LINGER_S = 300.0
 
 Reply = dict[str, Any]
@@ -134,7 +134,7 @@ class WorkerHost:
         return {}
 
     def _start_what_fits(self) -> None:
-        # One module's template may still be warming while another's is ready.
+        # One module's fork server may still be warming while another's is ready.
         refused: set[str] = set()
         for key, job in list(self._queue.items()):
             if job.module not in refused and not self._backend.start(job.module, job.cores, partial(self._claim, key)):

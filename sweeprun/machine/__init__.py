@@ -1,1 +1,1 @@
-"""The local backend: topology, core leases, templates and supervised processes. It knows nothing of RL."""
+"""The local backend: topology, core leases, fork servers and supervised processes. It knows nothing of RL."""

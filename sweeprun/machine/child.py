@@ -106,7 +106,7 @@ def run_job(request: dict[str, Any], events: socket.socket, lifeline_fd: int) ->
 
 
 def main() -> None:
-    """Entry of a fresh process, for when the template cannot be forked safely."""
+    """Entry of a fresh process, for when the fork server cannot be forked safely."""
     request, events, lifeline_fd = sys.argv[1:]
     for descriptor in (events, lifeline_fd):
         os.set_inheritable(int(descriptor), False)

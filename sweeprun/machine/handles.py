@@ -1,4 +1,4 @@
-"""The launcher's side of the processes that it supervises: templates and jobs."""
+"""The launcher's side of the processes that it supervises: fork servers and jobs."""
 
 import contextlib
 import json
@@ -40,7 +40,7 @@ class Output:
             self.log.write(data)
 
 
-class TemplateHandle:
+class ForkServerHandle:
     def __init__(self, module: str, events: socket.socket, *, after_a_crash: bool) -> None:
         self.module = module
         self.ready = False
@@ -51,7 +51,7 @@ class TemplateHandle:
         descriptors = (theirs.fileno(), events.fileno(), lifeline)
         try:
             self.process = subprocess.Popen(
-                python_command("sweeprun.machine.template", module, *map(str, descriptors)),
+                python_command("sweeprun.machine.fork_server", module, *map(str, descriptors)),
                 stdin=subprocess.DEVNULL,
                 stdout=self.output.writer,
                 stderr=self.output.writer,
@@ -69,7 +69,7 @@ class TemplateHandle:
     def request(self, request: dict[str, Any], job: "JobHandle") -> None:
         self.unanswered += 1
         lifeline, job.lifeline = map(unshared.keep, os.pipe())
-        # If the template has just died, the job's pipe ends at once and the job counts as lost.
+        # If the fork server has just died, the job's pipe ends at once and the job counts as lost.
         with contextlib.suppress(ConnectionError):
             socket.send_fds(self._requests, [json.dumps(request).encode()], [job.output.writer, lifeline])
         unshared.close(job.output.writer)
@@ -92,10 +92,10 @@ class TemplateHandle:
 
 
 class JobHandle:
-    def __init__(self, job: Job, cpus: tuple[int, ...], template: TemplateHandle, oom_kills: int) -> None:
+    def __init__(self, job: Job, cpus: tuple[int, ...], server: ForkServerHandle, oom_kills: int) -> None:
         self.job = job
         self.cpus = cpus
-        self.template = template
+        self.server = server
         self.output = Output(CappedLog(job.log))
         self.pid: int | None = None
         self.lifeline = -1  # our end of it

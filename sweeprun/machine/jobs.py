@@ -13,8 +13,8 @@ class Job:
     """One process's work. It reads its orders from `folder` and leaves its results there."""
 
     key: str
-    # It has `warm(notify)`, called once in the template, and `run(context)`. As "module:word" it gets a template of
-    # its own, which calls `warm(notify, word)`.
+    # It has `warm(notify)`, called once in the fork server, and `run(context)`. As "module:word" it gets a fork
+    # server of its own, which calls `warm(notify, word)`.
     module: str
     folder: Path
     log: Path
@@ -41,7 +41,7 @@ class Progress:
     report: Mapping[str, Any]
 
 
-# `lost` is no fault of the job's: its template or its worker went away.
+# `lost` is no fault of the job's: its fork server or its worker went away.
 Ending = Literal["exited", "crashed", "stopped", "timeout", "stalled", "lost", "disk_full"]
 
 

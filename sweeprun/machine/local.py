@@ -17,20 +17,20 @@ import psutil
 
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
-from sweeprun.machine.handles import JobHandle, Output, TemplateHandle, describe_exit
+from sweeprun.machine.handles import ForkServerHandle, JobHandle, Output, describe_exit
 from sweeprun.machine.jobs import Capacity, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.machine.memory import MemoryGate
-from sweeprun.machine.template import MAX_MESSAGE_BYTES
+from sweeprun.machine.fork_server import MAX_MESSAGE_BYTES
 from sweeprun.machine.topology import Topology
 
 # Nothing signals that another sweep has freed a lease, or another program its memory.
 _RETRY_S = 0.25
-# Few enough to fit the socket's buffer, so that the launcher never blocks on a template.
+# Few enough to fit the socket's buffer, so that the launcher never blocks on a fork server.
 _MAX_UNANSWERED = 8
 _REPORTS_PER_S = 25
 _SUSPENDED_S = 1.0  # a wait that is this much too long
 _DESCRIPTORS_PER_JOB, _SPARE_DESCRIPTORS = 4, 64
-# A template that fails twice while warming will not get better. A kill from outside counts for less.
+# A fork server that fails twice while warming will not get better. A kill from outside counts for less.
 _STRIKES, _STRIKES_FOR_A_FAULT = 20, 10
 
 
@@ -41,7 +41,7 @@ class LocalBackend:
         self._cores = CorePool(topology, lease=lease)
         self._groups = ControlGroups()
         self._memory = MemoryGate(self._groups)
-        self._templates: dict[str, TemplateHandle] = {}
+        self._servers: dict[str, ForkServerHandle] = {}
         self._strikes: Counter[str] = Counter()
         self._crashed: set[str] = set()  # while warming, as a damaged kernel would make them
         self._broken: dict[str, str] = {}
@@ -69,11 +69,11 @@ class LocalBackend:
             self._events.append(Notice(text))
 
     def warm(self, module: str) -> None:
-        if module not in self._templates and module not in self._broken:
-            template = self._templates[module] = TemplateHandle(
+        if module not in self._servers and module not in self._broken:
+            server = self._servers[module] = ForkServerHandle(
                 module, self._outbox, after_a_crash=module in self._crashed
             )
-            self._watch(template.output, partial(self._read_template, template))
+            self._watch(server.output, partial(self._read_server, server))
 
     def _watch(self, output: Output, handler: Callable[[], None]) -> None:
         self._selector.register(output.reader, selectors.EVENT_READ, handler)
@@ -84,8 +84,8 @@ class LocalBackend:
             if job := claim():
                 self._events.append(Ended(job.key, "crashed", self._broken[module]))
             return True
-        template = self._templates[module]
-        if not template.ready or template.unanswered >= _MAX_UNANSWERED:
+        server = self._servers[module]
+        if not server.ready or server.unanswered >= _MAX_UNANSWERED:
             return False
         cpus = self._reserve(module, cores)
         if cpus is None:
@@ -97,7 +97,7 @@ class LocalBackend:
             if job is None:
                 self._cores.release(cpus)
         if job:
-            self._launch(job, cpus, template)
+            self._launch(job, cpus, server)
         return True
 
     def _reserve(self, module: str, cores: int) -> tuple[int, ...] | None:
@@ -113,8 +113,8 @@ class LocalBackend:
         self._refused = True
         return None
 
-    def _launch(self, job: Job, cpus: tuple[int, ...], template: TemplateHandle) -> None:
-        handle = self._jobs[job.key] = JobHandle(job, cpus, template, self._groups.oom_kills())
+    def _launch(self, job: Job, cpus: tuple[int, ...], server: ForkServerHandle) -> None:
+        handle = self._jobs[job.key] = JobHandle(job, cpus, server, self._groups.oom_kills())
         self._memory.observe(job.module, job.key, 0)
         self._watch(handle.output, partial(self._read_job, handle))
         report_every = max(0.5, self._capacity.max_jobs / _REPORTS_PER_S)
@@ -124,7 +124,7 @@ class LocalBackend:
             "cpus": cpus if self._can_pin else (),
             "report_every": min(report_every, (job.stall_timeout or math.inf) / 4),
         }
-        template.request(request, handle)
+        server.request(request, handle)
         self._limits_due = min(self._limits_due, handle.enforce_limits(time.monotonic()))
 
     def stop(self, key: str, *, force: bool = False) -> None:
@@ -172,16 +172,16 @@ class LocalBackend:
         if kind == "notice":
             self._say_once(message["text"])
         elif kind == "ready":
-            template = self._templates.get(message["module"])
-            if template and template.process.pid == message["template"]:
-                template.ready = True
-                del self._strikes[template.module]
-                self._crashed.discard(template.module)
+            server = self._servers.get(message["module"])
+            if server and server.process.pid == message["server"]:
+                server.ready = True
+                del self._strikes[server.module]
+                self._crashed.discard(server.module)
         elif handle := self._jobs.get(message.get("key", "")):
             key = handle.job.key
             handle.heard_at = time.monotonic()
             if kind == "started":
-                handle.template.unanswered -= 1
+                handle.server.unanswered -= 1
                 handle.has_started(message["pid"])
                 self._events.append(Started(key, socket.gethostname(), message["pid"], tuple(message["cpus"])))
             elif kind == "progress":
@@ -198,27 +198,27 @@ class LocalBackend:
         handle.output.drain()
         if handle.output.ended:
             self._selector.unregister(handle.output.reader)
-            if handle.template.output.ended:
+            if handle.server.output.ended:
                 self._finish(handle, None)
 
-    def _read_template(self, template: TemplateHandle) -> None:
-        template.output.drain()
-        if not template.output.ended:
+    def _read_server(self, server: ForkServerHandle) -> None:
+        server.output.drain()
+        if not server.output.ended:
             return
         self._read_messages()
-        self._selector.unregister(template.output.reader)
-        del self._templates[template.module]
-        status = template.close()
-        if not template.ready:
+        self._selector.unregister(server.output.reader)
+        del self._servers[server.module]
+        status = server.close()
+        if not server.ready:
             if -status in (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGABRT):
-                self._crashed.add(template.module)
-            self._strikes[template.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
-            if self._strikes[template.module] >= _STRIKES:
-                cause = describe_exit(status, template.output.log)
-                self._broken[template.module] = f"sweeprun's worker process could not start: {cause}"
+                self._crashed.add(server.module)
+            self._strikes[server.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
+            if self._strikes[server.module] >= _STRIKES:
+                cause = describe_exit(status, server.output.log)
+                self._broken[server.module] = f"sweeprun's worker process could not start: {cause}"
         # Its running jobs carry on, and each is known to have ended when its pipe does.
         for handle in list(self._jobs.values()):
-            if handle.template is template and handle.output.ended:
+            if handle.server is server and handle.output.ended:
                 self._finish(handle, None)
 
     def _finish(self, handle: JobHandle, status: int | None) -> None:
@@ -227,23 +227,23 @@ class LocalBackend:
             handle.output.drain()
         handle.close()
         if handle.pid is None:
-            handle.template.unanswered -= 1
+            handle.server.unanswered -= 1
         del self._jobs[handle.job.key]
         self._cores.release(handle.cpus)
         self._memory.forget(handle.job.module, handle.job.key)
         self._events.append(handle.ending(status, self._groups.oom_kills()))
 
     def close(self) -> None:
-        for template in self._templates.values():
-            template.cut_lifeline()
+        for server in self._servers.values():
+            server.cut_lifeline()
         self._inbox.close()
         for handle in self._jobs.values():
             handle.close()
-        for template in self._templates.values():
-            template.close()
+        for server in self._servers.values():
+            server.close()
         for handle in self._jobs.values():
             self._cores.release(handle.cpus)
-        self._templates.clear()
+        self._servers.clear()
         self._jobs.clear()
         self._cores.stop_waiting()
         self._selector.close()

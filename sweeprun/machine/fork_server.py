@@ -1,4 +1,4 @@
-"""The template process: it imports and warms a job's module once, then forks a process for each job."""
+"""The fork server: it imports and warms a job's module once, then forks a process for each job."""
 
 import contextlib
 import gc
@@ -21,7 +21,7 @@ from sweeprun.machine.interpreter import python_command
 MAX_MESSAGE_BYTES = 65536
 
 
-class Template:
+class ForkServer:
     def __init__(self, module: str, requests: socket.socket, events: socket.socket, lifeline_fd: int) -> None:
         self._module = module
         self._requests = requests
@@ -32,13 +32,13 @@ class Template:
         self._signals: tuple[int, ...] = ()
 
     def _tell(self, kind: str, **fields: Any) -> None:
-        child.send(self._events, {"type": kind, "module": self._module, "template": os.getpid(), **fields})
+        child.send(self._events, {"type": kind, "module": self._module, "server": os.getpid(), **fields})
 
     def warm(self) -> None:
         # macOS's system libraries are not safe to use after a fork.
         if sys.platform == "linux":
             lifeline.tie_group_to(self._lifeline)
-            gc.disable()  # it would search torch's heap again and again as that grows
+            gc.disable()  # it would scan torch's heap again and again as that grows
             module, *word = self._module.split(":", 1)
             importlib.import_module(module).warm(lambda text: self._tell("notice", text=text), *word)
             gc.freeze()  # or the collector's writes would make each fork copy the whole heap
@@ -150,13 +150,13 @@ def main() -> None:
     requests, events, lifeline_fd = map(int, descriptors)
     for descriptor in (requests, events, lifeline_fd):
         os.set_inheritable(descriptor, False)
-    # Slurm and systemd signal every process of a job. The template stays, to report how the runs end.
+    # Slurm and systemd signal every process of a job. The fork server stays, to report how the runs end.
     signal.pthread_sigmask(signal.SIG_SETMASK, [signal.SIGTERM, signal.SIGINT])
     lifeline.adopt_orphans()
-    template = Template(module, socket.socket(fileno=requests), socket.socket(fileno=events), lifeline_fd)
-    template.warm()
+    server = ForkServer(module, socket.socket(fileno=requests), socket.socket(fileno=events), lifeline_fd)
+    server.warm()
     try:
-        template.serve()
+        server.serve()
     finally:
-        template.end_everything()
+        server.end_everything()
     os._exit(0)
