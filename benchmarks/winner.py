@@ -21,7 +21,7 @@ from benchmarks import families, plain_sb3
 from benchmarks.common import report
 from benchmarks.recording import JUDGED, RACE_STEPS, RACED, SECOND, UNSEEN, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists
-from sweeprun.sweep.selection.rounds import in_order, looking_ahead, rounds_for, survivors
+from sweeprun.sweep.selection.race_rules import in_order, looking_ahead, rounds_for, survivors
 
 REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
 Field = list[tuple[str, int]]

@@ -23,31 +23,31 @@ def undominated(points: Sequence[Sequence[float]]) -> list[int]:
     return [index for index, point in enumerate(points) if not any(beats(other, point) for other in points)]
 
 
-class Final:
+class SearchFinal:
     def __init__(self, request: SearchRequest, trials: Trials) -> None:
         self._request, self._trials, self._by = request, trials, request.criteria[0].text
-        self._first_runs = {number: list(search.items) for number, search in trials.runs.items()}
+        self._first_runs = {number: list(roster.items) for number, roster in trials.rosters.items()}
 
     def _retest(self, trials: Sequence[Trial], places: range, *, is_final: bool) -> list[list[Result]]:
         settings, queued = self._request.settings, []
         for trial in trials:
-            search, firsts = self._trials.runs[trial.number], self._first_runs[trial.number]
+            roster, firsts = self._trials.rosters[trial.number], self._first_runs[trial.number]
             seeds = [settings.seed + settings.seeds + place for place in places]
             items = [
                 new
                 for first in firsts
                 if first.entry.seed == firsts[0].entry.seed
-                for new in search.add_seeds(first, seeds)
+                for new in roster.add_seeds(first, seeds)
             ]
             if is_final:
-                search.mark(items, {"by": self._by, "fresh": True})
-            queued.append((search, search.train(items)))
-        return [search.wait(futures) for search, futures in queued]
+                roster.mark(items, {"by": self._by, "fresh": True})
+            queued.append((roster, roster.train(items)))
+        return [roster.wait(futures) for roster, futures in queued]
 
     def _leave_behind(self, trials: Sequence[Trial], stage: int) -> None:
         for trial in trials:
-            search = self._trials.runs[trial.number]
-            search.mark(search.items, {"by": self._by, "left_after": stage})
+            roster = self._trials.rosters[trial.number]
+            roster.mark(roster.items, {"by": self._by, "left_after": stage})
 
     def _finalists(self) -> list[Trial]:
         record = self._trials.record
@@ -73,7 +73,7 @@ class Final:
         if not finalists:
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         names = {trial.name: trial for trial in finalists}
-        self._trials.runs[finalists[0].number].announce(
+        self._trials.rosters[finalists[0].number].announce(
             f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}."
         )
         retested = self._retest(finalists, range(1, 1 + request.final_seeds), is_final=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sweeprun.bodysearch.final import Final
+from sweeprun.bodysearch.final import SearchFinal
 from sweeprun.bodysearch.request import SearchRequest
 from sweeprun.bodysearch.trials import Trials
 from sweeprun.errors import UsageError
@@ -22,8 +22,8 @@ from sweeprun.store.locks import try_lock
 from sweeprun.store.trials import SearchRecord, read_search
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.selection.plain import TrainAll
-from sweeprun.sweep.selection.search import Halted
+from sweeprun.sweep.selection.roster import Halted
+from sweeprun.sweep.selection.selector import TrainAll
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def run_search(
     command: list[str] | None = None,
     on_launcher: Callable[[Launcher], None] = lambda _: None,
 ) -> SearchResult:
-    launcher = Launcher(request.settings, request.options, observer, policy=_AnySeed(), command=command)
+    launcher = Launcher(request.settings, request.options, observer, selector=_AnySeed(), command=command)
     out = launcher.out
     on_launcher(launcher)
     with contextlib.ExitStack() as stack:
@@ -91,8 +91,8 @@ def run_search(
 
 
 def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> SearchResult:
-    own = {number: list(search.items) for number, search in trials.runs.items()}
-    winner, conclusion = Final(request, trials).run()
+    own = {number: list(roster.items) for number, roster in trials.rosters.items()}
+    winner, conclusion = SearchFinal(request, trials).run()
     robots = {trial.name or "": trials.robots[trial.number] for trial in trials.record.counted}
     shutil.rmtree(out.front, ignore_errors=True)
     write_files(out.path, standalone_files(robots[winner.name or ""], out.best.name, "best-"))
@@ -103,7 +103,7 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
 
     def results(items: dict[int, Any]) -> Results:
         records: list[Result] = [
-            trials.runs[number].record_of(item) for number in sorted(items) for item in items[number]
+            trials.rosters[number].record_of(item) for number in sorted(items) for item in items[number]
         ]
         return Results(map(request.criteria[0].scored, records), request.criteria[0], robots)
 
@@ -112,5 +112,5 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
         robot=robots[winner.name or ""],
         path=out.best,
         trials=results(own),
-        results=results({number: search.items for number, search in trials.runs.items()}),
+        results=results({number: roster.items for number, roster in trials.rosters.items()}),
     )

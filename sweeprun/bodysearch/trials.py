@@ -17,8 +17,8 @@ from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.planning.plan import PlannedRun
-from sweeprun.sweep.selection.fields import Competition
-from sweeprun.sweep.selection.search import Search
+from sweeprun.sweep.selection.competition import Competition
+from sweeprun.sweep.selection.roster import Roster
 from sweeprun.values import plural, score_text
 
 START = "start"
@@ -55,7 +55,7 @@ class Trials:
         self.optimiser = Optimiser(
             request.sampler, request.space, len(request.criteria), request.settings.seed, record.trials
         )
-        self.runs: dict[int, Search] = {}  # by the trial's number
+        self.rosters: dict[int, Roster] = {}  # by the trial's number
         self.robots: dict[int, Robot] = {}
         self._waiting: dict[Course, Sequence[Future[Result]]] = {}
         self._unnamed = 0
@@ -193,20 +193,20 @@ class Trials:
     def _train(self, trial: Trial) -> Course:
         request, was_running = self._request, trial.state == "running"
         items: list[PlannedRun] = self._launcher.plan([self._robot(trial)]).items
-        search = self.runs[trial.number] = Search(self._launcher.out, items, self._launcher)
+        roster = self.rosters[trial.number] = Roster(self._launcher.out, items, self._launcher)
         if was_running:
             self._save()
         is_hopeless = trial.state == "stopped"
         may_stop = request.stop_early and trial.name != START and all(item.settings.trainer.is_ours for item in items)
         if is_hopeless or (was_running and may_stop and trial.early_values is None):
-            records = yield [each for i in items for each in search.train([i], round(_EARLY_SHARE * i.settings.steps))]
+            records = yield [each for i in items for each in roster.train([i], round(_EARLY_SHARE * i.settings.steps))]
             if was_running:
                 trial.early_values = scores_of(records, request)
                 is_hopeless = self._is_hopeless(trial) and any(item.entry.rung_id for item in items)
         if is_hopeless:
-            search.stop(items, "the search stopped it here, as it was far behind.")
+            roster.stop(items, "the search stopped it here, as it was far behind.")
         else:
-            records = yield search.train(items)
+            records = yield roster.train(items)
         if was_running:
             self._finish(trial, records, is_hopeless)
 

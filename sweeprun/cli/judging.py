@@ -20,10 +20,11 @@ def compare(names: tuple[str, str], as_json: bool, **flags: Any) -> int:
     """
     from sweeprun.cli import launching
     from sweeprun.sweep.commands.comparing import prepare_comparison
-    from sweeprun.sweep.selection.race import Final
+    from sweeprun.sweep.selection.race import Comparison
 
     robots, settings, options = prepare_comparison(names, given(flags))
-    return launching.launch(robots, settings, options, detach=False, as_json=as_json, policy=Final(options.criterion))
+    selector = Comparison(options.criterion)
+    return launching.launch(robots, settings, options, detach=False, as_json=as_json, selector=selector)
 
 
 @click.command("eval")

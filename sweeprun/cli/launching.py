@@ -22,7 +22,7 @@ from sweeprun.sweep.commands.preview import dry_run
 from sweeprun.sweep.execution.scheduler import STOPPED_ON_REQUEST
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.selector import Selector
 
 _GIVE_UP_AFTER = 5
 
@@ -93,12 +93,12 @@ def launch(
     *,
     detach: bool,
     as_json: bool,
-    policy: SearchPolicy | None = None,
+    selector: Selector | None = None,
 ) -> int:
     supervision = Supervision(options, detach=detach)
     view = ProgressView(options, supervision.once_planned)
     launcher = Launcher(
-        settings, options, view, policy=policy, command=supervision.command, give_up_after=_GIVE_UP_AFTER
+        settings, options, view, selector=selector, command=supervision.command, give_up_after=_GIVE_UP_AFTER
     )
     supervision.watch(launcher, view)
     try:

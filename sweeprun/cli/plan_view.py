@@ -10,20 +10,20 @@ from sweeprun.settings import Options
 from sweeprun.sweep.commands.preview import DryRun
 from sweeprun.sweep.commands.prior_work import PriorWork
 from sweeprun.sweep.planning.plan import Plan
-from sweeprun.sweep.selection import policy_for
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.choice import selector_for
+from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import format_duration, plural
 
 _VARIANTS_SHOWN = 4
 
 
-def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, policy: SearchPolicy) -> list[str]:
+def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, selector: Selector) -> list[str]:
     every = list({id(item.settings): item.settings for item in plan.items}.values())
     robots = plural(len({item.entry.identity for item in plan.items}), "robot")
     runs = plural(len(plan.items), "run")
     begun = {
         "already finished": sum(item.finished is not None for item in plan.items),
-        f"already stopped by {policy.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
+        f"already stopped by {selector.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
         "to continue from a checkpoint": len(prior.continuing),
     }
     shard = " in shard {}/{}".format(*options.shard) if options.shard else ""
@@ -38,7 +38,7 @@ def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Option
         "out": options.out,
     }
     if every:
-        lines.update(policy.describe(max(every, key=lambda settings: settings.steps)))
+        lines.update(selector.describe(max(every, key=lambda settings: settings.steps)))
     cautions = dict.fromkeys(caution for settings in every for caution in settings.trainer.remarks())
     return [f"{label:<8}{text}" for label, text in lines.items() if text] + [*cautions, *plan.notes]
 
@@ -61,7 +61,7 @@ def _state(dry: DryRun, place: int) -> str:
 
 
 def print_dry_run(dry: DryRun, options: Options) -> None:
-    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, policy_for(options)):
+    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, selector_for(options)):
         stdout.line(line)
     stdout.line()
     variants = Variants((item.entry.name, item.entry.settings) for item in dry.plan.items)

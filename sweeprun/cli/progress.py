@@ -24,7 +24,7 @@ from sweeprun.sweep.execution.breaker import failure_signature
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan
 from sweeprun.sweep.planning.runs import Run
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
@@ -108,10 +108,10 @@ class ProgressView(Observer):
         self._last_active: Active | None = None
         self._said: set[str] = set()
 
-    def planned(self, plan: Plan, policy: SearchPolicy, capacity: Capacity, launch_id: str) -> None:
-        for line in plan_lines(plan, find_prior_work(plan, self._options, policy), capacity, self._options, policy):
+    def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
+        for line in plan_lines(plan, find_prior_work(plan, self._options, selector), capacity, self._options, selector):
             stderr.line(line)
-        self._several_seeds = policy.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
+        self._several_seeds = selector.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
         self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
         self._once_planned(launch_id)
         try:

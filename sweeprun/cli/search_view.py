@@ -11,7 +11,7 @@ from sweeprun.results import SweepStopped
 from sweeprun.store.findings import Findings
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import plural
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ class _Lines(Observer):
     def __init__(self, request: "SearchRequest", once_planned: Callable[[str], None]) -> None:
         self._request, self._once_planned, self._has_begun = request, once_planned, False
 
-    def planned(self, plan: Plan, policy: SearchPolicy, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
         if not self._has_begun:
             request, settings, self._has_begun = self._request, plan.items[0].settings, True
             by = " and ".join(criterion.text for criterion in request.criteria)

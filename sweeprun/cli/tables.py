@@ -13,7 +13,7 @@ from sweeprun.results.verdict import verdict_of
 from sweeprun.values import count_text, format_duration, listed, plural, score_text
 
 if TYPE_CHECKING:
-    from sweeprun.sweep.commands.preview import Verdict
+    from sweeprun.sweep.commands.preview import CheckedRobot
 
 _TITLES = {
     "eprewmean": "eprewmean",
@@ -111,30 +111,30 @@ def _reasons(row: Row, criterion: Criterion) -> Iterable[str]:
             yield f"It has no fitness: {why}."
 
 
-def print_verdicts(verdicts: Sequence["Verdict"]) -> None:
+def print_checks(checked: Sequence["CheckedRobot"]) -> None:
     notes = Footnotes()
     rows = [
         [
-            verdict.name,
-            verdict.status,
-            "" if verdict.controls is None else str(verdict.controls),
-            f"{verdict.mass:.3g} kg" if verdict.mass else "",
-            f"{verdict.control_step:.4g} s" if verdict.control_step else "",
-            format_duration(verdict.estimated_s) if verdict.estimated_s else "",
-            notes.marks(verdict.name, dict.fromkeys(filter(None, [verdict.reason, *verdict.warnings]), "")),
+            robot.name,
+            robot.status,
+            "" if robot.controls is None else str(robot.controls),
+            f"{robot.mass:.3g} kg" if robot.mass else "",
+            f"{robot.control_step:.4g} s" if robot.control_step else "",
+            format_duration(robot.estimated_s) if robot.estimated_s else "",
+            notes.marks(robot.name, dict.fromkeys(filter(None, [robot.reason, *robot.warnings]), "")),
         ]
-        for verdict in verdicts
+        for robot in checked
     ]
     header = ["robot", "status", "controls", "mass", "control step", "est. training", "notes"]
     stdout.table(header, rows, left={"robot", "status", "notes"})
     notes.print()
-    _print_choices([verdict for verdict in verdicts if verdict.choices])
+    _print_choices([robot for robot in checked if robot.choices])
 
 
-def _print_choices(verdicts: Sequence["Verdict"]) -> None:
-    if verdicts:
-        kwargs = list(verdicts[0].choices)
+def _print_choices(checked: Sequence["CheckedRobot"]) -> None:
+    if checked:
+        kwargs = list(checked[0].choices)
         stdout.line()
         stdout.line("What the task chose. Override any of it with --env-kwarg NAME=VALUE.")
-        rows = [[verdict.name, *(verdict.choices[name] for name in kwargs)] for verdict in verdicts]
+        rows = [[robot.name, *(robot.choices[name] for name in kwargs)] for robot in checked]
         stdout.table(["robot", *kwargs], rows, left={"robot", *kwargs})

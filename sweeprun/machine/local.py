@@ -17,10 +17,10 @@ import psutil
 
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
+from sweeprun.machine.fork_server import MAX_MESSAGE_BYTES
 from sweeprun.machine.handles import ForkServerHandle, JobHandle, Output, describe_exit
 from sweeprun.machine.jobs import Capacity, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.machine.memory import MemoryGate
-from sweeprun.machine.fork_server import MAX_MESSAGE_BYTES
 from sweeprun.machine.topology import Topology
 
 # Nothing signals that another sweep has freed a lease, or another program its memory.

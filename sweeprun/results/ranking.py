@@ -83,7 +83,7 @@ class Row:
 
     @property
     def reached(self) -> tuple[float, float]:
-        """How far a search policy has let it go."""
+        """How far a selector has let it go."""
         return self.left_after or math.inf, self.stopped_at or math.inf
 
 

@@ -1,4 +1,4 @@
-"""A launch's manifest: which robots it asked for, under what names, and where its search policy has put them.
+"""A launch's manifest: which robots it asked for, under what names, and where its selector has put them.
 
 It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a time.
 """
@@ -108,7 +108,7 @@ class ManifestWriter:
             lines.append({"type": "entry", **{k: v for k, v in vars(entry).items() if k != "settings"}})
         self._append(lines)
 
-    def record_rungs(self, entries: list[Entry]) -> None:
+    def record_decisions(self, entries: list[Entry]) -> None:
         self._append([{"type": "halving", **{name: getattr(e, name) for name in _DECIDED}} for e in entries])
 
     def record_fitness(self, entry: Entry, run_id: str, value: float | None, reason: str | None) -> None:

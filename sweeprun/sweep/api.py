@@ -18,7 +18,7 @@ from sweeprun.sweep import lifetime
 from sweeprun.sweep.commands.comparing import prepare_comparison
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
-from sweeprun.sweep.selection.race import Final
+from sweeprun.sweep.selection.race import Comparison
 
 
 def _with_overrides(robot: Robot, tags: Mapping[str, Any] | None, settings: Mapping[str, Any], *, win: bool) -> Robot:
@@ -70,7 +70,7 @@ class Sweep:
         self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Future[Result]:
         """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
-        if self._launcher.policy.compares_robots or self._launcher.options.shard:
+        if self._launcher.selector.compares_robots or self._launcher.options.shard:
             raise UsageError("halving, races and shards need all the robots at once. Use sweep.launch(robots).")
         one = _with_overrides(as_robot(robot), tags, settings, win=True)
         plan = self._launcher.plan([replace(one, name=name) if name else one], one_seed=True)
@@ -117,7 +117,7 @@ def launch(
 def compare(first: Any, second: Any, **keywords: Any) -> Results:
     """Train two robots on fresh seeds. Each is a robot, or a name in the output folder. See the `verdict`."""
     robots, settings, options = prepare_comparison([first, second], keywords)
-    launcher = Launcher(settings, options, policy=Final(options.criterion))
+    launcher = Launcher(settings, options, selector=Comparison(options.criterion))
     try:
         results, halted = launcher.run(robots), launcher.halted
     finally:

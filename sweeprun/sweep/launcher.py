@@ -1,4 +1,4 @@
-"""One launch into one output folder. It joins a plan, a search policy, the scheduler and the folder's records."""
+"""One launch into one output folder. It joins a plan, a selector, the scheduler and the folder's records."""
 
 import contextlib
 import threading
@@ -26,8 +26,9 @@ from sweeprun.sweep.execution.scheduler import Scheduler
 from sweeprun.sweep.execution.table_keeper import TableKeeper
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
-from sweeprun.sweep.selection import policy_for
-from sweeprun.sweep.selection.search import Search, SearchPolicy
+from sweeprun.sweep.selection.choice import selector_for
+from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.selector import Selector
 
 Listener = Callable[[PlannedRun, RunState], None]
 
@@ -41,15 +42,16 @@ class Launcher:
         options: Options,
         observer: Observer | None = None,
         *,
-        policy: SearchPolicy | None = None,
+        selector: Selector | None = None,
         command: list[str] | None = None,
         give_up_after: int | None = None,
     ) -> None:
-        self.options, self.out, self.policy = options, OutputFolder(options.out), policy or policy_for(options)
+        self.options, self.out = options, OutputFolder(options.out)
+        self.selector = selector = selector or selector_for(options)
         self._observer = observer or Observer()
         self._command, self._breaker = command, Breaker(give_up_after)
         self._planner = Planner(
-            self.out, settings, options, keep_all_files=self.policy.compares_robots, first_seeds=self.policy.adds_seeds
+            self.out, settings, options, keep_all_files=selector.compares_robots, first_seeds=selector.adds_seeds
         )
         self._table = TableKeeper(self.out, self._observer.notice)
         self._control_steps = ControlSteps()
@@ -97,12 +99,12 @@ class Launcher:
                     "a future holds one run. Submit each seed (seed=S, seeds=1) and task, or use sweep.launch."
                 )
             every = [request.base.settings for request in requests]
-            self.policy.validate(every)
+            self.selector.validate(every)
             with self._writing():
                 scheduler = self._open(every)
                 plan = self._planner.plan(requests, self.out.keep_file)
             self.record_new(plan.items)
-            self._observer.planned(plan, self.policy, scheduler.backend.capacity(), self._launch.id)
+            self._observer.planned(plan, self.selector, scheduler.backend.capacity(), self._launch.id)
             return plan
 
     def validate(self, robot: Robot, also: Sequence[Criterion]) -> None:
@@ -131,7 +133,7 @@ class Launcher:
     def run(self, robots: Sequence[Robot], originals: Sequence[Robot] | None = None) -> Results:
         """`originals` are the robots as the user gave them, for the ranking to hand back."""
         plan = self.plan(robots)
-        records, criterion = Search(self.out, plan.items, self).follow(self.policy), self.options.criterion
+        records, criterion = Roster(self.out, plan.items, self).follow(self.selector.decide), self.options.criterion
         given = dict(zip(map(id, robots), originals or robots, strict=True))
         by_name = {name: given[id(robot)] for name, robot in plan.robots.items()}
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion, by_name)
@@ -150,10 +152,10 @@ class Launcher:
         with self._writing():
             self._launch.manifest.add([item.entry for item in items])
 
-    def record_rungs(self, items: Sequence[PlannedRun]) -> None:
+    def record_decisions(self, items: Sequence[PlannedRun]) -> None:
         if items:
             with self._writing():
-                self._launch.manifest.record_rungs([item.entry for item in items])
+                self._launch.manifest.record_decisions([item.entry for item in items])
 
     def announce(self, text: str) -> None:
         self._observer.decided(text)

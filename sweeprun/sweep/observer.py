@@ -7,13 +7,13 @@ from sweeprun.results import Result
 from sweeprun.store.findings import Findings
 from sweeprun.sweep.planning.plan import Plan
 from sweeprun.sweep.planning.runs import Run
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.selector import Selector
 
 
 class Observer:
     """Most of these are called on the scheduler's thread, so they must not block."""
 
-    def planned(self, plan: Plan, policy: SearchPolicy, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
         for note in plan.notes:
             self.notice(note)
 
@@ -21,7 +21,7 @@ class Observer:
         logging.getLogger("sweeprun").warning(text)
 
     def decided(self, text: str) -> None:
-        """The search policy has ended a round."""
+        """The selector has ended a round."""
         logging.getLogger("sweeprun").info(text)
 
     def checked(self, name: str, findings: Findings) -> None:

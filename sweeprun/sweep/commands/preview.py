@@ -16,13 +16,13 @@ from sweeprun.sweep.commands.prior_work import PriorWork, find_prior_work
 from sweeprun.sweep.execution.backends import make_backend
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
-from sweeprun.sweep.selection import policy_for
+from sweeprun.sweep.selection.choice import selector_for
 
 _SAMPLED_ROBOTS = 8
 
 
 @dataclass(frozen=True)
-class Verdict:
+class CheckedRobot:
     robot: str
     name: str
     status: str  # ok or invalid
@@ -36,7 +36,7 @@ class Verdict:
     choices: dict[str, str]
 
 
-def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) -> list[Verdict]:
+def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) -> list[CheckedRobot]:
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         # Checks are brief, so they need not queue behind another sweep's hour-long runs.
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False)
@@ -47,7 +47,7 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
         finally:
             launcher.halt("the check has ended.")
             launcher.close()
-        verdicts = []
+        checked = []
         for item, record in zip(items, records, strict=True):
             key = item.run and item.run.check_key
             found = (read_findings(launcher.out.findings(key)) if key else None) or Findings()
@@ -55,14 +55,14 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
             facts = found.controls, found.mass, found.control_step, item.settings.trainer.estimate_seconds(found)
             warnings = [*item.entry.notices, *found.warnings]
             status = "invalid" if reason else "ok"
-            verdicts.append(
-                Verdict(record.robot, record.name, status, reason, warnings, *facts, found.flags, found.choices)
+            checked.append(
+                CheckedRobot(record.robot, record.name, status, reason, warnings, *facts, found.flags, found.choices)
             )
-    usable = [verdict for verdict in verdicts if verdict.control_step and not verdict.reason]
-    if len(steps := {round(verdict.control_step or 0, 9) for verdict in usable}) > 1:
-        for verdict in usable:
-            verdict.warnings.append(control_step_warning(steps))
-    return verdicts
+    usable = [robot for robot in checked if robot.control_step and not robot.reason]
+    if len(steps := {round(robot.control_step or 0, 9) for robot in usable}) > 1:
+        for robot in usable:
+            robot.warnings.append(control_step_warning(steps))
+    return checked
 
 
 @dataclass(frozen=True)
@@ -71,23 +71,23 @@ class DryRun:
     prior: PriorWork
     capacity: Capacity
     estimated_s: float | None
-    checked: dict[tuple[str, str], Verdict] = field(default_factory=dict)  # by robot and settings
+    checked: dict[tuple[str, str], CheckedRobot] = field(default_factory=dict)  # by robot and settings
 
     def reason_invalid(self, item: PlannedRun) -> str | None:
-        verdict = self.checked.get(item.entry.key[:2])
-        return verdict.reason if verdict else item.entry.problem
+        robot = self.checked.get(item.entry.key[:2])
+        return robot.reason if robot else item.entry.problem
 
 
 def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
-    policy = policy_for(options)
-    planner = Planner(OutputFolder(options.out), settings, options, first_seeds=policy.adds_seeds)
+    selector = selector_for(options)
+    planner = Planner(OutputFolder(options.out), settings, options, first_seeds=selector.adds_seeds)
     requests = planner.resolve(robots)
-    policy.validate([request.base.settings for request in requests])
+    selector.validate([request.base.settings for request in requests])
     backend = make_backend(options)
     capacity = backend.capacity()
     backend.close()
     plan = planner.plan(requests, keep_file=lambda *_: None)
-    prior = find_prior_work(plan, options, policy)
+    prior = find_prior_work(plan, options, selector)
     places = [i for i, item in enumerate(plan.items) if item.run and not item.finished and i not in prior.stopped]
     open_items = [plan.items[place] for place in places]
     if not open_items or not all(item.settings.trainer.is_ours for item in open_items):
@@ -99,9 +99,9 @@ def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> Dr
     }
     sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
     checked = dict(zip(sample, check_robots([robots_by_key[key] for key in sample], settings, options), strict=True))
-    times = [verdict.estimated_s or 0.0 for verdict in checked.values()]
+    times = [robot.estimated_s or 0.0 for robot in checked.values()]
     shares = [
-        policy.share_left(prior.continuing.get(place, 0), item.entry.planned_steps, item.settings, len(plan.robots))
+        selector.share_left(prior.continuing.get(place, 0), item.entry.planned_steps, item.settings, len(plan.robots))
         for place, item in zip(places, open_items, strict=True)
     ]
     core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * min(1, max(shares))

@@ -1,4 +1,4 @@
-"""How much of a plan is done already, in part or by its policy's earlier decisions. Looking changes nothing."""
+"""How much of a plan is done already, in part or by its selector's earlier decisions. Looking changes nothing."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -12,7 +12,8 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState, read_state
 from sweeprun.sweep.execution.work import Lineages
 from sweeprun.sweep.planning.plan import Plan, PlannedRun
-from sweeprun.sweep.selection.search import Search, SearchPolicy
+from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.selector import Selector
 
 
 @dataclass(frozen=True)
@@ -52,22 +53,22 @@ class _LookingRunner:
         for item in items:
             item.entry.number = next(self._numbers)
 
-    def record_rungs(self, items: Sequence[PlannedRun]) -> None:
+    def record_decisions(self, items: Sequence[PlannedRun]) -> None:
         pass
 
     def announce(self, text: str) -> None:
         pass
 
 
-def find_prior_work(plan: Plan, options: Options, policy: SearchPolicy) -> PriorWork:
+def find_prior_work(plan: Plan, options: Options, selector: Selector) -> PriorWork:
     out = OutputFolder(options.out)
     if not out.runs.is_dir():
         return PriorWork({}, {})
     stopped = {}
-    if policy.compares_robots:
+    if selector.compares_robots:
         copies = [replace(item, entry=replace(item.entry, number=place)) for place, item in enumerate(plan.items)]
-        search = Search(out, copies, _LookingRunner(out, len(copies)))
-        decided = zip(search.follow(policy), (item.entry for item in search.items), strict=True)
+        roster = Roster(out, copies, _LookingRunner(out, len(copies)))
+        decided = zip(roster.follow(selector.decide), (item.entry for item in roster.items), strict=True)
         stopped = {entry.number: record for record, entry in decided if entry.stopped and entry.number < len(copies)}
     lineages, continuing = Lineages(out), {}
     for place, item in enumerate(plan.items):

@@ -298,7 +298,7 @@ class Scheduler:
     def _training_ended(self, training: Training, ended: Ended) -> None:
         training.has_ended(ended)
         wanted = not self.halted and not all(future.cancelled() for future in training.futures)
-        if state := training.verdict():
+        if state := training.judged_outcome():
             self._conclude(training, state)
         elif self._forget_stopped:
             training.folder.live.unlink(missing_ok=True)

@@ -185,7 +185,7 @@ class Training:
         if self._spans and self._spans[-1]["end"] is None:
             self._spans[-1]["end"] = time.time()
 
-    def verdict(self) -> RunState | None:
+    def judged_outcome(self) -> RunState | None:
         """None if the process left no outcome."""
         outcome = Outcome.read(self.folder.outcome)
         if outcome is None:

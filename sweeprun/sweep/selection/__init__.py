@@ -1,13 +1,1 @@
-"""The search policies."""
-
-from sweeprun.settings import Options
-from sweeprun.sweep.selection.halving import Halving
-from sweeprun.sweep.selection.plain import TrainAll
-from sweeprun.sweep.selection.race import Race
-from sweeprun.sweep.selection.search import SearchPolicy
-
-
-def policy_for(options: Options) -> SearchPolicy:
-    if options.race:
-        return Race(options.criterion)
-    return Halving(options.halving, options.min_steps, options.criterion) if options.halving else TrainAll()
+"""Choosing who goes on. The `*_rules` modules see only scores; a selector carries them out on a roster of runs."""

@@ -14,9 +14,10 @@ from sweeprun.results import Result
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
-from sweeprun.sweep.selection.fields import Competition, Entrant, competitions, tie_breaker
-from sweeprun.sweep.selection.rounds import in_order
-from sweeprun.sweep.selection.search import Search, SearchPolicy
+from sweeprun.sweep.selection.competition import Competition, Entrant, competitions, tie_breaker
+from sweeprun.sweep.selection.race_rules import in_order
+from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import count_text, plural
 
 # Measured in docs/racing.md: before this, eprewmean says little about how a body will end up.
@@ -30,7 +31,7 @@ def promoted(scores: Sequence[SeedScores], tie_breakers: Sequence[str], factor: 
 
 
 @dataclass
-class Halving(SearchPolicy):
+class Halving(Selector):
     factor: int
     min_steps: int | None = None
     criterion: Criterion = field(default_factory=Criterion)
@@ -59,21 +60,21 @@ class Halving(SearchPolicy):
         spans = pairwise([reached, *(rung for rung in self.rungs(steps) if rung > reached), steps])
         return float(sum((end - start) / steps / self.factor**rung for rung, (start, end) in enumerate(spans)))
 
-    def decide(self, search: Search) -> None:
-        fields = competitions(search, self.criterion)
-        for rung in self.rungs(max((item.settings.steps for item in search.items), default=0)):
-            records = iter(self._records_at(rung, [entrant for each in fields for entrant in each.entrants], search))
+    def decide(self, roster: Roster) -> None:
+        fields = competitions(roster, self.criterion)
+        for rung in self.rungs(max((item.settings.steps for item in roster.items), default=0)):
+            records = iter(self._records_at(rung, [entrant for each in fields for entrant in each.entrants], roster))
             scores = [each.scores([next(records) for _ in each.entrants]) for each in fields]
-            fields = [self._promote(*pair, rung, search) for pair in zip(fields, scores, strict=True)]
-        search.train([item for each in fields for entrant in each.entrants for item in entrant])
+            fields = [self._promote(*pair, rung, roster) for pair in zip(fields, scores, strict=True)]
+        roster.train([item for each in fields for entrant in each.entrants for item in entrant])
 
-    def _records_at(self, rung: int, entrants: list[Entrant], search: Search) -> list[list[Result]]:
-        logged = [search.logged_records(entrant, rung, self.criterion) for entrant in entrants]
+    def _records_at(self, rung: int, entrants: list[Entrant], roster: Roster) -> list[list[Result]]:
+        logged = [roster.logged_records(entrant, rung, self.criterion) for entrant in entrants]
         unknown = [item for entrant, known in zip(entrants, logged, strict=True) if not known for item in entrant]
-        records = iter(search.wait(search.train(unknown, until=rung)))
+        records = iter(roster.wait(roster.train(unknown, until=rung)))
         return [known or [next(records) for _ in entrant] for entrant, known in zip(entrants, logged, strict=True)]
 
-    def _promote(self, among: Competition, scores: list[SeedScores], rung: int, search: Search) -> Competition:
+    def _promote(self, among: Competition, scores: list[SeedScores], rung: int, roster: Roster) -> Competition:
         entrants = among.entrants
         if not entrants:
             return among
@@ -84,6 +85,6 @@ class Halving(SearchPolicy):
             kept = promoted(scores, list(map(tie_breaker, entrants)), self.factor)
             outcome = f"{len(kept):,} of {plural(len(entrants), 'robot')} go on."
         why = f"halving kept the best {len(kept):,} of {len(entrants):,} by {self.criterion.text} at this step."
-        search.stop([item for index, entrant in enumerate(entrants) if index not in kept for item in entrant], why)
-        search.announce(f"Halving at {rung:,} steps: {outcome}")
+        roster.stop([item for index, entrant in enumerate(entrants) if index not in kept for item in entrant], why)
+        roster.announce(f"Halving at {rung:,} steps: {outcome}")
         return among._replace(entrants=[entrant for index, entrant in enumerate(entrants) if index in kept])

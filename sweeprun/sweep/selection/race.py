@@ -10,9 +10,10 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
 from sweeprun.sweep.planning.plan import PlannedRun
-from sweeprun.sweep.selection.fields import Competition, Entrant, competitions, tie_breaker
-from sweeprun.sweep.selection.rounds import FEWEST_SEEDS, Round, in_order, looking_ahead, rounds_for, survivors
-from sweeprun.sweep.selection.search import Guess, Search, SearchPolicy
+from sweeprun.sweep.selection.competition import Competition, Entrant, competitions, tie_breaker
+from sweeprun.sweep.selection.race_rules import FEWEST_SEEDS, Round, in_order, looking_ahead, rounds_for, survivors
+from sweeprun.sweep.selection.roster import Guess, Roster
+from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import listed, plural
 
 
@@ -28,22 +29,22 @@ class _Runner:
     futures: Sequence[Future[Result]] = ()  # of this round
     earlier: SeedScores | None = None  # in the round before
 
-    def enter(self, stage: Round, search: Search, by: str) -> None:
+    def enter(self, stage: Round, roster: Roster, by: str) -> None:
         self.runs.setdefault(0, self.firsts)
         for place in stage.seeds:
             if place not in self.runs:
-                self.runs[place] = [search.add_seeds(item, [item.entry.seed + place])[0] for item in self.firsts]
+                self.runs[place] = [roster.add_seeds(item, [item.entry.seed + place])[0] for item in self.firsts]
         items = [item for place in stage.seeds for item in self.runs[place]]
         if stage.is_final:
-            search.mark(items, {"by": by, "fresh": True})
-        self.futures = [future for item in items for future in search.train([item], _until(item, stage))]
+            roster.mark(items, {"by": by, "fresh": True})
+        self.futures = [future for item in items for future in roster.train([item], _until(item, stage))]
 
 
 class _Course:
     """The race of one competition."""
 
-    def __init__(self, competition: Competition, search: Search) -> None:
-        self._competition, self._search, self._by = competition, search, competition.criterion.text
+    def __init__(self, competition: Competition, roster: Roster) -> None:
+        self._competition, self._roster, self._by = competition, roster, competition.criterion.text
         self._runners = [_Runner(entrant) for entrant in competition.entrants]
         seeds = min(item.settings.seeds for entrant in competition.entrants for item in entrant)
         self._rounds, self._number = rounds_for(len(self._runners), seeds), 0
@@ -51,7 +52,7 @@ class _Course:
 
     def _begin_round(self) -> None:
         for runner in self._runners:
-            runner.enter(self._rounds[self._number], self._search, self._by)
+            runner.enter(self._rounds[self._number], self._roster, self._by)
 
     @property
     def futures(self) -> list[Future[Result]]:
@@ -88,12 +89,12 @@ class _Course:
         why = f"the race kept the best {len(kept):,} of {len(runners):,} by {self._by} so far."
         dropped = [runner for index, runner in enumerate(runners) if index not in kept]
         behind = [item for runner in dropped for items in runner.runs.values() for item in items]
-        self._search.mark(behind, {"by": self._by, "left_after": self._number})
-        self._search.stop(behind, why)
+        self._roster.mark(behind, {"by": self._by, "left_after": self._number})
+        self._roster.stop(behind, why)
         self._runners = [runners[index] for index in kept]
         who = listed([runner.firsts[0].entry.name for runner in self._runners]) or "none"
         where = "to the final, on fresh seeds" if self._rounds[self._number].is_final else "on"
-        self._search.announce(
+        self._roster.announce(
             f"Round {self._number}: {len(kept):,} of {plural(len(runners), 'robot')} go {where}: {who}."
         )
         self._begin_round()
@@ -101,7 +102,7 @@ class _Course:
 
 
 @dataclass
-class Race(SearchPolicy):
+class Race(Selector):
     criterion: Criterion
     compares_robots, adds_seeds, name = True, True, "the race"
 
@@ -119,20 +120,20 @@ class Race(SearchPolicy):
             done, left = done | dict.fromkeys(stage.seeds, stage.share), stage.most_kept
         return runs / robots - reached / steps
 
-    def decide(self, search: Search) -> None:
-        courses = [_Course(competition, search) for competition in competitions(search, self.criterion)]
+    def decide(self, roster: Roster) -> None:
+        courses = [_Course(competition, roster) for competition in competitions(roster, self.criterion)]
 
         def likely() -> Iterator[Guess]:
             return (run for course in courses for run in course.likely_next())
 
         while courses:
-            over = courses[search.wait_for_one([course.futures for course in courses], likely)]
+            over = courses[roster.wait_for_one([course.futures for course in courses], likely)]
             if not over.end_round():
                 courses.remove(over)
 
 
 @dataclass
-class Final(Race):
+class Comparison(Race):
     """The last round alone, for `compare`."""
 
     adds_seeds = False
@@ -144,8 +145,8 @@ class Final(Race):
     def describe(self, settings: Settings) -> dict[str, str]:
         return {"compare": f"by {self.criterion.text}, on {plural(settings.seeds, 'fresh seed')} each"}
 
-    def decide(self, search: Search) -> None:
-        if len({item.entry.run_id for item in search.items}) < len(search.items):
-            search.announce("These are one and the same body, so there is nothing to tell apart.")
-        search.mark(search.items, {"by": self.criterion.text, "fresh": True, "compared": True})
-        search.train(search.items)
+    def decide(self, roster: Roster) -> None:
+        if len({item.entry.run_id for item in roster.items}) < len(roster.items):
+            roster.announce("These are one and the same body, so there is nothing to tell apart.")
+        roster.mark(roster.items, {"by": self.criterion.text, "fresh": True, "compared": True})
+        roster.train(roster.items)

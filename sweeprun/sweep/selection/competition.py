@@ -1,4 +1,4 @@
-"""Who competes with whom under a search policy, and how each stands. It is as in the ranking."""
+"""Who competes with whom under a selector, and how each stands. It is as in the ranking."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from sweeprun.results.grouping import split
 from sweeprun.results.ranking import rows_of
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.sweep.planning.plan import PlannedRun
-from sweeprun.sweep.selection.search import Search
+from sweeprun.sweep.selection.roster import Roster
 
 Entrant = list[PlannedRun]  # one body under one set of settings, with all its seeds, names and tasks
 
@@ -25,11 +25,11 @@ class Competition(NamedTuple):
         return [row.seeds for row in rows_of(level, self.combined, self.criterion, alike=True)]
 
 
-def competitions(search: Search, criterion: Criterion) -> list[Competition]:
-    items = search.items
+def competitions(roster: Roster, criterion: Criterion) -> list[Competition]:
+    items = roster.items
     return [
         Competition([[items[place] for place in entrant] for entrant in each.entrants], each.combined, criterion)
-        for each in split([search.record_of(item) for item in items], criterion)
+        for each in split([roster.record_of(item) for item in items], criterion)
     ]
 
 

@@ -1,7 +1,6 @@
-"""A search policy sees results and decides what to train next. Its `Search` does the training and the recording."""
+"""The runs that a selector decides on. The roster does the training and the recording for it."""
 
 import contextlib
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import Any, Protocol
 from sweeprun.results import Result
 from sweeprun.results.assembly import make_record
 from sweeprun.results.criterion import Criterion
-from sweeprun.settings import Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.progress import COLUMN_OF, read_column
 from sweeprun.store.run_state import RunState
@@ -20,29 +18,6 @@ from sweeprun.sweep.planning.plan import PlannedRun
 _UNDECIDED = "the sweep stopped before this robot's turn was decided."
 
 Guess = tuple[PlannedRun, int, int | None]
-
-
-class SearchPolicy(ABC):
-    # Whether it judges robots against each other. It then needs them all at once, and may ask for runs that
-    # the plan did not hold.
-    compares_robots = False
-    adds_seeds = False  # the plan holds only each robot's first seed
-    name = ""
-
-    def validate(self, every: Sequence[Settings]) -> None:  # noqa: B027
-        """Raises UsageError for settings under which it could do nothing."""
-
-    def describe(self, settings: Settings) -> dict[str, str]:
-        """Its lines in the plan."""
-        return {}
-
-    def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
-        """How many times its `steps` a planned run is still expected to cost, for estimates."""
-        return (steps - reached) / steps
-
-    @abstractmethod
-    def decide(self, search: "Search") -> None:
-        """Its choices must depend on results alone, and not on their timing: a relaunch then makes them again."""
 
 
 class Runner(Protocol):
@@ -56,11 +31,11 @@ class Runner(Protocol):
     ) -> Sequence[Future[Result]]: ...
 
     def train_ahead(self, item: PlannedRun) -> Future[Result]:
-        """Nothing is recorded of it until a policy asks for the run."""
+        """Nothing is recorded of it until a selector asks for the run."""
 
     def slots(self, cores_per_job: int) -> int: ...
 
-    def record_rungs(self, items: Sequence[PlannedRun]) -> None: ...
+    def record_decisions(self, items: Sequence[PlannedRun]) -> None: ...
 
     def record_new(self, items: Sequence[PlannedRun]) -> None: ...
 
@@ -71,7 +46,7 @@ class Halted(Exception):
     pass
 
 
-class Search:
+class Roster:
     def __init__(self, out: OutputFolder, items: Iterable[PlannedRun], runner: Runner) -> None:
         self.items = list(items)
         self.announce = runner.announce
@@ -80,7 +55,7 @@ class Search:
         self._futures: list[Future[Result]] = []
         self._ahead: dict[str, Future[Result]] = {}  # by the run's id
 
-    # For policies:
+    # For selectors:
 
     def train(self, items: Sequence[PlannedRun], until: int | None = None) -> Sequence[Future[Result]]:
         """Queues the runs, up to a rung at `until` steps or else to their full length."""
@@ -93,13 +68,13 @@ class Search:
                 moved.append(item)
             # For now, a rung's record is that of a run which goes no further.
             asked.append(replace(rung, entry=replace(item.entry, stopped=_UNDECIDED)) if rung else item)
-        self._runner.record_rungs(moved)
+        self._runner.record_decisions(moved)
         futures = self._runner.submit(asked, partial(_keep_state, self._states, self._ahead))
         self._futures += futures
         return futures
 
     def wait(self, futures: Sequence[Future[Result]]) -> list[Result]:
-        """If the sweep has been stopped meanwhile, this ends the policy's turn."""
+        """If the sweep has been stopped meanwhile, this ends the selector's turn."""
         records = [future.result() for future in futures]
         if self._runner.halted:
             raise Halted
@@ -141,7 +116,7 @@ class Search:
     def mark(self, items: Sequence[PlannedRun], race: dict[str, Any]) -> None:
         for item in items:
             item.entry.race = race
-        self._runner.record_rungs(items)
+        self._runner.record_decisions(items)
 
     def stop(self, items: Sequence[PlannedRun], why: str) -> None:
         """These stay at the rung that they have reached."""
@@ -152,7 +127,7 @@ class Search:
                 self._states.pop(item.entry.number, None)
             else:
                 item.entry.stopped = why
-        self._runner.record_rungs(at_rung)
+        self._runner.record_decisions(at_rung)
 
     def add_seeds(self, item: PlannedRun, seeds: Iterable[int]) -> list[PlannedRun]:
         """More runs of the robot as it was when it was planned, whatever has become of its files since."""
@@ -188,11 +163,11 @@ class Search:
 
     # For the launcher:
 
-    def follow(self, policy: SearchPolicy) -> list[Result]:
+    def follow(self, decide: Callable[["Roster"], None]) -> list[Result]:
         """Returns a record for each item, in order."""
         try:
             with contextlib.suppress(Halted):
-                policy.decide(self)
+                decide(self)
             for future in self._futures:
                 future.result()
         except BaseException:

@@ -1,4 +1,4 @@
-"""The launcher with policies and observers of our own."""
+"""The launcher with selectors and observers of our own."""
 
 import pytest
 
@@ -7,33 +7,33 @@ from sweeprun.settings import split_keywords
 from sweeprun.sweep import launcher as launcher_module
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.selection.search import SearchPolicy
+from sweeprun.sweep.selection.selector import Selector
 from tests.support import SCRIPT, TINY, repeatable, worm
 
 
-def run(robots, observer=None, policy=None, **keywords):
-    launcher = Launcher(*split_keywords(keywords), observer, policy=policy)
+def run(robots, observer=None, selector=None, **keywords):
+    launcher = Launcher(*split_keywords(keywords), observer, selector=selector)
     try:
         return launcher.run([sweeprun.Robot.from_xml(r) if isinstance(r, str) else r for r in robots])
     finally:
         launcher.close()
 
 
-def test_a_policy_adds_seeds_from_the_snapshot_that_was_planned(tmp_path):
+def test_a_selector_adds_seeds_from_the_snapshot_that_was_planned(tmp_path):
     paths = [tmp_path / "a.xml", tmp_path / "b.xml"]
     for path, gear in zip(paths, (3, 4), strict=True):
         path.write_text(worm(gear))
 
-    class RetestTheFirst(SearchPolicy):
+    class RetestTheFirst(Selector):
         compares_robots = True
 
-        def decide(self, search):
-            search.wait(search.train(search.items))
+        def decide(self, roster):
+            roster.wait(roster.train(roster.items))
             paths[0].unlink()
-            search.train(search.add_seeds(search.items[0], [7]))
+            roster.train(roster.add_seeds(roster.items[0], [7]))
 
     keywords = {**TINY, "steps": 128, "out": tmp_path / "runs"}
-    results = run(map(sweeprun.Robot.from_path, paths), policy=RetestTheFirst(), **keywords)
+    results = run(map(sweeprun.Robot.from_path, paths), selector=RetestTheFirst(), **keywords)
     assert [(r.name, r.seed, r.status) for r in results] == [("a", 0, "done"), ("a", 7, "done"), ("b", 0, "done")]
     assert sorted((r.name, r.seed) for r in sweeprun.read_results(tmp_path / "runs")) == [("a", 0), ("a", 7), ("b", 0)]
     (plain,) = sweeprun.launch([worm(3)], seed=7, **keywords)

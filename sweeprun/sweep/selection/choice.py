@@ -1,0 +1,12 @@
+"""Which selector a launch's options ask for."""
+
+from sweeprun.settings import Options
+from sweeprun.sweep.selection.halving import Halving
+from sweeprun.sweep.selection.race import Race
+from sweeprun.sweep.selection.selector import Selector, TrainAll
+
+
+def selector_for(options: Options) -> Selector:
+    if options.race:
+        return Race(options.criterion)
+    return Halving(options.halving, options.min_steps, options.criterion) if options.halving else TrainAll()

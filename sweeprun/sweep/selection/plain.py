@@ -1,8 +1,0 @@
-"""A plain launch."""
-
-from sweeprun.sweep.selection.search import Search, SearchPolicy
-
-
-class TrainAll(SearchPolicy):
-    def decide(self, search: Search) -> None:
-        search.train(search.items)
