@@ -1,4 +1,4 @@
-"""kill -9 launchers, templates and trainers at random moments, then compare with a calm sweep.
+"""kill -9 launchers, fork servers and trainers at random moments, then compare with a calm sweep.
 
 python -m benchmarks.chaos [KILLS]
 """
@@ -61,12 +61,12 @@ def assert_whole(out: Path) -> None:
 
 
 def strike(launcher: psutil.Popen, rng: random.Random) -> str | None:
-    templates = launcher.children()
-    trainers = [child for template in templates for child in template.children()]
+    servers = launcher.children()
+    trainers = [child for server in servers for child in server.children()]
     # Start-up is most of the time after a kill, and would otherwise get nearly all the kills.
     if not trainers and rng.random() < 0.99:
         return None
-    victims = {"launcher": [launcher], "template": templates, "trainer": trainers}
+    victims = {"launcher": [launcher], "fork server": servers, "trainer": trainers}
     (kind,) = rng.choices(list(victims), weights=(1, 1, 6))
     if not victims[kind]:
         return None

@@ -13,7 +13,7 @@ import sweeprun
 from benchmarks.common import report
 from jobs.evolve import START, mutate
 from sweeprun.results.seed_scores import SeedScores
-from sweeprun.sweep.selection.halving import Halving, promoted
+from sweeprun.sweep.selection.halving_rules import HalvingRules
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
 
@@ -24,15 +24,11 @@ def score_at(result: sweeprun.Result, steps: int) -> float | None:
 
 def replay_halving(full: sweeprun.Results, min_steps: int) -> tuple[sweeprun.Result, float]:
     """The winner and the share of steps. Survivors equal full runs, so their curves tell both exactly."""
-    field, spent, reached = list(full), 0, 0
-    for budget in Halving(FACTOR, min_steps).rungs(STEPS):
+    rules, field, spent, reached = HalvingRules(FACTOR, min_steps), list(full), 0, 0
+    for budget in rules.rungs(STEPS):
         spent, reached = spent + len(field) * (budget - reached), budget
-        kept = promoted(
-            [SeedScores.of_values([score_at(result, budget)]) for result in field],
-            [result.run_id for result in field],
-            FACTOR,
-        )
-        field = [field[index] for index in kept]
+        scores = [SeedScores.of_values([score_at(result, budget)]) for result in field]
+        field = [field[index] for index in rules.promoted(scores, [result.run_id for result in field])]
     return sweeprun.Results(field).best, (spent + len(field) * (STEPS - reached)) / (len(full) * STEPS)
 
 

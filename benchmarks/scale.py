@@ -76,7 +76,7 @@ def many_robots(*counts: int) -> None:
 def many_slots() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         launcher = start(Path(scratch), 2 * SLOTS, 600)
-        while sum(len(template.children()) for template in launcher.children()) < SLOTS:
+        while sum(len(server.children()) for server in launcher.children()) < SLOTS:
             time.sleep(1)
         time.sleep(2)
         share = launcher.cpu_percent(interval=30)

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -20,8 +21,8 @@ from scipy.stats import spearmanr
 from benchmarks import families, plain_sb3
 from benchmarks.common import report
 from benchmarks.recording import JUDGED, RACE_STEPS, RACED, SECOND, UNSEEN, read
-from sweeprun.results.seed_scores import SeedScores, as_finalists
-from sweeprun.sweep.selection.race_rules import in_order, looking_ahead, rounds_for, survivors
+from sweeprun.results.seed_scores import SeedScores, as_finalists, tied_with_first
+from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules
 
 REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
 Field = list[tuple[str, int]]
@@ -79,27 +80,33 @@ def pool_of(field: Field, family: str, number: int) -> list[dict]:
     return pool
 
 
-def replay(pools: list[list[dict]], rng: random.Random) -> tuple[int, SeedScores, bool, float, float]:
-    """One race on seeds drawn from each body's pool: the winner, its scores, whether it is sure, and the cost."""
+class Replay(NamedTuple):
+    winner: int
+    scores: SeedScores  # the winner's, in the final
+    is_sure: bool
+    share: float  # of the steps that all seeds in full would take
+    seconds: float
+
+
+def replay(pools: list[list[dict]], rng: random.Random, rules: RaceRules = STANDARD_RACE) -> Replay:
+    """One race on seeds drawn from each body's pool."""
     drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
-    left, trained, earlier = list(range(len(pools))), {}, {}
-    for stage in rounds_for(len(pools), SEEDS):
-        point = round(stage.share * len(pools[0][0]["curve"])) - 1
-        scores = [SeedScores([drawn[body][seed]["curve"][point].item() for seed in stage.seeds]) for body in left]
-        trained.update({(body, seed): stage.share for body in left for seed in stage.seeds})
-        if stage.share < 1:
-            for index, body in enumerate(left):
-                earlier[body], scores[index] = scores[index], looking_ahead(scores[index], earlier.get(body))
-        if not stage.is_final:
-            left = [left[index] for index in survivors(scores, list(map(str, left)), stage.most_kept)]
-    first, *others = in_order(scores, list(map(str, left)))
-    judges = [scores[index] for index in (first, *others)]
-    is_sure = all(any(judge.surely_beats(scores[other]) for judge in judges) for other in others)
+    state, trained = rules.start([str(body) for body in range(len(pools))], SEEDS), {}
+    while True:
+        seeds, share = state.round.seeds, state.round.share
+        point = round(share * len(pools[0][0]["curve"])) - 1
+        scores = {body: SeedScores([drawn[body][seed]["curve"][point].item() for seed in seeds]) for body in state.left}
+        trained.update({(body, seed): share for body in state.left for seed in seeds})
+        if state.round.is_final:
+            break
+        state = state.after(scores)
+    order = state.best_first(scores)
+    final = as_finalists([scores[body] for body in order])
     seconds = sum(share * drawn[body][seed]["seconds"] for (body, seed), share in trained.items())
-    return left[first], as_finalists(scores)[first], is_sure, sum(trained.values()) / (SEEDS * len(pools)), seconds
+    return Replay(order[0], final[0], not tied_with_first(final), sum(trained.values()) / (SEEDS * len(pools)), seconds)
 
 
-def replays(field: Field) -> tuple[list[float], list[tuple]]:
+def replays(field: Field) -> tuple[list[float], list[Replay]]:
     pools, rng = [pool_of(field, *each) for each in field], random.Random(0)
     truth = [statistics.fmean(run["curve"][-1] for run in pool) for pool in pools]
     return truth, [replay(pools, rng) for _ in range(REPLAYS)]
@@ -117,17 +124,16 @@ def race_on(field: Field) -> None:
     top = sorted(zip(truth, field, strict=True), reverse=True)[:6]
     report("the best, by mean eprewmean", " ".join(f"{family}{n} {score:.1f}" for score, (family, n) in top))
     good = statistics.fmean(truth[winner] >= 0.95 * max(truth) for winner, *_ in races)
-    share = statistics.fmean(each[3] for each in races)
+    share = statistics.fmean(each.share for each in races)
     report("picks within 5% of the best", f"{good:.0%} of {REPLAYS} replays, on 1/{1 / share:.1f} of the steps")
-    report(
-        "the pick's mean worth", f"{statistics.fmean(truth[each[0]] for each in races) / max(truth):.1%} of the best"
-    )
+    worth = statistics.fmean(truth[each.winner] for each in races) / max(truth)
+    report("the pick's mean worth", f"{worth:.1%} of the best")
     totals = [[sum(run["curve"][-1] for run in rng.choices(pool, k=SEEDS)) for pool in pools] for _ in range(REPLAYS)]
     thorough = statistics.fmean(truth[np.argmax(each)] >= 0.95 * max(truth) for each in totals)
     report(f"{SEEDS} full seeds each pick within 5%", f"{thorough:.0%}")
     covered = statistics.fmean(abs(scores.mean - truth[winner]) <= scores.margin for winner, scores, *_ in races)
     report("the winner's interval covers the truth", f"{covered:.0%}")
-    sure = statistics.fmean(replay([pools[number % len(pools)]] * len(pools), rng)[2] for number in range(REPLAYS))
+    sure = statistics.fmean(replay([pools[number % len(pools)]] * len(pools), rng).is_sure for number in range(REPLAYS))
     report("a sure winner among identical bodies", f"{sure:.1%}")
 
 
@@ -146,8 +152,8 @@ def stock_rate() -> float:
 
 def headline() -> None:
     truth, races = replays(RACED)
-    seconds = statistics.fmean(each[4] for each in races)
-    worth = statistics.fmean(truth[each[0]] for each in races) / max(truth)
+    seconds = statistics.fmean(each.seconds for each in races)
+    worth = statistics.fmean(truth[each.winner] for each in races) / max(truth)
     report("a race", f"{seconds:.0f} core-s; its pick has {worth:.0%} of the best")
     stock = [distances(body, "released", 10**6) for body in NAMES["raced"]]
     pick = max(range(len(stock)), key=lambda body: statistics.fmean(stock[body]) if stock[body] else -math.inf)

@@ -11,61 +11,43 @@ from sweeprun.results import Result
 from sweeprun.results.ranking import rank
 from sweeprun.results.verdict import around, verdict_of
 from sweeprun.store.trials import Trial
+from sweeprun.sweep.selection.search_rules import FINALISTS, after_a_retest, contenders, undominated
 from sweeprun.values import listed, score_text
-
-_FINALISTS, _MOST_CONTENDERS, _TRIALS_FOR_EACH = 3, 8, 10
-
-
-def undominated(points: Sequence[Sequence[float]]) -> list[int]:
-    def beats(first: Sequence[float], second: Sequence[float]) -> bool:
-        return first != second and all(a >= b for a, b in zip(first, second, strict=True))
-
-    return [index for index, point in enumerate(points) if not any(beats(other, point) for other in points)]
 
 
 class SearchFinal:
     def __init__(self, request: SearchRequest, trials: Trials) -> None:
         self._request, self._trials, self._by = request, trials, request.criteria[0].text
-        self._first_runs = {number: list(roster.items) for number, roster in trials.rosters.items()}
+        self.own_runs = {number: list(roster.items) for number, roster in trials.rosters.items()}  # before any retest
 
     def _retest(self, trials: Sequence[Trial], places: range, *, is_final: bool) -> list[list[Result]]:
         settings, queued = self._request.settings, []
         for trial in trials:
-            roster, firsts = self._trials.rosters[trial.number], self._first_runs[trial.number]
+            roster, own = self._trials.rosters[trial.number], self.own_runs[trial.number]
+            firsts = [item for item in own if item.entry.seed == own[0].entry.seed]
             seeds = [settings.seed + settings.seeds + place for place in places]
-            items = [
-                new
-                for first in firsts
-                if first.entry.seed == firsts[0].entry.seed
-                for new in roster.add_seeds(first, seeds)
-            ]
+            items = [new for first in firsts for new in roster.add_seeds(first, seeds)]
             if is_final:
-                roster.mark(items, {"by": self._by, "fresh": True})
+                roster.mark_fresh(items, self._by)
             queued.append((roster, roster.train(items)))
         return [roster.wait(futures) for roster, futures in queued]
 
     def _leave_behind(self, trials: Sequence[Trial], stage: int) -> None:
         for trial in trials:
             roster = self._trials.rosters[trial.number]
-            roster.mark(roster.items, {"by": self._by, "left_after": stage})
+            roster.mark_left(roster.items, self._by, stage)
 
     def _finalists(self) -> list[Trial]:
         record = self._trials.record
         best = [trial for trial in record.best_first if trial.name != START]
-        if len(self._request.criteria) > 1:
-            front = [best[index] for index in undominated([trial.values or () for trial in best])]
-            count = min(len(front), _MOST_CONTENDERS)
-            kept = [front[round(place * (len(front) - 1) / max(1, count - 1))] for place in range(count)]
-        else:
-            kept = best[: min(_MOST_CONTENDERS, max(_FINALISTS, len(record.counted) // _TRIALS_FOR_EACH))]
+        kept = [best[index] for index in contenders([trial.values or () for trial in best], len(record.counted))]
         start = [trial for trial in record.best_first if trial.name == START]
         self._leave_behind([trial for trial in record.counted if trial not in kept + start], 1)
-        if len(self._request.criteria) == 1 and len(kept) > _FINALISTS:
+        if len(self._request.criteria) == 1 and len(kept) > FINALISTS:
             again = [scores_of(records, self._request) for records in self._retest(kept, range(1), is_final=False)]
-            sums = {t.number: (t.values or [0])[0] + now[0] for t, now in zip(kept, again, strict=True) if now}
-            order = sorted(kept, key=lambda trial: (trial.number not in sums, -sums.get(trial.number, 0)))
-            kept = order[:_FINALISTS]
-            self._leave_behind(order[_FINALISTS:], 2)
+            order = [kept[index] for index in after_a_retest([trial.values or () for trial in kept], again)]
+            kept = order[:FINALISTS]
+            self._leave_behind(order[FINALISTS:], 2)
         return kept + start
 
     def run(self) -> tuple[Trial, dict[str, Any]]:
@@ -73,9 +55,7 @@ class SearchFinal:
         if not finalists:
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         names = {trial.name: trial for trial in finalists}
-        self._trials.rosters[finalists[0].number].announce(
-            f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}."
-        )
+        self._trials.launcher.announce(f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}.")
         retested = self._retest(finalists, range(1, 1 + request.final_seeds), is_final=True)
         ranking = rank([record for records in retested for record in records], request.criteria[0])[0]
         verdict = verdict_of(ranking)
@@ -83,11 +63,7 @@ class SearchFinal:
             raise SweeprunError(f"no finalist held up on fresh seeds. {verdict}")
         winner, start = names[ranking.leader.name], next((row for row in ranking.contenders if row.name == START), None)
         gain, margin = ranking.leader.seeds.lead_over(start.seeds) if start else (None, None)
-        fresh = [
-            (trial, scores)
-            for trial, each in zip(finalists, retested, strict=True)
-            if (scores := scores_of(each, request))
-        ]
+        fresh = [(t, scores) for t, own in zip(finalists, retested, strict=True) if (scores := scores_of(own, request))]
         front = [fresh[index] for index in undominated([scores for _, scores in fresh])] if request.criteria[1:] else []
         edges = {name: request.space[name].edge(value) for name, value in winner.parameters.items()}
         conclusion = {

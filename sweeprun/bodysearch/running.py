@@ -11,7 +11,7 @@ from sweeprun.bodysearch.final import SearchFinal
 from sweeprun.bodysearch.request import SearchRequest
 from sweeprun.bodysearch.trials import Trials
 from sweeprun.errors import UsageError
-from sweeprun.results import Result, Results, SweepStopped, Verdict
+from sweeprun.results import Results, SweepStopped, Verdict
 from sweeprun.results.variants import setting_text
 from sweeprun.results.view import FolderView
 from sweeprun.robot.snapshot import standalone_files
@@ -22,6 +22,7 @@ from sweeprun.store.locks import try_lock
 from sweeprun.store.trials import SearchRecord, read_search
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
+from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.roster import Halted
 from sweeprun.sweep.selection.selector import TrainAll
 
@@ -91,8 +92,8 @@ def run_search(
 
 
 def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> SearchResult:
-    own = {number: list(roster.items) for number, roster in trials.rosters.items()}
-    winner, conclusion = SearchFinal(request, trials).run()
+    final = SearchFinal(request, trials)
+    winner, conclusion = final.run()
     robots = {trial.name or "": trials.robots[trial.number] for trial in trials.record.counted}
     shutil.rmtree(out.front, ignore_errors=True)
     write_files(out.path, standalone_files(robots[winner.name or ""], out.best.name, "best-"))
@@ -101,16 +102,14 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
     trials.record.conclusion = conclusion
     trials.record.write(out)
 
-    def results(items: dict[int, Any]) -> Results:
-        records: list[Result] = [
-            trials.rosters[number].record_of(item) for number in sorted(items) for item in items[number]
-        ]
+    def results(runs: dict[int, list[PlannedRun]]) -> Results:
+        records = [trials.rosters[number].record_of(item) for number in sorted(runs) for item in runs[number]]
         return Results(map(request.criteria[0].scored, records), request.criteria[0], robots)
 
     return SearchResult(
         **{**conclusion, "verdict": Verdict(**conclusion["verdict"])},
         robot=robots[winner.name or ""],
         path=out.best,
-        trials=results(own),
+        trials=results(final.own_runs),
         results=results({number: roster.items for number, roster in trials.rosters.items()}),
     )

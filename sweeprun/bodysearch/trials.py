@@ -1,6 +1,5 @@
 """The search's loop: whenever a core is free, another body is asked for, checked and trained."""
 
-import statistics
 from collections import Counter
 from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -19,11 +18,10 @@ from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.competition import Competition
 from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.search_rules import EARLY_SHARE, is_hopeless
 from sweeprun.values import plural, score_text
 
 START = "start"
-# A run is hopeless if, this far in, it is behind so large a share of at least so many others.
-_EARLY_SHARE, _BEHIND, _FEWEST_TO_JUDGE_BY = 0.4, 0.6, 6
 _MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST = 200, 5
 _REPEAT = "it is a body that has been tried"
 
@@ -48,7 +46,7 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
 
 class Trials:
     def __init__(self, request: SearchRequest, record: SearchRecord, launcher: Launcher) -> None:
-        self._request, self.record, self._launcher = request, record, launcher
+        self._request, self.record, self.launcher = request, record, launcher
         for trial in record.trials:  # as a launch does, it tries again what may go better this time
             if trial.state == "failed":
                 trial.state, trial.reason = "running", None
@@ -68,7 +66,7 @@ class Trials:
             self._require_unchanged(trial)
         for trial in earlier:
             self._advance(self._course(trial), None)
-        while not self._launcher.halted:
+        while not self.launcher.halted:
             self._fill_free_cores()
             if not self._waiting:
                 return
@@ -77,7 +75,7 @@ class Trials:
                 wait([future for futures in unfinished for future in futures], return_when=FIRST_COMPLETED)
             for course in self._ready():
                 records = [future.result() for future in self._waiting.pop(course)]
-                if not self._launcher.halted:
+                if not self.launcher.halted:
                     self._advance(course, records)
 
     def _ready(self) -> list[Course]:
@@ -91,9 +89,9 @@ class Trials:
 
     def _fill_free_cores(self) -> None:
         request, trials = self._request, self.record.trials
-        while len(self.record.counted) + self._unnamed < request.trials and not self._launcher.halted:
+        while len(self.record.counted) + self._unnamed < request.trials and not self.launcher.halted:
             busy = sum(not future.done() for futures in self._waiting.values() for future in futures)
-            slots = max(1, self._launcher.slots(request.settings.cores_per_job)) if self._waiting else 1
+            slots = max(1, self.launcher.slots(request.settings.cores_per_job)) if self._waiting else 1
             if max(busy, len(self._waiting)) >= slots or self._is_exhausted():
                 return
             trials.append(self.optimiser.ask(None if trials else request.start))
@@ -107,7 +105,7 @@ class Trials:
         self._save()
         commonest, times = self._rejections.most_common(1)[0]
         if self.record.best_first:
-            self._launcher.announce(f"No further body is to be had: most are rejected, because {commonest}.")
+            self.launcher.announce(f"No further body is to be had: most are rejected, because {commonest}.")
             return True
         raise SweeprunError(
             f"the last {self._rejections.total()} bodies were all rejected, {times} of them because {commonest}. "
@@ -122,7 +120,7 @@ class Trials:
 
     def _require_unchanged(self, trial: Trial) -> None:
         if trial.name:
-            items = self._launcher.look(self._robot(trial))
+            items = self.launcher.look(self._robot(trial))
             what = (
                 "the template, or a file that it uses, has"
                 if items[0].entry.digest != trial.digest
@@ -130,7 +128,7 @@ class Trials:
             )
             if sorted({recipe_of(item.entry.run_id) for item in items}) != trial.recipes:
                 raise UsageError(
-                    f"{what} changed since {trial.name} was trained in {self._launcher.out.path}, so old and new "
+                    f"{what} changed since {trial.name} was trained in {self.launcher.out.path}, so old and new "
                     "trials could not be compared. Undo the change, or search in another --out."
                 )
 
@@ -155,10 +153,10 @@ class Trials:
         """Gives it a name, unless it is not worth training."""
         if why := self._unmet(trial.parameters):
             return self._reject(trial, why)
-        items = self._launcher.look(self._robot(trial))
+        items = self.launcher.look(self._robot(trial))
         trial.digest, trial.recipes = items[0].entry.digest, sorted({recipe_of(item.entry.run_id) for item in items})
         if not self._twin(trial):
-            checked = yield self._launcher.check(list({item.entry.settings_key: item for item in items}.values()))
+            checked = yield self.launcher.check(list({item.entry.settings_key: item for item in items}.values()))
             for record in checked:
                 flags = self._request.criteria[0].barring(record)
                 why = record.reason or (flags and f"its check flags it {', '.join(flags)}") or None
@@ -188,38 +186,32 @@ class Trials:
         self.robots.pop(trial.number, None)
         self.optimiser.tell(trial)
         if self._request.start and trial.number == 0:
-            self._launcher.announce(f"The starting body is left out, because {trial.reason}.")
+            self.launcher.announce(f"The starting body is left out, because {trial.reason}.")
 
     def _train(self, trial: Trial) -> Course:
         request, was_running = self._request, trial.state == "running"
-        items: list[PlannedRun] = self._launcher.plan([self._robot(trial)]).items
-        roster = self.rosters[trial.number] = Roster(self._launcher.out, items, self._launcher)
+        items: list[PlannedRun] = self.launcher.plan([self._robot(trial)]).items
+        roster = self.rosters[trial.number] = Roster(self.launcher.out, items, self.launcher)
         if was_running:
             self._save()
-        is_hopeless = trial.state == "stopped"
+        stops = trial.state == "stopped"
         may_stop = request.stop_early and trial.name != START and all(item.settings.trainer.is_ours for item in items)
-        if is_hopeless or (was_running and may_stop and trial.early_values is None):
-            records = yield [each for i in items for each in roster.train([i], round(_EARLY_SHARE * i.settings.steps))]
+        if stops or (was_running and may_stop and trial.early_values is None):
+            records = yield [each for i in items for each in roster.train([i], round(EARLY_SHARE * i.settings.steps))]
             if was_running:
                 trial.early_values = scores_of(records, request)
-                is_hopeless = self._is_hopeless(trial) and any(item.entry.rung_id for item in items)
-        if is_hopeless:
+                others = [t.early_values for t in self.record.counted if t.early_values and t is not trial]
+                stops = is_hopeless(trial.early_values, others) and any(item.entry.rung_id for item in items)
+        if stops:
             roster.stop(items, "the search stopped it here, as it was far behind.")
         else:
             records = yield roster.train(items)
         if was_running:
-            self._finish(trial, records, is_hopeless)
+            self._finish(trial, records, stops)
 
-    def _is_hopeless(self, trial: Trial) -> bool:
-        others = [other.early_values for other in self.record.counted if other.early_values and other is not trial]
-        if trial.early_values is None or len(others) < _FEWEST_TO_JUDGE_BY:
-            return False
-        ahead = (all(a > b for a, b in zip(theirs, trial.early_values, strict=True)) for theirs in others)
-        return statistics.fmean(ahead) >= _BEHIND
-
-    def _finish(self, trial: Trial, records: list[Result], is_hopeless: bool) -> None:
-        trial.values = None if is_hopeless else scores_of(records, self._request)
-        trial.state = "stopped" if is_hopeless else "scored" if trial.values else "unscored"
+    def _finish(self, trial: Trial, records: list[Result], stops: bool) -> None:
+        trial.values = None if stops else scores_of(records, self._request)
+        trial.state = "stopped" if stops else "scored" if trial.values else "unscored"
         if trial.state == "unscored":
             trial.early_values, trial.reason = None, _why_unscored(records, self._request)
             trial.state = "failed" if any(record.status in ("failed", "timeout") for record in records) else "unscored"
@@ -229,9 +221,9 @@ class Trials:
         self.optimiser.tell(trial)
         outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self.record.best_first[:1])
-        self._launcher.announce(f"{len(ended)}/{self._request.trials} {trial.name} ({trial.words}): {outcome}{best}")
+        self.launcher.announce(f"{len(ended)}/{self._request.trials} {trial.name} ({trial.words}): {outcome}{best}")
         if len(ended) == _MOST_FAILED_AT_FIRST and all(e.reason and e.reason == trial.reason for e in ended):
             raise SweeprunError(f"the first {plural(len(ended), 'trial')} gave no score, because {trial.reason}")
 
     def _save(self) -> None:
-        self.record.write(self._launcher.out)
+        self.record.write(self.launcher.out)

@@ -73,17 +73,17 @@ def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     """Find robots that cannot be scored, or whose score would mislead."""
     from dataclasses import asdict
 
-    from sweeprun.cli.tables import print_verdicts
+    from sweeprun.cli.tables import print_checks
     from sweeprun.cli.terminal import stdout
     from sweeprun.settings import split_keywords
     from sweeprun.sweep.commands.preview import check_robots
 
-    verdicts = check_robots(_robots(robots), *split_keywords(given(flags)))
+    checked = check_robots(_robots(robots), *split_keywords(given(flags)))
     if as_json:
-        stdout.json_array([asdict(verdict) for verdict in verdicts])
+        stdout.json_array([asdict(robot) for robot in checked])
     else:
-        print_verdicts(verdicts)
-    return int(any(verdict.reason for verdict in verdicts))
+        print_checks(checked)
+    return int(any(robot.reason for robot in checked))
 
 
 @cli.command()

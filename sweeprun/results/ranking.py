@@ -1,6 +1,5 @@
 """Putting robots in order, and saying how sure that order is."""
 
-import heapq
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -13,13 +12,10 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import Field, split
 from sweeprun.results.record import SCORED, Result
-from sweeprun.results.seed_scores import SeedScores, as_finalists
+from sweeprun.results.seed_scores import SeedScores, as_finalists, tied_with_first
 from sweeprun.results.variants import differing, flatten
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
-
-# Each robot is tested against the leader and this many others, so that a large ranking takes linear time.
-_STRONGEST = 5
 
 
 @dataclass
@@ -197,7 +193,9 @@ def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ran
     finalists = [row for row in ranking.contenders if row.on_fresh_seeds]
     for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
         row.seeds = seeds
-    _mark_ties(ranking.contenders)
+    contenders = ranking.contenders
+    for index in tied_with_first([row.seeds for row in contenders]):
+        contenders[index].ties_with_best = True
     if compared := differing([row.varied for row in scored]):
         ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
     if len(scored) > 1 and any(len(row.records) == (len(tasks) or 1) and not row.left_after for row in scored):
@@ -213,16 +211,6 @@ def pay_unit(settings: Mapping[str, Any]) -> str:
 
 def _combined_measure(combined: Mapping[str, Any]) -> str:
     return {MEAN_RANK: "mean rank", WEIGHTS: "weighted sum"}.get(combined["combine"], "worst task")
-
-
-def _mark_ties(contenders: list[Row]) -> None:
-    """A robot may be the best unless some other surely beats it. So one wild leader does not tie them all."""
-    several = [row for row in contenders if row.margin is not None]
-    if several and several[0] is contenders[0]:
-        strongest = heapq.nlargest(_STRONGEST, several, key=lambda row: (row.seeds.mean or 0) - (row.margin or 0))
-        judges = [several[0], *(row for row in strongest if not row.seeds.nulls)]
-        for row in several[1:]:
-            row.ties_with_best = not any(judge.seeds.surely_beats(row.seeds) for judge in judges)
 
 
 def _mark_varied(rows: list[Row]) -> list[str]:

@@ -1,5 +1,6 @@
 """One robot's scores over its seeds, and what they can tell."""
 
+import heapq
 import math
 import statistics
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,8 @@ from sweeprun.results.record import Result
 
 # These say nothing about a robot yet. Any other run without a score counts against it.
 _UNFINISHED = ("pending", "running", "interrupted")
+# Each robot is tested against the leader and this many others, so that a large ranking takes linear time.
+_STRONGEST = 5
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,20 @@ class SeedScores:
         sure_wins = sum(ours.surely_beats(theirs) for ours, theirs in pairs)
         losses = sum(ours.lead_over(theirs)[0] < 0 for ours, theirs in pairs)
         return margin is not None and lead > margin and (not pairs or sure_wins > losses)
+
+
+def in_order(scores: Sequence[SeedScores], tie_breakers: Sequence[str]) -> list[int]:
+    return sorted(range(len(scores)), key=lambda index: (scores[index].standing(), tie_breakers[index]))
+
+
+def tied_with_first(best_first: Sequence[SeedScores]) -> list[int]:
+    """A robot may be the best unless some other surely beats it. So one wild leader does not tie them all."""
+    several = {index: each for index, each in enumerate(best_first) if each.margin is not None}
+    if 0 not in several:
+        return []
+    strongest = heapq.nlargest(_STRONGEST, several.values(), key=lambda each: (each.mean or 0) - (each.margin or 0))
+    judges = [several.pop(0), *(each for each in strongest if not each.nulls)]
+    return [index for index, each in several.items() if not any(judge.surely_beats(each) for judge in judges)]
 
 
 def as_finalists(scores: Sequence[SeedScores]) -> list[SeedScores]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -27,10 +27,8 @@ from sweeprun.sweep.execution.table_keeper import TableKeeper
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
 from sweeprun.sweep.selection.choice import selector_for
-from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.roster import Listener, Roster
 from sweeprun.sweep.selection.selector import Selector
-
-Listener = Callable[[PlannedRun, RunState], None]
 
 
 class Launcher:

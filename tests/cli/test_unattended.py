@@ -71,10 +71,10 @@ def test_a_night_of_trouble_ends_with_the_results_of_a_calm_one(cli):
     psutil.Process(first.pid).kill()
     second = psutil.Process(training_past(0, first.pid).pid)
     second.suspend()
-    # This loss, with the template, must not count: the one retry is already used.
-    template = second.parent()
-    template.kill()
-    wait_until(lambda: not is_alive(template.pid))
+    # This loss, with the fork server, must not count: the one retry is already used.
+    server = second.parent()
+    server.kill()
+    wait_until(lambda: not is_alive(server.pid))
     if is_alive(second.pid):
         second.kill()
     (rough,) = strict_json(launcher.communicate()[0])

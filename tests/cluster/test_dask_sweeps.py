@@ -1,4 +1,4 @@
-"""Sweeps on one shared cluster of two workers, whose templates stay warm from test to test."""
+"""Sweeps on one shared cluster of two workers, whose fork servers stay warm from test to test."""
 
 import json
 import os

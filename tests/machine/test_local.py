@@ -70,22 +70,22 @@ def driver(tmp_path, monkeypatch):
 
 
 @two_cores
-def test_each_job_is_a_pinned_process_with_one_thread_forked_from_the_template(driver, monkeypatch):
+def test_each_job_is_a_pinned_process_with_one_thread_forked_from_the_fork_server(driver, monkeypatch):
     monkeypatch.setenv("OPENBLAS_NUM_THREADS", "8")
     local = driver()
     code = "import json; print(json.dumps([list(os.sched_getaffinity(0)), dict(os.environ), WARMED_IN]))\n" + WAIT
     starts = [local.start(key, code) for key in "ab"]
     assert len({start.pid for start in starts}) == len({start.cpus for start in starts}) == 2
     for key, start in zip("ab", starts, strict=True):
-        template = psutil.Process(start.pid).ppid()
+        server = psutil.Process(start.pid).ppid()
         local.backend.stop(key)
         assert local.expect(Ended, key).how == "stopped"
         cpus, environment, warmed_in = json.loads(local.output(key))
-        assert (tuple(cpus), len(cpus), warmed_in) == (start.cpus, 1, [template])
+        assert (tuple(cpus), len(cpus), warmed_in) == (start.cpus, 1, [server])
         assert {environment[name] for name in THREAD_VARIABLES} == {"1"}
 
 
-def test_a_template_with_threads_starts_fresh_processes(driver, monkeypatch):
+def test_a_fork_server_with_threads_starts_fresh_processes(driver, monkeypatch):
     monkeypatch.setenv("ERRAND_WARM", "import threading, time; threading.Thread(target=time.sleep, args=[99]).start()")
     local = driver()
     assert local.run("a", "print(WARMED_IN, len(os.sched_getaffinity(0)))").how == "exited"
@@ -104,7 +104,7 @@ for name in os.listdir('/proc/self/fd'):
     assert first.startswith("pipe:") and first != second
 
 
-def test_a_template_that_crashes_while_warming_is_told_to_rebuild_its_kernels(driver, monkeypatch):
+def test_a_fork_server_that_crashes_while_warming_is_told_to_rebuild_its_kernels(driver, monkeypatch):
     monkeypatch.setenv("ERRAND_WARM", "os.environ['SWEEPRUN_REBUILD_KERNELS'] or os.kill(os.getpid(), 4)")
     assert driver().run("a", "").how == "exited"
 
@@ -185,18 +185,18 @@ def test_nothing_that_a_job_started_outlives_it(driver):
     wait_until(lambda: not any(map(is_alive, pids)), timeout=20)
 
 
-def test_when_the_template_dies_its_job_carries_on_and_another_template_starts(driver):
+def test_when_the_fork_server_dies_its_job_carries_on_and_another_fork_server_starts(driver):
     local = driver()
     start = local.start("a", WAIT + "\nprint('finished')")
-    template = psutil.Process(start.pid).parent()
-    template.send_signal(signal.SIGKILL)
-    wait_until(lambda: local.backend.wait(0.02) is None or not template.is_running())
+    server = psutil.Process(start.pid).parent()
+    server.send_signal(signal.SIGKILL)
+    wait_until(lambda: local.backend.wait(0.02) is None or not server.is_running())
     (local.folder / "a" / "go").touch()
     assert (local.expect(Ended, "a").how, local.output("a")) == ("lost", "finished\n")
     assert local.run("b", "").how == "exited"
 
 
-def test_a_template_that_cannot_start_fails_its_jobs_with_the_cause(driver, monkeypatch):
+def test_a_fork_server_that_cannot_start_fails_its_jobs_with_the_cause(driver, monkeypatch):
     monkeypatch.setenv("ERRAND_WARM", "import a_missing_library")
     assert "No module named 'a_missing_library'" in driver().run("a", "").cause
 

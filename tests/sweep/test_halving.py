@@ -6,22 +6,22 @@ import pytest
 import sweeprun
 from sweeprun.results.ranking import rank
 from sweeprun.results.seed_scores import SeedScores
-from sweeprun.sweep.selection.halving import Halving, promoted
+from sweeprun.sweep.selection.halving_rules import HalvingRules
 from tests.support import TINY, repeatable, worm
 
 
 def test_rungs():
-    assert Halving(3, min_steps=100).rungs(900) == [100, 300]
-    assert Halving(3, min_steps=100).rungs(1000) == [100, 300, 900]
-    assert Halving(3).rungs(9_000_000) == [1_000_000, 3_000_000]
+    assert HalvingRules(3, min_steps=100).rungs(900) == [100, 300]
+    assert HalvingRules(3, min_steps=100).rungs(1000) == [100, 300, 900]
+    assert HalvingRules(3).rungs(9_000_000) == [1_000_000, 3_000_000]
 
 
 def test_promotion_rounds_up_puts_nulls_last_and_breaks_ties_without_the_order():
     def scores(*values):
         return [SeedScores.of_values([value]) for value in values]
 
-    assert promoted(scores(None, -5, 2, 1), list("abcd"), 3) == {2, 3}
-    assert promoted(scores(None, None, None, -5), list("dcba"), 2) == {3, 2}
+    assert HalvingRules(3).promoted(scores(None, -5, 2, 1), list("abcd")) == {2, 3}
+    assert HalvingRules(2).promoted(scores(None, None, None, -5), list("dcba")) == {3, 2}
 
 
 def test_survivors_equal_a_plain_run_and_a_plain_launch_continues_the_stopped(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import sweeprun
 from sweeprun.results.seed_scores import SeedScores, as_finalists
-from sweeprun.sweep.selection.rounds import rounds_for, survivors
+from sweeprun.sweep.selection.race_rules import STANDARD_RACE
 from tests.support import JETPACK, TINY, TINY_FLAGS, repeatable, two_cores, wait_until, worm, write_worms
 
 # A body's file holds its worth. Each seed adds a little to it.
@@ -88,13 +88,13 @@ def test_a_late_learner_outlasts_bodies_that_have_stopped_improving(tmp_path):
 
 
 def test_in_a_small_field_every_robot_trains_to_the_end():
-    assert all(stage.share == 1 for entrants in range(1, 13) for stage in rounds_for(entrants, 5))
+    assert all(stage.share == 1 for entrants in range(1, 13) for stage in STANDARD_RACE.rounds(entrants, 5))
 
 
 @pytest.mark.parametrize("seeds", [3, 4, 5, 8, 20])
 def test_each_round_keeps_no_more_than_the_one_before(seeds):
     for entrants in range(3, 1100):
-        kept = [entrants, *(stage.most_kept for stage in rounds_for(entrants, seeds)[:-1])]
+        kept = [entrants, *(stage.most_kept for stage in STANDARD_RACE.rounds(entrants, seeds)[:-1])]
         assert kept == sorted(kept, reverse=True) and kept[-1] >= 2
 
 
@@ -108,7 +108,7 @@ def test_an_exploit_or_a_broken_body_reaches_no_final(tmp_path):
 @pytest.mark.parametrize("seeds", [3, 4, 5, 8, 20])
 def test_no_robot_gets_more_than_its_seeds_and_the_final_s_are_fresh(seeds):
     for entrants in (1, 2, 3, 7, 27, 1000):
-        *heats, final = rounds_for(entrants, seeds)
+        *heats, final = STANDARD_RACE.rounds(entrants, seeds)
         assert final.seeds.stop == seeds and len(final.seeds) >= 2
         assert all(stage.seeds.stop <= final.seeds.start for stage in heats)
 
@@ -122,7 +122,7 @@ def test_seeds_that_happen_to_agree_give_no_narrow_interval():
 def test_one_wild_robot_does_not_keep_everyone_in():
     rng = random.Random(0)
     scores = [SeedScores([0.0, 300.0]), *(SeedScores([mean + rng.random(), mean]) for mean in (50, 40, 30, 20))]
-    assert survivors(scores, list("abcde"), 5) == [0, 1]
+    assert STANDARD_RACE.survivors(scores, list("abcde"), 5) == [0, 1]
 
 
 @pytest.mark.parametrize("keywords", [{"seeds": 2}, {"halving": 3}, {"shard": "0/2"}])

@@ -1,6 +1,6 @@
 """How much of a plan is done already, in part or by its selector's earlier decisions. Looking changes nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from itertools import count
@@ -9,10 +9,10 @@ from sweeprun.results import Result
 from sweeprun.results.assembly import make_record
 from sweeprun.settings import Options
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.run_state import RunState, read_state
+from sweeprun.store.run_state import read_state
 from sweeprun.sweep.execution.work import Lineages
 from sweeprun.sweep.planning.plan import Plan, PlannedRun
-from sweeprun.sweep.selection.roster import Roster
+from sweeprun.sweep.selection.roster import Listener, Roster
 from sweeprun.sweep.selection.selector import Selector
 
 
@@ -31,9 +31,7 @@ class _LookingRunner:
         self.halted: str | None = None
         self._out, self._numbers = out, count(first_free_number)
 
-    def submit(
-        self, items: Sequence[PlannedRun], heard: Callable[[PlannedRun, RunState], None]
-    ) -> Sequence[Future[Result]]:
+    def submit(self, items: Sequence[PlannedRun], heard: Listener) -> Sequence[Future[Result]]:
         futures = [Future[Result]() for _ in items]
         for item, future in zip(items, futures, strict=True):
             state = item.finished or (read_state(self._out.run(item.run.id)) if item.run else item.known_state)

@@ -2,6 +2,7 @@
 
 from sweeprun.settings import Options
 from sweeprun.sweep.selection.halving import Halving
+from sweeprun.sweep.selection.halving_rules import HalvingRules
 from sweeprun.sweep.selection.race import Race
 from sweeprun.sweep.selection.selector import Selector, TrainAll
 
@@ -9,4 +10,6 @@ from sweeprun.sweep.selection.selector import Selector, TrainAll
 def selector_for(options: Options) -> Selector:
     if options.race:
         return Race(options.criterion)
-    return Halving(options.halving, options.min_steps, options.criterion) if options.halving else TrainAll()
+    if options.halving:
+        return Halving(HalvingRules(options.halving, options.min_steps), options.criterion)
+    return TrainAll()

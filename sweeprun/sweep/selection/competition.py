@@ -19,6 +19,10 @@ class Competition(NamedTuple):
     combined: Mapping[str, Any] | None
     criterion: Criterion
 
+    @property
+    def tie_breakers(self) -> list[str]:
+        return [entrant[0].entry.run_id + entrant[0].entry.name for entrant in self.entrants]
+
     def scores(self, records: Sequence[Sequence[Result]]) -> list[SeedScores]:
         """From each entrant's records, whatever has been decided about them so far."""
         level = [[record.but(race=None) for record in own] for own in records]
@@ -31,7 +35,3 @@ def competitions(roster: Roster, criterion: Criterion) -> list[Competition]:
         Competition([[items[place] for place in entrant] for entrant in each.entrants], each.combined, criterion)
         for each in split([roster.record_of(item) for item in items], criterion)
     ]
-
-
-def tie_breaker(entrant: Entrant) -> str:
-    return entrant[0].entry.run_id + entrant[0].entry.name

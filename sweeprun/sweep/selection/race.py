@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
@@ -10,11 +10,13 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
 from sweeprun.sweep.planning.plan import PlannedRun
-from sweeprun.sweep.selection.competition import Competition, Entrant, competitions, tie_breaker
-from sweeprun.sweep.selection.race_rules import FEWEST_SEEDS, Round, in_order, looking_ahead, rounds_for, survivors
+from sweeprun.sweep.selection.competition import Competition, Entrant, competitions
+from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules, RaceState, Round
 from sweeprun.sweep.selection.roster import Guess, Roster
 from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import listed, plural
+
+_FEWEST_SEEDS = 3
 
 
 def _until(item: PlannedRun, stage: Round) -> int | None:
@@ -22,121 +24,98 @@ def _until(item: PlannedRun, stage: Round) -> int | None:
     return round(stage.share * item.settings.steps) if stage.share < 1 and item.settings.trainer.is_ours else None
 
 
-@dataclass
-class _Runner:
-    firsts: Entrant  # its first seed, under each of its names and tasks
-    runs: dict[int, list[PlannedRun]] = field(default_factory=dict)  # by the seed's place
-    futures: Sequence[Future[Result]] = ()  # of this round
-    earlier: SeedScores | None = None  # in the round before
+class _RunningRace:
+    """Trains what the race of one competition asks for, and gives it the scores."""
 
-    def enter(self, stage: Round, roster: Roster, by: str) -> None:
-        self.runs.setdefault(0, self.firsts)
-        for place in stage.seeds:
-            if place not in self.runs:
-                self.runs[place] = [roster.add_seeds(item, [item.entry.seed + place])[0] for item in self.firsts]
-        items = [item for place in stage.seeds for item in self.runs[place]]
-        if stage.is_final:
-            roster.mark(items, {"by": by, "fresh": True})
-        self.futures = [future for item in items for future in roster.train([item], _until(item, stage))]
-
-
-class _Course:
-    """The race of one competition."""
-
-    def __init__(self, competition: Competition, roster: Roster) -> None:
+    def __init__(self, competition: Competition, rules: RaceRules, roster: Roster) -> None:
         self._competition, self._roster, self._by = competition, roster, competition.criterion.text
-        self._runners = [_Runner(entrant) for entrant in competition.entrants]
+        self._runs = [{0: entrant} for entrant in competition.entrants]  # of each entrant, by the seed's place
         seeds = min(item.settings.seeds for entrant in competition.entrants for item in entrant)
-        self._rounds, self._number = rounds_for(len(self._runners), seeds), 0
-        self._begin_round()
+        self._begin(rules.start(competition.tie_breakers, seeds))
 
-    def _begin_round(self) -> None:
-        for runner in self._runners:
-            runner.enter(self._rounds[self._number], self._roster, self._by)
+    def _begin(self, state: RaceState) -> None:
+        self._state, self._futures = state, {each: self._enter(self._runs[each], state.round) for each in state.left}
+
+    def _enter(self, runs: dict[int, Entrant], stage: Round) -> list[Future[Result]]:
+        for place in stage.seeds:
+            if place not in runs:
+                runs[place] = [self._roster.add_seeds(item, [item.entry.seed + place])[0] for item in runs[0]]
+        items = [item for place in stage.seeds for item in runs[place]]
+        if stage.is_final:
+            self._roster.mark_fresh(items, self._by)
+        return [future for item in items for future in self._roster.train([item], _until(item, stage))]
 
     @property
     def futures(self) -> list[Future[Result]]:
-        return [future for runner in self._runners for future in runner.futures]
+        return [future for own in self._futures.values() for future in own]
 
-    def _standing(self, runners: list[_Runner]) -> tuple[list[SeedScores], list[str]]:
-        scores = self._competition.scores([[future.result() for future in runner.futures] for runner in runners])
-        return scores, [tie_breaker(runner.firsts) for runner in runners]
+    def _scores(self) -> dict[int, SeedScores]:
+        """Of the entrants whose runs of this round have all ended."""
+        ready = {each: own for each, own in self._futures.items() if all(future.done() for future in own)}
+        records = [[future.result() for future in own] for own in ready.values()]
+        return dict(zip(ready, self._competition.scores(records), strict=True))
 
     def likely_next(self) -> Iterator[Guess]:
-        """What the next round would need if this one ended now: runs, with their seeds and rungs."""
-        stage = self._rounds[self._number]
-        ready = [runner for runner in self._runners if all(future.done() for future in runner.futures)]
-        if stage.is_final or not ready:
-            return
-        following, (scores, names) = self._rounds[self._number + 1], self._standing(ready)
-        for index in in_order(scores, names)[: stage.most_kept]:
-            for item in ready[index].firsts if scores[index].may_win else ():
-                yield from ((item, item.entry.seed + place, _until(item, following)) for place in following.seeds)
+        """What the next round would need if this one ended now."""
+        state = self._state
+        if not state.round.is_final:
+            following, scores = state.rounds[state.rounds_ended + 1], self._scores()
+            for each in state.best_first(scores)[: state.round.most_kept]:
+                for item in self._runs[each][0] if scores[each].may_win else ():
+                    yield from ((item, item.entry.seed + place, _until(item, following)) for place in following.seeds)
 
     def end_round(self) -> bool:
         """Whether another follows."""
-        stage, runners = self._rounds[self._number], self._runners
-        if stage.is_final:
+        if self._state.round.is_final:
             return False
-        self._number += 1
-        scores, names = self._standing(runners)
-        if stage.share < 1:
-            for index, runner in enumerate(runners):
-                runner.earlier, scores[index] = scores[index], looking_ahead(scores[index], runner.earlier)
-        kept = survivors(scores, names, stage.most_kept)
-        if not kept and stage.share < 1:  # it is too early for any score
-            kept = [index for index, each in enumerate(scores) if not each.barred]
-        why = f"the race kept the best {len(kept):,} of {len(runners):,} by {self._by} so far."
-        dropped = [runner for index, runner in enumerate(runners) if index not in kept]
-        behind = [item for runner in dropped for items in runner.runs.values() for item in items]
-        self._roster.mark(behind, {"by": self._by, "left_after": self._number})
-        self._roster.stop(behind, why)
-        self._runners = [runners[index] for index in kept]
-        who = listed([runner.firsts[0].entry.name for runner in self._runners]) or "none"
-        where = "to the final, on fresh seeds" if self._rounds[self._number].is_final else "on"
-        self._roster.announce(
-            f"Round {self._number}: {len(kept):,} of {plural(len(runners), 'robot')} go {where}: {who}."
-        )
-        self._begin_round()
+        entered, state = self._state.left, self._state.after(self._scores())
+        kept = set(state.left)
+        behind = [item for each in entered if each not in kept for items in self._runs[each].values() for item in items]
+        self._roster.mark_left(behind, self._by, state.rounds_ended)
+        self._roster.stop(behind, f"the race kept the best {len(kept):,} of {len(entered):,} by {self._by} so far.")
+        who = listed([self._runs[each][0][0].entry.name for each in state.left]) or "none"
+        where = "to the final, on fresh seeds" if state.round.is_final else "on"
+        how_many = f"{len(kept):,} of {plural(len(entered), 'robot')}"
+        self._roster.announce(f"Round {state.rounds_ended}: {how_many} go {where}: {who}.")
+        self._begin(state)
         return bool(kept)
 
 
 @dataclass
 class Race(Selector):
     criterion: Criterion
+    rules: RaceRules = STANDARD_RACE
     compares_robots, adds_seeds, name = True, True, "the race"
 
     def validate(self, every: Sequence[Settings]) -> None:
-        if any(settings.seeds < FEWEST_SEEDS for settings in every):
-            raise UsageError(f"--race needs --seeds {FEWEST_SEEDS} or more: that is the most that one robot gets.")
+        if any(settings.seeds < _FEWEST_SEEDS for settings in every):
+            raise UsageError(f"--race needs --seeds {_FEWEST_SEEDS} or more: that is the most that one robot gets.")
 
     def describe(self, settings: Settings) -> dict[str, str]:
         return {"race": f"by {self.criterion.text}, with at most {settings.seeds} seeds for a robot"}
 
     def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
         runs, left, done = 0.0, robots, dict[int, float]()
-        for stage in rounds_for(robots, settings.seeds):
+        for stage in self.rules.rounds(robots, settings.seeds):
             runs += left * sum(stage.share - done.get(place, 0) for place in stage.seeds)
             done, left = done | dict.fromkeys(stage.seeds, stage.share), stage.most_kept
         return runs / robots - reached / steps
 
     def decide(self, roster: Roster) -> None:
-        courses = [_Course(competition, roster) for competition in competitions(roster, self.criterion)]
-
-        def likely() -> Iterator[Guess]:
-            return (run for course in courses for run in course.likely_next())
-
-        while courses:
-            over = courses[roster.wait_for_one([course.futures for course in courses], likely)]
-            if not over.end_round():
-                courses.remove(over)
+        races = [_RunningRace(each, self.rules, roster) for each in competitions(roster, self.criterion)]
+        while races:
+            groups = [race.futures for race in races]
+            ready = races[roster.wait_for_one(groups, lambda: (run for race in races for run in race.likely_next()))]
+            if not ready.end_round():
+                races.remove(ready)
 
 
 @dataclass
-class Comparison(Race):
-    """The last round alone, for `compare`."""
+class Comparison(Selector):
+    """A race's final alone, for `compare`."""
 
-    adds_seeds = False
+    criterion: Criterion
+    compares_robots = True
 
     def validate(self, every: Sequence[Settings]) -> None:
         if any(settings.seeds < 2 for settings in every):
@@ -148,5 +127,5 @@ class Comparison(Race):
     def decide(self, roster: Roster) -> None:
         if len({item.entry.run_id for item in roster.items}) < len(roster.items):
             roster.announce("These are one and the same body, so there is nothing to tell apart.")
-        roster.mark(roster.items, {"by": self.criterion.text, "fresh": True, "compared": True})
+        roster.mark_fresh(roster.items, self.criterion.text, compared=True)
         roster.train(roster.items)

@@ -17,7 +17,8 @@ from sweeprun.sweep.planning.plan import PlannedRun
 
 _UNDECIDED = "the sweep stopped before this robot's turn was decided."
 
-Guess = tuple[PlannedRun, int, int | None]
+Guess = tuple[PlannedRun, int, int | None]  # a robot's run, with a seed and a rung
+Listener = Callable[[PlannedRun, RunState], None]
 
 
 class Runner(Protocol):
@@ -26,9 +27,7 @@ class Runner(Protocol):
     @property
     def halted(self) -> str | None: ...
 
-    def submit(
-        self, items: Sequence[PlannedRun], heard: Callable[[PlannedRun, RunState], None]
-    ) -> Sequence[Future[Result]]: ...
+    def submit(self, items: Sequence[PlannedRun], heard: Listener) -> Sequence[Future[Result]]: ...
 
     def train_ahead(self, item: PlannedRun) -> Future[Result]:
         """Nothing is recorded of it until a selector asks for the run."""
@@ -82,7 +81,7 @@ class Roster:
 
     def wait_for_one(self, groups: Sequence[Sequence[Future[Result]]], likely: Callable[[], Iterable[Guess]]) -> int:
         """The place of a group whose runs have all ended. Cores that would idle meanwhile train what is `likely`
-        to be asked for next: a robot's run with a seed and a rung. That changes no result."""
+        to be asked for next. That changes no result."""
         while True:
             waiting = [[future for future in group if not future.done()] for group in groups]
             if self._runner.halted:
@@ -113,7 +112,14 @@ class Roster:
             self._ahead[run_id].cancel()
         return list(wanted.values())
 
-    def mark(self, items: Sequence[PlannedRun], race: dict[str, Any]) -> None:
+    def mark_fresh(self, items: Sequence[PlannedRun], by: str, **more: bool) -> None:
+        """These had no part in choosing their robot, so a ranking `by` that fitness counts them alone."""
+        self._mark(items, {"by": by, "fresh": True, **more})
+
+    def mark_left(self, items: Sequence[PlannedRun], by: str, after_round: int) -> None:
+        self._mark(items, {"by": by, "left_after": after_round})
+
+    def _mark(self, items: Sequence[PlannedRun], race: dict[str, Any]) -> None:
         for item in items:
             item.entry.race = race
         self._runner.record_decisions(items)

@@ -1,0 +1,39 @@
+"""Which of a search's trials stop early, and which reach its final. This sees only scores: a value for each fitness."""
+
+import statistics
+from collections.abc import Sequence
+
+Values = Sequence[float]
+
+EARLY_SHARE = 0.4  # of the steps
+FINALISTS = 3
+_BEHIND, _FEWEST_TO_JUDGE_BY = 0.6, 6
+_MOST_CONTENDERS, _TRIALS_FOR_EACH = 8, 10
+
+
+def is_hopeless(early: Values | None, others: Sequence[Values]) -> bool:
+    """Whether, at `EARLY_SHARE`, it is behind most others on every fitness."""
+    ahead = (all(a > b for a, b in zip(theirs, early or (), strict=True)) for theirs in others)
+    return early is not None and len(others) >= _FEWEST_TO_JUDGE_BY and statistics.fmean(ahead) >= _BEHIND
+
+
+def undominated(points: Sequence[Values]) -> list[int]:
+    def beats(first: Values, second: Values) -> bool:
+        return first != second and all(a >= b for a, b in zip(first, second, strict=True))
+
+    return [index for index, point in enumerate(points) if not any(beats(other, point) for other in points)]
+
+
+def contenders(best_first: Sequence[Values], trials: int) -> list[int]:
+    """The best few, or for several fitnesses an even spread over the Pareto front."""
+    if all(len(values) == 1 for values in best_first):
+        return list(range(min(len(best_first), _MOST_CONTENDERS, max(FINALISTS, trials // _TRIALS_FOR_EACH))))
+    front = undominated(best_first)
+    count = min(len(front), _MOST_CONTENDERS)
+    return [front[round(place * (len(front) - 1) / max(1, count - 1))] for place in range(count)]
+
+
+def after_a_retest(first: Sequence[Values], again: Sequence[Values | None]) -> list[int]:
+    """Best first by both scores, and last those that did not score again."""
+    sums = {index: first[index][0] + values[0] for index, values in enumerate(again) if values}
+    return sorted(range(len(first)), key=lambda index: (index not in sums, -sums.get(index, 0)))
