@@ -9,7 +9,7 @@ from sweeprun.bodysearch.trials import START, Trials, scores_of
 from sweeprun.errors import SweeprunError
 from sweeprun.results import Result
 from sweeprun.results.ranking import rank
-from sweeprun.results.verdict import around, verdict_of
+from sweeprun.results.verdict import around, interval_text, verdict_of
 from sweeprun.store.trials import Trial
 from sweeprun.sweep.selection.search_rules import FINALISTS, after_a_retest, contenders, undominated
 from sweeprun.values import listed, score_text
@@ -83,8 +83,7 @@ def _lines(conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], r
     if winner.name == START:
         lines.append("No trial beat the starting body.")
     elif conclusion["gain"] is not None:
-        interval = conclusion["gain_interval"]
-        within = " (95% interval {} to {})".format(*map(score_text, interval)) if interval else ""
+        within = f" ({interval_text(interval)})" if (interval := conclusion["gain_interval"]) else ""
         lines.append(f"Its gain over the starting body: {score_text(conclusion['gain'])}{within}.")
     shares = ", ".join(f"{name} {share:.0%}" for name, share in conclusion["importances"].items())
     lines.append(

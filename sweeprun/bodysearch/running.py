@@ -18,13 +18,13 @@ from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot
 from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.locks import try_lock
+from sweeprun.store.locks import holding
 from sweeprun.store.trials import SearchRecord, read_search
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.roster import Halted
-from sweeprun.sweep.selection.selector import TrainAll
+from sweeprun.sweep.selection.selector import Selector
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class SearchResult:
         return "\n".join(self.lines)
 
 
-class _AnySeed(TrainAll):
+class _AnySeed(Selector):
     compares_robots = True  # so that the files of finished trials are at hand for the final
 
 
@@ -73,15 +73,12 @@ def run_search(
     launcher = Launcher(request.settings, request.options, observer, selector=_AnySeed(), command=command)
     out = launcher.out
     on_launcher(launcher)
-    with contextlib.ExitStack() as stack:
-        _record_for(request, out)
-        launcher.validate(Robot(defect="", tags=dict.fromkeys([*request.tags, *request.space])), request.criteria[1:])
-        out.create()
-        if not (lock := try_lock(out.search_lock)):
+    _record_for(request, out)
+    launcher.validate(Robot(defect="", tags=dict.fromkeys([*request.tags, *request.space])), request.criteria[1:])
+    out.create()
+    with holding(out.search_lock) as is_ours, launcher:
+        if not is_ours:
             raise UsageError(f"a search is running in {out.path} already. `sweeprun status` shows it.")
-        stack.callback(lock.release)
-        stack.callback(launcher.close)
-        stack.callback(launcher.halt, "the search has ended.")
         trials = Trials(request, _record_for(request, out), launcher)
         with contextlib.suppress(Halted):
             trials.run()

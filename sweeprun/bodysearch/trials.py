@@ -191,7 +191,7 @@ class Trials:
     def _train(self, trial: Trial) -> Course:
         request, was_running = self._request, trial.state == "running"
         items: list[PlannedRun] = self.launcher.plan([self._robot(trial)]).items
-        roster = self.rosters[trial.number] = Roster(self.launcher.out, items, self.launcher)
+        roster = self.rosters[trial.number] = Roster(items, self.launcher)
         if was_running:
             self._save()
         stops = trial.state == "stopped"

@@ -1,5 +1,6 @@
 """What `sweeprun launch` does with the terminal, with signals and with its exit status."""
 
+import contextlib
 import shlex
 import signal
 import sys
@@ -101,13 +102,8 @@ def launch(
         settings, options, view, selector=selector, command=supervision.command, give_up_after=_GIVE_UP_AFTER
     )
     supervision.watch(launcher, view)
-    try:
-        results = launcher.run(robots)
-        halted = launcher.halted
-    finally:
-        launcher.halt("the sweep has ended.")
-        launcher.close()
-        view.close()
+    with contextlib.closing(view), launcher:
+        results, halted = launcher.run(robots), launcher.halted
     if as_json:
         stdout.json_array([record.to_dict() for record in results])
         for ranking in rank(results, options.criterion) if any(record.race for record in results) else ():

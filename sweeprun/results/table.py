@@ -3,13 +3,14 @@
 import csv
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from sweeprun.results.record import FIELDS, Result, nested_columns
 from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_atomically
-from sweeprun.store.locks import try_lock
+from sweeprun.store.locks import holding
 
 _FIRST = ("name", "seed", "status", "eprewmean")
 _CURVE_COLUMNS = ("name", "seed", "run_id", "steps", "eprewmean")
@@ -17,7 +18,7 @@ COLUMNS = (*_FIRST, *(name for name in FIELDS if name not in (*_FIRST, "curve", 
 
 
 def _cell(name: str, value: Any) -> Any:
-    if name in ("warnings", "flags"):
+    if name in ("warnings", "flags") and isinstance(value, list):
         value = " ".join(value)
     if isinstance(value, dict | list):
         return json.dumps(value)
@@ -28,15 +29,19 @@ def _cell(name: str, value: Any) -> Any:
     return guarded.encode(errors="backslashreplace").decode()
 
 
-def as_csv(records: Sequence[Result]) -> str:
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text)
-    nested = nested_columns(records)
-    writer.writerow([*COLUMNS, *(_cell("", column) for column in nested)])
-    for record in records:
-        own = (_cell("", getattr(record, table).get(key)) for table, key in nested.values())
-        writer.writerow([*(_cell(name, getattr(record, name)) for name in COLUMNS), *own])
+    csv.writer(text).writerows(map(_cell, header, row) for row in chain([header], rows))
     return text.getvalue()
+
+
+def as_csv(records: Sequence[Result]) -> str:
+    nested = nested_columns(records)
+    rows = (
+        [*(getattr(record, name) for name in COLUMNS), *(getattr(record, at).get(key) for at, key in nested.values())]
+        for record in records
+    )
+    return csv_text([*COLUMNS, *nested], rows)
 
 
 def curve_points(records: Sequence[Result]) -> Iterator[dict[str, Any]]:
@@ -46,18 +51,10 @@ def curve_points(records: Sequence[Result]) -> Iterator[dict[str, Any]]:
 
 
 def curves_as_csv(records: Sequence[Result]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(_CURVE_COLUMNS)
-    writer.writerows([_cell(*item) for item in point.items()] for point in curve_points(records))
-    return text.getvalue()
+    return csv_text(_CURVE_COLUMNS, (point.values() for point in curve_points(records)))
 
 
 def write_table(view: FolderView) -> None:
     """Under a lock, so that of two launches that end together the later view is the one that stays."""
-    lock = try_lock(view.out.table_lock, wait=True)
-    assert lock is not None
-    try:
+    with holding(view.out.table_lock, wait=True):
         write_atomically(view.out.table, as_csv(view.read()).encode())
-    finally:
-        lock.release()

@@ -1,5 +1,6 @@
 """Who won a ranking, by how much, and how surely."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
@@ -29,7 +30,7 @@ def around(centre: float | None, margin: float | None) -> tuple[float, float] | 
     return None if centre is None or margin is None else (centre - margin, centre + margin)
 
 
-def _interval_text(interval: tuple[float, float] | None) -> str:
+def interval_text(interval: Sequence[float] | None) -> str:
     return "95% interval {} to {}".format(*map(score_text, interval)) if interval else ""
 
 
@@ -41,14 +42,14 @@ def verdict_of(ranking: Ranking) -> Verdict:
     rivals, unit = ranking.contenders[1:], f" {ranking.unit}" * bool(ranking.unit)
     tied = [row.name for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
     interval, seeds = around(first.mean, first.margin), "fresh seed" if first.on_fresh_seeds else "seed"
-    basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), _interval_text(interval)]))
+    basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied
     text = (
         f"{first.name} {'wins' if sure else 'leads'} with {ranking.measure} {score_text(first.mean)}{unit} ({basis})."
     )
     lead, margin = first.seeds.lead_over(rivals[0].seeds) if rivals else (None, None)
     if rivals:
-        gap = f"{score_text(lead)}{unit}" + f" ({_interval_text(around(lead, margin))})" * (margin is not None)
+        gap = f"{score_text(lead)}{unit}" + f" ({interval_text(around(lead, margin))})" * (margin is not None)
         if sure:
             text += f" It beats {rivals[0].name}, the next best, by {gap}."
         elif margin is None:

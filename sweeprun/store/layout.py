@@ -32,87 +32,46 @@ def working_folder() -> str:
         raise UsageError("the working directory no longer exists. Change to one that does.") from None
 
 
+class _File:
+    """A folder's attribute. The path is made only when it is asked for, as a large sweep has many folders."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, folder: "JobFolder", _: type) -> Path:
+        return folder.path / self._name
+
+
 class JobFolder:
     """Where one process finds its job and its robot, and leaves its outcome."""
 
     ROBOT = "robot"
     REWARD = "reward"  # the folder of the reward's file
+    job = _File("job.json")
+    outcome = _File("outcome.json")
+    robot = _File(ROBOT)
+    log = _File("log.txt")
 
     def __init__(self, path: Path) -> None:
         self.path = path
-
-    @property
-    def job(self) -> Path:
-        return self.path / "job.json"
-
-    @property
-    def outcome(self) -> Path:
-        return self.path / "outcome.json"
-
-    @property
-    def robot(self) -> Path:
-        return self.path / self.ROBOT
-
-    @property
-    def log(self) -> Path:
-        return self.path / "log.txt"
 
 
 class RunFolder(JobFolder):
     PARENT_POLICY = "parent/policy.pth"
     PARENT_NORMALIZATION = "parent/normalization.json"
-
-    @property
-    def result(self) -> Path:
-        return self.path / "result.json"
-
-    @property
-    def live(self) -> Path:
-        return self.path / "live.json"
-
-    @property
-    def spans(self) -> Path:
-        return self.path / "spans.json"
-
-    @property
-    def lock(self) -> Path:
-        return self.path / "lock"
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model.zip"
-
-    @property
-    def vecnormalize(self) -> Path:
-        return self.path / "vecnormalize.pkl"
-
-    @property
-    def normalization(self) -> Path:
-        return self.path / "normalization.json"
-
-    @property
-    def progress(self) -> Path:
-        return self.path / "progress.csv"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def script_output(self) -> Path:
-        return self.path / "output"
-
-    @property
-    def checkpoint(self) -> Path:
-        return self.path / "checkpoint.npz"
-
-    @property
-    def previous_checkpoint(self) -> Path:
-        return self.path / "checkpoint.previous.npz"
-
-    @property
-    def inherited_checkpoint(self) -> Path:
-        return self.path / "checkpoint.inherited.npz"
+    result = _File("result.json")
+    live = _File("live.json")
+    spans = _File("spans.json")
+    lock = _File("lock")
+    model = _File("model.zip")
+    vecnormalize = _File("vecnormalize.pkl")
+    normalization = _File("normalization.json")
+    progress = _File("progress.csv")
+    tensorboard = _File("tensorboard")
+    script_output = _File("output")
+    checkpoint = _File("checkpoint.npz")
+    previous_checkpoint = _File("checkpoint.previous.npz")
+    inherited_checkpoint = _File("checkpoint.inherited.npz")
 
     @property
     def checkpoints(self) -> tuple[Path, ...]:

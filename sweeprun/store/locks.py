@@ -1,8 +1,10 @@
 """File locks that tell who is working on what. The kernel frees them when their holder dies."""
 
+import contextlib
 import fcntl
 import os
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from sweeprun import unshared
@@ -40,6 +42,17 @@ def try_lock(path: Path, *, wait: bool = False) -> Lock | None:
             ) from None
     lock.release()
     return None
+
+
+@contextlib.contextmanager
+def holding(path: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Gives whether it got the lock."""
+    lock = try_lock(path, wait=wait)
+    try:
+        yield lock is not None
+    finally:
+        if lock:
+            lock.release()
 
 
 def is_locked(path: Path) -> bool:

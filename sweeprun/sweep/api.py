@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from sweeprun.errors import UsageError
-from sweeprun.results import Result, Results, SweepStopped
+from sweeprun.results import Result, Results
 from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
@@ -79,10 +79,8 @@ class Sweep:
     def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
         """Train a whole generation and wait for it."""
         given = as_robots(robots)
-        results = self._launcher.run([_with_overrides(robot, tags, settings, win=False) for robot in given], given)
-        if self._launcher.halted:
-            raise SweepStopped(self._launcher.halted, results)
-        return results
+        bodies = [_with_overrides(robot, tags, settings, win=False) for robot in given]
+        return self._launcher.unless_halted(self._launcher.run(bodies, given))
 
     def close(self, *, cancel: bool = False) -> None:
         if cancel:
@@ -117,15 +115,8 @@ def launch(
 def compare(first: Any, second: Any, **keywords: Any) -> Results:
     """Train two robots on fresh seeds. Each is a robot, or a name in the output folder. See the `verdict`."""
     robots, settings, options = prepare_comparison([first, second], keywords)
-    launcher = Launcher(settings, options, selector=Comparison(options.criterion))
-    try:
-        results, halted = launcher.run(robots), launcher.halted
-    finally:
-        launcher.halt("the comparison has ended.")
-        launcher.close()
-    if halted:
-        raise SweepStopped(halted, results)
-    return results
+    with Launcher(settings, options, selector=Comparison(options.criterion)) as launcher:
+        return launcher.unless_halted(launcher.run(robots))
 
 
 def read_results(out: str | os.PathLike[str] = "runs", *, all: bool = False) -> Results:

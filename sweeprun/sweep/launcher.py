@@ -5,11 +5,12 @@ import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.flags import BARRING
 from sweeprun.machine.child import DISK_FULL_ERRORS
-from sweeprun.results import Result, Results
+from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.assembly import make_record
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Function
@@ -27,11 +28,11 @@ from sweeprun.sweep.execution.table_keeper import TableKeeper
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
 from sweeprun.sweep.selection.choice import selector_for
-from sweeprun.sweep.selection.roster import Listener, Roster
+from sweeprun.sweep.selection.roster import Listener, Roster, Runner
 from sweeprun.sweep.selection.selector import Selector
 
 
-class Launcher:
+class Launcher(Runner):
     """Nothing is written or started until the first robots have been found to make sense."""
 
     def __init__(
@@ -56,6 +57,13 @@ class Launcher:
         self._mutex = threading.RLock()
         self._scheduler: Scheduler | None = None
         self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.halt("the sweep has ended.")
+        self.close()
 
     @property
     def halted(self) -> str | None:
@@ -119,31 +127,33 @@ class Launcher:
     def check(self, items: Sequence[PlannedRun]) -> list[RunFuture]:
         """Each record has the check's flags and metrics, and a reason if the robot cannot be trained."""
         with self._writing():
-            scheduler = self._open([item.settings for item in items])
-        futures = [RunFuture(partial(make_record, self.out, item.entry), scheduler.callbacks) for item in items]
-        for item, future in zip(items, futures, strict=True):
-            if item.run:
-                scheduler.submit([(replace(item.run, is_only_checked=True), future)])
-            else:
-                future.answer(item.known_state)
-        return futures
+            self._open([item.settings for item in items])
+        return [self.off_record(replace(i, run=i.run and replace(i.run, is_only_checked=True))) for i in items]
 
     def run(self, robots: Sequence[Robot], originals: Sequence[Robot] | None = None) -> Results:
         """`originals` are the robots as the user gave them, for the ranking to hand back."""
         plan = self.plan(robots)
-        records, criterion = Roster(self.out, plan.items, self).follow(self.selector.decide), self.options.criterion
+        records, criterion = Roster(plan.items, self).follow(self.selector.decide), self.options.criterion
         given = dict(zip(map(id, robots), originals or robots, strict=True))
         by_name = {name: given[id(robot)] for name, robot in plan.robots.items()}
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion, by_name)
+
+    def unless_halted(self, results: Results) -> Results:
+        if self.halted:
+            raise SweepStopped(self.halted, results)
+        return results
 
     def slots(self, cores_per_job: int) -> int:
         assert self._scheduler is not None
         return self._scheduler.backend.capacity().slots(cores_per_job)
 
-    def train_ahead(self, item: PlannedRun) -> RunFuture:
-        assert self._scheduler is not None and item.run is not None
+    def off_record(self, item: PlannedRun) -> RunFuture:
+        assert self._scheduler is not None
         future = RunFuture(partial(make_record, self.out, item.entry), self._scheduler.callbacks)
-        self._scheduler.submit([(item.run, future)])
+        if item.run:
+            self._scheduler.submit([(item.run, future)])
+        else:
+            future.answer(item.known_state)
         return future
 
     def record_new(self, items: Sequence[PlannedRun]) -> None:

@@ -12,7 +12,7 @@ from sweeprun.results.ranking import rank
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder, RunFolder
-from sweeprun.store.locks import try_lock
+from sweeprun.store.locks import holding
 from sweeprun.store.run_ids import split_run_id
 from sweeprun.store.run_state import FINAL, read_result, write_result
 
@@ -51,15 +51,11 @@ def clean(out: OutputFolder, keep_best: int, *, dry_run: bool) -> Cleaned:
     stored = [(path, path.stat()) for path in out.files.iterdir()]
     # Each run has copies or links of its own, and a launch stores again what it needs. One that begins
     # meanwhile waits for this lock before it does.
-    lock = try_lock(out.table_lock, wait=True)
-    assert lock is not None
-    try:
+    with holding(out.table_lock, wait=True):
         if live_launches(out):
             return cleaned._replace(notes=["A launch is running, so the robots' stored files were left alone."])
         for path, _ in stored if not dry_run else ():
             path.unlink(missing_ok=True)
-    finally:
-        lock.release()
     size = sum(status.st_size for _, status in stored if status.st_nlink == 1)
     return cleaned._replace(files=cleaned.files + len(stored), size=cleaned.size + size)
 
@@ -68,10 +64,10 @@ def _clean_runs(out: OutputFolder, keep_best: int, dry_run: bool) -> Cleaned:
     runs = files = size = 0
     links: Counter[int] = Counter()
     for folder in _losers(FolderView(out), keep_best):
-        if not _bulky_files(folder) or not (lock := try_lock(folder.lock)):
+        if not _bulky_files(folder):
             continue
-        try:
-            state = read_result(folder)
+        with holding(folder.lock) as is_ours:
+            state = read_result(folder) if is_ours else None
             if state is None or state.status not in FINAL:
                 continue
             # First, so that after a kill the score is not taken for one whose files were lost.
@@ -84,6 +80,4 @@ def _clean_runs(out: OutputFolder, keep_best: int, dry_run: bool) -> Cleaned:
                 size += status.st_size * (status.st_nlink <= max(1, links[status.st_ino]))
                 if not dry_run:
                     path.unlink()
-        finally:
-            lock.release()
     return Cleaned(runs, files, size, [])

@@ -20,7 +20,7 @@ from sweeprun.settings import Options, Settings, overridden
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.settings.stored import as_trained
 from sweeprun.store.layout import OutputFolder, RunFolder
-from sweeprun.store.locks import try_lock
+from sweeprun.store.locks import holding
 from sweeprun.store.outcomes import Outcome
 from sweeprun.store.run_state import read_result, write_result
 from sweeprun.sweep.execution.backends import make_backend
@@ -114,10 +114,8 @@ def _run_all(jobs: list[Job], options: Options) -> dict[str, Outcome]:
 
 def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
     """Whether it added anything. A run that a launch is working on is left alone."""
-    if outcome.failed or not (lock := try_lock(folder.lock)):
-        return False
-    try:
-        state = read_result(folder)
+    with holding(folder.lock) as is_ours:
+        state = read_result(folder) if is_ours and not outcome.failed else None
         if state is None or outcome.metrics.keys() <= state.metrics.keys():
             return False
         # Its distance is that of its own evaluation, which may have had other episodes.
@@ -125,8 +123,6 @@ def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
         warnings, flags = _joined(state.warnings, outcome.warnings), _joined(state.flags, outcome.flags)
         write_result(folder, replace(state, metrics=metrics | state.metrics, warnings=warnings, flags=flags))
         return True
-    finally:
-        lock.release()
 
 
 def _joined(first: list[str], second: list[str]) -> list[str]:

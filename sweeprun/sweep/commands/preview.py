@@ -40,13 +40,9 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         # Checks are brief, so they need not queue behind another sweep's hour-long runs.
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False)
-        launcher = Launcher(settings, local)
-        try:
+        with Launcher(settings, local) as launcher:
             items = launcher.plan([replace(r, settings={**r.settings, "seeds": 1}) for r in robots]).items
             records = [future.result() for future in launcher.check(items)]
-        finally:
-            launcher.halt("the check has ended.")
-            launcher.close()
         checked = []
         for item, record in zip(items, records, strict=True):
             key = item.run and item.run.check_key

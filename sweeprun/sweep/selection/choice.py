@@ -4,7 +4,7 @@ from sweeprun.settings import Options
 from sweeprun.sweep.selection.halving import Halving
 from sweeprun.sweep.selection.halving_rules import HalvingRules
 from sweeprun.sweep.selection.race import Race
-from sweeprun.sweep.selection.selector import Selector, TrainAll
+from sweeprun.sweep.selection.selector import Selector
 
 
 def selector_for(options: Options) -> Selector:
@@ -12,4 +12,4 @@ def selector_for(options: Options) -> Selector:
         return Race(options.criterion)
     if options.halving:
         return Halving(HalvingRules(options.halving, options.min_steps), options.criterion)
-    return TrainAll()
+    return Selector()

@@ -5,14 +5,15 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from itertools import count
+from typing import Any
 
 from sweeprun.results import Result
 from sweeprun.results.assembly import make_record
 from sweeprun.results.criterion import Criterion
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.progress import COLUMN_OF, read_column
-from sweeprun.store.run_state import RunState
+from sweeprun.store.run_state import RunState, read_state
 from sweeprun.sweep.planning.plan import PlannedRun
 
 _UNDECIDED = "the sweep stopped before this robot's turn was decided."
@@ -21,24 +22,42 @@ Guess = tuple[PlannedRun, int, int | None]  # a robot's run, with a seed and a r
 Listener = Callable[[PlannedRun, RunState], None]
 
 
-class Runner(Protocol):
-    """The launcher, or a stand-in that only looks."""
+class Runner:
+    """What trains for a roster. This one only looks: it answers from the output folder, and halts at the first run
+    that would need training. The launcher does the real thing."""
+
+    def __init__(self, out: OutputFolder) -> None:
+        self.out, self._numbers, self._needs_training = out, count(), False
 
     @property
-    def halted(self) -> str | None: ...
+    def halted(self) -> str | None:
+        return "the rest needs training." if self._needs_training else None
 
-    def submit(self, items: Sequence[PlannedRun], heard: Listener) -> Sequence[Future[Result]]: ...
+    def submit(self, items: Sequence[PlannedRun], heard: Listener) -> Sequence[Future[Result]]:
+        futures = [Future[Result]() for _ in items]
+        for item, future in zip(items, futures, strict=True):
+            state = item.finished or (read_state(self.out.run(item.run.id)) if item.run else item.known_state)
+            self._needs_training |= not item.finished and state.status != "invalid"
+            heard(item, state)
+            future.set_result(make_record(self.out, item.entry, state))
+        return futures
 
-    def train_ahead(self, item: PlannedRun) -> Future[Result]:
+    def off_record(self, item: PlannedRun) -> Future[Result]:
         """Nothing is recorded of it until a selector asks for the run."""
+        return Future()
 
-    def slots(self, cores_per_job: int) -> int: ...
+    def slots(self, cores_per_job: int) -> int:
+        return 0
 
-    def record_decisions(self, items: Sequence[PlannedRun]) -> None: ...
+    def record_new(self, items: Sequence[PlannedRun]) -> None:
+        for item in items:
+            item.entry.number = next(self._numbers)
 
-    def record_new(self, items: Sequence[PlannedRun]) -> None: ...
+    def record_decisions(self, items: Sequence[PlannedRun]) -> None:
+        pass
 
-    def announce(self, text: str) -> None: ...
+    def announce(self, text: str) -> None:
+        pass
 
 
 class Halted(Exception):
@@ -46,10 +65,10 @@ class Halted(Exception):
 
 
 class Roster:
-    def __init__(self, out: OutputFolder, items: Iterable[PlannedRun], runner: Runner) -> None:
+    def __init__(self, items: Iterable[PlannedRun], runner: Runner) -> None:
         self.items = list(items)
         self.announce = runner.announce
-        self._out, self._runner = out, runner
+        self._out, self._runner = runner.out, runner
         self._states: dict[int, RunState] = {}  # by the entry's number
         self._futures: list[Future[Result]] = []
         self._ahead: dict[str, Future[Result]] = {}  # by the run's id
@@ -105,7 +124,7 @@ class Roster:
             if len(wanted) < spare and guess.run and not guess.finished:
                 known = self._ahead.get(guess.run.id)
                 if known is None or known.cancelled():
-                    known = self._ahead[guess.run.id] = self._runner.train_ahead(guess)
+                    known = self._ahead[guess.run.id] = self._runner.off_record(guess)
                 if not known.done():
                     wanted[guess.run.id] = known
         for run_id in self._ahead.keys() - wanted.keys():
