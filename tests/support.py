@@ -12,6 +12,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.locks import try_lock
+
 REPO = Path(__file__).parents[1]
 ROBOTS = REPO / "robots"
 SHARED_ROBOTS = REPO.parent / "shared" / "robots"
@@ -37,6 +40,11 @@ FIRECRACKER = """<mujoco><option timestep="0.01" gravity="0 0 0"/><worldbody>
 JETPACK = WORM.replace('axis="0 0 1"', 'name="up" axis="0 0 1"').replace(
     'joint="waist" gear="8" ctrlrange="-1 1"', 'joint="up" gear="200" ctrlrange="-1 1"'
 )
+# MuJoCo's compiler is as good as hung by its 27 million sites.
+HANGS = WORM.replace(
+    "<worldbody>",
+    "<worldbody>" + '<replicate count="300" offset="1 0 0">' * 3 + '<site size="1"/>' + "</replicate>" * 3,
+)
 
 
 def stock_xml(env):
@@ -44,6 +52,11 @@ def stock_xml(env):
 
     names = {"HalfCheetah-v5": "half_cheetah", "Walker2d-v5": "walker2d_v5"}
     return Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{names.get(env, env[:-3].lower())}.xml"
+
+
+def held_until(gate):
+    """SCRIPT, once the folder `gate` has been made."""
+    return SCRIPT.replace("echo", f'until [ -d "{gate}" ]; do sleep 0.02; done; echo')
 
 
 def worm(gear=8):
@@ -69,6 +82,19 @@ def wait_until(condition, timeout=180):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.03)
     return value
+
+
+@contextlib.contextmanager
+def taken_by_another_launch(out, run_id):
+    """A launch that needs this run waits for it meanwhile, so a test can act at a known point."""
+    OutputFolder(out).create()
+    folder = OutputFolder(out).run(run_id)
+    folder.path.mkdir()
+    lock = try_lock(folder.lock)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def strict_json(text):

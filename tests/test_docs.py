@@ -2,8 +2,11 @@
 
 import re
 
+import gymnasium
+import numpy as np
 import pytest
 
+import sweeprun
 from sweeprun.bodysearch import request
 from sweeprun.settings import Settings
 from tests.support import REPO, ROBOTS
@@ -15,10 +18,19 @@ EXAMPLES = {
     for page in PAGES
     if page.name != "architecture.md"
 }
+REWARD = EXAMPLES["rewards.md"][0]
+SWEEPS = {page: sweeps for page, examples in EXAMPLES.items() if (sweeps := [e for e in examples if e != REWARD])}
+# Robots that a page's examples must have trained, by output folder.
+TRAINED = {
+    "README.md": {"runs": {"dog", "strider2"}},
+    "porting.md": {"runs-ant": {"crawler4", "crawler6"}},
+    "python.md": {"runs": {"crawler4", "crawler6", "strider2", "strider3", "child-7", "child-8"}},
+    "search.md": {"runs-gear": {"trial-000", "trial-001"}},
+}
 
 
-@pytest.mark.parametrize("page", [page for page, examples in EXAMPLES.items() if examples])
-def test_the_examples_run(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", sorted({*SWEEPS, *TRAINED}))
+def test_the_examples_train_their_robots_and_print_real_values(page, tmp_path, monkeypatch, capsys):
     read_settings, read_count = Settings.__post_init__, request.parse_count
 
     def shrink(settings):
@@ -31,10 +43,28 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "robots").symlink_to(ROBOTS)
     names = {}
-    for example in EXAMPLES[page]:
+    for example in SWEEPS[page]:
         exec(example, names)
-    records = [record for out in tmp_path.glob("runs*") for record in names["sweeprun"].read_results(out)]
-    assert "reward" in names or (records and all(record.status in ("done", "stopped") for record in records))
+        printed = capsys.readouterr().out
+        assert bool(printed.strip()) == ("print(" in example)
+        assert not re.search(r"\b(None|nan)\b", printed)
+    folders = {out.name: sweeprun.read_results(out) for out in tmp_path.glob("runs*")}
+    assert folders
+    for out, robots in TRAINED.get(page, {}).items():
+        assert robots <= {record.name for record in folders[out] if record.status == "done"}
+    for record in (record for records in folders.values() for record in records):
+        assert record.status in ("done", "stopped"), record.reason
+        assert None not in (record.eprewmean, record.eval_mean, record.fitness)
+
+
+def test_the_reward_of_its_page_pays_for_the_distance_less_the_work(tmp_path):
+    (tmp_path / "pay.py").write_text(REWARD)
+    env = gymnasium.make("sweeprun/Walk-v0", xml_file=ROBOTS / "strider2.xml", reward=str(tmp_path / "pay.py"))
+    env.reset(seed=0)
+    steps = [env.step(np.full(env.action_space.shape, 0.3 * (-1) ** step, np.float32)) for step in range(5)]
+    info = steps[-1][4]
+    assert info["work"] > 0.1
+    assert sum(step[1] for step in steps) == pytest.approx(info["distance"] - 0.001 * info["work"])
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

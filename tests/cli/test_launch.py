@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from sweeprun.results.record import FIELDS
-from tests.support import FIRECRACKER, ROBOTS, TINY_FLAGS, WORM, two_cores, worm, write_worms
+from tests.support import FIRECRACKER, HANGS, ROBOTS, TINY_FLAGS, WORM, two_cores, worm, write_worms
 
 
 def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
@@ -123,11 +123,11 @@ def test_check_takes_files_as_people_have_them_and_writes_nothing(cli):
     assert cli.json("check", "new.xml")[0]["warnings"] == []
 
 
-def test_a_model_that_hangs_the_compiler_costs_only_its_own_run(cli):
-    nested = '<replicate count="300" offset="1 0 0">' * 3 + '<site size="1"/>' + "</replicate>" * 3
-    (cli.folder / "hangs.xml").write_text(WORM.replace("<worldbody>", "<worldbody>" + nested))
-    stuck, fine = cli.json("check", "hangs.xml", *write_worms(cli.folder, 1), "--timeout", 4, status=1)
-    assert ("took over 4 s" in stuck["reason"], fine["status"]) == (True, "ok")
+def test_check_gives_up_on_each_model_that_hangs_the_compiler(cli):
+    (cli.folder / "hangs.xml").write_text(HANGS)
+    (cli.folder / "too.xml").write_text(HANGS.replace('gear="8"', 'gear="9"'))
+    verdicts = cli.json("check", "hangs.xml", "too.xml", "--timeout", 0.5, status=1)
+    assert ["took over 0.5 s" in verdict["reason"] for verdict in verdicts] == [True, True]
 
 
 def test_a_dry_run_estimates_and_writes_nothing(cli):

@@ -149,9 +149,12 @@ elif name == "worm4": time.sleep(600)
 elif name != "worm3": score()
 """
     command = script(cli, body, robots=5)
-    results = cli.json(*command, "--stall-timeout", 2, "--retries", 1, status=1)
+    # Only the one that hangs has a short limit, which a busy machine could make the others miss.
+    tables = [f'{{ path = "worm{index}.xml"{", stall_timeout = 0.3" * (index == 4)} }}' for index in range(5)]
+    (cli.folder / "job.toml").write_text(f"robot = [{', '.join(tables)}]")
+    results = cli.json("launch", "--job", "job.toml", *command[-2:], "--retries", 1, status=1)
     assert [(r["status"], r["attempts"]) for r in results] == [("done", 2), *[("failed", 2)] * 3, ("timeout", 2)]
-    reasons = ["ValueError: bad gear", "killed by SIGABRT", "status 0, but it wrote no score", "no progress for 2 s"]
+    reasons = ["ValueError: bad gear", "killed by SIGABRT", "status 0, but it wrote no score", "no progress for 0.3 s"]
     assert all(reason in record["reason"] for reason, record in zip(reasons, results[1:], strict=True))
     (timed,) = cli.json("launch", "worm4.xml", *command[-2:], "--timeout", 0.5, status=1)
     assert (timed["status"], timed["attempts"], "ran for over 0.5 s" in timed["reason"]) == ("timeout", 1, True)

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import sweeprun
+from tests.released.recording import flags_of
 from tests.support import TINY, TINY_FLAGS, WORM, Cli, worm, write_worms
 
 NUMBER = float | int
@@ -165,9 +166,8 @@ def test_a_policy_drives_the_registered_env(swept):
 
 
 @pytest.mark.parametrize("command", FLAGS)
-def test_every_flag_is_there(cli, command):
-    offered = cli(command, "--help").stdout.replace(",", " ").split()
-    assert [flag for flag in FLAGS[command].split() if flag not in offered] == []
+def test_every_flag_is_there(command):
+    assert set(FLAGS[command].split()) - set(flags_of(command)) == set()
 
 
 @pytest.fixture(scope="module")

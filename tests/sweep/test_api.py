@@ -21,7 +21,19 @@ from stable_baselines3 import PPO
 import sweeprun
 from sweeprun import Robot, Sweep, UsageError
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
-from tests.support import FIRECRACKER, JETPACK, ROBOTS, TINY, WORM, is_alive, repeatable, stock_xml, wait_until, worm
+from tests.support import (
+    FIRECRACKER,
+    HANGS,
+    JETPACK,
+    ROBOTS,
+    TINY,
+    WORM,
+    is_alive,
+    repeatable,
+    stock_xml,
+    wait_until,
+    worm,
+)
 
 ENV_MODULE = """
 import gymnasium
@@ -66,6 +78,12 @@ def test_results_come_in_input_order_and_bad_bodies_get_null_scores(sweep, tmp_p
     assert (results[6].name, results[6].tags, results[6].steps) == ("own", {"by": "me", "gen": 7}, 256)
     assert results.best.eprewmean == max(r.eprewmean for r in results if r.status == "done")
     assert results.to_pandas()["eprewmean"].isna().sum() == 4
+
+
+def test_a_model_that_hangs_the_compiler_costs_only_its_own_run(sweep):
+    stuck, fine = sweep.launch([Robot.from_xml(HANGS, timeout=0.5), worm(4)])
+    assert "took over 0.5 s" in stuck.reason
+    assert fine.status == "done"
 
 
 def test_eprewmean_is_the_curves_end_and_the_loaded_policy_repeats_the_evaluation(sweep):

@@ -8,7 +8,18 @@ import pytest
 import sweeprun
 from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.sweep.selection.race_rules import STANDARD_RACE
-from tests.support import JETPACK, TINY, TINY_FLAGS, repeatable, two_cores, wait_until, worm, write_worms
+from tests.support import (
+    JETPACK,
+    TINY,
+    TINY_FLAGS,
+    Cli,
+    repeatable,
+    taken_by_another_launch,
+    two_cores,
+    wait_until,
+    worm,
+    write_worms,
+)
 
 # A body's file holds its worth. Each seed adds a little to it.
 SCORE = """echo {\\"eprewmean\\": $(cat "$0").$((($2 * 7) % 10))} > "$1"/score.json"""
@@ -42,28 +53,54 @@ def test_close_bodies_are_not_told_apart(tmp_path):
 
 @two_cores
 def test_a_spare_core_trains_ahead_and_changes_nothing(tmp_path):
-    slow = JUDGE.replace("echo", 'sleep $(($(cat "$0") == 10 && $2 == 0 ? 2 : 0)); echo')
-    robots = bodies(tmp_path, 10, 20, 30, 40)
-    one, two = (sweeprun.launch(robots, out=tmp_path / f"{n}", command=slow, race=True, jobs=n) for n in (1, 2))
+    # While `hold` is there, the first run of round 1 cannot end. Only a run of round 2 removes it.
+    hold = tmp_path / "hold"
+    straggle = f'[ $2 = 1 ] && rm -fd "{hold}"; while [ $(cat "$0")$2 = 100 -a -d "{hold}" ]; do sleep 0.02; done'
+    robots, race = (
+        bodies(tmp_path, 10, 20, 30, 40),
+        {"command": JUDGE.replace("echo", f"{straggle}; echo"), "race": True},
+    )
+    one = sweeprun.launch(robots, out=tmp_path / "1", jobs=1, **race)
+    hold.mkdir()
+    two = sweeprun.launch(robots, out=tmp_path / "2", jobs=2, timeout=120, **race)
+    assert two[0].eprewmean == 10, "nothing trained ahead, so the straggler ran out of time"
+    assert not hold.exists()
     assert [(r.run_id, r.race, r.cached) for r in one] == [(r.run_id, r.race, r.cached) for r in two]
-    straggler_ends = two[0].spans[-1]["end"]
-    assert any(record.seed == 1 and record.spans[0]["start"] < straggler_ends for record in two)
 
 
-def test_a_killed_race_comes_to_the_same_end(cli):
-    names = write_worms(cli.folder, 13)
-    calm = sweeprun.launch([cli.folder / name for name in names], out=cli.folder / "calm", jobs=1, seeds=3, **RACE)
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    """The results of a calm race. Then a shell and a command that has been killed and repeated, and its output."""
+    with Cli(tmp_path_factory.mktemp("raced")) as cli:
+        names = write_worms(cli.folder, 13)
+        calm = sweeprun.launch([cli.folder / name for name in names], out=cli.folder / "calm", jobs=1, seeds=3, **RACE)
+        command = ("launch", *names, "--race", "--seeds", 3, "--steps", 384, "--rank-by", "distance", *TINY_FLAGS)
+        # The race cannot end before the kill, since it has to wait for this run of its final.
+        with taken_by_another_launch(cli.folder / "runs", next(record.run_id for record in calm if record.seed == 2)):
+            launcher = cli.start(*command)
+            wait_until(lambda: len(list(cli.folder.glob("runs/runs/*/result.json"))) > 8)
+            launcher.kill()
+            launcher.communicate()
+        assert launcher.returncode == -signal.SIGKILL
+        yield calm, cli, command, cli(*command, "--json")
+
+
+def test_a_killed_race_comes_to_the_same_end(raced):
+    calm, cli, _, done = raced
     assert {record.status for record in calm} == {"done", "stopped"}
-    command = ("launch", *names, "--race", "--seeds", 3, "--steps", 384, "--rank-by", "distance", *TINY_FLAGS)
-    launcher = cli.start(*command)
-    wait_until(lambda: len(list(cli.folder.glob("runs/runs/*/result.json"))) > 8)
-    launcher.send_signal(signal.SIGKILL)
-    launcher.communicate()
-    done = cli(*command, "--json")
     assert [(repeatable(r), r["race"]) for r in json.loads(done.stdout)] == [(repeatable(r), r.race) for r in calm]
     assert calm.verdict.text in done.stderr and calm.verdict.text in cli("results").stdout
-    assert "0 s" in cli(*command, "--dry-run").stdout
 
+
+def test_the_plan_of_a_finished_race_has_nothing_left_to_train(raced):
+    _, cli, command, _ = raced
+    plan = cli(*command, "--dry-run").stdout
+    assert "Estimated time: about 0 s. " in plan
+    assert "to train" not in plan and "to continue" not in plan
+
+
+def test_two_robots_of_a_race_are_compared_on_seeds_that_they_have_not_had(raced):
+    calm, cli, _, _ = raced
     first, second = (robot.name for robot in calm.ranking()[:2])
     compared = cli.json("compare", first, second, "--seeds", 2)
     assert [(r["name"], r["seed"], r["settings"]) for r in compared] == [

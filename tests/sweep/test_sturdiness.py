@@ -1,11 +1,13 @@
 """Work is not lost, and nothing hangs."""
 
+import contextlib
 import gc
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import psutil
@@ -13,9 +15,18 @@ import pytest
 
 import sweeprun
 from sweeprun.store import manifest
-from tests.support import REPO, SCRIPT, TINY_FLAGS, WORM, wait_until, worm, write_worms
+from tests.support import (
+    REPO,
+    SCRIPT,
+    TINY_FLAGS,
+    WORM,
+    held_until,
+    taken_by_another_launch,
+    wait_until,
+    worm,
+    write_worms,
+)
 
-SLOW = SCRIPT.replace("echo", "sleep 1; echo")
 HEAD = "import multiprocessing, os, resource, sys, sweeprun\nfrom tests.support import SCRIPT, worm\n"
 
 
@@ -43,29 +54,46 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 
 
 def test_a_script_that_never_closes_its_sweep_still_gets_its_runs(tmp_path):
-    run_script(tmp_path, f"sweep = sweeprun.Sweep(command={SLOW!r})\nfor gear in range(3): sweep.submit(worm(gear))")
+    # Exit handlers run in reverse, so the runs are let go just before sweeprun's own handler.
+    run_script(
+        tmp_path,
+        f"""sweep = sweeprun.Sweep(command={held_until(tmp_path / "go")!r}, jobs=1)
+for gear in range(3): sweep.submit(worm(gear))
+__import__("atexit").register(os.mkdir, "go")""",
+    )
     assert (tmp_path / "runs" / "results.csv").read_text().count(",done,") == 3
 
 
 def test_a_forgotten_sweep_finishes_and_lets_its_processes_go(tmp_path):
     before = set(psutil.Process().children())
-    future = sweeprun.Sweep(out=tmp_path, command=SLOW).submit(worm())
+    future = sweeprun.Sweep(out=tmp_path, command=held_until(tmp_path / "go")).submit(worm())
     gc.collect()
+    (tmp_path / "go").mkdir()
     assert future.result().eprewmean == 4
-    wait_until(lambda: set(psutil.Process().children()) <= before and (tmp_path / "results.csv").exists(), 30)
+    wait_until(lambda: set(psutil.Process().children()) <= before and (tmp_path / "results.csv").exists())
 
 
-def test_a_callback_may_launch_or_close_or_exit(tmp_path):
+@pytest.mark.parametrize(
+    ("callback", "answer"), [(lambda sweep: sweep.launch([worm(2)])[0].status, "done"), (sweeprun.Sweep.close, None)]
+)
+def test_a_callback_may_launch_or_close(tmp_path, callback, answer):
     heard = []
-    with sweeprun.Sweep(out=tmp_path, command=SLOW) as sweep:
-        sweep.submit(worm(1)).add_done_callback(lambda _: heard.append(sweep.launch([worm(2)])[0].status))
-    with sweeprun.Sweep(out=tmp_path, command=SLOW) as sweep:
-        sweep.submit(worm(3)).add_done_callback(lambda _: heard.append(sweep.close()))
-    assert heard == ["done", None]
-    with sweeprun.Sweep(out=tmp_path, command=SLOW, jobs=1) as sweep:
+    with sweeprun.Sweep(out=tmp_path, command=held_until(tmp_path / "go")) as sweep:
+        sweep.submit(worm(1)).add_done_callback(lambda _: heard.append(callback(sweep)))
+        (tmp_path / "go").mkdir()
+    assert heard == [answer]
+
+
+def test_a_callback_that_exits_stops_the_sweep(tmp_path):
+    def go_once_all_are_queued():
+        wait_until(lambda: len(sweeprun.read_results(tmp_path)) == 3)
+        (tmp_path / "go").mkdir()
+
+    with sweeprun.Sweep(out=tmp_path, command=held_until(tmp_path / "go"), jobs=1) as sweep:
         sweep.submit(worm(4)).add_done_callback(lambda _: sys.exit())
+        threading.Thread(target=go_once_all_are_queued, daemon=True).start()
         with pytest.raises(sweeprun.SweepStopped, match="SystemExit") as stop:
-            sweep.launch([worm(5), worm(6)])
+            sweep.launch([worm(5), worm(6)], command=held_until(tmp_path / "never"))
     assert stop.value.results[1].status == "pending" and "SystemExit" in stop.value.results[1].reason
 
 
@@ -102,45 +130,40 @@ def test_a_shortage_of_memory_is_not_held_against_the_robot(tmp_path):
 
 
 def test_a_removed_output_folder_stops_the_sweep_once(cli):
-    launcher = cli.start("launch", *write_worms(cli.folder, 9), "--command", SLOW)
+    launcher = cli.start("launch", *write_worms(cli.folder, 9), "--command", held_until(cli.folder / "go"))
     wait_until(lambda: list(cli.folder.glob("runs/runs/*/live.json")))
     (cli.folder / "runs").rename(cli.folder / "gone")
     shutil.rmtree(cli.folder / "gone", ignore_errors=True)
+    (cli.folder / "go").mkdir()
     out, err = launcher.communicate()
     assert launcher.returncode == 1 and "Stopped: the output folder" in err and "failed" not in out + err
 
 
 def test_time_spent_suspended_is_not_held_against_a_run(cli):
-    command = SCRIPT.replace("echo", "for i in 1 2 3 4 5; do sleep 0.1; done; echo")
+    command = held_until(cli.folder / "go")
     launcher = cli.start("launch", *write_worms(cli.folder, 1), "--command", command, "--timeout", 4)
     wait_until(lambda: list(cli.folder.glob("runs/runs/*/live.json")))
     for number in (signal.SIGSTOP, signal.SIGCONT):
         for process in cli.processes():
-            if process.is_running():
+            with contextlib.suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
-        time.sleep(4.5 * (number == signal.SIGSTOP))
+        time.sleep(4.5 * (number == signal.SIGSTOP))  # longer than its limit
+    cli("status")  # the run is still there when the launcher looks at its limits again
+    (cli.folder / "go").mkdir()
     launcher.communicate()
     assert launcher.returncode == 0
 
 
 def test_an_interrupt_at_a_rung_leaves_the_rest_to_the_same_command(cli):
-    command = (
-        "launch",
-        *write_worms(cli.folder, 4),
-        *TINY_FLAGS,
-        "--halving",
-        2,
-        "--min-steps",
-        128,
-        "--steps",
-        256,
-        "-j",
-        1,
-    )
-    launcher = cli.start(*command)
-    wait_until(lambda: list(cli.folder.glob("runs/runs/*/result.json")))
-    launcher.send_signal(signal.SIGINT)
-    launcher.communicate()
+    command = ("launch", *write_worms(cli.folder, 4), *TINY_FLAGS, "-j", 1)
+    command += ("--halving", 2, "--min-steps", 128, "--steps", 256)
+    # The rung cannot end before the interrupt, since it has to wait for this run.
+    last = cli.json(*command, "--dry-run")[-1]["run_id"].replace("-s0-256", "-s0-128")
+    with taken_by_another_launch(cli.folder / "runs", last):
+        launcher = cli.start(*command)
+        wait_until(lambda: list(cli.folder.glob("runs/runs/*/result.json")))
+        launcher.send_signal(signal.SIGINT)
+        launcher.communicate()
     assert launcher.returncode == 130
     assert not any(record.status in ("stopped", "done") for record in sweeprun.read_results(cli.folder / "runs"))
     assert sorted(record["status"] for record in cli.json(*command)) == ["done", "done", "stopped", "stopped"]
