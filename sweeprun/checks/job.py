@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,24 +67,11 @@ def run(context: JobContext) -> None:
 def check_robot(
     xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None = None
 ) -> Findings:
-    try:
-        return _check(xml, root, env_id, kwargs, each_step)
-    except OutOfMemory as problem:
-        return Findings(failed=str(problem))
-
-
-def _check(
-    xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None
-) -> Findings:
     findings, runtime = Findings(), runtime_of(env_id)
     try:
         body = Body(load_model(xml, root))
-        findings.controls, findings.mass, findings.length = (
-            int(body.model.nu),
-            finite_or_none(body.mass),
-            finite_or_none(body.length),
-        )
-        findings.volume = finite_or_none(volume_of(body))
+        findings.controls = int(body.model.nu)
+        findings.mass, findings.length, findings.volume = map(finite_or_none, (body.mass, body.length, volume_of(body)))
         findings.warn(runtime.check_model(body, kwargs))
         env = make_env(env_id, xml, kwargs)
         if not runtime.task.is_built_in:
@@ -93,11 +81,15 @@ def _check(
         _check_episodes(runtime, runtime.player(env, each_step), findings)
     except InvalidRobot as problem:
         findings.reason = str(problem)
-    except (ValueError, MemoryError) as error:
-        refuse_if_out_of_memory(error)
-        raise
-    except mujoco.FatalError as error:
-        refuse_if_out_of_memory(error)
+    except OutOfMemory as problem:
+        return Findings(failed=str(problem))
+    except (ValueError, MemoryError, mujoco.FatalError) as error:
+        try:
+            refuse_if_out_of_memory(error)
+        except OutOfMemory as problem:
+            return Findings(failed=str(problem))
+        if not isinstance(error, mujoco.FatalError):
+            raise
         if findings.zero_action_return is None:
             findings.reason = f"MuJoCo cannot simulate it, even with zero action: {' '.join(str(error).split())}"
         else:
@@ -136,12 +128,8 @@ def _check_episodes(runtime: Runtime[Any], player: Player, findings: Findings) -
         is_thrown_anyway = "bad_start" in findings.flags and max(e.rise for e in still) > (findings.length or 0)
         started = time.process_time()
         # As an untrained policy acts.
-        flailing = _play(
-            player,
-            lambda _: rng.standard_normal(zero.shape).clip(space.low, space.high).astype(zero.dtype),
-            1,
-            300,
-        )
+        noise = partial(rng.standard_normal, zero.shape)
+        flailing = _play(player, lambda _: noise().clip(space.low, space.high).astype(zero.dtype), 1, 300)
     else:
         space.seed(0)
         flailing = _play(player, lambda _: space.sample(), 1, 300)

@@ -63,10 +63,8 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
         tag = criterion.group_by
         group = f", {tag}={setting_text(record.tags.get(tag))}" if tag else ""
         if record.combined and record.combined["set"] in whole_sets:
-            task, entrant = (
-                f"{', '.join(record.combined['weights'])}{_CODE}{record.combined['set']}",
-                record.combined["entrant"],
-            )
+            task = f"{', '.join(record.combined['weights'])}{_CODE}{record.combined['set']}"
+            entrant = record.combined["entrant"]
         else:
             # Thousands of records share a few settings.
             if id(record.settings) not in texts:

@@ -58,18 +58,9 @@ def verdict_of(ranking: Ranking) -> Verdict:
             text += f" It cannot be told apart from {listed(tied)}. Its lead over {rivals[0].name} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
-    return Verdict(
-        text + _flagged(ranking, first),
-        first.name,
-        sure,
-        first.mean,
-        interval,
-        rivals[0].name if rivals else None,
-        lead,
-        around(lead, margin),
-        tied,
-        first.on_fresh_seeds,
-    )
+    second = rivals[0].name if rivals else None, lead, around(lead, margin)
+    text += _flagged(ranking, first)
+    return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
 
 
 def _flagged(ranking: Ranking, first: Row | None) -> str:

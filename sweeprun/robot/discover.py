@@ -1,9 +1,11 @@
 """Turns a command-line argument into the robot files that it stands for."""
 
+import contextlib
 import glob
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import cached_property
 
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.address import address_of
@@ -11,8 +13,6 @@ from sweeprun.robot.content import read_file
 from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.limits import MAX_XML_BYTES
 from sweeprun.robot.markup import Document
-from sweeprun.robot.snapshot import Snapshot
-from sweeprun.robot.source import Robot
 
 ROBOT_SUFFIXES = (".xml", ".mjcf")
 _MAX_INCLUDE_DEPTH = 3
@@ -74,122 +74,98 @@ def _folders_below(top: str) -> Iterator[str]:
             yield folder if top else folder[2:]
 
 
-def _robot_files_in(folder: str) -> list[str]:
-    # Hidden files are editors' locks and the "._" companions that macOS adds.
-    names = [name for name in os.listdir(folder) if name.lower().endswith(ROBOT_SUFFIXES) and not name.startswith(".")]
-    paths = [os.path.join(folder, name) for name in sorted(names, key=_natural_order)]
-    return [path for path in paths if not os.path.isdir(path)]
+class _File:
+    """An XML file among others, read once."""
+
+    def __init__(self, path: str) -> None:
+        self.path, self.text = path, ""
+        with contextlib.suppress(OSError):
+            self.text = to_utf8(read_file(path, MAX_XML_BYTES)).decode()
+
+    @cached_property
+    def document(self) -> Document | None:
+        with contextlib.suppress(InvalidRobot):
+            return Document(self.text, "")
+        return None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Of the XML files that it includes or attaches."""
+        document = self.document if "<include" in self.text or "<model" in self.text else None
+        elements = document.elements if document else []
+        return [address_of(element.get("file")) for element in elements if element.tag in ("include", "model")]
+
+    def beside(self, name: str) -> str:
+        return os.path.join(os.path.dirname(self.path), name)
+
+    def has_scenery(self, depth: int = 0) -> bool:
+        """Whether it, or a file that it includes, has a geom that is fixed to the world. In doubt it has."""
+        if self.document is None or depth > _MAX_INCLUDE_DEPTH:
+            return True
+        pending = [self.document.root]
+        while pending:
+            element = pending.pop()
+            if element.tag == "include":
+                if _File(self.beside(address_of(element.get("file")))).has_scenery(depth + 1):
+                    return True
+            elif element.tag == "geom":
+                return True
+            elif not element.find("joint", "freejoint"):
+                pending += element.find("worldbody", "body", "frame", "geom", "include")
+        return False
 
 
 def _robots_in(folder: str) -> list[str]:
     try:
-        paths = _robot_files_in(folder)
+        files = _files_in(folder)
     except OSError as error:
         raise UsageError(f"the folder {folder!r} cannot be read: {error.strerror}.") from None
-    parts = _fragments_among(paths) | _scenes_among(paths).keys()
-    return [path for path in paths if path not in parts]
+    parts = _fragments_among(files) | _scenes_among(files).keys()
+    return [file.path for name, file in files.items() if name not in parts]
 
 
-def _has_scenery(path: str, depth: int = 0) -> bool:
-    """Whether it, or a file that it includes, has a geom that is fixed to the world. In doubt it has."""
-    document = _parse(_text_of(path))
-    if document is None or depth > _MAX_INCLUDE_DEPTH:
-        return True
-    pending = [document.root]
-    while pending:
-        element = pending.pop()
-        if element.tag == "geom":
-            return True
-        if element.tag == "include":
-            if _has_scenery(os.path.join(os.path.dirname(path), address_of(element.get("file"))), depth + 1):
-                return True
-        elif not element.find("joint", "freejoint"):
-            pending += element.find("worldbody", "body", "frame", "geom", "include")
-    return False
+def _files_in(folder: str) -> dict[str, _File]:
+    # Hidden files are editors' locks and the "._" companions that macOS adds.
+    names = [name for name in os.listdir(folder) if name.lower().endswith(ROBOT_SUFFIXES) and not name.startswith(".")]
+    paths = {name: os.path.join(folder, name) for name in sorted(names, key=_natural_order)}
+    return {name: _File(path) for name, path in paths.items() if not os.path.isdir(path)}
 
 
-def _scenes_among(paths: Sequence[str]) -> dict[str, str]:
+def _scenes_among(files: dict[str, _File]) -> dict[str, str]:
     """For each file that has no floor, another that has one and includes it."""
-    by_name, scenes = {os.path.basename(path): path for path in paths}, {}
-    for path in reversed(paths):
-        parts = [by_name[name] for name in _xml_files_named_in(path) if name in by_name]
-        if parts and _has_scenery(path):
-            scenes.update({part: path for part in parts if not _has_scenery(part)})
-    return scenes
+    return {
+        part: scene
+        for scene, file in reversed(files.items())
+        for part in file.names
+        if part in files and file.has_scenery() and not files[part].has_scenery()
+    }
 
 
-class Scenes:
-    """Notices when a robot's file is only a part of a scene beside it. Each folder is read once."""
-
-    def __init__(self) -> None:
-        self._folders: dict[str, dict[str, str]] = {}
-
-    def notices_for(self, robot: Robot, snapshot: Snapshot) -> list[str]:
-        texts = (snapshot.files[name].data for name in snapshot.origins)
-        if robot.path is None or any(b"plane" in text or b"hfield" in text for text in texts):
-            return []
-        folder = robot.base_dir or ""
-        if folder not in self._folders:
-            try:
-                self._folders[folder] = _scenes_among(_robot_files_in(folder))
-            except OSError:
-                self._folders[folder] = {}
-        scene = self._folders[folder].get(os.path.join(folder, os.path.basename(robot.path)))
-        advice = "which includes it, has one. That is probably the file to launch."
-        return [f"It has no floor of its own, but {os.path.basename(scene)}, {advice}"] if scene else []
+def scene_notices(path: str, scenes: dict[str, dict[str, str]]) -> list[str]:
+    """If a robot without a floor is only a part of a scene beside it. `scenes` keeps what each folder has."""
+    folder, name = os.path.split(path)
+    with contextlib.suppress(OSError):
+        scenes[folder] = scenes[folder] if folder in scenes else _scenes_among(_files_in(folder))
+    scene, advice = scenes.get(folder, {}).get(name), "which includes it, has one. That is probably the file to launch."
+    return [f"It has no floor of its own, but {scene}, {advice}"] if scene else []
 
 
-def _fragments_among(paths: list[str]) -> set[str]:
+def _fragments_among(files: dict[str, _File]) -> set[str]:
     """Files that are plainly parts of another. In doubt a file stays, so that it gets a verdict."""
-    incomplete = {path: document for path in paths if (document := _parse_if_incomplete(path))}
-    fragments = {path for path, document in incomplete.items() if _has_fragment_form(document)}
-    if doubtful := incomplete.keys() - fragments:
-        used = {name for path in paths for name in _xml_files_named_in(path)}
-        fragments |= {path for path in doubtful if os.path.basename(path) in used or _includes_only(path, fragments)}
-    return fragments
-
-
-def _parse_if_incomplete(path: str) -> Document | None:
-    text = _text_of(path)
-    if "<worldbody" in text and "<actuator" in text and "<mujocoinclude" not in text:
-        return None
-    return _parse(text)
-
-
-def _has_fragment_form(document: Document) -> bool:
-    root = document.root
-    if root.tag == "mujoco":
-        return bool(root.children) and not root.find("worldbody", "include")
-    return root.tag == "mujocoinclude"
-
-
-def _includes_only(path: str, fragments: set[str]) -> bool:
-    """Whether the file has no world of its own, and gathers only fragments that have none either."""
-    if "<worldbody" in _text_of(path):
-        return False
-    included = [os.path.join(os.path.dirname(path), name) for name in _xml_files_named_in(path)]
-    return bool(included) and all(p in fragments and "<worldbody" not in _text_of(p) for p in included)
-
-
-def _xml_files_named_in(path: str) -> list[str]:
-    text = _text_of(path)
-    document = _parse(text) if "<include" in text or "<model" in text else None
-    elements = document.elements if document else []
-    return [address_of(element.get("file")) for element in elements if element.tag in ("include", "model")]
-
-
-def _text_of(path: str) -> str:
-    try:
-        return to_utf8(read_file(path, MAX_XML_BYTES)).decode()
-    except OSError:
-        return ""
-
-
-def _parse(text: str) -> Document | None:
-    try:
-        return Document(text, "")
-    except InvalidRobot:
-        return None
+    roots = {
+        name: file.document.root
+        for name, file in files.items()
+        if "<worldbody" not in file.text or "<actuator" not in file.text or "<mujocoinclude" in file.text
+        if file.document
+    }
+    fragments = {name for name, root in roots.items() if root.tag == "mujocoinclude"}
+    fragments |= {
+        n for n, r in roots.items() if r.tag == "mujoco" and r.children and not r.find("worldbody", "include")
+    }
+    worldless = {name for name in roots if "<worldbody" not in files[name].text}
+    gathering = {name for name in worldless if files[name].names and {*files[name].names} <= fragments & worldless}
+    used = {name for file in files.values() for name in file.names} if roots.keys() - fragments else set()
+    return fragments | gathering | (roots.keys() & used)
 
 
 def _natural_order(path: str) -> tuple[list[str | int], str]:

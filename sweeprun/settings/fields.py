@@ -12,12 +12,12 @@ from sweeprun.results.record import Result, why_no_policy
 from sweeprun.settings.hyperparameters import Hyperparameters, read_hyperparameters
 from sweeprun.settings.per_sweep import OPTION_NAMES
 from sweeprun.settings.presets import PRESETS
-from sweeprun.settings.readers import flag_of, read_choice, read_field, read_table, read_text
+from sweeprun.settings.readers import flag_of, read_field, read_table, read_text
 from sweeprun.store.layout import JobFolder
 from sweeprun.task.registry import DEFAULT_TASK, find_task
 from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.source import with_reward
-from sweeprun.values import parse_count, parse_duration, parse_flag
+from sweeprun.values import parse_choice, parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")
 _MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
@@ -75,11 +75,11 @@ class SettingValues:
         for name in ("timeout", "stall_timeout", "checkpoint_every"):
             read_field(self, name, parse_duration, optional=name == "timeout")
         read_field(self, "env", lambda name, value: find_task(read_text(name, value)).id)
-        read_field(self, "preset", read_choice, optional=True, choices=tuple(PRESETS))
+        read_field(self, "preset", parse_choice, optional=True, choices=tuple(PRESETS))
         read_field(self, "command", read_text, optional=True)
         read_field(self, "reward", read_text, optional=True)
         read_field(self, "init_from", _run_folder, optional=True)
-        read_field(self, "engine", read_choice, choices=ENGINES)
+        read_field(self, "engine", parse_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
         reader = _nested_table if self.task.is_built_in else read_table
         read_field(self, "env_kwargs", lambda name, value: self.task.read_kwargs(reader(name, value)))

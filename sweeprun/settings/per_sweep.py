@@ -11,8 +11,8 @@ from sweeprun.results.combining import MEAN_RANK, WAYS, WEIGHTS, WORST
 from sweeprun.results.criterion import Criterion, read_allowed, read_group
 from sweeprun.results.fitness import as_fitness
 from sweeprun.settings.named_tasks import NamedTask, read_tasks
-from sweeprun.settings.readers import read_choice, read_field, read_text
-from sweeprun.values import parse_count, parse_cpu_list, parse_flag
+from sweeprun.settings.readers import read_field, read_text
+from sweeprun.values import parse_choice, parse_count, parse_cpu_list, parse_flag
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Options:
         read_field(self, "group_by", read_group, optional=True)
         read_field(self, "skip_flagged", parse_flag)
         read_field(self, "tasks", read_tasks)
-        read_field(self, "combine", read_choice, optional=True, choices=WAYS)
+        read_field(self, "combine", parse_choice, optional=True, choices=WAYS)
         if self.combine and not self.tasks:
             raise UsageError("combine does nothing without several tasks. Add [tasks.NAME] tables, or drop it.")
         if self.combine == WORST and any(task.weight != 1 for task in self.tasks.values()):

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from sweeprun.errors import UsageError, unknown_name
+from sweeprun.errors import UsageError
 
 
 def flag_of(name: str) -> str:
@@ -27,9 +27,3 @@ def read_table(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise UsageError(f"{name} must be a table of names and values, not {value!r}.")
     return dict(value or {})
-
-
-def read_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
-    if value not in choices:
-        raise unknown_name(name, str(value), choices)
-    return str(value)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from sweeprun.errors import SweeprunError
 from sweeprun.flags import Caution, with_cautions
@@ -53,6 +53,10 @@ class Measurements:
     def warned(self, cautions: Iterable[Caution]) -> Self:
         warnings, flags = with_cautions(self.warnings, self.flags, cautions)
         return replace(self, warnings=warnings, flags=flags)
+
+    def warned_by(self, other: "Measurements") -> Self:
+        joined = {name: [*dict.fromkeys(getattr(self, name) + getattr(other, name))] for name in ("warnings", "flags")}
+        return replace(self, **cast(Any, joined))
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in field_names(type(self))}

@@ -25,22 +25,22 @@ def _with_overrides(robot: Robot, tags: Mapping[str, Any] | None, settings: Mapp
     """`win` says whether the overrides or the robot's own settings have the last word."""
     if not tags and not settings:
         return robot
-    layers = [
-        (check_names(robot.settings, SETTING_NAMES), robot.tags),
-        (check_names(settings, SETTING_NAMES), tags or {}),
-    ]
+    own, given = (check_names(each, SETTING_NAMES) for each in (robot.settings, settings))
+    layers = [(own, robot.tags), (given, tags or {})]
     (under, under_tags), (over, over_tags) = layers if win else reversed(layers)
     return replace(robot, settings=merge_keywords(under, over), tags={**under_tags, **over_tags})
 
 
+def _is_several(robots: Any) -> bool:
+    return isinstance(robots, Iterable) and not isinstance(robots, str | bytes)
+
+
 def as_robots(robots: Any) -> list[Robot]:
     """One folder or glob stands for its files. In a list, each item is one robot, so results line up."""
-    if isinstance(robots, Iterable) and not isinstance(robots, str | bytes):
+    if _is_several(robots):
         return [as_robot(item) for item in robots]
     robot = as_robot(robots)
-    if robot is robots or robot.path is None:
-        return [robot]
-    return [Robot.from_path(path) for path in expand(robot.path)]
+    return [robot] if robot is robots or robot.path is None else list(map(Robot.from_path, expand(robot.path)))
 
 
 class Sweep:
@@ -103,7 +103,7 @@ def launch(
 ) -> Results:
     """Train every robot, and return their records in input order. The keywords mirror the flags."""
     if job is not None:
-        paths = [robot.path for robot in as_robots(robots)]
+        paths = [as_robot(each).path for each in (robots if _is_several(robots) else [robots])]
         if None in paths:
             raise UsageError("a job file goes with robots that are files. Give its settings as keywords instead.")
         flags = check_names(keywords, SETTING_NAMES + OPTION_NAMES)

@@ -137,11 +137,8 @@ def _files(folder: str, pattern: Any) -> list[str]:
     pattern = os.path.expanduser(_typed("a robot's path", pattern, str, "text"))
     literal = os.path.join(folder, pattern)
     found = expand(literal if os.path.lexists(literal) else os.path.join(glob.escape(folder), pattern))
-    return [tidy if os.path.lexists(tidy := os.path.normpath(path)) and _same(tidy, path) else path for path in found]
-
-
-def _same(first: str, second: str) -> bool:
-    return os.path.realpath(first) == os.path.realpath(second)
+    tidied = {path: os.path.normpath(path) for path in found}  # which is another file, if ".." follows a symlink
+    return [tidy if os.path.realpath(tidy) == os.path.realpath(path) else path for path, tidy in tidied.items()]
 
 
 def _without_flags(settings: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -159,13 +156,7 @@ def _grid_points(grid: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict
             if not isinstance(choices, list) or not choices:
                 raise UsageError(f"grid.{name}{f'.{key}' if key else ''} must be a list of the values to try.")
             axes.append([{name: {key: choice} if key else choice} for choice in choices])
-    points = []
-    for combination in itertools.product(*axes):
-        point: dict[str, Any] = {}
-        for part in combination:
-            point = merge_keywords(point, part)
-        points.append(point)
-    return points
+    return [reduce(merge_keywords, combination, {}) for combination in itertools.product(*axes)]
 
 
 def _robot(

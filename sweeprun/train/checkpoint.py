@@ -22,16 +22,10 @@ RESTARTED_EPISODE = (
 
 
 def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
-    saved = {
-        "generator": monitor.unwrapped.np_random.bit_generator.state,
-        "episodes": monitor.env.episodes,
-        "unstable_steps": monitor.env.unstable_steps,
-    }
-    return (
-        {**saved, "physics": capture_physics(monitor.unwrapped), "rewards": np.array(monitor.rewards)}
-        if exact
-        else saved
-    )
+    env, guard = monitor.unwrapped, monitor.env
+    saved = {"episodes": guard.episodes, "unstable_steps": guard.unstable_steps}
+    under_way = {"physics": capture_physics(env), "rewards": np.array(monitor.rewards)} if exact else {}
+    return {"generator": env.np_random.bit_generator.state, **saved, **under_way}
 
 
 def capture(model: Engine, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import cast
 
 import torch
@@ -28,33 +29,18 @@ def _limit_threads() -> None:
         torch.set_num_interop_threads(1)
 
 
-class _Unsupervised:
-    """Stands in for a job's context in a rehearsal."""
-
-    stop_requested = False
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-
-    def report_is_due(self) -> bool:
-        return False
-
-
 def rehearse(engine: str) -> Engine:
     """Do in the fork server all that is slow the first time, so that no run has to."""
     _limit_threads()
     prepare_process()
-    settings = {
-        "engine": engine,
-        "ppo": {"n_steps": 8, "batch_size": 8},
-        "env_kwargs": {"episode_seconds": 0.2},
-    }
+    settings = {"engine": engine, "ppo": {"n_steps": 8, "batch_size": 8}, "env_kwargs": {"episode_seconds": 0.2}}
     job = TrainingJob(main_file="robot.xml", name="rehearsal", steps=8, settings={**settings, "eval_episodes": 1})
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         folder = RunFolder(Path(scratch))
         folder.robot.mkdir()
         shutil.copyfile(SAMPLE_XML, job.xml(folder))
-        driver = Driver(cast(JobContext, _Unsupervised(folder.path)), job)
+        unsupervised = SimpleNamespace(folder=folder.path, stop_requested=False, report_is_due=lambda: False)
+        driver = Driver(cast(JobContext, unsupervised), job)
         # torch's backward pass may start threads, after which the fork server could not be forked.
         if engine == "fused":
             driver.run()

@@ -120,13 +120,8 @@ def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
             return False
         # Its distance is that of its own evaluation, which may have had other episodes.
         metrics = {**outcome.metrics, **({"distance": state.distance} if state.distance is not None else {})}
-        warnings, flags = _joined(state.warnings, outcome.warnings), _joined(state.flags, outcome.flags)
-        write_result(folder, replace(state, metrics=metrics | state.metrics, warnings=warnings, flags=flags))
+        write_result(folder, replace(state.warned_by(outcome), metrics=metrics | state.metrics))
         return True
-
-
-def _joined(first: list[str], second: list[str]) -> list[str]:
-    return list(dict.fromkeys([*first, *second]))
 
 
 def _record(record: Result, settings: Settings, outcome: Outcome, is_another_task: bool) -> Result:

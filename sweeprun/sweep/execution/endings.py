@@ -6,7 +6,7 @@ from dataclasses import replace
 from sweeprun.flags import STEADIER
 from sweeprun.machine.jobs import Ended
 from sweeprun.store.findings import Findings
-from sweeprun.store.outcomes import Outcome
+from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.run_state import RESUME_ADVICE, RunState
 from sweeprun.sweep.planning.runs import Run
 from sweeprun.values import format_duration
@@ -30,14 +30,9 @@ def judge(run: Run, outcome: Outcome, findings: Findings) -> RunState:
 
 
 def with_findings(state: RunState, findings: Findings) -> RunState:
-    return replace(
-        state,
-        warnings=list(dict.fromkeys([*findings.warnings, *state.warnings])),
-        flags=list(dict.fromkeys([*findings.flags, *state.flags])),
-        metrics={**findings.metrics, **state.metrics},
-        zero_action_return=findings.zero_action_return,
-        control_step=findings.control_step,
-    )
+    found = Measurements(warnings=findings.warnings, flags=findings.flags).warned_by(state)
+    state = replace(state, warnings=found.warnings, flags=found.flags, metrics=findings.metrics | state.metrics)
+    return replace(state, zero_action_return=findings.zero_action_return, control_step=findings.control_step)
 
 
 def refusal(findings: Findings, skipping: Collection[str]) -> RunState | None:

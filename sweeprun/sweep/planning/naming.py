@@ -36,7 +36,7 @@ class Namer:
             return robot.entry.identity.partition(_REPEAT)[0]
         if robot.path is None:
             return self._identify_text(robot)
-        identity = f"{os.path.relpath(_absolute(robot), self._out)}\n{robot.name or ''}"
+        identity = f"{os.path.relpath(absolute_path(robot), self._out)}\n{robot.name or ''}"
         former = self._by_label.get(robot.path)
         if identity in self._names or not former or robot.name:
             return identity
@@ -85,13 +85,13 @@ def repeat_of(identity: str, occurrence: int) -> str:
     return identity if occurrence == 1 else f"{identity}{_REPEAT}{occurrence}"
 
 
-def _absolute(robot: Robot) -> str:
+def absolute_path(robot: Robot) -> str:
     return os.path.join(robot.base_dir or "", os.path.basename(robot.path or ""))
 
 
 def _candidates(identity: str, robot: Robot) -> list[str]:
     if robot.name or robot.path is None:
         return [str(robot.name or f"robot-{identity[:8]}")]
-    path = PurePath(_absolute(robot))
+    path = PurePath(absolute_path(robot))
     parts = [*path.parts[1:-1], path.stem or "robot"]
     return ["-".join(parts[-depth:]) for depth in range(1, min(len(parts), _MAX_FOLDERS) + 1)]

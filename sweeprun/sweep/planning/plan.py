@@ -9,7 +9,7 @@ from typing import Any
 from sweeprun.errors import InvalidRobot
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.assembly import unreadable
-from sweeprun.robot.discover import Scenes
+from sweeprun.robot.discover import scene_notices
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings import Options, Settings
@@ -18,7 +18,7 @@ from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, read_manifests
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.run_state import FINAL, RunState, read_result
-from sweeprun.sweep.planning.naming import Namer
+from sweeprun.sweep.planning.naming import Namer, absolute_path
 from sweeprun.sweep.planning.requests import Request, Resolver
 from sweeprun.sweep.planning.runs import Run
 from sweeprun.sweep.planning.stored import StoredRobot
@@ -90,11 +90,7 @@ class Planner:
         manifests = read_manifests(out)
         self._namer = Namer(out.path, (entry for manifest in manifests for entry in manifest.entries))
         self.resolve = Resolver(settings, options, self._namer, first_seeds=first_seeds).resolve
-        self._earlier = {
-            entry.key: (entry, manifest.header.get("versions", {}))
-            for manifest in manifests
-            for entry in manifest.entries
-        }
+        self._earlier = {e.key: (e, each.header.get("versions", {})) for each in manifests for e in each.entries}
         # By whether the robot was upgraded and judged, which a script's is not.
         self._known_digests: dict[bool, set[str]] = {True: set(), False: set()}
         for entry, versions in self._earlier.values():
@@ -108,7 +104,7 @@ class Planner:
         robots = {request.identity: request.robot for request in requests}
         names = self._namer.name_all(robots) if naming else {key: label_of(robot) for key, robot in robots.items()}
         kept: set[str] = set()
-        scenes = Scenes()
+        scenes: dict[str, dict[str, str]] = {}
 
         def keep_once(sha256: str, data: bytes) -> None:
             if sha256 not in kept:
@@ -136,7 +132,7 @@ class Planner:
         return [request for request in shares if request.seeds]
 
     def _plan_robot(
-        self, request: Request, name: str, keep: Callable[[str, bytes], None], scenes: Scenes
+        self, request: Request, name: str, keep: Callable[[str, bytes], None], scenes: dict[str, dict[str, str]]
     ) -> list[PlannedRun]:
         base, settings = request.base, request.base.settings
         steps = settings.planned_steps
@@ -157,7 +153,9 @@ class Planner:
         contents = {f"{RunFolder.ROBOT}/{path}": (file.sha256, file.data) for path, file in snapshot.files.items()}
         contents.update({path: (hashlib.sha256(data).hexdigest(), data) for path, data in base.inputs.files.items()})
         files = {path: sha256 for path, (sha256, _) in contents.items()}
-        notices = [*snapshot.notices, *(scenes.notices_for(request.robot, snapshot) if upgrade else ())]
+        notices, texts = list(snapshot.notices), [snapshot.files[name].data for name in snapshot.origins]
+        if upgrade and request.robot.path and not any(b"plane" in text or b"hfield" in text for text in texts):
+            notices += scene_notices(absolute_path(request.robot), scenes)
         common.update(digest=snapshot.digest, origins=dict(snapshot.origins), notices=notices)
         common.update(combined=request.combined(snapshot.digest))
         recipe, sources = base.for_robot(snapshot, name)

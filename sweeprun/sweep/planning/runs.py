@@ -1,7 +1,7 @@
 """A run: everything that decides one result, and the id that hashes it."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from sweeprun.settings import Settings
 from sweeprun.store.jobs import CheckJob, TrainingJob, UserCode
@@ -36,24 +36,12 @@ class Run:
     def training_job(self) -> TrainingJob:
         settings = {**asdict(self.settings), "seed": self.seed, "seeds": 1}
         defaults = to_strict_json("defaults", self.settings.task.with_defaults({}))
-        return TrainingJob(
-            main_file=self.main_file,
-            code=self.code,
-            name=self.name,
-            steps=self.steps,
-            settings=settings,
-            task_defaults=defaults,
-        )
+        job = TrainingJob(main_file=self.main_file, code=self.code, name=self.name, steps=self.steps, settings=settings)
+        return replace(job, task_defaults=defaults)
 
     def check_job(self) -> CheckJob:
-        settings = self.settings
-        return CheckJob(
-            main_file=self.main_file,
-            code=self.code,
-            env=settings.env,
-            env_kwargs=settings.env_kwargs,
-            reward=settings.reward,
-        )
+        task = {name: getattr(self.settings, name) for name in ("env", "env_kwargs", "reward")}
+        return CheckJob(main_file=self.main_file, code=self.code, **task)
 
     def is_answered_by(self, folder: RunFolder, state: RunState | None) -> bool:
         if state and changed_file(state.read_files):

@@ -5,6 +5,13 @@ from typing import Any, NamedTuple, TypeVar
 
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 
+from sweeprun.task.kernels.c_functions import (
+    draw_normal,
+    draw_uniform,
+    mj_forward,
+    mj_kinematics,
+    mj_rne_post_constraint,
+)
 from sweeprun.task.kernels.primitives import (
     Doubles,
     Integers,
@@ -12,13 +19,8 @@ from sweeprun.task.kernels.primitives import (
     Sim,
     clip,
     doubles,
-    draw_normal,
-    draw_uniform,
     integers,
     kernel,
-    mj_forward,
-    mj_kinematics,
-    mj_rne_post_constraint,
     places,
     to_float32,
 )

@@ -52,11 +52,7 @@ class LocomotorTask(Task):
     def read_kwargs(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """A kwarg at its default is left out, so that it is the same task."""
         kwargs = super().read_kwargs(given)
-        kwargs = {
-            name: value
-            for name, value in kwargs.items()
-            if name not in self.kwargs or value != self.kwargs[name].default
-        }
+        kwargs = {name: value for name, value in kwargs.items() if name not in self.at_default(kwargs)}
         if kwargs.get("terrain", "flat") == "flat":
             for name in kwargs.keys() & _SHAPING_THE_TERRAIN:
                 raise UsageError(f"{name} does nothing on flat ground. Add --env-kwarg terrain=rough, for example.")

@@ -67,12 +67,8 @@ class Player:
                 elif self._keeps_info:
                     episode.info_numbers[str(name)].append(float(value))
             if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
-                episode.distance, episode.rise, episode.last_info = (
-                    reading.distance,
-                    max(episode.rise, reading.rise),
-                    info,
-                )
-                episode.work = reading.work
+                episode.distance, episode.work, episode.last_info = reading.distance, reading.work, info
+                episode.rise = max(episode.rise, reading.rise)
                 if reading.posture:
                     episode.falls += posture == "upright" != reading.posture
                     episode.postures[posture := reading.posture] += 1

@@ -16,7 +16,8 @@ from numpy.typing import NDArray
 
 from sweeprun.kernel_cache import KernelCache
 from sweeprun.task.kernels import primitives
-from sweeprun.task.kernels.primitives import Rules, Sim, doubles_at, mj_reset_data, mj_step
+from sweeprun.task.kernels.c_functions import C_FUNCTIONS, mj_reset_data, mj_step
+from sweeprun.task.kernels.primitives import Rules, Sim, doubles_at
 
 # Rules may call a kernel from anywhere in task/, so all of it goes into the cache's name.
 CACHE = KernelCache(
@@ -50,18 +51,14 @@ as_int32s, _as_int64s = _pointer_cast(types.int32), _pointer_cast(types.int64)
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _as_address(_: Any, pointer: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(arguments[0], ir.IntType(64))
-
-    return types.intp(pointer), generate
+    return types.intp(pointer), lambda context, builder, _, given: builder.ptrtoint(given[0], ir.IntType(64))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _load(_: Any, pointer: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.unpack_value(builder, pointer.dtype, arguments[0])
-
-    return pointer.dtype(pointer), generate
+    return pointer.dtype(pointer), lambda context, builder, _, given: context.unpack_value(
+        builder, pointer.dtype, *given
+    )
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -74,24 +71,14 @@ def _store(_: Any, value: Any, address: Any) -> Any:
     return types.void(value, types.intp), generate
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def call_rules(_: Any, function: Any, operation: Any, rules: Any, addresses: Any, numbers: Any) -> Any:
-    """For kernels: calls the C function at the address `function`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        prototype = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 4)
-        return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
-
-    return types.int64(*[types.intp] * 5), generate
+def _call_first_argument(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    prototype = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * (len(arguments) - 1))
+    return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call_address(_: Any, function: Any, argument: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        prototype = ir.FunctionType(ir.IntType(64), [ir.IntType(64)])
-        return builder.call(builder.inttoptr(arguments[0], prototype.as_pointer()), arguments[1:])
-
-    return types.int64(types.intp, types.intp), generate
+# For kernels: each calls the C function at the address `function`.
+call_rules = intrinsic(lambda _, function, op, rules, row, out: (types.int64(*[types.intp] * 5), _call_first_argument))
+_call_address = intrinsic(lambda _, function, argument: (types.int64(types.intp, types.intp), _call_first_argument))
 
 
 def _implement(primitive: Callable[..., Any], implementation: Callable[..., Any]) -> None:
@@ -125,7 +112,7 @@ _implement(primitives.doubles_at, lambda address: as_doubles(address))
 _implement(primitives.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
 _implement(primitives.call_address, lambda function, argument: _call_address(function, argument))
 _implement(primitives.to_float32, lambda value: np.float32(value))
-for _primitive, _bind in primitives.C_FUNCTIONS.items():
+for _primitive, _bind in C_FUNCTIONS.items():
     _implement_in_c(_primitive, _bind())
 _reset, _act, _after_physics_step, _reward, _observe = map(
     primitives.method, ("reset", "act", "after_physics_step", "reward", "observe")

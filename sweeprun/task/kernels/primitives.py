@@ -1,17 +1,14 @@
 """What a task's rules are written with: plain Python that `compiled` hands to numba.
 
 Rules are a named tuple of numbers and arrays, worked out once from the model, with the methods of `Rules`. They may
-use `math`, the primitives here, and functions marked `@kernel`. They allocate nothing, and keep all that they remember
+use `math`, the primitives here, `c_functions`, and functions marked `@kernel`. They allocate nothing, and keep all that they remember
 in `sim.state`, which is checkpointed. Uncompiled, it all still runs, slowly.
 """
 
 import ctypes
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
-import mujoco
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,7 +18,6 @@ Integers = Any  # and of int64
 
 KERNELS: list[Callable[..., Any]] = []
 METHODS: dict[Callable[..., Any], str] = {}
-C_FUNCTIONS: dict[Callable[..., Any], Callable[[], Any]] = {}
 
 
 class Sim(NamedTuple):
@@ -70,44 +66,6 @@ def method(name: str) -> Callable[..., Any]:
 
     METHODS[call] = name
     return call
-
-
-@cache
-def _library(name: str) -> ctypes.CDLL:
-    if name == "mujoco":
-        return ctypes.CDLL(str(next(Path(mujoco.__file__).parent.glob("libmujoco.*"))))
-    # numpy documents this library as the way to call its distributions from C.
-    return ctypes.CDLL(np.random._generator.__file__)
-
-
-def _c_function(library: str, name: str, arguments: int, result: Any = None) -> Callable[..., Any]:
-    """One whose arguments are all addresses or integers."""
-
-    @cache
-    def bind() -> Any:
-        function = getattr(_library(library), name)
-        function.argtypes, function.restype = [ctypes.c_ssize_t] * arguments, result
-        return function
-
-    def call(*values: int) -> Any:
-        return bind()(*values)
-
-    C_FUNCTIONS[call] = bind
-    return call
-
-
-mj_step = _c_function("mujoco", "mj_step", 2)
-mj_forward = _c_function("mujoco", "mj_forward", 2)
-mj_kinematics = _c_function("mujoco", "mj_kinematics", 2)
-mj_com_pos = _c_function("mujoco", "mj_comPos", 2)
-mj_com_vel = _c_function("mujoco", "mj_comVel", 2)
-mj_reset_data = _c_function("mujoco", "mj_resetData", 2)
-mj_rne_post_constraint = _c_function("mujoco", "mj_rnePostConstraint", 2)
-mj_ray_hfield = _c_function("mujoco", "mj_rayHfield", 6, ctypes.c_double)
-mj_ray_mesh = _c_function("mujoco", "mj_rayMesh", 6, ctypes.c_double)
-mju_ray_geom = _c_function("mujoco", "mju_rayGeom", 7, ctypes.c_double)
-draw_normal = _c_function("numpy", "random_standard_normal", 1, ctypes.c_double)
-draw_uniform = _c_function("numpy", "random_standard_uniform", 1, ctypes.c_double)
 
 
 def doubles_at(address: int) -> Pointer:

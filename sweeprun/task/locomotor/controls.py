@@ -82,10 +82,8 @@ class Controls:
             return
         controls, ours = [a.controls[0] for a in thrusters], self._stance.has_body[model.dof_bodyid]
         dofs = np.isin(model.dof_jntid, self._stance.root_joints) & ours
-        pushes, weight = (
-            np.array([a.gain * self._moments[a.output, dofs] for a in thrusters]).T,
-            self._data.qfrc_bias[dofs],
-        )
+        pushes = np.array([a.gain * self._moments[a.output, dofs] for a in thrusters]).T
+        weight = self._data.qfrc_bias[dofs]
         hover, (low, high) = np.linalg.lstsq(pushes, weight, rcond=None)[0], self._ranges[controls].T
         can_hover = np.allclose(pushes @ hover, weight, atol=0.05 * np.abs(weight).max())
         if weight.any() and can_hover and ((low <= hover) & (hover <= high)).all():

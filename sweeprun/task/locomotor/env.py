@@ -112,13 +112,8 @@ class LocomotorEnv(MujocoEnv, EzPickle):
             self.own_reward.watch(self._given)
         costs = {f"reward_{name}": slot for name, slot in _COSTS.items() if self.options[f"{name}_cost"]}
         paid = {f"reward_{'own' if reward else self.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
-        self._info_slots = {
-            "x_position": rules.X,
-            "y_position": rules.Y,
-            "distance": rules.DISTANCE,
-            "work": rules.WORK,
-        }
-        self._info_slots.update(paid, **{name: rules.FIRST_FREE_SLOT + index for index, name in enumerate(self.slots)})
+        measured = {"x_position": rules.X, "y_position": rules.Y, "distance": rules.DISTANCE, "work": rules.WORK}
+        self._info_slots = measured | paid | {name: rules.FIRST_FREE_SLOT + i for i, name in enumerate(self.slots)}
         self._generator: Any = None
 
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:

@@ -3,6 +3,14 @@
 import math
 from typing import NamedTuple
 
+from sweeprun.task.kernels.c_functions import (
+    draw_uniform,
+    mj_com_pos,
+    mj_com_vel,
+    mj_forward,
+    mj_kinematics,
+    mj_rne_post_constraint,
+)
 from sweeprun.task.kernels.primitives import (
     Doubles,
     Integers,
@@ -12,13 +20,7 @@ from sweeprun.task.kernels.primitives import (
     call_address,
     clip,
     doubles_at,
-    draw_uniform,
     kernel,
-    mj_com_pos,
-    mj_com_vel,
-    mj_forward,
-    mj_kinematics,
-    mj_rne_post_constraint,
 )
 from sweeprun.task.model import posture
 from sweeprun.task.model.posture import FORWARD, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture

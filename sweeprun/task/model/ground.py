@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
+from sweeprun.task.kernels.c_functions import mj_ray_hfield, mj_ray_mesh, mju_ray_geom
 from sweeprun.task.kernels.primitives import (
     Doubles,
     Integers,
@@ -15,9 +16,6 @@ from sweeprun.task.kernels.primitives import (
     doubles,
     integers,
     kernel,
-    mj_ray_hfield,
-    mj_ray_mesh,
-    mju_ray_geom,
     places,
 )
 from sweeprun.task.model.body import Body, extents

@@ -27,14 +27,8 @@ class Adam(NamedTuple):
 
 
 def _linear_layers(policy: ActorCriticPolicy) -> tuple[list[Any], list[Any]]:
-    actor, critic = (
-        [module for module in (*hidden, head) if isinstance(module, torch.nn.Linear)]
-        for hidden, head in (
-            (policy.mlp_extractor.policy_net, policy.action_net),
-            (policy.mlp_extractor.value_net, policy.value_net),
-        )
-    )
-    return actor, critic
+    actor, critic = ([m for m in net if isinstance(m, torch.nn.Linear)] for net in policy.mlp_extractor.children())
+    return [*actor, policy.action_net], [*critic, policy.value_net]
 
 
 class PolicyCopy:
@@ -55,10 +49,7 @@ class PolicyCopy:
         yield self._policy.log_std, vector[: self._policy.log_std.numel()]
         for network, layers in zip((self.flat.actor, self.flat.critic), _linear_layers(self._policy), strict=True):
             for layer, weights, biases in zip(layers, network.weights_at, network.biases_at, strict=True):
-                yield (
-                    layer.weight,
-                    vector[weights : weights + layer.weight.numel()].reshape(layer.in_features, -1).T,
-                )
+                yield layer.weight, vector[weights : weights + layer.weight.numel()].reshape(layer.in_features, -1).T
                 yield layer.bias, vector[biases : biases + layer.out_features]
 
     def _moments(self) -> tuple[tuple[str, Floats], ...]:

@@ -6,16 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sweeprun.train.fused.compiler import kernel, vectorised_kernel
-from sweeprun.train.fused.network import (
-    ONE,
-    ZERO,
-    Floats,
-    Integers,
-    backward,
-    forward,
-    output_deltas,
-    outputs_of,
-)
+from sweeprun.train.fused.network import ONE, ZERO, Floats, Integers, backward, forward, output_deltas, outputs_of
 from sweeprun.train.fused.policy import Adam, FlatPolicy
 
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
@@ -101,12 +92,7 @@ def _charge_saturation(means: Floats, free: Floats, cost: float, deltas: Floats)
 
 @vectorised_kernel
 def ppo_loss_gradient(
-    policy: FlatPolicy,
-    batch: Samples,
-    rows: int,
-    settings: UpdateSettings,
-    inverse_std: Floats,
-    gradient: Floats,
+    policy: FlatPolicy, batch: Samples, rows: int, settings: UpdateSettings, inverse_std: Floats, gradient: Floats
 ) -> Losses:
     observations, log_std = batch.observations[:rows], policy.parameters
     forward(policy.actor, policy.parameters, observations)
