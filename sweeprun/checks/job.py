@@ -128,7 +128,7 @@ def _check_episodes(runtime: Runtime[Any], player: Player, findings: Findings) -
         is_thrown_anyway = "bad_start" in findings.flags and max(e.rise for e in still) > (findings.length or 0)
         started = time.process_time()
         # As an untrained policy acts.
-        noise = partial(rng.standard_normal, zero.shape)
+        noise: Callable[[], Any] = partial(rng.standard_normal, zero.shape)
         flailing = _play(player, lambda _: noise().clip(space.low, space.high).astype(zero.dtype), 1, 300)
     else:
         space.seed(0)

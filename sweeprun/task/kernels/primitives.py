@@ -1,8 +1,8 @@
 """What a task's rules are written with: plain Python that `compiled` hands to numba.
 
 Rules are a named tuple of numbers and arrays, worked out once from the model, with the methods of `Rules`. They may
-use `math`, the primitives here, `c_functions`, and functions marked `@kernel`. They allocate nothing, and keep all that they remember
-in `sim.state`, which is checkpointed. Uncompiled, it all still runs, slowly.
+use `math`, the primitives here, `c_functions`, and functions marked `@kernel`. They allocate nothing, and keep all
+that they remember in `sim.state`, which is checkpointed. Uncompiled, it all still runs, slowly.
 """
 
 import ctypes

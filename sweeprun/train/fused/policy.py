@@ -27,7 +27,8 @@ class Adam(NamedTuple):
 
 
 def _linear_layers(policy: ActorCriticPolicy) -> tuple[list[Any], list[Any]]:
-    actor, critic = ([m for m in net if isinstance(m, torch.nn.Linear)] for net in policy.mlp_extractor.children())
+    nets = policy.mlp_extractor.policy_net, policy.mlp_extractor.value_net
+    actor, critic = ([m for m in net if isinstance(m, torch.nn.Linear)] for net in nets)
     return [*actor, policy.action_net], [*critic, policy.value_net]
 
 
