@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -14,6 +15,7 @@ import pytest
 
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import try_lock
+from sweeprun.task import registry
 
 REPO = Path(__file__).parents[1]
 ROBOTS = REPO / "robots"
@@ -52,6 +54,12 @@ def stock_xml(env):
 
     names = {"HalfCheetah-v5": "half_cheetah", "Walker2d-v5": "walker2d_v5"}
     return Path(gymnasium.__file__).parent / "envs/mujoco/assets" / f"{names.get(env, env[:-3].lower())}.xml"
+
+
+def change_task(monkeypatch, env, **changes):
+    """As a later release might. Only this process sees it."""
+    old = registry.find_task(env)
+    monkeypatch.setattr(registry, "BUILT_IN", (replace(old, **changes), *registry.BUILT_IN))
 
 
 def held_until(gate):

@@ -71,11 +71,7 @@ class Tally:
         return (self._trained - trained) / (now - since) if self._trained > trained else None
 
     def summary(self) -> str:
-        counts = {
-            **self.ended,
-            "running": len(self.active),
-            "waiting": len(self.remaining) - len(self.active),
-        }
+        counts = {**self.ended, "running": len(self.active), "waiting": len(self.remaining) - len(self.active)}
         text = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
         if rate := self._rate():
             text += f" | {count_text(rate)} steps/s | ETA {format_duration(sum(self.remaining.values()) / rate)}"

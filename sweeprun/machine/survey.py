@@ -38,18 +38,9 @@ class Survey:
         remedy = "Leave those out with --cpus." if len(crowded) < len(topology.cpus) else "Runs would share them."
         candidates = [
             (not topology.can_pin, "This system cannot pin processes, so runs will wander between cores."),
-            (
-                self.leased,
-                f"Other sweeps hold CPU {format_cpu_list(self.leased)}. A new one gets its share in time.",
-            ),
-            (
-                crowded,
-                f"Other programs keep CPU {format_cpu_list(crowded)} busy. {remedy}",
-            ),
-            (
-                cores < len(topology.cpus),
-                f"A cgroup quota allows only {cores} of the {len(topology.cpus)} CPUs.",
-            ),
+            (self.leased, f"Other sweeps hold CPU {format_cpu_list(self.leased)}. A new one gets its share in time."),
+            (crowded, f"Other programs keep CPU {format_cpu_list(crowded)} busy. {remedy}"),
+            (cores < len(topology.cpus), f"A cgroup quota allows only {cores} of the {len(topology.cpus)} CPUs."),
             (
                 cores > self.physical_cores,
                 f"Beyond --jobs {self.physical_cores}, runs share physical cores: more in all, but each slower.",
@@ -61,10 +52,7 @@ class Survey:
                 os.environ.get("OPENBLAS_CORETYPE"),
                 "OPENBLAS_CORETYPE is set, so large networks may not use this CPU's fastest instructions.",
             ),
-            (
-                os.environ.get("SWEEPRUN_START") == "fresh",
-                "SWEEPRUN_START=fresh adds seconds to each run's start.",
-            ),
+            (os.environ.get("SWEEPRUN_START") == "fresh", "SWEEPRUN_START=fresh adds seconds to each run's start."),
         ]
         return [text for applies, text in candidates if applies]
 

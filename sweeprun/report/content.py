@@ -188,10 +188,7 @@ def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> 
     # What the runs really used; the launcher's own until one has started.
     versions = [record.versions for record in records if record.versions] or [h["versions"] for h in headers]
     commands = [f"cd {shlex.quote(header['cwd'])} && {shlex.join(header['command'])}" for header in headers]
-    return {
-        "commands": list(dict.fromkeys(commands)),
-        "versions": _values_by_name(versions),
-    }
+    return {"commands": list(dict.fromkeys(commands)), "versions": _values_by_name(versions)}
 
 
 def _settings(records: Sequence[Result]) -> dict[str, list[str]]:

@@ -45,12 +45,7 @@ class Robot:
 
     @classmethod
     def from_path(
-        cls,
-        path: PathLike,
-        *,
-        name: str | None = None,
-        tags: Mapping[str, Any] | None = None,
-        **settings: Any,
+        cls, path: PathLike, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Robot:
         """The robot in an MJCF file. Further keywords override the sweep's settings for it."""
         return cls(path=_path_text(path), name=name, tags=tags or {}, settings=settings)

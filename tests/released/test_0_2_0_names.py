@@ -62,8 +62,8 @@ def test_every_kwarg_keeps_its_default(env):
     """A record's `task` lists the kwargs that are not at their default. Ids would not show a change of one."""
     defaults = RELEASED["kwargs"][env]
     (record,) = planned("worm.xml", "--env", env, *assignments("--env-kwarg", defaults))
-    assert record["settings"]["env_kwargs"] == defaults
     assert record["task"] == env
+    assert record["settings"]["env_kwargs"] == ({} if "terrain" in defaults else defaults)
 
 
 @pytest.mark.parametrize("name", RELEASED["presets"])

@@ -12,11 +12,10 @@ from click.testing import CliRunner
 import sweeprun
 from sweeprun.cli.main import cli
 from sweeprun.robot.snapshot import take_snapshot
-from sweeprun.settings import Settings, per_run
+from sweeprun.settings import Settings, fields
 from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.sweep.planning.recipes import RecipeBase
-from sweeprun.task.registry import find_task
-from tests.support import FORMAT_1
+from tests.support import FORMAT_1, change_task
 
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "run_ids.json").read_text())
@@ -54,13 +53,13 @@ def test_a_new_ppo_setting_changes_an_id_only_when_it_is_used(planned, monkeypat
     class Extended(Hyperparameters):
         novelty: int = 1
 
-    monkeypatch.setattr(per_run, "Hyperparameters", Extended)
+    monkeypatch.setattr(fields, "Hyperparameters", Extended)
     assert moved_ids(planned()) == set()
     assert Extended(novelty=2).recorded() == {**Hyperparameters().recorded(), "novelty": 2}
 
 
 def test_revising_a_task_changes_the_ids_of_its_runs_alone(planned, monkeypatch):
-    monkeypatch.setattr(type(find_task("Ant-v5")), "revision", 1)
+    change_task(monkeypatch, "Ant-v5", revision=1)
     assert moved_ids(planned()) == {"ant"}
 
 

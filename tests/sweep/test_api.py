@@ -244,7 +244,7 @@ def test_model_zip_opens_where_sweeprun_is_not_installed(sweep):
         steps = [int(state["step"]) for state in model.policy.optimizer.state.values()]
         print(model.num_timesteps, set(steps), round(stats.obs_rms.count))"""
     assert subprocess.check_output([sys.executable, "-c", code], cwd=result.dir, text=True) == "512 {80} 513\n"
-    assert json.loads((Path(result.dir) / "result.json").read_text())["format"] == 2
+    assert json.loads((Path(result.dir) / "result.json").read_text())["format"] == 3
     assert sum(path.stat().st_size for path in Path(result.dir).rglob("*")) < 500_000
 
 

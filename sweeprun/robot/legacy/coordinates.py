@@ -113,11 +113,7 @@ def _convert_segment(part: Values, body: Frame) -> None:
         raise part.fault("fromto", "only a capsule, cylinder, box or ellipsoid can have two ends")
     radius, half_length = part.size()[0], math.dist(start, end) / 2
     element.unset("fromto")
-    _write(
-        element,
-        "size",
-        (radius, radius, half_length) if shape in ("box", "ellipsoid") else (radius, half_length),
-    )
+    _write(element, "size", (radius, radius, half_length) if shape in ("box", "ellipsoid") else (radius, half_length))
     _place(element, frame, body)
 
 

@@ -71,6 +71,7 @@ class Roster:
         self._out, self._runner = runner.out, runner
         self._states: dict[int, RunState] = {}  # by the entry's number
         self._futures: list[Future[Result]] = []
+        self._answered: set[Future[Result]] = set()  # by the folder, so they are about to end
         self._ahead: dict[str, Future[Result]] = {}  # by the run's id
 
     # For selectors:
@@ -89,6 +90,7 @@ class Roster:
         self._runner.record_decisions(moved)
         futures = self._runner.submit(asked, partial(_keep_state, self._states, self._ahead))
         self._futures += futures
+        self._answered |= {future for item, future in zip(asked, futures, strict=True) if item.finished}
         return futures
 
     def wait(self, futures: Sequence[Future[Result]]) -> list[Result]:
@@ -112,7 +114,7 @@ class Roster:
             slots = self._runner.slots(self.items[0].settings.cores_per_job)
             if (spare := slots - len(busy)) < 0:  # runs start in order, so there is no need to wake for each
                 busy = [group[max(0, len(group) - max(1, slots))] for group in waiting]
-            ahead = self._train_ahead(likely() if spare > 0 else (), spare)
+            ahead = self._train_ahead(likely() if spare > 0 and self._answered.isdisjoint(busy) else (), spare)
             wait([*busy, *ahead], return_when=FIRST_COMPLETED)
 
     def _train_ahead(self, likely: Iterable[Guess], spare: int) -> list[Future[Result]]:

@@ -119,15 +119,13 @@ class Player:
         if body is None or not episodes or body.has_thrusters:
             return None
         length, advice = body.length, "a likely simulator exploit. Check its masses, gears and timestep."
-        rise = max(episode.rise for episode in episodes)
+        actor, rise = f"{actor} this {length:.2g} m body", max(episode.rise for episode in episodes)
         if rise > 3 * length and body.model.opt.gravity[2] < 0:
-            return Caution("exploit", f"{actor} this {length:.2g} m body {rise:.3g} m high: {advice}")
+            return Caution("exploit", f"{actor} {rise:.3g} m high: {advice}")
         for episode in episodes:
             distance, seconds = abs(episode.distance or 0), episode.steps * (self.control_step or 0)
             if seconds and distance > length * max(20, lengths_per_second * seconds):
-                return Caution(
-                    "exploit", f"{actor} this {length:.2g} m body {distance:.0f} m in {seconds:.3g} s: {advice}"
-                )
+                return Caution("exploit", f"{actor} {distance:.0f} m in {seconds:.3g} s: {advice}")
         return None
 
 

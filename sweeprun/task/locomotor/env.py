@@ -66,7 +66,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
     task: ClassVar[Task]
     pay_name: ClassVar[str]  # of its part of the reward
-    played_as: ClassVar[str]  # its module in export/player
+    played_as: ClassVar[str | None] = None  # its module in export/player
     slots: ClassVar[tuple[str, ...]] = ()  # its own in the state, from FIRST_FREE_SLOT on, by their names in `info`
 
     def goal(self) -> Goal:

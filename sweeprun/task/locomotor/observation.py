@@ -43,9 +43,8 @@ class Part(NamedTuple):
 
     @property
     def size(self) -> int:
-        return KINDS[self.kind] * (
-            len(self.indices) if self.field else len(self.numbers) if self.kind == "ground" else 1
-        )
+        readings = len(self.indices) if self.field else len(self.numbers) if self.kind == "ground" else 1
+        return KINDS[self.kind] * readings
 
 
 def parts_of_body(stance: Body, beat: float, last_action_slot: int, *, scans: bool) -> list[Part]:

@@ -82,6 +82,8 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         return LocomotorWatcher(env)
 
     def portable(self, env: LocomotorEnv) -> Portable:
+        if env.played_as is None:
+            return super().portable(env)
         robot, stance, data, parts = env.setup.locomotor, env.setup.stance, env.data, env.setup.observation
         posture, tiles, ground = robot.posture, robot.tiles, robot.posture.ground
         facts = {key: getattr(posture, key) for key in ("min_uprightness", "min_height", "trunk_box", "sinking")}

@@ -37,9 +37,8 @@ class Posture(NamedTuple):
 def start_in_python(body: Body, data: Any, size: int) -> tuple[Sim, Doubles]:
     """For running kernels uncompiled on any MjData of the body's model. The array holds the state."""
     state = doubles([0.0] * size)
-    return Sim(
-        body.model._address, data._address, 0, doubles_at(data.qpos.ctypes.data), doubles_at(state.ctypes.data)
-    ), state
+    pointers = doubles_at(data.qpos.ctypes.data), doubles_at(state.ctypes.data)
+    return Sim(body.model._address, data._address, 0, *pointers), state
 
 
 def height_above_ground(body: Body, data: Any, ground: Ground) -> float:
