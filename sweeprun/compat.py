@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import mujoco
+import numpy as np
 
 
 def constant(kind: str, name: str) -> int:
@@ -40,6 +41,30 @@ def controls_of(model: Any, actuator: int) -> range:
 
 def output_of(model: Any, actuator: int) -> int:
     return int(model.actuator_outadr[actuator]) if hasattr(model, "actuator_outadr") else actuator
+
+
+def has_dc_motors() -> bool:
+    return constant("mjtGain", "mjGAIN_DCMOTOR") >= 0 and constant("mjtCtrlInput", "mjINPUT_FF") >= 0
+
+
+def fill_control_history(model: Any, data: Any, actuator: int, controls: Any) -> None:
+    """For an actuator with a delay: as if it had always been told this."""
+    if hasattr(model, "actuator_history") and (samples := model.actuator_history[actuator, 0]):
+        mujoco.mj_initCtrlHistory(model, data, actuator, None, np.tile(controls, samples))
+
+
+def history_of(data: Any) -> Any:
+    return getattr(data, "history", np.zeros(0))
+
+
+def linear_term(joint: Any, name: str) -> float:
+    """Of a spec's `damping` or `stiffness`, which newer versions take as a polynomial."""
+    return float(np.ravel(getattr(joint, name))[0])
+
+
+def set_linear_term(joint: Any, name: str, value: float) -> None:
+    old = getattr(joint, name)
+    setattr(joint, name, [value, *old[1:]] if np.ndim(old) else value)
 
 
 def may_sleep(model: Any) -> bool:

@@ -16,6 +16,10 @@ class InvalidRobot(SweeprunError):
     """One robot cannot be scored. A sweep turns this into an `invalid` record."""
 
 
+class NoMatch(InvalidRobot):
+    """A pattern fits none of a robot's names."""
+
+
 class OutOfMemory(SweeprunError):
     """It says nothing about the robot, so it must not be remembered against it."""
 

@@ -20,12 +20,19 @@ Flag = Literal[
     "inexact_resume",
     "scaled_reward",
     "endless",
+    "frozen",
+    "vibrates",
+    "too_slow",
+    "suspect_model",
 ]
 
 # A run with one of these keeps its numbers, but may not win.
 BARRING = ("exploit", "under_floor", "left_ground", "no_floor")
+# And with these, under a task that says so.
+BARRING_A_GAIT = ("vibrates", "too_slow")
 
 ENDLESS_ADVICE = "Give the env a time limit: --env-kwarg max_episode_steps=1000."
+FROM_SCRATCH = "It started from scratch and not from init_from"
 STEADIER = "Try a smaller timestep, more joint armature or damping, or lower gears."
 
 

@@ -9,7 +9,7 @@ from sweeprun.version import __version__
 # Raise this only when a change gives every run another result. For one kind of run, see docs/architecture.md.
 NUMERICS = 1
 # And this when the checks would find something else.
-CHECKS = 3
+CHECKS = 4
 
 _DECIDING = ("mujoco", "gymnasium", "stable-baselines3")
 

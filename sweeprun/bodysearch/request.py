@@ -1,7 +1,7 @@
 """What a search is asked to do. Every usage error is raised here, before anything starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sweeprun.bodysearch.maker import Maker, maker_for
@@ -70,10 +70,11 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
         raise UsageError(f"a search stops poor trials and races the best by itself, in one ranking. Drop {name}.")
     if own.get("template") is None:
         raise UsageError("a search needs a template: an MJCF file with {{ names }} in it.")
-    fitnesses = _as_list(keywords.pop("rank_by", None)) or ["eprewmean"]
+    fitnesses = _as_list(keywords.pop("rank_by", None)) or [None]
     if len(fitnesses) > 2:
         raise UsageError("a search takes one --rank-by, or two for a Pareto front.")
     settings, options = split_keywords({**keywords, "rank_by": fitnesses[0]})
+    options = replace(options, rank_by=options.criterion.on_task(settings.recorded).fitness)
     if options.tasks and options.way_to_combine == MEAN_RANK:
         raise UsageError(
             'a search needs a score that stands alone, and a rank does not. Set combine = "worst" or "weights".'

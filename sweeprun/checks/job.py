@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,9 @@ from sweeprun.checks.user_env import check_user_env
 from sweeprun.errors import InvalidRobot, OutOfMemory
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.machine.child import JobContext
+from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.load import load_model, refuse_if_out_of_memory
+from sweeprun.robot.source import Robot
 from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import CheckJob
 from sweeprun.store.layout import JobFolder
@@ -24,9 +26,11 @@ from sweeprun.task.envs.state import SAMPLE_XML, clocks
 from sweeprun.task.evaluation.playing import DROPPED_CONTACTS, Player, Policy
 from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, runtime_of, watch_reads
-from sweeprun.task.model.body import Body
+from sweeprun.task.model.body import FREE, Body
 from sweeprun.task.model.checks import refuse_missing_range
+from sweeprun.task.model.draft import draft_of
 from sweeprun.task.model.measures import volume_of
+from sweeprun.task.model.mirror import NoMirror
 from sweeprun.task.registry import DEFAULT_TASK
 from sweeprun.task.runtime import Runtime
 from sweeprun.task.user.reward.source import with_reward
@@ -72,12 +76,13 @@ def check_robot(
         body = Body(load_model(xml, root))
         findings.controls = int(body.model.nu)
         findings.mass, findings.length, findings.volume = map(finite_or_none, (body.mass, body.length, volume_of(body)))
-        findings.warn(runtime.check_model(body, kwargs))
+        findings.warn([*runtime.check_model(body, kwargs), *_short_keys(xml, body.model)])
         env = make_env(env_id, xml, kwargs)
         if not runtime.task.is_built_in:
             findings.warn(check_user_env(env, body.model, xml, lambda other: make_env(env_id, other, kwargs)))
         findings.choices = runtime.choices(env.unwrapped)
         findings.warn(runtime.check_env(env.unwrapped))
+        _note_shortcuts(runtime, env.unwrapped, findings)
         _check_episodes(runtime, runtime.player(env, each_step), findings)
     except InvalidRobot as problem:
         findings.reason = str(problem)
@@ -95,6 +100,25 @@ def check_robot(
         else:
             findings.warn([Caution("unstable", f"Random actions made MuJoCo fail: {' '.join(str(error).split())}")])
     return findings
+
+
+def _short_keys(xml: Path, model: mujoco.MjModel) -> Iterator[Caution]:
+    """MuJoCo fills such a key up from the end, so only the markup shows it."""
+    markup = Gatherer(Robot.from_path(xml), strict=False).gather() if model.nkey else None
+    for key in markup.elements("key") if markup and not markup.elements("attach") else ():
+        if 0 < (count := len(key.get("qpos").split())) < model.nq and model.jnt_type[0] == FREE:
+            text = f"Its key {key.get('name')!r} has {count} of the {model.nq} numbers of qpos."
+            yield Caution("bad_start", f"{text} The free joint's seven come first.")
+
+
+def _note_shortcuts(runtime: Runtime[Any], env: Any, findings: Findings) -> None:
+    if own := runtime.physics(env):
+        findings.draft = draft.describe() if (draft := draft_of(own)) else "none"
+        try:
+            runtime.symmetry(env)
+            findings.mirror = "yes"
+        except NoMirror as why:
+            findings.mirror = f"no: {why}"
 
 
 def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Episode]:

@@ -23,23 +23,29 @@ def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
 
 ranking_flags = _flags(
     click.option(
-        "--rank-by", metavar="EXPRESSION", help="As in 'distance / volume'. Higher is better.  [default: eprewmean]"
+        "--rank-by", metavar="EXPRESSION", help="As in 'distance / volume'. Higher is better.  [default: the task's]"
     ),
     click.option("--allow", metavar="FLAG", multiple=True, help="Let runs with this flag win, as in no_floor."),
     click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
+)
+
+package_flag = click.option(
+    "--package", metavar="NAME=DIR", multiple=True, help="Where a URDF's package is; repeatable."
 )
 
 task_flags = _flags(
     click.option(
         "--env",
         metavar="ID",
-        help="walk, track, reach, a gymnasium id that takes xml_file, module:Id or module:factory.  "
+        help="march, walk, track, reach, a gymnasium id that takes xml_file, module:Id or module:factory.  "
         "[default: sweeprun/Locomotion-v0]",
     ),
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
-    click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for walk, track or reach."),
+    click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for march, walk, track or reach."),
+    click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints."),
+    package_flag,
     click.option("--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M]"),
-    click.option("--preset", metavar="sb3|tuned", help="PPO's defaults.  [default: tuned for walk, track and reach]"),
+    click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
     click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
     click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]"),
@@ -59,7 +65,8 @@ training_flags = _flags(
     click.option("--stall-timeout", metavar="T", help="Kill a run that makes no progress for T.  [default: 10m]"),
     click.option("--retries", metavar="N", help="Further tries after a crash or a kill.  [default: 2]"),
     click.option("--checkpoint-every", metavar="T", help="Time between checkpoints.  [default: 60s]"),
-    click.option("--init-from", metavar="RUN_DIR", help="Start from this run's policy, if the shapes match."),
+    click.option("--init-from", metavar="best|NAME|FILE|RUN_DIR", help="Start from a relative's policy."),
+    click.option("--init-steps", metavar="N", help="For a robot FILE, which is trained first.  [default: --steps]"),
     click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
     click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
     _switch("--no-lease", "Do not share cores with other sweeps on this host."),
@@ -89,4 +96,6 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     typed = {name: value for name, value in flags.items() if value is not None and value != ()}
     for name in {"ppo", "env_kwargs"} & typed.keys():
         typed[name] = parse_assignments(flag_of(name), typed[name])
+    if "package" in typed:
+        typed["package"] = parse_assignments("--package", typed["package"], read=str)
     return check_names(typed, SETTING_NAMES + OPTION_NAMES)

@@ -10,6 +10,7 @@ from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import setting_text
 from sweeprun.results.verdict import verdict_of
+from sweeprun.task.registry import find_task
 from sweeprun.values import count_text, format_duration, listed, plural, score_text
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ _TITLES = {
     "distance": "distance",
     "zero_action_return": "idle",
 }
+_OF_A_GAIT = ("distance", "speed", "cost_of_transport", "stride_hz", "tilt", "eprewmean")
 _NAMES_SHOWN, _LONGEST_TITLE = 4, 20
 
 
@@ -53,16 +55,16 @@ class Footnotes:
 
 
 def print_rankings(records: Sequence[Result], rank_by: Criterion | str) -> None:
-    criterion = Criterion.of(rank_by)
-    for index, ranking in enumerate(rank(records, criterion)):
+    for index, ranking in enumerate(rank(records, rank_by)):
         if index:
             stdout.line()
-        _print_ranking(ranking, criterion)
+        _print_ranking(ranking)
 
 
-def _print_ranking(ranking: Ranking, criterion: Criterion) -> None:
-    notes, measure = Footnotes(), ranking.measure
-    others = [] if ranking.tasks else [n for n in dict.fromkeys([*criterion.fitness.names, *_TITLES]) if n != measure]
+def _print_ranking(ranking: Ranking) -> None:
+    notes, measure, criterion = Footnotes(), ranking.measure, ranking.criterion
+    shown = _OF_A_GAIT if find_task(ranking.rows[0].records[0].env or "").barring else _TITLES
+    others = [] if ranking.tasks else [n for n in dict.fromkeys([*criterion.fitness.names, *shown]) if n != measure]
     varied = [name for name in ranking.varied if name != "steps"]
     title = _TITLES.get(measure, measure if len(measure) <= _LONGEST_TITLE else "fitness")
     header = ["#", "robot", *varied, title, "95% CI", "", *ranking.tasks, *(_TITLES.get(name, name) for name in others)]
@@ -121,13 +123,21 @@ def print_checks(checked: Sequence["CheckedRobot"]) -> None:
             f"{robot.mass:.3g} kg" if robot.mass else "",
             f"{robot.control_step:.4g} s" if robot.control_step else "",
             format_duration(robot.estimated_s) if robot.estimated_s else "",
+            (robot.mirror or "").partition(":")[0],
+            robot.draft or "",
             notes.marks(robot.name, dict.fromkeys(filter(None, [robot.reason, *robot.warnings]), "")),
         ]
         for robot in checked
     ]
-    header = ["robot", "status", "controls", "mass", "control step", "est. training", "notes"]
-    stdout.table(header, rows, left={"robot", "status", "notes"})
+    header = ["robot", "status", "controls", "mass", "control step", "est. training", "mirror", "draft", "notes"]
+    stdout.table(header, rows, left={"robot", "status", "mirror", "draft", "notes"})
     notes.print()
+    lacking = defaultdict(list)
+    for robot in checked:
+        lacking[(robot.mirror or "").partition(": ")[2]].append(robot.name)
+    for why, names in lacking.items():
+        if why:
+            stdout.line(f"No mirror for {listed(names)}: {why}.")
     _print_choices([robot for robot in checked if robot.choices])
 
 

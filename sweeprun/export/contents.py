@@ -70,7 +70,7 @@ def _script(module: str) -> str:
 def write(progress: Callable[[], object], run: str, folder: str) -> None:
     settings, target = trained_in(RunFolder(Path(run))), Path(folder)
     prepare_process()
-    env = make_env(settings.env, target / ROBOT, settings.env_kwargs)
+    env = make_env(settings.env, target / ROBOT, settings.task.when_exported(settings.env_kwargs))
     env.reset(seed=EVALUATION_SEED)
     raw: Any = env.unwrapped
     portable = runtime_of(settings.env).portable(raw)

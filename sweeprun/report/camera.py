@@ -14,7 +14,7 @@ from sweeprun.report.motion import POSE
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
 from sweeprun.task.model.posture import start_in_python
-from sweeprun.task.model.stance import find_key, standing
+from sweeprun.task.model.stance import find_key, standing, starting_pose
 
 Vector = NDArray[np.float64]
 
@@ -79,7 +79,7 @@ class Camera:
 
     def portrait(self) -> Image.Image:
         if key := find_key(self._model):
-            self._data.qpos[:] = standing(self._body, key).rest.qpos
+            self._data.qpos[:] = standing(self._body, starting_pose(self._body, key)).rest.qpos
             mujoco.mj_kinematics(self._model, self._data)
         geoms = self._data.geom_xpos[self._body.has_geom]
         return self.shoot((geoms.min(axis=0) + geoms.max(axis=0)) / 2 if len(geoms) else self._model.stat.center, 2.0)

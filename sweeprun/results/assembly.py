@@ -25,6 +25,8 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
         reason = _naming_the_robot(entry, in_users_terms(reason or "", entry.origins))
     if status not in SCORED:
         values.update(dict.fromkeys(SCORES), metrics={k: v for k, v in state.metrics.items() if k in BODY_METRICS})
+    elif (state.distance or 0) < 0 and state.metrics.get("cost_of_transport"):  # as formats 1 and 2 have it
+        values.update(metrics={**state.metrics, "cost_of_transport": None})
     values.update(
         robot=entry.robot,
         name=entry.name,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, overload
 
 from sweeprun.errors import SweeprunError
-from sweeprun.results.criterion import DEFAULT_RANK_BY, Criterion
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
 from sweeprun.results.ranking import Ranking, Row, leaders, rank
 from sweeprun.results.record import FIELDS, Result, nested_columns, snapshot_of
@@ -34,7 +34,7 @@ class Results(Sequence[Result]):
     """Records in input order: each robot's seeds, then the next robot's."""
 
     def __init__(
-        self, records: Iterable[Result], rank_by: Any = DEFAULT_RANK_BY, robots: Mapping[str, Robot] | None = None
+        self, records: Iterable[Result], rank_by: Any = None, robots: Mapping[str, Robot] | None = None
     ) -> None:
         self._records = list(records)
         self.criterion = Criterion.of(rank_by)
@@ -42,7 +42,8 @@ class Results(Sequence[Result]):
 
     @property
     def rank_by(self) -> str:
-        return self.criterion.text
+        texts = {self.criterion.on_task(record.settings).text for record in self}
+        return texts.pop() if len(texts) == 1 else self.criterion.text
 
     @rank_by.setter
     def rank_by(self, rank_by: Any) -> None:

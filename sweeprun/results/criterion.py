@@ -1,29 +1,32 @@
 """All that decides how runs are ranked: their fitness, which flags may win, and how they are split."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.flags import BARRING
+from sweeprun.flags import BARRING, BARRING_A_GAIT
 from sweeprun.results.fitness import Fitness, Formula, Function, Vocabulary, as_fitness
 from sweeprun.results.record import Result
 from sweeprun.store.manifest import Manifest
+from sweeprun.task.registry import find_task
 
 DEFAULT_RANK_BY = "eprewmean"
+_UNNAMED = Formula(DEFAULT_RANK_BY)  # it gives way to a task's own
+_ALLOWABLE = (*BARRING, *BARRING_A_GAIT)
 
 
 @dataclass(frozen=True)
 class Criterion:
-    fitness: Fitness = field(default_factory=lambda: Formula(DEFAULT_RANK_BY))
+    fitness: Fitness = _UNNAMED
     allow: tuple[str, ...] = ()
     group_by: str | None = None  # a tag
     _of_tasks: dict[str, Fitness] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, rank_by: Any) -> "Criterion":
-        return rank_by if isinstance(rank_by, cls) else cls(as_fitness(rank_by))
+        return rank_by if isinstance(rank_by, cls) else cls().but(rank_by)
 
     @property
     def text(self) -> str:
@@ -45,7 +48,19 @@ class Criterion:
 
     def fitness_for(self, record: Result) -> Fitness:
         """One task of several may have a fitness of its own."""
-        if not (own := record.combined and record.combined.get("rank_by")):
+        return self._named((record.combined and record.combined.get("rank_by")) or self._tasks_own(record.settings))
+
+    def on_task(self, settings: Mapping[str, Any]) -> "Criterion":
+        """For runs with these recorded settings."""
+        return replace(self, fitness=self._named(own)) if (own := self._tasks_own(settings)) else self
+
+    def _tasks_own(self, settings: Mapping[str, Any]) -> str | None:
+        if self.fitness is not _UNNAMED or "env" not in settings:
+            return None
+        return find_task(settings["env"]).rank_by(settings["env_kwargs"])
+
+    def _named(self, own: str | None) -> Fitness:
+        if not own:
             return self.fitness
         if own not in self._of_tasks:
             self._of_tasks[own] = Formula(own)
@@ -60,19 +75,20 @@ class Criterion:
 
     def barring(self, record: Result) -> list[str]:
         """The flags for which this run may not win."""
-        return [flag for flag in record.flags if flag in BARRING and flag not in self.allow]
+        barring = BARRING + (find_task(record.env).barring if record.env and record.flags else ())
+        return [flag for flag in record.flags if flag in barring and flag not in self.allow]
 
     def for_manifest(self, *, given: bool) -> dict[str, Any]:
         """`given` says whether the launch chose its fitness, or else goes along with the folder's."""
-        how = {"given": given, "function": isinstance(self.fitness, Function)}
+        how = {"given": given, "function": isinstance(self.fitness, Function), "unnamed": self.fitness is _UNNAMED}
         return {"rank_by": self.text, "ranking": {**how, "allow": self.allow, "group_by": self.group_by}}
 
 
 def read_allowed(name: str, value: Any) -> tuple[str, ...]:
     parts = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     flags = {flag.strip() for part in parts for flag in str(part).split(",")}
-    for flag in flags - set(BARRING):
-        raise unknown_name(f"flag in --{name}", flag, BARRING)
+    for flag in flags - set(_ALLOWABLE):
+        raise unknown_name(f"flag in --{name}", flag, _ALLOWABLE)
     return tuple(sorted(flags))
 
 
@@ -84,14 +100,19 @@ def read_group(name: str, value: Any) -> str:
 
 def criterion_of_folder(manifests: Sequence[Manifest]) -> Criterion:
     """That of the launches which asked for most of its runs. A launch that names none goes along with the folder."""
-    current: tuple[Any, ...] = (DEFAULT_RANK_BY, False, (), None)
+    current: tuple[Any, ...] = (None, False, (), None)
     votes: dict[tuple[str, str, int], tuple[Any, ...]] = {}
     tally: Counter[tuple[Any, ...]] = Counter()
     for manifest in manifests:
         how, own = manifest.header.get("ranking", {}), current
         allowed, group_by = tuple(how.get("allow", ())), how.get("group_by")
         if how.get("given", True) and "rank_by" in manifest.header:
-            own = manifest.header["rank_by"], how.get("function", False), allowed, group_by
+            named = (
+                None
+                if how.get("unnamed", not how and manifest.header["rank_by"] == DEFAULT_RANK_BY)
+                else manifest.header["rank_by"]
+            )
+            own = named, how.get("function", False), allowed, group_by
         elif allowed or group_by:
             own = *current[:2], allowed, group_by
         for entry in manifest.entries:
@@ -101,4 +122,4 @@ def criterion_of_folder(manifests: Sequence[Manifest]) -> Criterion:
             tally[own] += 1
         current = max([own, current, *tally], key=tally.__getitem__)
     text, is_function, allow, group_by = current
-    return Criterion(Fitness(text) if is_function else Formula(text), allow, group_by)
+    return Criterion(Fitness(text) if is_function else Formula(text) if text else _UNNAMED, allow, group_by)

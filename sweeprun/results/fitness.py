@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results.expression import Expression, NoValue, as_finite
 from sweeprun.results.record import SCORED, Result
-from sweeprun.store.findings import BODY_METRICS
+from sweeprun.store.findings import BODY_METRICS, GAIT_METRICS
+from sweeprun.task.registry import find_task
 
 # Their meaning changes with the task's reward.
 PAY = ("eprewmean", "recent_return", "eval_mean", "eval_std", "zero_action_return")
@@ -14,10 +15,13 @@ _NUMBERS = (
     *(*PAY, "distance", "eplenmean", "episodes", "unstable_steps", "control_step", "seed", "steps", "planned_steps"),
     *("updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"),
 )
-MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls")
+MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls", *GAIT_METRICS)
 RECORD_NAMES = frozenset((*_NUMBERS, *BODY_METRICS, *MOTION_METRICS))
+# Programs have had tags such as `speed` since before there were metrics of those names.
+_BEHIND_TAGS = frozenset(GAIT_METRICS)
 _TABLES = ("metrics", "tags", "reward_parts")
 UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
+UNITS |= {"speed": "m/s", "heading_error": "degrees", "tilt": "degrees", "stride_hz": "Hz", "foot_slip": "m/s"}
 
 
 def look_up(record: Result, name: str) -> Any:
@@ -27,6 +31,8 @@ def look_up(record: Result, name: str) -> Any:
         return (getattr(record, table) or {}).get(key) if table in _TABLES else None
     if name in _NUMBERS:
         return getattr(record, name)
+    if name in record.tags and name in _BEHIND_TAGS and record.env and find_task(record.env).is_built_in:
+        return record.tags[name]
     return record.metrics[name] if name in record.metrics else record.tags.get(name)
 
 
@@ -93,7 +99,7 @@ class Fitness:
 
     @property
     def needs_evaluation(self) -> bool:
-        evaluated = {"eval_mean", "eval_std", *MOTION_METRICS}
+        evaluated = {"eval_mean", "eval_std", *MOTION_METRICS} - _BEHIND_TAGS
         return any(n.removeprefix("metrics.") in evaluated or n.startswith("reward_parts.") for n in self.names)
 
     def tags_read(self, record: Result) -> str:

@@ -24,6 +24,7 @@ class Field(NamedTuple):
     title: str
     entrants: list[list[int]]
     combined: Mapping[str, Any] | None  # how its several tasks make one score
+    criterion: Criterion
 
 
 def task_of(settings: Mapping[str, Any], *, pay: bool = True, at_default: Iterable[str] = ()) -> str:
@@ -68,7 +69,7 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
         else:
             # Thousands of records share a few settings.
             if id(record.settings) not in texts:
-                texts[id(record.settings)] = shared_task(record.settings, criterion.fitness)
+                texts[id(record.settings)] = shared_task(record.settings, criterion.on_task(record.settings).fitness)
             task = texts[id(record.settings)] or record.task or task_of(record.settings)
             # Seeds are pooled for the very same body and settings, under whatever names.
             entrant = recipe_of(record.run_id), record.settings.get("steps"), criterion.fitness.tags_read(record)
@@ -80,7 +81,8 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
         first = records[next(iter(entrants.values()))[0]]
         title = plain if plain and code.isalnum() and uses[plain, group] == 1 else task
         combined = first.combined if first.combined and first.combined["set"] in whole_sets else None
-        found.append(Field(title + group, list(entrants.values()), combined))
+        own = criterion if combined else criterion.on_task(first.settings)
+        found.append(Field(title + group, list(entrants.values()), combined, own))
     return found
 
 

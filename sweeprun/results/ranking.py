@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, combine
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
@@ -92,6 +93,7 @@ class Ranking:
     tasks: list[str]  # those that it combines
     varied: list[str]  # the settings that differ between its rows
     notes: list[str]
+    criterion: Criterion
 
     @property
     def leader(self) -> Row | None:
@@ -106,7 +108,7 @@ class Ranking:
 def rank(records: Iterable[Result], rank_by: Any) -> list[Ranking]:
     """One ranking for each field. `rank_by` is a Criterion, an expression or a function."""
     every, criterion = list(records), Criterion.of(rank_by)
-    return [_ranking(each, every, criterion) for each in split(every, criterion)]
+    return [_ranking(each, every) for each in split(every, criterion)]
 
 
 def leaders(records: Iterable[Result], rank_by: Any) -> list[Row]:
@@ -178,8 +180,8 @@ def _progress(record: Result) -> tuple[bool, bool, int, bool]:
     return record.status == "done", record.status in SCORED, record.steps or 0, bool(record.race)
 
 
-def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ranking:
-    combined = entered.combined
+def _ranking(entered: Field, records: list[Result]) -> Ranking:
+    combined, criterion = entered.combined, entered.criterion
     rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
     rows.sort(key=lambda row: row.seeds.standing(row.reached))
     scored = [row for row in rows if row.mean is not None]
@@ -189,7 +191,7 @@ def _ranking(entered: Field, records: list[Result], criterion: Criterion) -> Ran
     unit, tasks = ("", list(combined["weights"])) if combined else (criterion.fitness.unit, [])
     if measure in PAY and not combined:
         unit = pay_unit(rows[0].records[0].settings)
-    ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [])
+    ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [], criterion)
     finalists = [row for row in ranking.contenders if row.on_fresh_seeds]
     for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
         row.seeds = seeds
@@ -214,15 +216,15 @@ def _combined_measure(combined: Mapping[str, Any]) -> str:
 
 
 def _mark_varied(rows: list[Row]) -> list[str]:
-    flat = [_comparable(row.records[0].settings) for row in rows]
+    flat = [_comparable(row.records[0]) for row in rows]
     varied = differing(flat)
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
     return varied
 
 
-def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
-    values = flatten(settings)
+def _comparable(record: Result) -> dict[str, Any]:
+    values = flatten(settings := record.settings)
     # Within a ranking, the kwargs can differ only in what they pay.
     if kwargs := values.pop("env_kwargs", None):
         task = find_task(settings["env"])
@@ -230,4 +232,5 @@ def _comparable(settings: Mapping[str, Any]) -> dict[str, Any]:
             {name: kwargs[name] for name in task.pay_kwargs if name in kwargs.keys() - task.at_default(kwargs)}
         )
     # Each child of an evolution has a parent of its own, which would only fill the table with paths.
-    return {**values, "init_from": bool(values.get("init_from"))}
+    did_not_fit = any(warning.startswith(FROM_SCRATCH) for warning in record.warnings)
+    return {**values, "init_from": bool(values.get("init_from")) and not did_not_fit}

@@ -89,6 +89,7 @@ class Result:
     race: dict[str, Any] | None = None
     combined: dict[str, Any] | None = None
     cleaned: bool = False
+    shortcuts: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")

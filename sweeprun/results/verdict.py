@@ -59,8 +59,17 @@ def verdict_of(ranking: Ranking) -> Verdict:
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
     second = rivals[0].name if rivals else None, lead, around(lead, margin)
-    text += _flagged(ranking, first)
+    text += _flagged(ranking, first) + _frozen(ranking, first)
     return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
+
+
+def _frozen(ranking: Ranking, first: Row) -> str:
+    """A frozen run lowers a robot's score, but only under a fitness from the evaluation."""
+    names = [row.name for row in ranking.rows if any("frozen" in record.flags for record in row.records)]
+    if not names or not ranking.criterion.fitness.needs_evaluation:
+        return ""
+    doubt = "its score is too low" if names == [first.name] else "this order may be wrong"
+    return f" A run of {listed(names)} is frozen (it moves only with its training noise), so {doubt}."
 
 
 def _flagged(ranking: Ranking, first: Row | None) -> str:

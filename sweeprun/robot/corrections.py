@@ -7,7 +7,8 @@ from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
 
 # A file without any of these words needs no correction.
-TELLTALES = (b"site", b"equality", b"flex", b"attach")
+TELLTALES = (b"site", b"equality", b"flex", b"attach", b"actuatorfrc", b"dcmotor", b"plugin", b"delay", b"slewmax")
+ON_SOME_TASKS = ("held-targets",)  # those that list them
 _GENERATORS = ("flexcomp", "replicate", "attach", "composite")
 _JOINTS = ("joint", "freejoint")
 
@@ -25,9 +26,28 @@ def _trees(model: Model) -> list[Element]:
 
 
 def corrections_for(model: Model) -> tuple[str, ...]:
+    return (*_about_trees(model), *_about_actuators(model)) if model.documents else ()
+
+
+def _about_actuators(model: Model) -> tuple[str, ...]:
+    elements = [
+        element for part in model.with_attached() for document in part.documents for element in document.elements
+    ]
+    joints = [element for element in elements if element.tag == "joint"]
+    actuators = [part for element in elements if element.tag in ("actuator", "default") for part in element.children]
+    concerns = {
+        # The energy was metered before this limit.
+        "joint-force-limits": any(joint.get("actuatorfrcrange") for joint in joints),
+        # Zero action did not hold the stance.
+        "held-targets": any(
+            each.tag in ("dcmotor", "plugin") or each.get("delay") or each.get("slewmax") for each in actuators
+        ),
+    }
+    return tuple(name for name, applies in concerns.items() if applies)
+
+
+def _about_trees(model: Model) -> tuple[str, ...]:
     """Both were mistakes about which trees are the robot, so a model with one tree is never concerned."""
-    if not model.documents:
-        return ()
     trees = _trees(model)
     if len(trees) < 2 and not any(tree.tag in _GENERATORS for tree in trees):
         return ()

@@ -15,6 +15,7 @@ from sweeprun.robot.limits import MAX_XML_BYTES
 from sweeprun.robot.markup import Document
 
 ROBOT_SUFFIXES = (".xml", ".mjcf")
+_URDF_FOLDERS = ("", "urdf", "robots")  # where a ROS package keeps them
 _MAX_INCLUDE_DEPTH = 3
 
 
@@ -27,7 +28,7 @@ def expand(argument: str) -> list[str]:
         if robots := _robots_in(path):
             return robots
         raise UsageError(
-            f"the folder {argument!r} holds no robots: no .xml or .mjcf files, or only include fragments. "
+            f"the folder {argument!r} holds no robots: no .xml, .mjcf or .urdf files, or only include fragments. "
             f"To look in its subfolders too, give {os.path.join(argument, '**', '*.xml')!r}."
         )
     if os.path.lexists(path):
@@ -47,6 +48,10 @@ def _robots_matching(pattern: str) -> list[str]:
     files = [path for path in matches if not os.path.isdir(path)]
     # "robots/*" is not meant to take in the README, while "*.txt" is meant as it stands.
     robots = [path for path in files if path.lower().endswith(ROBOT_SUFFIXES)]
+    robots = robots or [path for folder in matches if os.path.isdir(folder) for path in _mjcf_in(folder)]
+    urdfs = [path for path in files if path.lower().endswith(".urdf")]
+    if urdfs and all(map(_is_a_package_list, robots)):
+        return urdfs
     return robots or [path for folder in matches if os.path.isdir(folder) for path in _robots_in(folder)] or files
 
 
@@ -115,13 +120,25 @@ class _File:
         return False
 
 
+def _is_a_package_list(path: str) -> bool:
+    return os.path.basename(path) == "package.xml" and "<package" in _File(path).text
+
+
 def _robots_in(folder: str) -> list[str]:
+    """URDF counts only where there is no MJCF, which is often a conversion of it."""
+    patterns = [os.path.join(glob.escape(folder), below, "*.[uU][rR][dD][fF]") for below in _URDF_FOLDERS]
+    return _mjcf_in(folder) or next(
+        filter(None, (sorted(glob.glob(each), key=_natural_order) for each in patterns)), []
+    )
+
+
+def _mjcf_in(folder: str) -> list[str]:
     try:
         files = _files_in(folder)
     except OSError as error:
         raise UsageError(f"the folder {folder!r} cannot be read: {error.strerror}.") from None
     parts = _fragments_among(files) | _scenes_among(files).keys()
-    return [file.path for name, file in files.items() if name not in parts]
+    return [file.path for name, file in files.items() if name not in parts and not _is_a_package_list(file.path)]
 
 
 def _files_in(folder: str) -> dict[str, _File]:

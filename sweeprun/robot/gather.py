@@ -140,7 +140,7 @@ class Gatherer:
     def _gather_asset(self, model: Model, element: Element, attribute: str, addresses: list[str]) -> None:
         # MuJoCo never opens an asset that it discards, and only MuJoCo knows which those are.
         optional = model.compiler.get("discardvisual") == "true"
-        if found := self._follow(element, attribute, addresses, limits.MAX_TOTAL_BYTES, optional=optional):
+        if found := self.follow(element, attribute, addresses, optional=optional):
             model.references.append(Reference(element, attribute, File(found, found.address)))
 
     def _gather_attached(self, model: Model, element: Element, address: str) -> None:
@@ -150,7 +150,7 @@ class Gatherer:
             model.references.append(Reference(element, "file", target, self._gather_model(target)))
 
     def _follow_xml(self, element: Element, addresses: list[str]) -> File | None:
-        found = self._follow(element, "file", addresses, limits.MAX_XML_BYTES)
+        found = self.follow(element, "file", addresses, limits.MAX_XML_BYTES)
         if found is None:
             return None
         if found.identity in self._open_files:
@@ -160,8 +160,14 @@ class Gatherer:
             raise _over_limit(element.describe("file"), f"{limits.MAX_INCLUDE_DEPTH} levels of includes")
         return self._parse(found, _printable(self.finder.label(found)))
 
-    def _follow(
-        self, element: Element, attribute: str, addresses: list[str], limit: int, *, optional: bool = False
+    def follow(
+        self,
+        element: Element,
+        attribute: str,
+        addresses: list[str],
+        limit: int = limits.MAX_TOTAL_BYTES,
+        *,
+        optional: bool = False,
     ) -> Found | None:
         addresses = list(dict.fromkeys(addresses))
         self._files += 1
@@ -194,7 +200,7 @@ def _require_mjcf(root: Element) -> None:
     if root.tag == "mujocoinclude":
         raise InvalidRobot(f"{root.describe()} is an include fragment, not a robot. Give the file that includes it.")
     if root.tag == "robot":
-        raise InvalidRobot(f"{root.describe()} is URDF, not an MJCF model. Convert it to MJCF and add actuators.")
+        raise InvalidRobot(f"{root.describe()} is URDF, not an MJCF model. `sweeprun convert` makes one of it.")
     if root.tag != "mujoco":
         raise InvalidRobot(f"{root.describe()} is not an MJCF model. Give a file whose root is <mujoco>.")
 

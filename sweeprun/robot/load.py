@@ -55,6 +55,9 @@ def _explain(message: str, path: Path) -> str:
     if element is None:
         return f"{path}: MuJoCo cannot load it: {cause}. Correct the model."
     attribute = _attribute_in(cause, element)
+    if "ASCII" in cause:
+        advice = "Save that mesh as a binary STL, or as an OBJ."
+        return f"{element.describe(attribute)}: MuJoCo reads only binary STL, and this looks like text. {advice}"
     return f"{element.describe(attribute)}: {cause}. Correct that {'attribute' if attribute else 'element'}."
 
 

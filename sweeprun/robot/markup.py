@@ -16,11 +16,11 @@ _NAME = r"""[^\s<>/=!?"']++"""
 _VALUE = r"""(?:"[^"]*+"|'[^']*+')"""
 # The empty last branch makes the first stray "<" a match, which keeps the scan linear.
 _TOKEN = re.compile(
-    rf"""<(?:\s*+(/?)({_NAME})((?:\s++{_NAME}\s*+=\s*+{_VALUE})*+)\s*+(/?)>"""
+    rf"""<(?:\s*+(/?)({_NAME})((?:\s*+{_NAME}\s*+=\s*+{_VALUE})*+)\s*+(/?)>"""
     r"""|!--.*?-->|!\[CDATA\[.*?\]\]>|\?.*?\?>|!(?!--|\[CDATA\[)[^>]*+>|)""",
     re.DOTALL | re.ASCII,
 )
-_ATTRIBUTE = re.compile(rf"\s++({_NAME})\s*+=\s*+({_VALUE})", re.ASCII)
+_ATTRIBUTE = re.compile(rf"\s*+({_NAME})\s*+=\s*+({_VALUE})", re.ASCII)
 _LINE_BREAK = re.compile(r"\r\n|\r|\n")
 _ENTITY = re.compile(r"&(amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 _NAMED_ENTITIES = {"amp": "&", "lt": "<", "gt": ">", "quot": '"', "apos": "'"}
@@ -172,7 +172,7 @@ class Document:
                 if open_elements:
                     open_elements[-1].children.append(element)
                 elif elements:
-                    raise self._fault(token.start(), f"<{tag}> follows the end of the model. Keep one root element.")
+                    return  # MuJoCo, too, reads the first root alone
                 elements.append(element)
                 if not self_closing:
                     open_elements.append(element)
@@ -196,7 +196,7 @@ class Document:
         if markup.startswith("<?") and not self._only_blanks_before(start):
             # MuJoCo rejects a declaration below a licence header, though it would only have ignored it.
             self.replace(start, token.end(), line_breaks(markup))
-        elif markup.startswith(("<!DOCTYPE", "<!ENTITY")) and "<!ENTITY" in markup:
+        elif (entity := re.search(r"<!ENTITY\s+(\S+)", markup)) and markup[2] != "-" and f"&{entity[1]};" in self.text:
             raise self._fault(start, "XML entities are never expanded. Write their values out in full.")
 
     def _only_blanks_before(self, position: int) -> bool:

@@ -38,7 +38,7 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     lone = {MAIN_NAME: gatherer.main_content}
     data = gatherer.main_content.data
     if (digest := _digest(lone)) in known and not any(word in data for word in (b"file", *TELLTALES)):
-        return Snapshot(MAIN_NAME, lone, digest, (), {MAIN_NAME: gatherer.label})
+        return Snapshot(MAIN_NAME, lone, digest, robot.notices, {MAIN_NAME: gatherer.label})
     model = gatherer.gather()
     notices: dict[str, None] = {}
     if upgrade:
@@ -50,7 +50,7 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
         main_file=next(iter(placed)),
         files=files,
         digest=_digest(files),
-        notices=tuple(notices),
+        notices=(*robot.notices, *notices),
         origins={path: file.label for path, file in placed.items() if file.document or file is model.file},
         corrections=corrections_for(model) if upgrade else (),
     )

@@ -33,6 +33,8 @@ class Robot:
     settings: Mapping[str, Any] = field(default_factory=dict, hash=False)
     # Why there is no MJCF. It is reported with the results, so one bad body does not stop a search.
     defect: str | None = None
+    is_built: bool = False  # it has been made from another file, with its motors
+    notices: tuple[str, ...] = ()  # what was repaired then
 
     def __post_init__(self) -> None:
         if [self.path, self.xml, self.defect].count(None) != 2:
@@ -47,7 +49,7 @@ class Robot:
     def from_path(
         cls, path: PathLike, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Robot:
-        """The robot in an MJCF file. Further keywords override the sweep's settings for it."""
+        """The robot in an MJCF or URDF file. Further keywords override the sweep's settings for it."""
         return cls(path=_path_text(path), name=name, tags=tags or {}, settings=settings)
 
     @classmethod

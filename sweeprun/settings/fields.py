@@ -5,6 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError
@@ -13,13 +14,16 @@ from sweeprun.settings.hyperparameters import Hyperparameters, read_hyperparamet
 from sweeprun.settings.per_sweep import OPTION_NAMES
 from sweeprun.settings.presets import PRESETS
 from sweeprun.settings.readers import flag_of, read_field, read_table, read_text
-from sweeprun.store.layout import JobFolder
+from sweeprun.store.layout import JobFolder, RunFolder
 from sweeprun.task.registry import DEFAULT_TASK, find_task
 from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import parse_choice, parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")
+_ROBOT_ENDINGS = (".xml", ".mjcf", ".urdf")
+_FILE_ENDINGS = (*_ROBOT_ENDINGS, ".zip")
+_SHORT_ENDING = 16_384
 _MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
 _FEWEST_AUDITION_ROLLOUTS, _MOST_ON_AUDITIONS = 10, 0.4
 
@@ -35,10 +39,21 @@ def _nested_table(name: str, value: Any) -> dict[str, Any]:
     return table
 
 
-def _run_folder(name: str, value: Any) -> str:
+def _parent(name: str, value: Any) -> str:
     if isinstance(value, Result) and (why := why_no_policy(value)):
         raise UsageError(f"{name}: {value.name} has no policy to start from: {why}.")
-    return os.path.abspath(read_text(name, getattr(value, "dir", value)))
+    text = read_text(name, getattr(value, "dir", value))
+    return os.path.abspath(text) if os.sep in text or _is_a_file_of_a_parent(text) else text
+
+
+def _packages(name: str, value: Any) -> dict[str, str]:
+    return {
+        key: os.path.abspath(os.path.expanduser(read_text(name, at))) for key, at in read_table(name, value).items()
+    }
+
+
+def _is_a_file_of_a_parent(text: str) -> bool:
+    return os.path.isfile(text) or RunFolder(Path(text)).model.exists() or text.lower().endswith(_FILE_ENDINGS)
 
 
 @dataclass(frozen=True)
@@ -64,10 +79,13 @@ class SettingValues:
     init_from: str | None = None
     preset: str | None = None  # by default, the task's
     reward: str | None = None
+    init_steps: int | None = None  # by default, `steps`
+    motors: str | None = None
+    package: Mapping[str, str] = field(default_factory=dict)  # where a URDF's packages are
 
     def __post_init__(self) -> None:
-        for name in ("steps", "seeds", "n_envs", "cores_per_job"):
-            read_field(self, name, parse_count, optional=name == "n_envs")
+        for name in ("steps", "seeds", "n_envs", "cores_per_job", "init_steps"):
+            read_field(self, name, parse_count, optional=name in ("n_envs", "init_steps"))
         for name in ("seed", "eval_episodes", "retries"):
             read_field(self, name, parse_count, minimum=0)
         for name in ("normalize", "scale_lr", "tensorboard"):
@@ -78,7 +96,9 @@ class SettingValues:
         read_field(self, "preset", parse_choice, optional=True, choices=tuple(PRESETS))
         read_field(self, "command", read_text, optional=True)
         read_field(self, "reward", read_text, optional=True)
-        read_field(self, "init_from", _run_folder, optional=True)
+        read_field(self, "motors", read_text, optional=True)
+        read_field(self, "package", _packages)
+        read_field(self, "init_from", _parent, optional=True)
         read_field(self, "engine", parse_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
         reader = _nested_table if self.task.is_built_in else read_table
@@ -91,6 +111,17 @@ class SettingValues:
     @cached_property
     def task(self) -> Task:
         return find_task(self.env)
+
+    @property
+    def parent_file(self) -> str | None:
+        """`init_from`, if it is a robot to train first."""
+        given = self.init_from
+        return given if given and os.path.isabs(given) and given.lower().endswith(_ROBOT_ENDINGS) else None
+
+    @property
+    def parent_run(self) -> str | None:
+        """`init_from`, if it is one run's folder or model, from which every seed starts."""
+        return self.init_from if os.path.isabs(self.init_from or "") and not self.parent_file else None
 
     def kwargs_in(self, folder: JobFolder | None) -> Mapping[str, Any]:
         """The env's kwargs in a job's folder, or else here."""
@@ -127,9 +158,17 @@ class SettingValues:
     def rollout(self) -> int:
         return self.hyper.n_steps * self.env_count
 
+    def ending_of(self, steps: int) -> int:
+        """How many of a run's last steps are its ending. A short run's share is up to twice the usual."""
+        usual = self.hyper.ending * steps
+        rollouts = math.ceil(max(usual, min(2 * usual, _SHORT_ENDING)) / self.rollout)
+        return min(rollouts * self.rollout, steps - self.rollout) if steps > self.rollout else 0
+
     @property
     def auditions(self) -> tuple[int, int]:
         """How many starts a run tries, and for how many steps each. A short run has room for fewer."""
+        if self.hyper.ending:  # nothing before the ending may depend on the run's length
+            return self.hyper.starts, _FEWEST_AUDITION_ROLLOUTS * self.rollout
         rollouts = max(_FEWEST_AUDITION_ROLLOUTS, round(self.hyper.trial_share * self.steps / self.rollout))
         steps = rollouts * self.rollout
         return max(1, min(self.hyper.starts, int(_MOST_ON_AUDITIONS * self.steps / steps))), steps

@@ -15,6 +15,7 @@ FUSED_ACTIVATIONS = ("tanh", "relu")
 OWN_SETTINGS = (
     *("final_noise", "termination_cost", "saturation_cost"),
     *("starts", "trial_share", "noise_step", "horizon_stretch"),
+    *("ending", "cooling", "mirror", "draft", "untie"),
 )
 # Those of the first release. Never add to them.
 _ALWAYS_RECORDED = (
@@ -56,6 +57,12 @@ class Hyperparameters:
     trial_share: float = 0.04
     noise_step: float = 0.7
     horizon_stretch: float = 1.0
+    # and train/course.py
+    ending: float = 0.0
+    cooling: int = 0
+    mirror: bool = False
+    draft: bool = False
+    untie: int = 0
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
@@ -68,7 +75,7 @@ class Hyperparameters:
     @property
     def depends_on_steps(self) -> bool:
         """Whether a longer run differs from the start, and so cannot continue a shorter one."""
-        return self.lr_schedule != "constant" or self.final_noise is not None or self.starts > 1
+        return self.lr_schedule != "constant" or (not self.ending and (self.final_noise is not None or self.starts > 1))
 
     @property
     def beyond_fused(self) -> str | None:
@@ -112,14 +119,16 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "noise_step"), partial(_real, low=0)),
     **dict.fromkeys(("termination_cost", "saturation_cost"), partial(_real, low=0)),
     **dict.fromkeys(("n_steps", "batch_size", "n_epochs", "starts"), parse_count),
-    **dict.fromkeys(("gamma", "gae_lambda", "trial_share"), partial(_real, low=0, high=1)),
+    **dict.fromkeys(("gamma", "gae_lambda", "trial_share", "ending"), partial(_real, low=0, high=1)),
     **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),
     **dict.fromkeys(("clip_range_vf", "target_kl", "final_noise"), _positive_or_none),
-    **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init"), parse_flag),
+    **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init", "mirror", "draft"), parse_flag),
     "lr_schedule": partial(parse_choice, choices=("constant", "linear")),
     "activation": partial(parse_choice, choices=tuple(ACTIVATIONS)),
     "stats_window_size": partial(parse_count, minimum=10),  # recent_return needs the last ten
     "sde_sample_freq": partial(parse_count, minimum=-1),
+    "cooling": partial(parse_count, minimum=0),
+    "untie": partial(parse_count, minimum=0),
     "net_arch": _net_arch,
     "log_std_init": _real,
     "horizon_stretch": partial(_real, low=1, high=100),

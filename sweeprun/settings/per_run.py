@@ -26,4 +26,4 @@ class Settings(SettingValues):
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
-        return self.trainer.recorded()
+        return self.trainer.recorded() | ({"motors": self.motors} if self.motors else {})

@@ -23,6 +23,7 @@ _JOB_MODULES = {"fused": "sweeprun.train.fused_job", "sb3": "sweeprun.train.job"
 # Rough costs in seconds, for estimates alone. The env's own step is timed by the checks.
 _FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
 _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
+_FROZEN_SHARE = 0.1
 
 
 def parent_files(init_from: str | None) -> dict[str, bytes]:
@@ -58,6 +59,12 @@ class PpoTrainer(Trainer):
             raise UsageError(
                 "batch_size and the rollout (n_steps x --n-envs) must be at least 2 to normalise advantages."
             )
+        if hyper.draft and not hyper.ending:
+            raise UsageError("draft needs an ending on the file's own physics. Add --ppo ending=0.2, or draft=false.")
+        if hyper.mirror and hyper.use_sde:
+            raise UsageError("mirror does not cover use_sde. Add --ppo mirror=false.")
+        if settings.init_steps and not settings.parent_file:
+            raise UsageError("--init-steps is how long to train the robot file that --init-from names. Give one.")
         if settings.scale_lr and "n_steps" not in settings.ppo:
             raise UsageError(
                 f"--scale-lr has nothing to scale: the rollout stays at {settings.usual_rollout:,} steps unless you "
@@ -100,16 +107,18 @@ class PpoTrainer(Trainer):
             "n_envs": settings.env_count,
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
+            **({"init_steps": settings.init_steps} if settings.init_steps else {}),
             **({"reward": settings.reward} if settings.reward else {}),
             **({"revision": settings.task.revision} if settings.task.revision else {}),
         }
 
     def inputs(self, *, local: bool) -> Inputs:
         settings = self.settings
-        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.init_from)
+        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run)
         task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
         task += [settings.task.revision] if settings.task.revision else []
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
+        decisive.pop("init_steps", None)  # a relative's own id goes into the recipe
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
         if not settings.reward:
@@ -128,7 +137,8 @@ class PpoTrainer(Trainer):
         return super().may_report(inputs, metric) if self.settings.task.keeps_info else None
 
     def score_cautions(self, state: RunState) -> list[Caution]:
-        cautions, window = [], self.settings.hyper.stats_window_size
+        cautions, hyper = [], self.settings.hyper
+        window = self.settings.env_count if hyper.ending else hyper.stats_window_size
         if state.unstable_steps:
             times = plural(state.unstable_steps, "time")
             text = f"The physics blew up {times} in training, which ended those episodes. {STEADIER}"
@@ -137,13 +147,26 @@ class PpoTrainer(Trainer):
             advice = ENDLESS_ADVICE if "endless" in state.flags else "Raise --steps."
             return [*cautions, Caution("few_episodes", f"No episode finished, so there is no eprewmean. {advice}")]
         # These two hold no figures, so that a table can say them once for all the robots that they concern.
-        if state.zero_action_return is not None and state.eprewmean <= state.zero_action_return:
-            text = "The score is no better than zero_action_return: doing nothing would do as well."
-            cautions.append(Caution("idle", text))
+        if (idle := state.zero_action_return) is not None:
+            cautions += self._against_standing_still(state, state.eprewmean - idle, idle)
         if (state.episodes or 0) < window:
             text = f"Fewer than {window} episodes finished, so eprewmean still includes the untrained policy."
             cautions.append(Caution("few_episodes", f"{text} Raise --steps, or see recent_return and eval_mean."))
         return cautions
+
+    def _against_standing_still(self, state: RunState, gain: float, idle: float) -> list[Caution]:
+        length = state.metrics.get("length") or 0.0
+        # What going its own length earns. A task without a unit pays for speed at each step.
+        clearly = length if self.settings.task.pay_unit else length / (state.control_step or 1.0)
+        final = None if state.eval_mean is None else state.eval_mean - idle
+        if gain <= 0 and not (final and final - (state.eval_std or 0) > clearly):
+            return [Caution("idle", "The score is no better than zero_action_return: doing nothing would do as well.")]
+        recent, stands = (state.recent_return or 0) - idle, abs(state.distance or 0) < length / 2
+        if final is not None and stands and recent > clearly and abs(final) < _FROZEN_SHARE * recent:
+            text = "It moved in training, but stands still once its noise is off, so its evaluation says little."
+            advice = "Try another seed" + ", or --preset swift" * (not self.settings.hyper.ending)
+            return [Caution("frozen", f"{text} {advice}.")]
+        return []
 
     def estimate_seconds(self, findings: Findings) -> float | None:
         if findings.reason or findings.env_step_s is None:
@@ -167,6 +190,8 @@ class PpoTrainer(Trainer):
             text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
         if (auditions := settings.auditions)[0] > 1:
             text += ", with {} starts of {:,}".format(*auditions)
+        if settings.hyper.ending:
+            text += f", the last {settings.ending_of(steps):,} an ending"
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr
 
     def describe_engine(self) -> str:

@@ -37,5 +37,28 @@ _PRESETS = {
             }
         ),
     ),
+    "swift": Preset(
+        n_envs=8,
+        rollout=512,
+        ppo=Frozen(
+            {
+                "learning_rate": 8e-4,
+                "batch_size": 128,
+                "n_epochs": 5,
+                "gamma": 0.965,
+                "gae_lambda": 0.84,
+                "ent_coef": 0.014,
+                "net_arch": Frozen({"pi": (128, 64), "vf": (64, 64)}),
+                "horizon_stretch": 2.0,
+                "final_noise": 0.25,
+                "termination_cost": 250.0,
+                "saturation_cost": 0.03,
+                "ending": 0.25,
+                "cooling": 100_000,
+                "mirror": True,
+                "draft": True,
+            }
+        ),
+    ),
 }
 PRESETS = Frozen(_PRESETS)

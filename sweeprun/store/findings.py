@@ -8,6 +8,7 @@ from sweeprun.flags import Caution, with_cautions
 from sweeprun.store.atomic import read_sealed, write_sealed
 
 BODY_METRICS = ("mass", "volume", "length")
+GAIT_METRICS = ("speed", "heading_error", "tilt", "stride_hz", "foot_slip", "vibration")
 
 
 @dataclass
@@ -17,6 +18,8 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
     choices: dict[str, str] = field(default_factory=dict)  # what the task worked out from the model
+    mirror: str | None = None  # whether it has one, or why not
+    draft: str | None = None  # the cheaper physics that it may learn on
     controls: int | None = None
     observations: int | None = None
     mass: float | None = None

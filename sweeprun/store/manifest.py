@@ -49,6 +49,7 @@ class Entry:
     number: int = 0  # within the manifest
     task: str | None = None
     combined: dict[str, Any] | None = None  # its part in a ranking over several tasks
+    parent: str | None = None  # the run that it starts from, by its id without the seed
     # Set by later lines, of the type "halving":
     race: dict[str, Any] | None = None
     rung_id: str | None = None  # the shorter run that stands for this one

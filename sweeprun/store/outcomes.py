@@ -32,6 +32,7 @@ class Measurements:
     reward_parts: dict[str, float | None] | None = None
     metrics: dict[str, float | None] = field(default_factory=dict)
     starts: dict[str, Any] | None = None
+    shortcuts: dict[str, Any] | None = None
     unstable_steps: int | None = None
     steps: int | None = 0
     updates: int | None = 0

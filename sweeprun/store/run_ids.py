@@ -9,3 +9,8 @@ def split_run_id(run_id: str) -> tuple[str, int] | None:
     """Its lineage and its steps."""
     lineage, _, steps = run_id.rpartition("-")
     return (lineage, int(steps)) if steps.isascii() and steps.isdigit() else None
+
+
+def family_of(run_id: str) -> str:
+    """Its id without the seed."""
+    return f"{recipe_of(run_id)}-{run_id.rpartition('-')[2]}"

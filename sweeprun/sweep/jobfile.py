@@ -112,8 +112,13 @@ def _interpret(
 
 def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
     anchored = dict(settings)
-    for name in settings.keys() & {"init_from", "reward", "template"}:
-        anchored[name] = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
+    for name in settings.keys() & {"init_from", "reward", "template", "motors"}:
+        path = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
+        is_a_name = name == "init_from" and os.sep not in settings[name] and not os.path.exists(path)
+        anchored[name] = settings[name] if is_a_name else path
+    if "package" in settings:
+        table = _typed("package", settings["package"], dict, "a table")
+        anchored["package"] = {name: os.path.join(folder, os.path.expanduser(str(at))) for name, at in table.items()}
     if "tasks" in settings:
         tables = _typed("tasks", settings["tasks"], dict, "written as [tasks.NAME] tables").items()
         anchored["tasks"] = {name: _anchored(_typed(f"tasks.{name}", t, dict, "a table"), folder) for name, t in tables}

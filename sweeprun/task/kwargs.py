@@ -72,3 +72,26 @@ def bounds(name: str, value: Any) -> Any:
     if not (isinstance(value, list) and len(value) == 2 and all(map(is_number, value))) or value[0] > value[1]:
         raise UsageError(f"{name} must be LOW,HIGH such as 0.2,1.6 or 0.7,inf, not {value!r}.")
     return to_strict_json(name, [float(bound) for bound in value])
+
+
+def or_range(read: Reader) -> Reader:
+    """Also takes LOW:HIGH, or a list of the two."""
+
+    def read_either(name: str, value: Any) -> Any:
+        ends = value.split(":") if isinstance(value, str) else value if isinstance(value, list) else [value]
+        ends = [read(name, end) for end in ends]
+        if not 1 <= len(ends) <= 2 or ends[0] > ends[-1]:
+            raise UsageError(f"{name} must be a number, or LOW:HIGH, not {value!r}.")
+        return ends if ends[0] < ends[-1] else ends[0]
+
+    return read_either
+
+
+def angles(name: str, value: Any) -> str:
+    """PATTERN:ANGLE,... or a table of the same. It stays text, since later patterns override earlier ones."""
+    pairs = value.items() if isinstance(value, dict) else [pair.rpartition(":")[::2] for pair in str(value).split(",")]
+    if not all(pattern.strip() and is_number(unquoted(angle)) for pattern, angle in pairs):
+        raise UsageError(
+            f"{name} must be PATTERN:ANGLE,... in radians, as in '*_thigh:0.8,*_calf:-1.5', not {value!r}."
+        )
+    return ",".join(f"{pattern.strip()}:{number(name, angle)}" for pattern, angle in pairs)

@@ -5,7 +5,14 @@ from sweeprun.task.spec import Task
 from sweeprun.task.user.external import ExternalTask
 
 DEFAULT_TASK = forward.DEFAULT
-BUILT_IN: tuple[Task, ...] = (DEFAULT_TASK, locomotor.WALK, locomotor.TRACK, locomotor.REACH, *forward.GYMNASIUM)
+BUILT_IN: tuple[Task, ...] = (
+    DEFAULT_TASK,
+    locomotor.MARCH,
+    locomotor.WALK,
+    locomotor.TRACK,
+    locomotor.REACH,
+    *forward.GYMNASIUM,
+)
 
 
 def find_task(env: str) -> Task:

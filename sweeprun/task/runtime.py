@@ -12,6 +12,8 @@ from sweeprun.task.evaluation.playing import Player
 from sweeprun.task.evaluation.watchers import BodyWatcher, Watcher
 from sweeprun.task.kernels.primitives import Rules
 from sweeprun.task.model.body import Body
+from sweeprun.task.model.draft import Physics
+from sweeprun.task.model.mirror import NoMirror, Symmetry
 from sweeprun.task.spec import Task
 
 Env = TypeVar("Env", bound=AnyEnv)  # unwrapped
@@ -58,6 +60,18 @@ class Runtime(Generic[Env]):
 
     def limbs(self, env: Env) -> Limbs:
         return Limbs()
+
+    def symmetry(self, env: Env) -> Symmetry:
+        """Raises NoMirror."""
+        raise NoMirror("the env is your own")
+
+    def physics(self, env: Env) -> Physics | None:
+        """None where a learner may not change it."""
+        return None
+
+    def use_physics(self, env: Env, physics: Physics) -> None:
+        """From its next reset on. The model must have the same sizes."""
+        raise NotImplementedError
 
     def why_ended(self, env: Env) -> str | None:
         """Why it has just ended an episode, with the kwarg that would change that."""

@@ -26,6 +26,8 @@ class Task:
     preset: str = "sb3"  # its learning defaults
     # Raise this when a change gives this task's runs another result. They alone then train again.
     revision: int = 0
+    corrections: tuple[str, ...] = ()  # those of robot/corrections.py that concern only some tasks, and this one
+    barring: tuple[str, ...] = ()  # the flags, besides the usual, with which its runs may not win
     pay_unit: str = ""
     pay_kwargs: tuple[str, ...] = ()  # those that change its reward, and nothing else
     own_metrics: tuple[str, ...] = ()  # besides those that all tasks have
@@ -61,6 +63,14 @@ class Task:
     def observing_as(self, trained: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
         """The kwargs that `changes` go on top of, so that a policy which was trained with `trained` still fits."""
         return dict(trained)
+
+    def rank_by(self, kwargs: Mapping[str, Any]) -> str | None:
+        """What its runs are ranked by if the user names nothing, unless that is eprewmean."""
+        return None
+
+    def when_exported(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Less what play.py does not act out."""
+        return dict(kwargs)
 
     def sources(self, kwargs: Mapping[str, Any]) -> dict[str, str]:
         """The hash of each of the user's files that it is made of."""

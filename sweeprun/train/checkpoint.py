@@ -91,7 +91,7 @@ def save(folder: RunFolder, state: dict[str, Any]) -> None:
     write_arrays(folder.checkpoint, state)
 
 
-def load_furthest(folder: RunFolder, max_steps: int) -> dict[str, Any] | None:
+def load_furthest(folder: RunFolder, steps: int, before_ending: int) -> dict[str, Any] | None:
     usable = []
     for path in filter(lambda path: path.exists(), folder.checkpoints):
         state = read_arrays(path)
@@ -101,6 +101,8 @@ def load_furthest(folder: RunFolder, max_steps: int) -> dict[str, Any] | None:
         elif edited := changed_file(state["history"].get("read_files", {})):
             print(f"{edited} has changed since {path.name} was saved, so that is not used.")
             path.unlink()
-        elif state["steps"] <= max_steps:
-            usable.append(state)
+        else:
+            # An ending is fitted to one length of run. Any other goes on from just before it.
+            state = state["before_ending"] if state.get("before_ending") and state["ends_at"] != steps else state
+            usable += [state] if state["steps"] <= (steps if state.get("before_ending") else before_ending) else []
     return max(usable, key=lambda state: state["steps"], default=None)

@@ -1,6 +1,6 @@
 """What a learner asks of either engine, and the stock one: Stable-Baselines3's own rollouts and updates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +9,9 @@ from gymnasium.spaces import Box
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
+from sweeprun.task.model.mirror import Symmetry
 from sweeprun.train.adjustments import free_ranges, termination_costs
+from sweeprun.train.tying import mirrored, twins_of
 
 
 class Engine(PPO):
@@ -30,6 +32,26 @@ class Engine(PPO):
     def set_costs(self, termination: float, saturation: float) -> None:
         self.termination_cost, self.saturation_cost = termination, saturation
 
+    def set_learning_rate(self, rate: float) -> None:
+        self.learning_rate = rate
+        self._setup_lr_schedule()
+
+    def tie_gradients(self, symmetry: Symmetry | None) -> None:
+        """From now on, or with None no longer."""
+        raise NotImplementedError
+
+    def physics_changed(self) -> None:
+        """Some envs have been given another model or frame_skip."""
+
+    def restart_episodes(self) -> None:
+        """Between rollouts."""
+        assert self.env is not None
+        self._last_obs, self._last_episode_starts = self.env.reset(), np.ones(self.n_envs, np.bool_)  # type: ignore[assignment]
+
+    def _update_info_buffer(self, infos: list[dict[str, Any]], dones: Any = None) -> None:
+        """An episode on draft physics is no part of any score."""
+        super()._update_info_buffer([{} if "draft" in info else info for info in infos], dones)
+
     def deterministic_policy(self) -> Callable[[Any], Any]:
         """From one raw observation to the action, without noise."""
         wrapper = self.get_vec_normalize_env()
@@ -37,7 +59,16 @@ class Engine(PPO):
 
 
 class StockPPO(Engine):
-    name = "sb3"
+    name, unsaved = "sb3", (*Engine.unsaved, "_ties")
+    _ties: Sequence[Any] = ()
+
+    def tie_gradients(self, symmetry: Symmetry | None) -> None:
+        for hook in self._ties:
+            hook.remove()
+        self._ties = [
+            parameter.register_hook(lambda slope, twins=twins: (slope + mirrored(slope, *twins)) / 2)  # type: ignore[no-untyped-call]
+            for parameter, *twins in (twins_of(self.policy, symmetry) if symmetry else ())
+        ]
 
     def set_costs(self, termination: float, saturation: float) -> None:
         super().set_costs(termination, saturation)

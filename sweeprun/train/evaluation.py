@@ -46,7 +46,8 @@ def evaluate(
             )
             return Evaluation({}, [Caution(None, text)])
     scores = np.array([episode.score for episode in episodes])
-    metrics = {name: finite_or_none(value) for name, value in player.metrics(episodes).items()}
+    numbers = player.metrics(episodes)
+    metrics = {name: finite_or_none(value) for name, value in numbers.items()}
     parts = sorted({name for episode in episodes for name in episode.reward_parts})
     measured = Scores(
         eval_mean=finite_or_none(scores.mean()),
@@ -55,7 +56,7 @@ def evaluate(
         reward_parts={name: finite_or_none(np.mean([e.reward_parts[name] for e in episodes])) for name in parts},
         metrics=metrics,
     )
-    return Evaluation(measured, list(_cautions(player, episodes)))
+    return Evaluation(measured, [*_cautions(player, episodes), *player.gait_cautions(numbers)])
 
 
 def _cautions(player: Player, episodes: list[Episode]) -> Iterator[Caution]:

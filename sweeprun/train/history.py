@@ -10,6 +10,7 @@ from typing import Any
 from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
 
 from sweeprun.store.progress import SCORE, SCORES, STEPS
+from sweeprun.train.shortcuts import Course
 from sweeprun.train.starts import Starts
 from sweeprun.values import finite_or_none
 
@@ -25,12 +26,15 @@ class History:
     notices: list[str] = field(default_factory=list)
     read_files: dict[str, str] = field(default_factory=dict)
     starts: Starts = field(default_factory=Starts)
+    course: Course = field(default_factory=Course)
     abandoned_steps: int = 0  # those of the other starts
     leading_scores: dict[str, float] | None = None  # of the best start so far, while another auditions
 
     def __post_init__(self) -> None:
         if isinstance(self.starts, dict):
             self.starts = Starts(**self.starts)
+        if isinstance(self.course, dict):
+            self.course = Course(**self.course)
 
     def curve(self) -> list[list[Any]]:
         return [[int(row[STEPS]), finite_or_none(row.get(SCORE))] for row in self.rows]

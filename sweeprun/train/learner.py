@@ -1,5 +1,7 @@
 """A run's phases, and the model that it is training now: begun, resumed, or changed for another start."""
 
+import copy
+import math
 import warnings
 from dataclasses import asdict
 from enum import Enum, auto
@@ -9,6 +11,7 @@ from typing import Any
 import torch
 from stable_baselines3.common.logger import Logger
 
+from sweeprun.flags import FROM_SCRATCH
 from sweeprun.settings import Settings
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.progress import SCORES
@@ -19,9 +22,11 @@ from sweeprun.train.adjustments import lower_noise
 from sweeprun.train.build import build_model, start_from_parent
 from sweeprun.train.engine import Engine
 from sweeprun.train.history import History, HistoryWriter
+from sweeprun.train.shortcuts import Shortcuts
 
 # The noise is left to PPO for this share of the steps.
 _BEFORE_ANNEALING = 0.5
+_FEWEST_SCORED_STEPS = 16_384
 
 
 class Phase(Enum):
@@ -36,12 +41,16 @@ class Learner:
 
     def __init__(self, settings: Settings, xml: Path, folder: RunFolder, target: int) -> None:
         self._settings, self._xml, self._folder = settings, xml, folder
-        saved = checkpoint.load_furthest(folder, target)
+        self._target, self._ending_at = target, target - settings.ending_of(target)
+        # From here on, fresh episodes on the file's own physics give the score.
+        self._scoring_at = target - max(_FEWEST_SCORED_STEPS, (target - self._ending_at) // 2)
+        saved = checkpoint.load_furthest(folder, target, self._ending_at)
+        self._before_ending: dict[str, Any] | None = saved.get("before_ending") if saved else None
         self.history = History(**saved["history"]) if saved else History()
         self._leader: dict[str, Any] | None = saved.get("leader") if saved else None  # set aside during an audition
         self._writer = HistoryWriter(self.history, folder.tensorboard if settings.tensorboard else None)
         like = None
-        if not saved and settings.hyper.starts > 1:
+        if not saved and (settings.hyper.starts > 1 or settings.hyper.ending):
             like = make_env(settings.env, xml, settings.kwargs_in(folder))
             limbs = runtime_of(settings.env).limbs(like.unwrapped)
             # A servo turns noise into far more motion than a motor does.
@@ -64,13 +73,17 @@ class Learner:
             self.model = build_model(self.own_settings, self._xml, notices, like, self._folder)
         self._env = self.model.monitors[0]
         self._is_exact = self._settings.task.is_built_in and not why_not_capturable(self._env.unwrapped.model)
+        runtime, misfit = runtime_of(self._settings.env), None
+        self._shortcuts = Shortcuts(self.history.course, self._settings.hyper, runtime, self.model)
         if saved:
             checkpoint.restore(self.model, saved)
         elif self._settings.init_from:
             # A parent whose noise was lowered towards its end has too little left to learn with.
             own_noise = self._settings.hyper.final_noise is not None or bool(self.history.starts.tried)
             if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise):
-                notices.append(f"It started from scratch and not from init_from, because {misfit}.")
+                notices.append(f"{FROM_SCRATCH}, because {misfit}.")
+        if not saved:
+            self._shortcuts.begin(is_trained=bool(self._settings.init_from) and not misfit)
         self._note(*notices)
         self._torch_random = torch.get_rng_state()
         self.model.set_logger(Logger(None, [self._writer]))
@@ -90,38 +103,79 @@ class Learner:
     @property
     def _annealed(self) -> float:
         """How far through that phase it is. Negative before it."""
+        if self._settings.hyper.ending:
+            return (self.steps - self._ending_at + self._settings.rollout / 2) / max(1, self._target - self._ending_at)
         return (self.model.num_timesteps / self.own_settings.steps - _BEFORE_ANNEALING) / (1 - _BEFORE_ANNEALING)
 
     @property
     def phase(self) -> Phase:
+        if self.history.course.ending_from is not None:
+            return Phase.ANNEALING
         if self.history.starts.is_auditioning:
             return Phase.STARTS
-        return Phase.ANNEALING if self._annealed > 0 else Phase.TRAINING
+        return Phase.ANNEALING if self._annealed > 0 and not self._settings.hyper.ending else Phase.TRAINING
 
     @property
     def phase_is_over(self) -> bool:
         """Whether it must `move_on` before the next rollout."""
-        return self.phase is Phase.STARTS and self.model.num_timesteps >= self._settings.auditions[1]
+        return self._must_end or (
+            self.phase is Phase.STARTS and self.model.num_timesteps >= self._settings.auditions[1]
+        )
+
+    @property
+    def _must_end(self) -> bool:
+        return self.steps >= self._ending_at and self.history.course.ending_from is None
 
     def before_rollout(self) -> None:
         hyper = self.own_settings.hyper
         if self.phase is Phase.ANNEALING and hyper.final_noise is not None:
             lower_noise(self.model, hyper.log_std_init, hyper.final_noise, self._annealed)
+        if hyper.ending or hyper.cooling:
+            rate = hyper.learning_rate / math.sqrt(1 + self.steps / (hyper.cooling or math.inf))
+            self.model.set_learning_rate(rate * (1 - self._annealed if self._before_ending else 1))
+        course = self.history.course
+        if self._before_ending and course.episodes_before_scoring is None and self.steps >= self._scoring_at:
+            course.episodes_before_scoring = self._episodes
+            self._shortcuts.leave_draft(self.steps)
+        elif self.phase is not Phase.STARTS:
+            self._shortcuts.review(self.steps)
 
     def after_rollout(self) -> None:
+        earned, terminations = zip(*(monitor.env.take_earnings() for monitor in self.model.monitors), strict=True)
+        self._shortcuts.after_rollout(earned)
+        if self.history.course.episodes_before_scoring is not None:
+            self._forget_earlier_episodes()
         if self.phase is Phase.STARTS:
-            earned, terminations = zip(*(monitor.env.take_earnings() for monitor in self.model.monitors), strict=True)
             self.history.starts.earnings.append(list(earned))
             self.history.starts.terminations.append(sum(terminations))
         # The update draws nothing from torch, but gSDE draws the next rollout's noise before we hear of its start.
         self._torch_random = torch.get_rng_state()
 
+    @property
+    def _episodes(self) -> int:
+        return sum(monitor.env.episodes for monitor in self.model.monitors)
+
+    def _forget_earlier_episodes(self) -> None:
+        """So that the score is that of the ending, however few episodes the draft has left from before it."""
+        since, window = self._episodes - (self.history.course.episodes_before_scoring or 0), self.model.ep_info_buffer
+        while window and self.model.n_envs <= since < len(window):
+            window.popleft()
+
     def capture(self) -> dict[str, Any]:
         state = checkpoint.capture(self.model, self._torch_random, exact=self._is_exact)
-        return {**state, "steps": self.steps, "history": asdict(self.history), "leader": self._leader}
+        state |= {"steps": self.steps, "history": asdict(self.history), "leader": self._leader}
+        return state | ({"before_ending": self._before_ending, "ends_at": self._target} if self._before_ending else {})
+
+    def _begin_ending(self) -> None:
+        self._before_ending = copy.deepcopy(self.capture())
+        self.take_up_leader()
+        self.history.course.ending_from = self.steps
 
     def move_on(self) -> None:
-        """After an audition: to the next start, or else to the best for good."""
+        """After an audition: to the next start, or else to the best for good. After training: to the ending."""
+        if self._must_end:
+            self._begin_ending()
+            return
         history, starts = self.history, self.history.starts
         starts.end_audition(self._settings.hyper.n_steps)
         print(f"Start {starts.current} has had its audition: {starts.tried[-1]}")

@@ -49,6 +49,7 @@ class Recorder:
             episodes=sum(monitor.env.episodes for monitor in monitors),
             unstable_steps=sum(monitor.env.unstable_steps for monitor in monitors),
             starts=history.starts.summary(history.abandoned_steps),
+            shortcuts=history.course.summary(steps),
             read_files=dict(history.read_files),
             curve=history.curve(),
             warnings=list(history.notices),

@@ -68,7 +68,8 @@ class Starts:
         bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
         ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
         ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
-        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=settings.steps - (count - 1) * audition)
+        steps = max(1, settings.steps - (count - 1) * audition)
+        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=steps)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
         if not self.tried:

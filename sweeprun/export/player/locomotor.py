@@ -19,6 +19,8 @@ class Robot:
         data = self.data
         mujoco.mj_resetData(self.model, data)
         data.qpos[:], data.qvel[:], data.act[:], data.ctrl[:] = task.qpos, task.qvel, task.act, task.ctrl
+        if task.history.size:  # of actuators with a delay
+            data.history[:] = task.history
         mujoco.mj_forward(self.model, data)
         self.steps, self.distance, self.is_over, self.last_action = 0, 0.0, False, np.zeros(self.model.nu)
         self.level, self.stream = task.level, int(task.stream)
@@ -109,7 +111,8 @@ class Robot:
 
     def step(self, action: Array) -> None:
         model, data, before = self.model, self.data, self.centre
-        self.last_action = np.clip(action, -1, 1).astype(float)
+        action = np.clip(action, -1, 1).astype(float)
+        self.last_action = action + task.smoothing * (self.last_action - action)
         data.ctrl[:] = task.centre + self.last_action * np.where(self.last_action > 0, task.above, task.below)
         if task.tile_length:  # the terrain repeats, and is moved along under the robot
             frame = np.array([task.heading[:2], (-task.heading[1], task.heading[0])])

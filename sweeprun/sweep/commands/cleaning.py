@@ -13,7 +13,7 @@ from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import holding
-from sweeprun.store.run_ids import split_run_id
+from sweeprun.store.run_ids import family_of, split_run_id
 from sweeprun.store.run_state import FINAL, read_result, write_result
 
 
@@ -40,9 +40,17 @@ def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
     unfinished = [record for record in records if record.status not in (*FINAL, "stopped", "invalid")]
     needed = {record.run_id.rpartition("-")[0] for record in unfinished}
     # A child's id is made from its parent's policy, so without that its score could not be found again.
-    kept |= {os.path.basename(record.settings.get("init_from") or "") for record in records}
+    kept |= {part for record in records for part in Path(record.settings.get("init_from") or "").parts[-2:]}
+    # And a child that has yet to train needs its relative's.
+    open_ids = {record.run_id for record in unfinished}
+    relatives = {e.parent for manifest in view.manifests for e in manifest.entries if e.run_id in open_ids}
     for run_id in sorted(os.listdir(view.out.runs)):
-        if (parts := split_run_id(run_id)) and run_id not in kept and parts[0] not in needed:
+        if (
+            (parts := split_run_id(run_id))
+            and run_id not in kept
+            and parts[0] not in needed
+            and family_of(run_id) not in relatives
+        ):
             yield view.out.run(run_id)
 
 

@@ -56,10 +56,8 @@ def evaluate(
         _record(record, every[record.run_id], outcomes[record.run_id], record.run_id not in same) for record in runs
     ]
     # A training score says nothing of the new episodes.
-    fitness = known.criterion.fitness
-    criterion = known.criterion.but(
-        sweep.rank_by or (fitness if fitness.needs_evaluation else "eval_mean"), sweep.allow
-    )
+    is_evaluated = all(known.criterion.on_task(record.settings).fitness.needs_evaluation for record in records)
+    criterion = known.criterion.but(sweep.rank_by or (None if is_evaluated else "eval_mean"), sweep.allow)
     return Results(map(criterion.scored, records), criterion)
 
 

@@ -19,6 +19,7 @@ from sweeprun.sweep.planning.plan import Plan, PlannedRun, Planner
 from sweeprun.sweep.selection.choice import selector_for
 
 _SAMPLED_ROBOTS = 8
+_ONE_RUN = {"seeds": 1, "init_from": None, "init_steps": None}
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class CheckedRobot:
     estimated_s: float | None
     flags: list[str]
     choices: dict[str, str]
+    mirror: str | None
+    draft: str | None
 
 
 def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) -> list[CheckedRobot]:
@@ -41,7 +44,7 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
         # Checks are brief, so they need not queue behind another sweep's hour-long runs.
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False)
         with Launcher(settings, local) as launcher:
-            items = launcher.plan([replace(r, settings={**r.settings, "seeds": 1}) for r in robots]).items
+            items = launcher.plan([replace(r, settings={**r.settings, **_ONE_RUN}) for r in robots]).items
             records = [future.result() for future in launcher.check(items)]
         checked = []
         for item, record in zip(items, records, strict=True):
@@ -51,9 +54,8 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
             facts = found.controls, found.mass, found.control_step, item.settings.trainer.estimate_seconds(found)
             warnings = [*item.entry.notices, *found.warnings]
             status = "invalid" if reason else "ok"
-            checked.append(
-                CheckedRobot(record.robot, record.name, status, reason, warnings, *facts, found.flags, found.choices)
-            )
+            chosen = found.flags, found.choices, found.mirror, found.draft
+            checked.append(CheckedRobot(record.robot, record.name, status, reason, warnings, *facts, *chosen))
     usable = [robot for robot in checked if robot.control_step and not robot.reason]
     if len(steps := {round(robot.control_step or 0, 9) for robot in usable}) > 1:
         for robot in usable:

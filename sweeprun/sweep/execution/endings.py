@@ -45,6 +45,14 @@ def refusal(findings: Findings, skipping: Collection[str]) -> RunState | None:
     return with_findings(RunState(status="invalid", reason=reason), findings) if reason else None
 
 
+def why_no_parent(parent: RunState, run: Run) -> str | None:
+    assert run.parent is not None
+    start = f"it was to start from {run.parent.name}'s run {run.parent.id}, but"
+    if parent.cleaned:
+        return f"{start} `sweeprun clean` removed that policy. Delete that run's folder, and it is trained again."
+    return None if parent.status == "done" else f"{start} that is {parent.status}: {parent.reason}"
+
+
 def evaluated_again(earlier: RunState, judged: RunState) -> RunState:
     """The training that `earlier` describes, with a new evaluation."""
     return replace(earlier, cached=True, **{name: getattr(judged, name) for name in _EVALUATION})

@@ -8,14 +8,16 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
+from typing import Any, cast
 
 from sweeprun.errors import SweeprunError, too_many_processes
 from sweeprun.machine.child import DISK_FULL_ERRORS
 from sweeprun.machine.jobs import Backend, Ended, Event, Job, Notice, Progress, Started
+from sweeprun.results import Result
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked
-from sweeprun.store.run_state import RESUME_ADVICE, RunState
+from sweeprun.store.run_state import RESUME_ADVICE, RunState, read_result
 from sweeprun.sweep.execution import endings
 from sweeprun.sweep.execution.breaker import Breaker
 from sweeprun.sweep.execution.callbacks import Callbacks
@@ -223,6 +225,18 @@ class Scheduler:
             self._conclude(training, refusal, log if findings.failed else b"")
         elif training.run.is_only_checked:
             self._answer(training, endings.with_findings(RunState(status="pending"), findings))
+        elif (parent := training.run.parent) and not parent.is_finished_in(self._out):
+            trained = RunFuture(lambda state: cast(Result, state), self.callbacks)
+            trained.when_done(lambda _: self._post(partial(self._follow_parent, training, trained.result())))
+            self._add_all([(parent, trained)])
+        else:
+            self._follow_parent(training, parent and read_result(self._out.run(parent.id)))
+
+    def _follow_parent(self, training: Training, parent: Any) -> None:
+        if not self._is_wanted(training):
+            return
+        if reason := parent and endings.why_no_parent(parent, training.run):
+            self._conclude(training, endings.with_findings(RunState(status="failed", reason=reason), training.findings))
         else:
             self._training_queue.append(training)
 

@@ -1,12 +1,14 @@
 """The two kinds of work that a sweep hands to a backend, with the files that each needs and leaves."""
 
 import contextlib
+import hashlib
 import shutil
 import time
 from collections import defaultdict
 from dataclasses import replace
 
 from sweeprun.machine.jobs import Ended, Job, Started
+from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import sync_folder
 from sweeprun.store.findings import Findings, read_findings, write_findings
 from sweeprun.store.layout import OutputFolder, RunFolder, link_or_copy
@@ -145,7 +147,8 @@ class Training:
                 folder.result.unlink(missing_ok=True)
             self._inherit(lineages)
         folder.remove_leftovers()
-        self._out.place_files(run.files, folder.path)
+        files = {**run.files, **self._files_of_parent()}
+        self._out.place_files(files, folder.path)
         run.training_job().write(folder, durable=True)
         lineages.add(run.id)
         self.started, self._began = True, time.monotonic()
@@ -153,7 +156,14 @@ class Training:
         timeout = settings.timeout and max(0.1, settings.timeout - self._seconds_used)
         state = tuple(path.name for path in (folder.job, *folder.checkpoints) if path.exists())
         limits = timeout, settings.stall_timeout
-        return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, run.files, state)
+        return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, files, state)
+
+    def _files_of_parent(self) -> dict[str, str]:
+        files = parent_files(str(self._out.run(self.run.parent.id).path)) if self.run.parent else {}
+        hashes = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
+        for path, data in files.items():
+            self._out.keep_file(hashes[path], data)
+        return hashes
 
     def _is_trained(self) -> bool:
         return (

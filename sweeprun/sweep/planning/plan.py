@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sweeprun.errors import InvalidRobot
+from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.assembly import unreadable
 from sweeprun.robot.discover import scene_notices
@@ -16,9 +16,11 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, read_manifests
-from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.run_ids import family_of, recipe_of
 from sweeprun.store.run_state import FINAL, RunState, read_result
 from sweeprun.sweep.planning.naming import Namer, absolute_path
+from sweeprun.sweep.planning.parents import find_parent
+from sweeprun.sweep.planning.recipes import RecipeBase
 from sweeprun.sweep.planning.requests import Request, Resolver
 from sweeprun.sweep.planning.runs import Run
 from sweeprun.sweep.planning.stored import StoredRobot
@@ -105,6 +107,7 @@ class Planner:
         names = self._namer.name_all(robots) if naming else {key: label_of(robot) for key, robot in robots.items()}
         kept: set[str] = set()
         scenes: dict[str, dict[str, str]] = {}
+        self._relatives: dict[tuple[str, str | None], Run] = {}
 
         def keep_once(sha256: str, data: bytes) -> None:
             if sha256 not in kept:
@@ -116,7 +119,11 @@ class Planner:
             for request in self._own_share(requests)
             for item in self._plan_robot(request, names[request.identity], keep_once, scenes)
         ]
-        return Plan(items, self._retraining_notes(items), {names[r.identity]: r.robot for r in requests})
+        notes = [
+            f"Each seed starts from {run.name}'s run of that seed and {run.steps:,} steps, which is trained if need be."
+            for run in self._relatives.values()
+        ]
+        return Plan(items, notes + self._retraining_notes(items), {names[r.identity]: r.robot for r in requests})
 
     def _own_share(self, requests: Sequence[Request]) -> Sequence[Request]:
         """Runs are dealt out in sorted order, so the order of the arguments does not matter."""
@@ -143,12 +150,14 @@ class Planner:
         common.update(tags=request.tags, task=base.task_text, combined=request.combined(request.identity))
         try:
             upgrade = settings.trainer.is_ours
-            snapshot = take_snapshot(request.robot, upgrade=upgrade, known=self._known_digests[upgrade])
+            snapshot = take_snapshot(
+                base.as_trained(request.robot), upgrade=upgrade, known=self._known_digests[upgrade]
+            )
         except InvalidRobot as error:
             stem = digest_of([request.identity, base.settings_key])[:16]
             return [
                 PlannedRun(Entry(**common, seed=seed, run_id=f"{stem}-s{seed}-0", problem=str(error)), settings, None)
-                for seed in request.seeds
+                for seed in request.seeds or [0]
             ]
         contents = {f"{RunFolder.ROBOT}/{path}": (file.sha256, file.data) for path, file in snapshot.files.items()}
         contents.update({path: (hashlib.sha256(data).hexdigest(), data) for path, data in base.inputs.files.items()})
@@ -158,16 +167,38 @@ class Planner:
             notices += scene_notices(absolute_path(request.robot), scenes)
         common.update(digest=snapshot.digest, origins=dict(snapshot.origins), notices=notices)
         common.update(combined=request.combined(snapshot.digest))
-        recipe, sources = base.for_robot(snapshot, name)
+        relative = self._relative(request, keep)
+        common.update(parent=relative and family_of(relative.id))
+        recipe, sources = base.for_robot(snapshot, name, common["parent"] or "")
         common.update(sources={path: digest[:12] for path, digest in (sources | base.inputs.frozen).items()})
         inputs = snapshot.main_file, files, base.check_key(snapshot), base.user_code(sources)
-        run = Run(recipe, settings.seed, steps, settings, name, *inputs)
+        run = Run(recipe, settings.seed, steps, settings, name, *inputs, relative=relative)
         first = PlannedRun(Entry(**common, seed=run.seed, run_id=run.id), settings, run)
-        items = [first.with_seed(seed, self._out) for seed in request.seeds]
-        if self._keep_all_files or any(item.finished is None for item in items):
+        items = [first.with_seed(seed, self._out) for seed in request.seeds] or [first]
+        if self._keep_all_files or not request.seeds or any(item.finished is None for item in items):
             for sha256, data in contents.values():
                 keep(sha256, data)
         return items
+
+    def _relative(self, request: Request, keep: Callable[[str, bytes], None]) -> Run | None:
+        settings = request.base.settings
+        if not settings.init_from or settings.parent_run:
+            return None
+        # Its children may have overtaken it since, and the same command must still finish the same runs.
+        earlier = self._earlier.get(
+            (request.identity, request.base.settings_key, request.seeds[0] if request.seeds else 0)
+        )
+        stored = request.robot.entry if isinstance(request.robot, StoredRobot) else None
+        before = stored or (earlier[0] if earlier and settings.init_from == "best" else None)
+        key = request.base.settings_key, before.parent if before else None
+        if key not in self._relatives:
+            robot, own, steps = find_parent(self._out, settings, key[1])
+            asked = Request(robot, RecipeBase(own, local=self._options.cluster is None), "", [], {}, None)
+            (item,) = self._plan_robot(asked, robot.name or label_of(robot), keep, {})
+            if item.run is None:
+                raise UsageError(f"--init-from: {item.entry.problem}")
+            self._relatives[key] = replace(item.run, steps=steps)
+        return self._relatives[key]
 
     def _retraining_notes(self, items: list[PlannedRun]) -> list[str]:
         """Why runs that had finished will train again, although their robots and settings are as they were."""

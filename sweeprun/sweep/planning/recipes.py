@@ -1,14 +1,21 @@
 """A recipe is the hash of all that decides a run's result, but for its seed and where it stops."""
 
+import functools
 import hashlib
 import os
 from dataclasses import replace
 
+from sweeprun.design.order import Fitting, read_motors
+from sweeprun.design.workshop import built
+from sweeprun.errors import UsageError
 from sweeprun.provenance import CHECKS
+from sweeprun.robot.corrections import ON_SOME_TASKS
 from sweeprun.robot.snapshot import Snapshot
+from sweeprun.robot.source import Robot
 from sweeprun.settings import Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.jobs import UserCode
+from sweeprun.sweep.planning.stored import StoredRobot
 
 _CODE_AND_SETTINGS = (".py", ".sh", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
 
@@ -26,11 +33,33 @@ class RecipeBase:
         self.task_text = settings.trainer.describe_task(self.inputs)
         self.training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
+        self._fittings = functools.cache(self._read_motors)
         self._code = UserCode.of_this_process()
 
-    def for_robot(self, snapshot: Snapshot, name: str) -> tuple[str, dict[str, str]]:
+    def _read_motors(self) -> list[Fitting]:
+        if self.settings.motors and not (fittings := read_motors(self.settings.motors).fittings):
+            raise UsageError(f"--motors: {self.settings.motors} puts no motor on a joint. Add a [joints] table to it.")
+        return fittings if self.settings.motors else []
+
+    def require_motors(self, robot: Robot) -> None:
+        """Raises UsageError for a file of them that the robot needs, and that cannot be used."""
+        if not (isinstance(robot, StoredRobot) or robot.is_built):
+            self._fittings()
+
+    def as_trained(self, robot: Robot) -> Robot:
+        """As MJCF, and with its motors. A script gets a URDF as it is. Raises InvalidRobot."""
+        if (
+            isinstance(robot, StoredRobot)
+            or robot.is_built
+            or not (self.settings.trainer.is_ours or self.settings.motors)
+        ):
+            return robot
+        return built(robot, self.settings.package, fittings=self._fittings())
+
+    def for_robot(self, snapshot: Snapshot, name: str, parent: str = "") -> tuple[str, dict[str, str]]:
         """The recipe, and the user's files that went into it."""
-        text = self.training_hash + snapshot.digest + "".join(snapshot.corrections)
+        corrections = (c for c in snapshot.corrections if c not in ON_SOME_TASKS or c in self.settings.task.corrections)
+        text = self.training_hash + snapshot.digest + "".join(corrections) + parent
         own = self.settings.trainer.inputs_named_after(name)
         if own is None:
             return _short_hash(text), self.inputs.sources

@@ -55,6 +55,7 @@ class Resolver:
                 keys = [(identity, base.settings_key, seed) for seed in seeds]
                 listed.update(keys)
                 repeated = repeat_of(identity, max(map(listed.__getitem__, keys)))
+                base.require_motors(robot)
                 requests.append(Request(robot, base, repeated, seeds, tags, part))
         if requests:
             for criterion in (self._options.criterion, *also):
@@ -86,7 +87,9 @@ class Resolver:
     def _require_a_fitness(self, criterion: Criterion, variants: Sequence[Variant]) -> None:
         """A name must hold for some of the runs, and for all those of a task that is combined with others."""
         for base, part in variants:
-            fitness = (part and self._options.tasks[part["task"]].fitness) or criterion.fitness
+            fitness = (part and self._options.tasks[part["task"]].fitness) or criterion.on_task(
+                base.settings.recorded
+            ).fitness
             if fitness.needs_evaluation and not base.settings.eval_episodes:
                 raise UsageError(f"--rank-by {fitness.text} comes from the evaluation. Raise --eval-episodes.")
             if part:

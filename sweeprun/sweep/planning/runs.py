@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, replace
 
 from sweeprun.settings import Settings
 from sweeprun.store.jobs import CheckJob, TrainingJob, UserCode
-from sweeprun.store.layout import RunFolder
-from sweeprun.store.run_state import FINAL, RunState, files_are_whole
+from sweeprun.store.layout import OutputFolder, RunFolder
+from sweeprun.store.run_state import FINAL, RunState, files_are_whole, read_result
 from sweeprun.task.user.sources import changed_file
 from sweeprun.values import to_strict_json
 
@@ -23,6 +23,11 @@ class Run:
     check_key: str | None
     code: UserCode
     is_only_checked: bool = False
+    relative: "Run | None" = None  # that it starts from, at any seed
+
+    @property
+    def parent(self) -> "Run | None":
+        return self.relative and replace(self.relative, seed=self.seed)
 
     @property
     def lineage(self) -> str:
@@ -42,6 +47,9 @@ class Run:
     def check_job(self) -> CheckJob:
         task = {name: getattr(self.settings, name) for name in ("env", "env_kwargs", "reward")}
         return CheckJob(main_file=self.main_file, code=self.code, **task)
+
+    def is_finished_in(self, out: OutputFolder) -> bool:
+        return self.is_answered_by(folder := out.run(self.id), read_result(folder))
 
     def is_answered_by(self, folder: RunFolder, state: RunState | None) -> bool:
         if state and changed_file(state.read_files):

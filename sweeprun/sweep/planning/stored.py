@@ -10,7 +10,7 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings.stored import as_trained
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
-from sweeprun.store.manifest import Entry, newest_entries, read_manifests
+from sweeprun.store.manifest import Entry, read_manifests
 from sweeprun.task.user.reward.source import with_reward
 
 
@@ -28,7 +28,7 @@ def stored_job(record: Result) -> tuple[RunFolder, TrainingJob]:
 
 def stored_robot(out: OutputFolder, record: Result) -> StoredRobot:
     folder, job = stored_job(record)
-    entries = newest_entries(read_manifests(out))
+    entries = [entry for manifest in reversed(read_manifests(out)) for entry in manifest.entries]
     entry = next((each for each in entries if (each.name, each.current_run_id) == (record.name, record.run_id)), None)
     if entry is None:
         raise UsageError(f"the list of runs has lost {record.name}. Launch it again first: that trains nothing twice.")

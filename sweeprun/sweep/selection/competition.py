@@ -32,6 +32,6 @@ class Competition(NamedTuple):
 def competitions(roster: Roster, criterion: Criterion) -> list[Competition]:
     items = roster.items
     return [
-        Competition([[items[place] for place in entrant] for entrant in each.entrants], each.combined, criterion)
+        Competition([[items[place] for place in entrant] for entrant in each.entrants], each.combined, each.criterion)
         for each in split([roster.record_of(item) for item in items], criterion)
     ]

@@ -34,7 +34,8 @@ class Halving(Selector):
 
     def describe(self, settings: Settings) -> dict[str, str]:
         rungs = ", ".join(map(count_text, self.rules.rungs(settings.steps)))
-        return {"halving": f"the best 1/{self.rules.factor} by {self.criterion.text} go on at {rungs} steps"}
+        by = self.criterion.on_task(settings.recorded).text
+        return {"halving": f"the best 1/{self.rules.factor} by {by} go on at {rungs} steps"}
 
     def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
         """Each rung ahead lowers the chance that a run goes on."""
@@ -63,7 +64,7 @@ class Halving(Selector):
         outcome = f"{len(kept):,} of {plural(len(entrants), 'robot')} go on."
         if is_too_early(scores):
             outcome = "no robot has a score yet, so all go on. Raise --min-steps."
-        why = f"halving kept the best {len(kept):,} of {len(entrants):,} by {self.criterion.text} at this step."
+        why = f"halving kept the best {len(kept):,} of {len(entrants):,} by {among.criterion.text} at this step."
         roster.stop([item for index, entrant in enumerate(entrants) if index not in kept for item in entrant], why)
         roster.announce(f"Halving at {rung:,} steps: {outcome}")
         return among._replace(entrants=[entrant for index, entrant in enumerate(entrants) if index in kept])

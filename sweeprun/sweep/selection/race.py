@@ -92,7 +92,8 @@ class Race(Selector):
             raise UsageError(f"--race needs --seeds {_FEWEST_SEEDS} or more: that is the most that one robot gets.")
 
     def describe(self, settings: Settings) -> dict[str, str]:
-        return {"race": f"by {self.criterion.text}, with at most {settings.seeds} seeds for a robot"}
+        by = self.criterion.on_task(settings.recorded).text
+        return {"race": f"by {by}, with at most {settings.seeds} seeds for a robot"}
 
     def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
         runs, left, done = 0.0, robots, dict[int, float]()
@@ -122,10 +123,11 @@ class Comparison(Selector):
             raise UsageError("a comparison needs --seeds 2 or more.")
 
     def describe(self, settings: Settings) -> dict[str, str]:
-        return {"compare": f"by {self.criterion.text}, on {plural(settings.seeds, 'fresh seed')} each"}
+        by = self.criterion.on_task(settings.recorded).text
+        return {"compare": f"by {by}, on {plural(settings.seeds, 'fresh seed')} each"}
 
     def decide(self, roster: Roster) -> None:
         if len({item.entry.run_id for item in roster.items}) < len(roster.items):
             roster.announce("These are one and the same body, so there is nothing to tell apart.")
-        roster.mark_fresh(roster.items, self.criterion.text, compared=True)
+        roster.mark_fresh(roster.items, self.criterion.on_task(roster.items[0].entry.settings).text, compared=True)
         roster.train(roster.items)

@@ -177,6 +177,8 @@ class Roster:
             # Whether an unsteady robot had diverged by the rung is not in its curve, and nor are its flags.
             if not (item.finished and item.finished.status == "done") or item.finished.unstable_steps:
                 return None
+            if item.settings.hyper.ending:  # a rung has one of its own
+                return None
             record = make_record(self._out, replace(item.entry, rung_id=None), item.finished)
             name = criterion.fitness_for(record).text
             if name not in COLUMN_OF or criterion.barring(record):

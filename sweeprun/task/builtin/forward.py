@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple, TypeVar
 
+import mujoco
+import numpy as np
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 
 from sweeprun.task.kernels.c_functions import (
@@ -25,6 +27,8 @@ from sweeprun.task.kernels.primitives import (
     to_float32,
 )
 from sweeprun.task.model.body import Body
+from sweeprun.task.model.draft import Physics
+from sweeprun.task.model.mirror import Mirror, Symmetry
 from sweeprun.task.runtime import Portable, Runtime
 
 Env = TypeVar("Env", bound=MujocoEnv)
@@ -175,6 +179,28 @@ def forward_rules(env: MujocoEnv, **own: Any) -> ForwardRules:
 
 
 class ForwardRuntime(Runtime[Env]):
+    def symmetry(self, env: Env) -> Symmetry:
+        if not isinstance(own := self.rules(env), ForwardRules):
+            return super().symmetry(env)
+        # An action beyond gymnasium's range would be clipped.
+        reach = own.ctrl.weights * np.abs(env.action_space.high)  # type: ignore[attr-defined]
+
+        def begin(data: mujoco.MjData) -> None:
+            mujoco.mj_resetData(env.model, data)
+            data.qpos[:] = env.init_qpos
+
+        def act(data: mujoco.MjData, action: Any) -> None:
+            data.ctrl[:] = own.ctrl_centre + reach * action
+
+        mirror = Mirror(Body(env.model, env.init_qpos), (1, 0), own.frame_skip, begin, act)
+        return Symmetry(mirror.on_places(own.observation.at), mirror.action)
+
+    def physics(self, env: Env) -> Physics | None:
+        return Physics(env.model, env.frame_skip) if self.rules(env) else None
+
+    def use_physics(self, env: Env, physics: Physics) -> None:
+        env.model, env.frame_skip = physics
+
     def portable(self, env: Env) -> Portable:
         if not isinstance(own := self.rules(env), ForwardRules):
             return super().portable(env)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from sweeprun.flags import Caution
 from sweeprun.task.catalogue.locomotor import REACH
 from sweeprun.task.evaluation.watchers import Episode
-from sweeprun.task.kernels.primitives import Pointer, Sim, kernel
+from sweeprun.task.kernels.primitives import Pointer, Sim, draw, kernel
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.env import LocomotorEnv
 from sweeprun.task.locomotor.observation import STATE, Part
-from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, X, Y, draw
+from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, X, Y
 
 _SLOTS = ("target_x", "target_y", "targets_reached", "metres_to_go", "metres_at_first")
 _TARGET_X, _TARGET_Y, _REACHED, _TO_GO, _AT_FIRST = range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(_SLOTS))
@@ -41,7 +41,7 @@ class Reach(NamedTuple):
             state[_REACHED] += 1
             if state[_REACHED] < self.targets:
                 _next_target(self, robot, state)
-        return rules.settle_up(robot, sim, pay, 1 / self.target_distance, command)
+        return rules.settle_up(robot, sim, pay, 1 / self.target_distance, command, command)
 
 
 @kernel

@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sweeprun.flags import Caution
 from sweeprun.task.catalogue.locomotor import TRACK
 from sweeprun.task.evaluation.watchers import Episode
-from sweeprun.task.kernels.primitives import Pointer, Sim, kernel
+from sweeprun.task.kernels.primitives import Pointer, Sim, draw, kernel
 from sweeprun.task.locomotor import rules
 from sweeprun.task.locomotor.env import LocomotorEnv
 from sweeprun.task.locomotor.observation import STATE, Part
-from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor, draw
+from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, GOAL_STREAM, Locomotor
 
 _SLOTS = ("command_forward", "command_left", "command_turn", "speed_errors", "turn_errors", "best_return")
 _FORWARD, _LEFT, _TURN, _SPEED_ERRORS, _TURN_ERRORS, _BEST = range(FIRST_FREE_SLOT, FIRST_FREE_SLOT + len(_SLOTS))
@@ -66,7 +66,7 @@ class TrackEnv(LocomotorEnv):
         return Track(*(float(self.options[name]) for name in Track._fields))
 
     def observed_goal(self) -> list[Part]:
-        return [Part("command", "value", STATE, (_FORWARD, _LEFT, _TURN))]
+        return [Part("command", "value", STATE, (_FORWARD, _LEFT, _TURN), signs=(1, -1, -1))]
 
     def goal_cautions(self) -> list[Caution]:
         if not (self.setup.is_planar and (self.options["sideways_share"] or self.options["max_turn_rate"])):

@@ -28,8 +28,9 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
+        self.is_draft = False  # it runs on cheaper physics than the file's, so its episodes do not count
         self.episodes = 0
-        self.unstable_steps = 0
+        self.unstable_steps = self.unstable_draft_steps = 0
         self.earned, self.terminations = 0.0, 0  # since `take_earnings`
         self._last_observation: Any = None
         space = env.observation_space
@@ -65,13 +66,19 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._require_size(observation)
         if self._blew_up():
-            self.unstable_steps += 1
+            self.count(0, 1)
             observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}
         self._last_observation = observation
-        self.episodes += bool(terminated or truncated)
+        self.count(bool(terminated or truncated), 0)
         self.earned += float(reward)
         self.terminations += bool(terminated and not truncated)
-        return observation, reward, terminated, truncated, info
+        return observation, reward, terminated, truncated, {**info, "draft": True} if self.is_draft else info
+
+    def count(self, episodes: int, unstable_steps: int) -> None:
+        if self.is_draft:
+            self.unstable_draft_steps += unstable_steps
+        else:
+            self.episodes, self.unstable_steps = self.episodes + episodes, self.unstable_steps + unstable_steps
 
     def take_earnings(self) -> tuple[float, int]:
         taken, self.earned, self.terminations = (self.earned, self.terminations), 0.0, 0

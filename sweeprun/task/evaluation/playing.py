@@ -4,7 +4,7 @@ import math
 import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -19,6 +19,7 @@ from sweeprun.task.evaluation.watchers import Episode, Watcher
 EVALUATION_SEED = 2**32
 # An env with no time limit must not be played for ever.
 MAX_EPISODE_STEPS = 100_000
+_MOST_VIBRATION = 1 / 3
 _MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 DROPPED_CONTACTS = Caution(
     "dropped_contacts", 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
@@ -51,6 +52,9 @@ class Player:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
         self.watcher.begin()
+        gait, simulation = self.watcher.gait, simulation_of(self.env)
+        if gait:
+            gait.begin()
         episode = self.episode = Episode(distance=0.0 if self.watcher.body else None)
         posture = "upright"
         while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
@@ -69,6 +73,8 @@ class Player:
             if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
                 episode.distance, episode.work, episode.last_info = reading.distance, reading.work, info
                 episode.rise = max(episode.rise, reading.rise)
+                if gait and simulation:
+                    gait.after_step(simulation[1])
                 if reading.posture:
                     episode.falls += posture == "upright" != reading.posture
                     episode.postures[posture := reading.posture] += 1
@@ -76,7 +82,7 @@ class Player:
                 self._each_step()
         if episode.terminated and episode.postures and self._full_steps:
             self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
-        if simulation := simulation_of(self.env):
+        if simulation:
             episode.dropped_contacts = bool(simulation[1].warning.number[_MEMORY_WARNINGS].any())
         return episode
 
@@ -93,11 +99,14 @@ class Player:
             metrics["distance"] = statistics.fmean(distances)
             metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
             body = self.watcher.body
-            moved = abs(metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
+            moved = max(0.0, metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
             metrics["cost_of_transport"] = metrics["energy"] / moved if moved else math.nan
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
             metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
+        if self.watcher.gait and self.control_step:
+            seconds = statistics.fmean(episode.steps for episode in episodes) * self.control_step
+            metrics |= {"speed": metrics["distance"] / seconds, **self.watcher.gait.metrics(self.control_step)}
         metrics |= self.watcher.metrics(episodes)
         taken = {*metrics, *BODY_METRICS}
         return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
@@ -109,6 +118,13 @@ class Player:
             for flag, postures, least, words in _BAD_POSTURES
             if _share_of(episodes, postures) > least
         ]
+
+    def gait_cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
+        text = (
+            f"Its joints reverse at almost every control step, as no real ones could. {self.watcher.vibration_advice}"
+        )
+        vibrates = self.watcher.gait and metrics["vibration"] > _MOST_VIBRATION
+        return [Caution("vibrates", text)] * bool(vibrates) + self.watcher.cautions(metrics)
 
     def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:
         return self.exploit(episodes, "The trained policy throws", lengths_per_second=20)

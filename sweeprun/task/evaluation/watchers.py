@@ -3,19 +3,20 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import mujoco
 
-from sweeprun.flags import Flag
+from sweeprun.flags import Caution, Flag
 from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv
+from sweeprun.task.evaluation.gait import GaitMeter
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.measures import WorkMeter
-from sweeprun.task.model.stance import find_key, standing
+from sweeprun.task.model.stance import find_key, standing, starting_pose
 
 # Uncompiled, judging a posture costs as much as a small robot's step.
 _JUDGE_EVERY = 5
@@ -50,8 +51,10 @@ class Watcher(ABC):
     """What an evaluation asks of a task."""
 
     body: Body | None = None
+    gait: GaitMeter | None = None
     # Whether the env ends an episode at a fall, so that the rest of its time counts as spent in that posture.
     ends_at_a_fall = False
+    vibration_advice = "For a gait that a real robot could have, use --env march."
 
     def begin(self) -> None:  # noqa: B027
         """After a reset."""
@@ -72,6 +75,10 @@ class Watcher(ABC):
         """The task's own, besides those that all have."""
         return {}
 
+    def cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
+        """The task's own, for a trained policy."""
+        return []
+
 
 class BodyWatcher(Watcher):
     """Looks at any env's `model` and `data`, and changes nothing that its next step could read."""
@@ -89,7 +96,9 @@ class BodyWatcher(Watcher):
             return
         if self.body is None or self.body.model is not model:
             self.body, self._scratch, self._meter = Body(model), mujoco.MjData(model), WorkMeter(model)
-            self._rules = _usual_posture(self.body) if self._judges and self.body.trunks else None
+            if self._judges and self.body.trunks:
+                stance = standing(self.body, starting_pose(self.body, find_key(model)))
+                self._rules, self.gait = _usual_posture(stance), GaitMeter(stance)
         # An env's reset need not have placed the bodies.
         self._scratch.qpos[:] = self._data.qpos
         mujoco.mj_kinematics(model, self._scratch)
@@ -115,9 +124,8 @@ class BodyWatcher(Watcher):
         return self._advice
 
 
-def _usual_posture(body: Body) -> posture.Posture:
+def _usual_posture(stance: Body) -> posture.Posture:
     """What `walk` would count as a fall."""
-    stance = standing(body, find_key(body.model))
     rules = posture.make_posture(
         stance, (1, 0), posture.DEFAULT_MAX_TILT if posture.has_an_upside(stance) else None, None
     )

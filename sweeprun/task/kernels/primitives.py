@@ -16,6 +16,8 @@ Pointer = Any  # indexed like an array, with no bounds check
 Doubles = Any  # a numpy array of float64
 Integers = Any  # and of int64
 
+MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, whose state is exact in a double
+
 KERNELS: list[Callable[..., Any]] = []
 METHODS: dict[Callable[..., Any], str] = {}
 
@@ -89,6 +91,13 @@ def to_float32(value: float) -> float:
 def clip(value: float, low: float, high: float) -> float:
     """A NaN stays one."""
     return low if value < low else high if value > high else value
+
+
+@kernel
+def draw(state: Pointer, slot: int, low: float, high: float) -> float:
+    """From the stream of random numbers in that slot."""
+    state[slot] = int(state[slot]) * _MULTIPLIER % MODULUS
+    return low + (high - low) * state[slot] / MODULUS  # type: ignore[no-any-return]
 
 
 @kernel

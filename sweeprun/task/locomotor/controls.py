@@ -8,7 +8,7 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges, has_range
-from sweeprun.task.model.body import FREE, HINGE, SLIDE, Body
+from sweeprun.task.model.body import FREE, SLIDE, Body, is_wheel
 
 # An added servo gives the motor's full force at this error, and this much damping for its stiffness.
 _FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025
@@ -18,17 +18,6 @@ _SHARE_OF_HOVER = 0.95
 # which a policy explores, so its target moves further; and a quick one's less far, or they would throw the body over.
 USUAL_RANGE_RAD, _RANGES_RAD = 0.6, (0.4, 1.5)
 _JOLT_S, _USUAL_SHARE = 0.04, 0.3
-
-
-def is_wheel(stance: Body, joint: int) -> bool:
-    """Whether it turns without limit, and all that it carries is balanced about its axis."""
-    model, data = stance.model, stance.rest
-    if model.jnt_type[joint] != HINGE or model.jnt_limited[joint] or model.jnt_stiffness[joint]:
-        return False
-    mujoco.mj_comPos(model, data)
-    carried = model.jnt_bodyid[joint]
-    off_axis = np.linalg.norm(np.cross(data.subtree_com[carried] - data.xanchor[joint], data.xaxis[joint]))
-    return bool(off_axis < 0.005 * stance.length and not (model.body_parentid == carried).any())
 
 
 class Controls:
@@ -55,6 +44,24 @@ class Controls:
             self._hold(actuator)
         self._balance_thrusters()
 
+    def hold_speed_targets(self) -> None:
+        """A velocity servo beside a position servo is the D of a PD pair, and no control of its own."""
+        servoed = {each.joint for each in self._actuators if each.kind == "servo"} - {None}
+        for each in self._actuators:
+            if each.is_told_a_speed and each.joint in servoed:
+                self.below[each.controls], self.above[each.controls], self._roles[each.index] = 0, 0, "held at 0"
+
+    def begin(self, data: mujoco.MjData) -> None:
+        """Puts a simulation at the stance, with all that its actuators remember."""
+        model = self._stance.model
+        mujoco.mj_resetData(model, data)
+        data.qpos[:], data.act[:], data.ctrl[:] = self._stance.rest.qpos, self.activations, self.centre
+        for each in self._actuators:
+            compat.fill_control_history(model, data, each.index, self.centre[each.controls])
+
+    def for_action(self, action: Any) -> Any:
+        return self.centre + action * np.where(action > 0, self.above, self.below)
+
     def _travel(self, actuator: Actuator, radians: float) -> float:
         """The change in its length that turns a joint this far. A slide moves as far as a limb's end would."""
         model = self._stance.model
@@ -71,7 +78,7 @@ class Controls:
             self.centre[control], self._roles[index] = actuator.holding(length), "own servo"
             self.below[control] = self.above[control] = reach or np.ptp(self._ranges[control]) / 2
         # A filter or an integrator between the control and a servo must start at the stance too.
-        if model.actuator_actnum[index] == 1 and actuator.stiffness > 0 and actuator.gain and not actuator.is_pid:
+        if actuator.remembers_its_target:
             self.activations[model.actuator_actadr[index]] = actuator.holding(length)
 
     def _balance_thrusters(self) -> None:
@@ -126,10 +133,7 @@ class Controls:
             # Within these bounds even an explicit integrator is stable.
             stiffness = min(firmness * usual, inertia / step**2)
             damping = min(_DAMPING_S * min(usual, stiffness), inertia / step)
-            model.actuator_gainprm[index, 0], model.actuator_biasprm[index, :3] = stiffness, (0, -stiffness, -damping)
-            model.actuator_biastype[index] = mujoco.mjtBias.mjBIAS_AFFINE
-            model.actuator_forcelimited[index], model.actuator_forcerange[index] = True, (low, high)
-            model.actuator_ctrllimited[control] = model.actuator_actlimited[index] = False
+            motor.make_servo(stiffness, damping, (low, high))
             self._hold(Actuator(model, index))
             self._roles[index] = "added servo"
 
@@ -143,9 +147,8 @@ class Controls:
         for signs in np.random.default_rng(0).choice((-1, 1), (4, model.nu)):
             lengths = []
             for action in (signs, -signs):  # gravity moves both alike
-                mujoco.mj_resetData(model, data)
-                data.qpos[:], data.act[:] = self._stance.rest.qpos, self.activations
-                data.ctrl[:] = self.centre + action * np.where(action > 0, self.above, self.below)
+                self.begin(data)
+                data.ctrl[:] = self.for_action(action)
                 mujoco.mj_step(model, data, max(1, round(_JOLT_S / model.opt.timestep)))
                 mujoco.mj_fwdPosition(model, data)
                 lengths.append(data.actuator_length[outputs])

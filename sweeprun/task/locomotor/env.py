@@ -1,5 +1,6 @@
 """The gymnasium env that each locomotor task adds its goal to. It runs the same compiled rules as the fused engine."""
 
+import copy
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
@@ -12,16 +13,17 @@ from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
 from sweeprun.flags import Caution
+from sweeprun.task.catalogue.locomotor import STYLE_TERMS, LocomotorTask
 from sweeprun.task.envs.state import SAMPLE_XML, task_state
 from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
 from sweeprun.task.kernels.primitives import Pointer, Sim, method
-from sweeprun.task.locomotor import observation, rules
+from sweeprun.task.locomotor import conditions, observation, rules
 from sweeprun.task.locomotor.observation import Part
 from sweeprun.task.locomotor.rules import Locomotor
 from sweeprun.task.locomotor.setup import Setup, set_up
+from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.posture import LEVEL, POSTURES
-from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.running import load_reward
 
 _FOR_RENDERING = ("render_mode", "width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom")
@@ -60,11 +62,12 @@ class LocomotorRules(NamedTuple):
 
     def observe(self, sim: Sim, out: Pointer) -> None:
         observation.observe(self.robot, sim, out)
+        conditions.add_noise(self.robot.conditions, sim.state, out)
 
 
 class LocomotorEnv(MujocoEnv, EzPickle):
     metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
-    task: ClassVar[Task]
+    task: ClassVar[LocomotorTask]
     pay_name: ClassVar[str]  # of its part of the reward
     played_as: ClassVar[str | None] = None  # its module in export/player
     slots: ClassVar[tuple[str, ...]] = ()  # its own in the state, from FIRST_FREE_SLOT on, by their names in `info`
@@ -82,6 +85,9 @@ class LocomotorEnv(MujocoEnv, EzPickle):
     def goal_metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
         return {}
 
+    def result_cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
+        return []
+
     def target(self) -> tuple[float, ...]:
         return ()
 
@@ -97,23 +103,36 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
         self.options: Mapping[str, Any] = self.task.with_defaults(self.task.read_kwargs(kwargs))
         self.own_reward = load_reward(reward) if reward else None
-        self.setup = setup or set_up(path, self.options, self.observed_goal(), len(self.slots), self.own_reward)
+        self.setup = setup or set_up(
+            path, self.task, self.options, self.observed_goal(), len(self.slots), self.own_reward
+        )
         robot = self.setup.locomotor
         observed = Box(-np.inf, np.inf, (sum(part.size for part in self.setup.observation),), dtype=np.float64)
         MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
         self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}
         self.episode_steps = max(1, round(self.options["episode_seconds"] / self.dt))
         self.elapsed_steps = 0
-        self.rules = LocomotorRules(robot.frame_skip, rules.state_size(robot), robot, self.goal())
-        self._compiled = CompiledRules(self.rules)
+        self.use_physics(Physics(self.model, robot.frame_skip))
         self.task_state = task_state(self, self.rules.state_size)
         self._given = self.task_state[robot.own.slot :]
         if self.own_reward:
             self.own_reward.watch(self._given)
         costs = {f"reward_{name}": slot for name, slot in _COSTS.items() if self.options[f"{name}_cost"]}
+        if robot.style.weights.size:
+            costs |= {f"reward_{name}": robot.style.slot + nth for nth, name in enumerate(STYLE_TERMS)}
         paid = {f"reward_{'own' if reward else self.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
         measured = {"x_position": rules.X, "y_position": rules.Y, "distance": rules.DISTANCE, "work": rules.WORK}
         self._info_slots = measured | paid | {name: rules.FIRST_FREE_SLOT + i for i, name in enumerate(self.slots)}
+
+    def use_physics(self, physics: Physics) -> None:
+        self.model, self.frame_skip = physics
+        setup, robot = self.setup, self.setup.locomotor._replace(frame_skip=physics.frame_skip)
+        if robot.conditions.ranges.size:
+            self.model = copy.copy(self.model) if conditions.changes_the_model(self.options) else self.model
+            own = setup.stance, self.model, self.options, setup.observation, robot.dt, robot.conditions.slot
+            robot = robot._replace(conditions=conditions.make_conditions(*own))
+        self.rules = LocomotorRules(robot.frame_skip, rules.state_size(robot), robot, self.goal())
+        self._compiled = CompiledRules(self.rules)
         self._generator: Any = None
 
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:

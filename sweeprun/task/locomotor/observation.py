@@ -8,11 +8,11 @@ import mujoco
 import numpy as np
 
 from sweeprun.task.kernels.primitives import Pointer, Sim, doubles, integers, kernel, places, velocity_at
-from sweeprun.task.locomotor.controls import is_wheel
 from sweeprun.task.locomotor.noise import limb_joints
 from sweeprun.task.locomotor.rules import START_HEIGHT, STEPS, YAW, Locomotor, Senses, X, Y, Z
-from sweeprun.task.model.body import BALL, HINGE, Body
+from sweeprun.task.model.body import BALL, HINGE, Body, is_wheel
 from sweeprun.task.model.ground import NO_GROUND, ground_height
+from sweeprun.task.model.mirror import Mirror, Swap
 from sweeprun.task.model.posture import FORWARD, LEFT, LEVEL, UP, body_axis
 
 # Each kind of part, with the numbers that one reading of it gives. Vectors are in the body's frame.
@@ -31,6 +31,13 @@ KINDS = {
 _VALUE, _ANGLE, _HEIGHT, _DIRECTION, _VELOCITY, _SPIN, _BEAT, _PLACE, _GROUND, _TARGET = range(len(KINDS))
 _SLOT = len(KINDS)  # a value in the task's state
 STATE = "state"
+# The beat changes sign, so that the two sides can take turns.
+_SIGNS_IN_THE_MIRROR = {
+    **dict.fromkeys(("direction", "velocity", "place"), (1, -1, 1)),
+    "spin": (-1, 1, -1),
+    "beat": (-1, -1),
+    "target": (1, -1, 1, 1),
+}
 _SCAN_LENGTHS = (-0.5, 0.0, 0.25, 0.5, 0.75, 1.0, 1.25, 1.5, 2.0)
 
 
@@ -40,6 +47,7 @@ class Part(NamedTuple):
     field: str = ""  # of MjData, or else STATE. The exported player reads that as its own attribute of the part's name
     indices: Any = ()  # into the flattened field: a reading for each
     numbers: Any = ()
+    signs: Any = ()  # of a goal's values in the mirror
 
     @property
     def size(self) -> int:
@@ -82,6 +90,16 @@ def senses_of(parts: Sequence[Part], data: mujoco.MjData) -> Senses:
     numbers = [part.numbers for part in parts]
     ends = (integers(0, np.cumsum([*map(len, each)])) for each in (at, numbers))
     return Senses(integers(kinds), integers(*at), doubles(*numbers), *ends)
+
+
+def in_the_mirror(part: Part, mirror: Mirror, data: mujoco.MjData) -> Swap:
+    signs = part.signs or _SIGNS_IN_THE_MIRROR.get(part.kind, [1] * part.size)
+    if part.field in ("", STATE):
+        return mirror.action if part.name == "last_action" else Swap.in_place(signs)
+    swap = mirror.on_places(places(data, part.field).ravel()[integers(part.indices)])
+    if part.kind == "angle":
+        return swap.each_as((1, 1))._replace(signs=doubles([(sign, 1) for sign in swap.signs]))
+    return swap if part.kind == "value" else swap.each_as(signs)
 
 
 @kernel

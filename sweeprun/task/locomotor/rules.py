@@ -12,6 +12,7 @@ from sweeprun.task.kernels.c_functions import (
     mj_rne_post_constraint,
 )
 from sweeprun.task.kernels.primitives import (
+    MODULUS,
     Doubles,
     Integers,
     Pointer,
@@ -20,8 +21,12 @@ from sweeprun.task.kernels.primitives import (
     call_address,
     clip,
     doubles_at,
+    draw,
     kernel,
 )
+from sweeprun.task.locomotor import conditions
+from sweeprun.task.locomotor.conditions import Conditions
+from sweeprun.task.locomotor.style import Style, mark_down
 from sweeprun.task.model import posture
 from sweeprun.task.model.posture import FORWARD, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
 from sweeprun.task.user.reward import state as given
@@ -55,8 +60,6 @@ from sweeprun.task.user.reward import state as given
 
 Vector = tuple[float, float, float]
 
-_MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, whose state is exact in a double
-
 
 class Start(NamedTuple):
     at: Integers
@@ -69,6 +72,7 @@ class Actions(NamedTuple):
     centre: Doubles
     below: Doubles
     above: Doubles
+    smoothing: float  # the share of the last action that stays in the next
 
 
 class Senses(NamedTuple):
@@ -115,22 +119,19 @@ class Locomotor(NamedTuple):
     pivot_at: int
     forces_at: Integers
     speeds_at: Integers
+    speed_scales: Doubles
     fall_penalty: float  # in metres
     energy_cost: float
     action_rate_cost: float
     tilt_cost: float
+    style: Style
+    conditions: Conditions
     own: OwnReward
 
 
 def state_size(robot: Locomotor) -> int:
     own, actions = robot.own, robot.actions.at.size
     return int(own.slot + (given.size_of(actions, own.qpos_at.size, own.qvel_at.size, own.bodies) if own.fast else 0))
-
-
-@kernel
-def draw(state: Pointer, slot: int, low: float, high: float) -> float:
-    state[slot] = int(state[slot]) * _MULTIPLIER % _MODULUS
-    return low + (high - low) * state[slot] / _MODULUS  # type: ignore[no-any-return]
 
 
 @kernel
@@ -153,10 +154,12 @@ def _measure(robot: Locomotor, sim: Sim, seconds: float) -> None:
 def begin(robot: Locomotor, sim: Sim) -> None:
     """Takes two numbers from the env's generator, whatever the robot, so that all robots get the same goals."""
     state, start = sim.state, robot.start
-    state[GOAL_STREAM] = state[FIRST_GOAL] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))
-    state[0] = 1 + int(draw_uniform(sim.generator) * (_MODULUS - 1))  # the rays' scratch is free for now
+    state[GOAL_STREAM] = state[FIRST_GOAL] = 1 + int(draw_uniform(sim.generator) * (MODULUS - 1))
+    state[0] = 1 + int(draw_uniform(sim.generator) * (MODULUS - 1))  # the rays' scratch is free for now
     for i in range(start.at.size):
         sim.memory[start.at[i]] = start.values[i] + start.noise[i] * draw(state, 0, -1.0, 1.0)
+    if robot.conditions.ranges.size:
+        conditions.begin(robot.conditions, sim, state[FIRST_GOAL])
     mj_forward(sim.model, sim.data)
     _measure(robot, sim, math.inf)
     state[START_HEIGHT] = state[Z] - state[LEVEL]
@@ -178,12 +181,17 @@ def drive(robot: Locomotor, sim: Sim, action: Pointer) -> None:
     state, actions, change = sim.state, robot.actions, 0.0
     for i in range(actions.at.size):
         value = clip(1.0 * action[i], -1.0, 1.0)
+        if actions.smoothing:
+            value += actions.smoothing * (state[robot.last_action_slot + i] - value)
         sim.memory[actions.at[i]] = actions.centre[i] + value * (actions.above[i] if value > 0 else actions.below[i])
         change += (value - state[robot.last_action_slot + i]) ** 2
         if robot.own.fast:
             state[robot.own.slot + given.VARYING + actions.at.size + i] = state[robot.last_action_slot + i]
         state[robot.last_action_slot + i] = value
     state[ACTION_CHANGE], state[POWER] = change / max(1, actions.at.size), 0.0
+    conditions.apply(robot.conditions, state)
+    if robot.conditions.controls_at.size:
+        conditions.send(robot.conditions, sim, robot.frame_skip)
     if robot.tiles.length > 0:
         _move_tiles(robot, sim)
 
@@ -192,11 +200,14 @@ def drive(robot: Locomotor, sim: Sim, action: Pointer) -> None:
 def meter(robot: Locomotor, sim: Sim) -> None:
     """Braking costs as much as driving."""
     for i in range(robot.forces_at.size):
-        sim.state[POWER] += abs(sim.memory[robot.forces_at[i]] * sim.memory[robot.speeds_at[i]])
+        sim.state[POWER] += abs(sim.memory[robot.forces_at[i]] * sim.memory[robot.speeds_at[i]] * robot.speed_scales[i])
+    if robot.conditions.controls_at.size:
+        conditions.deliver(robot.conditions, sim, robot.frame_skip)
 
 
 @kernel
 def measure(robot: Locomotor, sim: Sim) -> None:
+    conditions.push(robot.conditions, sim, sim.state[STEPS] + 1)
     # mj_step leaves these as they were before its last integration.
     mj_kinematics(sim.model, sim.data)
     mj_com_pos(sim.model, sim.data)
@@ -250,9 +261,17 @@ def _own_pay(robot: Locomotor, sim: Sim, pay: float, command: Vector) -> float:
 
 @kernel
 def settle_up(
-    robot: Locomotor, sim: Sim, pay: float, pay_per_metre: float, command: Vector = (0.0, 0.0, 0.0)
+    robot: Locomotor,
+    sim: Sim,
+    pay: float,
+    pay_per_metre: float,
+    command: Vector = (0.0, 0.0, 0.0),
+    aim: Vector = (0.0, 0.0, 0.0),
 ) -> tuple[float, bool]:
-    """The reward, from the task's pay less the costs, and whether the robot has fallen."""
+    """The reward, from the task's pay less the costs, and whether the robot has fallen.
+
+    `command` is for the user's reward, and `aim` for `mark_down`.
+    """
     state, dt = sim.state, robot.dt
     has_fallen = state[POSTURE] != UPRIGHT
     if robot.own.fast:
@@ -262,4 +281,7 @@ def settle_up(
     state[ENERGY_PAY] = -robot.energy_cost * state[POWER] / robot.frame_skip * dt
     state[ACTION_RATE_PAY] = -robot.action_rate_cost * state[ACTION_CHANGE] * dt
     state[TILT_PAY] = -robot.tilt_cost * 2 * (1 - body_axis(robot.posture, sim.memory, UP)[2]) * dt
+    if robot.style.weights.size:
+        motion = state[Z], state[VELOCITY_Z], state[ACTION_CHANGE], state[POWER] / robot.frame_skip
+        pay += mark_down(robot.style, robot.posture, sim, pay, aim, motion)
     return pay + state[FALL_PAY] + state[ENERGY_PAY] + state[ACTION_RATE_PAY] + state[TILT_PAY], has_fallen

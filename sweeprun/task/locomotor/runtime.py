@@ -3,19 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import mujoco
 import numpy as np
 
 from sweeprun import compat
 from sweeprun.flags import Caution, Flag
 from sweeprun.task.envs.state import AnyEnv
+from sweeprun.task.evaluation.gait import GaitMeter
 from sweeprun.task.evaluation.watchers import Episode, Reading, Watcher
 from sweeprun.task.kernels.primitives import Rules, integers, places
 from sweeprun.task.locomotor import rules
+from sweeprun.task.locomotor.at_rest import check_at_rest
 from sweeprun.task.locomotor.env import LocomotorEnv
+from sweeprun.task.locomotor.observation import in_the_mirror
 from sweeprun.task.locomotor.setup import heading_of
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.checks import check_floor, check_robot
+from sweeprun.task.model.draft import Physics
+from sweeprun.task.model.mirror import Mirror, Swap, Symmetry
 from sweeprun.task.model.posture import LEVEL
 from sweeprun.task.runtime import Limbs, Portable, Runtime
 
@@ -34,6 +40,9 @@ class LocomotorWatcher(Watcher):
 
     def __init__(self, env: LocomotorEnv) -> None:
         self._env, self.body = env, env.setup.stance
+        self.gait = GaitMeter(env.setup.stance, heading_of(env.options))
+        if env.options.get("style"):
+            self.vibration_advice = "Train it for longer, or raise --env-kwarg chattering_weight."
 
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
         return Reading(info["distance"], self._env.rise, info["posture"], info["work"])
@@ -43,6 +52,9 @@ class LocomotorWatcher(Watcher):
 
     def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
         return self._env.goal_metrics(episodes)
+
+    def cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
+        return self._env.result_cautions(metrics)
 
     def posture_advice(self, flag: Flag) -> str:
         if flag == "left_ground":
@@ -66,7 +78,8 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
 
     def check_env(self, env: LocomotorEnv) -> list[Caution]:
         notice = env.own_reward and env.own_reward.notice
-        return check_floor(env.setup.stance) + ([Caution(None, notice)] if notice else []) + env.goal_cautions()
+        notices = [Caution(None, notice)] if notice else []
+        return [*check_floor(env.setup.stance), *check_at_rest(env.setup, env.options), *notices, *env.goal_cautions()]
 
     def choices(self, env: LocomotorEnv) -> dict[str, str]:
         return dict(env.setup.choices)
@@ -74,6 +87,22 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
     def limbs(self, env: LocomotorEnv) -> Limbs:
         kinds = [actuator.kind for actuator in actuators_of(env.model)]
         return Limbs(2 * kinds.count("servo") > len(kinds), env.setup.limb_slowness)
+
+    def symmetry(self, env: LocomotorEnv) -> Symmetry:
+        level, controls = env.setup.on_level, env.setup.level_controls
+
+        def act(data: mujoco.MjData, action: Any) -> None:
+            data.ctrl[:] = controls.for_action(action)
+
+        mirror = Mirror(level, heading_of(env.options), env.setup.locomotor.frame_skip, controls.begin, act)
+        parts = [in_the_mirror(part, mirror, level.rest) for part in env.setup.observation]
+        return Symmetry(Swap.joined(parts), mirror.action)
+
+    def physics(self, env: LocomotorEnv) -> Physics | None:
+        return Physics(env.model, env.frame_skip) if self.rules(env) else None
+
+    def use_physics(self, env: LocomotorEnv, physics: Physics) -> None:
+        env.use_physics(physics)
 
     def why_ended(self, env: LocomotorEnv) -> str | None:
         return _WHY_ENDED.get(env.posture)
@@ -87,8 +116,9 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         robot, stance, data, parts = env.setup.locomotor, env.setup.stance, env.data, env.setup.observation
         posture, tiles, ground = robot.posture, robot.tiles, robot.posture.ground
         facts = {key: getattr(posture, key) for key in ("min_uprightness", "min_height", "trunk_box", "sinking")}
-        facts.update({key: getattr(robot.actions, key) for key in ("centre", "below", "above")})
+        facts.update({key: getattr(robot.actions, key) for key in ("centre", "below", "above", "smoothing")})
         facts.update(frame_skip=robot.frame_skip, dt=robot.dt, act=data.act, ctrl=data.ctrl)
+        facts.update(history=compat.history_of(data))
         facts.update(level=env.task_state[LEVEL], stream=env.task_state[rules.FIRST_GOAL])
         facts.update(trunk=stance.trunks[0], mass_shares=stance.mass_shares, needs_ground=posture.needs_ground)
         facts.update(axes=posture.axes.reshape(3, 3), heading=np.array([ground.heading_x, ground.heading_y, 0]))

@@ -8,24 +8,38 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun import compat
 from sweeprun.errors import InvalidRobot
-from sweeprun.task.catalogue.locomotor import scans_heights
+from sweeprun.task.catalogue.locomotor import STYLE_KWARGS_OFF, LocomotorTask, scans_heights
 from sweeprun.task.kernels.primitives import doubles, integers, places
-from sweeprun.task.locomotor import terrain
+from sweeprun.task.locomotor import conditions, style, terrain
 from sweeprun.task.locomotor.controls import Controls
-from sweeprun.task.locomotor.noise import clear_of_ground, reset_noise
+from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
 from sweeprun.task.locomotor.observation import Part, parts_of_body, senses_of
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Start, Tiles
 from sweeprun.task.locomotor.tryout import copy_of, try_out
 from sweeprun.task.model import posture
-from sweeprun.task.model.body import Body
-from sweeprun.task.model.stance import find_key, set_down, standing
+from sweeprun.task.model.actuators import power_terms
+from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, name_of, plain_name
+from sweeprun.task.model.feet import find_feet
+from sweeprun.task.model.pose import find_pose, with_angles
+from sweeprun.task.model.stance import (
+    find_key,
+    has_weight,
+    key_names,
+    limit_violations,
+    set_down,
+    standing,
+    starting_pose,
+)
 from sweeprun.task.user.reward.running import Reward
 
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 # The action range is chosen to grow with the time that the limbs take over a move.
 _WIDEST_QUICK_RANGE_RAD = 0.75
+# The style costs nothing while a robot goes nowhere, so sitting down must count as a fall.
+_STYLED_MAX_TILT = 40.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,8 @@ class Setup:
     choices: dict[str, str]
     scene: mujoco.MjSpec | None  # with the terrain, if one was added
     limb_slowness: float
+    on_level: Body  # the same robot, without the terrain
+    level_controls: Controls
 
     @property
     def is_planar(self) -> bool:
@@ -74,24 +90,61 @@ def _own_reward(stance: Body, reward: Reward | None, slot: int) -> OwnReward:
     return OwnReward(*functions, slot, *seen, len(bodies))
 
 
-def set_up(xml: str, options: Mapping[str, Any], goal: list[Part], own_slots: int, reward: Reward | None) -> Setup:
+def _stance_of(body: Body, task: LocomotorTask, options: Mapping[str, Any]) -> tuple[Body, str]:
+    """With where it comes from."""
+    key, found = find_key(body.model, options["keyframe"]), None
+    if task.is_for_real_robots and not key and not options["keyframe"]:
+        key = (0, key_names(body.model)[0] or "its only key") if body.model.nkey == 1 else None
+        found = None if key or not has_weight(body) else find_pose(body)
+    qpos, source = (starting_pose(body, key), key[1] if key else "qpos0") if found is None else (found, "found")
+    if options["pose"]:
+        angles = {
+            pattern: float(angle) for pattern, _, angle in (p.rpartition(":") for p in options["pose"].split(","))
+        }
+        qpos = with_angles(body, qpos, angles)
+        for joint, _ in limit_violations(body, qpos):
+            low, high = body.model.jnt_range[joint]
+            where = f"{name_of(body.model, 'joint', joint)} outside its limits of {low:.3g} to {high:.3g}"
+            raise InvalidRobot(f"pose puts {where}. Give an angle between them, in radians.")
+    return standing(body, qpos), source
+
+
+def _angles_text(stance: Body) -> str:
+    """As `pose` takes it. Joints that differ only in their first word are given as one pattern, if they agree."""
+    model = stance.model
+    joints = [joint for joint in limb_joints(stance) if model.jnt_type[joint] in (HINGE, SLIDE)]
+    angles = {plain_name(model, "joint", j): round(stance.rest.qpos[model.jnt_qposadr[j]], 2) + 0.0 for j in joints}
+    patterns = {}
+    for name, angle in angles.items():
+        alike = (
+            {angles[other] for other in angles if fits(other, wide)} if (wide := "*_" + name.partition("_")[2]) else ()
+        )
+        patterns[wide if alike == {angle} else name or "*"] = angle
+    return ",".join(f"{pattern}:{angle:g}" for pattern, angle in patterns.items() if angle) or "*:0"
+
+
+def set_up(
+    xml: str, task: LocomotorTask, options: Mapping[str, Any], goal: list[Part], own_slots: int, reward: Reward | None
+) -> Setup:
     """`options` are all of the task's kwargs. The task observes `goal` too, and keeps `own_slots` numbers."""
     body = Body(mujoco.MjModel.from_xml_path(xml))
     if not body.trunks:
         raise InvalidRobot("it has no actuator that moves a body, so there is nothing to learn.")
-    key = find_key(body.model, options["keyframe"])
-    own = standing(body, key)
+    own, source = _stance_of(body, task, options)
     # Judged on level ground, so that a robot is driven alike on every terrain.
     level = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
     on_level, *_ = _with_terrain(xml, copy_of(own), level)
-    firmness, action_range, (min_height, trunk_box) = try_out(on_level, heading_of(options), options)
+    firmness, level_controls, action_range, (min_height, trunk_box) = try_out(on_level, heading_of(options), options)
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
-        max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(on_level) else None
+        usual = _STYLED_MAX_TILT if options.get("style") and find_feet(on_level) else posture.DEFAULT_MAX_TILT
+        max_tilt = usual if posture.has_an_upside(on_level) else None
     stance, tiling, scene = _with_terrain(xml, own, options)
     controls = Controls(stance, action_range)
     if firmness:
         controls.add_servos(firmness)
+    if task.is_for_real_robots:
+        controls.hold_speed_targets()
 
     model, data = stance.model, stance.rest
     frame_skip = max(1, round(options["control_dt"] / model.opt.timestep))
@@ -101,40 +154,66 @@ def set_up(xml: str, options: Mapping[str, Any], goal: list[Part], own_slots: in
     penalty = options["fall_penalty"] * stance.length
     beat = 2 * math.pi * min(dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length), 1 / _FEWEST_STEPS_IN_A_BEAT)
     observation = [*parts_of_body(stance, beat, FIRST_FREE_SLOT + own_slots, scans=scans), *goal]
+    judge = posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box)
+    styled = {**STYLE_KWARGS_OFF, **options}
+    manner = style.make_style(stance, judge, styled, dt, FIRST_FREE_SLOT + own_slots + model.nu)
+    smoothing = (
+        math.exp(-dt * manner.pace / manner.height / styled["smoothing"])
+        if styled["style"] and styled["smoothing"]
+        else 0.0
+    )
+    varied = conditions.make_conditions(stance, model, options, observation, dt, manner.slot + style.state_size(manner))
+    begun, power = mujoco.MjData(model), power_terms(model)
+    controls.begin(begun)
+    remembered = np.flatnonzero(compat.history_of(begun) != compat.history_of(data))  # by actuators with a delay
     locomotor = Locomotor(
         frame_skip=frame_skip,
         dt=dt,
         last_action_slot=FIRST_FREE_SLOT + own_slots,
         start=Start(
-            at=integers(*(places(data, field) for field in ("qpos", "qvel", "act", "ctrl"))),
-            values=doubles(
-                clear_of_ground(stance, position_noise), [0] * model.nv, controls.activations, controls.centre
+            at=integers(
+                *(places(data, field) for field in ("qpos", "qvel", "act", "ctrl")),
+                places(data, "history")[remembered] if remembered.size else (),
             ),
-            noise=doubles(position_noise, velocity_noise, [0] * (model.na + model.nu)),
+            values=doubles(
+                clear_of_ground(stance, position_noise),
+                [0] * model.nv,
+                controls.activations,
+                controls.centre,
+                compat.history_of(begun)[remembered],
+            ),
+            noise=doubles(position_noise, velocity_noise, [0] * (model.na + model.nu + remembered.size)),
         ),
         actions=Actions(
-            integers(places(data, "ctrl")), *map(doubles, (controls.centre, controls.below, controls.above))
+            integers(places(data, "ctrl")),
+            doubles(controls.centre),
+            doubles(controls.below),
+            doubles(controls.above),
+            smoothing,
         ),
         senses=senses_of(observation, data),
-        posture=posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box),
+        posture=judge,
         tiles=_tiles(stance, tiling),
         centres_at=integers(places(data, "xipos")[stance.has_body, 0]),
         mass_shares=doubles(stance.mass_shares[stance.has_body]),
         spin_at=int(places(data, "cvel")[stance.trunks[0], 0]),
         pivot_at=int(places(data, "subtree_com")[model.body_rootid[stance.trunks[0]], 0]),
-        forces_at=integers(places(data, "actuator_force")),
-        speeds_at=integers(places(data, "actuator_velocity")),
+        forces_at=integers([places(data, field)[force] for field, force, _, _ in power]),
+        speeds_at=integers([places(data, "actuator_velocity")[speed] for _, _, speed, _ in power]),
+        speed_scales=doubles([scale for *_, scale in power]),
         fall_penalty=float(penalty),
         energy_cost=float(options["energy_cost"]),
         action_rate_cost=float(options["action_rate_cost"]),
         tilt_cost=float(options["tilt_cost"]),
-        own=_own_reward(stance, reward, FIRST_FREE_SLOT + own_slots + model.nu),
+        style=manner,
+        conditions=varied,
+        own=_own_reward(stance, reward, varied.slot + conditions.state_size(varied)),
     )
     added = "the file's own" if stance is own else "flat, added"
     collapses = [f"{min_height:.2g} m"] if min_height else []
     collapses += ["trunk down"] * bool(len(trunk_box))
     choices = {
-        "keyframe": key[1] if key else "qpos0",
+        "keyframe": source,
         "control": controls.describe(),
         "action_range": f"{action_range:g} rad",
         "max_tilt": "none" if max_tilt is None else f"{max_tilt:g} degrees",
@@ -142,5 +221,8 @@ def set_up(xml: str, options: Mapping[str, Any], goal: list[Part], own_slots: in
         "fall_penalty": f"{penalty:.2g} m",
         "terrain": added if options["terrain"] == "auto" else options["terrain"],
         "height_scan": str(scans).lower(),
+        "pose": _angles_text(stance),
     }
-    return Setup(stance, locomotor, observation, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD)
+    return Setup(
+        stance, locomotor, observation, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD, on_level, level_controls
+    )

@@ -23,7 +23,7 @@ _FLAT_HEIGHT = 0.2  # as a share of the length
 _TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
 
 
-class _Settled(NamedTuple):
+class Settled(NamedTuple):
     drop: float  # of the centre of mass
     tilt: float
     data: mujoco.MjData
@@ -34,10 +34,10 @@ class Collapse(NamedTuple):
     trunk_box: Any = ()
 
 
-def _settle(stance: Body, controls: Controls) -> _Settled:
+def settle(stance: Body, controls: Controls) -> Settled:
     """Where zero action leaves it."""
     model, data, trunk = stance.model, mujoco.MjData(stance.model), stance.trunks[0]
-    data.qpos[:], data.ctrl[:], data.act[:] = stance.rest.qpos, controls.centre, controls.activations
+    controls.begin(data)
     # A nudge, or a body that is balanced exactly would seem to stand.
     data.qvel[:] = reset_noise(stance, 0.05)[1] * np.random.default_rng(0).choice((-1, 1), model.nv)
     for seconds in _SETTLING_S:
@@ -46,11 +46,11 @@ def _settle(stance: Body, controls: Controls) -> _Settled:
         tilt = math.acos(np.clip(data.xmat[trunk, 6:] @ stance.rest.xmat[trunk, 6:], -1, 1))
         if np.abs(data.qvel).max() < 0.01 or tilt > math.radians(posture.DEFAULT_MAX_TILT):
             break
-    return _Settled(stance.rest_height - float(stance.centre(data)[2]), tilt, data)
+    return Settled(stance.rest_height - float(stance.centre(data)[2]), tilt, data)
 
 
 def _holds_pose(stance: Body, controls: Controls, height: float) -> bool:
-    settled = _settle(stance, controls)
+    settled = settle(stance, controls)
     return settled.drop < (1 - _HELD_HEIGHT) * height and (
         settled.tilt < _HELD_TILT or not posture.has_an_upside(stance)
     )
@@ -71,7 +71,7 @@ def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
     if control == "auto" and _holds_pose(stance, limp, height):
         return None
     # A narrow base needs balance, which no stiffness gives.
-    for firmness in _FIRMNESSES if _has_a_wide_base(stance, height) else ():
+    for firmness in _FIRMNESSES if has_a_wide_base(stance, height) else ():
         controls = Controls(firmer := copy_of(stance), USUAL_RANGE_RAD)
         controls.add_servos(firmness)
         if _holds_pose(firmer, controls, height):
@@ -79,7 +79,7 @@ def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
     return _FIRMNESSES[0]
 
 
-def _has_a_wide_base(stance: Body, height: float) -> bool:
+def has_a_wide_base(stance: Body, height: float) -> bool:
     return not stance.has_geom.any() or height < max(posture.foot_spreads(stance, height), default=0)
 
 
@@ -93,8 +93,8 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
     data = stance.rest
     # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
     # balance, so where zero action leaves it says nothing.
-    if _has_a_wide_base(stance, height):
-        settled = _settle(stance, controls)
+    if has_a_wide_base(stance, height):
+        settled = settle(stance, controls)
         if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT):
             height, data = height - max(0.0, settled.drop), settled.data
     if posture.stands_tall(stance, height):
@@ -103,11 +103,11 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
     return Collapse(None, posture.trunk_box(stance, data, height, _SPRAWLING_CLEARANCE))
 
 
-def try_out(stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[float | None, float, Collapse]:
-    """Its added servos' firmness, its action range and its collapse rule. This may change the stance's model."""
+def try_out(stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[float | None, Controls, float, Collapse]:
+    """Its added servos' firmness, its controls, its action range and its collapse rule. It may change the model."""
     height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
     controls = Controls(stance, USUAL_RANGE_RAD)
     if firmness := _servo_firmness(stance, height, options["control"]):
         controls.add_servos(firmness)
     action_range = controls.suitable_range() if options["action_range"] == "auto" else options["action_range"]
-    return firmness, action_range, _collapse_rule(stance, controls, height, options["fall_height"])
+    return firmness, controls, action_range, _collapse_rule(stance, controls, height, options["fall_height"])

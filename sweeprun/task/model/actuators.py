@@ -14,6 +14,18 @@ Range = tuple[float, float]
 
 _ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 _PASSING_ON = tuple(int(getattr(mujoco.mjtDyn, f"mjDYN_{kind}")) for kind in ("NONE", "FILTER", "FILTEREXACT"))
+# Places in a DC motor's gainprm, and in the dynprm of it and of a PID servo.
+RESISTANCE, MOTOR_CONSTANT, KP, KD, MOST_VOLTS = 0, 1, 4, 6, 7
+_DC_SLEW, _PID_SLEW = 7, 1
+
+
+def _pid_plugins_gain(model: mujoco.MjModel, actuator: int) -> float:
+    """Its kp, if it is MuJoCo's `mujoco.pid`, whose settings are five texts. Else 0."""
+    if (instance := model.actuator_plugin[actuator]) < 0:
+        return 0.0
+    ends = [*model.plugin_attradr[1:], model.npluginattr]
+    texts = bytes(model.plugin_attr[model.plugin_attradr[instance] : ends[instance]]).split(b"\0")[:-1]
+    return float(texts[0] or 0) if len(texts) == 5 else 0.0
 
 
 class Actuator:
@@ -27,19 +39,32 @@ class Actuator:
         self.tendon = target if transmission == int(mujoco.mjtTrn.mjTRN_TENDON) else None
         self.gear = float(model.actuator_gear[self.output, 0])
         self.is_pid = model.actuator_gaintype[index] == compat.constant("mjtGain", "mjGAIN_PID")
+        self.is_dc = model.actuator_gaintype[index] == compat.constant("mjtGain", "mjGAIN_DCMOTOR")
         self.offset, self.stiffness = 0.0, 0.0  # force = gain * ctrl + offset - stiffness * length
         if model.actuator_biastype[index] == mujoco.mjtBias.mjBIAS_AFFINE:
             self.offset, self.stiffness = model.actuator_biasprm[index, :2] * (1, -1)
         self.gain = self.stiffness if self.is_pid else float(model.actuator_gainprm[index, 0])
+        self.plugin_gain = _pid_plugins_gain(model, index)
+        if self.plugin_gain:
+            self.gain = self.stiffness = self.plugin_gain
+        elif self.is_dc and self._takes("POS"):
+            self.gain = self.stiffness = float(model.actuator_gainprm[index, KP])
+        elif self.is_dc:
+            resistance, constant = model.actuator_gainprm[index, :2]
+            self.gain = float(constant / resistance) if self._takes("VOLTAGE") else 1.0
+
+    def _takes(self, name: str) -> bool:
+        return bool(int(self.model.actuator_ctrlspec[self.index]) & compat.constant("mjtCtrlInput", f"mjINPUT_{name}"))
 
     @cached_property
     def kind(self) -> Kind:
         model, index = self.model, self.index
         if model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_MUSCLE:
             return "muscle"
-        if self.is_pid:
-            takes_position = int(model.actuator_ctrlspec[index]) & compat.constant("mjtCtrlInput", "mjINPUT_POS")
-            return "servo" if takes_position and self.gain else "other"
+        if self.plugin_gain or ((self.is_pid or self.is_dc) and self._takes("POS") and self.gain):
+            return "servo"
+        if self.is_dc and len(self.controls) == 1 and (self._takes("VOLTAGE") or self._takes("FF")):
+            return "motor"
         is_linear = model.actuator_gaintype[index] == mujoco.mjtGain.mjGAIN_FIXED and self.gain != 0
         if not is_linear or int(model.actuator_dyntype[index]) not in _PASSING_ON or model.actuator_plugin[index] >= 0:
             return "other"
@@ -49,6 +74,42 @@ class Actuator:
             model.actuator_biastype[index] == mujoco.mjtBias.mjBIAS_NONE or not model.actuator_biasprm[index].any()
         )
         return "motor" if unbiased else "other"
+
+    @property
+    def damping(self) -> float:
+        """Of a servo."""
+        gains, biases = self.model.actuator_gainprm[self.index], self.model.actuator_biasprm[self.index]
+        return float(gains[KD] if self.is_dc else -biases[2])
+
+    @property
+    def is_told_a_speed(self) -> bool:
+        model, index = self.model, self.index
+        is_affine = model.actuator_biastype[index] == mujoco.mjtBias.mjBIAS_AFFINE
+        return bool(is_affine and not self.stiffness and model.actuator_biasprm[index, 2] < 0)
+
+    @property
+    def remembers_its_target(self) -> bool:
+        """Whether its first activation is its target, as for a limited slew rate."""
+        model, index = self.model, self.index
+        if self.plugin_gain or not model.actuator_actnum[index]:
+            return False
+        if self.is_dc or self.is_pid:
+            return bool(model.actuator_dynprm[index, _DC_SLEW if self.is_dc else _PID_SLEW] > 0)
+        return bool(model.actuator_actnum[index] == 1 and self.stiffness > 0 and self.gain)
+
+    def make_servo(self, stiffness: float, damping: float, limits: Range) -> None:
+        """Changes a motor in the model, so that MuJoCo runs its PD law at every physics step."""
+        model, index, control = self.model, self.index, self.controls[0]
+        if self.is_dc:
+            if self._takes("VOLTAGE"):
+                model.actuator_gainprm[index, MOST_VOLTS] = np.abs(control_ranges(model)[control]).max()
+            model.actuator_gainprm[index, [KP, KD]] = stiffness, damping
+            model.actuator_ctrlspec[index] = compat.constant("mjtCtrlInput", "mjINPUT_POS")
+        else:
+            model.actuator_gainprm[index, 0], model.actuator_biasprm[index, :3] = stiffness, (0, -stiffness, -damping)
+            model.actuator_biastype[index] = mujoco.mjtBias.mjBIAS_AFFINE
+        model.actuator_forcelimited[index], model.actuator_forcerange[index] = True, limits
+        model.actuator_ctrllimited[control] = model.actuator_actlimited[index] = False
 
     def holding(self, length: float) -> float:
         """The control at which a servo exerts no force."""
@@ -112,3 +173,17 @@ def actuators_in_use(model: mujoco.MjModel) -> list[int]:
     usable = has_range(control_ranges(model))
     spans = (compat.controls_of(model, index) for index in range(compat.actuator_count(model)))
     return [index for index, controls in enumerate(spans) if not controls or usable[controls].any()]
+
+
+def power_terms(model: mujoco.MjModel) -> list[tuple[str, int, int, float]]:
+    """The power is the sum of |FIELD[force] x actuator_velocity[speed] x scale|, as (FIELD, force, speed, scale).
+
+    A joint may limit its actuators' force, which only `qfrc_actuator` then shows.
+    """
+    terms = {output: ("actuator_force", output, output, 1.0) for output in range(compat.output_count(model))}
+    clamped: dict[int, tuple[str, int, int, float]] = {}
+    for each in actuators_of(model):
+        if each.joint is not None and model.jnt_actfrclimited[each.joint] and each.gear:
+            clamped[each.joint] = "qfrc_actuator", int(model.jnt_dofadr[each.joint]), each.output, 1 / each.gear
+            del terms[each.output]
+    return [*terms.values(), *clamped.values()]

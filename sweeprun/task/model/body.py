@@ -1,6 +1,7 @@
 """Which part of a model is the robot, and how it is joined to the world."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeprun import compat
+from sweeprun.errors import NoMatch
 from sweeprun.task.model.actuators import actuators_in_use
+from sweeprun.values import listed
 
 FREE, BALL, SLIDE, HINGE = (
     int(getattr(mujoco.mjtJoint, f"mjJNT_{kind}")) for kind in ("FREE", "BALL", "SLIDE", "HINGE")
@@ -158,6 +161,17 @@ class Body:
         return float((high.max(axis=0) - low.min(axis=0)).max())
 
 
+def is_wheel(stance: Body, joint: int) -> bool:
+    """Whether it turns without limit, and all that it carries is balanced about its axis."""
+    model, data = stance.model, stance.rest
+    if model.jnt_type[joint] != HINGE or model.jnt_limited[joint] or model.jnt_stiffness[joint]:
+        return False
+    mujoco.mj_comPos(model, data)
+    carried = model.jnt_bodyid[joint]
+    off_axis = np.linalg.norm(np.cross(data.subtree_com[carried] - data.xanchor[joint], data.xaxis[joint]))
+    return bool(off_axis < 0.005 * stance.length and not (model.body_parentid == carried).any())
+
+
 def extents(model: mujoco.MjModel, data: mujoco.MjData, geoms: Any, axes: Any) -> tuple[Any, Any]:
     """Where each geom's bounding box begins and ends along each of the three `axes`."""
     turned, boxes = axes @ data.geom_xmat[geoms].reshape(-1, 3, 3), model.geom_aabb[geoms]
@@ -166,10 +180,29 @@ def extents(model: mujoco.MjModel, data: mujoco.MjData, geoms: Any, axes: Any) -
     return centres - reach, centres + reach
 
 
+def plain_name(model: mujoco.MjModel, kind: str, index: int) -> str:
+    try:
+        return mujoco.mj_id2name(model, mujoco.mju_str2Type(kind), index) or ""
+    except UnicodeDecodeError:
+        return ""
+
+
 def name_of(model: mujoco.MjModel, kind: str, index: int) -> str:
     """For a message, as in `joint 'knee'` or `actuator number 3`."""
-    try:
-        name = mujoco.mj_id2name(model, mujoco.mju_str2Type(kind), index)
-    except UnicodeDecodeError:
-        name = None
-    return f"{kind} {name!r}" if name else f"{kind} number {index + 1}"
+    return f"{kind} {name!r}" if (name := plain_name(model, kind, index)) else f"{kind} number {index + 1}"
+
+
+def fits(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.lower(), pattern.lower())
+
+
+def matching(model: mujoco.MjModel, kind: str, among: Iterable[int], pattern: str, asker: str) -> list[int]:
+    """Raises NoMatch, with the names that there are."""
+    names = {index: plain_name(model, kind, index) for index in among}
+    if found := [index for index, name in names.items() if fits(name, pattern)]:
+        return found
+    known = (
+        listed([name for name in names.values() if name and not name.startswith("unnamed_")], 40)
+        or "none has a name, so only * matches"
+    )
+    raise NoMatch(f"in {asker}, {pattern!r} matches no {kind}. Its names: {known}.")

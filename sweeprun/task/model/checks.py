@@ -11,6 +11,7 @@ from sweeprun.flags import Caution
 from sweeprun.task.envs.state import why_not_capturable
 from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges, has_range
 from sweeprun.task.model.body import HINGE, Body, name_of
+from sweeprun.task.model.soundness import check_soundness, refuse_what_cannot_move
 from sweeprun.task.model.stance import find_key, ground_contacts, limit_violations
 
 _FALL_SECONDS = 3.0
@@ -25,13 +26,14 @@ def check_robot(body: Body, heading: Any = (1.0, 0.0, 0.0), direction: str = "x"
     for field in ("body_pos", "body_quat", "body_mass", "geom_pos", "geom_size", "jnt_pos", "actuator_gear"):
         if not np.isfinite(getattr(model, field)).all():
             raise InvalidRobot(f"a {field.replace('_', ' ')} is NaN or infinite. Correct what wrote the file.")
-    cautions = _check_ranges(model)
+    cautions = _check_ranges(model) + check_soundness(body)
     if not body.can_travel_along(heading):
         axis = " ".join(f"{round(part, 3) + 0.0:g}" for part in heading)
         raise InvalidRobot(
             f"nothing that its actuators drive can travel along {direction}. "
             f'Give the root body a <freejoint/>, or a <joint type="slide" axis="{axis}"/>.'
         )
+    refuse_what_cannot_move(body)
     if unsaved := why_not_capturable(model):
         text = f"MuJoCo cannot save {unsaved}, so a run that is stopped resumes at a new episode, and not exactly."
         cautions.append(Caution("inexact_resume", text))
@@ -55,7 +57,9 @@ def refuse_missing_range(model: mujoco.MjModel) -> None:
         for control in actuator.controls:
             if not has_range(model.actuator_ctrlrange[control]):
                 name = _control_name(actuator, control)
-                raise InvalidRobot(f"{name} has no range, so it would stay at 0. Give it a ctrlrange.")
+                raise InvalidRobot(
+                    f'{name} has no range, or the range "0 0", so it would stay at 0. Give it a ctrlrange, as in "-1 1".'
+                )
 
 
 def _check_ranges(model: mujoco.MjModel) -> list[Caution]:

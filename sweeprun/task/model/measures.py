@@ -6,7 +6,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun.task.kernels.primitives import integers
+from sweeprun.task.model.actuators import power_terms
 from sweeprun.task.model.body import Body
+from sweeprun.task.model.feet import solid_geoms
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 # After an episode's first few control steps, this share is simulated again to measure its work. The golden
@@ -20,7 +23,7 @@ def _mesh_volume(model: mujoco.MjModel, mesh: int) -> float:
     return abs(float(np.linalg.det(vertices[faces]).sum())) / 6
 
 
-def _geom_volume(model: mujoco.MjModel, geom: int) -> float:
+def geom_volume(model: mujoco.MjModel, geom: int) -> float:
     kinds, kind, (a, b, c) = mujoco.mjtGeom, int(model.geom_type[geom]), model.geom_size[geom].tolist()
     if kind in (int(kinds.mjGEOM_MESH), int(kinds.mjGEOM_SDF)):
         return _mesh_volume(model, model.geom_dataid[geom])
@@ -38,10 +41,9 @@ def _geom_volume(model: mujoco.MjModel, geom: int) -> float:
 def volume_of(body: Body) -> float:
     """The sum over its geoms. A link that has geoms which collide is taken to have the others only for its looks."""
     model = body.model
-    collides = (model.geom_contype | model.geom_conaffinity).astype(bool)
-    collides[[*model.pair_geom1, *model.pair_geom2]] = True
+    collides = solid_geoms(body)
     counts = body.has_geom & (collides | ~np.isin(model.geom_bodyid, model.geom_bodyid[collides]))
-    return sum(_geom_volume(model, geom) for geom in np.flatnonzero(counts).tolist())
+    return sum(geom_volume(model, geom) for geom in np.flatnonzero(counts).tolist())
 
 
 class WorkMeter:
@@ -50,7 +52,10 @@ class WorkMeter:
     def __init__(self, model: mujoco.MjModel) -> None:
         self._model, self._copy = model, mujoco.MjData(model)
         self._before: Any = np.empty(mujoco.mj_stateSize(model, _STATE))
-        self._turn = 0
+        self._turn, terms = 0, power_terms(model)
+        self._on_joint = np.array([field == "qfrc_actuator" for field, *_ in terms], bool)
+        self._dofs, self._outputs = (integers([term[column] for term in terms]) for column in (1, 2))
+        self._dofs, self._scales = self._dofs * self._on_joint, np.array([term[3] for term in terms])
 
     def begin(self, data: mujoco.MjData) -> None:
         self._steps = self._metered = 0
@@ -65,7 +70,9 @@ class WorkMeter:
             copy.ctrl[:] = data.ctrl
             for _ in range(round((data.time - copy.time) / model.opt.timestep)):
                 mujoco.mj_step(model, copy)
-                self._joules += float(np.abs(copy.actuator_force * copy.actuator_velocity).sum()) * model.opt.timestep
+                forces = np.where(self._on_joint, copy.qfrc_actuator[self._dofs], copy.actuator_force[self._outputs])
+                power = np.abs(forces * copy.actuator_velocity[self._outputs] * self._scales).sum()
+                self._joules += float(power) * model.opt.timestep
             self._metered += 1
         self._steps, self._turn = self._steps + 1, self._turn + 1
         self._is_due = self._steps < _ALWAYS_METERED or self._turn * _GOLDEN % 1 < _METERED_SHARE

@@ -19,13 +19,13 @@ UP = np.array([0.0, 0.0, 1.0])
 _STANDING_KEYS = ("home", "stand", "standing")
 
 
-def _key_names(model: mujoco.MjModel) -> list[str]:
+def key_names(model: mujoco.MjModel) -> list[str]:
     return [model.names[start:].partition(b"\0")[0].decode(errors="replace") for start in model.name_keyadr]
 
 
 def find_key(model: mujoco.MjModel, wanted: str | None = None) -> tuple[int, str] | None:
     """The keyframe to start from. Only a name says that a key is a stance: the first may be a crouch or a fall."""
-    names = _key_names(model)
+    names = key_names(model)
     if wanted is None:
         # An attached model's keys have its prefix.
         bare = [re.split(r"[/_:.-]", name.lower())[-1] for name in names]
@@ -124,7 +124,6 @@ def set_down(body: Body, qpos: Pose, *, only_raise: bool = False) -> Pose:
     return qpos + clear * lift
 
 
-def standing(body: Body, key: tuple[int, str] | None) -> Body:
-    """The body whose rest is its stance."""
-    posed = Body(body.model, starting_pose(body, key))
-    return Body(body.model, set_down(posed, posed.rest.qpos.copy()))
+def standing(body: Body, qpos: Pose) -> Body:
+    """The body whose rest is that pose, on the ground."""
+    return Body(body.model, set_down(Body(body.model, qpos), qpos.copy()))

@@ -4,13 +4,15 @@ The torch policy stays the master copy, so saving, loading and `predict` are SB3
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from stable_baselines3.common.policies import ActorCriticPolicy
 
+from sweeprun.task.model.mirror import Symmetry
 from sweeprun.train.fused.network import Floats, Integers, Network, aligned_zeros, lay_out, padded
+from sweeprun.train.tying import linear_layers, twins_of
 
 
 class FlatPolicy(NamedTuple):
@@ -26,10 +28,12 @@ class Adam(NamedTuple):
     steps: Integers  # one element, so that a kernel can count in it
 
 
-def _linear_layers(policy: ActorCriticPolicy) -> tuple[list[Any], list[Any]]:
-    nets = policy.mlp_extractor.policy_net, policy.mlp_extractor.value_net
-    actor, critic = ([m for m in net if isinstance(m, torch.nn.Linear)] for net in nets)
-    return [*actor, policy.action_net], [*critic, policy.value_net]
+class Ties(NamedTuple):
+    """Pairs of places in the flat parameters, whose values are the same but for a sign."""
+
+    firsts: Integers
+    seconds: Integers
+    signs: Floats
 
 
 class PolicyCopy:
@@ -38,7 +42,7 @@ class PolicyCopy:
             raise ValueError("the fused engine covers tanh and ReLU networks without gSDE")
         self._policy = policy
         networks, end = [], padded(policy.log_std.numel())
-        for layers in _linear_layers(policy):
+        for layers in linear_layers(policy):
             widths = [layers[0].in_features, *(layer.out_features for layer in layers)]
             network, end = lay_out(widths, end, policy.activation_fn is torch.nn.ReLU, max_rows)
             networks.append(network)
@@ -48,10 +52,19 @@ class PolicyCopy:
     def views(self, vector: Floats) -> Iterator[tuple[torch.Tensor, Floats]]:
         """Each torch parameter with its part of a flat vector, shaped as torch has it."""
         yield self._policy.log_std, vector[: self._policy.log_std.numel()]
-        for network, layers in zip((self.flat.actor, self.flat.critic), _linear_layers(self._policy), strict=True):
+        for network, layers in zip((self.flat.actor, self.flat.critic), linear_layers(self._policy), strict=True):
             for layer, weights, biases in zip(layers, network.weights_at, network.biases_at, strict=True):
                 yield layer.weight, vector[weights : weights + layer.weight.numel()].reshape(layer.in_features, -1).T
                 yield layer.bias, vector[biases : biases + layer.out_features]
+
+    def ties(self, symmetry: Symmetry | None) -> Ties:
+        places = np.arange(self.flat.parameters.size)
+        seconds, signs = places.copy(), np.ones(places.size, np.float32)
+        pairs = twins_of(self._policy, symmetry) if symmetry else ()
+        for (_, twins, sign), (_, own) in zip(pairs, self.views(places), strict=False):  # type: ignore[arg-type]
+            seconds[own], signs[own] = own.ravel()[twins], sign  # type: ignore[index]
+        tied = (places < seconds) | ((places == seconds) & (signs < 0))
+        return Ties(places[tied], seconds[tied], signs[tied])
 
     def _moments(self) -> tuple[tuple[str, Floats], ...]:
         return ("exp_avg", self.adam.first_moment), ("exp_avg_sq", self.adam.second_moment)

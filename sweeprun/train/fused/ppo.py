@@ -11,6 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
+from sweeprun.task.model.mirror import Symmetry
 from sweeprun.task.runtime import Runtime
 from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.engine import Engine
@@ -42,6 +43,7 @@ class Workspace:
         n_observations, n_actions = math.prod(model.observation_space.shape), space.low.size
         self.batch_rows = min(model.batch_size, n_envs * n_steps)
         self.copy = PolicyCopy(model.policy, max(self.batch_rows, n_envs))
+        self.ties = self.copy.ties(None)
         self.inverse_std, self.free_ranges = aligned_zeros(n_actions), free_ranges(space)
         self.samples, self.batch = (
             Samples(aligned_zeros(rows, n_observations), aligned_zeros(rows, n_actions), *aligned_zeros(4, rows))
@@ -87,7 +89,7 @@ def _write_normalizer(normalizer: Normalizer, wrapper: VecNormalize) -> None:
 class FusedPPO(Engine):
     """For Box spaces, in a DummyVecEnv that may be inside a VecNormalize. Callbacks run only between rollouts."""
 
-    name, unsaved = "fused", (*Engine.unsaved, "_workspace", "_stepper")
+    name, unsaved = "fused", (*Engine.unsaved, "_workspace", "_stepper", "_runtime")
     _workspace: Workspace
     _stepper: PythonStepper | CompiledStepper
 
@@ -104,7 +106,16 @@ class FusedPPO(Engine):
         if differing := disagreement(self.monitors[0], rules):
             return f"its {differing} differ from those of sweeprun's compiled copy"
         self._stepper = CompiledStepper(self.monitors, rules, cores)
+        self._runtime = runtime
+        self.physics_changed()
         return None
+
+    def tie_gradients(self, symmetry: Symmetry | None) -> None:
+        self._workspace.ties = self._workspace.copy.ties(symmetry)
+
+    def physics_changed(self) -> None:
+        if isinstance(self._stepper, CompiledStepper):
+            self._stepper.use_rules([compile_rules(self._runtime, monitor) for monitor in self.monitors])
 
     def collect_rollouts(
         self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
@@ -152,6 +163,7 @@ class FusedPPO(Engine):
             adam_eps=float(adam["eps"]),
             saturation_cost=float(self.saturation_cost),
             free_ranges=self._workspace.free_ranges,
+            ties=self._workspace.ties,
         )
 
     def train(self) -> None:

@@ -17,7 +17,7 @@ COUNTER_STRIDE = 8
 
 class CompiledTask(NamedTuple):
     function: int  # the addresses of a `CompiledRules`
-    rules: int
+    rules: Integers  # for each env
     episode_steps: int
     guarded: Integers  # where qpos and qvel lie, from qpos[0]
 
@@ -49,7 +49,7 @@ def _blew_up(task: CompiledTask, envs: Envs, env: int) -> bool:
 
 @kernel
 def step_env(task: CompiledTask, envs: Envs, exchange: Exchange, env: int, step: int) -> None:
-    function, rules, sim = task.function, task.rules, envs.addresses[env].ctypes.data
+    function, rules, sim = task.function, task.rules[env], envs.addresses[env].ctypes.data
     call_rules(function, ADVANCE, rules, sim, exchange.actions[env].ctypes.data)
     if _blew_up(task, envs, env):
         envs.unstable_steps[env] += 1

@@ -78,18 +78,23 @@ class CompiledStepper:
     """Works in the envs' own MjData and generators, so after a rollout they stand as if they had stepped."""
 
     def __init__(self, monitors: Sequence[Any], rules: CompiledRules, cores: int = 1) -> None:
-        self._monitors, self._rules, data = monitors, rules, monitors[0].unwrapped.data
+        self._monitors, data = monitors, monitors[0].unwrapped.data
         guarded = integers(places(data, "qpos"), places(data, "qvel"))
-        self._task = CompiledTask(rules.function, rules.address, _episode_steps(monitors[0]), guarded)
+        self._task = CompiledTask(rules.function, integers(), _episode_steps(monitors[0]), guarded)
+        self.use_rules([rules] * len(monitors))
         self._cores = cores
         self._cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         self._threads = ThreadPoolExecutor(cores - 1) if cores > 1 else None
+
+    def use_rules(self, rules: list[Any]) -> None:
+        """For each env."""
+        self._rules, self._task = rules, self._task._replace(rules=integers([each.address for each in rules]))
 
     def _addresses(self, n_steps: int) -> Envs:
         raw = [monitor.unwrapped for monitor in self._monitors]
         counters = [env.data.warning.number[BLOW_UP_WARNINGS] for env in raw]
         return Envs(
-            addresses=np.array([addresses_of(env, task_state(env, self._rules.rules.state_size)) for env in raw]),
+            addresses=np.array([addresses_of(env, task_state(env, self._rules[0].rules.state_size)) for env in raw]),
             memories=np.array([env.data.qpos.ctypes.data for env in raw], np.int64),
             blow_up_counters=np.array([[own[i:].ctypes.data for i in range(own.size)] for own in counters], np.int64),
             elapsed_steps=np.array([len(monitor.rewards) for monitor in self._monitors], np.int64),
@@ -109,9 +114,9 @@ class CompiledStepper:
             # Monitor uses only the sum and the length of its list.
             monitor.rewards = [float(envs.scores[index]), *[0.0] * (elapsed - 1)] if elapsed else []
             set_elapsed_steps(monitor, elapsed)
-            monitor.env.unstable_steps += int(envs.unstable_steps[index])
-            monitor.env.episodes += int(np.count_nonzero(lengths))
-        ended, age = envs.ended_lengths > 0, round(time.time() - self._monitors[0].t_start, 6)
+            monitor.env.count(int(np.count_nonzero(lengths)), int(envs.unstable_steps[index]))
+        ended = (envs.ended_lengths > 0) & [not monitor.env.is_draft for monitor in self._monitors]
+        age = round(time.time() - self._monitors[0].t_start, 6)
         episodes = zip(envs.ended_scores[ended].tolist(), envs.ended_lengths[ended].tolist(), strict=True)
         return [{"episode": {"r": round(score, 6), "l": length, "t": age}} for score, length in episodes]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sweeprun.train.fused.compiler import kernel, vectorised_kernel
 from sweeprun.train.fused.network import ONE, ZERO, Floats, Integers, backward, forward, output_deltas, outputs_of
-from sweeprun.train.fused.policy import Adam, FlatPolicy
+from sweeprun.train.fused.policy import Adam, FlatPolicy, Ties
 
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
 # A moment that only decays would end as a denormal, and those are a hundred times slower to work with.
@@ -39,6 +39,7 @@ class UpdateSettings(NamedTuple):
     adam_eps: float
     saturation_cost: float
     free_ranges: Floats
+    ties: Ties
 
 
 class Losses(NamedTuple):
@@ -166,6 +167,15 @@ def adam_step(parameters: Floats, adam: Adam, gradient_scale: float, settings: U
 
 
 @kernel
+def _tie(gradient: Floats, ties: Ties) -> None:
+    firsts, seconds, signs = ties
+    for i in range(firsts.size):
+        first, second = np.uint64(firsts[i]), np.uint64(seconds[i])  # unsigned, so that numba does not wrap them
+        mean = (gradient[first] + signs[i] * gradient[second]) * np.float32(0.5)
+        gradient[first], gradient[second] = mean, signs[i] * mean
+
+
+@kernel
 def _gather(rollout: Samples, chosen: Integers, batch: Samples) -> None:
     for row in range(chosen.size):
         source = chosen[row]
@@ -202,5 +212,6 @@ def train_epoch(
         seen += 1
         if losses.approx_kl > 1.5 * settings.target_kl:
             return seen, True
+        _tie(adam.gradient, settings.ties)
         adam_step(policy.parameters, adam, clip_grad_norm(adam.gradient, settings.max_grad_norm), settings)
     return seen, False

@@ -1,0 +1,131 @@
+"""From a URDF to a robot that stands: a free root, motors, a floor and a stance."""
+
+from typing import Any
+
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from sweeprun.design.fitting import add_drive
+from sweeprun.design.links import Drive, Links
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.urdf import Urdf
+from sweeprun.task.model.body import HINGE, Body, plain_name
+from sweeprun.task.model.drives import Rating
+from sweeprun.task.model.feet import chain_to
+from sweeprun.task.model.pose import find_pose
+from sweeprun.task.model.soundness import overlaps
+from sweeprun.task.model.stance import standing, starting_pose
+from sweeprun.values import listed
+
+_TIMESTEP = 0.004
+# A URDF has no rotor inertia, without which a light link shakes. A geared motor takes about this long to its top speed.
+_SPIN_UP_S = 0.005
+# In units of the robot's weight times its length: an effort where none is given, and one that is no real motor's.
+_USUAL_EFFORT, _PLACEHOLDER = 0.3, 5.0
+_USUAL_RAD_S = 20.0
+_LOOKS, _SOLIDS = 2, 3  # geom groups, of which viewers show the first
+
+
+def _upright(model: mujoco.MjModel) -> Any:
+    """The turn that makes z its up and x its forward, as rows in its own frame."""
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    ends = [link for link in range(2, model.nbody) if link not in model.body_parentid]
+    chains = [chain for link in ends if len(chain := chain_to(model, link)) > 2]
+    hinges = np.abs(data.xaxis[model.jnt_type == HINGE])
+    if len(chains) < 2 or not len(hinges):
+        return np.eye(3)
+    hips = data.xpos[[*{chain[-2] for chain in chains}]]
+    longest = sorted(chains, key=lambda chain: -np.linalg.norm(data.xipos[chain[0]] - data.subtree_com[1]))[:4]
+    away = np.mean([data.xipos[chain[0]] - data.subtree_com[1] for chain in longest], axis=0)
+    spreads = np.ptp(hips, axis=0)
+    is_flat = len(hips) >= 4 and np.sort(spreads)[0] < 0.3 * np.sort(spreads)[1]
+    if is_flat and spreads.argmin() == 1:
+        up = 1
+    else:
+        up = 1 if not is_flat and abs(away[1]) > 2 * abs(away[2]) and abs(away[1]) > 2 * abs(away[0]) else 2
+    # Most of a legged robot's joints bend fore and aft, so their axes point sideways.
+    is_across_x = (hinges[:, 0] > 0.9).sum() > (hinges[:, 3 - up] > 0.9).sum() + 1
+    forward, upward = np.eye(3)[3 - up if is_across_x else 0], np.eye(3)[up]
+    return np.array([forward, np.cross(upward, forward), upward])
+
+
+def _add_drives(spec: Any, drives: dict[str, Drive], notices: list[str]) -> None:
+    model = spec.compile()
+    scale, lacking, huge = 9.81 * model.body_mass.sum() * model.stat.extent, [], {}
+    for joint in (joint for joint in spec.joints if joint.name in drives):
+        effort, velocity, mimics = drives[joint.name]
+        if mimics:
+            if mimics[0] not in drives:
+                raise InvalidRobot(
+                    f"joint {joint.name!r} mimics {mimics[0]!r}, which is no moving joint. Correct that."
+                )
+            coupling = spec.add_equality(
+                type=mujoco.mjtEq.mjEQ_JOINT, name=joint.name, name1=joint.name, name2=mimics[0]
+            )
+            coupling.objtype, coupling.data[:5] = mujoco.mjtObj.mjOBJ_JOINT, (mimics[2], mimics[1], 0, 0, 0)
+            coupling.solref = (2 * _TIMESTEP, 1)
+        usual = _USUAL_EFFORT * scale / (1 if joint.type == mujoco.mjtJoint.mjJNT_HINGE else model.stat.extent)
+        if not mimics and not 0 < effort < np.inf:
+            lacking.append(joint.name)
+        elif not mimics and effort > _PLACEHOLDER / _USUAL_EFFORT * usual:
+            huge[joint.name] = effort
+        effort, velocity = effort if 0 < effort < np.inf else usual, velocity if 0 < velocity < np.inf else _USUAL_RAD_S
+        joint.armature = _SPIN_UP_S * min(effort, usual) / min(velocity, 2 * _USUAL_RAD_S)
+        if not mimics:
+            add_drive(spec, joint, Rating(effort, velocity))
+    if lacking:
+        guess = f"{_USUAL_EFFORT * scale:.2g} N m, which suits its size"
+        notices.append(f"There is no effort for {listed(lacking)}, so that is {guess}. --motors gives real ones.")
+    if huge:
+        size = f"{max(huge.values()):g} N m on a robot of {model.body_mass.sum():.3g} kg"
+        notices.append(
+            f"The effort of {listed(list(huge))} looks like a placeholder: {size}. --motors gives real ones."
+        )
+
+
+def _stand(spec: Any, notices: list[str]) -> None:
+    body = Body(spec.compile())
+    pose = find_pose(body)
+    qpos = starting_pose(body, None) if pose is None else pose
+    for equality in range(body.model.neq):
+        follower, leader = body.model.jnt_qposadr[[body.model.eq_obj1id[equality], body.model.eq_obj2id[equality]]]
+        qpos[follower] = body.model.eq_data[equality, :2] @ (1, qpos[leader])
+    stance = standing(body, qpos)
+    spec.add_key(name="home", qpos=stance.rest.qpos)
+    spec.worldbody.first_body().pos = standing(body, body.model.qpos0.copy()).rest.qpos[:3]
+    pairs = [[plain_name(body.model, "body", link) for link in pair] for pair in overlaps(stance)]
+    for first, second in pairs:
+        spec.add_exclude(bodyname1=first, bodyname2=second)
+    if pairs:
+        notices.append(f"Links that overlap at rest pass through each other: {listed(['/'.join(p) for p in pairs])}.")
+
+
+def import_urdf(urdf: Urdf) -> tuple[Any, dict[str, bytes], list[str]]:
+    """Its MjSpec, its assets, and what was repaired."""
+    links = Links(urdf)
+    spec, notices = mujoco.MjSpec.from_string(links.text, assets=links.assets), links.notices
+    for mesh in spec.meshes:
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # it is never used, and a flat mesh has no volume
+    turn = _upright(spec.compile())
+    # Read again, so that what the importer has fused is plain MJCF.
+    spec = mujoco.MjSpec.from_string(spec.to_xml(), assets=links.assets)
+    spec.option.timestep, spec.option.integrator = _TIMESTEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    if not np.allclose(turn, np.eye(3)):
+        spec.worldbody.first_body().quat = Rotation.from_matrix(turn).as_quat(scalar_first=True)
+        notices.append(
+            f"Its {'xyz'[turn[2].argmax()]} seems to be up and its {'xyz'[turn[0].argmax()]} forward, so it was turned."
+        )
+    if not any(geom.contype for geom in spec.geoms):
+        raise InvalidRobot("none of its links has a <collision>, so it would fall through the floor. Add some.")
+    for link in spec.bodies:
+        has_looks = any(not geom.contype and geom.meshname for geom in link.geoms)
+        for geom in link.geoms:
+            geom.group = _SOLIDS if geom.contype and has_looks else 0 if geom.contype else _LOOKS
+    spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
+    _add_drives(spec, links.drives, notices)
+    if not spec.actuators:
+        raise InvalidRobot("it has no joint that a motor could drive. Give it revolute, continuous or prismatic ones.")
+    _stand(spec, notices)
+    return spec, links.assets, notices

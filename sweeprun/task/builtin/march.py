@@ -1,0 +1,47 @@
+"""`march`: go along `direction` as a real robot could, either as fast as possible or at a set speed."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sweeprun.flags import Caution
+from sweeprun.task.catalogue.locomotor import MARCH
+from sweeprun.task.kernels.primitives import Sim
+from sweeprun.task.locomotor.env import LocomotorEnv
+from sweeprun.task.locomotor.observation import Part
+from sweeprun.task.locomotor.rules import DISTANCE, FIRST_FREE_SLOT, VELOCITY_X, VELOCITY_Y, Locomotor, settle_up
+from sweeprun.task.locomotor.setup import heading_of
+
+_RECENT_SPEED = FIRST_FREE_SLOT
+_RECENT_S = 0.4
+_FAST_ENOUGH = 0.85
+
+
+class March(NamedTuple):
+    speed: float  # 0 for as fast as it can
+
+    def reward(self, robot: Locomotor, sim: Sim) -> tuple[float, bool]:
+        """Each metre is paid, and above a set speed is charged instead."""
+        state, x, y = sim.state, robot.posture.ground.heading_x, robot.posture.ground.heading_y
+        speed = state[VELOCITY_X] * x + state[VELOCITY_Y] * y
+        state[DISTANCE] += speed * robot.dt
+        state[_RECENT_SPEED] += (speed - state[_RECENT_SPEED]) * min(1.0, robot.dt / _RECENT_S)
+        if self.speed > 0:
+            speed -= 2 * max(0.0, state[_RECENT_SPEED] - self.speed)
+        return settle_up(robot, sim, speed * robot.dt, 1.0, (x, y, 0.0), (x, y, self.speed))
+
+
+class MarchEnv(LocomotorEnv):
+    task, pay_name, played_as, slots = MARCH, "forward", "walk", ("recent_speed",)
+
+    def goal(self) -> March:
+        return March(0.0 if self.options["speed"] == "max" else float(self.options["speed"]))
+
+    def observed_goal(self) -> list[Part]:
+        return [Part("heading", "direction", numbers=heading_of(self.options))]
+
+    def result_cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
+        # Over the whole episode's time, so that a fall counts.
+        if (speed := self.goal().speed) and metrics["distance"] < _FAST_ENOUGH * speed * self.episode_steps * self.dt:
+            text = f"It fell over {1 - _FAST_ENOUGH:.0%} short of {speed:g} m/s. Train it for longer, or ask for less."
+            return [Caution("too_slow", text)]
+        return []

@@ -1,0 +1,81 @@
+"""A robot's feet, found from its shape: the ends of the limbs that reach down to the ground."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from sweeprun.task.model.body import Body
+
+# Each is a share of the centre of mass's height, above the robot's lowest point.
+_FOOT_BELOW, _SOLE_BELOW, _BELLY_BELOW = 0.4, 0.25, 0.15
+_FLAT = 0.12  # a height, as a share of the length
+_CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])
+_AROUND = np.array([way for way in itertools.product((-1, 0, 1), repeat=3) if any(way)])
+
+
+class Foot(NamedTuple):
+    body: int  # the jointed one that it is welded to
+    # Balls whose hull is about that of its sole: their centres in that body's frame, and their radii.
+    centres: Any
+    radii: Any
+
+
+def _balls_of(model: mujoco.MjModel, geom: int) -> tuple[Any, float]:
+    """Their centres in the geom's frame, and their radius."""
+    kinds, kind, size = mujoco.mjtGeom, int(model.geom_type[geom]), model.geom_size[geom]
+    if kind == int(kinds.mjGEOM_CAPSULE):
+        return np.outer((-1, 1), (0, 0, size[1])), size[0]
+    if kind == int(kinds.mjGEOM_CYLINDER):  # a wheel is one ball, and a rod is two
+        return np.outer((-1, 1), (0, 0, max(0.0, size[1] - size[0]))), size[0]
+    if kind == int(kinds.mjGEOM_SPHERE):
+        return np.zeros((1, 3)), size[0]
+    if kind == int(kinds.mjGEOM_ELLIPSOID):
+        return np.vstack([np.eye(3), -np.eye(3)]) * (size - size.min()), size.min()
+    if kind == int(kinds.mjGEOM_MESH):
+        mesh = model.geom_dataid[geom]
+        vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
+        return vertices[np.unique((vertices @ _AROUND.T).argmax(axis=0))], 0.0
+    return model.geom_aabb[geom, :3] + _CORNERS * model.geom_aabb[geom, 3:], 0.0
+
+
+def solid_geoms(body: Body) -> Any:
+    """A mask: those of the robot that can collide."""
+    model = body.model
+    collides = (model.geom_contype | model.geom_conaffinity).astype(bool)
+    collides[[*model.pair_geom1, *model.pair_geom2]] = True
+    return collides & body.has_geom
+
+
+def balls_by_link(body: Body, data: mujoco.MjData) -> dict[int, Any]:
+    """For each jointed body that can collide, rows of x, y, z and a radius, in the world."""
+    model, rows = body.model, dict[int, list[Any]]()
+    for geom in np.flatnonzero(solid_geoms(body)).tolist():
+        centres, radius = _balls_of(model, geom)
+        placed = data.geom_xpos[geom] + centres @ data.geom_xmat[geom].reshape(3, 3).T
+        rows.setdefault(int(model.body_weldid[model.geom_bodyid[geom]]), []).extend((*at, radius) for at in placed)
+    return {link: np.unique(balls, axis=0) for link, balls in rows.items()}
+
+
+def chain_to(model: mujoco.MjModel, link: int) -> list[int]:
+    """The bodies from this one up to the world's child."""
+    return [link, *chain_to(model, int(model.body_parentid[link]))] if link else []
+
+
+def find_feet(stance: Body) -> list[Foot]:
+    """None for a body that lies on the ground, or has no ground to stand on."""
+    model, data, links = stance.model, stance.rest, balls_by_link(stance, stance.rest)
+    bottoms = {link: (balls[:, 2] - balls[:, 3]).min() for link, balls in links.items()}
+    floor = min(bottoms.values(), default=np.inf)
+    height = stance.rest_height - floor
+    low = [link for link in links if bottoms[link] < floor + _FOOT_BELOW * height and link not in stance.trunks]
+    feet = []
+    for link in low:
+        if not any(link in chain_to(model, other)[1:] for other in low):
+            sole = links[link][links[link][:, 2] - links[link][:, 3] < bottoms[link] + _SOLE_BELOW * height]
+            if not model.jnt_limited[model.body_jntadr[link]] and not sole[:, 3].any():
+                sole = links[link]  # all of a wheel's rim comes round
+            feet.append(Foot(link, (sole[:, :3] - data.xpos[link]) @ data.xmat[link].reshape(3, 3), sole[:, 3]))
+    lies = bottoms.get(stance.trunks[0], np.inf) < floor + _BELLY_BELOW * height
+    return [] if lies and height < _FLAT * stance.length else feet
