@@ -6,6 +6,8 @@ import math
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from datetime import time as time_of_day
 from decimal import Decimal
 from os import PathLike, fspath
 from typing import Any
@@ -14,6 +16,7 @@ from sweeprun.errors import UsageError, unknown_name
 
 _COUNT = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:e\+?\d{1,2})?)\s*([kmb]?)")
 _DURATION = re.compile(r"(\d+\.?\d*|\.\d+)\s*([smhd]?)")
+_CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::00)?)?\s*(am|pm)?")
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _MAX_CPU = 65535
 # Control characters, the overrides that reverse text, and bytes that were not UTF-8.
@@ -53,6 +56,29 @@ def parse_duration(name: str, value: Any) -> float:
     if not is_number(seconds) or not 0 < seconds < math.inf:
         raise UsageError(f"{name} must be a time above zero, such as 90, 90s, 15m or 8h, not {value!r}.")
     return float(seconds)
+
+
+def parse_deadline(name: str, value: Any) -> float:
+    """As Unix time. HH:MM is its next occurrence here, and anything else is a duration from now."""
+    if isinstance(value, datetime):
+        return value.timestamp()
+    clock = _CLOCK.fullmatch(value.strftime("%H:%M") if isinstance(value, time_of_day) else str(value).strip().lower())
+    if clock and (clock[2] or clock[3]):
+        hour, minute = int(clock[1]), int(clock[2] or 0)
+        if hour > (12 if clock[3] else 24) or minute > 59:
+            raise UsageError(f"{name} {value} is no time of day. Write it as 07:00, or a duration as 8h.")
+        hour, now = hour % 12 + 12 * (clock[3] == "pm") if clock[3] else hour % 24, datetime.now()
+        then = now.replace(hour=hour, minute=minute, second=0, microsecond=0)
+        return (then if then > now else then + timedelta(days=1)).timestamp()
+    if isinstance(value, str) and not value.strip()[-1:].isalpha():
+        raise UsageError(f"{name} must be a time of day such as 07:00, or a duration such as 8h, not {value!r}.")
+    return datetime.now().timestamp() + parse_duration(name, value)
+
+
+def clock_text(moment: float) -> str:
+    """With the day, if that is not within a day from now."""
+    then = datetime.fromtimestamp(moment)
+    return f"{then:%H:%M}" if then - datetime.now() < timedelta(hours=23) else f"{then:%H:%M on %d %b}"
 
 
 def parse_flag(name: str, value: Any) -> bool:

@@ -14,9 +14,13 @@ if TYPE_CHECKING:
     from sweeprun.bodysearch.running import SearchResult
 
 
+def require_extra(*names: str) -> None:
+    if missing := [name for name in names if not find_spec(name)]:
+        raise UsageError(f"this needs sweeprun's search extra: pip install {' '.join(missing)}")
+
+
 def request_for(keywords: Mapping[str, Any], job: str | os.PathLike[str] | None) -> "SearchRequest":
-    if missing := [name for name in ("optuna", "cmaes", "jinja2") if not find_spec(name)]:
-        raise UsageError(f"a search needs sweeprun's search extra: pip install {' '.join(missing)}")
+    require_extra("optuna", "cmaes", "jinja2")
     from sweeprun.bodysearch.request import read_request
 
     given = {name: value for name, value in keywords.items() if value is not None}
@@ -24,7 +28,7 @@ def request_for(keywords: Mapping[str, Any], job: str | os.PathLike[str] | None)
 
 
 def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, **keywords: Any) -> "SearchResult":
-    """Find the best body. `template` is a Jinja MJCF file, or a function from a dict of parameters to a robot.
+    """Find the best body. `template` is a robot's file, a Jinja template, or a function from a dict of parameters to a robot.
 
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """

@@ -41,9 +41,12 @@ class SearchFinal:
         record = self._trials.record
         best = [trial for trial in record.best_first if trial.name != START]
         kept = [best[index] for index in contenders([trial.values or () for trial in best], len(record.counted))]
-        start = [trial for trial in record.best_first if trial.name == START]
-        self._leave_behind([trial for trial in record.counted if trial not in kept + start], 1)
-        if len(self._request.criteria) == 1 and len(kept) > FINALISTS:
+        # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
+        start = [trial for trial in record.best_first if trial.name in (START, *record.winners[-1:])]
+        kept = [trial for trial in kept if trial not in start]
+        chosen = {trial.number for trial in kept + start}
+        self._leave_behind([trial for trial in record.counted if trial.number not in chosen], 1)
+        if len(self._request.criteria) == 1 and len(kept) > FINALISTS and not self._trials.clock.final_takes_all:
             again = [scores_of(records, self._request) for records in self._retest(kept, range(1), is_final=False)]
             order = [kept[index] for index in after_a_retest([trial.values or () for trial in kept], again)]
             kept = order[:FINALISTS]
@@ -56,7 +59,7 @@ class SearchFinal:
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         names = {trial.name: trial for trial in finalists}
         self._trials.launcher.announce(f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}.")
-        retested = self._retest(finalists, range(1, 1 + request.final_seeds), is_final=True)
+        retested = self._retest(finalists, range(1, 1 + self._trials.clock.final_seeds), is_final=True)
         ranking = rank([record for records in retested for record in records], request.criteria[0])[0]
         verdict = verdict_of(ranking)
         if ranking.leader is None:
@@ -65,30 +68,34 @@ class SearchFinal:
         gain, margin = ranking.leader.seeds.lead_over(start.seeds) if start else (None, None)
         fresh = [(t, scores) for t, own in zip(finalists, retested, strict=True) if (scores := scores_of(own, request))]
         front = [fresh[index] for index in undominated([scores for _, scores in fresh])] if request.criteria[1:] else []
-        edges = {name: request.space[name].edge(value) for name, value in winner.parameters.items()}
+        edges = {
+            name: request.space[name].edge(v) for name, v in winner.parameters.items() if request.space[name].holds(v)
+        }
+        importances = self._trials.optimiser.importances(self._trials.record.counted)
         conclusion = {
             "verdict": asdict(verdict),
             "parameters": winner.parameters,
             "gain": gain,
             "gain_interval": around(gain, margin),
-            "importances": self._trials.optimiser.importances(self._trials.record.counted),
+            "importances": importances or {},
             "at_edge": {name: edge for name, edge in edges.items() if edge},
             "front": [{"name": t.name, "parameters": t.parameters, "values": scores} for t, scores in front],
         }
-        return winner, {**conclusion, "lines": _lines(conclusion, winner, names, request)}
+        return winner, {**conclusion, "lines": _lines(conclusion, winner, names, request, tie=importances is None)}
 
 
-def _lines(conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], request: SearchRequest) -> list[str]:
-    lines = [conclusion["verdict"]["text"], f"Its parameters: {winner.words}"]
+def _lines(
+    conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], request: SearchRequest, *, tie: bool
+) -> list[str]:
+    lines = [conclusion["verdict"]["text"], f"The parameters of {winner.name}: {winner.words}"]
     if winner.name == START:
         lines.append("No trial beat the starting body.")
     elif conclusion["gain"] is not None:
         within = f" ({interval_text(interval)})" if (interval := conclusion["gain_interval"]) else ""
         lines.append(f"Its gain over the starting body: {score_text(conclusion['gain'])}{within}.")
     shares = ", ".join(f"{name} {share:.0%}" for name, share in conclusion["importances"].items())
-    lines.append(
-        f"What mattered: {shares}." if shares else "Too few trials have a score to tell which parameters mattered."
-    )
+    unknown = "Most trials tie, so they do not" if tie else "Too few trials have a score to"
+    lines.append(f"What mattered: {shares}." if shares else f"{unknown} tell which parameters mattered.")
     for name, edge in conclusion["at_edge"].items():
         lines.append(f"{name} is at the {edge} end of {request.space[name]}. A wider range may hold a better body.")
     if conclusion["front"]:

@@ -1,90 +1,69 @@
-"""From parameters to a robot: by a Jinja template, or by the user's function."""
+"""From parameters to a robot: by a template, the user's function or a plain file, and then by `--vary KIND:...`."""
 
-import math
 import os
-import traceback
-from collections.abc import Callable, Collection, Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-import jinja2
-from jinja2 import meta
-from jinja2.sandbox import SandboxedEnvironment
-
-from sweeprun.errors import UsageError, unknown_name
-from sweeprun.robot.encoding import to_utf8
+from sweeprun.bodysearch.space import Choices, Space, read_space
+from sweeprun.bodysearch.template import Template, has_blanks
+from sweeprun.design.order import MOTOR_KINDS, Catalogue, read_motors
+from sweeprun.design.workshop import built
+from sweeprun.errors import InvalidRobot, NoMatch, UsageError
+from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot, as_robot
 
-Maker = Callable[[Mapping[str, Any]], Robot]
-_MATHS = {
-    **{name: getattr(math, name) for name in ("pi", "sin", "cos", "tan", "atan2", "sqrt", "radians", "degrees")},
-    **{function.__name__: function for function in (abs, min, max)},
-}
 
+class Maker:
+    space: Space
 
-def maker_for(template: Any, names: Collection[str]) -> Maker:
-    if not callable(template):
-        return Template(template, names)
+    def __init__(self, source: Any, vary: Any, motors: str | None, packages: Mapping[str, str]) -> None:
+        if not callable(source) and not isinstance(source, str | os.PathLike):
+            raise UsageError(f"a search takes a file's path or a function, not {type(source).__name__}.")
+        self.is_plain = not callable(source) and not has_blanks(os.fspath(source))
+        self.space, self.changes = read_space(vary, scales=self.is_plain)
+        self._packages, self._catalogue = packages, read_motors(motors) if motors else Catalogue({}, [])
+        own = [name for name in self.space if name not in self.changes]
+        self.template = None if callable(source) or (self.is_plain and not own) else Template(source, own)
+        self.plain = self._read_plain(os.fspath(source)) if self.is_plain else None
+        self._base: Callable[[dict[str, Any]], Any] = self.template or (
+            source if callable(source) else lambda _: self.plain
+        )
+        for name, change in self.changes.items():
+            if change.kind in MOTOR_KINDS and not motors:
+                raise UsageError(f"--vary {change.kind} picks from a file of motors. Give one with --motors.")
+            for value in self.space[name].grid() if change.kind == "motor" else ():
+                self._catalogue.motor(value)
 
-    def make(parameters: Mapping[str, Any]) -> Robot:
-        return as_robot(template(dict(parameters)))
-
-    return make
-
-
-class Template:
-    def __init__(self, path: Any, names: Collection[str]) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise UsageError(f"a search takes a template's path or a function, not {type(path).__name__}.")
-        self._path, self._folder = os.fspath(path), Path(path).absolute().parent
-        self._sources: dict[str, str] = {}
-        loader = jinja2.FunctionLoader(self._read)
-        self._jinja = SandboxedEnvironment(loader=loader, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
-        self._jinja.globals.update({name: value for name, value in _MATHS.items() if name not in names})
+    def _read_plain(self, path: str) -> Robot:
+        """Once, as MJCF, so that an edit cannot change a search under way."""
         try:
-            used = self._names_in(Path(path).name, set())
-            self._template = self._jinja.get_template(Path(path).name)
-        except jinja2.TemplateSyntaxError as error:
-            raise UsageError(f"{error.name or self._path}, line {error.lineno}: {error.message}") from None
-        for name in sorted(used - set(names)):
-            raise UsageError(f"{self._path}: {unknown_name('name', name, names)} Give its values with --vary.")
-        for name in sorted(set(names) - used):
-            raise UsageError(f"{self._path} never uses {name}. Write {{{{ {name} }}}} in it, or drop --vary {name}.")
+            robot = built(Robot.from_path(path), self._packages)
+            files = standalone_files(robot, "robot.xml")
+        except InvalidRobot as error:
+            raise UsageError(str(error)) from None
+        return replace(Robot.from_xml(files.pop("robot.xml"), assets=files), notices=robot.notices)
 
-    def _read(self, name: str) -> str:
-        """Once, so that an edit cannot change a search under way."""
-        if name not in self._sources:
-            file = self._folder.joinpath(*name.split("/"))
-            try:
-                if ".." in name.split("/"):
-                    raise UsageError(f"{self._path}: Jinja may include only files in its own folder, and not {name}.")
-                self._sources[name] = to_utf8(file.read_bytes()).decode().removeprefix("\ufeff")
-            except OSError as error:
-                raise UsageError(f"the template {file} cannot be read: {error.strerror}.") from None
-        return self._sources[name]
-
-    def _names_in(self, file: str, seen: set[str]) -> set[str]:
-        tree = self._jinja.parse(self._read(file), file)
-        names = meta.find_undeclared_variables(tree)
-        # Jinja counts a name that is set in only one branch, or for an included file, as undeclared.
-        own = {node.name for node in tree.find_all(jinja2.nodes.Name) if node.ctx != "load"}
-        for other in set(filter(None, meta.find_referenced_templates(tree))) - seen:
-            names |= self._names_in(other, seen | {file, other}) - own
-        is_branchy = {
-            node.name
-            for branch in tree.find_all(jinja2.nodes.If)
-            for node in branch.find_all(jinja2.nodes.Name)
-            if node.ctx == "store"
-        }
-        return names - is_branchy
+    def unchanged(self) -> dict[str, Any]:
+        """The parameters that leave the file's own robot, with the motors that its `--motors` names."""
+        fitted = {fitting.pattern: fitting for fitting in self._catalogue.fittings}
+        names = {motor: name for name, motor in self._catalogue.motors.items()}
+        values: dict[str, Any] = {}
+        for name, change in self.changes.items():
+            if change.kind not in MOTOR_KINDS:
+                values[name] = 1 if isinstance(self.space[name], Choices) else 1.0
+            elif fitting := fitted.get(change.pattern):
+                values[name] = fitting.ratio if change.kind == "ratio" else names[fitting.motor]
+        return values
 
     def __call__(self, parameters: Mapping[str, Any]) -> Robot:
+        robot = as_robot(self._base({name: value for name, value in parameters.items() if name not in self.changes}))
+        chosen = {change: parameters[name] for name, change in self.changes.items()}
+        fittings = self._catalogue.fitted({c: value for c, value in chosen.items() if c.kind in MOTOR_KINDS})
+        factors = [c._replace(factor=float(value)) for c, value in chosen.items() if c.kind not in MOTOR_KINDS]
         try:
-            return Robot.from_xml(self._template.render(parameters), base_dir=self._folder)
-        except Exception as error:
-            frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
-            cause = f"{self._path}{f', line {frames[-1].lineno}' if frames else ''}: {error}"
-            # Arithmetic may fail for some values only.
-            if isinstance(error, ArithmeticError | ValueError) and not isinstance(error, UsageError):
-                return Robot(defect=cause)
-            raise UsageError(f"{cause}.") from None
+            return built(robot, self._packages, factors, fittings) if factors or fittings else robot
+        except NoMatch as error:
+            raise UsageError(str(error).removeprefix("<xml>: ")) from None
+        except InvalidRobot as error:
+            return Robot(defect=str(error).removeprefix("<xml>: "))

@@ -1,12 +1,13 @@
 """What a search is asked to do. Every usage error is raised here, before anything starts."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sweeprun.bodysearch.maker import Maker, maker_for
+from sweeprun.bodysearch.maker import Maker
 from sweeprun.bodysearch.optimiser import SAMPLERS
-from sweeprun.bodysearch.space import Space, read_space, read_start
+from sweeprun.bodysearch.space import Space, read_start, require_a_small_grid
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results.combining import MEAN_RANK
 from sweeprun.results.criterion import Criterion
@@ -14,6 +15,7 @@ from sweeprun.results.expression import Expression
 from sweeprun.results.fitness import RECORD_NAMES
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, Options, Settings, check_names, split_keywords
 from sweeprun.store.findings import BODY_METRICS
+from sweeprun.store.trials import NO_LIMIT
 from sweeprun.values import parse_choice, parse_count, parse_flag, to_strict_json
 
 SEARCH_NAMES = ("template", "vary", "where", "start", "trials", "sampler", "final_seeds", "stop_early", "tags")
@@ -33,6 +35,7 @@ class SearchRequest:
     criteria: list[Criterion]  # two for a Pareto front
     settings: Settings
     options: Options
+    given: dict[str, Any]  # the keywords that it was read from
 
     @property
     def terms(self) -> dict[str, Any]:
@@ -51,12 +54,17 @@ class SearchRequest:
             "--eval-episodes": self.settings.eval_episodes,
             "--sampler": self.sampler,
             "settings": {
-                **self.settings.recorded,
+                **without_folders(self.settings.recorded),
                 "seed": self.settings.seed,
                 "seeds": self.settings.seeds,
                 "tasks": tasks,
             },
         }
+
+
+def without_folders(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`continue` reads the output folder's own copies of these files."""
+    return {name: os.path.basename(v) if name in ("reward", "motors") else v for name, v in (settings or {}).items()}
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -69,17 +77,20 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
     for name in keywords.keys() & {"race", "halving", "min_steps", "shard", "group_by"}:
         raise UsageError(f"a search stops poor trials and races the best by itself, in one ranking. Drop {name}.")
     if own.get("template") is None:
-        raise UsageError("a search needs a template: an MJCF file with {{ names }} in it.")
+        raise UsageError("a search needs a robot's file, or a template: an MJCF file with {{ names }} in it.")
     fitnesses = _as_list(keywords.pop("rank_by", None)) or [None]
     if len(fitnesses) > 2:
         raise UsageError("a search takes one --rank-by, or two for a Pareto front.")
-    settings, options = split_keywords({**keywords, "rank_by": fitnesses[0]})
+    settings, options = split_keywords({**keywords, "rank_by": fitnesses[0]}, ceilings_by_default=False)
     options = replace(options, rank_by=options.criterion.on_task(settings.recorded).fitness)
     if options.tasks and options.way_to_combine == MEAN_RANK:
         raise UsageError(
             'a search needs a score that stands alone, and a rank does not. Set combine = "worst" or "weights".'
         )
-    space = read_space(own.get("vary"))
+    make = Maker(own["template"], own.get("vary"), settings.motors, settings.package)
+    space = make.space
+    if own.get("sampler") == "grid":
+        require_a_small_grid(space)
     where = [Expression("--where", text) for text in _as_list(own.get("where"))]
     criteria = [options.criterion, *(options.criterion.but(fitness) for fitness in fitnesses[1:])]
     for name in {name for each in criteria for name in each.fitness.names} & space.keys() & RECORD_NAMES:
@@ -88,11 +99,11 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
     for name in {name for constraint in where for name in constraint.names} - set(known):
         raise unknown_name("name in --where", name, known)
     return SearchRequest(
-        make=maker_for(own["template"], space),
+        make=make,
         space=space,
         where=where,
-        start=read_start(own.get("start"), space),
-        trials=parse_count("--trials", own.get("trials", 50)),
+        start=read_start(own.get("start"), space, make.unchanged()),
+        trials=parse_count("--trials", own.get("trials", NO_LIMIT if options.deadline else 50)),
         sampler=parse_choice("sampler", str(own.get("sampler", "tpe")).replace("-", ""), SAMPLERS),
         final_seeds=parse_count("--final-seeds", own.get("final_seeds", 3), minimum=2),
         stop_early=parse_flag("stop_early", own.get("stop_early", True)),
@@ -100,4 +111,5 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
         criteria=criteria,
         settings=settings,
         options=options,
+        given={**keywords, **own, "rank_by": [each.text for each in criteria]},
     )

@@ -3,12 +3,14 @@
 import contextlib
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sweeprun.bodysearch.clock import SearchClock
 from sweeprun.bodysearch.final import SearchFinal
-from sweeprun.bodysearch.request import SearchRequest
+from sweeprun.bodysearch.keeping import keep_request
+from sweeprun.bodysearch.request import SearchRequest, without_folders
 from sweeprun.bodysearch.trials import Trials
 from sweeprun.errors import UsageError
 from sweeprun.results import Results, SweepStopped, Verdict
@@ -16,6 +18,7 @@ from sweeprun.results.variants import setting_text
 from sweeprun.results.view import FolderView
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot
+from sweeprun.settings import flag_of
 from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import holding
@@ -53,7 +56,8 @@ class _AnySeed(Selector):
 def _record_for(request: SearchRequest, out: OutputFolder) -> SearchRecord:
     record = read_search(out) or SearchRecord(request.terms, request.trials)
     for name, now in request.terms.items():
-        if (before := record.terms.get(name)) != now and record.counted:
+        before = record.terms.get(name)
+        if (without_folders(before) if name == "settings" else before) != now and record.counted:
             if isinstance(now, dict) and isinstance(before, dict):
                 keys = [key for key in {**before, **now} if before.get(key) != now.get(key)]
                 before, now = ({key: table.get(key) for key in keys} for table in (before, now))
@@ -61,7 +65,20 @@ def _record_for(request: SearchRequest, out: OutputFolder) -> SearchRecord:
                 f"the search in {out.path} has {name} {setting_text(before)}, and this one {setting_text(now)}. "
                 "Their trials could not be compared. Go back to the first, or search in another --out."
             )
-    return SearchRecord(request.terms, request.trials, record.trials if record.counted else [])
+    return SearchRecord(
+        request.terms, request.trials, *((record.trials, None, record.winners) if record.counted else ())
+    )
+
+
+def _within_the_deadline(request: SearchRequest, observer: Observer) -> SearchRequest:
+    """A search that has begun keeps its steps, or its trials could not be compared."""
+    record = read_search(OutputFolder(request.options.out))
+    if record and record.counted:
+        steps = record.terms["settings"]["steps"]
+    else:
+        with Launcher(request.settings, request.options, observer, selector=_AnySeed()) as launcher:
+            steps = SearchClock(request, launcher).affordable_steps()
+    return replace(request, settings=replace(request.settings, steps=steps), given={**request.given, "steps": steps})
 
 
 def run_search(
@@ -70,6 +87,8 @@ def run_search(
     command: list[str] | None = None,
     on_launcher: Callable[[Launcher], None] = lambda _: None,
 ) -> SearchResult:
+    if request.options.deadline:
+        request = _within_the_deadline(request, observer)
     launcher = Launcher(request.settings, request.options, observer, selector=_AnySeed(), command=command)
     out = launcher.out
     on_launcher(launcher)
@@ -79,8 +98,9 @@ def run_search(
     with holding(out.search_lock) as is_ours, launcher:
         if not is_ours:
             raise UsageError(f"a search is running in {out.path} already. `sweeprun status` shows it.")
-        trials = Trials(request, _record_for(request, out), launcher)
-        with contextlib.suppress(Halted):
+        trials = Trials(request, _record_for(request, out), launcher, SearchClock(request, launcher))
+        trials.record.keywords = keep_request(request, out)
+        with contextlib.suppress(Halted), contextlib.closing(trials.ahead):
             trials.run()
             if not launcher.halted:
                 return _conclude(request, trials, out)
@@ -96,6 +116,12 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
     write_files(out.path, standalone_files(robots[winner.name or ""], out.best.name, "best-"))
     for point in conclusion["front"]:
         write_files(out.front / point["name"], standalone_files(robots[point["name"]], "robot.xml"))
+    if request.options.deadline:
+        trials.record.wanted, seeds = len(trials.record.counted), trials.clock.final_seeds
+        chosen = {"steps": request.settings.steps, "trials": trials.record.wanted, "final_seeds": seeds}
+        trials.record.keywords = trials.record.keywords and trials.record.keywords | chosen
+        flags = " ".join(f"{flag_of(name)} {value}" for name, value in chosen.items())
+        conclusion["lines"].append(f"The deadline allowed {flags}.")
     trials.record.conclusion = conclusion
     trials.record.write(out)
 

@@ -1,10 +1,12 @@
 """The search's loop: whenever a core is free, another body is asked for, checked and trained."""
 
-from collections import Counter
-from collections.abc import Generator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
+from sweeprun.bodysearch.clock import SearchClock
+from sweeprun.bodysearch.keeping import keep_assets
 from sweeprun.bodysearch.optimiser import Optimiser
 from sweeprun.bodysearch.request import SearchRequest
 from sweeprun.errors import SweeprunError, UsageError
@@ -13,16 +15,17 @@ from sweeprun.results.expression import NoValue
 from sweeprun.results.record import FAILURES
 from sweeprun.robot.source import Robot
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.trials import SearchRecord, Trial
+from sweeprun.store.trials import NO_LIMIT, SearchRecord, Trial
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.competition import Competition
+from sweeprun.sweep.selection.lookahead import Guess, Lookahead
 from sweeprun.sweep.selection.roster import Roster
-from sweeprun.sweep.selection.search_rules import EARLY_SHARE, is_hopeless
+from sweeprun.sweep.selection.search_rules import EARLY_SHARE, MOST_CONTENDERS, is_hopeless, most_at_once
 from sweeprun.values import plural, score_text
 
 START = "start"
-_MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST = 200, 5
+_MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST, _MOST_REPEATS = 200, 5, 20
 _REPEAT = "it is a body that has been tried"
 
 Course = Generator[Sequence[Future[Result]], list[Result], None]
@@ -45,8 +48,8 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
 
 
 class Trials:
-    def __init__(self, request: SearchRequest, record: SearchRecord, launcher: Launcher) -> None:
-        self._request, self.record, self.launcher = request, record, launcher
+    def __init__(self, request: SearchRequest, record: SearchRecord, launcher: Launcher, clock: SearchClock) -> None:
+        self._request, self.record, self.launcher, self.clock = request, record, launcher, clock
         for trial in record.trials:  # as a launch does, it tries again what may go better this time
             if trial.state == "failed":
                 trial.state, trial.reason = "running", None
@@ -55,8 +58,13 @@ class Trials:
         )
         self.rosters: dict[int, Roster] = {}  # by the trial's number
         self.robots: dict[int, Robot] = {}
+        self.ahead = Lookahead(launcher)
         self._waiting: dict[Course, Sequence[Future[Result]]] = {}
-        self._unnamed = 0
+        self._unnamed, self._ended = 0, sum(trial.state != "running" for trial in record.counted)
+        self._early_values = [trial.early_values for trial in record.counted if trial.early_values]
+        self._by_recipes: defaultdict[tuple[str, ...], list[Trial]] = defaultdict(list)
+        for trial in record.counted:
+            self._by_recipes[tuple(trial.recipes)].append(trial)
         self._rejections: Counter[str] = Counter()  # since the last body that was trained
 
     def run(self) -> None:
@@ -64,6 +72,7 @@ class Trials:
         earlier = [trial for trial in self.record.trials if trial.state != "rejected"]
         for trial in earlier:
             self._require_unchanged(trial)
+        self.record.write(self.launcher.out)
         for trial in earlier:
             self._advance(self._course(trial), None)
         while not self.launcher.halted:
@@ -72,11 +81,30 @@ class Trials:
                 return
             unfinished = [[future for future in futures if not future.done()] for futures in self._waiting.values()]
             if all(unfinished):
-                wait([future for futures in unfinished for future in futures], return_when=FIRST_COMPLETED)
+                busy = [future for futures in unfinished for future in futures]
+                is_training = any(trial.state == "running" for trial in self.record.counted[-len(self._waiting) :])
+                ahead = self.ahead.train(self._likely_in_the_final() if is_training else (), self._slots - len(busy))
+                wait([*busy, *ahead], return_when=FIRST_COMPLETED)
             for course in self._ready():
                 records = [future.result() for future in self._waiting.pop(course)]
                 if not self.launcher.halted:
                     self._advance(course, records)
+
+    @property
+    def _slots(self) -> int:
+        return max(1, self.launcher.slots(self._request.settings.cores_per_job))
+
+    def _likely_in_the_final(self) -> Iterator[Guess]:
+        """Spare cores begin the final early, for the starting body and for those that lead so far."""
+        settings, record = self._request.settings, self.record
+        leaders = [
+            *(trial for trial in record.counted[:1] if trial.name == START),
+            *record.best_first[:MOST_CONTENDERS],
+        ]
+        for trial in (trial for trial in leaders if trial.number in self.rosters):
+            firsts = [item for item in self.rosters[trial.number].items if item.entry.seed == settings.seed]
+            for place in range(1 + self.clock.final_seeds):
+                yield from ((item, settings.seed + settings.seeds + place, None) for item in firsts)
 
     def _ready(self) -> list[Course]:
         return [course for course, futures in self._waiting.items() if all(future.done() for future in futures)]
@@ -89,20 +117,29 @@ class Trials:
 
     def _fill_free_cores(self) -> None:
         request, trials = self._request, self.record.trials
+        busy = sum(not future.done() for futures in self._waiting.values() for future in futures)
         while len(self.record.counted) + self._unnamed < request.trials and not self.launcher.halted:
-            busy = sum(not future.done() for futures in self._waiting.values() for future in futures)
-            slots = max(1, self.launcher.slots(request.settings.cores_per_job)) if self._waiting else 1
-            if max(busy, len(self._waiting)) >= slots or self._is_exhausted():
+            slots = self._slots if self._waiting else 1
+            learns = request.sampler in ("tpe", "cmaes")
+            if max(busy, len(self._waiting)) >= slots or (
+                learns and len(self._waiting) >= most_at_once(request.trials)
+            ):
                 return
-            trials.append(self.optimiser.ask(None if trials else request.start))
-            self._advance(self._course(trials[-1]), None)
+            if self._is_exhausted() or (self.record.best_first and not self.clock.has_time_for_a_trial()):
+                return
+            is_stuck = self._rejections[_REPEAT] >= _MOST_REPEATS
+            trials.append(
+                self.optimiser.ask_at_random() if is_stuck else self.optimiser.ask(None if trials else request.start)
+            )
+            self._advance(course := self._course(trials[-1]), None)
+            busy += len(self._waiting.get(course, ()))
 
     def _is_exhausted(self) -> bool:
         if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
             return False
         if self._waiting:
             return True
-        self._save()
+        self.record.write(self.launcher.out)
         commonest, times = self._rejections.most_common(1)[0]
         if self.record.best_first:
             self.launcher.announce(f"No further body is to be had: most are rejected, because {commonest}.")
@@ -115,6 +152,7 @@ class Trials:
     def _robot(self, trial: Trial) -> Robot:
         if trial.number not in self.robots:
             made = self._request.make(trial.parameters)
+            keep_assets(self._request, made, self.launcher.out)
             self.robots[trial.number] = replace(made, tags={**self._request.tags, **made.tags, **trial.parameters})
         return replace(self.robots[trial.number], name=trial.name or "candidate")
 
@@ -168,11 +206,13 @@ class Trials:
             return self._reject(trial, _REPEAT)
         is_start = bool(self._request.start) and trial.number == 0
         trial.name = START if is_start else f"trial-{len(self.record.counted):03}"
+        self.record.counted.append(trial)
+        self._by_recipes[tuple(trial.recipes)].append(trial)
         self._rejections.clear()
         return None
 
     def _twin(self, trial: Trial) -> Trial | None:
-        same = (other for other in self.record.counted if other.recipes == trial.recipes)
+        same = self._by_recipes.get(tuple(trial.recipes), ())
         return next((other for other in same if self._reads_alike(other, trial)), None)
 
     def _reads_alike(self, first: Trial, second: Trial) -> bool:
@@ -184,6 +224,7 @@ class Trials:
         trial.state, trial.reason = "rejected", why.removeprefix("candidate: ").rstrip(".")
         self._rejections[trial.reason] += 1
         self.robots.pop(trial.number, None)
+        self._save(trial)
         self.optimiser.tell(trial)
         if self._request.start and trial.number == 0:
             self.launcher.announce(f"The starting body is left out, because {trial.reason}.")
@@ -191,21 +232,23 @@ class Trials:
     def _train(self, trial: Trial) -> Course:
         request, was_running = self._request, trial.state == "running"
         items: list[PlannedRun] = self.launcher.plan([self._robot(trial)]).items
-        roster = self.rosters[trial.number] = Roster(items, self.launcher)
+        roster = self.rosters[trial.number] = Roster(items, self.launcher, self.ahead)
+        began = self.clock.now()
         if was_running:
-            self._save()
+            self._save(trial)
         stops = trial.state == "stopped"
         may_stop = request.stop_early and trial.name != START and all(item.settings.trainer.is_ours for item in items)
         if stops or (was_running and may_stop and trial.early_values is None):
             records = yield [each for i in items for each in roster.train([i], round(EARLY_SHARE * i.settings.steps))]
             if was_running:
                 trial.early_values = scores_of(records, request)
-                others = [t.early_values for t in self.record.counted if t.early_values and t is not trial]
-                stops = is_hopeless(trial.early_values, others) and any(item.entry.rung_id for item in items)
+                stops = is_hopeless(trial.early_values, self._early_values) and any(i.entry.rung_id for i in items)
+                self._early_values += [trial.early_values] if trial.early_values else []
         if stops:
             roster.stop(items, "the search stopped it here, as it was far behind.")
         else:
             records = yield roster.train(items)
+            self.clock.heard(records, began)
         if was_running:
             self._finish(trial, records, stops)
 
@@ -215,15 +258,18 @@ class Trials:
         if trial.state == "unscored":
             trial.early_values, trial.reason = None, _why_unscored(records, self._request)
             trial.state = "failed" if any(record.status in ("failed", "timeout") for record in records) else "unscored"
-        ended = [each for each in self.record.counted if each.state != "running"]
-        trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), len(ended)
-        self._save()
+        self._ended += 1
+        trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), self._ended
+        self.record.place(trial)
+        self._save(trial)
         self.optimiser.tell(trial)
         outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self.record.best_first[:1])
-        self.launcher.announce(f"{len(ended)}/{self._request.trials} {trial.name} ({trial.words}): {outcome}{best}")
-        if len(ended) == _MOST_FAILED_AT_FIRST and all(e.reason and e.reason == trial.reason for e in ended):
+        count = f"{self._ended}" + f"/{self._request.trials}" * (self._request.trials < NO_LIMIT)
+        self.launcher.announce(f"{count} {trial.name} ({trial.words}): {outcome}{best}")
+        ended = [t for t in self.record.counted if t.state != "running"] if self._ended == _MOST_FAILED_AT_FIRST else []
+        if ended and all(e.reason and e.reason == trial.reason for e in ended):
             raise SweeprunError(f"the first {plural(len(ended), 'trial')} gave no score, because {trial.reason}")
 
-    def _save(self) -> None:
-        self.record.write(self.launcher.out)
+    def _save(self, trial: Trial) -> None:
+        self.record.write_change(self.launcher.out, trial)

@@ -1,9 +1,14 @@
 """The flags that become settings. They pass on text as it was typed: `Settings` reads and checks it."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from sweeprun.errors import UsageError
+
+if TYPE_CHECKING:
+    from sweeprun.robot.source import Robot
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,7 +28,9 @@ def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
 
 ranking_flags = _flags(
     click.option(
-        "--rank-by", metavar="EXPRESSION", help="As in 'distance / volume'. Higher is better.  [default: the task's]"
+        "--rank-by",
+        metavar="EXPRESSION",
+        help="As in 'distance / volume'. Higher is better.  [default: the folder's or the task's]",
     ),
     click.option("--allow", metavar="FLAG", multiple=True, help="Let runs with this flag win, as in no_floor."),
     click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
@@ -73,8 +80,11 @@ training_flags = _flags(
     _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
 )
 
+deadline_flag = click.option("--deadline", metavar="HH:MM|T", help="Have a verdict by then, as in 07:00 or 8h.")
+
 launch_flags = _flags(
     training_flags,
+    deadline_flag,
     click.option("--halving", metavar="FACTOR", help="At each rung, keep training only the best 1/FACTOR."),
     click.option("--min-steps", metavar="N", help="The first rung.  [default: steps / FACTOR^2, at least 100k]"),
     _switch("--race", "Find the winner for few steps. --steps and --seeds (5) are the most that a robot gets."),
@@ -85,6 +95,7 @@ launch_flags = _flags(
 
 out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+folders_argument = click.argument("folders", metavar="[DIR...]", nargs=-1)
 folder_argument = click.argument("folder", metavar="[DIR]", default="runs")
 
 
@@ -99,3 +110,15 @@ def given(flags: dict[str, Any]) -> dict[str, Any]:
     if "package" in typed:
         typed["package"] = parse_assignments("--package", typed["package"], read=str)
     return check_names(typed, SETTING_NAMES + OPTION_NAMES)
+
+
+def robots_named(arguments: tuple[str, ...]) -> "list[Robot]":
+    from sweeprun.robot.discover import expand
+    from sweeprun.robot.source import Robot
+
+    if not arguments:
+        raise UsageError("no robots were given. Name XML files, folders or globs, as in robots/*.xml.")
+    for argument in arguments:
+        if argument.lower().endswith(".toml"):
+            raise UsageError(f"{argument} is a job file, not a robot. Use `sweeprun launch --job {argument}`.")
+    return [Robot.from_path(path) for argument in arguments for path in expand(argument)]

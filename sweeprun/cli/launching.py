@@ -12,13 +12,18 @@ from sweeprun.cli.plan_view import print_dry_run
 from sweeprun.cli.progress import ProgressView
 from sweeprun.cli.tables import print_rankings
 from sweeprun.cli.terminal import stderr, stdout
+from sweeprun.machine.scratch import scratch_folder
+from sweeprun.results import Result, Results
 from sweeprun.results.assembly import make_record
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORED
 from sweeprun.results.verdict import verdict_of
+from sweeprun.results.view import FolderView
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.sweep.commands.continuing import Continuation, Errand
 from sweeprun.sweep.commands.preview import dry_run
 from sweeprun.sweep.execution.scheduler import STOPPED_ON_REQUEST
 from sweeprun.sweep.launcher import Launcher
@@ -65,6 +70,7 @@ class Supervision:
                 f"Running in the background. `sweeprun status {out}` shows it and `sweeprun stop {out}` ends it."
             )
             self._let_go(self._launcher.out.launch_log(launch_id))
+            self._let_go = None
 
     def _on_signal(self, number: int, _: Any) -> None:
         # A closing terminal and an impatient supervisor both repeat themselves. Only Ctrl-C insists.
@@ -82,9 +88,49 @@ class Supervision:
         if halted:
             stderr.line(f"Stopped: {halted}", "yellow")
             stderr.line(f"To finish the rest: {shlex.join(self.command)}")
+            stderr.line(f"Or, without its flags and files: sweeprun continue {shlex.quote(self._options.out)}")
         if self._received:
             return 128 + self._received[0]
         return 128 + signal.SIGTERM if halted == STOPPED_ON_REQUEST else 1
+
+
+def _run(supervision: Supervision, settings: Settings, errand: Errand) -> tuple[Results, str | None]:
+    """With why it was halted, if it was."""
+    view = ProgressView(errand.options, supervision.once_planned)
+    launcher = Launcher(
+        settings,
+        errand.options,
+        view,
+        selector=errand.selector,
+        command=supervision.command,
+        give_up_after=_GIVE_UP_AFTER,
+    )
+    supervision.watch(launcher, view)
+    with contextlib.closing(view), launcher:
+        return launcher.run(errand.robots), launcher.halted
+
+
+def _show(results: Results, *, as_json: bool) -> None:
+    if as_json:
+        stdout.json_array([record.to_dict() for record in results])
+        for ranking in rank(results, results.criterion) if any(record.race for record in results) else ():
+            stderr.line(verdict_of(ranking).text)
+    else:
+        stderr.line()
+        print_rankings(results, results.criterion)
+
+
+def _with_earlier_seeds(results: Results, folder: str) -> Results:
+    """So that it prints the numbers that `results` will."""
+    out, own = OutputFolder(folder), {(record.name, record.run_id) for record in results}
+    rows = {(record.name, recipe_of(record.run_id), record.planned_steps) for record in results}
+    if len(out.manifests()) < 2:
+        return results
+    every = FolderView(out, warns=False).read()
+    earlier = [
+        r for r in every if (r.name, recipe_of(r.run_id), r.planned_steps) in rows and (r.name, r.run_id) not in own
+    ]
+    return Results([*results, *earlier], results.criterion)
 
 
 def launch(
@@ -97,18 +143,26 @@ def launch(
     selector: Selector | None = None,
 ) -> int:
     supervision = Supervision(options, detach=detach)
-    view = ProgressView(options, supervision.once_planned)
-    launcher = Launcher(
-        settings, options, view, selector=selector, command=supervision.command, give_up_after=_GIVE_UP_AFTER
-    )
-    supervision.watch(launcher, view)
-    with contextlib.closing(view), launcher:
-        results, halted = launcher.run(robots), launcher.halted
-    if as_json:
-        stdout.json_array([record.to_dict() for record in results])
-        for ranking in rank(results, options.criterion) if any(record.race for record in results) else ():
-            stderr.line(verdict_of(ranking).text)
-    else:
-        stderr.line()
-        print_rankings(results, options.criterion)
+    results, halted = _run(supervision, settings, Errand(list(robots), options, selector))
+    _show(results if as_json else _with_earlier_seeds(results, options.out), as_json=as_json)
     return 0 if all(record.status in SCORED for record in results) else supervision.exit_status(halted)
+
+
+def carry_on(
+    view: FolderView, machine: dict[str, Any], added: list[Robot], wish: Any, *, detach: bool, as_json: bool
+) -> int:
+    """`wish` holds the arguments of `Continuation.for_the_leaders`, if that is what is asked for."""
+    supervision, halted = Supervision(Options(out=str(view.out.path)), detach=detach), None
+    with scratch_folder() as scratch:
+        rest = Continuation(view, scratch, machine)
+        errands = [rest.with_added(added)] if added else [rest.for_the_leaders(*wish)] if wish else [*rest.unfinished()]
+        if not errands:
+            stderr.line("All that it was asked to do is done.")
+        trained: list[Result] = []
+        for errand in errands:
+            if not halted:
+                ceilings = {name: errand.robots[0].settings[name] for name in ("steps", "seeds")}
+                results, halted = _run(supervision, Settings(**ceilings), errand)
+                trained += results
+    _show(FolderView(view.out).read(), as_json=as_json)
+    return 0 if all(record.status in SCORED for record in trained) else supervision.exit_status(halted)

@@ -2,41 +2,52 @@
 
 import gc
 import os
+import shlex
 import signal
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from sweeprun.cli import judging, searching, taking_away, viewing
-from sweeprun.cli.flags import folder_argument, given, json_flag, launch_flags, ranking_flags, task_flags
+from sweeprun.cli import judging, preparing, searching, taking_away, viewing
+from sweeprun.cli.continuing import carry_on
+from sweeprun.cli.flags import given, json_flag, launch_flags, robots_named, task_flags
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.store.layout import working_folder
 from sweeprun.version import __version__
 
-if TYPE_CHECKING:
-    from sweeprun.robot.source import Robot
+_TOPICS = {
+    "Prepare robots": ("check", "convert", "variants"),
+    "Train them": ("launch", "search", "continue", "compare"),
+    "While they train": ("status", "logs", "stop"),
+    "Judge the results": ("results", "report", "replay", "eval", "plot"),
+    "Finish": ("export", "clean"),
+    "The machine": ("doctor",),
+}
+
+
+class _ByTopic(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for topic, names in _TOPICS.items():
+            with formatter.section(topic):
+                formatter.write_dl([(name.ljust(8), self.commands[name].get_short_help_str(95)) for name in names])
 
 
 @click.group(
-    commands=(*viewing.COMMANDS, *judging.COMMANDS, *taking_away.COMMANDS, searching.search),
+    cls=_ByTopic,
+    commands=(
+        *preparing.COMMANDS,
+        *viewing.COMMANDS,
+        *judging.COMMANDS,
+        *taking_away.COMMANDS,
+        searching.search,
+        carry_on,
+    ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="sweeprun")
 def cli() -> None:
     """Score many MuJoCo robots: one PPO policy per robot, one pinned core per policy."""
-
-
-def _robots(arguments: tuple[str, ...]) -> "list[Robot]":
-    from sweeprun.robot.discover import expand
-    from sweeprun.robot.source import Robot
-
-    if not arguments:
-        raise UsageError("no robots were given. Name XML files, folders or globs, as in robots/*.xml.")
-    for argument in arguments:
-        if argument.lower().endswith(".toml"):
-            raise UsageError(f"{argument} is a job file, not a robot. Use `sweeprun launch --job {argument}`.")
-    return [Robot.from_path(path) for argument in arguments for path in expand(argument)]
 
 
 @cli.command()
@@ -50,7 +61,7 @@ def _robots(arguments: tuple[str, ...]) -> "list[Robot]":
 def launch(robots: tuple[str, ...], job: str | None, dry_run: bool, detach: bool, as_json: bool, **flags: Any) -> int:
     """Train a policy for each robot and rank them.
 
-    ROBOT is a file, a folder or a glob. Finished runs are reused and interrupted ones continue, so the
+    ROBOT is an MJCF or URDF file, a folder or a glob. Finished runs are reused and interrupted ones continue, so the
     same command always finishes the rest.
     """
     from sweeprun.cli import launching
@@ -59,91 +70,32 @@ def launch(robots: tuple[str, ...], job: str | None, dry_run: bool, detach: bool
 
     if detach and (as_json or dry_run):
         raise UsageError("--detach prints no results, so it goes with neither --json nor --dry-run.")
-    bodies, keywords = read_job(job, given(flags), robots) if job else (_robots(robots), given(flags))
+    bodies, keywords = read_job(job, given(flags), robots) if job else (robots_named(robots), given(flags))
     if dry_run:
         return launching.preview(bodies, *split_keywords(keywords), as_json=as_json)
     return launching.launch(bodies, *split_keywords(keywords), detach=detach, as_json=as_json)
 
 
 @cli.command()
-@click.argument("robots", metavar="ROBOT...", nargs=-1)
-@task_flags
-@json_flag
-def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
-    """Find robots that cannot be scored, or whose score would mislead."""
-    from dataclasses import asdict
+@click.argument("which", metavar="[NAME]", required=False)
+@click.option("--out", "folder", metavar="DIR", help="The output folder.  [default: runs]")
+def stop(which: str | None, folder: str | None) -> None:
+    """Stop a running sweep, or drop one robot from it for good.
 
-    from sweeprun.cli.tables import print_checks
-    from sweeprun.cli.terminal import stdout
-    from sweeprun.settings import split_keywords
-    from sweeprun.sweep.commands.preview import check_robots
-
-    checked = check_robots(_robots(robots), *split_keywords(given(flags)))
-    if as_json:
-        stdout.json_array([asdict(robot) for robot in checked])
-    else:
-        print_checks(checked)
-    return int(any(robot.reason for robot in checked))
-
-
-@cli.command()
-@click.argument("old", metavar="OLD.xml")
-@click.option("-o", "--output", "new", metavar="NEW.xml", required=True, help="Where to write the new file.")
-def upgrade(old: str, new: str) -> None:
-    """Rewrite a file in MuJoCo's old syntax so that today's loads it."""
-    from pathlib import Path
-
-    from sweeprun.cli.terminal import stdout
-    from sweeprun.robot.upgrade import upgrade_file
-
-    for notice in upgrade_file(Path(old), Path(new)) or ["Nothing in it needed an upgrade."]:
-        stdout.line(notice)
-    stdout.line(f"Wrote {new}.")
-
-
-@cli.command()
-@folder_argument
-@json_flag
-@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-@click.option("--curves", is_flag=True, help="Print the learning curves: a row for each run and step.")
-@ranking_flags
-@click.option("--all", "everything", is_flag=True, help="Also show runs that a newer one has replaced.")
-def results(folder: str, as_json: bool, as_csv: bool, curves: bool, everything: bool, **ranking: Any) -> None:
-    """Print the ranking of an output folder."""
-    from sweeprun.cli.tables import print_rankings
-    from sweeprun.cli.terminal import stdout
-    from sweeprun.results import table
-    from sweeprun.results.ranking import in_rank_order
-    from sweeprun.results.view import FolderView
-    from sweeprun.store.layout import OutputFolder
-
-    if as_json and as_csv:
-        raise UsageError("choose one of --json and --csv.")
-    records = FolderView(OutputFolder(folder).open_existing()).read(everything=everything)
-    records = records.ranked_by(**ranking)
-    ordered = in_rank_order(records, records.criterion) if ranking["rank_by"] else records
-    if curves and as_json:
-        stdout.json_array(list(table.curve_points(ordered)))
-    elif curves:
-        stdout.write(table.curves_as_csv(ordered))
-    elif as_json:
-        stdout.json_array([record.to_dict() for record in ordered])
-    elif as_csv:
-        stdout.write(table.as_csv(ordered))
-    else:
-        print_rankings(records, records.criterion)
-
-
-@cli.command()
-@folder_argument
-def stop(folder: str) -> None:
-    """Stop a running sweep. Its runs save checkpoints first."""
+    Its runs save checkpoints first. In place of NAME, an output folder stands for its whole sweep.
+    """
     from sweeprun.cli.terminal import stdout
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.sweep.commands.stopping import stop_launches
+    from sweeprun.sweep.commands.stopping import drop_robot, stop_launches
 
+    out = OutputFolder(folder or "runs")
+    if which and (folder or (out.launches.is_dir() and not OutputFolder(which).launches.is_dir())):
+        stdout.line(f"Dropped {drop_robot(out.open_existing(), which)}. The other robots carry on.")
+        return
+    folder = which or folder or "runs"
     stopped = stop_launches(OutputFolder(folder).open_existing())
-    stdout.line("Stopped. The same launch command finishes the rest." if stopped else f"Nothing runs in {folder}.")
+    advice = f"`sweeprun continue {shlex.quote(folder)}` finishes the rest."
+    stdout.line(f"Stopped. {advice}" if stopped else f"Nothing runs in {folder}.")
 
 
 @cli.command()

@@ -32,7 +32,9 @@ def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Option
     lines = {
         "robots": f"{robots}, {runs}{shard}" + "".join(f", {count:,} {how}" for how, count in begun.items() if count),
         "task": _variants(task_of(settings.recorded) for settings in every),
-        "steps": _variants(settings.trainer.describe_steps() for settings in every),
+        "steps": "as many as fit, after a first look at each robot's pace"
+        if options.deadline
+        else _variants(settings.trainer.describe_steps() for settings in every),
         "engine": _variants(settings.trainer.describe_engine() for settings in every),
         "cores": f"{capacity.slots(wide)} at once on {cores}, limited by {capacity.limited_by}",
         "out": options.out,

@@ -25,7 +25,7 @@ from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan
 from sweeprun.sweep.planning.runs import Run
 from sweeprun.sweep.selection.selector import Selector
-from sweeprun.values import count_text, format_duration, printable, score_text
+from sweeprun.values import clock_text, count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
 _RUNS_SHOWN, _BAR_WIDTH = 12, 20
@@ -46,13 +46,26 @@ class Tally:
         self.active: dict[str, Active] = {}
         self.ended: Counter[str] = Counter()
         self.remaining: dict[str, int] = {}
-        self._trained = 0
+        self.deadline: float | None = None
+        self._trained = self._expected = 0
+        self._reached: dict[str, int] = {}  # by lineage
         self._samples: deque[tuple[float, int]] = deque()
+
+    def expect(self, plan: Plan, selector: Selector) -> None:
+        """The steps of the whole job, with the rounds that a selector has yet to ask for."""
+        shares = (selector.share_left(0, i.entry.planned_steps, i.settings, len(plan.robots)) for i in plan.items)
+        self._expected = round(
+            sum(share * item.entry.planned_steps for share, item in zip(shares, plan.items, strict=True))
+        )
+
+    def reach(self, lineage: str, steps: int) -> None:
+        self._reached[lineage] = max(steps, self._reached.get(lineage, 0))
 
     def advance(self, run: Run, steps: int) -> None:
         if active := self.active.get(run.id):
             self._trained += max(0, steps - (steps if active.steps is None else active.steps))
             active.steps, self.remaining[run.id] = steps, run.steps - steps
+            self.reach(run.lineage, steps)
 
     def count_the_rest(self, active: Active, steps: int | None) -> None:
         """Of a run that has ended. A script reports no steps, so all of them count now."""
@@ -74,7 +87,13 @@ class Tally:
         counts = {**self.ended, "running": len(self.active), "waiting": len(self.remaining) - len(self.active)}
         text = ", ".join(f"{count:,} {status}" for status, count in counts.items() if count)
         if rate := self._rate():
-            text += f" | {count_text(rate)} steps/s | ETA {format_duration(sum(self.remaining.values()) / rate)}"
+            left = max(sum(self.remaining.values()), self._expected - sum(self._reached.values())) / rate
+            end = (
+                f"by {clock_text(self.deadline)}"
+                if self.deadline
+                else f"{clock_text(time.time() + left)}, in {format_duration(left)}"
+            )
+            text += f" | {count_text(rate)} steps/s | ETA {end}"
         return text
 
     def panel(self, height: int) -> str:
@@ -96,6 +115,7 @@ class ProgressView(Observer):
         self._options = options
         self._once_planned = once_planned
         self._tally = Tally()
+        self._tally.deadline = options.deadline
         self._mutex = threading.Lock()
         self._lines: SimpleQueue[tuple[str, str | None] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._draw, daemon=True)
@@ -105,6 +125,10 @@ class ProgressView(Observer):
         self._said: set[str] = set()
 
     def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
+        self._tally.expect(plan, selector)
+        if self._thread.is_alive():  # a later stage of a deadline
+            self._several_seeds = True
+            return
         for line in plan_lines(plan, find_prior_work(plan, self._options, selector), capacity, self._options, selector):
             stderr.line(line)
         self._several_seeds = selector.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
@@ -151,6 +175,8 @@ class ProgressView(Observer):
         status = "at the rung" if record.status == "stopped" else record.status
         with self._mutex:
             self._tally.ended[status] += 1
+            if run:  # one that has no score will not train on
+                self._tally.reach(run.lineage, run.steps if record.status in SCORED else record.planned_steps or 0)
             if run and (active := self._last_active) and active.run.id == run.id:
                 self._tally.count_the_rest(active, record.steps if run.settings.trainer.is_ours else None)
         if record.cached or record.status in ("pending", "interrupted"):

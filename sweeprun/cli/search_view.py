@@ -9,6 +9,7 @@ from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results import SweepStopped
 from sweeprun.store.findings import Findings
+from sweeprun.store.trials import NO_LIMIT
 from sweeprun.sweep.observer import Observer
 from sweeprun.sweep.planning.plan import Plan
 from sweeprun.sweep.selection.selector import Selector
@@ -26,7 +27,8 @@ class _Lines(Observer):
         if not self._has_begun:
             request, settings, self._has_begun = self._request, plan.items[0].settings, True
             by = " and ".join(criterion.text for criterion in request.criteria)
-            stderr.line(f"search  {plural(request.trials, 'trial')} by {request.sampler}, for {by}")
+            trials = plural(request.trials, "trial") if request.trials < NO_LIMIT else "as many trials as fit,"
+            stderr.line(f"search  {trials} by {request.sampler}, for {by}")
             stderr.line(f"steps   {settings.trainer.describe_steps()}")
             stderr.line(f"cores   {capacity.slots(settings.cores_per_job)} at once, limited by {capacity.limited_by}")
             self._once_planned(launch_id)

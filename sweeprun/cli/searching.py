@@ -4,31 +4,35 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import given, json_flag, task_flags, training_flags
+from sweeprun.cli.flags import deadline_flag, given, json_flag, task_flags, training_flags
 
 
 @click.command()
-@click.argument("template", metavar="TEMPLATE.xml", required=False)
-@click.option("--vary", metavar="NAME=RANGE", multiple=True, help="LOW:HIGH, LOW:HIGH:log or A,B,C; repeatable.")
+@click.argument("template", metavar="FILE", required=False)
+@click.option(
+    "--vary", metavar="WHAT=VALUES", multiple=True, help="KIND:PATTERN or a template's name; LOW:HIGH[:log] or A,B,C."
+)
 @click.option(
     "--where", metavar="EXPRESSION", multiple=True, help="Train only bodies that meet it, as in 'mass <= 12'."
 )
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="The body to begin from and to compare with.")
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 50]")
 @click.option("--sampler", metavar="tpe|cmaes|random|grid", help="Optuna's.  [default: tpe]")
-@click.option("--rank-by", metavar="EXPRESSION", multiple=True, help="Twice for a Pareto front.  [default: eprewmean]")
+@click.option("--rank-by", metavar="EXPRESSION", multiple=True, help="Twice for a Pareto front.  [default: the task's]")
 @click.option("--allow", metavar="FLAG", multiple=True, help="Let bodies with this flag win, as in no_floor.")
 @click.option("--final-seeds", metavar="N", help="Fresh seeds for each finalist.  [default: 3]")
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
 @task_flags
 @training_flags
+@deadline_flag
 @click.option("--job", metavar="FILE.toml", help="Read the search from a job file; flags override it.")
 @click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
 @json_flag
 def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
-    """Find the best body that a template can make.
+    """Find the best body that a robot's file or a template can be made into.
 
-    TEMPLATE.xml is MJCF with Jinja. After a kill the same command carries on, and a higher --trials extends it.
+    FILE is MJCF, URDF or a Jinja template. KIND is length, mass, torque, stiffness, damping, size, motor or ratio, as
+    in --vary 'length:*_thigh=0.8:1.3'. `sweeprun continue` carries on after a kill, or extends it.
     """
     from sweeprun.bodysearch.api import request_for
     from sweeprun.cli.search_view import run_in_terminal

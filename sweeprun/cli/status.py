@@ -1,5 +1,6 @@
 """`sweeprun status`: one screen that says how far a sweep has got."""
 
+import shlex
 import shutil
 import sys
 import time
@@ -14,8 +15,8 @@ from sweeprun.results import Result
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.variants import Variants
 from sweeprun.results.view import FolderView
-from sweeprun.store.trials import SearchRecord
-from sweeprun.values import count_text, format_duration, plural, printable, score_text
+from sweeprun.store.trials import NO_LIMIT, SearchRecord
+from sweeprun.values import clock_text, count_text, format_duration, plural, printable, score_text
 
 Line = tuple[str, str | None]  # the text and its style
 
@@ -84,13 +85,14 @@ def _headline(overview: Overview, width: int) -> list[Line]:
     state: Line = "Finished.", "green"
     if overview.is_live:
         rate = sum(record.steps_per_s or 0 for record in overview.running)
-        eta = "not known yet" if overview.eta_s is None else format_duration(max(1, round(overview.eta_s)))
+        left = None if overview.eta_s is None else max(1, round(overview.eta_s))
+        eta = "not known yet" if left is None else f"{clock_text(time.time() + left)}, in {format_duration(left)}"
         rung = " to the next rung" * (overview.eta_is_for_rung and overview.eta_s is not None)
         state = f"ETA {eta}{rung}" + f" at {count_text(rate)} steps/s" * bool(rate), None
     elif overview.damage:
         state = "Nothing is running, but the list of runs is damaged, so some may be missing.", "yellow"
     elif counts.keys() & {"pending", "interrupted"} or (overview.search and not overview.search.conclusion):
-        state = "Nothing is running. The same launch command finishes the rest.", "yellow"
+        state = f"Nothing is running. `sweeprun continue {shlex.quote(overview.folder)}` finishes the rest.", "yellow"
     return [*((line, "bold") for line in lines), state]
 
 
@@ -99,7 +101,8 @@ def _search(search: SearchRecord | None) -> Section:
         return Section("", [], "")
     ended = sum(trial.state != "running" for trial in search.counted)
     early, rejected = (sum(trial.state == state for trial in search.trials) for state in ("stopped", "rejected"))
-    lines = [f"{ended} of {plural(search.wanted, 'trial')} ended, {early} of them early; {rejected} rejected untrained"]
+    trials = f"{ended} of {plural(search.wanted, 'trial')}" if search.wanted < NO_LIMIT else plural(ended, "trial")
+    lines = [f"{trials} ended, {early} of them early; {rejected} rejected untrained"]
     if search.conclusion:
         lines += search.conclusion["lines"]
     else:

@@ -34,16 +34,17 @@ def export(name: str, folder: str, output: str, seed: str | None) -> None:
 @folder_argument
 @click.option("--x", metavar="EXPRESSION", help="With --y: one expression against another, in place of curves.")
 @click.option("--y", metavar="EXPRESSION", help="As in 'distance / mass'.")
+@click.option("--loads", metavar="NAME", help="Draw this robot's torques against speed, and its footfalls.")
 @click.option("--top", metavar="N", default="10", help="Draw the curves of the first N robots.  [default: 10]")
 @click.option("-o", "--output", metavar="FILE.pdf|.svg|.png", required=True, help="Where to write it.")
-def plot(folder: str, x: str | None, y: str | None, top: str, output: str) -> None:
-    """Draw learning curves, or one expression against another."""
+def plot(folder: str, x: str | None, y: str | None, loads: str | None, top: str, output: str) -> None:
+    """Draw learning curves, one expression against another, or a robot's loads."""
     from sweeprun.cli.terminal import stdout
     from sweeprun.report.figures import write_figure
     from sweeprun.values import parse_count
 
     target = destination(output, (".pdf", ".svg", ".png"))
-    write_figure(view_of(folder).read(), target, x, y, parse_count("--top", top))
+    write_figure(view_of(folder).read(), target, x, y, parse_count("--top", top), loads)
     stdout.line(f"Wrote {target}.")
 
 

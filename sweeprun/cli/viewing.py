@@ -3,11 +3,11 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from sweeprun.cli.flags import folder_argument, json_flag, out_flag
+from sweeprun.cli.flags import folder_argument, folders_argument, json_flag, out_flag, ranking_flags
 from sweeprun.errors import UsageError
 
 if TYPE_CHECKING:
@@ -29,6 +29,45 @@ def destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise UsageError(f"cannot write {target}: its folder is missing or read-only. Choose another with -o.")
     return target
+
+
+@click.command()
+@folders_argument
+@json_flag
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@click.option("--by-robot", is_flag=True, help="A row for each robot, with its seeds, mean and interval.")
+@click.option("--markdown", is_flag=True, help="Print those rows as Markdown.")
+@click.option("--latex", is_flag=True, help="Print those rows as LaTeX.")
+@click.option("--curves", is_flag=True, help="Print the learning curves: a row for each run and step.")
+@ranking_flags
+@click.option("--launch", metavar="N", type=int, help="Only the folder's Nth launch, or with -1 its last.")
+@click.option("--all", "everything", is_flag=True, help="Also show runs that a newer one has replaced.")
+def results(
+    folders: tuple[str, ...], by_robot: bool, curves: bool, everything: bool, launch: int | None, **flags: Any
+) -> None:
+    """Print the ranking of an output folder, or of several together."""
+    from sweeprun.cli.tables import print_rankings
+    from sweeprun.cli.terminal import stdout
+    from sweeprun.results import by_robot as robots
+    from sweeprun.results import table
+    from sweeprun.results.ranking import in_rank_order
+    from sweeprun.results.view import read_together
+
+    form, *others = [name for name in ("as_json", "as_csv", "markdown", "latex") if flags.pop(name)] or [""]
+    if others or (curves and (by_robot or form in ("markdown", "latex"))):
+        raise UsageError("choose one of --json and --csv, or for --by-robot also --markdown or --latex.")
+    views = [view_of(folder) for folder in folders or ["runs"]]
+    records = read_together(views, everything=everything, launch=launch).ranked_by(**flags)
+    ordered = in_rank_order(records, records.criterion) if flags["rank_by"] else records
+    if form == "as_json":
+        rows = table.curve_points(ordered) if curves else (record.to_dict() for record in ordered)
+        stdout.json_array(list(robots.robot_rows(records) if by_robot else rows))
+    elif by_robot or form in ("markdown", "latex"):
+        stdout.write({"markdown": robots.as_markdown, "latex": robots.as_latex}.get(form, robots.as_csv)(records))
+    elif curves or form:
+        stdout.write((table.curves_as_csv if curves else table.as_csv)(ordered))
+    else:
+        print_rankings(records, records.criterion)
 
 
 @click.command()
@@ -64,20 +103,20 @@ def logs(name: str, folder: str, seed: str | None, follow: bool) -> None:
 
 
 @click.command()
-@folder_argument
+@folders_argument
 @click.option("-o", "--output", metavar="FILE.html", help="Where to write it.  [default: DIR/report.html]")
 @click.option("--pictures", metavar="N", default="25", help="Draw the first N robots of each ranking.  [default: 25]")
-@click.option("--clips", metavar="N", default="3", help="Film the first N of them, in at most 4 MB.  [default: 3]")
-def report(folder: str, output: str | None, pictures: str, clips: str) -> None:
+@click.option("--clips", metavar="N", default="3", help="Film the first N, and draw their loads.  [default: 3]")
+def report(folders: tuple[str, ...], output: str | None, pictures: str, clips: str) -> None:
     """Write one HTML file with the verdict, the robots in motion, curves and failures."""
     from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.report.page import write_report
     from sweeprun.values import parse_count
 
-    view = view_of(folder)
-    target = destination(output or Path(folder, "report.html"), (".html", ".htm"))
+    views = [view_of(folder) for folder in folders or ["runs"]]
+    target = destination(output or Path(*folders[:1] or ["runs"], "report.html"), (".html", ".htm"))
     for notice in write_report(
-        view,
+        views,
         target,
         pictures=parse_count("--pictures", pictures, minimum=0),
         clips=parse_count("--clips", clips, minimum=0),
@@ -122,4 +161,4 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     stdout.line(f"Wrote {target}.")
 
 
-COMMANDS = (status, logs, report, replay)
+COMMANDS = (results, status, logs, report, replay)

@@ -20,6 +20,7 @@ from sweeprun.robot.urdf import Urdf
 from sweeprun.values import listed
 
 _MOST_STL_FACES = 200_000  # that MuJoCo reads
+_MOST_DRAWN_FACES, _CELLS = 20_000, 80
 _TOKEN_MASS = 1e-4  # of the robot's, for a moving link that has none
 _SHAPES = {"box": ("size",), "sphere": ("radius",), "cylinder": ("radius", "length"), "capsule": ("radius", "length")}
 _MOVING = ("revolute", "continuous", "prismatic")
@@ -71,6 +72,10 @@ def _converted(data: bytes, ending: str, *, is_solid: bool) -> tuple[bytes, str,
         mesh.apply_scale(float(unit[1]))
     if is_solid and len(mesh.faces) > _MOST_STL_FACES:
         mesh = mesh.convex_hull  # which is all that MuJoCo collides
+    elif not is_solid and len(mesh.faces) > _MOST_DRAWN_FACES:  # every run would have to load them all
+        cell = mesh.extents.max() / _CELLS
+        mesh = trimesh.Trimesh((mesh.vertices / cell).round() * cell, mesh.faces)
+        mesh.update_faces(mesh.nondegenerate_faces() & mesh.unique_faces())
     if len(np.unique(mesh.vertices, axis=0)) < 4:
         raise ValueError("it has fewer than 4 vertices")
     if len(mesh.faces) > _MOST_STL_FACES:

@@ -1,9 +1,9 @@
 """Writes an export's folder. A child process does the part that needs MuJoCo and torch."""
 
-import tempfile
 from pathlib import Path
 
 from sweeprun.errors import SweeprunError, UsageError
+from sweeprun.machine.scratch import scratch_folder
 from sweeprun.report.rendering import RenderingFailed, run_child
 from sweeprun.results.record import Result, snapshot_of, why_no_policy
 from sweeprun.robot.snapshot import standalone_files
@@ -26,11 +26,11 @@ def export_run(record: Result, target: Path) -> list[str]:
         raise UsageError(f"{target} holds other files. Choose a new or empty folder with -o.")
     if (stored := snapshot_of(record)) is None or not stored.exists():
         raise SweeprunError(f"the stored copy of {record.name} is missing. Launch it again to restore it.")
-    with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
+    with scratch_folder() as scratch:
         folder = Path(scratch, "export")
         write_files(folder, standalone_files(Robot.from_path(stored), ROBOT))
         try:
-            run_child("sweeprun.export.contents:write", Path(scratch), run=record.dir, folder=str(folder))
+            run_child("sweeprun.export.contents:write", scratch, run=record.dir, folder=str(folder))
         except RenderingFailed as error:
             raise SweeprunError(f"cannot export {record.name}: {error}.") from None
         files = {

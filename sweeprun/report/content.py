@@ -21,7 +21,7 @@ from sweeprun.results.variants import flatten, setting_text
 from sweeprun.results.verdict import verdict_of
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import Manifest
-from sweeprun.store.trials import SearchRecord
+from sweeprun.store.trials import NO_LIMIT, SearchRecord
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
 
@@ -30,7 +30,6 @@ _MEANS = ("eprewmean", "recent_return", "eval_mean", "distance", "zero_action_re
 
 
 class Links(NamedTuple):
-    out: Path
     report_folder: Path
 
     def to(self, path: Path | None) -> str | None:
@@ -38,8 +37,9 @@ class Links(NamedTuple):
         return quote(os.fsencode(os.path.relpath(path, self.report_folder))) if path and path.exists() else None
 
     def commands(self, record: Result) -> dict[str, str]:
-        """By the run's id, which is one run and needs no quoting."""
-        run = f"{record.run_id} --out {shlex.quote(str(self.out))}"
+        """By the run's id, which is one run and needs no quoting. They are to be run in the report's folder."""
+        out = os.path.relpath(Path(record.dir).parents[1], self.report_folder) if record.dir else "."
+        run = f"{record.run_id} --out {shlex.quote(out)}"
         commands = {"Its log": f"sweeprun logs {run}"}
         if not why_no_policy(record):
             commands.update(
@@ -50,7 +50,7 @@ class Links(NamedTuple):
         return commands
 
 
-def describe_ranking(ranking: Ranking, criterion: Criterion, media: Media, links: Links) -> dict[str, Any]:
+def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, Any]:
     records = [record for row in ranking.rows for record in row.records]
     pay_units = {pay_unit(each) for each in {id(record.settings): record.settings for record in records}.values()}
     return {
@@ -58,7 +58,7 @@ def describe_ranking(ranking: Ranking, criterion: Criterion, media: Media, links
         "units": {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS},
         "verdict": asdict(verdict_of(ranking)),
         "settings": _settings(records),
-        "rows": [_row(row, criterion, media, links) for row in ranking.rows],
+        "rows": [_row(row, ranking.criterion, media, links) for row in ranking.rows],
     }
 
 
@@ -78,7 +78,9 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "tied": row.ties_with_best,
         "barring": row.barring,
         "flags": list(dict.fromkeys(flag for record in records for flag in record.flags if flag not in row.barring)),
-        "stage": "finalist" if row.on_fresh_seeds else row.left_after and f"out after round {row.left_after}",
+        "stage": _stage(row),
+        "seeds": sorted(row.seeds.seeds),
+        "loads": media.loads.get(id(row)),
         "taskScores": {task: scores.mean for task, scores in row.by_task.items()},
         "varied": {name: setting_text(value) for name, value in row.varied.items()},
         "tags": {name: value if is_number(value) else setting_text(value) for name, value in records[0].tags.items()},
@@ -89,7 +91,7 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "warnings": [f"{seeds.capitalize()}: " * bool(seeds) + warning for warning, seeds in row.warnings.items()],
         "curve": curve_across_seeds([record for record in records if _task_name(record) == _task_name(records[0])]),
         "time": time_split(records),
-        "runs": [_run(record, criterion, links) for record in records],
+        "runs": [_run(record, row.counted, criterion, links) for record in records],
         "commands": links.commands(row.best or records[0]),
         "picture": media.pictures.get(id(row)),
         "clip": media.clips.get(id(row)),
@@ -97,17 +99,24 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
     }
 
 
+def _stage(row: Row) -> str | None:
+    if row.on_fresh_seeds:
+        return "finalist"
+    return f"out after round {row.left_after}" if row.left_after and row.mean is not None else None
+
+
 def _task_name(record: Result) -> str | None:
     return record.combined["task"] if record.combined else None
 
 
-def _run(record: Result, criterion: Criterion, links: Links) -> dict[str, Any]:
+def _run(record: Result, counted: Sequence[Result], criterion: Criterion, links: Links) -> dict[str, Any]:
     folder = RunFolder(Path(record.dir)) if record.dir else None
     files = {"XML": snapshot_of(record), **({"policy": folder.model, "log": folder.log} if folder else {})}
     return {
         **{name: getattr(record, name) for name in ("seed", "status", "steps")},
         "task": _task_name(record),
         "fresh": bool(record.race and record.race.get("fresh")),
+        "counts": record in counted,
         "score": criterion.value(record),
         "files": {name: link for name, path in files.items() if (link := links.to(path))},
     }
@@ -121,10 +130,11 @@ def describe_search(search: SearchRecord | None) -> dict[str, Any] | None:
     return {
         "ranges": search.terms["--vary"],
         "measures": search.terms["--rank-by"],
-        "wanted": search.wanted,
+        "wanted": search.wanted if search.wanted < NO_LIMIT else len(search.counted),
         "rejected": len(search.trials) - len(search.counted),
         "trials": [{name: getattr(trial, name) for name in shown} for trial in ended],
         "lines": (search.conclusion or {}).get("lines", []),
+        "winner": search.conclusion and search.conclusion["verdict"],
     }
 
 
@@ -173,10 +183,11 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
             times = {"start": int(span["start"] * 1000), "end": int((span["end"] or 0) * 1000)}
             for cpu in span["cpus"] or [-1]:
                 lanes[span["host"] or "", cpu].append({**bar, **times})
-    several_hosts = len({host for host, _ in lanes}) > 1
+    # Numbered, since a report is passed on.
+    hosts = sorted({host for host, _ in lanes})
     return [
         {
-            "core": f"{host} " * several_hosts + (f"cpu {cpu}" if cpu >= 0 else "unpinned"),
+            "core": f"host {hosts.index(host) + 1} " * (len(hosts) > 1) + (f"cpu {cpu}" if cpu >= 0 else "unpinned"),
             "spans": sorted(bars, key=lambda bar: bar["start"]),
         }
         for (host, cpu), bars in sorted(lanes.items())
@@ -187,7 +198,7 @@ def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> 
     headers = [manifest.header for manifest in manifests if manifest.header.get("command")]
     # What the runs really used; the launcher's own until one has started.
     versions = [record.versions for record in records if record.versions] or [h["versions"] for h in headers]
-    commands = [f"cd {shlex.quote(header['cwd'])} && {shlex.join(header['command'])}" for header in headers]
+    commands = [shlex.join(header["command"]) for header in headers]
     return {"commands": list(dict.fromkeys(commands)), "versions": _values_by_name(versions)}
 
 

@@ -9,8 +9,10 @@ from typing import Any
 
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.report.content import curve_across_seeds
+from sweeprun.report.load_figure import draw_loads
 from sweeprun.results import Results
 from sweeprun.results.fitness import Formula, Vocabulary
+from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.results.variants import Variants
@@ -28,13 +30,22 @@ _STYLE = {"text.parse_math": False, "text.usetex": False, "pdf.fonttype": 42, "s
 _STYLE |= {"axes.spines.top": False, "axes.spines.right": False}
 
 
-def write_figure(records: Results, target: Path, x: str | None, y: str | None, top: int) -> None:
-    """A panel for each ranking: learning curves, or else `y` against `x`."""
+def write_figure(
+    records: Results, target: Path, x: str | None, y: str | None, top: int, loads: str | None = None
+) -> None:
+    """A panel for each ranking: learning curves, or else `y` against `x`. Or the `loads` of the robot of that name."""
     try:
         import matplotlib
         from matplotlib.figure import Figure
     except ImportError:
         raise UsageError("plot needs matplotlib: pip install matplotlib") from None
+    if loads:
+        if x or y:
+            raise UsageError("--loads is a figure of its own. Drop --x and --y.")
+        with matplotlib.rc_context(_STYLE):  # type: ignore[arg-type]
+            figure = Figure(layout="constrained")
+            draw_loads(figure, best_of(find_runs(records, loads, None), records.criterion))
+            return _save(figure, target)
     if (x is None) != (y is None):
         raise UsageError("give both --x and --y, or neither for learning curves.")
     formulas = [Formula(text, flag) for text, flag in ((x, "--x"), (y, "--y")) if text is not None]
@@ -51,7 +62,11 @@ def write_figure(records: Results, target: Path, x: str | None, y: str | None, t
         if not drawn:
             raise SweeprunError(f"there is nothing to plot: no run has {f'both {x} and {y}' if x else 'a curve'} yet.")
         spread_labels(figure)
-        figure.savefig(content := io.BytesIO(), format=target.suffix[1:].lower(), dpi=200)
+        return _save(figure, target)
+
+
+def _save(figure: Any, target: Path) -> None:
+    figure.savefig(content := io.BytesIO(), format=target.suffix[1:].lower(), dpi=200)
     write_atomically(target, content.getvalue(), durable=False)
 
 

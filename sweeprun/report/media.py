@@ -1,22 +1,27 @@
-"""The report's pictures and clips, as data URLs."""
+"""The report's pictures and clips, as data URLs, and its leaders' loads."""
 
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from sweeprun.report.rendering import RenderingFailed, draw_clips, draw_pictures
+from sweeprun.results.loads import conclusions, motor_curve
 from sweeprun.results.ranking import Ranking, Row
 from sweeprun.results.record import snapshot_of, why_no_policy
+from sweeprun.sweep.commands.evaluating import loads_of
+from sweeprun.task.registry import find_task
 
 CLIP_SECONDS, MOST_CLIP_BYTES = 5, 4_000_000
 
 
 @dataclass
 class Media:
-    """Both are keyed by the `id` of a row."""
+    """Each is keyed by the `id` of a row."""
 
     pictures: dict[int, str] = field(default_factory=dict)
     clips: dict[int, str] = field(default_factory=dict)
+    loads: dict[int, dict[str, Any]] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
 
@@ -38,7 +43,17 @@ def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
     # Each ranking's first comes before any second, in case the room runs out.
     leaders = [each.rows[place] for place in range(min(clips, pictures)) for each in rankings if each.rows[place:]]
     _add_clips(media, [row for row in leaders if id(row) in media.pictures])
+    _add_loads(media, leaders)
     return media
+
+
+def _add_loads(media: Media, rows: list[Row]) -> None:
+    runs = [(row, run) for row in rows if not why_no_policy(run := row.best or row.records[0])]
+    runs = [(row, run) for row, run in runs if find_task(run.env or "").is_built_in]
+    for (row, _), loads in zip(runs, loads_of([run for _, run in runs]), strict=True):
+        if loads and loads["joints"]:
+            joints = [{**joint, "curve": motor_curve(joint)} for joint in loads["joints"]]
+            media.loads[id(row)] = {**loads, "joints": joints, "conclusions": conclusions(loads)}
 
 
 def _add_clips(media: Media, rows: list[Row]) -> None:

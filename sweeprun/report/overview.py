@@ -1,5 +1,6 @@
 """Where a sweep stands, for `status` and the report: what runs, what failed, and how long the rest will take."""
 
+import os
 import re
 import statistics
 import time
@@ -12,9 +13,11 @@ from sweeprun.results.record import FAILURES, SCORED, Result
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
+from sweeprun.store.manifest import Manifest
 from sweeprun.store.run_ids import split_run_id
 from sweeprun.store.run_state import Span
 from sweeprun.store.trials import SearchRecord, read_search
+from sweeprun.sweep.selection.race_rules import STANDARD_RACE
 
 # An exit status is no mere figure: it is the cause.
 _FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
@@ -28,6 +31,7 @@ class Overview:
     eta_is_for_rung: bool  # halving has yet to decide what comes after it
     damage: str | None = None
     search: SearchRecord | None = None
+    folder: str = "runs"
 
     @property
     def counts(self) -> dict[str, int]:
@@ -57,7 +61,25 @@ def look(view: FolderView) -> Overview:
     wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
     due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
     at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
-    return Overview(records, bool(live), _eta(records, list(due.values())), at_rung, view.damage, read_search(view.out))
+    launches = [each for each in view.manifests if each.launch_id in live]
+    eta, asked = _eta(records, list(due.values())), [each.header.get("options", {}) for each in launches]
+    if deadlines := [each["deadline"] for each in asked if each.get("deadline")]:
+        eta, at_rung = max(deadlines) - time.time(), False
+    elif eta is not None and any(each.get("race") for each in asked):
+        eta, at_rung = eta + sum(_later_rounds_s(each, records) for each in launches), False
+    folder = min(str(view.out.path), os.path.relpath(view.out.path), key=len)
+    return Overview(records, bool(live), eta, at_rung, view.damage, read_search(view.out), folder)
+
+
+def _later_rounds_s(race: Manifest, records: Results) -> float:
+    """Beyond the runs that it has asked for so far."""
+    running, sources = [r for r in records if r.status == "running" and r.steps_per_s], [*race.sources.values()]
+    if not (race.header["options"]["race"] and running and sources):
+        return 0.0
+    robots, seeds = len({entry.key[:2] for entry in race.entries}), sources[0].keywords["seeds"]
+    asked = sum(int(entry.current_run_id.rpartition("-")[2]) for entry in race.entries)
+    steps = STANDARD_RACE.runs_in_all(robots, seeds) * race.entries[0].planned_steps - asked
+    return max(0.0, steps) / sum(record.steps_per_s or 0 for record in running)
 
 
 def target_steps(record: Result) -> int:

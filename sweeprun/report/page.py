@@ -4,6 +4,8 @@ import json
 import math
 import re
 import time
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,34 +15,45 @@ from sweeprun.report import content
 from sweeprun.report.media import media_for
 from sweeprun.report.overview import look
 from sweeprun.results.ranking import rank
-from sweeprun.results.view import FolderView
+from sweeprun.results.view import FolderView, read_together
 from sweeprun.store.atomic import write_atomically
 from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
-_SCRIPTS = ("elements.js", "leaderboard.js", "charts.js", "scatter.js", "detail.js", "search.js", "report.js")
+_SCRIPTS = (
+    "elements.js",
+    "leaderboard.js",
+    "charts.js",
+    "scatter.js",
+    "detail.js",
+    "loads.js",
+    "search.js",
+    "report.js",
+)
 
 
-def write_report(view: FolderView, target: Path, *, pictures: int, clips: int) -> list[str]:
+def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, clips: int) -> list[str]:
     """Returns what the user should know about missing pictures."""
-    overview, now = look(view), time.time()
+    overview, now = look(view := views[0]), time.time()
+    if views[1:]:
+        overview = replace(overview, records=read_together(views), search=None)
     records = overview.records
     rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
-    media, links = media_for(rankings, pictures, clips), content.Links(view.out.path, target.absolute().parent)
+    media, links = media_for(rankings, pictures, clips), content.Links(target.absolute().parent)
     data = {
-        "title": view.out.path.resolve().name,
+        "title": ", ".join(each.out.path.resolve().name for each in views),
         "time": int(now * 1000),
         "live": overview.is_live,
         "eta": overview.eta_s,
         "etaIsForRung": overview.eta_is_for_rung,
         "counts": overview.counts,
         "search": content.describe_search(overview.search),
-        "rankings": [content.describe_ranking(ranking, records.criterion, media, links) for ranking in rankings],
+        "rankings": [content.describe_ranking(ranking, media, links) for ranking in rankings],
         "notices": [*media.notices, *filter(None, [view.damage])],
         "failures": content.describe_failures(overview),
         "timeline": timeline,
         "timeSplit": content.time_split(records),
-        **content.describe_setup(records, view.manifests),
+        **content.describe_setup(records, [manifest for each in views for manifest in each.manifests]),
     }
     write_atomically(target, _html(data).encode(), durable=False)
     return media.notices

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import SweeprunError
+from sweeprun.machine.lifeline import tie_group_to
 from sweeprun.store.atomic import write_atomically, write_json
 
 Progress = Callable[[], object]
@@ -75,9 +76,10 @@ def main() -> None:
     request, answer = json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2])
 
     def progress() -> None:
-        # The kernel acts on it, so it also ends a hang in C, and a child whose parent was killed.
+        # The kernel acts on it, so it also ends a hang in C.
         signal.alarm(request["limit"])
 
+    tie_group_to(int(sys.argv[3]))
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     progress()
     try:

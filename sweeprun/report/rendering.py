@@ -7,7 +7,6 @@ import re
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from typing import Any
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
 from sweeprun.machine.logs import CappedLog
+from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results.record import Result, why_no_policy
 from sweeprun.store.atomic import read_json, write_atomically, write_json
 
@@ -49,11 +49,20 @@ def _run(job: str, scratch: Path, backend: str, limit: int, **arguments: Any) ->
     answer.unlink(missing_ok=True)
     environment = {**single_threaded_environment(), "MUJOCO_GL": backend}
     environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it to match, and refuses any other
-    command = python_command("sweeprun.report.render_job", str(request), str(answer))
+    lifeline, ours = os.pipe()
+    command = python_command("sweeprun.report.render_job", str(request), str(answer), str(lifeline))
     try:
-        child = subprocess.run(
-            command, env=environment, cwd=scratch, stdin=subprocess.DEVNULL, capture_output=True, timeout=_LIMIT_S
-        )
+        with open(lifeline, "rb"), open(ours, "wb"):
+            child = subprocess.run(
+                command,
+                env=environment,
+                cwd=scratch,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=_LIMIT_S,
+                pass_fds=[lifeline],
+                process_group=0,
+            )
     except subprocess.TimeoutExpired:
         raise RenderingFailed("it took over an hour") from None
     # The answer decides: some drivers crash while the process exits.
@@ -93,8 +102,7 @@ def draw_pictures(models: Sequence[Path]) -> dict[Path, bytes]:
     """A JPEG of each body that can be drawn."""
     if not models:
         return {}
-    with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         backend = find_backend(scratch)
         files = {model: scratch / f"{index}.jpg" for index, model in enumerate(models)}
         # The child makes each file before it loads the model, so after a crash the next child starts past it.
@@ -110,8 +118,7 @@ def draw_clips(runs: Sequence[str], seconds: float) -> dict[str, bytes]:
     """An animated WebP of each run's folder whose policy can be played."""
     if not runs:
         return {}
-    with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         motions = {run: str(scratch / str(index)) for index, run in enumerate(runs)}
         with contextlib.suppress(RenderingFailed):  # those before it are done
             _run("record_all", scratch, "disable", STEP_LIMIT_S, motions=motions, seconds=seconds)
@@ -129,8 +136,7 @@ def film(runs: Sequence[Result], target: Path, seconds: float, size: tuple[int, 
     for run in runs:
         if why := why_no_policy(run):
             raise SweeprunError(f"{run.name} has no policy to replay: {why}.")
-    with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
-        scratch = Path(folder)
+    with scratch_folder() as scratch:
         backend, video = find_backend(scratch), scratch / f"video{target.suffix.lower()}"
         motions = [(run.name, str(scratch / f"motion{index}")) for index, run in enumerate(runs)]
         played = []

@@ -2,11 +2,12 @@
 
 import ast
 import math
+import operator
 import re
 from collections.abc import Callable
 from typing import Any
 
-from simpleeval import InvalidExpression, SimpleEval
+from simpleeval import DEFAULT_OPERATORS, InvalidExpression, SimpleEval
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.values import is_number
@@ -21,6 +22,25 @@ _PLAIN = (
     *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.BoolOp, ast.And, ast.Or, ast.Not),
     ast.IfExp,
 )
+
+
+def _of_numbers(operation: Callable[[float, float], float]) -> Callable[[Any, Any], float]:
+    """Floats cannot fill the memory, as text that is repeated or formatted can."""
+
+    def checked(left: Any, right: Any) -> float:
+        if isinstance(left, str) or isinstance(right, str):
+            raise TypeError("text can only be compared")
+        return operation(float(left), float(right))
+
+    return checked
+
+
+_ARITHMETIC: dict[Any, Callable[[float, float], float]] = {
+    ast.Pow: math.pow,
+    ast.Mod: operator.mod,
+    ast.Mult: operator.mul,
+}
+_OPERATORS = DEFAULT_OPERATORS | {kind: _of_numbers(operation) for kind, operation in _ARITHMETIC.items()}
 
 
 class NoValue(Exception):
@@ -52,6 +72,10 @@ class _Reader(ast.NodeTransformer):
                     raise unknown_name(f"function in {self._flag}", function, FUNCTIONS)
                 node.args = [self.visit(argument) for argument in arguments]
                 return node
+            case ast.BinOp(ast.Constant(str()), ast.Mod() | ast.Mult(), _) | ast.BinOp(
+                _, ast.Mult(), ast.Constant(str())
+            ):
+                raise UsageError(f"in {self._flag}, text can only be compared, as in tags.foot == 'ball'.")
         if isinstance(node, _PLAIN):
             return self.generic_visit(node)
         advice = "For a power, write **." if isinstance(node, ast.BitXor) else f"Its functions: {', '.join(FUNCTIONS)}."
@@ -83,7 +107,7 @@ class Expression:
             if isinstance(self._tree, ast.Name):
                 value = value_of(self._tree)
             else:
-                value = SimpleEval(functions=FUNCTIONS, names=value_of).eval(self.text, self._tree)
+                value = SimpleEval(_OPERATORS, FUNCTIONS, names=value_of).eval(self.text, self._tree)
         except ZeroDivisionError:
             raise NoValue(f"{self.text} divides by zero") from None
         except (TypeError, ValueError, OverflowError, RecursionError, InvalidExpression) as error:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results.expression import Expression, NoValue, as_finite
 from sweeprun.results.record import SCORED, Result
-from sweeprun.store.findings import BODY_METRICS, GAIT_METRICS
+from sweeprun.store.findings import BODY_METRICS, GAIT_METRICS, LOAD_METRICS
 from sweeprun.task.registry import find_task
 
 # Their meaning changes with the task's reward.
@@ -15,13 +15,14 @@ _NUMBERS = (
     *(*PAY, "distance", "eplenmean", "episodes", "unstable_steps", "control_step", "seed", "steps", "planned_steps"),
     *("updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"),
 )
-MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls", *GAIT_METRICS)
-RECORD_NAMES = frozenset((*_NUMBERS, *BODY_METRICS, *MOTION_METRICS))
+MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls", *GAIT_METRICS, *LOAD_METRICS)
 # Programs have had tags such as `speed` since before there were metrics of those names.
-_BEHIND_TAGS = frozenset(GAIT_METRICS)
+_BEHIND_TAGS = frozenset(GAIT_METRICS + LOAD_METRICS)
+RECORD_NAMES = frozenset((*_NUMBERS, *BODY_METRICS, *MOTION_METRICS)) - _BEHIND_TAGS
 _TABLES = ("metrics", "tags", "reward_parts")
 UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
 UNITS |= {"speed": "m/s", "heading_error": "degrees", "tilt": "degrees", "stride_hz": "Hz", "foot_slip": "m/s"}
+UNITS |= {"peak_torque": "N m", "rms_torque": "N m", "electrical_energy": "J"}
 
 
 def look_up(record: Result, name: str) -> Any:
@@ -99,8 +100,11 @@ class Fitness:
 
     @property
     def needs_evaluation(self) -> bool:
-        evaluated = {"eval_mean", "eval_std", *MOTION_METRICS} - _BEHIND_TAGS
-        return any(n.removeprefix("metrics.") in evaluated or n.startswith("reward_parts.") for n in self.names)
+        return self.needs_evaluation_beyond(())
+
+    def needs_evaluation_beyond(self, tags: Collection[str]) -> bool:
+        evaluated, names = {"eval_mean", "eval_std", *MOTION_METRICS}, set(self.names) - _BEHIND_TAGS.intersection(tags)
+        return any(n.removeprefix("metrics.") in evaluated or n.startswith("reward_parts.") for n in names)
 
     def tags_read(self, record: Result) -> str:
         """Two names for one run are two rows if these differ."""

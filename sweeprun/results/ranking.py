@@ -1,5 +1,6 @@
 """Putting robots in order, and saying how sure that order is."""
 
+import itertools
 import math
 import statistics
 from collections import Counter, defaultdict
@@ -24,6 +25,7 @@ class Row:
     """One body under one set of settings, over its seeds."""
 
     records: list[Result]  # each run once
+    counted: list[Result]  # those that its score is from
     names: list[str]
     seeds: SeedScores
     best: Result | None  # the sound seed with the highest score
@@ -35,6 +37,7 @@ class Row:
     sign: int = 1
     rank: int | None = None
     ties_with_best: bool = False
+    is_outgrown: bool = False  # the same robot has a row of longer runs
 
     @property
     def name(self) -> str:
@@ -57,8 +60,8 @@ class Row:
         return Counter(record.status for record in self.records)
 
     def mean_of(self, name: str) -> float | None:
-        """Of a record's number, metric or tag, over the seeds that have it."""
-        values = [value for record in self.records if is_number(value := look_up(record, name))]
+        """Of a record's number, metric or tag, over the seeds that its score is from."""
+        values = [value for record in self.counted if is_number(value := look_up(record, name))]
         return statistics.fmean(values) if values else None
 
     @property
@@ -102,7 +105,7 @@ class Ranking:
     @property
     def contenders(self) -> list[Row]:
         """The leader, and the sound robots that went as far."""
-        return [row for row in self.rows if row.seeds.may_win and row.reached == self.rows[0].reached]
+        return [row for row in self.rows if row.rank and row.seeds.may_win and row.reached == self.rows[0].reached]
 
 
 def rank(records: Iterable[Result], rank_by: Any) -> list[Ranking]:
@@ -161,6 +164,7 @@ def _row(records: Sequence[Result], combined: Mapping[str, Any] | None, criterio
     sound = [(value, r) for r in counted if (value := criterion.value(r)) is not None and not criterion.barring(r)]
     return Row(
         records=distinct,
+        counted=counted,
         names=list(dict.fromkeys(record.name for record in records)),
         seeds=SeedScores.of(counted, criterion),
         best=max(sound, key=lambda pair: pair[0])[1] if sound else None,
@@ -183,8 +187,9 @@ def _progress(record: Result) -> tuple[bool, bool, int, bool]:
 def _ranking(entered: Field, records: list[Result]) -> Ranking:
     combined, criterion = entered.combined, entered.criterion
     rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
-    rows.sort(key=lambda row: row.seeds.standing(row.reached))
-    scored = [row for row in rows if row.mean is not None]
+    _mark_outgrown(rows)
+    rows.sort(key=lambda row: (row.is_outgrown, row.seeds.standing(row.reached)))
+    scored = [row for row in rows if row.mean is not None and not row.is_outgrown]
     for place, row in enumerate(scored, 1):
         row.rank = place
     measure = _combined_measure(combined) if combined else criterion.text
@@ -198,6 +203,8 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     contenders = ranking.contenders
     for index in tied_with_first([row.seeds for row in contenders]):
         contenders[index].ties_with_best = True
+    if any(row.is_outgrown for row in rows):
+        ranking.notes.append("A row without a rank is a robot's earlier, shorter training.")
     if compared := differing([row.varied for row in scored]):
         ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
     if len(scored) > 1 and any(len(row.records) == (len(tasks) or 1) and not row.left_after for row in scored):
@@ -205,6 +212,19 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     if not scored and any(record.eprewmean is not None for row in rows for record in row.records):
         ranking.notes.append(f"No run has a value for {criterion.text}. Rank by another field.")
     return ranking
+
+
+def _mark_outgrown(rows: list[Row]) -> None:
+    """A robot is never set against itself: its longer runs take the place of its shorter ones."""
+    by_name: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_name[row.name].append(row)
+    for own in (own for own in by_name.values() if len(own) > 1):
+        for shorter, longer in itertools.permutations(own, 2):
+            before, after = shorter.records[0].settings, longer.records[0].settings
+            goes_on = after.get("steps_before") or {**before, "steps": None} == {**after, "steps": None}
+            if goes_on and longer.mean is not None and longer.steps > shorter.steps and not longer.stopped_at:
+                shorter.is_outgrown = True
 
 
 def pay_unit(settings: Mapping[str, Any]) -> str:

@@ -90,6 +90,8 @@ class Result:
     combined: dict[str, Any] | None = None
     cleaned: bool = False
     shortcuts: dict[str, Any] | None = None
+    loads: dict[str, Any] | None = None  # this and the next come only from `evaluate`
+    stress: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         shown = ("name", "seed", "run_id", "status", "eprewmean", "steps", "reason")

@@ -14,7 +14,7 @@ from sweeprun.store.locks import holding
 
 _FIRST = ("name", "seed", "status", "eprewmean")
 _CURVE_COLUMNS = ("name", "seed", "run_id", "steps", "eprewmean")
-COLUMNS = (*_FIRST, *(name for name in FIELDS if name not in (*_FIRST, "curve", "spans")))
+COLUMNS = (*_FIRST, *(name for name in FIELDS if name not in (*_FIRST, "curve", "spans", "loads", "stress")))
 
 
 def _cell(name: str, value: Any) -> Any:

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.variants import Variants
 from sweeprun.values import listed, plural, score_text
+
+_DOUBTS = {"idle": "does no better than standing still", "fell": "falls over", "vibrates": "vibrates"}
+_DOUBTS |= {"unstable": "makes the physics blow up", "suspect_model": "seems to be a broken model"}
 
 
 @dataclass(frozen=True)
@@ -40,27 +44,36 @@ def verdict_of(ranking: Ranking) -> Verdict:
         text = _flagged(ranking, None)
         return Verdict(f"No sound robot has a score.{text}" if text else "No robot has a score.")
     rivals, unit = ranking.contenders[1:], f" {ranking.unit}" * bool(ranking.unit)
-    tied = [row.name for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
+    variants = Variants((row.name, row.records[0].settings) for row in ranking.contenders)
+    label = {id(row): variants.label(row.name, row.records[0].settings) for row in ranking.contenders}
+    close = [row for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
+    tied, next_best = [row.name for row in close], label[id(rivals[0])] if rivals else ""
     interval, seeds = around(first.mean, first.margin), "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied
-    text = (
-        f"{first.name} {'wins' if sure else 'leads'} with {ranking.measure} {score_text(first.mean)}{unit} ({basis})."
-    )
+    text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {ranking.measure} {score_text(first.mean)}{unit} ({basis})."
     lead, margin = first.seeds.lead_over(rivals[0].seeds) if rivals else (None, None)
     if rivals:
         gap = f"{score_text(lead)}{unit}" + f" ({interval_text(around(lead, margin))})" * (margin is not None)
         if sure:
-            text += f" It beats {rivals[0].name}, the next best, by {gap}."
+            text += f" It beats {next_best}, the next best, by {gap}."
         elif margin is None:
-            text += f" Its lead of {gap} over {rivals[0].name} may be luck: more seeds, or --race, would tell."
+            text += f" Its lead of {gap} over {next_best} may be luck: more seeds, or --race, would tell."
         else:
-            text += f" It cannot be told apart from {listed(tied)}. Its lead over {rivals[0].name} is {gap}."
+            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}. Its lead over {next_best} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
     second = rivals[0].name if rivals else None, lead, around(lead, margin)
-    text += _flagged(ranking, first) + _frozen(ranking, first)
+    text += _doubts(first) + _flagged(ranking, first) + _frozen(ranking, first)
     return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
+
+
+def _doubts(first: Row) -> str:
+    """What its own runs' flags say against it."""
+    doubts = [text for flag, text in _DOUBTS.items() if any(flag in record.flags for record in first.counted)]
+    if first.mean_of("metrics.targets_reached") == 0:
+        doubts.append("reached no target")
+    return f" But it {listed(doubts, 9)}." * bool(doubts)
 
 
 def _frozen(ranking: Ranking, first: Row) -> str:
@@ -73,7 +86,7 @@ def _frozen(ranking: Ranking, first: Row) -> str:
 
 
 def _flagged(ranking: Ranking, first: Row | None) -> str:
-    barred = [row for row in ranking.rows if row.seeds.barred]
+    barred = [row for row in ranking.rows if row.seeds.barred and row.rank]
     higher = [row for row in barred if first is None or (row.seeds.mean or 0) > (first.seeds.mean or 0)]
     if not higher:
         return ""

@@ -2,16 +2,19 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+from sweeprun.errors import UsageError
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.record import Result
 from sweeprun.results.recovery import recover
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.manifest import Manifest, newest_entries, read_manifests
-from sweeprun.store.run_state import FINAL, RunState, read_state
+from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.run_state import DROPPED, FINAL, RunState, read_state
 
 
 class FolderView:
@@ -25,22 +28,37 @@ class FolderView:
         self.manifests: list[Manifest] = []
         self._finished = dict(finished or {})
 
-    def read(self, *, everything: bool = False) -> Results:
+    def read(self, *, everything: bool = False, launch: int | None = None) -> Results:
+        """`launch` shows one launch alone, counted from 1, or from -1 for the last."""
         self.manifests = read_manifests(self.out)
+        if launch is not None:
+            self.manifests = [self._launch(launch)]
         entries = newest_entries(self.manifests)
         if everything:
             every = [entry for manifest in self.manifests for entry in manifest.entries]
             entries = list({(entry.key, entry.current_run_id): entry for entry in every}.values())
-        recovered, damage = recover(self.out, self.manifests)
+        recovered, damage = recover(self.out, self.manifests) if launch is None else ([], None)
         if damage and damage != self.damage and self._warns:
             logging.getLogger("sweeprun").warning(damage)
         entries, self.damage = entries + recovered, damage
-        records = [
-            make_record(self.out, entry, unreadable(entry) if entry.problem else self._state(entry.current_run_id))
-            for entry in entries
-        ]
+        dropped = self.out.dropped_names()
+        records = [make_record(self.out, entry, self._state_of(entry, dropped)) for entry in entries]
         criterion = criterion_of_folder(self.manifests)
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion)
+
+    def _launch(self, number: int) -> Manifest:
+        launches = [manifest for manifest in self.manifests if manifest.entries]
+        if not 0 < abs(number) <= len(launches):
+            commands = "; ".join(
+                f"{n}: {' '.join(each.header.get('command', ()))}" for n, each in enumerate(launches, 1)
+            )
+            raise UsageError(f"there is no launch {number} in this folder. It has {commands or 'none'}")
+        return launches[number - (number > 0)]
+
+    def _state_of(self, entry: Entry, dropped: set[str]) -> RunState:
+        state = unreadable(entry) if entry.problem else self._state(entry.current_run_id)
+        is_dropped = entry.name in dropped and state.status in ("pending", "interrupted")
+        return RunState(status="stopped", reason=DROPPED, steps=state.steps) if is_dropped else state
 
     def _state(self, run_id: str) -> RunState:
         state = self._finished.get(run_id) or read_state(self.out.run(run_id))
@@ -77,3 +95,21 @@ def with_sweep_warnings(records: list[Result]) -> list[Result]:
     for record in records:
         steps.see(record)
     return [steps.warn(record) for record in records]
+
+
+def read_together(views: Sequence[FolderView], **how: Any) -> Results:
+    """By the first one's ranking. A name that stands for different runs in two folders gets its folder's too."""
+    every = [view.read(**how) for view in views]
+    recipes: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
+    for records in every if every[1:] else ():
+        own: defaultdict[str, set[str]] = defaultdict(set)
+        for record in records:
+            own[record.name].add(recipe_of(record.run_id))
+        for name, ids in own.items():
+            recipes[name].add(frozenset(ids))
+    joined = (
+        record.but(name=f"{view.out.path.resolve().name}/{record.name}") if len(recipes[record.name]) > 1 else record
+        for view, records in zip(views, every, strict=True)
+        for record in records
+    )
+    return Results(map(every[0].criterion.scored, joined), every[0].criterion) if every[1:] else every[0]

@@ -80,13 +80,14 @@ class SettingValues:
     preset: str | None = None  # by default, the task's
     reward: str | None = None
     init_steps: int | None = None  # by default, `steps`
+    steps_before: int = 0  # of `steps`, those that the policy of `init_from` has had. `continue` sets it
     motors: str | None = None
     package: Mapping[str, str] = field(default_factory=dict)  # where a URDF's packages are
 
     def __post_init__(self) -> None:
         for name in ("steps", "seeds", "n_envs", "cores_per_job", "init_steps"):
             read_field(self, name, parse_count, optional=name in ("n_envs", "init_steps"))
-        for name in ("seed", "eval_episodes", "retries"):
+        for name in ("seed", "eval_episodes", "retries", "steps_before"):
             read_field(self, name, parse_count, minimum=0)
         for name in ("normalize", "scale_lr", "tensorboard"):
             read_field(self, name, parse_flag)

@@ -14,6 +14,7 @@ from sweeprun.task.registry import find_task
 from sweeprun.values import parse_flag
 
 RACE_SEEDS = 5
+NO_CEILING, MOST_SEEDS_BY_A_DEADLINE = 10**10, 64
 
 
 def check_names(keywords: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
@@ -45,10 +46,14 @@ def merge_keywords(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return merged
 
 
-def split_keywords(keywords: Mapping[str, Any]) -> tuple[Settings, Options]:
+def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = True) -> tuple[Settings, Options]:
     checked = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
     options = Options(**{name: checked.pop(name) for name in OPTION_NAMES if name in checked})
-    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **checked}), options
+    # Under a deadline these two are ceilings, so by default there is as good as none.
+    ceilings = (
+        {"steps": NO_CEILING, "seeds": MOST_SEEDS_BY_A_DEADLINE} if options.deadline and ceilings_by_default else {}
+    )
+    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **ceilings, **checked}), options
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

@@ -1,6 +1,6 @@
 """One robot's settings, together with the trainer that they choose."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,11 @@ class Settings(SettingValues):
     @property
     def planned_steps(self) -> int:
         return self.trainer.rounded(self.steps)
+
+    @cached_property
+    def keywords(self) -> dict[str, Any]:
+        """That make it again."""
+        return asdict(self)
 
     @cached_property
     def recorded(self) -> dict[str, Any]:

@@ -12,7 +12,11 @@ from sweeprun.results.criterion import Criterion, read_allowed, read_group
 from sweeprun.results.fitness import as_fitness
 from sweeprun.settings.named_tasks import NamedTask, read_tasks
 from sweeprun.settings.readers import read_field, read_text
-from sweeprun.values import parse_choice, parse_count, parse_cpu_list, parse_flag
+from sweeprun.values import parse_choice, parse_count, parse_cpu_list, parse_deadline, parse_flag
+
+
+class _Moment(float):
+    """A deadline that has been read, where a plain number is a duration."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Options:
     skip_flagged: bool = False
     tasks: Mapping[str, NamedTask] = field(default_factory=dict)
     combine: str | None = None
+    deadline: float | None = None  # Unix time, once it has been read
+    finalists: tuple[str, ...] = ()  # the names of robots that a race takes to its final in any case
 
     def __post_init__(self) -> None:
         read_field(self, "out", read_text)
@@ -48,6 +54,14 @@ class Options:
         read_field(self, "skip_flagged", parse_flag)
         read_field(self, "tasks", read_tasks)
         read_field(self, "combine", parse_choice, optional=True, choices=WAYS)
+        read_field(
+            self, "deadline", lambda n, v: v if isinstance(v, _Moment) else _Moment(parse_deadline(n, v)), optional=True
+        )
+        read_field(self, "finalists", lambda _, value: (value,) if isinstance(value, str) else tuple(map(str, value)))
+        if self.deadline and (self.halving or self.shard):
+            raise UsageError(
+                "--deadline chooses the steps for all robots, so it goes with neither --halving nor --shard."
+            )
         if self.combine and not self.tasks:
             raise UsageError("combine does nothing without several tasks. Add [tasks.NAME] tables, or drop it.")
         if self.combine == WORST and any(task.weight != 1 for task in self.tasks.values()):
@@ -66,6 +80,12 @@ class Options:
     @cached_property
     def criterion(self) -> Criterion:
         return Criterion().but(self.rank_by, self.allow, self.group_by)
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """What `continue` needs of these, beyond the ranking."""
+        kept = {name: getattr(self, name) for name in ("race", "halving", "min_steps", "skip_flagged", "finalists")}
+        return {**kept, "deadline": self.deadline}
 
     @property
     def way_to_combine(self) -> str:

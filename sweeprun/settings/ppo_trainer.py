@@ -63,6 +63,8 @@ class PpoTrainer(Trainer):
             raise UsageError("draft needs an ending on the file's own physics. Add --ppo ending=0.2, or draft=false.")
         if hyper.mirror and hyper.use_sde:
             raise UsageError("mirror does not cover use_sde. Add --ppo mirror=false.")
+        if settings.steps_before and not (settings.init_from and settings.steps_before < settings.steps):
+            raise UsageError("steps_before is the part of the steps that init_from has had. Give that, and more steps.")
         if settings.init_steps and not settings.parent_file:
             raise UsageError("--init-steps is how long to train the robot file that --init-from names. Give one.")
         if settings.scale_lr and "n_steps" not in settings.ppo:
@@ -107,6 +109,7 @@ class PpoTrainer(Trainer):
             "n_envs": settings.env_count,
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
+            **({"steps_before": settings.steps_before} if settings.steps_before else {}),
             **({"init_steps": settings.init_steps} if settings.init_steps else {}),
             **({"reward": settings.reward} if settings.reward else {}),
             **({"revision": settings.task.revision} if settings.task.revision else {}),
@@ -119,6 +122,8 @@ class PpoTrainer(Trainer):
         task += [settings.task.revision] if settings.task.revision else []
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
         decisive.pop("init_steps", None)  # a relative's own id goes into the recipe
+        if settings.hyper.starts == 1 < settings.hyper.horizon_stretch and settings.task.takes_reward:
+            decisive["corrected"] = "horizon_stretch"  # 0.2.0 ignored it with one start
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
         if not settings.reward:

@@ -49,6 +49,7 @@ _PRESETS = {
                 "gae_lambda": 0.84,
                 "ent_coef": 0.014,
                 "net_arch": Frozen({"pi": (128, 64), "vf": (64, 64)}),
+                "starts": 3,
                 "horizon_stretch": 2.0,
                 "final_noise": 0.25,
                 "termination_cost": 250.0,

@@ -9,6 +9,7 @@ from sweeprun.store.atomic import read_sealed, write_sealed
 
 BODY_METRICS = ("mass", "volume", "length")
 GAIT_METRICS = ("speed", "heading_error", "tilt", "stride_hz", "foot_slip", "vibration")
+LOAD_METRICS = ("peak_torque", "rms_torque", "saturation", "thermal_load", "electrical_energy")
 
 
 @dataclass

@@ -59,3 +59,4 @@ class TrainingJob(_Job):
     steps: int  # where to stop, which a rung puts before the settings' steps
     settings: Mapping[str, Any]  # the keywords of `Settings`
     task_defaults: dict[str, Any] = field(default_factory=dict)  # of its task's kwargs then. From format 3 on
+    wants_loads: bool = False  # of an evaluation

@@ -91,6 +91,8 @@ class OutputFolder:
         self.table_lock = self.path / "launches" / "results.csv.lock"
         self.launches = self.path / "launches"
         self.search, self.search_lock = self.path / "search.json", self.launches / "search.lock"
+        self.search_changes, self.search_files = self.path / "search.jsonl", self.path / "search-files"
+        self.dropped = self.path / "dropped.txt"
         self.best, self.front = self.path / "best.xml", self.path / "best-front"
         self.runs = self.path / "runs"
         self.checks = self.path / "checks"
@@ -114,6 +116,13 @@ class OutputFolder:
                 write_json(self.marker, {"format": FORMAT})
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+
+    def dropped_names(self) -> set[str]:
+        """The robots that `sweeprun stop NAME` has dropped."""
+        try:
+            return set(self.dropped.read_text(errors="surrogateescape").split("\n")) - {""}
+        except OSError:
+            return set()
 
     def is_full(self) -> bool:
         try:

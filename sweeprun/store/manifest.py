@@ -9,10 +9,11 @@ import secrets
 import socket
 import sys
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
 from sweeprun.provenance import installed_versions
@@ -70,12 +71,22 @@ class Entry:
         return self.rung_id or self.run_id
 
 
+class Sources(NamedTuple):
+    """All that `continue` needs in order to ask for a run again. Its files are in the output folder's store."""
+
+    main_file: str
+    files: Mapping[str, str]  # by their paths in a run's folder, with their hashes
+    keywords: dict[str, Any]  # of its settings
+
+
 @dataclass
 class Manifest:
     launch_id: str
     header: dict[str, Any]
     entries: list[Entry]
     is_damaged: bool = False
+    sources: dict[tuple[str, str | None], Sources] = field(default_factory=dict)  # by settings and digest
+    choice: dict[str, int] | None = None  # the steps and seeds that its deadline allowed
 
 
 def new_launch_id() -> str:
@@ -88,6 +99,8 @@ class ManifestWriter:
         self._path = path
         self._count = 0
         self._known_settings: set[str] = set()
+        self._known_sources: set[tuple[str, str | None]] = set()
+        self._keywords: dict[str, dict[str, Any]] = {}
         header = {"type": "launch", "format": FORMAT, "time": time.time(), **ranking}
         header.update(host=socket.gethostname(), pid=os.getpid(), cwd=working_folder(), versions=installed_versions())
         header.update(command=command or sys.orig_argv, from_python=command is None)
@@ -99,18 +112,31 @@ class ManifestWriter:
             file.flush()
             os.fsync(file.fileno())
 
-    def add(self, entries: list[Entry]) -> None:
+    def add(self, entries: list[Entry], sources: list[Sources | None]) -> None:
         lines: list[dict[str, Any]] = []
-        for entry in entries:
+        for entry, own in zip(entries, sources, strict=True):
             entry.number, self._count = self._count, self._count + 1
             if entry.settings_key not in self._known_settings:
                 self._known_settings.add(entry.settings_key)
                 lines.append({"type": "settings", "key": entry.settings_key, "settings": entry.settings})
+            if own and (key := (entry.settings_key, entry.digest)) not in self._known_sources:
+                self._known_sources.add(key)
+                # The keywords are the same for thousands of robots, so they stand once.
+                keywords = None if self._keywords.get(entry.settings_key) == own.keywords else own.keywords
+                self._keywords[entry.settings_key] = own.keywords
+                lines.append({"type": "sources", "key": key, **own._asdict(), "keywords": keywords})
             lines.append({"type": "entry", **{k: v for k, v in vars(entry).items() if k != "settings"}})
         self._append(lines)
 
     def record_decisions(self, entries: list[Entry]) -> None:
         self._append([{"type": "halving", **{name: getattr(e, name) for name in _DECIDED}} for e in entries])
+
+    def withdraw(self, entries: list[Entry]) -> None:
+        """As if they had never been asked for."""
+        self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}])
+
+    def record_choice(self, keywords: dict[str, int]) -> None:
+        self._append([{"type": "choice", **keywords}])
 
     def record_fitness(self, entry: Entry, run_id: str, value: float | None, reason: str | None) -> None:
         self._append([{"type": "fitness", "number": entry.number, "run_id": run_id, "value": value, "reason": reason}])
@@ -138,6 +164,9 @@ def read_manifest(path: Path) -> Manifest:
     header: dict[str, Any] = {}
     settings: dict[str, dict[str, Any]] = {}
     entries: dict[int, Entry] = {}
+    sources: dict[tuple[str, str | None], Sources] = {}
+    keywords: dict[str, dict[str, Any]] = {}
+    choice = None
     lines, is_damaged = path.read_bytes().split(b"\n"), False
     for text in lines:
         try:
@@ -157,6 +186,13 @@ def read_manifest(path: Path) -> Manifest:
                 entry.rung_id, entry.stopped, entry.race = line["rung_id"], line["stopped"], line.get("race")
             elif kind == "fitness":
                 entries[line.pop("number")].fitness = _whole(line, {"run_id": str, "value": object, "reason": object})
+            elif kind == "sources":
+                own = keywords[line["key"][0]] = line["keywords"] or keywords[line["key"][0]]
+                sources[line["key"][0], line["key"][1]] = Sources(line["main_file"], line["files"], own)
+            elif kind == "withdrawn":
+                entries = {number: entries[number] for number in sorted(entries.keys() - set(line["numbers"]))}
+            elif kind == "choice":
+                choice = line
             else:
                 is_damaged = True
         except UsageError:
@@ -164,7 +200,7 @@ def read_manifest(path: Path) -> Manifest:
         except (ValueError, KeyError, TypeError, AttributeError):
             # A last line without its end is being written, or was cut short by a crash.
             is_damaged = is_damaged or text is not lines[-1] or b"\0" in text
-    return Manifest(path.stem, header, list(entries.values()), is_damaged or not header)
+    return Manifest(path.stem, header, list(entries.values()), is_damaged or not header, sources, choice)
 
 
 def read_manifests(out: OutputFolder) -> list[Manifest]:

@@ -86,3 +86,4 @@ class Measurements:
 class Outcome(Measurements):
     failed: str | None = None  # the reasons why it has no score
     diverged: str | None = None
+    loads: dict[str, Any] | None = None  # for `eval --loads`

@@ -13,6 +13,7 @@ Status = Literal["pending", "running", "done", "stopped", "invalid", "diverged",
 # Trying these again would only give the same.
 FINAL = ("done", "diverged")
 RESUME_ADVICE = "Run the same command again to continue."
+DROPPED = "`sweeprun stop` dropped it. To take it back, remove its name from dropped.txt."
 
 
 class Span(TypedDict):

@@ -1,5 +1,12 @@
-"""search.json: a search's terms, every body that it has asked for, and what it concluded."""
+"""search.json: a search's terms, every body that it has asked for, and what it concluded.
 
+Each change to a trial is a line of search.jsonl, until there are enough of those to write the whole again.
+"""
+
+import bisect
+import contextlib
+import json
+import os
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -8,6 +15,7 @@ from sweeprun.store.atomic import read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
 
 TrialState = Literal["running", "scored", "stopped", "unscored", "failed", "rejected"]
+NO_LIMIT = 10**9  # of trials, under a deadline
 
 
 @dataclass
@@ -37,22 +45,44 @@ class SearchRecord:
     wanted: int
     trials: list[Trial] = field(default_factory=list)
     conclusion: dict[str, Any] | None = None
+    winners: list[str] = field(default_factory=list)  # of its earlier finals
+    keywords: dict[str, Any] | None = None  # that ask for it again, from the folder's own copies of its files
 
-    @property
-    def counted(self) -> list[Trial]:
-        return [trial for trial in self.trials if trial.name]
+    def __post_init__(self) -> None:
+        self.counted = [trial for trial in self.trials if trial.name]
+        self.best_first: list[Trial] = []
+        for trial in self.counted:
+            self.place(trial)
+        self._written, self._lines = len(self.trials), 0
 
-    @property
-    def best_first(self) -> list[Trial]:
-        return sorted(
-            (t for t in self.trials if t.name and t.values), key=lambda trial: trial.values or [], reverse=True
-        )
+    def place(self, trial: Trial) -> None:
+        """Among the best, once it has its values."""
+        if trial.values:
+            bisect.insort(
+                self.best_first, trial, key=lambda each: ([-value for value in each.values or ()], each.number)
+            )
 
     def write(self, out: OutputFolder) -> None:
         write_sealed(out.search, {"format": FORMAT, **asdict(self)})
+        out.search_changes.unlink(missing_ok=True)
+        self._written, self._lines = len(self.trials), 0
+
+    def write_change(self, out: OutputFolder, trial: Trial) -> None:
+        """With all trials that have been asked for since the last."""
+        changed = [trial] * (trial.number < self._written) + self.trials[self._written :]
+        with out.search_changes.open("a") as file:
+            file.write("".join(json.dumps(vars(each)) + "\n" for each in changed))
+            file.flush()
+            os.fsync(file.fileno())
+        self._written, self._lines = len(self.trials), self._lines + len(changed)
+        if self._lines > 2 * len(self.trials):
+            self.write(out)
 
 
 def read_search(out: OutputFolder) -> SearchRecord | None:
+    changes = b""
+    with contextlib.suppress(FileNotFoundError):
+        changes = out.search_changes.read_bytes()
     content, intact = read_sealed(out.search)
     if not out.search.exists():
         return None
@@ -60,4 +90,12 @@ def read_search(out: OutputFolder) -> SearchRecord | None:
     if not (content and intact):
         raise UsageError(f"{out.search} is damaged. Delete it: the search then starts again, and reuses what it can.")
     trials = [Trial(**trial) for trial in content["trials"]]
-    return SearchRecord(content["terms"], content["wanted"], trials, content["conclusion"])
+    with contextlib.suppress(ValueError, TypeError):  # a crash has cut the last line short
+        for line in changes.splitlines():
+            trial = Trial(**json.loads(line))
+            trials[trial.number : trial.number + 1] = [trial]
+    earlier = [content["conclusion"]["verdict"]["winner"]] if content["conclusion"] else []
+    winners = list(dict.fromkeys([*content.get("winners", ()), *earlier]))
+    return SearchRecord(
+        content["terms"], content["wanted"], trials, content["conclusion"], winners, content.get("keywords")
+    )

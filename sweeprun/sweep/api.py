@@ -70,8 +70,10 @@ class Sweep:
         self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Future[Result]:
         """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
-        if self._launcher.selector.compares_robots or self._launcher.options.shard:
-            raise UsageError("halving, races and shards need all the robots at once. Use sweep.launch(robots).")
+        if self._launcher.selector.compares_robots or self._launcher.options.shard or self._launcher.options.deadline:
+            raise UsageError(
+                "halving, races, shards and deadlines need all the robots at once. Use sweep.launch(robots)."
+            )
         one = _with_overrides(as_robot(robot), tags, settings, win=True)
         plan = self._launcher.plan([replace(one, name=name) if name else one], one_seed=True)
         return self._launcher.submit(plan.items)[0]

@@ -20,6 +20,7 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.launch import OpenLaunch
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState
+from sweeprun.sweep.deadline import Deadline
 from sweeprun.sweep.execution import backends
 from sweeprun.sweep.execution.breaker import Breaker
 from sweeprun.sweep.execution.futures import RunFuture
@@ -45,13 +46,13 @@ class Launcher(Runner):
         command: list[str] | None = None,
         give_up_after: int | None = None,
     ) -> None:
+        self.settings = settings
         self.options, self.out = options, OutputFolder(options.out)
         self.selector = selector = selector or selector_for(options)
         self._observer = observer or Observer()
         self._command, self._breaker = command, Breaker(give_up_after)
-        self._planner = Planner(
-            self.out, settings, options, keep_all_files=selector.compares_robots, first_seeds=selector.adds_seeds
-        )
+        keeps_all = selector.compares_robots or bool(options.deadline)
+        self._planner = Planner(self.out, settings, options, keep_all_files=keeps_all)
         self._table = TableKeeper(self.out, self._observer.notice)
         self._control_steps = ControlSteps()
         self._mutex = threading.RLock()
@@ -86,7 +87,11 @@ class Launcher(Runner):
             backends.require_fit(every, self.options, backend)
             if self._scheduler is None:
                 ranking = self.options.criterion.for_manifest(given=self.options.names_a_ranking)
-                self._launch = OpenLaunch(self.out, ranking, self._command)
+                ceilings = (
+                    {"steps": self.settings.steps, "seeds": self.settings.seeds} if self.options.deadline else None
+                )
+                asked = {**self.selector.recorded, **self.options.recorded, "ceilings": ceilings}
+                self._launch = OpenLaunch(self.out, ranking | {"options": asked}, self._command)
                 skipping = set(BARRING) - set(self.options.allow) if self.options.skip_flagged else set()
                 parts = backend, self._observer, self._breaker, self._table.write_if_due
                 self._scheduler = Scheduler(self.out, self._launch.id, *parts, skipping=skipping)
@@ -95,22 +100,23 @@ class Launcher(Runner):
                 backend.close()
         return self._scheduler
 
-    def plan(self, robots: Sequence[Robot], *, one_seed: bool = False) -> Plan:
+    def plan(self, robots: Sequence[Robot], *, one_seed: bool = False, selector: Selector | None = None) -> Plan:
+        selector = selector or self.selector
         with self._mutex:
             if self._closed:
                 raise SweeprunError("this sweep is closed. Open another.")
-            requests = self._planner.resolve(robots)
+            requests = self._planner.resolve(robots, first_seeds=selector.adds_seeds)
             if one_seed and any(len(request.seeds) > 1 or request.part for request in requests):
                 raise UsageError(
                     "a future holds one run. Submit each seed (seed=S, seeds=1) and task, or use sweep.launch."
                 )
             every = [request.base.settings for request in requests]
-            self.selector.validate(every)
+            selector.validate(every)
             with self._writing():
                 scheduler = self._open(every)
                 plan = self._planner.plan(requests, self.out.keep_file)
             self.record_new(plan.items)
-            self._observer.planned(plan, self.selector, scheduler.backend.capacity(), self._launch.id)
+            self._observer.planned(plan, selector, scheduler.backend.capacity(), self._launch.id)
             return plan
 
     def validate(self, robot: Robot, also: Sequence[Criterion]) -> None:
@@ -132,11 +138,26 @@ class Launcher(Runner):
 
     def run(self, robots: Sequence[Robot], originals: Sequence[Robot] | None = None) -> Results:
         """`originals` are the robots as the user gave them, for the ranking to hand back."""
-        plan = self.plan(robots)
-        records, criterion = Roster(plan.items, self).follow(self.selector.decide), self.options.criterion
+        criterion = self.options.criterion
+        if self.options.deadline:
+            self.selector.validate([self.settings])
+            plan, records = Deadline(self, robots).run()
+        else:
+            records = self.roster(plan := self.plan(robots)).follow(self.selector.decide)
         given = dict(zip(map(id, robots), originals or robots, strict=True))
         by_name = {name: given[id(robot)] for name, robot in plan.robots.items()}
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion, by_name)
+
+    def roster(self, plan: Plan) -> Roster:
+        return Roster(plan.items, self)
+
+    def withdraw(self, roster: Roster) -> None:
+        with self._writing():
+            self._launch.manifest.withdraw([item.entry for item in roster.items])
+
+    def record_choice(self, keywords: dict[str, int]) -> None:
+        with self._writing():
+            self._launch.manifest.record_choice(keywords)
 
     def unless_halted(self, results: Results) -> Results:
         if self.halted:
@@ -158,7 +179,7 @@ class Launcher(Runner):
 
     def record_new(self, items: Sequence[PlannedRun]) -> None:
         with self._writing():
-            self._launch.manifest.add([item.entry for item in items])
+            self._launch.manifest.add([item.entry for item in items], [item.sources for item in items])
 
     def record_decisions(self, items: Sequence[PlannedRun]) -> None:
         if items:

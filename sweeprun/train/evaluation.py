@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Scores(TypedDict, total=False):
 class Evaluation(NamedTuple):
     scores: Scores
     cautions: list[Caution]
+    loads: Callable[[], dict[str, Any] | None] = lambda: None
 
 
 def evaluate(
@@ -56,7 +57,7 @@ def evaluate(
         reward_parts={name: finite_or_none(np.mean([e.reward_parts[name] for e in episodes])) for name in parts},
         metrics=metrics,
     )
-    return Evaluation(measured, [*_cautions(player, episodes), *player.gait_cautions(numbers)])
+    return Evaluation(measured, [*_cautions(player, episodes), *player.gait_cautions(numbers)], player.loads)
 
 
 def _cautions(player: Player, episodes: list[Episode]) -> Iterator[Caution]:

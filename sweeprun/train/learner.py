@@ -46,15 +46,15 @@ class Learner:
         self._scoring_at = target - max(_FEWEST_SCORED_STEPS, (target - self._ending_at) // 2)
         saved = checkpoint.load_furthest(folder, target, self._ending_at)
         self._before_ending: dict[str, Any] | None = saved.get("before_ending") if saved else None
-        self.history = History(**saved["history"]) if saved else History()
+        self.history = History(**saved["history"]) if saved else History(abandoned_steps=settings.steps_before)
         self._leader: dict[str, Any] | None = saved.get("leader") if saved else None  # set aside during an audition
         self._writer = HistoryWriter(self.history, folder.tensorboard if settings.tensorboard else None)
         like = None
-        if not saved and (settings.hyper.starts > 1 or settings.hyper.ending):
+        if not saved and (settings.hyper.starts > 1 or settings.hyper.horizon_stretch > 1):
             like = make_env(settings.env, xml, settings.kwargs_in(folder))
             limbs = runtime_of(settings.env).limbs(like.unwrapped)
             # A servo turns noise into far more motion than a motor does.
-            needs_less = settings.hyper.log_std_init == 0 and limbs.are_servos
+            needs_less = settings.hyper.log_std_init == 0 and limbs.are_servos and settings.hyper.starts > 1
             self.history.starts.begin_another(settings, int(needs_less))
             self.history.starts.stretch = round(min(max(1.0, limbs.slowness), settings.hyper.horizon_stretch), 2)
         self._build(saved, like)
@@ -184,7 +184,8 @@ class Learner:
             prefix, row = "rollout/" if history.leading_scores is None else "starts/", history.rows[-1]
             own = {name: name.replace("rollout/", prefix) for name in SCORES}
             history.leading_scores = {name: row[column] for name, column in own.items() if column in row}
-        if len(starts.tried) < self._settings.auditions[0]:
+        # Under a preset with an ending, further starts only look for noise with which it can stay up.
+        if len(starts.tried) < self._settings.auditions[0] and not (self._settings.hyper.ending and starts.was_steady):
             history.abandoned_steps = self.steps
             starts.begin_another(self._settings)
             self._build(None, self._env)

@@ -16,8 +16,8 @@ from sweeprun.task.runtime import Runtime
 from sweeprun.train.engine import Engine
 from sweeprun.train.tying import tie_statistics, tie_weights
 
-_REVIEW_EVERY = 16_384  # steps
-_LEAST_SHARE = 0.7  # of what the draft earns, that the file's own physics must earn
+_REVIEW_EVERY = 6144  # steps
+_TOLERANCE, _MEMORY, _MOST_GAP = 0.1, 0.75, 2.5
 _MOST_BLOW_UPS = 2
 
 
@@ -31,7 +31,7 @@ class Course:
     earned: list[float] = field(default_factory=list)  # by each env, since the last review
     blow_ups: int = 0
     reviewed_at: int = 0
-    was_behind: bool = False  # the file's own physics, at that review
+    gap: float = 0.0  # between what the two kinds of physics have lately earned, in units of the envs' spread
     reviews: list[list[float]] = field(default_factory=list)
     ending_from: int | None = None  # the step at which the ending began
     episodes_before_scoring: int | None = None  # set once only the file's own physics is left
@@ -107,11 +107,11 @@ class Shortcuts:
         course.earned, course.reviewed_at = [], steps
         course.reviews.append([rates[0], rates[1:].mean(), rates[1:].std()])
         own, drafts = rates[0], rates[1:]
-        is_behind = drafts.mean() > 0 and own < min(_LEAST_SHARE * drafts.mean(), drafts.mean() - 2 * drafts.std())
-        # One env's luck, such as a fall, seldom lasts for two reviews.
-        if course.uses("draft") and is_behind and course.was_behind:
-            self.leave_draft(steps, "what it learned there did not hold on the file's own physics")
-        course.was_behind = bool(is_behind)
+        gap = (own - drafts.mean()) / (drafts.std() + _TOLERANCE * abs(drafts.mean()) + 1e-300)
+        # One env's luck, such as a fall, seldom lasts for three reviews.
+        course.gap = _MEMORY * course.gap + float(np.clip(gap, -_MOST_GAP, _MOST_GAP))
+        if course.uses("draft") and abs(course.gap) > 2 * _MOST_GAP:
+            self.leave_draft(steps, "it proved too unlike the file's own physics")
 
     def leave_draft(self, steps: int, why: str | None = None) -> None:
         if self._course.uses("draft"):

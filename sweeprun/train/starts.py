@@ -24,6 +24,7 @@ class Starts:
     current: int = 0
     earnings: list[list[float]] = field(default_factory=list)  # of the start that auditions, by rollout and env
     terminations: list[int] = field(default_factory=list)
+    was_steady: bool = False  # the last to audition seldom fell
     stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
 
     @property
@@ -57,19 +58,20 @@ class Starts:
         is_timid = start["level"] == _LOWEST_LEVEL and not is_earning(rates)
         less_noise = self.tried[0]["log_std_init"] - start["log_std_init"]
         start["promise"] = None if is_timid else promise(rates, sum(self.terminations[half:]), n_steps, less_noise)
+        self.was_steady = _HORIZON * sum(self.terminations[half:]) < rates.size * n_steps
         self.earnings, self.terminations = [], []
 
     def settings_of_current(self, settings: Settings) -> Settings:
         """Its schedules run over the steps that it gets if it is chosen."""
         if not self.tried:
-            return settings
+            return replace(settings, steps=settings.steps - settings.steps_before, steps_before=0)
         start, (count, audition) = self.tried[self.current], settings.auditions
         # The entropy bonus would only push the noise back up.
         bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
         ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
         ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
-        steps = max(1, settings.steps - (count - 1) * audition)
-        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=steps)
+        steps = max(1, settings.steps - settings.steps_before - (count - 1) * audition)
+        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=steps, steps_before=0)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
         if not self.tried:

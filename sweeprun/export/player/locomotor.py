@@ -46,6 +46,10 @@ class Robot:
                 drop = mujoco.mj_rayHfield(model, data, geom, start, down)
             elif kind == mujoco.mjtGeom.mjGEOM_MESH:
                 drop = mujoco.mj_rayMesh(model, data, geom, start, down)
+            elif kind == mujoco.mjtGeom.mjGEOM_SDF:  # of which only the bounding box is known here
+                box = data.geom_xpos[geom] + turn.reshape(3, 3) @ model.geom_aabb[geom, :3]
+                reach = np.abs(turn.reshape(3, 3)) @ model.geom_aabb[geom, 3:]
+                drop = 1.0 if (np.abs(start - box) <= reach)[:2].all() else -1.0
             else:
                 drop = mujoco.mju_rayGeom(place, turn, model.geom_size[geom], start, down, kind)
             (above if place[2] + bottom > z else below).extend([start[2] - drop] * (drop >= 0))

@@ -13,6 +13,8 @@ function showDetail(ranking, row) {
     ...Object.entries(row.varied),
   ].filter(([, value]) => value !== null);
   const pictures = [row.picture, row.clip].filter(Boolean).map((src) => element("img", { src, alt: row.name }));
+  const titles = ["seed", "status", ranking.tasks.length ? "score" : ranking.measure, "counts", "steps", "files"];
+  const heading = element("tr", {}, ...titles.map((title) => element("th", { className: "text" }, title)));
   const part = (title, ...content) => (content.length ? [element("h3", {}, title), ...content] : []);
   byId("detail-name").textContent = [row.rank && `${row.rank}.`, [row.name, ...row.otherNames].join(" = ")]
     .filter(Boolean)
@@ -25,10 +27,10 @@ function showDetail(ranking, row) {
     element("div", { className: "pair" }, ...pictures),
     ...part("Warnings", ...row.warnings.map(paragraph)),
     ...part(
-      row.runs.length > 1 ? "Means over all its seeds" : "Numbers",
+      row.runs.length > 1 && row.seeds.length ? `Means over the ${seedsText(row)} that its score is from` : "Numbers",
       ...(numbers.length ? [facts(numbers.map(([name, value]) => [name, valueText(value)]))] : []),
     ),
-    ...part("Seeds", element("div", { className: "scrolls" }, element("table", {}, ...row.runs.map(runLine)))),
+    ...part("Seeds", element("div", { className: "scrolls" }, element("table", {}, heading, ...row.runs.map(runLine)))),
     ...Object.entries(row.commands).flatMap(([title, command]) => part(title, commandBox(command))),
   );
   byId("detail-content").replaceChildren(content);
@@ -39,7 +41,8 @@ function showDetail(ranking, row) {
 function runLine(run) {
   const links = Object.entries(run.files).flatMap(([name, path]) => [element("a", { href: `./${path}` }, name), " "]);
   const seed = [run.task, `seed ${run.seed}`, run.fresh && "fresh"].filter(Boolean).join(", ");
-  const cells = [[seed], [badge(run.status, run.status)], [scoreText(run.score)], [countText(run.steps)], links];
+  const figures = [scoreText(run.score), run.counts ? "yes" : "no", countText(run.steps)].map((figure) => [figure]);
+  const cells = [[seed], [badge(run.status, run.status)], ...figures, links];
   return element("tr", {}, ...cells.map((cell) => element("td", { className: "text" }, ...cell)));
 }
 

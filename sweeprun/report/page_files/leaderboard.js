@@ -24,6 +24,8 @@ const SCORE_COLUMNS = {
   distance: "Metres covered in those episodes",
   zero_action_return: "What doing nothing scores",
 };
+// By a robot's name, so that it keeps its colour from one task to the next.
+const coloursGiven = new Map();
 const inNameOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 class Leaderboard {
@@ -32,13 +34,19 @@ class Leaderboard {
     for (const row of this.rows) {
       const settings = Object.entries(row.varied).map(([name, value]) => `${name}=${value}`);
       row.label = [row.name, ...settings].join(" ");
-      const tags = Object.entries(row.tags).map(([name, value]) => `${name}=${value}`);
+      // Also as the page and a search's lines round them.
+      const forms = (value) => [value, valueText(value), typeof value === "number" && Number(value.toPrecision(4))];
+      const tags = Object.entries(row.tags).flatMap(([name, value]) =>
+        forms(value).map((form) => `tags.${name}=${form || value}`),
+      );
       const words = [
         row.label,
         ...row.otherNames,
         ...tags,
         ...Object.keys(row.statuses),
-        ...row.barring,
+        ...marks(row).map((mark) => mark?.textContent ?? ""),
+        ...row.flags,
+        ...row.reasons,
         ...row.warnings,
       ];
       row.searchText = words.join(" ").toLowerCase();
@@ -82,10 +90,18 @@ class Leaderboard {
       numberColumn(ranking.measure, ranking.unit, (row) => row.score, "", "b"),
       any("margin") && {
         title: "95% CI",
-        help: "Student's t interval of the mean over seeds",
+        help: "Student's t interval of the mean over the seeds that count. A finalist's is at least as wide as all the finalists' spread gives",
         needs: "medium",
         value: (row) => row.margin,
         cell: (row) => (row.margin === null ? "" : `± ${scoreText(row.margin)}`),
+      },
+      any("stage") && {
+        title: "from",
+        help: "The seeds that its numbers are from",
+        text: true,
+        needs: "medium",
+        value: (row) => row.seeds.length,
+        cell: seedsText,
       },
       { needs: "wide", cell: (row) => this.intervalPlot(row) },
       ...ranking.tasks.map((task) => numberColumn(task, "", (row) => row.taskScores[task], "medium")),
@@ -114,10 +130,9 @@ class Leaderboard {
   choose(row, wanted) {
     if (!wanted) return this.chosen.delete(row);
     if (this.chosen.has(row)) return;
-    const taken = new Set(this.chosen.values());
-    let index = 0;
-    while (taken.has(colourAt(index)) && index < taken.size) index += 1;
-    this.chosen.set(row, colourAt(index));
+    const key = this.rows.some((other) => other !== row && other.name === row.name) ? row.label : row.name;
+    if (!coloursGiven.has(key)) coloursGiven.set(key, colourAt(coloursGiven.size));
+    this.chosen.set(row, coloursGiven.get(key));
   }
 
   chooseOnly(rows) {
@@ -189,7 +204,7 @@ class Leaderboard {
     const cells = (row) => this.columns.map((c) => element("td", { className: classOf(c) }, c.cell(row)));
     table.tHead.replaceChildren(element("tr", {}, ...this.columns.map((column) => this.header(column))));
     const line = (row) => {
-      const onclick = (event) => event.target.matches("input") || showDetail(this.ranking, row);
+      const onclick = (event) => void (event.target.matches("input") || showDetail(this.ranking, row));
       return element("tr", { onclick, className: row.barring.length ? "barred" : "" }, ...cells(row));
     };
     table.tBodies[0].replaceChildren(...this.shown.map(line));
@@ -201,6 +216,8 @@ class Leaderboard {
   }
 }
 
+const seedsText = (row) =>
+  row.seeds.length ? plural(row.seeds.length, row.stage === "finalist" ? "fresh seed" : "seed") : "";
 const interval = (row) => [row.score - (row.margin ?? 0), row.score + (row.margin ?? 0)];
 
 // An exploit's score would squeeze all others into one point.

@@ -17,6 +17,8 @@ function headline(ranking, index) {
 function showRanking() {
   const index = Math.min(sweep.rankings.length, Number(location.hash.match(/^#task-([1-9]\d*)$/)?.[1] ?? 1)) - 1;
   const ranking = sweep.rankings[index];
+  byId("detail").close();
+  byId("why").hidden = !ranking.rows.some((row) => row.stage === "finalist");
   const onChoice = (chosen) => {
     drawCurves(chosen, ranking);
     drawTimeSplit(sweep.timeSplit, chosen);
@@ -32,6 +34,7 @@ function showRanking() {
   board.draw();
   onChoice(board.chosen);
   showClips(ranking);
+  showLoads(ranking);
   showScatter(ranking);
 }
 
@@ -75,7 +78,7 @@ byId("next").onclick = () => board.draw(board.page + 1);
 byId("choose-page").onclick = () => board.chooseOnly(board.shown);
 byId("choose-none").onclick = () => board.chooseOnly([]);
 byId("detail-close").onclick = () => byId("detail").close();
-byId("detail").onclick = (event) => event.target === byId("detail") && byId("detail").close();
+byId("detail").addEventListener("click", ({ target }) => target === byId("detail") && byId("detail").close());
 if (sweep.rankings.length) {
   addEventListener("hashchange", showRanking);
   showRanking();

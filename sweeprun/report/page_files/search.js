@@ -1,6 +1,6 @@
 // A search: the best score over time, and the score against each parameter.
 
-function showSearch({ ranges, measures, wanted, rejected, trials, lines }) {
+function showSearch({ ranges, measures, wanted, rejected, trials, lines, winner }) {
   byId("search").hidden = false;
   const progress = `${trials.length} of ${plural(wanted, "trial")} ended, and ${rejected} more bodies were rejected untrained.`;
   byId("search-lines").append(...[progress, ...lines.slice(1)].map(paragraph));
@@ -10,7 +10,15 @@ function showSearch({ ranges, measures, wanted, rejected, trials, lines }) {
     if (trial.values) best = Math.max(best ?? -Infinity, trial.values[0]);
     Object.assign(trial, { seconds, best });
   }
-  const points = (x, objective = 0) =>
+  const won = trials.find(({ name }) => name === winner?.winner);
+  const star = (x, objective) => {
+    const marker = { color: "#dc2626", size: 14, symbol: "star" };
+    const name = `${plain(won.name)} wins, on fresh seeds`;
+    const y = objective ? won.values[objective] : winner.score;
+    return { name, x: [x(won, "values")], y: [y], text: [name], mode: "markers", marker };
+  };
+  const points = (x, objective = 0) => [...dots(x, objective), ...(won ? [star(x, objective)] : [])];
+  const dots = (x, objective) =>
     [
       ["scored", "values", "trained in full", COLOURS[0]],
       ["stopped", "early_values", "stopped early", "#b6c0cf"],
@@ -27,7 +35,7 @@ function showSearch({ ranges, measures, wanted, rejected, trials, lines }) {
   };
   const line = { shape: "hv", color: COLOURS[1] };
   const bestSoFar = {
-    name: "best so far",
+    name: "best first seed so far",
     x: trials.map((t) => t.seconds),
     y: trials.map((t) => t.best),
     mode: "lines",

@@ -19,8 +19,15 @@ from sweeprun.sweep.planning.stored import stored_robot
 def prepare_comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> tuple[list[Robot], Settings, Options]:
     """Each is a name in the output folder, whose stored copy and settings are used, or else a robot."""
     keywords = {"seeds": RACE_SEEDS, **check_names(keywords, SETTING_NAMES + OPTION_NAMES)}
-    for name in keywords.keys() & {"race", "halving", "shard"}:
+    for name in keywords.keys() & {"race", "halving", "shard", "deadline"}:
         raise UsageError(f"a comparison trains every seed in full, so it does not take {name}.")
+    for each in given:
+        if (
+            isinstance(each, str | os.PathLike)
+            and not str(each).lstrip().startswith("<")
+            and OutputFolder(each).launches.is_dir()
+        ):
+            raise UsageError(f"{each} is an output folder, and no robot. To see folders together: sweeprun results A B")
     out = OutputFolder(keywords.get("out", Options.out))
     known = FolderView(out.open_existing()).read() if out.launches.is_dir() else Results([])
     named = [_trained(known, each) for each in given]
@@ -49,6 +56,8 @@ def _trained(known: Results, name: Any) -> Result | None:
     if not isinstance(name, str | os.PathLike) or (text := os.fspath(name)).lstrip().startswith("<"):
         return None
     is_name = any(text in (record.name, record.run_id) for record in known)
+    if not is_name and os.path.isdir(text):
+        raise UsageError(f"{text} is a folder. Give two robots, each as a file or as a name in the output folder.")
     if not is_name and (os.path.exists(text) or not known):
         return None
     record = best_of(find_runs(known, text, None), known.criterion)

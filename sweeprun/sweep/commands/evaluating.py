@@ -2,23 +2,27 @@
 
 import contextlib
 import hashlib
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.machine.jobs import Ended, Job
+from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results import Result, Results
+from sweeprun.results.criterion import Criterion
 from sweeprun.results.grouping import task_of
 from sweeprun.results.lookup import find_runs
+from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORES, why_no_policy
+from sweeprun.results.stress import LADDERS, ladders_for
 from sweeprun.results.table import write_table
 from sweeprun.results.view import FolderView
 from sweeprun.settings import Options, Settings, overridden
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.settings.stored import as_trained
+from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.outcomes import Outcome
@@ -28,7 +32,14 @@ from sweeprun.sweep.planning.stored import stored_job
 from sweeprun.task.user.reward.source import stored_at
 
 _MODULE = "sweeprun.train.evaluate_job"
-_EVALUATED = ("eval_mean", "eval_std", "distance", "reward_parts", "metrics")
+_EVALUATED = ("eval_mean", "eval_std", "distance", "reward_parts", "metrics", "warnings", "flags", "loads")
+_STRESSED_ROBOTS, _STRESSED_EPISODES = 3, 3
+
+
+class _Asked(NamedTuple):
+    record: Result
+    settings: Settings
+    wants_loads: bool = False
 
 
 def evaluate(
@@ -37,28 +48,73 @@ def evaluate(
     out: Any = "runs",
     env_kwargs: Mapping[str, Any] | None = None,
     episodes: Any = None,
+    loads: bool = False,
+    stress: bool = False,
     **options: Any,
 ) -> Results:
-    """Scores the named robots' policies again, or all. The folder gains only the metrics that its runs lacked."""
-    sweep = Options(out=out, lease=False, **options)
+    """Scores the named robots' policies again, or all. The folder gains only the metrics that its runs lacked.
+
+    With `loads` each record has what its joints and feet bore. With `stress` it has its scores under a ladder of
+    each change of conditions, and without names only the best few robots are played.
+    """
+    sweep, names = Options(out=out, lease=False, **options), [names] if isinstance(names, str) else names
     view = FolderView(OutputFolder(sweep.out).open_existing())
     known = view.read()
-    runs = _with_policies(known, [names] if isinstance(names, str) else names)
-    with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
-        every = {record.run_id: _settings(record, env_kwargs, episodes) for record in runs}
-        jobs = [_job(record, every[record.run_id], Path(scratch)) for record in {r.run_id: r for r in runs}.values()]
-        outcomes = _run_all(jobs, sweep)
+    runs = _with_policies(known, names)
+    # A training score says nothing of the new episodes.
+    is_evaluated = all(known.criterion.on_task(record.settings).fitness.needs_evaluation for record in runs)
+    criterion = known.criterion.but(sweep.rank_by or (None if is_evaluated else "eval_mean"), sweep.allow)
+    if stress:
+        runs, episodes = (
+            _to_stress(runs, known.criterion, len(names) or _STRESSED_ROBOTS),
+            episodes or _STRESSED_EPISODES,
+        )
+    asked = {record.run_id: _Asked(record, _settings(record, env_kwargs, episodes), loads) for record in runs}
+    outcomes = dict(zip(asked, _run_all(list(asked.values()), sweep), strict=True))
     # Under other kwargs, or another revision of its task, its numbers are not those of the run.
-    same = {r.run_id for r in runs if not env_kwargs and r.settings.get("revision", 0) == every[r.run_id].task.revision}
+    same = {
+        key
+        for key, (r, now, _) in asked.items()
+        if not env_kwargs and r.settings.get("revision", 0) == now.task.revision
+    }
     if sum(_fill_in(view.out.run(run_id), outcomes[run_id]) for run_id in same):
         write_table(FolderView(view.out))
-    records = [
-        _record(record, every[record.run_id], outcomes[record.run_id], record.run_id not in same) for record in runs
-    ]
-    # A training score says nothing of the new episodes.
-    is_evaluated = all(known.criterion.on_task(record.settings).fitness.needs_evaluation for record in records)
-    criterion = known.criterion.but(sweep.rank_by or (None if is_evaluated else "eval_mean"), sweep.allow)
+    records = [_record(r, asked[r.run_id].settings, outcomes[r.run_id], r.run_id not in same) for r in runs]
+    if stress:
+        records = _stressed(records, [asked[record.run_id] for record in runs], criterion, sweep)
     return Results(map(criterion.scored, records), criterion)
+
+
+def loads_of(records: Sequence[Result]) -> list[dict[str, Any] | None]:
+    """For runs that have a policy."""
+    asked = [_Asked(record, _settings(record, None, 1), wants_loads=True) for record in records]
+    return [outcome.loads for outcome in _run_all(asked, Options(lease=False))] if asked else []
+
+
+def _to_stress(runs: list[Result], criterion: Criterion, robots: int) -> list[Result]:
+    rankings = rank(runs, criterion)
+    if len(rankings) > 1:
+        raise UsageError("these runs are on several tasks. For --stress, name the robots of one, or their runs' ids.")
+    chosen = [record for row in rankings[0].rows[:robots] for record in row.counted]
+    if not LADDERS.keys() <= _settings(chosen[0], None, 1).task.kwargs.keys():
+        raise UsageError(f"--stress needs march, walk, track or reach, and these runs are on {chosen[0].env}.")
+    return chosen
+
+
+def _stressed(records: list[Result], asked: list[_Asked], criterion: Criterion, sweep: Options) -> list[Result]:
+    def score(record: Result) -> float | None:
+        return None if criterion.barring(record) else criterion.value(record)
+
+    ladders = ladders_for(records[0], asked[0].settings.env_kwargs)
+    changes = [{"env_kwargs": {kind: value}} for kind, values in ladders.items() for value in values]
+    every = [_Asked(each.record, overridden(each.settings, change)) for each in asked for change in changes]
+    pairs = zip(every, _run_all(every, sweep), strict=True)
+    scores = (score(_record(each.record, each.settings, outcome, is_another_task=True)) for each, outcome in pairs)
+    stressed = []
+    for record in records:
+        own = {kind: [next(scores) for _ in values] for kind, values in ladders.items()}
+        stressed.append(record.but(stress={"score": score(record), "ladders": ladders, "scores": own}))
+    return stressed
 
 
 def _with_policies(known: Results, names: Sequence[str]) -> list[Result]:
@@ -81,33 +137,31 @@ def _settings(record: Result, env_kwargs: Mapping[str, Any] | None, episodes: An
     return settings
 
 
-def _job(record: Result, settings: Settings, scratch: Path) -> Job:
-    source, job = stored_job(record)
-    folder, files = RunFolder(scratch / record.run_id), parent_files(record.dir)
+def _job(key: int, asked: _Asked, scratch: Path) -> Job:
+    (source, job), settings = stored_job(asked.record), asked.settings
+    folder, files = RunFolder(scratch / str(key)), parent_files(asked.record.dir)
     stored = [*source.robot.rglob("*"), *([source.path / stored_at(settings.reward)] if settings.reward else [])]
     files.update({str(path.relative_to(source.path)): path.read_bytes() for path in stored if path.is_file()})
-    for name, data in files.items():
-        (folder.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder.path / name).write_bytes(data)
-    replace(job, settings=asdict(settings)).write(folder, durable=False)
+    write_files(folder.path, files)
+    replace(job, settings=asdict(settings), wants_loads=asked.wants_loads).write(folder, durable=False)
     inputs = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     module = settings.task.warmed_for(_MODULE)
-    return Job(
-        record.run_id, module, folder.path, folder.log, 1, None, settings.stall_timeout, inputs, (folder.job.name,)
-    )
+    return Job(str(key), module, folder.path, folder.log, 1, None, settings.stall_timeout, inputs, (folder.job.name,))
 
 
-def _run_all(jobs: list[Job], options: Options) -> dict[str, Outcome]:
-    waiting, folders, outcomes = jobs[::-1], {job.key: RunFolder(job.folder) for job in jobs}, dict[str, Outcome]()
-    with contextlib.closing(make_backend(options)) as backend:
-        while len(outcomes) < len(jobs):
-            while waiting and backend.start(waiting[-1].module, 1, waiting.pop):
-                pass
+def _run_all(asked: list[_Asked], options: Options) -> list[Outcome]:
+    waiting, outcomes = list(enumerate(asked))[::-1], dict[int, Outcome]()
+    with scratch_folder() as scratch, contextlib.closing(make_backend(options)) as backend:
+        while len(outcomes) < len(asked):
+            while waiting:
+                module = waiting[-1][1].settings.task.warmed_for(_MODULE)
+                if not backend.start(module, 1, lambda: _job(*waiting.pop(), scratch)):
+                    break
             for event in backend.wait(0.5):
                 if isinstance(event, Ended):
                     failure = Outcome(failed=f"its evaluation failed: {event.cause or event.how}.")
-                    outcomes[event.key] = Outcome.read(folders[event.key].outcome) or failure
-    return outcomes
+                    outcomes[int(event.key)] = Outcome.read(RunFolder(scratch / event.key).outcome) or failure
+    return [outcomes[key] for key in range(len(asked))]
 
 
 def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
@@ -123,7 +177,7 @@ def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
 
 
 def _record(record: Result, settings: Settings, outcome: Outcome, is_another_task: bool) -> Result:
-    changed: dict[str, Any] = {name: getattr(outcome, name) for name in (*_EVALUATED, "warnings", "flags")}
+    changed: dict[str, Any] = {name: getattr(outcome, name) for name in _EVALUATED}
     if is_another_task:
         now = {name: value for name, value in settings.recorded.items() if name in ("env_kwargs", "revision")}
         changed.update(settings={**record.settings, **now}, zero_action_return=None)

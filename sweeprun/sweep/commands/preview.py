@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
+from sweeprun.errors import UsageError
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results.view import control_step_warning
 from sweeprun.robot.source import Robot
@@ -77,9 +78,11 @@ class DryRun:
 
 
 def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
+    if options.deadline:
+        raise UsageError("--deadline plans from what it measures, so it has no dry run. Give --steps instead.")
     selector = selector_for(options)
-    planner = Planner(OutputFolder(options.out), settings, options, first_seeds=selector.adds_seeds)
-    requests = planner.resolve(robots)
+    planner = Planner(OutputFolder(options.out), settings, options)
+    requests = planner.resolve(robots, first_seeds=selector.adds_seeds)
     selector.validate([request.base.settings for request in requests])
     backend = make_backend(options)
     capacity = backend.capacity()

@@ -3,6 +3,8 @@
 import time
 
 from sweeprun.errors import SweeprunError
+from sweeprun.results.lookup import find_runs
+from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder
 
@@ -20,3 +22,11 @@ def stop_launches(out: OutputFolder) -> int:
             raise SweeprunError(f"the sweep has not ended after {_PATIENCE_S:.0f} s. Is its launcher suspended?")
         time.sleep(0.1)
     return len(asked)
+
+
+def drop_robot(out: OutputFolder, name: str) -> str:
+    """For good: no launch into this folder trains it again. Returns its name there."""
+    name = find_runs(FolderView(out).read(), name, None)[0].name
+    with out.dropped.open("a", errors="surrogateescape") as names:
+        names.write(f"{name}\n")
+    return name

@@ -17,7 +17,7 @@ from sweeprun.results import Result
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked
-from sweeprun.store.run_state import RESUME_ADVICE, RunState, read_result
+from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState, read_result
 from sweeprun.sweep.execution import endings
 from sweeprun.sweep.execution.breaker import Breaker
 from sweeprun.sweep.execution.callbacks import Callbacks
@@ -29,6 +29,7 @@ from sweeprun.task.user.sources import changed_file
 
 # For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
 _TICK_S = 0.5
+_DROPPED = RunState(status="stopped", reason=DROPPED)
 STOPPED_ON_REQUEST = "`sweeprun stop` stopped the sweep."
 
 
@@ -60,6 +61,7 @@ class Scheduler:
         self._held_elsewhere: list[Training] = []
         self._running: dict[str, Check | Training] = {}
         self._closing = self._forget_stopped = False
+        self._dropped = out.dropped_names()
         self._closed = threading.Event()
         self.callbacks, self._callback_is_closing = Callbacks(backend.wake, self.halt), False
         try:
@@ -146,6 +148,13 @@ class Scheduler:
         self._halt_if_folder_is_gone()
         if self._out.stop_request(self._launch_id).exists():
             self._halt(STOPPED_ON_REQUEST)
+        if (dropped := self._out.dropped_names()) != self._dropped:
+            self._dropped = dropped
+            for training in [each for each in self._trainings.values() if each.run.name in dropped]:
+                if training.key in self._running:
+                    self.backend.stop(training.key)
+                else:
+                    self._answer(training, _DROPPED)
         held, self._held_elsewhere = self._held_elsewhere, []
         for training in held:
             if is_locked(training.folder.lock):
@@ -172,8 +181,8 @@ class Scheduler:
 
     def _add_all(self, requests: list[tuple[Run, RunFuture]]) -> None:
         for run, future in requests:
-            if self.halted:
-                future.answer(self._not_started())
+            if self.halted or run.name in self._dropped:
+                future.answer(self._not_started() if self.halted else _DROPPED)
                 continue
             known = self._trainings.get(Training.key_of(run))
             training = self._trainings[Training.key_of(run)] = known or Training(self._out, run)
@@ -314,6 +323,9 @@ class Scheduler:
         wanted = not self.halted and not all(future.cancelled() for future in training.futures)
         if state := training.judged_outcome():
             self._conclude(training, state)
+        elif training.run.name in self._dropped:
+            training.record(training.cut_short(Ended(ended.key, "stopped")))
+            self._answer(training, _DROPPED)
         elif self._forget_stopped:
             training.folder.live.unlink(missing_ok=True)
             self._answer(training, self._not_started())

@@ -1,6 +1,7 @@
 """From robots and settings to runs. Every usage error is raised here, before anything starts."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,13 +10,14 @@ from typing import Any
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.assembly import unreadable
+from sweeprun.results.grouping import task_of_entry
 from sweeprun.robot.discover import scene_notices
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
-from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, read_manifests
+from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, Sources, read_manifests
 from sweeprun.store.run_ids import family_of, recipe_of
 from sweeprun.store.run_state import FINAL, RunState, read_result
 from sweeprun.sweep.planning.naming import Namer, absolute_path
@@ -24,7 +26,7 @@ from sweeprun.sweep.planning.recipes import RecipeBase
 from sweeprun.sweep.planning.requests import Request, Resolver
 from sweeprun.sweep.planning.runs import Run
 from sweeprun.sweep.planning.stored import StoredRobot
-from sweeprun.values import plural
+from sweeprun.values import listed, plural
 from sweeprun.version import __version__
 
 
@@ -44,6 +46,10 @@ class PlannedRun:
         return cls(entry, run.settings, run, finished, state is not None and state.status == "failed")
 
     @property
+    def sources(self) -> Sources | None:
+        return self.run and Sources(self.run.main_file, self.run.files, self.settings.keywords)
+
+    @property
     def known_state(self) -> RunState:
         """Without training it."""
         if self.run is None:
@@ -56,6 +62,13 @@ class PlannedRun:
         if self.run is None or steps >= self.run.steps:
             return None
         return self.look_up(self.entry, replace(self.run, steps=steps), out)
+
+    def id_of(self, seed: int, until: int | None) -> str:
+        """Of its run on that seed, at that rung."""
+        assert self.run is not None
+        return (
+            f"{self.run.recipe}-s{seed}-{min(self.run.steps, self.settings.trainer.rounded(until or self.run.steps))}"
+        )
 
     def with_seed(self, seed: int, out: OutputFolder) -> "PlannedRun":
         entry = replace(self.entry, seed=seed, rung_id=None, stopped=None, race=None, fitness=None)
@@ -77,13 +90,7 @@ class Plan:
 
 class Planner:
     def __init__(
-        self,
-        out: OutputFolder,
-        settings: Settings,
-        options: Options,
-        *,
-        keep_all_files: bool = False,
-        first_seeds: bool = False,
+        self, out: OutputFolder, settings: Settings, options: Options, *, keep_all_files: bool = False
     ) -> None:
         self._out = out
         self._options = options
@@ -91,8 +98,10 @@ class Planner:
         out.check_format()
         manifests = read_manifests(out)
         self._namer = Namer(out.path, (entry for manifest in manifests for entry in manifest.entries))
-        self.resolve = Resolver(settings, options, self._namer, first_seeds=first_seeds).resolve
+        self.resolve = Resolver(settings, options, self._namer).resolve
         self._earlier = {e.key: (e, each.header.get("versions", {})) for each in manifests for e in each.entries}
+        self._tasks: set[str | None] = {task_of_entry(entry) for entry, _ in self._earlier.values()}
+        self._lengths = {(e.identity, e.seed, _but_steps(e)): e.planned_steps for e, _ in self._earlier.values()}
         # By whether the robot was upgraded and judged, which a script's is not.
         self._known_digests: dict[bool, set[str]] = {True: set(), False: set()}
         for entry, versions in self._earlier.values():
@@ -123,7 +132,11 @@ class Planner:
             f"Each seed starts from {run.name}'s run of that seed and {run.steps:,} steps, which is trained if need be."
             for run in self._relatives.values()
         ]
-        return Plan(items, notes + self._retraining_notes(items), {names[r.identity]: r.robot for r in requests})
+        return Plan(
+            items,
+            notes + self._task_notes(items) + self._retraining_notes(items),
+            {names[r.identity]: r.robot for r in requests},
+        )
 
     def _own_share(self, requests: Sequence[Request]) -> Sequence[Request]:
         """Runs are dealt out in sorted order, so the order of the arguments does not matter."""
@@ -146,7 +159,7 @@ class Planner:
         common: dict[str, Any] = {"robot": label_of(request.robot), "name": name, "identity": request.identity}
         if isinstance(request.robot, StoredRobot):
             common.update(robot=request.robot.entry.robot)
-        common.update(settings_key=base.settings_key, settings=settings.recorded, planned_steps=steps)
+        common.update(settings_key=base.settings_key, settings=base.recorded, planned_steps=steps)
         common.update(tags=request.tags, task=base.task_text, combined=request.combined(request.identity))
         try:
             upgrade = settings.trainer.is_ours
@@ -200,6 +213,23 @@ class Planner:
             self._relatives[key] = replace(item.run, steps=steps)
         return self._relatives[key]
 
+    def _task_notes(self, items: list[PlannedRun]) -> list[str]:
+        ours, notes = {item.entry.task for item in items}, []
+        if self._tasks and ours and not ours & self._tasks:
+            theirs = listed(sorted(map(str, self._tasks)))
+            notes += [f"The runs in {self._out.path} are on another task ({theirs}), so these are ranked apart."]
+        self._tasks = set()
+        shorter = self._lengths
+        if any(
+            item.settings.hyper.depends_on_steps and not item.finished and not item.settings.steps_before
+            for item in items
+            if shorter.get((item.entry.identity, item.entry.seed, _but_steps(item.entry)), math.inf)
+            < item.entry.planned_steps
+        ):
+            advice = "To go on from the policies here, use `sweeprun continue --steps +N`."
+            notes += [f"Under this preset a longer run is another run, so it starts from nothing. {advice}"]
+        return notes
+
     def _retraining_notes(self, items: list[PlannedRun]) -> list[str]:
         """Why runs that had finished will train again, although their robots and settings are as they were."""
         reasons: Counter[str] = Counter()
@@ -213,6 +243,10 @@ class Planner:
             f"{plural(count, 'finished run')} will train again, because {changes}. `results --all` shows the old."
             for changes, count in reasons.items()
         ]
+
+
+def _but_steps(entry: Entry) -> str:
+    return repr({**entry.settings, "steps": None})
 
 
 def _changes(earlier: Entry, versions: dict[str, str], entry: Entry) -> str:

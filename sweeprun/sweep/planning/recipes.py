@@ -1,9 +1,12 @@
 """A recipe is the hash of all that decides a run's result, but for its seed and where it stops."""
 
+import copy
 import functools
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from sweeprun.design.order import Fitting, read_motors
 from sweeprun.design.workshop import built
@@ -28,13 +31,23 @@ class RecipeBase:
     """What the runs with one set of settings have in common. Raises UsageError for an input that is not there."""
 
     def __init__(self, settings: Settings, *, local: bool) -> None:
-        self.settings, self.settings_key = settings, digest_of(settings.recorded)[:12]
+        self.settings, self.recorded = settings, settings.recorded
+        self.settings_key = digest_of(self.recorded)[:12]
         self.inputs = settings.trainer.inputs(local=local)
         self.task_text = settings.trainer.describe_task(self.inputs)
         self.training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
         self._fittings = functools.cache(self._read_motors)
         self._code = UserCode.of_this_process()
+
+    def shown_as(self, stored: Mapping[str, Any]) -> "RecipeBase":
+        """For a stored robot, whose reward is read from a copy but keeps the name that the user gave."""
+        if "reward" not in stored or "reward" not in self.recorded:
+            return self
+        shown = copy.copy(self)
+        shown.recorded = {**self.recorded, "reward": stored["reward"]}
+        shown.settings_key = digest_of(shown.recorded)[:12]
+        return shown
 
     def _read_motors(self) -> list[Fitting]:
         if self.settings.motors and not (fittings := read_motors(self.settings.motors).fittings):

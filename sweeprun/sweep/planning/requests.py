@@ -9,10 +9,12 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
 from sweeprun.results.grouping import shared_task
 from sweeprun.robot.source import Robot, label_of
+from sweeprun.robot.tags import tags_in
 from sweeprun.settings import Options, Settings, overridden
 from sweeprun.store.atomic import digest_of
-from sweeprun.sweep.planning.naming import Namer, repeat_of
+from sweeprun.sweep.planning.naming import Namer, absolute_path, repeat_of
 from sweeprun.sweep.planning.recipes import RecipeBase
+from sweeprun.sweep.planning.stored import StoredRobot
 from sweeprun.values import to_strict_json
 
 
@@ -25,6 +27,8 @@ class Request(NamedTuple):
     part: dict[str, Any] | None  # in a ranking over several tasks
 
     def combined(self, body: str) -> dict[str, Any] | None:
+        if isinstance(self.robot, StoredRobot) and self.robot.keeps_its_place:
+            return self.part
         return self.part and {**self.part, "entrant": digest_of([body, self.part["entrant"]])[:12]}
 
 
@@ -32,11 +36,13 @@ Variant = tuple[RecipeBase, dict[str, Any] | None]
 
 
 class Resolver:
-    def __init__(self, settings: Settings, options: Options, namer: Namer, *, first_seeds: bool) -> None:
-        self._settings, self._options, self._namer, self._first_seeds = settings, options, namer, first_seeds
+    def __init__(self, settings: Settings, options: Options, namer: Namer) -> None:
+        self._settings, self._options, self._namer = settings, options, namer
         self._tags: set[str] = set()
 
-    def resolve(self, robots: Iterable[Robot], also: Sequence[Criterion] = ()) -> list[Request]:
+    def resolve(
+        self, robots: Iterable[Robot], also: Sequence[Criterion] = (), *, first_seeds: bool = False
+    ) -> list[Request]:
         variants: dict[str, list[Variant]] = {}
         listed: Counter[tuple[str, str, int]] = Counter()
         requests = []
@@ -44,14 +50,16 @@ class Resolver:
             try:
                 if (overrides := repr(robot.settings)) not in variants:
                     variants[overrides] = self._for_each_task(overridden(self._settings, robot.settings))
-                tags = to_strict_json("tags", robot.tags)
+                tags = to_strict_json("tags", {**(tags_in(absolute_path(robot)) if robot.path else {}), **robot.tags})
             except UsageError as error:
                 raise UsageError(f"{label_of(robot)}: {error}" if robot.settings or robot.tags else error) from None
             self._tags.update(tags)
             identity = self._namer.identify(robot)
             for base, part in variants[overrides]:
+                if isinstance(robot, StoredRobot) and robot.keeps_its_place:
+                    base, part = base.shown_as(robot.entry.settings), robot.entry.combined
                 first = base.settings.seed
-                seeds = list(range(first, first + (1 if self._first_seeds else base.settings.seeds)))
+                seeds = list(range(first, first + (1 if first_seeds else base.settings.seeds)))
                 keys = [(identity, base.settings_key, seed) for seed in seeds]
                 listed.update(keys)
                 repeated = repeat_of(identity, max(map(listed.__getitem__, keys)))
@@ -90,7 +98,7 @@ class Resolver:
             fitness = (part and self._options.tasks[part["task"]].fitness) or criterion.on_task(
                 base.settings.recorded
             ).fitness
-            if fitness.needs_evaluation and not base.settings.eval_episodes:
+            if fitness.needs_evaluation_beyond(self._tags) and not base.settings.eval_episodes:
                 raise UsageError(f"--rank-by {fitness.text} comes from the evaluation. Raise --eval-episodes.")
             if part:
                 criterion.but(fitness).require(self._vocabulary([base]))

@@ -17,6 +17,7 @@ from sweeprun.task.user.reward.source import with_reward
 @dataclass(frozen=True, kw_only=True)
 class StoredRobot(Robot):
     entry: Entry = field(hash=False)  # whose name and place in the folder it takes
+    keeps_its_place: bool = False  # in a ranking over several tasks too
 
 
 def stored_job(record: Result) -> tuple[RunFolder, TrainingJob]:

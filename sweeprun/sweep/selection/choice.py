@@ -9,7 +9,7 @@ from sweeprun.sweep.selection.selector import Selector
 
 def selector_for(options: Options) -> Selector:
     if options.race:
-        return Race(options.criterion)
+        return Race(options.criterion, finalists=options.finalists)
     if options.halving:
         return Halving(HalvingRules(options.halving, options.min_steps), options.criterion)
     return Selector()

@@ -1,8 +1,9 @@
 """A race: steps and seeds go where they can change the winner, and the finalists are scored on fresh seeds."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
@@ -11,8 +12,9 @@ from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
 from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.competition import Competition, Entrant, competitions
+from sweeprun.sweep.selection.lookahead import Guess
 from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules, RaceState, Round
-from sweeprun.sweep.selection.roster import Guess, Roster
+from sweeprun.sweep.selection.roster import Roster
 from sweeprun.sweep.selection.selector import Selector
 from sweeprun.values import listed, plural
 
@@ -27,11 +29,12 @@ def _until(item: PlannedRun, stage: Round) -> int | None:
 class _RunningRace:
     """Trains what the race of one competition asks for, and gives it the scores."""
 
-    def __init__(self, competition: Competition, rules: RaceRules, roster: Roster) -> None:
+    def __init__(self, competition: Competition, rules: RaceRules, roster: Roster, finalists: Collection[str]) -> None:
         self._competition, self._roster, self._by = competition, roster, competition.criterion.text
         self._runs = [{0: entrant} for entrant in competition.entrants]  # of each entrant, by the seed's place
         seeds = min(item.settings.seeds for entrant in competition.entrants for item in entrant)
-        self._begin(rules.start(competition.tie_breakers, seeds))
+        sure = [each for each, own in enumerate(competition.entrants) if any(i.entry.name in finalists for i in own)]
+        self._begin(replace(rules.start(competition.tie_breakers, seeds), sure_finalists=sure))
 
     def _begin(self, state: RaceState) -> None:
         self._state, self._futures = state, {each: self._enter(self._runs[each], state.round) for each in state.left}
@@ -56,13 +59,20 @@ class _RunningRace:
         return dict(zip(ready, self._competition.scores(records), strict=True))
 
     def likely_next(self) -> Iterator[Guess]:
-        """What the next round would need if this one ended now."""
-        state = self._state
-        if not state.round.is_final:
-            following, scores = state.rounds[state.rounds_ended + 1], self._scores()
-            for each in state.best_first(scores)[: state.round.most_kept]:
-                for item in self._runs[each][0] if scores[each].may_win else ():
-                    yield from ((item, item.entry.seed + place, _until(item, following)) for place in following.seeds)
+        """All that later rounds may need: first for those who would go on if this one ended now, then for the rest."""
+        state, scores = self._state, self._scores()
+        order = [each for each in state.best_first(scores) if scores[each].may_win]
+        order += [each for each in state.left if each not in scores]
+        later = list(zip(state.rounds[state.rounds_ended :], state.rounds[state.rounds_ended + 1 :], strict=False))
+        # A run that is under way is better continued than begun again.
+        waves = [(stage, each) for before, stage in later for each in order[: before.most_kept]]
+        waves += [(stage, each) for each in order for _, stage in later]
+        for is_begun_again in (False, True):
+            for stage, each in waves:
+                for item, place in itertools.product(self._runs[each][0], stage.seeds):
+                    follows = place == 0 and state.round.share < 1 and (each not in scores or stage != later[0][1])
+                    if follows == is_begun_again:
+                        yield item, item.entry.seed + place, _until(item, stage)
 
     def end_round(self) -> bool:
         """Whether another follows."""
@@ -85,6 +95,7 @@ class _RunningRace:
 class Race(Selector):
     criterion: Criterion
     rules: RaceRules = STANDARD_RACE
+    finalists: Collection[str] = ()  # the names of those that reach the final whatever they score before it
     compares_robots, adds_seeds, name = True, True, "the race"
 
     def validate(self, every: Sequence[Settings]) -> None:
@@ -96,14 +107,12 @@ class Race(Selector):
         return {"race": f"by {by}, with at most {settings.seeds} seeds for a robot"}
 
     def share_left(self, reached: int, steps: int, settings: Settings, robots: int) -> float:
-        runs, left, done = 0.0, robots, dict[int, float]()
-        for stage in self.rules.rounds(robots, settings.seeds):
-            runs += left * sum(stage.share - done.get(place, 0) for place in stage.seeds)
-            done, left = done | dict.fromkeys(stage.seeds, stage.share), stage.most_kept
-        return runs / robots - reached / steps
+        return self.rules.runs_in_all(robots, settings.seeds) / robots - reached / steps
 
     def decide(self, roster: Roster) -> None:
-        races = [_RunningRace(each, self.rules, roster) for each in competitions(roster, self.criterion)]
+        races = [
+            _RunningRace(each, self.rules, roster, self.finalists) for each in competitions(roster, self.criterion)
+        ]
         while races:
             groups = [race.futures for race in races]
             ready = races[roster.wait_for_one(groups, lambda: (run for race in races for run in race.likely_next()))]

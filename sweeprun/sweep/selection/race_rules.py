@@ -43,6 +43,14 @@ class RaceRules:
             rounds.append(Round(range(choosing), 1.0, finalists + (choosing == 1)))
         return [*rounds, Round(range(choosing, seeds), 1.0, 1, is_final=True)]
 
+    def runs_in_all(self, entrants: int, seeds: int) -> float:
+        """In full runs' worth of steps, if no robot is dropped for being clearly behind."""
+        runs, left, done = 0.0, entrants, dict[int, float]()
+        for stage in self.rounds(entrants, seeds):
+            runs += left * sum(stage.share - done.get(place, 0) for place in stage.seeds)
+            done, left = done | dict.fromkeys(stage.seeds, stage.share), stage.most_kept
+        return runs
+
     def survivors(self, scores: Sequence[SeedScores], tie_breakers: Sequence[str], most_kept: int) -> list[int]:
         """The best few, less those clearly behind. The runner-up always stays, to measure the winner against."""
         order = [index for index in in_order(scores, tie_breakers) if scores[index].may_win][:most_kept]
@@ -76,6 +84,7 @@ class RaceState:
     left: Sequence[int]  # the entrants in this round
     rounds_ended: int = 0
     earlier: Mapping[int, SeedScores] = field(default_factory=dict)  # in the round before
+    sure_finalists: Sequence[int] = ()
 
     @property
     def round(self) -> Round:
@@ -92,6 +101,7 @@ class RaceState:
         kept = self.rules.survivors(judged, [self.tie_breakers[each] for each in self.left], self.round.most_kept)
         if not kept and is_early:  # it is too early for any score
             kept = [index for index, each in enumerate(judged) if not each.barred]
+        kept += [index for index, each in enumerate(self.left) if each in self.sure_finalists and index not in kept]
         return replace(self, left=[self.left[i] for i in kept], rounds_ended=self.rounds_ended + 1, earlier=scores)
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Container, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -15,10 +15,10 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.progress import COLUMN_OF, read_column
 from sweeprun.store.run_state import RunState, read_state
 from sweeprun.sweep.planning.plan import PlannedRun
+from sweeprun.sweep.selection.lookahead import Guess, Lookahead
 
 _UNDECIDED = "the sweep stopped before this robot's turn was decided."
 
-Guess = tuple[PlannedRun, int, int | None]  # a robot's run, with a seed and a rung
 Listener = Callable[[PlannedRun, RunState], None]
 
 
@@ -65,19 +65,22 @@ class Halted(Exception):
 
 
 class Roster:
-    def __init__(self, items: Iterable[PlannedRun], runner: Runner) -> None:
+    def __init__(self, items: Iterable[PlannedRun], runner: Runner, ahead: Lookahead | None = None) -> None:
         self.items = list(items)
         self.announce = runner.announce
         self._out, self._runner = runner.out, runner
         self._states: dict[int, RunState] = {}  # by the entry's number
         self._futures: list[Future[Result]] = []
+        self.is_abandoned = False
         self._answered: set[Future[Result]] = set()  # by the folder, so they are about to end
-        self._ahead: dict[str, Future[Result]] = {}  # by the run's id
+        self._ahead = ahead or Lookahead(runner)
 
     # For selectors:
 
     def train(self, items: Sequence[PlannedRun], until: int | None = None) -> Sequence[Future[Result]]:
         """Queues the runs, up to a rung at `until` steps or else to their full length."""
+        if self.is_abandoned:
+            raise Halted
         asked, moved = [], []
         for item in items:
             rung = None if until is None else item.stopped_at(until, self._out)
@@ -89,6 +92,7 @@ class Roster:
             asked.append(replace(rung, entry=replace(item.entry, stopped=_UNDECIDED)) if rung else item)
         self._runner.record_decisions(moved)
         futures = self._runner.submit(asked, partial(_keep_state, self._states, self._ahead))
+        self._ahead.asked_for(item.run.id for item in asked if item.run)
         self._futures += futures
         self._answered |= {future for item, future in zip(asked, futures, strict=True) if item.finished}
         return futures
@@ -101,11 +105,10 @@ class Roster:
         return records
 
     def wait_for_one(self, groups: Sequence[Sequence[Future[Result]]], likely: Callable[[], Iterable[Guess]]) -> int:
-        """The place of a group whose runs have all ended. Cores that would idle meanwhile train what is `likely`
-        to be asked for next. That changes no result."""
+        """The place of a group whose runs have all ended. Spare cores train what is `likely` meanwhile."""
         while True:
             waiting = [[future for future in group if not future.done()] for group in groups]
-            if self._runner.halted:
+            if self._runner.halted or self.is_abandoned:
                 raise Halted
             if [] in waiting:
                 self.wait(groups[waiting.index([])])
@@ -114,24 +117,8 @@ class Roster:
             slots = self._runner.slots(self.items[0].settings.cores_per_job)
             if (spare := slots - len(busy)) < 0:  # runs start in order, so there is no need to wake for each
                 busy = [group[max(0, len(group) - max(1, slots))] for group in waiting]
-            ahead = self._train_ahead(likely() if spare > 0 and self._answered.isdisjoint(busy) else (), spare)
+            ahead = self._ahead.train(likely() if spare > 0 and self._answered.isdisjoint(busy) else (), spare)
             wait([*busy, *ahead], return_when=FIRST_COMPLETED)
-
-    def _train_ahead(self, likely: Iterable[Guess], spare: int) -> list[Future[Result]]:
-        """A guess that no longer holds, or whose core is needed, stops at a checkpoint."""
-        wanted: dict[str, Future[Result]] = {}
-        for item, seed, until in likely:
-            guess = item.with_seed(seed, self._out)
-            guess = (guess.stopped_at(until, self._out) if until else None) or guess
-            if len(wanted) < spare and guess.run and not guess.finished:
-                known = self._ahead.get(guess.run.id)
-                if known is None or known.cancelled():
-                    known = self._ahead[guess.run.id] = self._runner.off_record(guess)
-                if not known.done():
-                    wanted[guess.run.id] = known
-        for run_id in self._ahead.keys() - wanted.keys():
-            self._ahead[run_id].cancel()
-        return list(wanted.values())
 
     def mark_fresh(self, items: Sequence[PlannedRun], by: str, **more: bool) -> None:
         """These had no part in choosing their robot, so a ranking `by` that fitness counts them alone."""
@@ -192,20 +179,28 @@ class Roster:
 
     # For the launcher:
 
+    def abandon(self) -> None:
+        """From any thread. Its runs stop at a checkpoint."""
+        self.is_abandoned = True
+        for future in list(self._futures):
+            future.cancel()
+
     def follow(self, decide: Callable[["Roster"], None]) -> list[Result]:
         """Returns a record for each item, in order."""
         try:
-            with contextlib.suppress(Halted):
+            with contextlib.suppress(Halted, CancelledError):
                 decide(self)
+            if self.is_abandoned:
+                self.abandon()  # also what was asked for at that very moment
             for future in self._futures:
-                future.result()
+                with contextlib.suppress(CancelledError):
+                    future.result()
         except BaseException:
             for future in self._futures:
                 future.cancel()
             raise
         finally:
-            for future in self._ahead.values():
-                future.cancel()
+            self._ahead.close()
         return [self.record_of(item) for item in self.items]
 
 

@@ -1,5 +1,6 @@
 """Which of a search's trials stop early, and which reach its final. This sees only scores: a value for each fitness."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -7,14 +8,21 @@ Values = Sequence[float]
 
 EARLY_SHARE = 0.4  # of the steps
 FINALISTS = 3
-_BEHIND, _FEWEST_TO_JUDGE_BY = 0.6, 6
-_MOST_CONTENDERS, _TRIALS_FOR_EACH = 8, 10
+_BEHIND, _FEWEST_TO_JUDGE_BY, _MOST_TO_JUDGE_BY = 0.6, 6, 200
+_GENERATIONS, _LEAST_WIDTH = 5, 8
+MOST_CONTENDERS, _TRIALS_FOR_EACH = 8, 10
 
 
 def is_hopeless(early: Values | None, others: Sequence[Values]) -> bool:
     """Whether, at `EARLY_SHARE`, it is behind most others on every fitness."""
+    others = others[-_MOST_TO_JUDGE_BY:]
     ahead = (all(a > b for a, b in zip(theirs, early or (), strict=True)) for theirs in others)
     return early is not None and len(others) >= _FEWEST_TO_JUDGE_BY and statistics.fmean(ahead) >= _BEHIND
+
+
+def most_at_once(trials: int) -> int:
+    """So that most trials are chosen in the light of others' results, however many cores there are."""
+    return max(_LEAST_WIDTH, math.ceil(trials / _GENERATIONS))
 
 
 def undominated(points: Sequence[Values]) -> list[int]:
@@ -27,9 +35,9 @@ def undominated(points: Sequence[Values]) -> list[int]:
 def contenders(best_first: Sequence[Values], trials: int) -> list[int]:
     """The best few, or for several fitnesses an even spread over the Pareto front."""
     if all(len(values) == 1 for values in best_first):
-        return list(range(min(len(best_first), _MOST_CONTENDERS, max(FINALISTS, trials // _TRIALS_FOR_EACH))))
+        return list(range(min(len(best_first), MOST_CONTENDERS, max(FINALISTS, trials // _TRIALS_FOR_EACH))))
     front = undominated(best_first)
-    count = min(len(front), _MOST_CONTENDERS)
+    count = min(len(front), MOST_CONTENDERS)
     return [front[round(place * (len(front) - 1) / max(1, count - 1))] for place in range(count)]
 
 

@@ -15,6 +15,11 @@ class Selector:
     adds_seeds = False  # the plan holds only each robot's first seed
     name = ""
 
+    @property
+    def recorded(self) -> dict[str, str]:
+        """For `continue`."""
+        return {"selector": type(self).__name__.strip("_")}
+
     def validate(self, every: Sequence[Settings]) -> None:
         """Raises UsageError for settings under which it could do nothing."""
 

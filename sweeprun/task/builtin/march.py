@@ -1,5 +1,6 @@
 """`march`: go along `direction` as a real robot could, either as fast as possible or at a set speed."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from sweeprun.task.locomotor.rules import DISTANCE, FIRST_FREE_SLOT, VELOCITY_X,
 from sweeprun.task.locomotor.setup import heading_of
 
 _RECENT_SPEED = FIRST_FREE_SLOT
-_RECENT_S = 0.4
+_RECENT = 1.0  # in units of sqrt(height / gravity), so that a stride's own sway is averaged out
+_NEARLY = 0.25
 _FAST_ENOUGH = 0.85
 
 
@@ -20,13 +22,17 @@ class March(NamedTuple):
     speed: float  # 0 for as fast as it can
 
     def reward(self, robot: Locomotor, sim: Sim) -> tuple[float, bool]:
-        """Each metre is paid, and above a set speed is charged instead."""
+        """Each metre is paid. With a set speed, only as far as it holds that."""
         state, x, y = sim.state, robot.posture.ground.heading_x, robot.posture.ground.heading_y
         speed = state[VELOCITY_X] * x + state[VELOCITY_Y] * y
         state[DISTANCE] += speed * robot.dt
-        state[_RECENT_SPEED] += (speed - state[_RECENT_SPEED]) * min(1.0, robot.dt / _RECENT_S)
+        state[_RECENT_SPEED] += (speed - state[_RECENT_SPEED]) * min(
+            1.0, robot.dt * robot.style.pace / robot.style.height / _RECENT
+        )
         if self.speed > 0:
-            speed -= 2 * max(0.0, state[_RECENT_SPEED] - self.speed)
+            error = state[_RECENT_SPEED] / self.speed - 1
+            # The first half rises steadily from rest, and the second tells nearly right from right.
+            speed = self.speed * (1 - abs(error) + math.exp(-((error / _NEARLY) ** 2))) / 2
         return settle_up(robot, sim, speed * robot.dt, 1.0, (x, y, 0.0), (x, y, self.speed))
 
 

@@ -46,12 +46,12 @@ SHARED_KWARGS = {
 # What a gait is marked down for, with each term's usual weight. task/locomotor/style.py works them out.
 STYLE_TERMS = {
     "veering": 6.0,
-    "leaning": 30.0,
-    "rocking": 2.0,
+    "leaning": 50.0,
+    "rocking": 3.0,
     "crouching": 4.0,
     "limping": 1.0,
     "hurrying": 1.0,
-    "slipping": 2.0,
+    "slipping": 3.0,
     "chattering": 2.0,
     "effort": 0.5,
 }

@@ -13,6 +13,9 @@ from sweeprun.flags import Caution, Flag
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv, clocks
+from sweeprun.task.evaluation.gait import gait_metrics
+from sweeprun.task.evaluation.loads import Loads
+from sweeprun.task.evaluation.tape import Tape
 from sweeprun.task.evaluation.watchers import Episode, Watcher
 
 # The same starts for every robot and seed, so that their evaluations differ only by the policy.
@@ -20,6 +23,7 @@ EVALUATION_SEED = 2**32
 # An env with no time limit must not be played for ever.
 MAX_EPISODE_STEPS = 100_000
 _MOST_VIBRATION = 1 / 3
+_LOADED_STEPS = 500  # which are simulated again
 _MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 DROPPED_CONTACTS = Caution(
     "dropped_contacts", 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
@@ -40,6 +44,7 @@ class Player:
     ) -> None:
         self.env, self.watcher, self._each_step, self._keeps_info = env, watcher, each_step, keeps_info
         self.episode = Episode()  # the one under way, or else the last
+        self.tape = Tape()
         self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
         self._seed: int | None = EVALUATION_SEED
 
@@ -52,9 +57,9 @@ class Player:
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
         self.watcher.begin()
-        gait, simulation = self.watcher.gait, simulation_of(self.env)
-        if gait:
-            gait.begin()
+        simulation = simulation_of(self.env)
+        if simulation and self.watcher.stance:
+            self.tape.begin(*simulation, self.watcher.late_steps(), model_varies=self.watcher.model_varies)
         episode = self.episode = Episode(distance=0.0 if self.watcher.body else None)
         posture = "upright"
         while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
@@ -73,8 +78,8 @@ class Player:
             if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
                 episode.distance, episode.work, episode.last_info = reading.distance, reading.work, info
                 episode.rise = max(episode.rise, reading.rise)
-                if gait and simulation:
-                    gait.after_step(simulation[1])
+                if simulation:
+                    self.tape.add(simulation[1])
                 if reading.posture:
                     episode.falls += posture == "upright" != reading.posture
                     episode.postures[posture := reading.posture] += 1
@@ -104,12 +109,19 @@ class Player:
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
             metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
-        if self.watcher.gait and self.control_step:
+        if (stance := self.watcher.stance) and self.control_step and (takes := self.tape.takes):
             seconds = statistics.fmean(episode.steps for episode in episodes) * self.control_step
-            metrics |= {"speed": metrics["distance"] / seconds, **self.watcher.gait.metrics(self.control_step)}
+            metrics["speed"] = metrics["distance"] / seconds
+            metrics |= gait_metrics(stance, self.watcher.heading, takes, self.control_step)
+            metrics |= Loads(stance, takes, _LOADED_STEPS).metrics(seconds)
         metrics |= self.watcher.metrics(episodes)
         taken = {*metrics, *BODY_METRICS}
         return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
+
+    def loads(self) -> dict[str, Any] | None:
+        """In full, for the steps that `metrics` sums up."""
+        stance, takes = self.watcher.stance, self.tape.takes
+        return Loads(stance, takes, _LOADED_STEPS, with_feet=True).details() if stance and takes else None
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
@@ -123,7 +135,7 @@ class Player:
         text = (
             f"Its joints reverse at almost every control step, as no real ones could. {self.watcher.vibration_advice}"
         )
-        vibrates = self.watcher.gait and metrics["vibration"] > _MOST_VIBRATION
+        vibrates = self.watcher.stance and metrics.get("vibration", 0) > _MOST_VIBRATION
         return [Caution("vibrates", text)] * bool(vibrates) + self.watcher.cautions(metrics)
 
     def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:

@@ -12,7 +12,6 @@ import mujoco
 from sweeprun.flags import Caution, Flag
 from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv
-from sweeprun.task.evaluation.gait import GaitMeter
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.measures import WorkMeter
@@ -51,7 +50,9 @@ class Watcher(ABC):
     """What an evaluation asks of a task."""
 
     body: Body | None = None
-    gait: GaitMeter | None = None
+    stance: Body | None = None  # on a built-in task, whose gait and loads are measured
+    heading: Any = (1.0, 0.0)
+    model_varies = False  # from one episode to the next
     # Whether the env ends an episode at a fall, so that the rest of its time counts as spent in that posture.
     ends_at_a_fall = False
     vibration_advice = "For a gait that a real robot could have, use --env march."
@@ -66,6 +67,10 @@ class Watcher(ABC):
     @abstractmethod
     def posture_advice(self, flag: Flag) -> str:
         """What to try when a trained robot is found fallen, under the floor or off the ground."""
+
+    def late_steps(self) -> int:
+        """For how many physics steps of each control step the last controls still hold."""
+        return 0
 
     def target(self) -> tuple[float, ...]:
         """For replays: the x and y of where the robot is to go now."""
@@ -97,8 +102,8 @@ class BodyWatcher(Watcher):
         if self.body is None or self.body.model is not model:
             self.body, self._scratch, self._meter = Body(model), mujoco.MjData(model), WorkMeter(model)
             if self._judges and self.body.trunks:
-                stance = standing(self.body, starting_pose(self.body, find_key(model)))
-                self._rules, self.gait = _usual_posture(stance), GaitMeter(stance)
+                self.stance = standing(self.body, starting_pose(self.body, find_key(model)))
+                self._rules = _usual_posture(self.stance)
         # An env's reset need not have placed the bodies.
         self._scratch.qpos[:] = self._data.qpos
         mujoco.mj_kinematics(model, self._scratch)

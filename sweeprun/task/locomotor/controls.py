@@ -1,5 +1,6 @@
 """From an action of -1 to 1 to each control, so that zero action holds the stance."""
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -122,14 +123,19 @@ class Controls:
         own = np.sqrt(np.diag(response))
         return 1 / own**2 / np.linalg.eigvalsh(response / np.outer(own, own)).max()
 
-    def add_servos(self, firmness: float = 1.0) -> None:
-        """Changes the model's motors into PD servos, so that MuJoCo runs them at every physics step."""
+    def add_servos(self, firmness: float = 1.0, ample_torque: float = math.inf) -> None:
+        """Changes the model's motors into PD servos, so that MuJoCo runs them at every physics step.
+
+        A motor that gives more than `ample_torque` gets no stiffer a servo for it.
+        """
         model, motors = self._stance.model, self.motors
         for motor, inertia in zip(motors, self._stable_inertias(motors) if motors else (), strict=True):
             control, index, step = motor.controls[0], motor.index, model.opt.timestep
             low, high = np.sort(motor.gain * self._ranges[control])
             low, high = np.clip((low, high), *(motor.force_range() or (low, high)))
-            usual = max(-low, high) / self._travel(motor, _FULL_FORCE_AT_RAD)
+            usual = min(max(-low, high), ample_torque / self._travel(motor, 1)) / self._travel(
+                motor, _FULL_FORCE_AT_RAD
+            )
             # Within these bounds even an explicit integrator is stable.
             stiffness = min(firmness * usual, inertia / step**2)
             damping = min(_DAMPING_S * min(usual, stiffness), inertia / step)

@@ -9,10 +9,9 @@ import numpy as np
 from sweeprun import compat
 from sweeprun.flags import Caution, Flag
 from sweeprun.task.envs.state import AnyEnv
-from sweeprun.task.evaluation.gait import GaitMeter
 from sweeprun.task.evaluation.watchers import Episode, Reading, Watcher
 from sweeprun.task.kernels.primitives import Rules, integers, places
-from sweeprun.task.locomotor import rules
+from sweeprun.task.locomotor import conditions, rules
 from sweeprun.task.locomotor.at_rest import check_at_rest
 from sweeprun.task.locomotor.env import LocomotorEnv
 from sweeprun.task.locomotor.observation import in_the_mirror
@@ -40,12 +39,16 @@ class LocomotorWatcher(Watcher):
 
     def __init__(self, env: LocomotorEnv) -> None:
         self._env, self.body = env, env.setup.stance
-        self.gait = GaitMeter(env.setup.stance, heading_of(env.options))
+        self.stance, self.heading = env.setup.stance, heading_of(env.options)
+        self.model_varies = conditions.changes_the_model(env.options)
         if env.options.get("style"):
             self.vibration_advice = "Train it for longer, or raise --env-kwarg chattering_weight."
 
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
         return Reading(info["distance"], self._env.rise, info["posture"], info["work"])
+
+    def late_steps(self) -> int:
+        return conditions.late_steps(self._env.rules.robot.conditions, self._env.task_state) % self._env.frame_skip
 
     def target(self) -> tuple[float, ...]:
         return self._env.target()

@@ -17,7 +17,7 @@ from sweeprun.task.locomotor.controls import Controls
 from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
 from sweeprun.task.locomotor.observation import Part, parts_of_body, senses_of
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Start, Tiles
-from sweeprun.task.locomotor.tryout import copy_of, try_out
+from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, try_out
 from sweeprun.task.model import posture
 from sweeprun.task.model.actuators import power_terms
 from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, name_of, plain_name
@@ -134,7 +134,10 @@ def set_up(
     # Judged on level ground, so that a robot is driven alike on every terrain.
     level = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
     on_level, *_ = _with_terrain(xml, copy_of(own), level)
-    firmness, level_controls, action_range, (min_height, trunk_box) = try_out(on_level, heading_of(options), options)
+    ample = ample_torque_for(on_level, heading_of(options)) if task.is_for_real_robots else math.inf
+    firmness, level_controls, action_range, (min_height, trunk_box) = try_out(
+        on_level, heading_of(options), options, ample
+    )
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
         usual = _STYLED_MAX_TILT if options.get("style") and find_feet(on_level) else posture.DEFAULT_MAX_TILT
@@ -142,7 +145,7 @@ def set_up(
     stance, tiling, scene = _with_terrain(xml, own, options)
     controls = Controls(stance, action_range)
     if firmness:
-        controls.add_servos(firmness)
+        controls.add_servos(firmness, ample)
     if task.is_for_real_robots:
         controls.hold_speed_targets()
 

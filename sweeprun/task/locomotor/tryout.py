@@ -19,6 +19,7 @@ _SETTLING_S = (2.0, 2.0, 4.0)
 # Without a servo, a body holds its pose if it keeps this share of its height, and tilts less than this.
 _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
 _FIRMNESSES = (1.0, 2.0, 4.0)
+_AMPLE = 0.7  # of its weight times its height, which is about what real robots' motors give
 _FLAT_HEIGHT = 0.2  # as a share of the length
 _TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
 
@@ -61,7 +62,7 @@ def copy_of(stance: Body) -> Body:
     return Body(copy.copy(stance.model), stance.rest.qpos)
 
 
-def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
+def _servo_firmness(stance: Body, height: float, control: str, ample_torque: float) -> float | None:
     """The least with which zero action holds the pose, or else the usual. None for no servos."""
     limp = Controls(stance, USUAL_RANGE_RAD)
     if control == "direct" or not limp.motors:
@@ -73,7 +74,7 @@ def _servo_firmness(stance: Body, height: float, control: str) -> float | None:
     # A narrow base needs balance, which no stiffness gives.
     for firmness in _FIRMNESSES if has_a_wide_base(stance, height) else ():
         controls = Controls(firmer := copy_of(stance), USUAL_RANGE_RAD)
-        controls.add_servos(firmness)
+        controls.add_servos(firmness, ample_torque)
         if _holds_pose(firmer, controls, height):
             return firmness
     return _FIRMNESSES[0]
@@ -103,11 +104,18 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
     return Collapse(None, posture.trunk_box(stance, data, height, _SPRAWLING_CLEARANCE))
 
 
-def try_out(stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[float | None, Controls, float, Collapse]:
+def ample_torque_for(stance: Body, heading: Any) -> float:
+    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
+    return _AMPLE * stance.mass * abs(stance.model.opt.gravity[2]) * max(height, stance.length / 3) or math.inf
+
+
+def try_out(
+    stance: Body, heading: Any, options: Mapping[str, Any], ample_torque: float
+) -> tuple[float | None, Controls, float, Collapse]:
     """Its added servos' firmness, its controls, its action range and its collapse rule. It may change the model."""
     height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
     controls = Controls(stance, USUAL_RANGE_RAD)
-    if firmness := _servo_firmness(stance, height, options["control"]):
-        controls.add_servos(firmness)
+    if firmness := _servo_firmness(stance, height, options["control"], ample_torque):
+        controls.add_servos(firmness, ample_torque)
     action_range = controls.suitable_range() if options["action_range"] == "auto" else options["action_range"]
     return firmness, controls, action_range, _collapse_rule(stance, controls, height, options["fall_height"])

@@ -58,7 +58,7 @@ def refuse_missing_range(model: mujoco.MjModel) -> None:
             if not has_range(model.actuator_ctrlrange[control]):
                 name = _control_name(actuator, control)
                 raise InvalidRobot(
-                    f'{name} has no range, or the range "0 0", so it would stay at 0. Give it a ctrlrange, as in "-1 1".'
+                    f'{name} has no range, or the range "0 0", so it would stay at 0. Give it a wider ctrlrange.'
                 )
 
 

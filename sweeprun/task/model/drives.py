@@ -25,11 +25,9 @@ class Rating(NamedTuple):
 
     def most_torque(self, speed: Any) -> Any:
         """In the direction in which `speed` is counted."""
-        return (
-            np.clip(self.slope * (self.top_speed - speed), -self.peak, self.peak)
-            if self.top_speed < math.inf
-            else self.peak + 0 * speed
-        )
+        if self.top_speed == math.inf:
+            return np.full_like(speed, self.peak)
+        return np.clip(self.slope * (self.top_speed - speed), -self.peak, self.peak)
 
 
 def ratings_of(model: mujoco.MjModel) -> dict[str, Rating]:

@@ -59,7 +59,10 @@ def _legs_of(body: Body) -> list[Leg]:
     """Arms, necks and tails begin higher up, or do not reach as low."""
     links = balls_by_link(body, body.rest)
     ends = [link for link in links if not any(link in chain_to(body.model, other)[1:] for other in links)]
-    limbs = {leg.joints[0]: leg for link in ends if (leg := _leg_ending_in(body, link, links[link]))}.values()
+    limbs = [*{leg.joints[0]: leg for link in ends if (leg := _leg_ending_in(body, link, links[link]))}.values()]
+    # A limb that does not hang down is a leg only as one of four or more light ones. Else it is a spine or a tail.
+    light = [leg for leg in limbs if body.model.body_subtreemass[body.model.jnt_bodyid[leg.joints[0]]] < body.mass / 4]
+    limbs = light if len(light) >= 4 else [leg for leg in limbs if (leg.thigh + leg.shin).imag < -0.5 * leg.length]
     hips, reaches = (min((leg.hip.imag - share * leg.length for leg in limbs), default=0) for share in (0, 1))
     return [
         leg

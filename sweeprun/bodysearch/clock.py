@@ -1,0 +1,97 @@
+"""A search under --deadline: how long each trial trains, when the last one starts, and how large the final is."""
+
+import math
+import statistics
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sweeprun.bodysearch.request import SearchRequest
+from sweeprun.errors import SweeprunError
+from sweeprun.results import Result
+from sweeprun.sweep import wall_clock
+from sweeprun.sweep.launcher import Launcher
+from sweeprun.sweep.selection.budget import ENOUGH_STEPS, Pace, pilot_steps, too_little_time
+from sweeprun.sweep.selection.search_rules import FINALISTS, MOST_CONTENDERS
+from sweeprun.values import clock_text
+
+_FEWEST_TRIALS, _FEWEST_WAVES, _MOST_FINAL_SEEDS = 24, 5, 20
+_MARGIN = 1.15
+_OF_A_BODY = MOST_CONTENDERS + 1  # in the final, with the starting one
+
+
+class SearchClock:
+    """Without a deadline there is always time, and the final is as it was asked for."""
+
+    def __init__(self, request: SearchRequest, launcher: Launcher) -> None:
+        self._request, self._launcher, self._deadline = request, launcher, request.options.deadline
+        self._seconds: deque[float] = deque(maxlen=50)  # of the latest trials that trained in full
+        self._trained, self.now = 0, wall_clock.now
+
+    @property
+    def _slots(self) -> int:
+        return max(1, self._launcher.slots(self._request.settings.cores_per_job))
+
+    @property
+    def final_takes_all(self) -> bool:
+        """Whether there are cores for all its contenders at once, so that no retest need thin them out first."""
+        return bool(self._deadline) and self._slots >= _OF_A_BODY * self._request.final_seeds
+
+    @property
+    def final_seeds(self) -> int:
+        if self.final_takes_all and "final_seeds" not in self._request.given:
+            return min(_MOST_FINAL_SEEDS, self._slots // _OF_A_BODY)
+        return self._request.final_seeds
+
+    def _final_waves(self, trials: int) -> int:
+        tasks = len(self._request.options.tasks) or 1
+        retest = (
+            0
+            if self.final_takes_all or trials < 40
+            else math.ceil(min(MOST_CONTENDERS, trials // 10) * tasks / self._slots)
+        )
+        bodies = _OF_A_BODY if self.final_takes_all else FINALISTS + 1
+        return retest + math.ceil(bodies * self.final_seeds * tasks / self._slots)
+
+    def heard(self, records: Sequence[Result], began: float) -> None:
+        if not any(record.cached for record in records):
+            waves = math.ceil(len(records) / self._slots)
+            self._seconds.append(
+                min(self.now() - began, waves * max(Pace.of(r).seconds(r.steps or 0) for r in records)) / waves
+            )
+            self._trained += 1
+
+    def has_time_for_a_trial(self) -> bool:
+        if self._deadline is None or not self._seconds:
+            return True
+        slow = (
+            statistics.quantiles(self._seconds, n=5, method="inclusive")[-1]
+            if len(self._seconds) > 1
+            else self._seconds[0]
+        )
+        waves = math.ceil(self._request.settings.seeds / self._slots) + self._final_waves(2 * self._trained)
+        return self.now() + _MARGIN * waves * slow < self._deadline
+
+    def affordable_steps(self) -> int:
+        """From a brief run of one body. Trials must be many, and come in several waves, for a search to learn."""
+        request, settings = self._request, self._request.settings
+        point = request.start or {name: each.grid()[len(each.grid()) // 2] for name, each in request.space.items()}
+        robot = request.make(point)
+        pilot = replace(robot, name="pilot", settings={**robot.settings, "steps": pilot_steps(settings), "seeds": 1})
+        records = [self._launcher.off_record(item).result() for item in self._launcher.look(pilot)]
+        if unusable := next((record for record in records if record.status != "done"), None):
+            raise SweeprunError(
+                f"a deadline needs one body to time, and this one is {unusable.status}: {unusable.reason}"
+            )
+        assert self._deadline is not None
+        trials = min(request.trials, _FEWEST_TRIALS)
+        waves = max(math.ceil(trials * settings.seeds * len(records) / self._slots), min(_FEWEST_WAVES, trials))
+        each = (self._deadline - self.now()) / (waves + self._final_waves(trials)) / _MARGIN
+        most = settings.steps if "steps" in request.given else None
+        steps = min(Pace.of(record).steps_in(each) for record in records)
+        # Past what a body needs in order to learn, the time is shared between more steps and more bodies.
+        steps = min(steps, most or int(math.sqrt(steps * ENOUGH_STEPS))) // settings.rollout * settings.rollout
+        if steps < pilot_steps(settings):
+            raise too_little_time(self._deadline, f"{trials} trials and a final")
+        self._launcher.announce(f"To end by {clock_text(self._deadline)}, each trial gets {steps:,} steps.")
+        return steps

@@ -1,0 +1,93 @@
+"""`sweeprun continue`. It imports what it needs when it runs."""
+
+import os
+from typing import Any
+
+import click
+
+from sweeprun.cli.flags import deadline_flag, given, json_flag, robots_named
+from sweeprun.errors import UsageError
+
+
+def _continue_search(folder: str, trials: str | None, machine: dict[str, Any], **how: bool) -> int | None:
+    """None if there is none to go on with."""
+    from sweeprun.bodysearch.api import request_for, require_extra
+    from sweeprun.cli.search_view import run_in_terminal
+    from sweeprun.store.layout import OutputFolder
+    from sweeprun.store.trials import NO_LIMIT, read_search
+    from sweeprun.values import parse_count
+
+    record = read_search(out := OutputFolder(folder))
+    if record is None and trials:
+        raise UsageError(f"--trials extends a search, and {folder} has none.")
+    if record is None or (record.conclusion and not trials):
+        return None
+    if record.keywords is None:
+        raise UsageError("this folder has no copy of what its search was made of. Run that command or script again.")
+    require_extra("optuna", "cmaes", "jinja2")
+    from sweeprun.bodysearch.keeping import kept_keywords
+
+    wanted = len(record.counted) if record.wanted == NO_LIMIT and "deadline" not in machine else record.wanted
+    if trials:
+        wanted = min(wanted, len(record.counted)) * trials.startswith("+") + parse_count("--trials", trials.lstrip("+"))
+    keywords = {**kept_keywords(record.keywords, out), **machine, "trials": max(1, wanted)}
+    return run_in_terminal(request_for(keywords, None), **how)
+
+
+@click.command("continue")
+@click.argument("arguments", metavar="[DIR]", nargs=-1)
+@click.option("--top", metavar="N", help="Give more only to the first N robots.  [default: all]")
+@click.option("--steps", metavar="+N", help="More steps, each seed from its own policy.")
+@click.option("--seeds", metavar="N", help="Seeds for each of them, in all.")
+@click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="Train them on under this change.")
+@click.option("--add", metavar="FILE...", multiple=True, help="Enter these robots in the last launch or race.")
+@click.option("--trials", metavar="+N", help="Extend a search.")
+@deadline_flag
+@click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]")
+@click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32.")
+@click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
+@json_flag
+def carry_on(
+    arguments: tuple[str, ...],
+    top: str | None,
+    steps: str | None,
+    seeds: str | None,
+    add: tuple[str, ...],
+    trials: str | None,
+    detach: bool,
+    as_json: bool,
+    **flags: Any,
+) -> int:
+    """Finish what a folder was asked to do, or give its leaders more.
+
+    It needs neither the earlier flags nor the robots' files.
+    """
+    from sweeprun.cli import launching
+    from sweeprun.cli.viewing import view_of
+    from sweeprun.store.launch import live_launches
+    from sweeprun.values import parse_count
+
+    # A shell gives `--add new/*.xml` as one value and several arguments.
+    is_a_folder = bool(arguments) and (not add or os.path.isdir(os.path.join(arguments[0], "launches")))
+    folder, add = arguments[0] if is_a_folder else "runs", add + arguments[is_a_folder:]
+    if arguments[1:] and len(add) < len(arguments):
+        raise UsageError("continue takes one folder. New robots go after --add.")
+    view, machine = view_of(folder), given(flags)
+    kwargs = machine.pop("env_kwargs", {})
+    more = bool(steps or seeds or kwargs or (top and "deadline" in machine))
+    if more + bool(add) + bool(trials) > 1 or (top and not more) or (detach and as_json):
+        raise UsageError(
+            "give one of --add, --trials, or --steps, --seeds and --env-kwarg, which --top limits to the leaders; "
+            "and not both --detach and --json."
+        )
+    if live_launches(view.out) and not (more or add):
+        raise UsageError(f"a sweep is running in {folder} already. `sweeprun status` shows it.")
+    if (
+        not (more or add)
+        and (status := _continue_search(folder, trials, machine, detach=detach, as_json=as_json)) is not None
+    ):
+        return status
+    counts = [value and parse_count(f"--{name}", value) for name, value in (("top", top), ("seeds", seeds))]
+    wish = (counts[0] or None, steps, counts[1] or None, kwargs) if more else None
+    return launching.carry_on(view, machine, robots_named(add) if add else [], wish, detach=detach, as_json=as_json)

@@ -1,0 +1,90 @@
+"""The commands that come before training. Each imports what it needs when it runs."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sweeprun.cli.flags import given, json_flag, package_flag, robots_named, task_flags
+
+_motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints.")
+
+
+@click.command()
+@click.argument("robots", metavar="ROBOT...", nargs=-1)
+@task_flags
+@json_flag
+def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
+    """Find robots that cannot be scored, or whose score would mislead."""
+    from dataclasses import asdict
+
+    from sweeprun.cli.tables import print_checks
+    from sweeprun.cli.terminal import stdout
+    from sweeprun.settings import split_keywords
+    from sweeprun.sweep.commands.preview import check_robots
+
+    checked = check_robots(robots_named(robots), *split_keywords(given(flags)))
+    if as_json:
+        stdout.json_array([asdict(robot) for robot in checked])
+    else:
+        print_checks(checked)
+    return int(any(robot.reason for robot in checked))
+
+
+@click.command()
+@click.argument("old", metavar="FILE")
+@click.option("-o", "--output", "new", metavar="NEW.xml|DIR/", required=True, help="Where to write the new file.")
+@package_flag
+@_motors_flag
+def convert(old: str, new: str, **flags: Any) -> None:
+    """Write the MJCF that is trained: from a URDF, or from MuJoCo's old syntax. Also called upgrade."""
+    from sweeprun.cli.terminal import stdout
+    from sweeprun.design import converting
+
+    path, notices = converting.convert(old, new, given(flags).get("package", {}), flags["motors"])
+    for notice in notices or ["Nothing in it needed an upgrade or a repair."]:
+        stdout.line(notice)
+    stdout.line(f"Wrote {path}.")
+
+
+upgrade = click.Command("upgrade", params=convert.params, callback=convert.callback, help=convert.help)
+
+
+@click.command()
+@click.argument("file", metavar="FILE")
+@click.option(
+    "--vary", metavar="KIND:PATTERN=VALUES", multiple=True, help="As in 'length:*_calf=0.8,1,1.2'; repeatable."
+)
+@click.option(
+    "--sample", metavar="N", help="Draw N bodies from the ranges.  [default: a grid, with 5 values of a range]"
+)
+@click.option("--seed", metavar="S", default="0", help="For the sample.  [default: 0]")
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new or empty folder.")
+@package_flag
+@_motors_flag
+def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, output: str, **flags: Any) -> None:
+    """Write bodies that differ from a robot's file or a template, ready for launch.
+
+    KIND is length, mass, torque, stiffness, damping or size, and each value is a factor on the file's own.
+    """
+    from sweeprun.bodysearch.api import require_extra
+    from sweeprun.cli.terminal import stderr, stdout
+    from sweeprun.values import parse_assignments, parse_count, plural
+
+    require_extra("jinja2")
+    from sweeprun.bodysearch.maker import Maker
+    from sweeprun.bodysearch.variants import write_variants
+
+    count, first = None if sample is None else parse_count("--sample", sample), parse_count("--seed", seed, minimum=0)
+    make = Maker(file, parse_assignments("--vary", vary, read=str), flags["motors"], given(flags).get("package", {}))
+    paths, problems = write_variants(
+        make, Path(file).name.partition(".")[0], Path(os.path.expanduser(output)), count, first
+    )
+    for line in (*(make.plain.notices if make.plain else ()), *problems):
+        stderr.line(line, "yellow")
+    stdout.line(f"Wrote {plural(len(paths), 'robot')}. To rank them: sweeprun launch {shlex.quote(output)} --env march")
+
+
+COMMANDS = (check, convert, upgrade, variants)

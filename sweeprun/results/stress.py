@@ -1,0 +1,80 @@
+"""The ladders of `eval --stress`, and what the scores on them show."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sweeprun.results.record import Result
+from sweeprun.values import listed
+
+# From mild to harsh. A payload is a share of the leader's mass, and a push a share of a brisk walk's speed.
+LADDERS = {
+    "payload": (0.1, 0.25, 0.5, 1.0),
+    "friction": (0.6, 0.4, 0.2, 0.1),
+    "motor_strength": (0.85, 0.7, 0.5, 0.3),
+    "latency": (0.01, 0.02, 0.04, 0.08),
+    "noise": (0.01, 0.03, 0.1, 0.3),
+    "push": (0.125, 0.25, 0.5, 1.0),
+}
+
+
+def ladders_for(leader: Result, trained: Mapping[str, Any]) -> dict[str, list[float]]:
+    """All robots meet the same. A payload comes on top of the one that the leader was trained with."""
+    mass, length = leader.metrics.get("mass") or 1.0, leader.metrics.get("length") or 1.0
+    carried = max(payload) if isinstance(payload := trained.get("payload", 0.0), list) else payload
+    values = {name: list(steps) for name, steps in LADDERS.items()}
+    values["payload"] = [float(f"{carried + share * mass:.2g}") for share in LADDERS["payload"]]
+    values["push"] = [float(f"{share * (9.81 * length) ** 0.5:.2g}") for share in LADDERS["push"]]
+    return values
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    """A run with no score there counts against its robot."""
+    return None if None in values or not values else statistics.fmean(value or 0.0 for value in values)
+
+
+def _is_halved(score: float | None, usual: float | None) -> bool:
+    """A cost, which is below zero, is as bad at twice its size."""
+    return score is None or score < ((usual or 0) / 2 if (usual or 0) > 0 else 2 * (usual or 0))
+
+
+class StressTest:
+    """From records that `evaluate(stress=True)` gave, best robot first."""
+
+    def __init__(self, records: Sequence[Result]) -> None:
+        runs: dict[str, list[Any]] = {}
+        for record in records:
+            runs.setdefault(record.name, []).append(record.stress)
+        self.ladders: dict[str, list[float]] = next(iter(runs.values()))[0]["ladders"]
+        self.usual = {name: _mean([each["score"] for each in own]) for name, own in runs.items()}
+        self.scores = {
+            kind: {
+                name: [_mean([each["scores"][kind][step] for each in own]) for step in range(len(steps))]
+                for name, own in runs.items()
+            }
+            for kind, steps in self.ladders.items()
+        }
+
+    def halved_at(self, kind: str, name: str) -> float | None:
+        pairs = zip(self.ladders[kind], self.scores[kind][name], strict=True)
+        return next((value for value, score in pairs if _is_halved(score, self.usual[name])), None)
+
+    def upsets(self) -> dict[str, tuple[float, str]]:
+        """By kind: the mildest step at which another robot beats the winner, and is still going itself."""
+        winner, found = next(iter(self.usual)), dict[str, tuple[float, str]]()
+        for kind, values in self.ladders.items():
+            for step, value in enumerate(values):
+                scores = {name: own[step] for name, own in self.scores[kind].items() if own[step] is not None}
+                best = max(scores, key=lambda name: scores[name] or 0, default=winner)
+                if best != winner and not _is_halved(scores[best], self.usual[best]):
+                    found.setdefault(kind, (value, best))
+        return found
+
+    def verdict(self) -> str:
+        winner, *others = self.usual
+        if not others:
+            return f"Only {winner} was tested."
+        if not (upsets := self.upsets()):
+            return f"{winner} stays the winner wherever any robot keeps half its score."
+        where = listed([f"{name} at {kind}={value:g}" for kind, (value, name) in upsets.items()], 6)
+        return f"{winner} does not stay the winner. It is beaten by {where}."

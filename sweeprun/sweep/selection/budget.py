@@ -1,0 +1,104 @@
+"""What steps and seeds a deadline affords. This sees only seconds, so benchmarks/deadline.py can replay it."""
+
+import heapq
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sweeprun.errors import UsageError
+from sweeprun.results import Result
+from sweeprun.settings import Settings
+from sweeprun.sweep.selection.race_rules import STANDARD_RACE
+from sweeprun.values import clock_text
+
+# About what a body needs in order to learn a gait. Up to there steps come first, and from there seeds.
+ENOUGH_STEPS = 300_000
+_PILOT_STEPS, _USUAL_SEEDS, _FEWEST_IN_A_RACE = 4096, 5, 3
+_STARTING_S = 0.2  # what a process costs outside its own clock
+_WELL_USED = 0.97
+
+
+def pilot_steps(settings: Settings) -> int:
+    return settings.trainer.rounded(min(_PILOT_STEPS, settings.steps))
+
+
+def too_little_time(deadline: float, what: str) -> UsageError:
+    return UsageError(f"the time until {clock_text(deadline)} is too short for {what}. Give a later --deadline.")
+
+
+class Pace(NamedTuple):
+    """One body's."""
+
+    step_s: float
+    fixed_s: float  # for setting up and evaluating
+
+    @classmethod
+    def of(cls, record: Result) -> "Pace":
+        training = (record.rollout_s or 0) + (record.update_s or 0)
+        if not training:  # a script shows only its whole time
+            return cls((record.wall_s or 0) / (record.steps or record.planned_steps or 1), _STARTING_S)
+        return cls(training / (record.steps or 1), max(0.0, (record.wall_s or 0) - training) + _STARTING_S)
+
+    def seconds(self, steps: float) -> float:
+        return self.fixed_s + self.step_s * steps
+
+    def steps_in(self, seconds: float) -> int:
+        return int(max(0.0, seconds - self.fixed_s) / max(self.step_s, 1e-12))
+
+
+class Size(NamedTuple):
+    steps: int
+    seeds: int
+
+
+def _makespan(seconds: Sequence[float], slots: int) -> float:
+    """Of runs that start in this order, each on the first core that is free."""
+    ends = [0.0] * min(slots, len(seconds))
+    for each in seconds:
+        heapq.heapreplace(ends, ends[0] + each)
+    return max(ends, default=0.0)
+
+
+class Budget(NamedTuple):
+    paces: Sequence[Pace]  # in the order in which the bodies start
+    slots: int
+    most: Size
+    rollout: int
+    is_race: bool
+    kept: Size = Size(0, 0)  # what earlier runs have done that longer ones go on from
+
+    def seconds(self, size: Size) -> float:
+        def rest(pace: Pace, place: int, steps: float) -> float:
+            return pace.seconds(max(0.0, steps - (self.kept.steps if place < self.kept.seeds else 0)))
+
+        plain = _makespan([rest(p, place, size.steps) for p in self.paces for place in range(size.seeds)], self.slots)
+        if not self.is_race:
+            return plain
+        # Any may go on, so take those that do to be on the slow side. A rung's ending is not kept.
+        slow = Pace(*(statistics.fmean(each) / 2 + max(each) / 2 for each in zip(*self.paces, strict=True)))
+        total, paces, done = 0.0, self.paces, dict[int, float]()
+        for stage in STANDARD_RACE.rounds(len(paces), size.seeds):
+            shares = [
+                stage.share - 0.75 * done.get(place, 0) for place in stage.seeds if done.get(place, 0) < stage.share
+            ]
+            total += _makespan([pace.seconds(share * size.steps) for pace in paces for share in shares], self.slots)
+            paces, done = [slow] * stage.most_kept, done | dict.fromkeys(stage.seeds, stage.share)
+        return min(total, plain)
+
+    def _most_steps(self, seeds: int, seconds: float) -> int:
+        low, high = 0, -(-self.most.steps // self.rollout)
+        while low < high:
+            middle = (low + high + 1) // 2
+            fits = self.seconds(Size(middle * self.rollout, seeds)) <= seconds
+            low, high = (middle, high) if fits else (low, middle - 1)
+        return min(low * self.rollout, self.most.steps)
+
+    def afforded(self, seconds: float) -> Size:
+        """Enough steps come first, then a few seeds, and then whatever keeps the cores busy."""
+        fewest = _FEWEST_IN_A_RACE if self.is_race else 1
+        most = min(self.most.seeds, max(2 * _USUAL_SEEDS, 2 * self.slots // len(self.paces)))
+        sizes = [Size(self._most_steps(seeds, seconds), seeds) for seeds in range(fewest, max(fewest, most) + 1)]
+        long_enough = [size for size in sizes if size.steps >= min(ENOUGH_STEPS, _WELL_USED * sizes[0].steps)]
+        several = [size for size in long_enough if size.seeds >= min(_USUAL_SEEDS, long_enough[-1].seeds)]
+        busiest = max(size.steps * size.seeds for size in several)
+        return next(size for size in several if size.steps * size.seeds >= _WELL_USED * busiest)
