@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from sweeprun.bodysearch.api import search
     from sweeprun.results import RankedRobot, Result, Results, SweepStopped, Verdict
     from sweeprun.robot.source import Robot
-    from sweeprun.sweep.api import Sweep, compare, launch, read_results
+    from sweeprun.sweep.api import Sweep, carry_on, compare, launch, read_results
     from sweeprun.sweep.commands.evaluating import evaluate
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "UsageError",
     "Verdict",
     "__version__",
+    "carry_on",
     "compare",
     "evaluate",
     "launch",
@@ -35,7 +36,7 @@ __all__ = [
 # Imported on first use, so that `sweeprun --help` and each job's process start quickly.
 _HOMES = {
     **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
-    **dict.fromkeys(("Sweep", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
+    **dict.fromkeys(("Sweep", "carry_on", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
     "evaluate": "sweeprun.sweep.commands.evaluating",
     "search": "sweeprun.bodysearch.api",
     "Robot": "sweeprun.robot.source",

@@ -1,6 +1,8 @@
 """All that differs between the MuJoCo versions from 3.3 on. For processes that have imported it anyway."""
 
 import copy
+import ctypes
+import itertools
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -102,6 +104,7 @@ def save_as_written(spec: Any) -> None:
     if saves_as_written(spec):
         spec.compiler.savecompiled = spec.compiler.savecanonical = False
     else:
+        _keep_height_fields_upright(spec)
         spec.compile()
 
 
@@ -114,3 +117,22 @@ def make_directional(light: Any) -> None:
         light.type = constant("mjtLightType", "mjLIGHT_DIRECTIONAL")
     else:
         light.directional = 1
+
+
+def offset_of(data: Any, count: str) -> int:
+    """Where in the C struct one of its counts lies, in bytes."""
+    before, mark = getattr(data, count), 0x5EED_F00D
+    setattr(data, count, mark)
+    offset = next(at for at in itertools.count(0, 4) if ctypes.c_int32.from_address(data._address + at).value == mark)
+    setattr(data, count, before)
+    return offset
+
+
+def _keep_height_fields_upright(spec: Any) -> None:
+    """Before `to_xml`. MuJoCo 3.3 writes the rows of one that is in memory in the opposite order to how it reads them."""
+    probe = mujoco.MjSpec()
+    probe.add_hfield(name="probe", nrow=2, ncol=1, size=(1, 1, 1, 1), userdata=[0, 1])
+    as_made = probe.compile().hfield_data
+    if (as_made != mujoco.MjModel.from_xml_string(probe.to_xml()).hfield_data).any():
+        for field in (field for field in spec.hfields if len(field.userdata)):
+            field.userdata = np.reshape(field.userdata, (field.nrow, -1))[::-1].ravel()

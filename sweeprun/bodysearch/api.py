@@ -28,7 +28,7 @@ def request_for(keywords: Mapping[str, Any], job: str | os.PathLike[str] | None)
 
 
 def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, **keywords: Any) -> "SearchResult":
-    """Find the best body. `template` is a robot's file, a Jinja template, or a function from a dict of parameters to a robot.
+    """Find the best body. `template` is a robot's file, a Jinja template, or a function from parameters to a robot.
 
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """

@@ -13,8 +13,8 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.limits import MAX_XML_BYTES, MIB
 from sweeprun.robot.source import Robot
 

@@ -66,7 +66,7 @@ def carry_on(
     from sweeprun.cli import launching
     from sweeprun.cli.viewing import view_of
     from sweeprun.store.launch import live_launches
-    from sweeprun.values import parse_count
+    from sweeprun.sweep.commands.continuing import Wish
 
     # A shell gives `--add new/*.xml` as one value and several arguments.
     is_a_folder = bool(arguments) and (not add or os.path.isdir(os.path.join(arguments[0], "launches")))
@@ -74,20 +74,15 @@ def carry_on(
     if arguments[1:] and len(add) < len(arguments):
         raise UsageError("continue takes one folder. New robots go after --add.")
     view, machine = view_of(folder), given(flags)
-    kwargs = machine.pop("env_kwargs", {})
-    more = bool(steps or seeds or kwargs or (top and "deadline" in machine))
-    if more + bool(add) + bool(trials) > 1 or (top and not more) or (detach and as_json):
-        raise UsageError(
-            "give one of --add, --trials, or --steps, --seeds and --env-kwarg, which --top limits to the leaders; "
-            "and not both --detach and --json."
-        )
-    if live_launches(view.out) and not (more or add):
-        raise UsageError(f"a sweep is running in {folder} already. `sweeprun status` shows it.")
-    if (
-        not (more or add)
-        and (status := _continue_search(folder, trials, machine, detach=detach, as_json=as_json)) is not None
-    ):
-        return status
-    counts = [value and parse_count(f"--{name}", value) for name, value in (("top", top), ("seeds", seeds))]
-    wish = (counts[0] or None, steps, counts[1] or None, kwargs) if more else None
+    wish = Wish.read(top, steps, seeds, machine.pop("env_kwargs", None))
+    asks_for_more = bool(wish.is_given or wish.top or add)
+    if detach and as_json:
+        raise UsageError("--detach prints no results, so it does not go with --json.")
+    if trials and asks_for_more:
+        raise UsageError("--trials extends a search as it was. Give its leaders more in a second command.")
+    if not asks_for_more:
+        if live_launches(view.out):
+            raise UsageError(f"a sweep is running in {folder} already. `sweeprun status` shows it.")
+        if (status := _continue_search(folder, trials, machine, detach=detach, as_json=as_json)) is not None:
+            return status
     return launching.carry_on(view, machine, robots_named(add) if add else [], wish, detach=detach, as_json=as_json)

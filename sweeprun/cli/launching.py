@@ -23,7 +23,7 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.sweep.commands.continuing import Continuation, Errand
+from sweeprun.sweep.commands.continuing import Continuation, Errand, Wish
 from sweeprun.sweep.commands.preview import dry_run
 from sweeprun.sweep.execution.scheduler import STOPPED_ON_REQUEST
 from sweeprun.sweep.launcher import Launcher
@@ -149,20 +149,17 @@ def launch(
 
 
 def carry_on(
-    view: FolderView, machine: dict[str, Any], added: list[Robot], wish: Any, *, detach: bool, as_json: bool
+    view: FolderView, machine: dict[str, Any], added: list[Robot], wish: Wish, *, detach: bool, as_json: bool
 ) -> int:
-    """`wish` holds the arguments of `Continuation.for_the_leaders`, if that is what is asked for."""
     supervision, halted = Supervision(Options(out=str(view.out.path)), detach=detach), None
     with scratch_folder() as scratch:
-        rest = Continuation(view, scratch, machine)
-        errands = [rest.with_added(added)] if added else [rest.for_the_leaders(*wish)] if wish else [*rest.unfinished()]
+        errands = Continuation(view, scratch, machine).errands(added, wish)
         if not errands:
             stderr.line("All that it was asked to do is done.")
         trained: list[Result] = []
         for errand in errands:
             if not halted:
-                ceilings = {name: errand.robots[0].settings[name] for name in ("steps", "seeds")}
-                results, halted = _run(supervision, Settings(**ceilings), errand)
+                results, halted = _run(supervision, errand.ceilings, errand)
                 trained += results
     _show(FolderView(view.out).read(), as_json=as_json)
     return 0 if all(record.status in SCORED for record in trained) else supervision.exit_status(halted)

@@ -60,7 +60,7 @@ def print_stress(records: Results, folder: str) -> None:
     stdout.line("* is where it first falls to half its score, or to twice its cost. null is a run that may not win.")
     stdout.line(test.verdict(), "bold")
     winner = next(iter(test.usual))
-    halved = {kind: value for kind in test.ladders if (value := test.halved_at(kind, winner))}
+    halved = {kind: at for kind in test.ladders if (at := test.halved_at(kind, winner))}
     kind = next(iter(test.upsets() or halved or test.ladders))
     ends = sorted([test.ladders[kind][0], halved.get(kind, test.ladders[kind][-1])])
     command = (

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.urdf import Urdf
 from sweeprun.values import is_number, unquoted
 

@@ -117,14 +117,15 @@ class Result:
 FIELDS = tuple(each.name for each in fields(Result))
 
 
+def cleaned_advice(folder: object) -> str:
+    return f"`sweeprun clean` removed it. To train it again, delete {folder} and repeat the command that made it"
+
+
 def why_no_policy(record: Result) -> str | None:
     if record.status not in SCORED:
         return f"its status is {record.status}"
     if record.cleaned:
-        return (
-            "`sweeprun clean` removed it. To train the very same policy again, "
-            f"delete {record.dir} and repeat the launch"
-        )
+        return cleaned_advice(record.dir)
     return "your own script trained it" if record.engine == SCRIPT_ENGINE or record.dir is None else None
 
 

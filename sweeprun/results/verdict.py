@@ -51,7 +51,8 @@ def verdict_of(ranking: Ranking) -> Verdict:
     interval, seeds = around(first.mean, first.margin), "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied
-    text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {ranking.measure} {score_text(first.mean)}{unit} ({basis})."
+    score = f"{ranking.measure} {score_text(first.mean)}{unit}"
+    text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {score} ({basis})."
     lead, margin = first.seeds.lead_over(rivals[0].seeds) if rivals else (None, None)
     if rivals:
         gap = f"{score_text(lead)}{unit}" + f" ({interval_text(around(lead, margin))})" * (margin is not None)
@@ -60,7 +61,8 @@ def verdict_of(ranking: Ranking) -> Verdict:
         elif margin is None:
             text += f" Its lead of {gap} over {next_best} may be luck: more seeds, or --race, would tell."
         else:
-            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}. Its lead over {next_best} is {gap}."
+            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}."
+            text += f" Its lead over {next_best} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
     second = rivals[0].name if rivals else None, lead, around(lead, margin)

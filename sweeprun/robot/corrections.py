@@ -7,8 +7,19 @@ from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
 
 # A file without any of these words needs no correction.
-TELLTALES = (b"site", b"equality", b"flex", b"attach", b"actuatorfrc", b"dcmotor", b"plugin", b"delay", b"slewmax")
-ON_SOME_TASKS = ("held-targets",)  # those that list them
+TELLTALES: tuple[bytes, ...] = (
+    b"site",
+    b"equality",
+    b"flex",
+    b"attach",
+    b"actuatorfrc",
+    b"dcmotor",
+    b"plugin",
+    b"delay",
+    b"slewmax",
+)
+TELLTALES += (b"solmix", b"boundmass")
+ON_SOME_TASKS = ("held-targets", "loop-contacts", "terrain")  # under settings that list them
 _GENERATORS = ("flexcomp", "replicate", "attach", "composite")
 _JOINTS = ("joint", "freejoint")
 
@@ -26,10 +37,10 @@ def _trees(model: Model) -> list[Element]:
 
 
 def corrections_for(model: Model) -> tuple[str, ...]:
-    return (*_about_trees(model), *_about_actuators(model)) if model.documents else ()
+    return (*_about_trees(model), *_about_elements(model)) if model.documents else ()
 
 
-def _about_actuators(model: Model) -> tuple[str, ...]:
+def _about_elements(model: Model) -> tuple[str, ...]:
     elements = [
         element for part in model.with_attached() for document in part.documents for element in document.elements
     ]
@@ -42,6 +53,11 @@ def _about_actuators(model: Model) -> tuple[str, ...]:
         "held-targets": any(
             each.tag in ("dcmotor", "plugin") or each.get("delay") or each.get("slewmax") for each in actuators
         ),
+        # A reward took the forces in a closed loop for contacts.
+        "loop-contacts": any(element.tag in ("connect", "weld") for element in elements),
+        # Generated ground lost the floor's solmix, or took a share of the total mass.
+        "terrain": any(element.get("solmix") for element in elements)
+        or all(any(element.get(name) for element in elements) for name in ("settotalmass", "boundmass")),
     }
     return tuple(name for name, applies in concerns.items() if applies)
 

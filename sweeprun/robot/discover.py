@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.address import address_of
 from sweeprun.robot.content import read_file
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.limits import MAX_XML_BYTES
 from sweeprun.robot.markup import Document
 

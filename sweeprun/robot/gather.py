@@ -6,11 +6,11 @@ import os
 import posixpath
 from functools import cached_property
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
 from sweeprun.robot.address import address_of
 from sweeprun.robot.content import Content, read_file
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.finder import Finder, Found
 from sweeprun.robot.markup import Document, Element
 from sweeprun.robot.model import File, Model, Reference

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.address import address_of
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.spec import serialise
 
 PathLike = str | os.PathLike[str]

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.address import address_of
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.markup import Document, Element
 from sweeprun.robot.source import Robot

@@ -15,7 +15,7 @@ FUSED_ACTIVATIONS = ("tanh", "relu")
 OWN_SETTINGS = (
     *("final_noise", "termination_cost", "saturation_cost"),
     *("starts", "trial_share", "noise_step", "horizon_stretch"),
-    *("ending", "cooling", "mirror", "draft", "untie"),
+    *("ending", "cooling", "mirror", "draft"),
 )
 # Those of the first release. Never add to them.
 _ALWAYS_RECORDED = (
@@ -57,12 +57,11 @@ class Hyperparameters:
     trial_share: float = 0.04
     noise_step: float = 0.7
     horizon_stretch: float = 1.0
-    # and train/course.py
+    # and train/learner.py and train/shortcuts.py
     ending: float = 0.0
     cooling: int = 0
     mirror: bool = False
     draft: bool = False
-    untie: int = 0
 
     def recorded(self) -> dict[str, Any]:
         """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
@@ -128,7 +127,6 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "stats_window_size": partial(parse_count, minimum=10),  # recent_return needs the last ten
     "sde_sample_freq": partial(parse_count, minimum=-1),
     "cooling": partial(parse_count, minimum=0),
-    "untie": partial(parse_count, minimum=0),
     "net_arch": _net_arch,
     "log_std_init": _real,
     "horizon_stretch": partial(_real, low=1, high=100),

@@ -11,10 +11,12 @@ from sweeprun.errors import UsageError
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import task_of, with_code
+from sweeprun.results.record import cleaned_advice
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.findings import Findings
-from sweeprun.store.layout import RunFolder
-from sweeprun.store.run_state import RunState
+from sweeprun.store.layout import OutputFolder, RunFolder
+from sweeprun.store.manifest import read_manifests
+from sweeprun.store.run_state import RunState, read_result
 from sweeprun.task.registry import BUILT_IN
 from sweeprun.task.user.reward.source import read_reward, stored_at
 from sweeprun.values import listed, plural
@@ -26,7 +28,16 @@ _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
 _FROZEN_SHARE = 0.1
 
 
-def parent_files(init_from: str | None) -> dict[str, bytes]:
+def _as_a_child_has_them(init_from: str, out: OutputFolder) -> dict[str, bytes]:
+    for entry in (entry for manifest in reversed(read_manifests(out)) for entry in manifest.entries):
+        child, names = out.run(entry.current_run_id).path, (RunFolder.PARENT_POLICY, RunFolder.PARENT_NORMALIZATION)
+        if entry.settings.get("init_from") == init_from and (child / names[0]).is_file():
+            return {name: (child / name).read_bytes() for name in names if (child / name).is_file()}
+    return {}
+
+
+def parent_files(init_from: str | None, out: OutputFolder | None = None) -> dict[str, bytes]:
+    """If the parent has been cleaned or removed since, an earlier child in `out` still has its copy."""
     if init_from is None:
         return {}
     given = Path(init_from)
@@ -36,7 +47,11 @@ def parent_files(init_from: str | None) -> dict[str, bytes]:
         with zipfile.ZipFile(model) as archive:
             files = {RunFolder.PARENT_POLICY: archive.read("policy.pth")}
     except (OSError, KeyError, zipfile.BadZipFile):
-        raise UsageError(f"init_from: {model} is no saved policy. Give a result whose status is done.") from None
+        if out and not model.exists() and (files := _as_a_child_has_them(init_from, out)):
+            return files
+        state = read_result(folder)
+        why = cleaned_advice(folder.path) if state and state.cleaned else "give a result whose status is done"
+        raise UsageError(f"init_from: {model} is no saved policy: {why}.") from None
     if model == folder.model and folder.normalization.is_file():
         files[RunFolder.PARENT_NORMALIZATION] = folder.normalization.read_bytes()
     return files
@@ -115,9 +130,9 @@ class PpoTrainer(Trainer):
             **({"revision": settings.task.revision} if settings.task.revision else {}),
         }
 
-    def inputs(self, *, local: bool) -> Inputs:
+    def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
         settings = self.settings
-        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run)
+        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run, out)
         task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
         task += [settings.task.revision] if settings.task.revision else []
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
@@ -126,13 +141,15 @@ class PpoTrainer(Trainer):
             decisive["corrected"] = "horizon_stretch"  # 0.2.0 ignored it with one start
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
+        corrections = settings.task.corrections_under(settings.env_kwargs)
         if not settings.reward:
-            return Inputs([task, decisive], task, sources, parent)
+            return Inputs([task, decisive], task, sources, parent, corrections=corrections)
         reward = read_reward(settings.reward)
         del decisive["reward"]
-        task.append(reward.sha256)
+        task += [reward.sha256, *["as in Python"] * reward.was_misread]
+        corrections += ("loop-contacts",) * reward.reads_contacts
         files = {**parent, stored_at(settings.reward): reward.data}
-        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256})
+        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256}, corrections)
 
     def describe_task(self, inputs: Inputs) -> str:
         at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)

@@ -14,6 +14,7 @@ from sweeprun.results.grouping import with_code
 from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.readers import flag_of
 from sweeprun.settings.trainer import Inputs, Trainer
+from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
 from sweeprun.task.user.sources import hash_file
 
@@ -67,7 +68,7 @@ class ScriptTrainer(Trainer):
     def recorded(self) -> dict[str, Any]:
         return {"command": self._command, "steps": self.settings.steps if "{steps}" in self._command else None}
 
-    def inputs(self, *, local: bool) -> Inputs:
+    def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
         words = self._words
         if local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
             raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")

@@ -8,6 +8,7 @@ from typing import Any
 from sweeprun.flags import Caution
 from sweeprun.settings.fields import SettingValues
 from sweeprun.store.findings import Findings
+from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState
 from sweeprun.task.user.sources import mentions
 
@@ -21,6 +22,7 @@ class Inputs:
     sources: dict[str, str]  # the hash of each of the user's files among them
     files: dict[str, bytes] = field(default_factory=dict)  # to put in each run's folder
     frozen: dict[str, str] = field(default_factory=dict)  # like `sources`, for the user's files among those
+    corrections: tuple[str, ...] = ()  # of robot/corrections.py's ON_SOME_TASKS, those that concern these settings
 
 
 class Trainer(ABC):
@@ -53,8 +55,8 @@ class Trainer(ABC):
         """The `settings` field of a record: what decides the result, apart from robot, seed and versions."""
 
     @abstractmethod
-    def inputs(self, *, local: bool) -> Inputs:
-        """Raises UsageError for one that is not there."""
+    def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
+        """Raises UsageError for one that is not there, and of which `out` has no copy."""
 
     def inputs_named_after(self, name: str) -> dict[str, str] | None:
         """The hashes of the files that only the robot of this name reads. None if its name can change nothing."""

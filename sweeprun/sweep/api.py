@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from sweeprun.errors import UsageError
+from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results import Result, Results
 from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
@@ -16,6 +17,7 @@ from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_ke
 from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep import lifetime
 from sweeprun.sweep.commands.comparing import prepare_comparison
+from sweeprun.sweep.commands.continuing import Continuation, Wish
 from sweeprun.sweep.jobfile import read_job
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.selection.race import Comparison
@@ -119,6 +121,26 @@ def compare(first: Any, second: Any, **keywords: Any) -> Results:
     robots, settings, options = prepare_comparison([first, second], keywords)
     with Launcher(settings, options, selector=Comparison(options.criterion)) as launcher:
         return launcher.unless_halted(launcher.run(robots))
+
+
+def carry_on(
+    out: str | os.PathLike[str] = "runs",
+    *,
+    top: Any = None,
+    steps: Any = None,
+    seeds: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    add: Any = (),
+    **machine: Any,
+) -> Results:
+    """`sweeprun continue`, for launches and races. It returns all the folder's records."""
+    view, wish = FolderView(OutputFolder(out).open_existing()), Wish.read(top, steps, seeds, env_kwargs)
+    machine = check_names(machine, ("deadline", "jobs", "cpus", "lease", "cluster"))
+    with scratch_folder() as scratch:
+        for errand in Continuation(view, scratch, machine).errands(as_robots(add), wish):
+            with Launcher(errand.ceilings, errand.options, selector=errand.selector) as launcher:
+                launcher.unless_halted(launcher.run(errand.robots))
+    return read_results(out)
 
 
 def read_results(out: str | os.PathLike[str] = "runs", *, all: bool = False) -> Results:

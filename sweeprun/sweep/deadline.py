@@ -55,6 +55,7 @@ class Deadline:
         if len({(settings.steps, settings.seeds) for settings in self._settings}) > 1:
             raise UsageError("under --deadline all robots get the same steps and seeds. Take away their own.")
         self._done: tuple[Size, Roster, Plan, list[Result]] | None = None
+        self._races = launcher.options.race
 
     @property
     def _left_s(self) -> float:
@@ -66,7 +67,11 @@ class Deadline:
         if self._done is None:
             raise too_little_time(self._at, f"even a first look at {plural(len(self._robots), 'robot')}")
         goes_on = not first.hyper.depends_on_steps and first.trainer.is_ours
-        shares = _SHARES_IF_LONGER_RUNS_GO_ON if goes_on and not self._launcher.options.race else _SHARES
+        if self._races and (budget := self._budget(goes_on)):
+            self._races = budget.racing_only_if_it_helps(_SHARES[-1] * self._left_s).is_race
+            if not self._races:
+                self._launcher.announce("There is time to train every robot in full, so none is dropped by a race.")
+        shares = _SHARES_IF_LONGER_RUNS_GO_ON if goes_on and not self._races else _SHARES
         for share in shares:
             if self._launcher.halted or not (budget := self._budget(goes_on)):
                 break
@@ -77,7 +82,7 @@ class Deadline:
             self._say(goal, budget, is_first=share == shares[0])
             if is_last:
                 if goal != reached and goal.steps >= reached.steps:
-                    self._stage(goal, self._launcher.selector)
+                    self._stage(goal, self._launcher.selector if self._races else Selector())
                 break
             plain = budget._replace(is_race=False, most=Size(goal.steps, 1 if budget.is_race else goal.seeds))
             if (size := plain.afforded(share * self._left_s)).steps >= _LEAST_GAIN * reached.steps:
@@ -85,7 +90,8 @@ class Deadline:
         size, _, plan, records = self._done
         if not self._launcher.halted:
             self._launcher.record_choice(size._asdict())
-            self._launcher.announce(f"To repeat it without the clock: --steps {size.steps} --seeds {size.seeds}")
+            flags = f"--steps {size.steps} --seeds {size.seeds}" + " --race" * any(record.race for record in records)
+            self._launcher.announce(f"To repeat it without the clock: {flags}")
         return plan, records
 
     def _budget(self, goes_on: bool) -> Budget | None:
@@ -95,9 +101,7 @@ class Deadline:
         paces = {record.run_id.partition("-")[0]: Pace.of(record) for record in sound}
         kept = Size(size.steps - first.ending_of(size.steps), size.seeds) if goes_on else Size(0, 0)
         slots, most = max(1, self._launcher.slots(first.cores_per_job)), Size(first.steps, first.seeds)
-        return (
-            Budget([*paces.values()], slots, most, first.rollout, self._launcher.options.race, kept) if paces else None
-        )
+        return Budget([*paces.values()], slots, most, first.rollout, self._races, kept) if paces else None
 
     def _say(self, goal: Size, budget: Budget, *, is_first: bool) -> None:
         seconds, most = budget.seconds(goal), "at most " * budget.is_race

@@ -14,9 +14,9 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError
 from sweeprun.robot.discover import expand
-from sweeprun.robot.encoding import to_utf8
 from sweeprun.robot.source import Robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords
 

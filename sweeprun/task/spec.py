@@ -26,7 +26,6 @@ class Task:
     preset: str = "sb3"  # its learning defaults
     # Raise this when a change gives this task's runs another result. They alone then train again.
     revision: int = 0
-    corrections: tuple[str, ...] = ()  # those of robot/corrections.py that concern only some tasks, and this one
     barring: tuple[str, ...] = ()  # the flags, besides the usual, with which its runs may not win
     pay_unit: str = ""
     pay_kwargs: tuple[str, ...] = ()  # those that change its reward, and nothing else
@@ -67,6 +66,10 @@ class Task:
     def rank_by(self, kwargs: Mapping[str, Any]) -> str | None:
         """What its runs are ranked by if the user names nothing, unless that is eprewmean."""
         return None
+
+    def corrections_under(self, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
+        """Of those in robot/corrections.py that concern only some tasks."""
+        return ()
 
     def when_exported(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Less what play.py does not act out."""

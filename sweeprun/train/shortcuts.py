@@ -19,6 +19,13 @@ from sweeprun.train.tying import tie_statistics, tie_weights
 _REVIEW_EVERY = 6144  # steps
 _TOLERANCE, _MEMORY, _MOST_GAP = 0.1, 0.75, 2.5
 _MOST_BLOW_UPS = 2
+_REVIEWS_BEFORE_A_STALL = 16
+
+
+def has_stalled(rates: list[float]) -> bool:
+    """Whether the last half of a run gained nothing. A lopsided gait may then be the way on."""
+    quarter, is_due = len(rates) // 4, len(rates) % _REVIEWS_BEFORE_A_STALL == 0
+    return is_due and sum(rates[-quarter:]) <= sum(rates[quarter : 2 * quarter])
 
 
 @dataclass
@@ -32,7 +39,7 @@ class Course:
     blow_ups: int = 0
     reviewed_at: int = 0
     gap: float = 0.0  # between what the two kinds of physics have lately earned, in units of the envs' spread
-    reviews: list[list[float]] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)  # the mean reward for a step, at each review with the mirror
     ending_from: int | None = None  # the step at which the ending began
     episodes_before_scoring: int | None = None  # set once only the file's own physics is left
 
@@ -46,7 +53,7 @@ class Course:
 
 class Shortcuts:
     def __init__(self, course: Course, hyper: Hyperparameters, runtime: Runtime[Any], model: Engine) -> None:
-        self._course, self._runtime, self._model, self._hyper = course, runtime, model, hyper
+        self._course, self._runtime, self._model = course, runtime, model
         env = model.monitors[0].unwrapped
         self._symmetry: Symmetry | None = None
         if hyper.mirror:
@@ -98,19 +105,24 @@ class Shortcuts:
         course = self._course
         if course.uses("draft") and course.blow_ups > _MOST_BLOW_UPS:
             self.leave_draft(steps, "it blew up")
-        if self._hyper.untie and steps >= self._hyper.untie and course.uses("mirror"):
-            self._leave("mirror", steps, "untied")
-            self._arrange()
         if steps - course.reviewed_at < _REVIEW_EVERY:
             return
         rates = np.array(course.earned) * len(course.earned) / (steps - course.reviewed_at)
         course.earned, course.reviewed_at = [], steps
-        course.reviews.append([rates[0], rates[1:].mean(), rates[1:].std()])
-        own, drafts = rates[0], rates[1:]
+        if course.uses("mirror"):
+            course.rates.append(float(rates.mean()))
+            if has_stalled(course.rates):
+                self._leave("mirror", steps, "left and right were tied, until learning stalled")
+                self._arrange()
+        if course.uses("draft"):
+            self._review_draft(rates[0], rates[1:], steps)
+
+    def _review_draft(self, own: float, drafts: Any, steps: int) -> None:
+        course = self._course
         gap = (own - drafts.mean()) / (drafts.std() + _TOLERANCE * abs(drafts.mean()) + 1e-300)
         # One env's luck, such as a fall, seldom lasts for three reviews.
         course.gap = _MEMORY * course.gap + float(np.clip(gap, -_MOST_GAP, _MOST_GAP))
-        if course.uses("draft") and abs(course.gap) > 2 * _MOST_GAP:
+        if abs(course.gap) > 2 * _MOST_GAP:
             self.leave_draft(steps, "it proved too unlike the file's own physics")
 
     def leave_draft(self, steps: int, why: str | None = None) -> None:

@@ -39,6 +39,29 @@ class Errand(NamedTuple):
     options: Options
     selector: Selector | None = None
 
+    @property
+    def ceilings(self) -> Settings:
+        """For the launcher. All else is each robot's own."""
+        return Settings(**{name: self.robots[0].settings[name] for name in ("steps", "seeds")})
+
+
+class Wish(NamedTuple):
+    """What the leaders are to get."""
+
+    top: int | None
+    steps: str | None
+    seeds: int | None
+    env_kwargs: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, top: Any, steps: Any, seeds: Any, env_kwargs: Mapping[str, Any] | None) -> "Wish":
+        top, seeds = (None if n is None else parse_count(flag, n) for flag, n in (("--top", top), ("--seeds", seeds)))
+        return cls(top, steps and str(steps), seeds, env_kwargs or {})
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.steps or self.seeds or self.env_kwargs)
+
 
 class Continuation:
     def __init__(self, view: FolderView, scratch: Path, machine: Mapping[str, Any]) -> None:
@@ -96,7 +119,16 @@ class Continuation:
         made = (self._robot(manifest, own[0], sorted(entry.seed for entry in own)) for own in seeds.values())
         return [robot for robot in made if robot]
 
-    def unfinished(self) -> Iterator[Errand]:
+    def errands(self, added: Sequence[Robot], wish: Wish) -> list[Errand]:
+        if added and wish.is_given:
+            raise UsageError("--add enters robots as the others were trained. Give them more in a second command.")
+        if wish.top and not (wish.is_given or "deadline" in self._machine):
+            raise UsageError("--top says who gets more. Add --steps, --seeds, --env-kwarg or --deadline.")
+        if added:
+            return [self._with_added(added)]
+        return [self._for_the_leaders(*wish)] if wish.is_given or wish.top else [*self._unfinished()]
+
+    def _unfinished(self) -> Iterator[Errand]:
         """Each launch that has runs to train or a decision to make, oldest first."""
         newest = {entry.key: manifest.launch_id for manifest in self._view.manifests for entry in manifest.entries}
         for manifest in self._launches:
@@ -106,9 +138,8 @@ class Continuation:
                 self._by_run[e.name, e.current_run_id] for e in entries if (e.name, e.current_run_id) in self._by_run
             ]
             was_cut_short = asked.get("deadline") and not manifest.choice
-            lacks_a_final = asked.get("race") and not any(
-                record.race and record.race.get("fresh") for record in records
-            )
+            has_a_final = any(record.race and record.race.get("fresh") for record in records)
+            lacks_a_final = asked.get("race") and not (has_a_final or manifest.choice)
             if entries and (was_cut_short or lacks_a_final or any(record.status in _UNFINISHED for record in records)):
                 yield self._errand(manifest, entries)
 
@@ -123,9 +154,10 @@ class Continuation:
             robots = [replace(robot, settings={**robot.settings, "seeds": 3}) for robot in robots]
         return Errand(robots, options, Comparison(options.criterion) if asked.get("selector") == "Comparison" else None)
 
-    def with_added(self, added: Sequence[Robot]) -> Errand:
-        """The last launch again with these too, which are trained as its first robot was."""
-        manifest = next((each for each in reversed(self._launches) if each.entries), None)
+    def _with_added(self, added: Sequence[Robot]) -> Errand:
+        """The last race, or else launch, again with these too. They are trained as its first robot was."""
+        launches = [each for each in reversed(self._launches) if each.entries]
+        manifest = max(launches, key=lambda each: bool(each.header.get("options", {}).get("race")), default=None)
         if manifest is None or not (robots := self._robots_of(manifest, manifest.entries)):
             raise UsageError("--add enters robots in a launch or a race, and this folder has none.")
         if any(entry.combined for entry in manifest.entries):
@@ -136,7 +168,7 @@ class Continuation:
             [*robots, *new], self._options(manifest, finalists=winners, deadline=self._machine.get("deadline"))
         )
 
-    def for_the_leaders(
+    def _for_the_leaders(
         self, top: int | None, steps: str | None, seeds: int | None, kwargs: Mapping[str, Any]
     ) -> Errand:
         """More steps or seeds, or other conditions. Each seed goes on from its own policy."""

@@ -47,7 +47,7 @@ class PlannedRun:
 
     @property
     def sources(self) -> Sources | None:
-        return self.run and Sources(self.run.main_file, self.run.files, self.settings.keywords)
+        return Sources(self.run.main_file, self.run.files, self.settings.keywords) if self.run else None
 
     @property
     def known_state(self) -> RunState:
@@ -206,7 +206,7 @@ class Planner:
         key = request.base.settings_key, before.parent if before else None
         if key not in self._relatives:
             robot, own, steps = find_parent(self._out, settings, key[1])
-            asked = Request(robot, RecipeBase(own, local=self._options.cluster is None), "", [], {}, None)
+            asked = Request(robot, RecipeBase(own, self._options), "", [], {}, None)
             (item,) = self._plan_robot(asked, robot.name or label_of(robot), keep, {})
             if item.run is None:
                 raise UsageError(f"--init-from: {item.entry.problem}")

@@ -15,9 +15,10 @@ from sweeprun.provenance import CHECKS
 from sweeprun.robot.corrections import ON_SOME_TASKS
 from sweeprun.robot.snapshot import Snapshot
 from sweeprun.robot.source import Robot
-from sweeprun.settings import Settings
+from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.jobs import UserCode
+from sweeprun.store.layout import OutputFolder
 from sweeprun.sweep.planning.stored import StoredRobot
 
 _CODE_AND_SETTINGS = (".py", ".sh", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
@@ -30,10 +31,10 @@ def _short_hash(text: str) -> str:
 class RecipeBase:
     """What the runs with one set of settings have in common. Raises UsageError for an input that is not there."""
 
-    def __init__(self, settings: Settings, *, local: bool) -> None:
+    def __init__(self, settings: Settings, options: Options) -> None:
         self.settings, self.recorded = settings, settings.recorded
         self.settings_key = digest_of(self.recorded)[:12]
-        self.inputs = settings.trainer.inputs(local=local)
+        self.inputs = settings.trainer.inputs(local=options.cluster is None, out=OutputFolder(options.out))
         self.task_text = settings.trainer.describe_task(self.inputs)
         self.training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
@@ -71,7 +72,7 @@ class RecipeBase:
 
     def for_robot(self, snapshot: Snapshot, name: str, parent: str = "") -> tuple[str, dict[str, str]]:
         """The recipe, and the user's files that went into it."""
-        corrections = (c for c in snapshot.corrections if c not in ON_SOME_TASKS or c in self.settings.task.corrections)
+        corrections = (c for c in snapshot.corrections if c not in ON_SOME_TASKS or c in self.inputs.corrections)
         text = self.training_hash + snapshot.digest + "".join(corrections) + parent
         own = self.settings.trainer.inputs_named_after(name)
         if own is None:

@@ -71,16 +71,16 @@ class Resolver:
         return requests
 
     def _for_each_task(self, settings: Settings) -> list[Variant]:
-        tasks, local = self._options.tasks, self._options.cluster is None
+        tasks = self._options.tasks
         if not tasks:
-            return [(RecipeBase(settings, local=local), None)]
+            return [(RecipeBase(settings, self._options), None)]
         weights = {name: task.weight for name, task in tasks.items()}
         way = self._options.way_to_combine
         owns = {name: task.fitness and task.fitness.text for name, task in tasks.items()}
         bases = {}
         for name, task in tasks.items():
             try:
-                bases[name] = RecipeBase(overridden(settings, task.settings), local=local)
+                bases[name] = RecipeBase(overridden(settings, task.settings), self._options)
             except UsageError as error:
                 raise UsageError(f"tasks.{name}: {error}") from None
         # Two sets are ranked together if the fitness means the same on each of their tasks.

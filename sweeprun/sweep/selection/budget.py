@@ -16,6 +16,7 @@ ENOUGH_STEPS = 300_000
 _PILOT_STEPS, _USUAL_SEEDS, _FEWEST_IN_A_RACE = 4096, 5, 3
 _STARTING_S = 0.2  # what a process costs outside its own clock
 _WELL_USED = 0.97
+_WIDE = 16  # cores, of which a race's final keeps few busy
 
 
 def pilot_steps(settings: Settings) -> int:
@@ -93,10 +94,17 @@ class Budget(NamedTuple):
             low, high = (middle, high) if fits else (low, middle - 1)
         return min(low * self.rollout, self.most.steps)
 
+    def racing_only_if_it_helps(self, seconds: float) -> "Budget":
+        """A race's last rounds leave a wide machine idle. Given the time, it had better train every robot in full."""
+        plain, enough = self._replace(is_race=False), Size(min(self.most.steps, ENOUGH_STEPS), _FEWEST_IN_A_RACE)
+        return plain if self.slots >= _WIDE and plain.seconds(enough) <= seconds else self
+
     def afforded(self, seconds: float) -> Size:
         """Enough steps come first, then a few seeds, and then whatever keeps the cores busy."""
         fewest = _FEWEST_IN_A_RACE if self.is_race else 1
         most = min(self.most.seeds, max(2 * _USUAL_SEEDS, 2 * self.slots // len(self.paces)))
+        while most < self.most.seeds and self.seconds(Size(self.most.steps, most)) < seconds:
+            most += 1
         sizes = [Size(self._most_steps(seeds, seconds), seeds) for seeds in range(fewest, max(fewest, most) + 1)]
         long_enough = [size for size in sizes if size.steps >= min(ENOUGH_STEPS, _WELL_USED * sizes[0].steps)]
         several = [size for size in long_enough if size.seeds >= min(_USUAL_SEEDS, long_enough[-1].seeds)]

@@ -1,7 +1,7 @@
 """The runs that a selector decides on. The roster does the training and the recording for it."""
 
 import contextlib
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from dataclasses import replace
 from functools import partial
@@ -204,5 +204,5 @@ class Roster:
         return [self.record_of(item) for item in self.items]
 
 
-def _keep_state(states: dict[int, RunState], ahead: Container[str], item: PlannedRun, state: RunState) -> None:
+def _keep_state(states: dict[int, RunState], ahead: Lookahead, item: PlannedRun, state: RunState) -> None:
     states[item.entry.number] = replace(state, cached=False) if item.entry.current_run_id in ahead else state

@@ -79,7 +79,6 @@ class LocomotorTask(Task):
     keeps_info: bool = False
     takes_reward: bool = True
     env_is_compiled: bool = True
-    corrections: tuple[str, ...] = ("held-targets",)
     # It finds a stance where the file has none, and drives no more controls than the robot needs.
     is_for_real_robots: bool = False
 
@@ -94,6 +93,9 @@ class LocomotorTask(Task):
             for name in kwargs.keys() & (_STYLE_KWARGS.keys() - {"style"}):
                 raise UsageError(f"{name} does nothing without the style. Add --env-kwarg style=true.")
         return kwargs
+
+    def corrections_under(self, kwargs: Mapping[str, Any]) -> tuple[str, ...]:
+        return ("held-targets", "terrain") if kwargs.keys() & {"terrain", "keep_scenery"} else ("held-targets",)
 
     def when_exported(self, kwargs: Mapping[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in kwargs.items() if name not in ("latency", "noise", "push")}

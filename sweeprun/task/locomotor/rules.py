@@ -102,6 +102,7 @@ class OwnReward(NamedTuple):
     qvel_at: Integers
     forces_at: Integers  # each body's contact force. Empty if the function never looks at it
     bodies: int
+    equalities_at: int  # the byte of mjData at which it counts them
 
 
 class Locomotor(NamedTuple):
@@ -247,7 +248,11 @@ def _own_pay(robot: Locomotor, sim: Sim, pay: float, command: Vector) -> float:
             out[n] = memory[at]
             n += 1
     if own.forces_at.size:
+        # Or the forces that hold a closed loop together would count as contacts.
+        equalities = doubles_at(sim.data + own.equalities_at)
+        counts, equalities[0] = equalities[0], 0.0
         mj_rne_post_constraint(sim.model, sim.data)
+        equalities[0] = counts
     for at in own.forces_at:
         force = math.sqrt(memory[at] ** 2 + memory[at + 1] ** 2 + memory[at + 2] ** 2)
         out[n], out[n + own.bodies] = 1.0 if force > 0 else 0.0, force

@@ -131,7 +131,7 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         facts.update(observation=[(part.name, part.kind, part.field) for part in parts])
         for part in parts:
             facts.update({f"{part.name}_indices": integers(part.indices), f"{part.name}_numbers": part.numbers})
-        if spec := env.setup.scene:
+        if spec := env.setup.scene and env.setup.scene.copy():
             compat.save_as_written(spec)
         goal: Any = env.rules.goal
         return Portable(env.played_as, facts | goal._asdict(), spec and spec.to_xml())

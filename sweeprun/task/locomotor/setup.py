@@ -13,11 +13,11 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.task.catalogue.locomotor import STYLE_KWARGS_OFF, LocomotorTask, scans_heights
 from sweeprun.task.kernels.primitives import doubles, integers, places
 from sweeprun.task.locomotor import conditions, style, terrain
-from sweeprun.task.locomotor.controls import Controls
+from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
 from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
 from sweeprun.task.locomotor.observation import Part, parts_of_body, senses_of
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Start, Tiles
-from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, try_out
+from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, must_balance, try_out
 from sweeprun.task.model import posture
 from sweeprun.task.model.actuators import power_terms
 from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, name_of, plain_name
@@ -40,6 +40,7 @@ _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 _WIDEST_QUICK_RANGE_RAD = 0.75
 # The style costs nothing while a robot goes nowhere, so sitting down must count as a fall.
 _STYLED_MAX_TILT = 40.0
+_MOST_SMOOTHING = 1.25
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _own_reward(stance: Body, reward: Reward | None, slot: int) -> OwnReward:
     forces = places(data, "cfrc_ext")[bodies, 3] if reward and reward.reads_contacts else ()
     functions = (reward.fast, reward.in_python) if reward else (0, 0)
     seen = integers(places(data, "qpos")), integers(places(data, "qvel")), integers(forces)
-    return OwnReward(*functions, slot, *seen, len(bodies))
+    return OwnReward(*functions, slot, *seen, len(bodies), compat.offset_of(data, "ne"))
 
 
 def _stance_of(body: Body, task: LocomotorTask, options: Mapping[str, Any]) -> tuple[Body, str]:
@@ -121,6 +122,11 @@ def _angles_text(stance: Body) -> str:
         )
         patterns[wide if alike == {angle} else name or "*"] = angle
     return ",".join(f"{pattern}:{angle:g}" for pattern, angle in patterns.items() if angle) or "*:0"
+
+
+def _need_for_smoothing(action_range: float, *, balances: bool) -> float:
+    """Slow limbs, which get a wide range, smooth their own motion. And a body that balances must be quick."""
+    return min(_MOST_SMOOTHING, (USUAL_RANGE_RAD / action_range) ** 2) * (0.6 if balances else 1.0)
 
 
 def set_up(
@@ -160,11 +166,9 @@ def set_up(
     judge = posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box)
     styled = {**STYLE_KWARGS_OFF, **options}
     manner = style.make_style(stance, judge, styled, dt, FIRST_FREE_SLOT + own_slots + model.nu)
-    smoothing = (
-        math.exp(-dt * manner.pace / manner.height / styled["smoothing"])
-        if styled["style"] and styled["smoothing"]
-        else 0.0
-    )
+    balances = styled["style"] and must_balance(on_level, heading_of(options))
+    lag = styled["style"] * styled["smoothing"] * _need_for_smoothing(action_range, balances=balances)
+    smoothing = math.exp(-dt * manner.pace / manner.height / lag) if lag else 0.0
     varied = conditions.make_conditions(stance, model, options, observation, dt, manner.slot + style.state_size(manner))
     begun, power = mujoco.MjData(model), power_terms(model)
     controls.begin(begun)
@@ -226,6 +230,6 @@ def set_up(
         "height_scan": str(scans).lower(),
         "pose": _angles_text(stance),
     }
-    return Setup(
-        stance, locomotor, observation, choices, scene, action_range / _WIDEST_QUICK_RANGE_RAD, on_level, level_controls
-    )
+    # One that balances falls seconds after the step that was to blame, so it must look as far ahead as a slow one.
+    slowness = max(action_range / _WIDEST_QUICK_RANGE_RAD, 2.0 * balances)
+    return Setup(stance, locomotor, observation, choices, scene, slowness, on_level, level_controls)

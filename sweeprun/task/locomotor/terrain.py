@@ -27,6 +27,7 @@ _CONTACT_SETTINGS = (
     "condim",
     "priority",
     "friction",
+    "solmix",
     "solref",
     "solimp",
     "margin",
@@ -205,4 +206,8 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
             setattr(geom, name, value)
         for partner, settings in partners.items():
             spec.add_pair(geomname1=geom.name, geomname2=partner, **settings)
+    for key in spec.keys:  # they list the mocap bodies, and only their qpos is used
+        key.mpos, key.mquat = np.zeros(0), np.zeros(0)
+    if spec.compiler.settotalmass > 0:  # it is shared among all bodies, so the terrain's share must come on top
+        spec.compiler.settotalmass /= 1 - spec.compile().body(TERRAIN_BODY).mass[0] / spec.compiler.settotalmass
     return spec, tiling

@@ -84,6 +84,11 @@ def has_a_wide_base(stance: Body, height: float) -> bool:
     return not stance.has_geom.any() or height < max(posture.foot_spreads(stance, height), default=0)
 
 
+def must_balance(stance: Body, heading: Any) -> bool:
+    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
+    return math.isfinite(height) and not has_a_wide_base(stance, height)
+
+
 def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height: Any) -> Collapse:
     if fall_height is None or not math.isfinite(height):
         return Collapse()

@@ -35,14 +35,23 @@ def _side_view(points: Any) -> Any:
     return points[..., 0] + 1j * points[..., 2]
 
 
-def _leg_ending_in(body: Body, link: int, balls: Any) -> Leg | None:
-    model, data, chain = body.model, body.rest, chain_to(body.model, link)
+def _pitching_joints(body: Body, link: int) -> list[int]:
+    model, chain = body.model, chain_to(body.model, link)
     own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in chain and j not in body.root_joints]
     pitching = [joint for joint in own if model.jnt_type[joint] == HINGE and abs(body.axis(joint)[1]) > 0.9]
-    joints = [joint for joint in pitching if not is_wheel(body, joint)][:3]
+    return [joint for joint in pitching if not is_wheel(body, joint)]
+
+
+def _below_the_waist(joints: list[int], others: list[list[int]]) -> list[int]:
+    """Less those that it shares with another whole limb. Toes share a leg, but are too short to count."""
+    limbs = [other for other in others if len({*other} - {*joints}) >= 2]
+    return [joint for joint in joints if not any(joint in other for other in limbs)][:3]
+
+
+def _leg_of(body: Body, joints: list[int], balls: Any) -> Leg | None:
     if len(joints) < 2:
         return None
-    hip, knee, *ankle = _side_view(data.xanchor[joints])
+    hip, knee, *ankle = _side_view(body.rest.xanchor[joints])
     if ankle:
         bottoms = balls[:, 2] - balls[:, 3]
         lowest = balls[bottoms < bottoms.min() + 0.02 * abs(ankle[0] - hip), 0]
@@ -59,7 +68,9 @@ def _legs_of(body: Body) -> list[Leg]:
     """Arms, necks and tails begin higher up, or do not reach as low."""
     links = balls_by_link(body, body.rest)
     ends = [link for link in links if not any(link in chain_to(body.model, other)[1:] for other in links)]
-    limbs = [*{leg.joints[0]: leg for link in ends if (leg := _leg_ending_in(body, link, links[link]))}.values()]
+    chains = {link: _pitching_joints(body, link) for link in ends}
+    found = (_leg_of(body, _below_the_waist(chains[link], [*chains.values()]), links[link]) for link in ends)
+    limbs = [*{leg.joints[0]: leg for leg in found if leg}.values()]
     # A limb that does not hang down is a leg only as one of four or more light ones. Else it is a spine or a tail.
     light = [leg for leg in limbs if body.model.body_subtreemass[body.model.jnt_bodyid[leg.joints[0]]] < body.mass / 4]
     limbs = light if len(light) >= 4 else [leg for leg in limbs if (leg.thigh + leg.shin).imag < -0.5 * leg.length]

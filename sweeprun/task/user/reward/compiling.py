@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import copy
 import fcntl
 import math
 import re
@@ -13,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
 from sweeprun.store.atomic import digest_of, write_atomically
 from sweeprun.task.kernels.compiled import CACHE, as_doubles, register_kernels
 from sweeprun.task.user.reward import state
-from sweeprun.task.user.reward.source import RewardSource
+from sweeprun.task.user.reward.source import RewardSource, may_be_a_whole_power
 
 # As in Python, where the state's numbers are numpy's, a division by zero gives no error but infinity.
 _OPTIONS = {"boundscheck": True, "error_model": "numpy"}
@@ -28,8 +28,11 @@ _ENTRY = """
 def _sweeprun_entry(address):
     head = _sweeprun_doubles(address)
     size = _sweeprun_size(head[0], head[1], head[2], head[3])
+    numbers = _sweeprun_carray(head, size).copy()
+    if {draws}:
+        _sweeprun_seed(_sweeprun_seed_of(numbers))
     try:
-        value = 1.0 * {function}(_sweeprun_unpack(_sweeprun_carray(head, size)))
+        value = 1.0 * {function}(_sweeprun_unpack(numbers))
     except Exception:
         return 0
     head[{result}] = value
@@ -41,6 +44,8 @@ _FOR_THE_ENTRY = {
     "_sweeprun_unpack": state.unpack,
     "_sweeprun_carray": numba.carray,
     "_sweeprun_finite": math.isfinite,
+    "_sweeprun_seed": np.random.seed,
+    "_sweeprun_seed_of": state.seed_of,
 }
 
 
@@ -105,15 +110,24 @@ class _Totals(ast.NodeTransformer):
         return summed if summed and summed.id in self._only_totalled else self.generic_visit(node)
 
 
+class _RealPowers(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        if may_be_a_whole_power(node):
+            node.left = ast.BinOp(ast.Constant(1.0), ast.Mult(), node.left)
+        return self.generic_visit(node)
+
+
 def _cfunc(source: RewardSource, file: Path, module: types.ModuleType) -> Any:
     """The functions are defined anew, among the values that the module has already worked out."""
     tree = ast.parse(source.data)
-    functions = [copy.deepcopy(node) for node in tree.body if isinstance(node, ast.FunctionDef)]
+    functions = [_RealPowers().visit(node) for node in tree.body if isinstance(node, ast.FunctionDef)]
     if source.function not in {node.name for node in functions if not node.decorator_list}:
         raise NotCompiled(f"{source.function} is no plain function of its file")
+    if any(getattr(value, "__name__", None) == "random" for value in vars(module).values()):
+        raise NotCompiled("it uses the module random, which draws other numbers when compiled. numpy.random does not")
     plain = [node for node in functions if not node.decorator_list]
     body = [_Totals(node).visit(node) if node.name == source.function else node for node in plain]
-    body += ast.parse(_ENTRY.format(function=source.function, result=state.RESULT)).body
+    body += ast.parse(_ENTRY.format(function=source.function, result=state.RESULT, draws=source.draws_at_random)).body
     twin = sys.modules[module.__name__ + "_compiled"] = types.ModuleType(module.__name__ + "_compiled")
     names = vars(twin)
     names.update({**vars(module), **_FOR_THE_ENTRY, "__name__": twin.__name__})

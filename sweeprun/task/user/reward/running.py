@@ -1,17 +1,20 @@
 """A reward function in a job's process: compiled where it can be, in Python where it must be, and watched."""
 
+import ast
+import contextlib
 import ctypes
 import linecache
 import math
 import numbers
 import os
+import random
 import sys
 import threading
 import time
 import traceback
 import types
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -48,12 +51,38 @@ def _total_and_parts(value: Any) -> tuple[float, dict[str, float]]:
     return float(total), {str(name): float(part) for name, part in parts.items()}
 
 
+class _PlainTruths(ast.NodeTransformer):
+    """numpy's True + True is True. In Python and in compiled code it is 2."""
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        return ast.copy_location(
+            ast.Call(ast.Name("_sweeprun_truth", ast.Load()), [self.generic_visit(node)], []), node
+        )  # type: ignore[list-item]
+
+
+def _plain_truth(value: Any) -> Any:
+    return bool(value) if isinstance(value, np.bool_) else value
+
+
+@contextlib.contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """The learner draws from the same generators."""
+    ours, pythons = np.random.get_state(), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(ours)
+        random.setstate(pythons)
+
+
 class Reward:
     """The rules call `fast`, and then `in_python` if that fails. A failure there is kept for `raise_failure`."""
 
     def __init__(self, source: RewardSource, path: str) -> None:
         self.path, self.notice = path, None
-        self.reads_contacts = b"contact" in source.data
+        self.reads_contacts, self._draws = source.reads_contacts, source.draws_at_random
         self.has_parts: bool | None = None
         self._failure: RewardError | None = None
         self._watched: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
@@ -72,14 +101,18 @@ class Reward:
         linecache.cache[self.path] = len(source.data), None, lines, self.path
         watch = ReadWatch()
         try:
-            exec(compile(source.data, self.path, "exec"), vars(module))
+            tree = ast.fix_missing_locations(_PlainTruths().visit(ast.parse(source.data, self.path)))
+            vars(module)["_sweeprun_truth"] = _plain_truth
+            exec(compile(tree, self.path, "exec"), vars(module))
         except (Exception, SystemExit) as error:
             raise self._explain(error) from None
         if read := watch.stop():
             raise RewardError(
                 f"the reward reads {next(iter(read))}, but only its own file is kept. Put those numbers in it"
             )
-        functions = {name: value for name, value in vars(module).items() if callable(value)}
+        functions = {
+            name: value for name, value in vars(module).items() if callable(value) and value is not _plain_truth
+        }
         if source.function not in functions:
             raise RewardError(str(missing_function(source.function, list(functions))))
         self._function: state.RewardFunction = functions[source.function]
@@ -93,7 +126,7 @@ class Reward:
         return RewardError(f"the reward {os.path.basename(self.path)} failed{place}: {type(error).__name__}: {error}")
 
     def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), _seeded(state.seed_of(packed)) if self._draws else contextlib.nullcontext():
             total, parts = _total_and_parts(self._function(state.unpack(packed.copy())))
         self.has_parts = self.has_parts or bool(parts)
         return total, parts
@@ -114,11 +147,20 @@ class Reward:
             raise failure
 
     def parts(self, packed: Doubles) -> dict[str, float]:
-        """Of the last step. Compiled code gives only their total."""
+        """Of the last step. Compiled code gives only their total, which must be what Python gives."""
+        is_compiled = self.fast != self.in_python
+        if self.has_parts is False and not is_compiled:
+            return {}
         try:
-            return {} if self.has_parts is False else self._evaluate(packed)[1]
+            total, parts = self._evaluate(packed)
         except Exception as error:
             raise self._explain(error) from None
+        if is_compiled and not math.isclose(total, paid := packed[state.RESULT], rel_tol=1e-6, abs_tol=1e-9):
+            raise RewardError(
+                f"the reward {os.path.basename(self.path)} gives {total:.6g} in Python, but {paid:.6g} when compiled. "
+                "Compiled whole numbers have only 64 bits, so write them with a decimal point"
+            )
+        return parts
 
     def watch(self, packed: Doubles) -> None:
         self._watched[id(packed)] = packed

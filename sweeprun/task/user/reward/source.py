@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.store.layout import JobFolder
 
@@ -27,6 +28,31 @@ class RewardSource(NamedTuple):
     def sha256(self) -> str:
         return hashlib.sha256(self.data + b"\0" + self.function.encode()).hexdigest()
 
+    @property
+    def draws_at_random(self) -> bool:
+        words = (getattr(node, field, None) for node in _nodes_of(self.data) for field in ("attr", "id", "module"))
+        return any("random" in word for word in words if word)
+
+    @property
+    def reads_contacts(self) -> bool:
+        return b"contact" in self.data
+
+    @property
+    def was_misread(self) -> bool:
+        """Whether release 0.2.0 may have paid or reported something other than its Python means."""
+        nodes = _nodes_of(self.data)
+        sums = [(node.left, node.right) for node in nodes if isinstance(node, ast.BinOp) and type(node.op) is ast.Add]
+        aliases = [
+            node.targets[0] for node in nodes if isinstance(node, ast.Assign) and type(node.value) is ast.Attribute
+        ]
+        changed = {ast.unparse(node.target).partition("[")[0] for node in nodes if isinstance(node, ast.AugAssign)}
+        return (
+            self.draws_at_random
+            or any(map(may_be_a_whole_power, nodes))
+            or any(all(isinstance(side, ast.Compare) for side in sides) for sides in sums)
+            or (any(isinstance(node, ast.Dict) for node in nodes) and not changed.isdisjoint(map(ast.unparse, aliases)))
+        )
+
 
 def stored_at(text: str) -> str:
     """Within a job's folder."""
@@ -38,8 +64,25 @@ def with_reward(kwargs: Mapping[str, Any], text: str | None, folder: JobFolder) 
     return {**kwargs, "reward": f"{folder.path / stored_at(text)}:{split_reward(text)[1]}"} if text else kwargs
 
 
-def _imported(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _nodes_of(data: bytes) -> list[ast.AST]:
+    try:
+        return list(ast.walk(ast.parse(data)))
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+
+
+def may_be_a_whole_power(node: ast.AST) -> bool:
+    """Of a whole number, to an exponent that may be negative. Compiled, that would be rounded to a whole number."""
+    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Pow) or isinstance(node.right, ast.Constant):
+        return False
+    parts = list(ast.walk(node))
+    return not any(
+        isinstance(part, ast.Attribute | ast.Div) or type(getattr(part, "value", 0)) is float for part in parts
+    )
+
+
+def _imported(nodes: list[ast.AST]) -> Iterator[str]:
+    for node in nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -50,13 +93,12 @@ def read_reward(text: str) -> RewardSource:
     """A file that does not parse is let through: it fails its own runs, and not a launch of a hundred others."""
     path, function = split_reward(text)
     try:
-        source = RewardSource(Path(path).expanduser().read_bytes(), function)
-        tree = ast.parse(source.data)
+        data = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise UsageError(f"--reward: {path} cannot be read: {error.strerror}.") from None
-    except (SyntaxError, ValueError, RecursionError):
-        return source
-    for module in _imported(tree):
+    # A file that Python reads as it is may declare its encoding, and keeps its bytes.
+    source = RewardSource(data if _nodes_of(data) else to_utf8(data), function)
+    for module in _imported(_nodes_of(source.data)):
         beside = (os.path.join(folder, module) for folder in (os.path.dirname(path), "."))
         if module != "sweeprun" and any(os.path.isfile(at + end) for at in beside for end in (".py", "/__init__.py")):
             raise UsageError(

@@ -42,6 +42,12 @@ def size_of(actions: float, positions: float, velocities: float, bodies: float) 
 
 
 @kernel
+def seed_of(numbers: Doubles) -> int:
+    """For a function that draws random numbers. It follows from the step, so a run repeats and resumes exactly."""
+    return int((abs(numbers[POSITION]) + abs(numbers[HEIGHT]) + numbers[TIME]) * 1e12 % 2**32)
+
+
+@kernel
 def unpack(numbers: Doubles) -> State:
     last_action = VARYING + int(numbers[ACTIONS])
     qpos = last_action + int(numbers[ACTIONS])

@@ -1,4 +1,4 @@
-"""Turns XML in any common encoding into the UTF-8 that MuJoCo reads."""
+"""Turns a user's text file in any common encoding into UTF-8."""
 
 import codecs
 import re
