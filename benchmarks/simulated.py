@@ -5,10 +5,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from unittest import mock
 
 from sweeprun.machine.jobs import Capacity, Ended, Job, Started
+from sweeprun.settings import Settings
 from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
@@ -35,16 +35,23 @@ class SimulatedMachine:
         self.began = self.now = time.time()
         self.busy_s = 0.0
         self._running: dict[str, tuple[float, Callable[[float], None]]] = {}  # each one's end, and what it then writes
-        self._events, self._woken = [], threading.Event()
+        self._events, self._alarms, self._woken = [], [], threading.Event()
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator["SimulatedMachine"]:
         with (
             mock.patch.object(backends, "make_backend", lambda _: self),
             mock.patch.object(wall_clock, "source", lambda: self.now),
+            mock.patch.object(wall_clock, "alarm", self._alarm),
             mock.patch("os.fsync"),
         ):
             yield self
+
+    @contextlib.contextmanager
+    def _alarm(self, at: float, ring: Callable[[], None]) -> Iterator[None]:
+        self._alarms = [(at, ring)]
+        yield
+        self._alarms = []
 
     def capacity(self) -> Capacity:
         return Capacity(self.cores, "the simulation", self.cores)
@@ -65,11 +72,12 @@ class SimulatedMachine:
         job, began = TrainingJob.read(folder), self.now
         distance, step_s = self._pretend(job.xml(folder).read_text(), job.settings["seed"], job.steps)
         done = max((int(path.read_text()) for path in folder.checkpoints if path.exists()), default=0)
+        ending = Settings(**job.settings).ending_of(job.steps)  # a longer run goes on from before it
 
         def write(ended: float) -> None:
             self.busy_s += ended - began
             steps = min(job.steps, done + round(max(0.0, ended - began - STARTING_S) / step_s))
-            Path(folder.checkpoint).write_text(str(steps))
+            folder.checkpoint.write_text(str(min(steps, job.steps - ending)))
             if steps == job.steps:
                 for path in (folder.model, folder.vecnormalize):
                     path.write_text("pretended")
@@ -92,7 +100,9 @@ class SimulatedMachine:
         while not (self._events or self._woken.is_set() or (self._running and _is_waiting(self._selector))):
             self._woken.wait(0.0005)
         if not self._events and not self._woken.is_set():
-            self.now = min(end for end, _ in self._running.values())
+            self.now = min(at for at, _ in (*self._running.values(), *self._alarms))
+            if self._alarms and self._alarms[0][0] <= self.now:
+                self._alarms.pop()[1]()
             for key in [key for key, (end, _) in self._running.items() if end <= self.now]:
                 self._end(key, "exited")
         self._woken.clear()

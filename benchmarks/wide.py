@@ -2,7 +2,8 @@
 
 python -m benchmarks.wide [race|deadline|search|trials]...
 
-Runs replay the scores and times of benchmarks/recorded.json, 60 times as slowly, as a large robot's would be.
+Runs replay the scores and times of benchmarks/recorded.json, 60 times as slowly, as a large robot's would be. Each
+run's pace is 3% off its robot's, at random.
 """
 
 import math
@@ -22,7 +23,8 @@ from benchmarks.winner import pool_of
 WIDTHS, SLOWDOWN = (64, 192), 60
 POOLS = [pool_of(field, *each) for field in (UNSEEN, RACED, SECOND) for each in field]
 TRUTH = [statistics.fmean(run["curve"][-1] for run in pool) for pool in POOLS]
-SETTINGS = {"env": "walk", "rank_by": "distance", "lease": False}
+PACES = [statistics.median(run["seconds"] for run in pool) / RACE_STEPS for pool in POOLS]
+SETTINGS = {"env": "march", "lease": False}
 HILL = dict.fromkeys("abcd", (0.0, 1.0))
 
 
@@ -37,8 +39,8 @@ def score_at(run: dict, steps: int) -> float:
 
 def recorded(xml: str, seed: int, steps: int) -> tuple[float, float]:
     number = int(re.search(r'model="(\d+)', xml)[1])
-    run = random.Random(f"{number} {seed}").choice(POOLS[number])
-    return score_at(run, steps), SLOWDOWN * statistics.median(each["seconds"] for each in POOLS[number]) / RACE_STEPS
+    run = (rng := random.Random(f"{number} {seed}")).choice(POOLS[number])
+    return score_at(run, steps), SLOWDOWN * PACES[number] * rng.gauss(1, 0.03)
 
 
 def height(point) -> float:
@@ -67,13 +69,13 @@ def race() -> None:
         report(f"a race of {robots} on {cores} cores", share)
 
 
-def deadline(seconds: int = 3600) -> None:
+def deadline(seconds: int = 8 * 3600) -> None:
     for cores, robots in ((cores, robots) for robots in (27, 81) for cores in WIDTHS):
         results, machine = launched(cores, robots, deadline=seconds, race=True)
         steps, seeds = max(record.steps for record in results), max(record.seed for record in results) + 1
         rng, used = random.Random(0), sum(record.wall_s for record in results) / cores / seconds
         picks = []
-        for _ in range(1000):  # its choice of steps and seeds again, with other luck
+        for _ in range(200):  # its choice of steps and seeds again, with other luck
             totals = [sum(score_at(run, steps) for run in rng.choices(pool, k=seeds)) for pool in POOLS[:robots]]
             picks.append(TRUTH[totals.index(max(totals))] / max(TRUTH[:robots]))
         timing = f"ends at {(machine.now - machine.began) / seconds:.0%}; {used:.0%} of core time is in the answer"

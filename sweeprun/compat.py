@@ -129,7 +129,7 @@ def offset_of(data: Any, count: str) -> int:
 
 
 def _keep_height_fields_upright(spec: Any) -> None:
-    """Before `to_xml`. MuJoCo 3.3 writes the rows of one that is in memory in the opposite order to how it reads them."""
+    """Before `to_xml`. MuJoCo 3.3 writes the rows of one that is in memory upside down."""
     probe = mujoco.MjSpec()
     probe.add_hfield(name="probe", nrow=2, ncol=1, size=(1, 1, 1, 1), userdata=[0, 1])
     as_made = probe.compile().hfield_data

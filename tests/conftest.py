@@ -41,7 +41,8 @@ def open_report(browser):
     """Opens a file offline. The test fails if the page throws, opens a dialog or asks for another file."""
     contexts, problems = [], []
 
-    def open_page(path, **screen):
+    def open_page(path, base=None, **screen):
+        allowed = ((base or path).as_uri(), "data:", "blob:", "about:")
         contexts.append(browser.new_context(offline=True, **screen))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: problems.append(error))
@@ -49,7 +50,7 @@ def open_report(browser):
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on(
             "request",
-            lambda sent: sent.url.startswith((path.as_uri(), "data:", "blob:", "about:")) or problems.append(sent.url),
+            lambda sent: sent.url.startswith(allowed) or problems.append(sent.url),
         )
         page.goto(path.as_uri(), timeout=120_000)
         return page

@@ -151,9 +151,10 @@ class Launcher(Runner):
     def roster(self, plan: Plan) -> Roster:
         return Roster(plan.items, self)
 
-    def withdraw(self, roster: Roster) -> None:
-        with self._writing():
-            self._launch.manifest.withdraw([item.entry for item in roster.items])
+    def withdraw(self, items: Sequence[PlannedRun]) -> None:
+        if items:
+            with self._writing():
+                self._launch.manifest.withdraw([item.entry for item in items])
 
     def record_choice(self, keywords: dict[str, int]) -> None:
         with self._writing():

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 
 import mujoco
@@ -7,7 +8,7 @@ import pytest
 import sweeprun
 from sweeprun import UsageError
 from sweeprun.bodysearch.api import request_for
-from sweeprun.bodysearch.maker import Template
+from sweeprun.bodysearch.template import Template
 from tests.support import REPO, TINY, TINY_FLAGS, WORM, wait_until, worm
 
 # The robot is its own score.json: best at x = 3 with kind b.
@@ -139,11 +140,17 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
     assert len(records) == 12 and all(record["metrics"]["mass"] < 5 and "gear" in record["tags"] for record in records)
     assert {(record["status"], record["steps"]) for record in records} == {("done", 640), ("stopped", 256)}
     assert mujoco.MjModel.from_xml_path(str(cli.folder / "runs" / "best.xml")).nmesh == 1
-    assert "Its parameters: gear=" in cli("status").stdout
+    assert re.search(r"The parameters of trial-\d+: gear=", cli("status").stdout)
     cli("report", "--pictures", 0)
     page = open_report(cli.folder / "runs" / "report.html")
     assert page.locator("#search-parameters .xtitle").all_text_contents() == ["gear", "weight"]
-    assert "best so far" in page.text_content("#search-best") and "fresh seeds" in page.text_content("#verdict")
+    winner = page.text_content("#verdict b")
+    assert f"{winner} wins, on fresh seeds" in page.text_content("#search-best") and page.is_visible("#why")
+    assert "fresh seeds" in page.text_content("#verdict") and "2 fresh seeds" in page.text_content("#leaderboard")
+    weight = next(record["tags"]["weight"] for record in records if record["name"] == winner)
+    page.fill("#filter", f"finalist weight={weight:.4g}")
+    assert winner in page.locator("#leaderboard .name").all_text_contents()
+    assert 0 < page.locator("#leaderboard .name").count() <= 3
 
 
 def test_a_function_may_make_the_bodies_and_a_broken_one_is_never_trained(tmp_path):

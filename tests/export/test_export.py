@@ -27,6 +27,7 @@ CASES = {
         ROBOTS / "crawler4.xml",
         {"env": "reach", "env_kwargs": {**SHORT, "terrain": "rough", "target_distance": 0.02}},
     ),
+    "march": (ROBOTS / "dog.xml", {"env": "march", "env_kwargs": {**SHORT, "speed": 1, "payload": 2}}),
     **{
         env: (stock_xml(env), {"env": env, "env_kwargs": {"max_episode_steps": 30}})
         for env in (f"{name}-v5" for name in ("Ant", "HalfCheetah", "Hopper", "Humanoid", "Swimmer", "Walker2d"))

@@ -2,6 +2,7 @@
 
 import csv
 import shlex
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -39,8 +40,7 @@ def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
     page.click(".name:text-is('worm')")
     detail = page.text_content("#detail")
     assert all(text in detail for text in (first["warnings"][-1], "mass (kg)", "seed 0", "seed 1"))
-    link = page.locator("#detail a:text-is('policy')").first.get_attribute("href")
-    assert (trained.folder / "runs" / link).samefile(f"{first['dir']}/model.zip")
+    assert page.locator("#detail th").all_text_contents()[:2] == ["seed", "status"]
     page.locator("#detail .command button").first.click()
     copied = shlex.split(page.evaluate("getSelection().toString()"))
     assert copied[0] == "sweeprun" and "Finished 512 steps" in trained(*copied[1:]).stdout
@@ -62,6 +62,40 @@ def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
     assert f"mujoco{first['versions']['mujoco']}" in page.text_content("#versions")
 
 
+def test_every_control_has_its_effect(trained, open_report):
+    trained("report", "--clips", "2", "--pictures", "2", "-o", "runs/controls.html")
+    page = open_report(trained.folder / "runs" / "controls.html", base=trained.folder)
+    first = next(record for record in trained.json("results") if record["name"] == "worm")
+
+    def changes(selector, act):
+        before = page.inner_html(selector)
+        act()
+        return page.inner_html(selector) != before
+
+    assert changes("#clips", lambda: page.click("#replay"))
+    assert changes("#clips", lambda: page.locator("#clips select").first.select_option(index=1))
+    assert changes("#loads-joints", lambda: page.select_option("#loads-robot", index=1))
+    assert "waist, rad/s" in page.text_content("#loads-joints") and "limit" in page.text_content("#loads-words")
+    assert changes("#scatter", lambda: page.select_option("#scatter-y", "mass (kg)"))
+    for title in page.locator("#leaderboard th button:visible").all_text_contents():
+        page.click(f"th button:text-is('{title}')")
+        assert page.text_content("th[aria-sort]") == title
+    page.click(".name:text-is('worm')")
+    page.click("#detail-close")
+    assert not page.is_visible("#detail")
+
+    page.click(".name:text-is('worm')")
+    with page.expect_download() as download:
+        page.locator("#detail a:text-is('policy')").first.click()
+    assert download.value.path().read_bytes() == Path(first["dir"], "model.zip").read_bytes()
+    for link, file in (("log", "log.txt"), ("XML", "robot/robot.xml")):
+        page.locator(f"#detail a:text-is('{link}')").first.click()
+        page.wait_for_url(Path(first["dir"], file).as_uri())
+        page.go_back()
+        if not page.is_visible("#detail"):
+            page.click(".name:text-is('worm')")
+
+
 def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_report):
     out, markup = OutputFolder(cli.folder / "runs"), "</script><!--<script>alert(1)</script>/*{plotly}*/"
     *entries, last = list_runs(out, [*(f"robot{number}" for number in range(999)), markup], 1, 4 * ROLLOUT)
@@ -74,6 +108,8 @@ def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_r
     assert page.text_content("#failures summary") == f"1 failed{markup}: {markup}"
     page.click("#next")
     assert names(page)[0] == "robot973"
+    page.click("#previous")
+    assert names(page)[0] == "robot998"
     for expected in ("robot998", "robot0"):
         page.click("th button:text-is('eprewmean (m)')")
         assert names(page)[0] == expected
@@ -116,6 +152,10 @@ def test_each_task_has_a_verdict_and_the_page_remembers_which_is_shown(cli, open
     page.locator(".task").nth(1).click()
     page.wait_for_function("document.querySelectorAll('.name').length === 3")
     assert page.text_content("th[aria-sort]") == "robot" and "finalist" in page.text_content("#leaderboard")
+    page.locator(".name").first.click()
+    page.go_back()
+    page.locator("#detail").wait_for(state="hidden")
+    page.go_forward()
     page.goto("about:blank")
     page.go_back()
     assert "fresh seeds" in page.text_content(".headline[aria-current=true]") and len(names(page)) == 3
@@ -161,7 +201,7 @@ def test_a_running_sweep_has_a_report_and_a_status(cli, open_report):
     assert "2 runs: 1 running, 1 pending" in screen
     assert " h at " in screen
     assert "[..........]   0%" in screen
-    assert "The same launch command finishes the rest" in cli("status").stdout
+    assert "sweeprun continue runs" in cli("status").stdout
     page = open_report(cli.folder / "runs" / "report.html")
     assert "while the sweep was running" in page.text_content("#written")
     assert len(legend(page)) == 1

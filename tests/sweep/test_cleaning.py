@@ -46,3 +46,17 @@ def test_a_parent_stays_and_so_does_all_of_a_ranking_without_scores(tmp_path):
         assert clean(OutputFolder(tmp_path), 1, dry_run=False).runs == 0
         sweep.submit(worm(2), tags={"bonus": 1}, init_from=parent).result()
     assert clean(OutputFolder(tmp_path), 1, dry_run=False).runs == 0
+
+
+def test_a_child_outlives_its_parent_whichever_way_that_was_named(tmp_path):
+    with sweeprun.Sweep(out=tmp_path / "first", steps=128, **TINY) as sweep:
+        kept, lost = sweep.launch([worm(1), worm(2)])
+        sweep.submit(worm(3), init_from=f"{kept.dir}/model.zip").result()
+    keywords = {"steps": 128, "init_from": lost.dir, **TINY}
+    (child,) = sweeprun.launch([worm(4)], out=tmp_path / "second", **keywords)
+    clean(OutputFolder(tmp_path / "first"), 0, dry_run=False)
+    assert Path(kept.dir, "model.zip").exists() and not Path(lost.dir, "model.zip").exists()
+    (again,) = sweeprun.launch([worm(4)], out=tmp_path / "second", **keywords)
+    assert (again.run_id, again.cached) == (child.run_id, True)
+    with pytest.raises(sweeprun.UsageError, match=f"clean` removed it.*delete {lost.dir}"):
+        sweeprun.launch([worm(4)], out=tmp_path / "third", **keywords)

@@ -3,7 +3,8 @@ import pytest
 
 import sweeprun
 from sweeprun.task.make import make_env
-from sweeprun.task.user.reward.running import RewardError
+from sweeprun.task.user.reward.running import RewardError, load_reward
+from sweeprun.task.user.reward.source import RewardSource
 from tests.support import ROBOTS, TINY, repeatable, worm
 
 WALK = {**TINY, "env": "walk", "steps": 256, "n_envs": 1}
@@ -131,3 +132,55 @@ def test_nothing_from_outside_its_file_goes_stale(tmp_path, monkeypatch):
         assert env.step(actions[0])[1] == pay
     with pytest.raises(RewardError, match="only its own file is kept"):
         env_with(tmp_path, f"from pathlib import Path\nPath({__file__!r}).read_text()\n{FORWARD}")
+
+
+def test_compiled_code_pays_what_its_python_means(tmp_path):
+    source = """import numpy as np
+TEN, PLACES = 10, 3
+def reward(s):
+    before = s.velocity[0]
+    error = s.velocity
+    error -= s.command
+    both = (s.height > 0) + (s.velocity[0] < 9)
+    return {"small": TEN**-PLACES, "both": both, "slip": error[0] - before, "speed": before, "luck": np.random.normal()}
+"""
+    env, reward, actions = env_with(tmp_path, source)
+    first = [env.step(action) for action in actions]
+    _, paid, _, _, info = first[0]
+    assert reward.notice is None and (info["reward_small"], info["reward_both"]) == (0.001, 2)
+    assert info["reward_speed"] == pytest.approx(info["distance"] / 0.04)
+    assert paid == pytest.approx(1.001 + info["reward_speed"] + info["reward_luck"])
+    env.reset(seed=0)
+    assert [env.step(action)[1] for action in actions] == [step[1] for step in first]
+    assert len({step[4]["reward_luck"] for step in first}) == len(actions)
+
+
+def test_any_other_difference_from_python_is_a_failure(tmp_path):
+    env, _, actions = env_with(tmp_path, "BIG = 2**62\ndef reward(s):\n    return BIG * 4 * s.dt")
+    with pytest.raises(RewardError, match="in Python, but 0 when compiled"):
+        env.step(actions[0])
+
+
+def test_a_closed_loop_is_no_contact(tmp_path):
+    loop = '<equality><connect body1="front_left" body2="front_right" anchor="0 0 -0.1"/></equality><actuator>'
+    (xml := tmp_path / "loop.xml").write_text((ROBOTS / "dog.xml").read_text().replace("<actuator>", loop))
+    (tmp_path / "pay.py").write_text("def reward(s):\n    return s.contacts.sum()")
+    env = make_env("walk", xml, {"reward": str(tmp_path / "pay.py")})
+    env.reset(seed=0)
+    assert [env.step(np.zeros(12))[1] for _ in range(5)][-1] == 4
+    env.unwrapped.data.qpos[2] += 1
+    assert env.step(np.ones(12))[1] == 0 and env.unwrapped.data.ne == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+def test_a_reward_is_read_as_editors_save_it(tmp_path, encoding):
+    (tmp_path / "pay.py").write_bytes("def reward(s):\r\n    return len('für') # 20 °C".encode(encoding))
+    assert load_reward(str(tmp_path / "pay.py"))._function(None) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "was_misread"),
+    [("s.dt**2 + 10.0**-3", False), ("N**-3", True), ("(s.dt > 0) + (s.dt > 1)", True), ("np.random.rand()", True)],
+)
+def test_only_a_reward_that_was_misread_trains_again(line, was_misread):
+    assert RewardSource(f"def reward(s):\n    return {line}".encode(), "reward").was_misread == was_misread

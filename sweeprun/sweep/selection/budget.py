@@ -15,7 +15,9 @@ from sweeprun.values import clock_text
 ENOUGH_STEPS = 300_000
 _PILOT_STEPS, _USUAL_SEEDS, _FEWEST_IN_A_RACE = 4096, 5, 3
 _STARTING_S = 0.2  # what a process costs outside its own clock
-_WELL_USED = 0.97
+_WELL_USED = 0.98
+_BOLD, _CAUTIOUS = 0.985, 0.88  # shares of the time
+_MOST_WAVES = 20  # of runs. In the last wave cores fall idle, so more and shorter runs waste less
 _WIDE = 16  # cores, of which a race's final keeps few busy
 
 
@@ -61,7 +63,7 @@ def _makespan(seconds: Sequence[float], slots: int) -> float:
 
 
 class Budget(NamedTuple):
-    paces: Sequence[Pace]  # in the order in which the bodies start
+    paces: Sequence[Pace]  # the slowest first, as they start
     slots: int
     most: Size
     rollout: int
@@ -72,7 +74,7 @@ class Budget(NamedTuple):
         def rest(pace: Pace, place: int, steps: float) -> float:
             return pace.seconds(max(0.0, steps - (self.kept.steps if place < self.kept.seeds else 0)))
 
-        plain = _makespan([rest(p, place, size.steps) for p in self.paces for place in range(size.seeds)], self.slots)
+        plain = _makespan([rest(p, place, size.steps) for place in range(size.seeds) for p in self.paces], self.slots)
         if not self.is_race:
             return plain
         # Any may go on, so take those that do to be on the slow side. A rung's ending is not kept.
@@ -95,14 +97,21 @@ class Budget(NamedTuple):
         return min(low * self.rollout, self.most.steps)
 
     def racing_only_if_it_helps(self, seconds: float) -> "Budget":
-        """A race's last rounds leave a wide machine idle. Given the time, it had better train every robot in full."""
+        """A race leaves a wide machine idle, unless its field is large. Then it is needed only if time is short."""
         plain, enough = self._replace(is_race=False), Size(min(self.most.steps, ENOUGH_STEPS), _FEWEST_IN_A_RACE)
-        return plain if self.slots >= _WIDE and plain.seconds(enough) <= seconds else self
+        is_needless = len(self.paces) < 2 * self.slots or plain.seconds(enough) <= seconds
+        return plain if self.slots >= _WIDE and is_needless else self
+
+    def safely_afforded(self, seconds: float) -> Size:
+        """Seeds train in turn, so a plan with several waves of them can lose its last. Any other needs a margin."""
+        size = self.afforded(_BOLD * seconds)
+        has_seeds_to_spare = size.seeds >= _FEWEST_IN_A_RACE and len(self.paces) * size.seeds > 2 * self.slots
+        return size if has_seeds_to_spare and not self.is_race else self.afforded(_CAUTIOUS * seconds)
 
     def afforded(self, seconds: float) -> Size:
         """Enough steps come first, then a few seeds, and then whatever keeps the cores busy."""
         fewest = _FEWEST_IN_A_RACE if self.is_race else 1
-        most = min(self.most.seeds, max(2 * _USUAL_SEEDS, 2 * self.slots // len(self.paces)))
+        most = min(self.most.seeds, max(2 * _USUAL_SEEDS, _MOST_WAVES * self.slots // len(self.paces)))
         while most < self.most.seeds and self.seconds(Size(self.most.steps, most)) < seconds:
             most += 1
         sizes = [Size(self._most_steps(seeds, seconds), seeds) for seeds in range(fewest, max(fewest, most) + 1)]

@@ -55,9 +55,8 @@ class _PlainTruths(ast.NodeTransformer):
     """numpy's True + True is True. In Python and in compiled code it is 2."""
 
     def visit_Compare(self, node: ast.Compare) -> Any:
-        return ast.copy_location(
-            ast.Call(ast.Name("_sweeprun_truth", ast.Load()), [self.generic_visit(node)], []), node
-        )  # type: ignore[list-item]
+        self.generic_visit(node)
+        return ast.copy_location(ast.Call(ast.Name("_sweeprun_truth", ast.Load()), [node], []), node)
 
 
 def _plain_truth(value: Any) -> Any:

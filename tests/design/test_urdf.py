@@ -1,0 +1,126 @@
+import re
+
+import mujoco
+import numpy as np
+import pytest
+import trimesh
+
+import sweeprun
+from sweeprun.design.workshop import built
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.discover import expand
+from tests.design.models import PUP, compiled
+from tests.support import TINY, TINY_FLAGS, worm
+
+TRUNK_BOX = '<box size="0.4 0.16 0.1"/>'
+TRUNK_INERTIA = re.search(r"<inertia .*?/>", PUP)[0]
+
+
+@pytest.fixture
+def imported(tmp_path):
+    def convert(text, where="pup.urdf", **packages):
+        (path := tmp_path / where).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        robot = built(sweeprun.Robot.from_path(path), packages)
+        return compiled(robot), " ".join(robot.notices)
+
+    return convert
+
+
+def test_it_gets_a_root_motors_a_floor_and_a_stance(imported):
+    model, notices = imported(PUP)
+    assert (model.nu, model.nq, notices) == (12, 19, "") and model.body_mass.sum() == pytest.approx(9.4)
+    assert (model.actuator_forcerange == (-18, 18)).all() and model.joint("front_left_hip").damping[0] >= 0.02
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, model.key("home").id)
+    mujoco.mj_kinematics(model, data)
+    feet = data.geom_xpos[model.geom_type == mujoco.mjtGeom.mjGEOM_SPHERE]
+    assert feet[:, 2] == pytest.approx(0.022, abs=0.002) and abs(feet[:, 0]) == pytest.approx(0.19, abs=0.03)
+    assert -2.6 < data.joint("front_left_knee").qpos[0] < -1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "notice"),
+    [
+        (TRUNK_INERTIA, '<inertia ixx="0" iyy="0" izz="0" ixy="0" ixz="0" iyz="0"/>', "trunk"),
+        (TRUNK_INERTIA, '<inertia ixx="1" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/>', "trunk"),
+        ('effort="18"', 'effort="1000"', "placeholder: 1000 N m on a robot of 9.4 kg. --motors"),
+        ('effort="18"', 'effort="0"', "no effort"),
+        ("</robot>", '<gazebo reference="trunk"><sensor:camera/></gazebo></robot>', ""),
+        (
+            "</robot>",
+            '<link name="world"/><joint name="w" type="fixed"><parent link="world"/><child link="trunk"/></joint></robot>',
+            "",
+        ),
+        (
+            "</robot>",
+            '<link name="imu"/><joint name="i" type="fixed"><parent link="trunk"/><child link="imu"/></joint></robot>',
+            "",
+        ),
+        ("<collision>", '<visual><geometry><mesh filename="gone.dae"/></geometry></visual><collision>', "gone.dae"),
+    ],
+)
+def test_what_has_one_repair_is_repaired_and_no_mass_is_lost(imported, old, new, notice):
+    model, notices = imported(PUP.replace(old, new))
+    assert notice in notices and model.body_mass.sum() == pytest.approx(9.4) and (model.nu, model.nq) == (12, 19)
+
+
+def test_another_encoding_gives_the_same_robot(imported):
+    assert (imported(PUP.replace("\n", "\r\n").encode("utf-16"))[0].key_qpos == imported(PUP)[0].key_qpos).all()
+
+
+def test_a_mimic_joint_follows_and_has_no_motor(imported):
+    mimic = '<mimic joint="front_left_hip" multiplier="-2"/><parent link="front_left_thigh"/>'
+    model, _ = imported(PUP.replace('<parent link="front_left_thigh"/>', mimic))
+    assert (model.nu, model.neq, model.eq_data[0, 1]) == (11, 1, -2)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("package://pup/meshes/t.stl", "stl_ascii"), ("../meshes/t.dae", "dae"), ("file://{}", "stl")]
+)
+def test_meshes_are_found_and_read(imported, tmp_path, name, kind):
+    (mesh := tmp_path / "pup" / "meshes" / f"t.{kind[:3]}").parent.mkdir(parents=True)
+    trimesh.creation.box((0.4, 0.16, 0.1)).export(mesh, kind)
+    model, _ = imported(PUP.replace(TRUNK_BOX, f'<mesh filename="{name.format(mesh)}"/>'), "pup/urdf/pup.urdf")
+    assert np.sort(np.ptp(model.mesh_vert, axis=0)) == pytest.approx([0.1, 0.16, 0.4], abs=1e-6)
+
+
+def test_a_package_elsewhere_is_named_by_a_flag(imported, tmp_path):
+    (tmp_path / "far").mkdir()
+    trimesh.creation.box((0.4, 0.16, 0.1)).export(tmp_path / "far" / "t.stl")
+    text = PUP.replace(TRUNK_BOX, '<mesh filename="package://parts/t.stl"/>')
+    with pytest.raises(InvalidRobot, match=r"parts/t\.stl.*--package parts="):
+        imported(text, "here/pup.urdf")
+    assert imported(text, "here/pup.urdf", parts=str(tmp_path / "far"))[0].nmesh == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('value="4.4"', 'value="${mass}"', "xacro"),
+        ("collision>", "visual>", "collision"),
+        ("revolute", "fixed", "joint"),
+    ],
+)
+def test_what_cannot_be_repaired_is_refused_for_its_cause(imported, old, new, complaint):
+    with pytest.raises(InvalidRobot, match=complaint):
+        imported(PUP.replace(old, new))
+
+
+def test_a_folder_gives_its_urdfs_only_if_it_has_no_mjcf(tmp_path):
+    (tmp_path / "pup.urdf").write_text(PUP)
+    (tmp_path / "package.xml").write_text('<package format="2"><name>pup</name></package>')
+    assert expand(str(tmp_path)) == [str(tmp_path / "pup.urdf")]
+    (tmp_path / "package.xml").unlink()
+    (tmp_path / "worm.xml").write_text(worm())
+    assert expand(str(tmp_path)) == [str(tmp_path / "worm.xml")]
+
+
+def test_convert_writes_the_very_robot_that_is_trained(cli):
+    (cli.folder / "pup.urdf").write_text(PUP)
+    cli("convert", "pup.urdf", "-o", "pup/")
+    files = [cli.folder / "pup.urdf", cli.folder / "pup" / "pup.xml"]
+    urdf, mjcf = sweeprun.launch(files, env="march", steps=512, out=cli.folder / "runs", **{**TINY, "ppo": {}})
+    assert (urdf.status, urdf.run_id) == ("done", mjcf.run_id) and urdf.metrics["mass"] == pytest.approx(9.4)
+    (checked,) = cli.json("check", "pup.urdf", "--env", "march", *TINY_FLAGS[2:4])
+    assert not checked["warnings"] and "knee:-1." in checked["choices"]["pose"]

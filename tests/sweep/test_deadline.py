@@ -1,0 +1,81 @@
+"""Deadlines and wide machines: on a simulated clock, with the real scheduler."""
+
+import random
+import re
+
+import pytest
+
+import sweeprun
+from benchmarks.simulated import SimulatedMachine
+from sweeprun.sweep.selection.search_rules import most_at_once
+
+HOUR = 3600
+
+
+def body(number):
+    return f'<mujoco model="{number}"><worldbody/></mujoco>'
+
+
+def pretend(xml, seed, steps):
+    number = float(re.search(r'model="(.*?)"', xml)[1])
+    return number + random.Random(f"{number} {seed}").gauss(0, 0.3), 0.001 * (1 + number % 3 / 4)
+
+
+def launched(out, cores, robots=6, pretence=pretend, **keywords):
+    with SimulatedMachine(cores, pretence).in_use() as machine:
+        bodies = [sweeprun.Robot.from_xml(body(number), name=f"r{number}") for number in range(robots)]
+        return sweeprun.launch(bodies, out=out, env="march", **keywords), machine.now - machine.began
+
+
+@pytest.mark.parametrize(("cores", "race"), [(2, False), (2, True), (32, True)])
+def test_it_ends_in_time_at_equal_steps_and_can_be_repeated_without_the_clock(tmp_path, caplog, cores, race):
+    caplog.set_level("INFO", "sweeprun")
+    results, seconds = launched(tmp_path, cores, deadline="1h", race=race)
+    assert 0.6 * HOUR < seconds < HOUR and results.verdict.winner == "r5" and len({r.steps for r in results}) == 1
+    assert sorted(r.run_id for r in sweeprun.read_results(tmp_path)) == sorted(r.run_id for r in results)
+    steps, seeds, raced = re.search(r"without the clock: --steps (\d+) --seeds (\d+)( --race)?", caplog.text).groups()
+    again, seconds = launched(tmp_path, cores, steps=steps, seeds=seeds, race=bool(raced))
+    assert (
+        seconds == 0
+        and [r.run_id for r in again] == [r.run_id for r in results]
+        and bool(raced) == (race and cores == 2)
+    )
+
+
+def test_steps_and_seeds_are_ceilings(tmp_path):
+    results, seconds = launched(tmp_path, 4, deadline="8h", steps=51_200, seeds=2)
+    assert [(r.steps, r.seed) for r in results] == [(51_200, 0), (51_200, 1)] * 6 and seconds < HOUR
+
+
+def test_a_machine_that_slows_down_costs_seeds_and_not_the_verdict(tmp_path):
+    def slowing(xml, seed, steps):
+        return pretend(xml, seed, steps)[0], 0.0013 if steps > 200_000 else 0.001
+
+    results, seconds = launched(tmp_path, 4, pretence=slowing, deadline="1h")
+    assert seconds <= HOUR and {r.status for r in results} == {"done"} and min(r.steps for r in results) > 200_000
+    assert len(sweeprun.read_results(tmp_path)) == len(results) and len(results) % 6 == 0
+
+
+def test_too_little_time_is_said_at_the_start(tmp_path):
+    with pytest.raises(sweeprun.UsageError, match="too short for even a first look at 6 robots"):
+        launched(tmp_path, 1, deadline="10s")
+
+
+def test_a_wide_race_decides_as_a_narrow_one_and_is_no_later_than_all_seeds(tmp_path):
+    keywords = {"robots": 14, "steps": 102_400, "seeds": 3}
+    (narrow, _), (wide, seconds) = (launched(tmp_path / str(n), n, race=True, **keywords) for n in (2, 128))
+    assert [(r.run_id, r.status, r.race) for r in wide] == [(r.run_id, r.status, r.race) for r in narrow]
+    assert seconds <= launched(tmp_path / "plain", 128, **keywords)[1]
+
+
+def test_a_wide_search_learns_from_its_results_and_ends_in_time(tmp_path):
+    asked_at = []
+
+    def make(point):
+        asked_at.append(machine.now)
+        return body(point["x"])
+
+    with SimulatedMachine(64, pretend).in_use() as machine:
+        found = sweeprun.search(make, vary={"x": (0.0, 9.0)}, env="march", out=tmp_path, trials=30, deadline="1h")
+    assert asked_at.count(asked_at[1]) <= most_at_once(30) + 1 < 30 and machine.now - machine.began < HOUR
+    assert found.parameters["x"] > 8 and "The deadline allowed --steps" in str(found)

@@ -1,0 +1,106 @@
+import math
+
+import numpy as np
+import pytest
+
+from sweeprun.task.catalogue.locomotor import STYLE_TERMS
+from sweeprun.task.make import runtime_of
+from sweeprun.task.model.feet import find_feet
+from sweeprun.task.model.mirror import NoMirror
+from tests.support import ROBOTS, WORM, stock_xml
+from tests.task.bodies import BIPED, DOG, LOCOMOTION, TORQUE_DOG, cart
+
+STRIDER, CRAWLER = ((ROBOTS / f"{name}.xml").read_text() for name in ("strider3", "crawler6"))
+HUMANOID = stock_xml("Humanoid-v5").read_text()
+
+
+@pytest.mark.parametrize(("xml", "count"), [(DOG, 4), (BIPED, 2), (CRAWLER, 6), (STRIDER, 3), (cart(), 4), (WORM, 0)])
+def test_the_feet_are_found_from_the_model(make, xml, count):
+    assert len(find_feet(make(xml, "march").unwrapped.setup.stance)) == count
+
+
+def pushed(env, speed, turn=0.0, steps=8):
+    """Its rewards and infos, when it glides along."""
+    env.reset(seed=0)
+    data, results = env.unwrapped.data, []
+    data.qpos[3:7] = math.cos(turn / 2), 0, 0, math.sin(turn / 2)
+    for _ in range(steps):
+        data.qvel[0] = speed
+        results.append(env.step(np.zeros(env.action_space.shape, np.float32)))
+    return [(reward, info) for _, reward, _, _, info in results]
+
+
+def test_the_parts_add_up_and_each_has_a_weight(make):
+    reward, info = pushed(make(DOG, "march"), 1, turn=1)[-1]
+    assert reward == pytest.approx(sum(value for name, value in info.items() if name.startswith("reward_")))
+    assert info["reward_veering"] < info["reward_slipping"] < 0 < reward < info["reward_forward"]
+    free = make(DOG, "march", **{f"{name}_weight": 0 for name in STYLE_TERMS})
+    assert sum(reward for reward, _ in pushed(free, 1, turn=1)) == pytest.approx(info["distance"])
+
+
+def test_standing_still_earns_nothing_and_a_set_speed_is_paid_best(make):
+    env = make(cart(drive='<motor ctrlrange="-1 1"/>'), "march", speed=1)
+    still, slow, right, fast = (pushed(env, speed, steps=60)[-1][1]["reward_forward"] for speed in (0, 0.5, 1, 1.5))
+    assert still == pytest.approx(0, abs=1e-4) and 0 < slow < right / 2 and fast < right / 2
+
+
+@pytest.mark.parametrize("task", ["track", "reach"])
+def test_other_tasks_can_take_the_style(make, task):
+    assert "reward_slipping" in pushed(make(DOG, task, style=True), 1)[-1][1]
+    assert "reward_slipping" not in pushed(make(DOG, task), 1)[-1][1]
+
+
+@pytest.mark.parametrize(("task", "hertz"), [("march", 2.5), ("walk", 2.5), ("walk", 12.5), (LOCOMOTION, 12.5)])
+def test_the_stride_is_measured_and_a_vibration_flagged(player, task, hertz):
+    playing, steps = player(STRIDER, task, episode_seconds=4), iter(range(1000))
+    episode = playing.play(lambda _: np.full(6, 0.5 * math.cos(2 * math.pi * hertz * 0.04 * next(steps)), np.float32))
+    metrics = playing.metrics([episode])
+    assert metrics["stride_hz"] == pytest.approx(hertz, rel=0.08)
+    assert metrics["speed"] == pytest.approx(metrics["distance"] / 4)
+    warnings = {flag: text for flag, text in playing.gait_cautions(metrics)}
+    assert ("march" in warnings["vibrates"]) if hertz > 10 else not warnings
+
+
+def test_going_sideways_and_too_slowly_are_seen(player):
+    playing = player(cart(yaw=0), "march", episode_seconds=2, speed=5, direction=0)
+    metrics = playing.metrics([playing.play(lambda _: np.full(4, -0.5, np.float32))])
+    assert metrics["heading_error"] == pytest.approx(180, abs=3) and metrics["tilt"] < 1 and metrics["foot_slip"] < 0.1
+    assert math.isnan(metrics["cost_of_transport"]) and [flag for flag, _ in playing.gait_cautions(metrics)] == [
+        "too_slow"
+    ]
+
+
+def test_a_robot_without_a_key_gets_a_stance_and_pose_overrides_it(make):
+    bare = DOG[: DOG.index("<keyframe>")] + "</mujoco>"
+    env = make(bare, "march")
+    assert env.unwrapped.setup.choices["keyframe"] == "found"
+    info = pushed(env, 0, steps=50)[-1][1]
+    assert info["posture"] == "upright" and abs(info["distance"]) < 0.03
+    assert make(bare, "march", pose="*_knee:-1").unwrapped.setup.stance.rest.qpos[9::3] == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("xml", [DOG, TORQUE_DOG, BIPED, CRAWLER, HUMANOID, cart()])
+def test_mirrored_actions_give_mirrored_observations(make, xml):
+    first, second = (make(xml, "march", reset_noise_scale=0) for _ in range(2))
+    symmetry = runtime_of("march").symmetry(first.unwrapped)
+    first.reset(seed=0), second.reset(seed=0)
+    for action in np.random.default_rng(0).uniform(-1, 1, (2, *first.action_space.shape)):
+        seen, mirrored = first.step(action)[0], second.step(symmetry.action(action))[0]
+    beat = np.concatenate([[part.name == "beat"] * part.size for part in first.unwrapped.setup.observation]) > 0
+    assert np.linalg.norm((symmetry.observation(seen) - mirrored)[~beat]) < 0.1 * np.linalg.norm(
+        (seen - mirrored)[~beat]
+    )
+
+
+@pytest.mark.parametrize(
+    ("xml", "why"),
+    [
+        (STRIDER, "no left and right"),
+        (DOG.replace('name="front_left" pos="0.2', 'name="front_left" pos="0.1'), "no mirror image"),
+        (DOG.replace('<position joint="front_left_hip"', '<position kp="10" joint="front_left_hip"'), "no twin"),
+        (DOG.replace('name="front_left_hip"', 'name="front_left_hip" damping="20"'), "move differently|no twin"),
+    ],
+)
+def test_a_lopsided_body_has_no_mirror(make, xml, why):
+    with pytest.raises(NoMirror, match=why):
+        runtime_of("march").symmetry(make(xml, "march").unwrapped)

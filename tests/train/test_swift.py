@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from stable_baselines3 import PPO
+
+import sweeprun
+from sweeprun.settings import Settings
+from sweeprun.store.run_state import RunState
+from sweeprun.task.make import make_env, runtime_of
+from sweeprun.train.shortcuts import has_stalled
+from tests.support import ROBOTS, repeatable, worm
+
+DOG = ROBOTS / "dog.xml"
+# Every condition is on, since each must resume exactly too.
+CONDITIONS = {"payload": "0:2", "friction": "0.5:1", "latency": "0:0.05", "noise": 0.01, "push": 0.2}
+SWIFT = {"env": "march", "env_kwargs": {"episode_seconds": 2.4, **CONDITIONS}, "eval_episodes": 1}
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory, _own_leases):
+    with sweeprun.Sweep(out=tmp_path_factory.mktemp("swift"), **SWIFT) as warm:
+        yield warm
+
+
+def test_a_longer_run_goes_on_and_equals_one_that_was_that_long(sweep, tmp_path):
+    short, longer = (sweep.submit(DOG, steps=steps).result() for steps in (16_384, 36_864))
+    (whole,) = sweeprun.launch([DOG], out=tmp_path, steps=36_864, **SWIFT)
+    assert longer.resumed_from == 8192 and repeatable(longer) == repeatable(whole) != repeatable(short)
+    assert whole.shortcuts["mirror"]["steps"] == 36_864 and 0 < whole.shortcuts["draft"]["steps"] <= 36_864 - 16_384
+
+
+def test_the_saved_policy_is_an_ordinary_one_that_is_mirrored(sweep):
+    record = sweep.submit(DOG, steps=16_384).result()
+    symmetry, policy = runtime_of("march").symmetry(make_env("march", DOG, {}).unwrapped), record.load_policy()
+    seen = policy.normalizer.obs_rms.mean + np.random.default_rng(0).normal(0, 0.1, symmetry.observation.signs.size)
+    assert policy(symmetry.observation(seen)) == pytest.approx(symmetry.action(policy(seen)), abs=1e-4)
+    assert np.abs(policy(seen) - symmetry.action(policy(seen))).max() > 0.01
+    assert type(PPO.load(f"{record.dir}/model.zip", device="cpu")) is PPO
+
+
+def test_each_shortcut_can_be_turned_off_and_a_body_without_one_says_so(sweep):
+    plain, flat = sweep.submit(DOG, steps=1024, ppo={"draft": False}), sweep.submit(worm(), steps=1024)
+    assert list(plain.result().shortcuts) == ["mirror"]
+    assert flat.result().shortcuts["mirror"] == {"steps": 0, "note": "there is none: it has no left and right limbs"}
+
+
+def test_the_mirror_is_left_only_when_learning_stalls():
+    assert has_stalled([1.0] * 32) and not has_stalled(list(range(32))) and not has_stalled([1.0] * 15)
+
+
+def test_each_seed_starts_from_its_parents_run_of_that_seed(sweep, tmp_path):
+    (parent := tmp_path / "parent.xml").write_text(worm(5))
+    children = sweep.launch([worm(6)], init_from=parent, init_steps=1024, steps=512, seeds=2)
+    parents = sweep.launch([parent], steps=1024, seeds=2)
+    assert all(record.cached for record in parents) and not any("scratch" in str(each.warnings) for each in children)
+    by_name = sweep.launch([worm(6)], init_from="parent", steps=512, seeds=2)
+    assert [record.run_id for record in by_name] == [record.run_id for record in children]
+    for child, own, other in zip(children, parents, parents[::-1], strict=True):
+        ours, near, far = (next(r.load_policy().model.policy.mlp_extractor.parameters()) for r in (child, own, other))
+        assert (ours - near).norm() < 0.1 * (ours - far).norm()
+
+
+def test_a_parent_that_does_not_fit_is_not_shown_as_one(sweep, cli):
+    child = sweep.submit(worm(7), steps=512, init_from=sweep.submit(DOG, steps=16_384).result()).result()
+    assert "started from scratch" in str(child.warnings)
+    assert "init_from=true" not in cli("results", child.dir.rsplit("/", 2)[0]).stdout
+
+
+def test_the_horizon_is_stretched_with_one_start_too(sweep):
+    crawler = sweep.submit(ROBOTS / "crawler4.xml", env="walk", env_kwargs={}, steps=512, ppo={"starts": 1}).result()
+    assert crawler.load_policy().model.gamma == pytest.approx(0.965 ** (1 / 1.96))
+
+
+@pytest.mark.parametrize(
+    ("training", "final", "flag"), [(22, 0.007, "frozen"), (22, 20, None), (-1, 9, None), (-1, 0, "idle")]
+)
+def test_a_frozen_or_idle_policy_is_flagged(training, final, flag):
+    scores = {"eprewmean": training, "recent_return": training, "eval_mean": final, "eval_std": 0, "distance": final}
+    state = RunState(status="done", zero_action_return=0, episodes=999, metrics={"length": 1}, **scores)
+    assert [each.flag for each in Settings(env="walk").trainer.score_cautions(state)] == [flag] * bool(flag)
+
+
+@pytest.mark.parametrize(
+    ("env", "kwargs", "flags", "said"),
+    [
+        ("march", {}, [], "far leads with distance"),
+        ("march", {"speed": 1}, [], "near leads with -cost_of_transport"),
+        ("march", {}, ["vibrates"], "far scored higher, but may not win"),
+        ("walk", {}, ["vibrates"], "far leads with eprewmean 9.00 m (1 seed). Its lead"),
+        ("march", {}, ["frozen"], "A run of far is frozen"),
+        ("march", {}, ["idle"], "But it does no better than standing still"),
+    ],
+)
+def test_a_ranking_goes_by_the_tasks_own_measure_and_flags(env, kwargs, flags, said):
+    settings = Settings(env=env, env_kwargs=kwargs)
+
+    def record(name, metres, flags):
+        scores = {"eprewmean": metres, "distance": metres, "metrics": {"distance": metres, "cost_of_transport": metres}}
+        own = {"robot": name, "name": name, "run_id": f"{name}-s0-1", "flags": flags, **scores}
+        return sweeprun.Result(status="done", env=settings.env, settings=settings.recorded, **own)
+
+    assert said in sweeprun.Results([record("far", 9.0, flags), record("near", 2.0, [])]).verdict.text
