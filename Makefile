@@ -2,12 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 CORE_TESTS := tests/task/test_locomotion.py tests/task/test_walk.py tests/task/test_terrain.py tests/task/test_measures.py \
-	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/sweep/test_halving.py
+	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/sweep/test_halving.py \
+	tests/task/test_soundness.py tests/design tests/test_extras.py
 
 .PHONY: run test test-oldest lint format wheel-check bench bench-sbx
 
 run: .venv/.installed
-	$(BIN)/sweeprun launch robots/*.xml --env walk --steps 150k
+	$(BIN)/sweeprun launch robots/*.xml --env march --steps 150k
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadfile
@@ -49,5 +50,7 @@ bench-sbx: .venv/.installed-dev
 
 .venv/oldest/.installed: .venv/.installed-dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/oldest \
-		mujoco==3.3.0 gymnasium==1.2.0 stable-baselines3==2.7.0 etils importlib_resources
+		mujoco==3.3.0 gymnasium==1.2.0 stable-baselines3==2.7.0 etils importlib_resources \
+		trimesh==4.6.0 pycollada==0.9 optuna==4.7.0 cmaes==0.12.0 jinja2==3.1.6 matplotlib==3.8.4 pandas==2.2.2 pytz tzdata \
+		tensorboard==2.20.0 imageio-ffmpeg==0.6.0
 	touch $@

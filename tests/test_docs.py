@@ -23,8 +23,10 @@ SWEEPS = {page: sweeps for page, examples in EXAMPLES.items() if (sweeps := [e f
 # Robots that a page's examples must have trained, by output folder.
 TRAINED = {
     "README.md": {"runs": {"dog", "strider2"}},
-    "porting.md": {"runs-ant": {"crawler4", "crawler6"}},
-    "python.md": {"runs": {"crawler4", "crawler6", "strider2", "strider3", "child-7", "child-8"}},
+    "python.md": {
+        "runs": {"crawler4", "crawler6", "strider2", "strider3", "child-7", "child-8"},
+        "runs-ant": {"crawler4", "crawler6"},
+    },
     "search.md": {"runs-gear": {"trial-000", "trial-001"}},
 }
 

@@ -30,7 +30,7 @@ def test_continue_finishes_a_killed_race_without_its_flags_or_files(cli):
     assert "new50 wins" in cli("continue", "--add", "new30.xml", "new40.xml", "new50.xml").stdout
     rows = {row["robot"]: row for row in csv.DictReader(cli("results", "--by-robot").stdout.splitlines())}
     assert (rows["worm3"]["seeds"], rows["worm3"]["other_seeds"], rows["worm0"]["seeds"]) == ("2 3 4", "0 1", "0")
-    assert "worm3 wins" in cli("results", "--launch", 1).stdout
+    assert "worm3 wins" in cli("results", "--launch", 2).stdout
 
 
 def test_the_leaders_get_more_from_their_own_policies_and_never_meet_themselves(tmp_path):

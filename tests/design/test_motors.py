@@ -28,7 +28,8 @@ resistance = 0.2
 arm = { motor = "m", ratio = 5 }"""
 # A 2 kg weight on a level arm of 0.25 m, which takes 4.905 N m to hold.
 CRANE = """<mujoco><option timestep="0.001" integrator="implicitfast" gravity="0 0 {}"/><worldbody><body name="base">
-<joint type="slide" axis="1 0 0"/><geom size="0.1" mass="1e6" contype="0"/><body><joint name="arm" axis="0 -1 0"/>
+<joint type="slide" axis="1 0 0"/><joint axis="0 0 1"/>
+<geom size="0.1" mass="1e6" contype="0"/><body><joint name="arm" axis="0 -1 0"/>
 <geom pos="0.25 0 0" size="0.01" mass="2" contype="0"/></body></body></worldbody>
 <actuator><motor joint="arm" ctrlrange="-1 1"/></actuator></mujoco>"""
 
@@ -55,12 +56,12 @@ def played(model, control, steps):
 
 def test_the_ratio_trades_speed_for_torque_and_the_motor_has_mass(crane):
     model = crane(gravity=0)
-    assert model.dof_armature[1] == pytest.approx(25e-4) and model.body("base").mass[0] == pytest.approx(
+    assert model.dof_armature[2] == pytest.approx(25e-4) and model.body("base").mass[0] == pytest.approx(
         1e6 + 0.3, abs=0.5
     )
     data, loads = played(model, lambda _: 99, 2000)
     (joint,) = loads.details()["joints"]
-    assert data.qvel[1] == pytest.approx(20, rel=1e-3) and joint["peak_torque"] == pytest.approx(10, rel=0.01)
+    assert data.qvel[2] == pytest.approx(20, rel=1e-3) and joint["peak_torque"] == pytest.approx(10, rel=0.01)
     assert joint["peak_power"] == pytest.approx(10 * 20 / 4, rel=0.01) and joint["saturation"] > 0.99
 
 
@@ -75,7 +76,7 @@ def test_a_held_weight_costs_only_heat(crane):
 
 def test_a_lifted_weight_takes_its_potential_and_kinetic_energy(crane):
     data, loads = played(crane(), lambda _: 6, 150)
-    gained = 2 * 9.81 * 0.25 * math.sin(data.qpos[1]) + (2 * 0.25**2 + 25e-4) * data.qvel[1] ** 2 / 2
+    gained = 2 * 9.81 * 0.25 * math.sin(data.qpos[2]) + (2 * 0.25**2 + 25e-4) * data.qvel[2] ** 2 / 2
     assert loads.details()["joints"][0]["mean_power"] * 0.3 == pytest.approx(gained, rel=0.01) and gained > 1
 
 

@@ -49,7 +49,8 @@ def test_it_gets_a_root_motors_a_floor_and_a_stance(imported):
         ("</robot>", '<gazebo reference="trunk"><sensor:camera/></gazebo></robot>', ""),
         (
             "</robot>",
-            '<link name="world"/><joint name="w" type="fixed"><parent link="world"/><child link="trunk"/></joint></robot>',
+            '<link name="world"/><joint name="w" type="fixed"><parent link="world"/><child link="trunk"/></joint>'
+            "</robot>",
             "",
         ),
         (

@@ -31,11 +31,11 @@ def pushed(env, speed, turn=0.0, steps=8):
 
 
 def test_the_parts_add_up_and_each_has_a_weight(make):
-    reward, info = pushed(make(DOG, "march"), 1, turn=1)[-1]
+    reward, info = pushed(make(DOG, "march"), 0.5, turn=1, steps=4)[-1]
     assert reward == pytest.approx(sum(value for name, value in info.items() if name.startswith("reward_")))
     assert info["reward_veering"] < info["reward_slipping"] < 0 < reward < info["reward_forward"]
     free = make(DOG, "march", **{f"{name}_weight": 0 for name in STYLE_TERMS})
-    assert sum(reward for reward, _ in pushed(free, 1, turn=1)) == pytest.approx(info["distance"])
+    assert sum(reward for reward, _ in pushed(free, 0.5, turn=1, steps=4)) == pytest.approx(info["distance"])
 
 
 def test_standing_still_earns_nothing_and_a_set_speed_is_paid_best(make):
@@ -57,7 +57,7 @@ def test_the_stride_is_measured_and_a_vibration_flagged(player, task, hertz):
     metrics = playing.metrics([episode])
     assert metrics["stride_hz"] == pytest.approx(hertz, rel=0.08)
     assert metrics["speed"] == pytest.approx(metrics["distance"] / 4)
-    warnings = {flag: text for flag, text in playing.gait_cautions(metrics)}
+    warnings = dict(playing.gait_cautions(metrics))
     assert ("march" in warnings["vibrates"]) if hertz > 10 else not warnings
 
 

@@ -116,7 +116,7 @@ def test_what_cannot_be_frozen_is_refused(tmp_path):
     cases = {
         "cannot be read": ("walk", "no.py"),
         "imports your helper": ("walk", "pay.py"),
-        "--env walk": ("Hopper-v5", "pay.py"),
+        "--env march": ("Hopper-v5", "pay.py"),
     }
     for complaint, (env, file) in cases.items():
         with pytest.raises(sweeprun.UsageError, match=complaint):

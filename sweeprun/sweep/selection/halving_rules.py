@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sweeprun.results.seed_scores import SeedScores, in_order
 
-# Measured in docs/racing.md: before this, eprewmean says little about how a body will end up.
+# Measured in docs/ranking.md: before this, eprewmean says little about how a body will end up.
 DEFAULT_MIN_STEPS = 100_000
 
 

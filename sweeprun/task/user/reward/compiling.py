@@ -28,14 +28,16 @@ _ENTRY = """
 def _sweeprun_entry(address):
     head = _sweeprun_doubles(address)
     size = _sweeprun_size(head[0], head[1], head[2], head[3])
-    numbers = _sweeprun_carray(head, size).copy()
+    own = _sweeprun_carray(head, size).copy()
+    numbers = _sweeprun_carray(_sweeprun_doubles(own.ctypes.data), size)  # the kernels count no references
     if {draws}:
         _sweeprun_seed(_sweeprun_seed_of(numbers))
     try:
         value = 1.0 * {function}(_sweeprun_unpack(numbers))
     except Exception:
         return 0
-    head[{result}] = value
+    own[{result}] = value
+    head[{result}] = own[{result}]
     return 1 if _sweeprun_finite(value) else 0
 """
 _FOR_THE_ENTRY = {
