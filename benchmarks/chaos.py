@@ -1,10 +1,11 @@
 """kill -9 launchers, fork servers and trainers at random moments, then compare with a calm sweep.
 
-python -m benchmarks.chaos [KILLS]
+python -m benchmarks.chaos [KILLS] [KIND...]
 """
 
 import contextlib
 import json
+import math
 import os
 import random
 import subprocess
@@ -28,15 +29,26 @@ KINDS = {
     "plain": ["--steps", "60k", "--seeds", "2"],
     "walk": ["--steps", "60k", "--seeds", "2", "--env", "walk"],
     "race": ["--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
+    "march": ["--steps", "40k", "--env", "march", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
+    "more": ["--steps", "8k", "--env", "walk"],
 }
+# These go on by `sweeprun continue`, once the folder lists so many runs. "more" first asks for more for its leaders.
+CONTINUED = {"march": len(ROBOTS), "more": len(ROBOTS) + 4}
+MORE = ["--top", "2", "--steps", "+60k", "--seeds", "2"]
 COMPARED = ("run_id", "status", "eprewmean", "curve", "episodes", "eval_mean", "distance", "race", "starts")
 MARK = f"chaos-{os.getpid()}"
 
 
 def launch(out: Path) -> psutil.Popen:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    flags = [*FLAGS, *KINDS[out.parent.name], "--out", out]
-    return psutil.Popen([*SWEEPRUN, "launch", *ROBOTS, *flags], env={**os.environ, "MARK": MARK}, **quiet)
+    kind, listed = out.parent.name, len(sweeprun.read_results(out)) if any(out.glob("launches/*.jsonl")) else 0
+    command = ["launch", *ROBOTS, *FLAGS, *KINDS[kind], "--out", out]
+    if listed >= CONTINUED.get(kind, math.inf):
+        command = ["continue", out]
+    elif kind == "more":
+        subprocess.run([*SWEEPRUN, *command], check=True, **quiet)
+        command = ["continue", out, *MORE]
+    return psutil.Popen([*SWEEPRUN, *command], env={**os.environ, "MARK": MARK}, **quiet)
 
 
 def survivors() -> list[psutil.Process]:
@@ -96,19 +108,19 @@ def rough_sweep(out: Path, rng: random.Random, kills: Counter, wanted: int) -> f
             return longest
 
 
-def main(wanted: int) -> None:
+def main(wanted: int, kinds: list[str]) -> None:
     rng, kills, sweeps, longest = random.Random(0), Counter(), 0, 0.0
     with tempfile.TemporaryDirectory() as scratch:
         while kills.total() < wanted:
-            kind = Path(scratch, list(KINDS)[sweeps % len(KINDS)])
+            kind = Path(scratch, kinds[sweeps % len(kinds)])
             assert launch(kind / "calm").wait() == 0
             out, sweeps = kind / f"rough{sweeps}", sweeps + 1
             longest = max(longest, rough_sweep(out, rng, kills, wanted))
             assert fingerprint(out) == fingerprint(kind / "calm"), f"a rough {kind.name} differs from the calm one"
     report("kills", f"{kills.total()}: {dict(kills)}")
-    report("results", f"{sweeps} sweeps of {len(KINDS)} kinds, all bit-identical to calm ones; no damaged file")
+    report("results", f"{sweeps} sweeps of {len(kinds)} kinds, all bit-identical to calm ones; no damaged file")
     report("longest outliving of a launcher", f"{longest:.2f} s")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100, sys.argv[2:] or list(KINDS))

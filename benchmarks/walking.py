@@ -1,4 +1,4 @@
-"""How far robots get under walk and track, with the same flags for all, on seeds that nothing was tuned on.
+"""How far robots get under march, walk and track, with the same flags for all, on seeds that nothing was tuned on.
 
 python -m benchmarks.walking OUT SECTION [ROBOT...]    (it continues if it is stopped)
 
@@ -14,9 +14,12 @@ from benchmarks.common import report
 from tests.support import ROBOTS, stock_xml
 
 SEEDS = 5
+METRICS = ("distance", "upright", "speed_error", "targets_reached", "cost_of_transport", "heading_error", "tilt", "stride_hz")
 DOG, BIPED = ROBOTS / "dog.xml", ROBOTS / "biped.xml"
 SECTIONS = {
     "quadrupeds": ([DOG], {"env": "walk", "steps": "200k"}),
+    "march": (sorted(ROBOTS.glob("*.xml")), {"env": "march", "steps": "300k", "seeds": 1}),
+    "speed": ([DOG], {"env": "march", "steps": "300k", "env_kwargs": {"speed": 1}}),
     "early": ([DOG], {"env": "walk", "steps": "50k"}),
     "samples": (sorted(ROBOTS.glob("*.xml")), {"env": "walk", "steps": "300k"}),
     "samples-default": (sorted(ROBOTS.glob("*.xml")), {"steps": "300k"}),
@@ -31,7 +34,7 @@ SECTIONS = {
 
 def summary(runs: list[sweeprun.Result]) -> str:
     parts = []
-    for name in ("distance", "upright", "speed_error", "targets_reached"):
+    for name in METRICS:
         if values := [run.metrics[name] for run in runs if name in run.metrics]:
             digits = 1 if name == "distance" else 2
             each = " ".join(f"{value:.{digits}f}" for value in values)

@@ -112,9 +112,9 @@ class ManifestWriter:
             file.flush()
             os.fsync(file.fileno())
 
-    def add(self, entries: list[Entry], sources: list[Sources | None]) -> None:
+    def add(self, entries: list[Entry], sources: list[Sources | None] | None = None) -> None:
         lines: list[dict[str, Any]] = []
-        for entry, own in zip(entries, sources, strict=True):
+        for entry, own in zip(entries, sources or [None] * len(entries), strict=True):
             entry.number, self._count = self._count, self._count + 1
             if entry.settings_key not in self._known_settings:
                 self._known_settings.add(entry.settings_key)

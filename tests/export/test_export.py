@@ -12,7 +12,7 @@ from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import make_env
-from tests.support import ROBOTS, stock_xml
+from tests.support import ROBOTS, stock_xml, wait_until
 
 SHORT = {"episode_seconds": 3}
 CASES = {
@@ -74,3 +74,27 @@ def test_an_export_plays_without_sweeprun_or_torch(trained, cli):
     label, metres = done.stdout.splitlines()[-1].split()
     assert (label, float(metres)) == ("distance:", pytest.approx(trained["stairs"].distance, abs=0.01))
     assert "holds other files" in cli("export", "stairs", "--out", out, "-o", ".", status=2).stderr
+
+
+def test_a_robot_on_sdf_ground_is_exported(cli):
+    ground = '<geom type="sdf" mesh="ring" pos="0 0 -0.3" conaffinity="1"><plugin instance="ring"/></geom>'
+    plugin = """<extension><plugin plugin="mujoco.sdf.torus"><instance name="ring"/></plugin></extension>
+    <asset><mesh name="ring"><plugin instance="ring"/></mesh></asset><worldbody>"""
+    xml = (ROBOTS / "strider2.xml").read_text().replace("<worldbody>", plugin + ground)
+    keywords = {"env": "walk", "steps": 512, "env_kwargs": {"episode_seconds": 0.4}, "eval_episodes": 1}
+    (record,) = sweeprun.launch([xml], out=cli.folder / "runs", **keywords)
+    cli("export", "best", "-o", "out")
+    said = subprocess.check_output([sys.executable, "out/play.py", "--headless"], cwd=cli.folder, text=True)
+    assert float(said.split()[-1]) == pytest.approx(record.distance, abs=0.01)
+
+
+@pytest.mark.parametrize("command", [("export", "stairs", "-o", "dog"), ("eval", "stairs")], ids=lambda each: each[0])
+def test_a_kill_leaves_no_process_and_no_temporary_folder(trained, cli, command):
+    (temporary := cli.folder / "tmp").mkdir()
+    cli.env["TMPDIR"] = str(temporary)
+    process = cli.start(*command, "--out", Path(trained["stairs"].dir).parents[1])
+    wait_until(lambda: len(cli.processes()) > 2)
+    process.kill()
+    process.communicate()
+    wait_until(lambda: not cli.processes(), timeout=20)
+    assert [path.name for path in cli.folder.rglob("*")] == ["tmp"]

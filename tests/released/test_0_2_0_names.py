@@ -41,7 +41,9 @@ def test_the_same_codes_bar_a_run_from_winning(code):
 
 def test_every_id_and_its_settings_are_as_released():
     runs = {f"{record['name']}, seed {record['seed']}": record for record in planned("--job", "spread.toml")}
-    assert departures(runs, RELEASED["runs"]) == []
+    # That release ignored `horizon_stretch` with one start, so such a run trains again.
+    (corrected,) = departures(runs, RELEASED["runs"])
+    assert corrected.startswith(".one start, seed 0.run_id is")
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import pytest
 from click.testing import CliRunner
 
 import sweeprun
+from sweeprun.robot.corrections import ON_SOME_TASKS
+from sweeprun.settings import Options
 from sweeprun.cli.main import cli
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.settings import Settings, fields
@@ -81,8 +83,8 @@ def test_a_robot_whose_trees_were_mistaken_gets_a_correction_in_its_id(old, new)
         '<equality><tendon tendon1="axle"/>',
     )
     sound, mistaken = (take_snapshot(sweeprun.Robot.from_xml(xml)) for xml in (text, text.replace(old, new)))
-    assert not sound.corrections and len(mistaken.corrections) == 1
-    base = RecipeBase(Settings(), local=True)
+    assert not sound.corrections and len(set(mistaken.corrections) - set(ON_SOME_TASKS)) == 1
+    base = RecipeBase(Settings(), Options())
     assert base.for_robot(mistaken, "a") != base.for_robot(replace(mistaken, corrections=()), "a")
     assert take_snapshot(sweeprun.Robot.from_xml(text.replace(old, new)), known={mistaken.digest}) == mistaken
 

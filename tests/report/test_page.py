@@ -43,7 +43,8 @@ def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
     assert page.locator("#detail th").all_text_contents()[:2] == ["seed", "status"]
     page.locator("#detail .command button").first.click()
     copied = shlex.split(page.evaluate("getSelection().toString()"))
-    assert copied[0] == "sweeprun" and "Finished 512 steps" in trained(*copied[1:]).stdout
+    assert copied[0] == "sweeprun" and copied[-1] == "."
+    assert "Finished 512 steps" in trained(*copied[1:-1], "runs").stdout  # from the report's own folder
     page.keyboard.press("Escape")
     page.click(".name:text-is('torn1')")
     assert "torn1.xml" in page.text_content("#detail .problem")

@@ -32,7 +32,7 @@ def scored(name, tags=None, **numbers):
         ("eprewmean / falls", None, "divides by zero"),
         ("eval_mean + 1", None, "eval_mean is null"),
         ("9 ** 9 ** 9", None, "cannot be worked out"),
-        ("distance ** 0.5", None, "not a finite number"),
+        ("distance ** 0.5", None, "cannot be worked out"),
         ("kind", None, "not a finite number"),
     ],
 )

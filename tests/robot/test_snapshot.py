@@ -222,7 +222,6 @@ def test_a_symlinked_robot_finds_the_files_beside_its_target(tmp_path):
         ('<mujoco>\n<option timestep="0.0', 'r.xml, line 2: the file ends inside `<option timestep="0.0`'),
         (mjcf("<geom size=1/>"), "r.xml, line 4: `<geom size=1/>` is not well-formed"),
         (mjcf("<body>"), "r.xml, line 4: <body> is still open at the </worldbody>"),
-        (mjcf() + mjcf(), "r.xml, line 8: <mujoco> follows the end of the model"),
         (fragment(BALL), "is an include fragment"),
         ("<mujoco><asset/></mujoco>", "is an include fragment"),
         ('<robot name="arm"/>', "is URDF, not an MJCF model"),

@@ -91,7 +91,7 @@ def test_kwargs_reach_the_envs_of_a_grid_and_named_tables_stay_apart(read):
     text = """
     env_kwargs.healthy_reward = 2
     grid.env = ["Hopper-v5", "Walker2d-v5"]
-    robot = [{path = "worm0.xml", name = "short", steps = 5}, {path = "worm0.xml", name = "long", init_from = "old"}]
+    robot = [{path = "worm0.xml", name = "short", steps = 5}, {path = "worm0.xml", name = "long", init_from = "./old"}]
     """
     robots, every, _ = read(text, {"env_kwargs": {"reset_noise_scale": 0.5}})
     assert [robot.name for robot in robots] == ["short", "short", "long", "long"]

@@ -5,6 +5,7 @@ from unittest.mock import ANY
 
 import numpy as np
 import pytest
+from sweeprun.store.findings import GAIT_METRICS
 
 from tests.support import WORM
 from tests.task.bodies import BIPED, DOG, cart
@@ -52,7 +53,8 @@ def test_reaching_every_target_earns_a_point_for_each_and_no_more(player):
     episode = playing.play(lambda seen: np.array([*seen[-4:-2], 0]) * 0.7)
     assert episode.steps == 500 and episode.score == pytest.approx(5)
     assert playing.metrics([episode]) == {
-        **dict.fromkeys(("distance", "energy", "cost_of_transport"), ANY),
+        **dict.fromkeys(("distance", "energy", "cost_of_transport", *GAIT_METRICS), ANY),
+        **dict.fromkeys(("peak_torque", "rms_torque", "saturation"), ANY),
         "upright": 1,
         "falls": 0,
         "targets_reached": 5,

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import sweeprun
+from sweeprun.store.findings import GAIT_METRICS
 from sweeprun.robot.discover import expand
 from tests.support import TINY, WORM
 from tests.task.bodies import (
@@ -150,7 +151,8 @@ def test_a_record_carries_flags_and_metrics(tmp_path):
     assert {"bad_start", "fell"} <= set(fallen.flags) and "fell" not in sound.flags
     expected = {"mass": 4.2, "length": 0.46, "distance": sound.distance, "upright": 1, "falls": 0}
     assert {name: sound.metrics[name] for name in expected} == pytest.approx(expected)
-    assert sound.metrics.keys() - expected == {"volume", "energy", "cost_of_transport", "x_position", "x_position_mean"}
+    others = {"volume", "energy", "cost_of_transport", "x_position", "x_position_mean", *GAIT_METRICS}
+    assert sound.metrics.keys() - expected == {*others, "peak_torque", "rms_torque", "saturation"}
     assert [record.to_dict() for record in sweeprun.read_results(tmp_path)] == [fallen.to_dict(), sound.to_dict()]
 
 

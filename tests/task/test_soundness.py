@@ -46,8 +46,10 @@ def test_the_samples_get_no_warning(check, path):
     assert check(path.read_text(), "march", episode_seconds=1).warnings == []
 
 
-def test_a_missing_space_that_mujoco_accepts_is_accepted():
-    files = standalone_files(sweeprun.Robot.from_xml(DOG.replace('" size', '"size')), "robot.xml")
+@pytest.mark.parametrize("xml", [DOG.replace('" size', '"size'), DOG + "<mujoco/>"], ids=["no space", "second root"])
+def test_syntax_that_mujoco_accepts_is_accepted(xml):
+    assert mujoco.MjModel.from_xml_string(xml).nu == 12
+    files = standalone_files(sweeprun.Robot.from_xml(xml), "robot.xml")
     assert mujoco.MjModel.from_xml_string(files["robot.xml"].decode()).nu == 12
 
 

@@ -31,6 +31,7 @@ function showDetail(ranking, row) {
       ...(numbers.length ? [facts(numbers.map(([name, value]) => [name, valueText(value)]))] : []),
     ),
     ...part("Seeds", element("div", { className: "scrolls" }, element("table", {}, heading, ...row.runs.map(runLine)))),
+    ...(Object.keys(row.commands).length ? [paragraph("Run these in the folder that holds this report.")] : []),
     ...Object.entries(row.commands).flatMap(([title, command]) => part(title, commandBox(command))),
   );
   byId("detail-content").replaceChildren(content);
