@@ -108,6 +108,15 @@ def differences(now: list[dict], released: list[dict]) -> dict[str, list[str]]:
         return {"all": [f"there are {len(now)} runs, and there were {len(released)}"]}
     found = {}
     for new, old in zip(now, released, strict=True):
+        # These two were wrong then: going backwards counted as transport, and a good final policy could be idle.
+        if "metrics" in old and (old["distance"] or 0) < 0:
+            old["metrics"]["cost_of_transport"] = None
+        if (
+            "idle" in old.get("flags", ())
+            and "idle" not in new["flags"]
+            and new["eval_mean"] > new["zero_action_return"]
+        ):
+            old["flags"].remove("idle")
         lines = departures(new, {name: old[name] for name in COMPARED if name in old}, tolerance=0)
         if old["status"] not in ("done", "stopped", "invalid", "diverged"):
             lines.append(f"the release left it {old['status']}: {old['reason']}")

@@ -14,7 +14,16 @@ from benchmarks.common import report
 from tests.support import ROBOTS, stock_xml
 
 SEEDS = 5
-METRICS = ("distance", "upright", "speed_error", "targets_reached", "cost_of_transport", "heading_error", "tilt", "stride_hz")
+METRICS = (
+    "distance",
+    "upright",
+    "speed_error",
+    "targets_reached",
+    "cost_of_transport",
+    "heading_error",
+    "tilt",
+    "stride_hz",
+)
 DOG, BIPED = ROBOTS / "dog.xml", ROBOTS / "biped.xml"
 SECTIONS = {
     "quadrupeds": ([DOG], {"env": "walk", "steps": "200k"}),

@@ -62,9 +62,8 @@ def print_stress(records: Results, folder: str) -> None:
     winner = next(iter(test.usual))
     halved = {kind: at for kind in test.ladders if (at := test.halved_at(kind, winner))}
     kind = next(iter(test.upsets() or halved or test.ladders))
-    ends = sorted([test.ladders[kind][0], halved.get(kind, test.ladders[kind][-1])])
-    command = (
-        f"sweeprun continue {shlex.quote(folder)} --top {len(test.usual)} --env-kwarg {kind}={ends[0]:g}:{ends[1]:g}"
-    )
+    ends = sorted({test.ladders[kind][0], halved.get(kind, test.ladders[kind][-1])})
+    change = f"{kind}={':'.join(f'{end:g}' for end in ends)}"
+    command = f"sweeprun continue {shlex.quote(folder)} --top {len(test.usual)} --env-kwarg {change}"
     stdout.line("This tests the policies as they were trained, and one that is trained for a change may cope with it:")
     stdout.line(f"  {command}")

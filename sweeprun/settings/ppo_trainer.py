@@ -185,7 +185,13 @@ class PpoTrainer(Trainer):
             return [Caution("idle", "The score is no better than zero_action_return: doing nothing would do as well.")]
         recent, stands = (state.recent_return or 0) - idle, abs(state.distance or 0) < length / 2
         # A reward of the user's may pay for the noise itself, so its score does not show that it moved.
-        if final is not None and stands and not self.settings.reward and recent > clearly and abs(final) < _FROZEN_SHARE * recent:
+        if (
+            final is not None
+            and stands
+            and not self.settings.reward
+            and recent > clearly
+            and abs(final) < _FROZEN_SHARE * recent
+        ):
             text = "It moved in training, but stands still once its noise is off, so its evaluation says little."
             advice = "Try another seed" + ", or --preset swift" * (not self.settings.hyper.ending)
             return [Caution("frozen", f"{text} {advice}.")]

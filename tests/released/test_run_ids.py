@@ -10,11 +10,10 @@ import pytest
 from click.testing import CliRunner
 
 import sweeprun
-from sweeprun.robot.corrections import ON_SOME_TASKS
-from sweeprun.settings import Options
 from sweeprun.cli.main import cli
+from sweeprun.robot.corrections import ON_SOME_TASKS
 from sweeprun.robot.snapshot import take_snapshot
-from sweeprun.settings import Settings, fields
+from sweeprun.settings import Options, Settings, fields
 from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.sweep.planning.recipes import RecipeBase
 from tests.support import FORMAT_1, change_task

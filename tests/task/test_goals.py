@@ -5,8 +5,8 @@ from unittest.mock import ANY
 
 import numpy as np
 import pytest
-from sweeprun.store.findings import GAIT_METRICS
 
+from sweeprun.store.findings import GAIT_METRICS
 from tests.support import WORM
 from tests.task.bodies import BIPED, DOG, cart
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import sweeprun
-from sweeprun.store.findings import GAIT_METRICS
 from sweeprun.robot.discover import expand
+from sweeprun.store.findings import GAIT_METRICS
 from tests.support import TINY, WORM
 from tests.task.bodies import (
     DOG,
