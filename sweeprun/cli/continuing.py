@@ -61,7 +61,7 @@ def carry_on(
 ) -> int:
     """Finish what a folder was asked to do, or give its leaders more.
 
-    It needs neither the earlier flags nor the robots' files.
+    It needs neither the earlier options nor the robots' files.
     """
     from sweeprun.cli import launching
     from sweeprun.cli.viewing import view_of

@@ -32,7 +32,7 @@ ranking_flags = _flags(
         metavar="EXPRESSION",
         help="As in 'distance / volume'. Higher is better.  [default: the folder's or the task's]",
     ),
-    click.option("--allow", metavar="FLAG", multiple=True, help="Let runs with this flag win, as in no_floor."),
+    click.option("--allow", metavar="CODE", multiple=True, help="Let runs with this warning code win, as in no_floor."),
     click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
 )
 

@@ -88,7 +88,7 @@ class Supervision:
         if halted:
             stderr.line(f"Stopped: {halted}", "yellow")
             stderr.line(f"To finish the rest: {shlex.join(self.command)}")
-            stderr.line(f"Or, without its flags and files: sweeprun continue {shlex.quote(self._options.out)}")
+            stderr.line(f"Or, without its options and files: sweeprun continue {shlex.quote(self._options.out)}")
         if self._received:
             return 128 + self._received[0]
         return 128 + signal.SIGTERM if halted == STOPPED_ON_REQUEST else 1

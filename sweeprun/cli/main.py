@@ -54,7 +54,7 @@ def cli() -> None:
 @click.argument("robots", metavar="ROBOT...", nargs=-1)
 @task_flags
 @launch_flags
-@click.option("--job", metavar="FILE.toml", help="Read robots and settings from a job file; flags override it.")
+@click.option("--job", metavar="FILE.toml", help="Read robots and settings from a job file; options override it.")
 @click.option("--dry-run", is_flag=True, help="Show the runs and the estimated time, and train nothing.")
 @click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
 @json_flag

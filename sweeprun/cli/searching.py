@@ -19,13 +19,13 @@ from sweeprun.cli.flags import deadline_flag, given, json_flag, task_flags, trai
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 50]")
 @click.option("--sampler", metavar="tpe|cmaes|random|grid", help="Optuna's.  [default: tpe]")
 @click.option("--rank-by", metavar="EXPRESSION", multiple=True, help="Twice for a Pareto front.  [default: the task's]")
-@click.option("--allow", metavar="FLAG", multiple=True, help="Let bodies with this flag win, as in no_floor.")
+@click.option("--allow", metavar="CODE", multiple=True, help="Let bodies with this warning code win, as in no_floor.")
 @click.option("--final-seeds", metavar="N", help="Fresh seeds for each finalist.  [default: 3]")
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
 @task_flags
 @training_flags
 @deadline_flag
-@click.option("--job", metavar="FILE.toml", help="Read the search from a job file; flags override it.")
+@click.option("--job", metavar="FILE.toml", help="Read the search from a job file; options override it.")
 @click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
 @json_flag
 def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:

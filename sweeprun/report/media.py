@@ -48,7 +48,7 @@ def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
 
 
 def _add_loads(media: Media, rows: list[Row]) -> None:
-    runs = [(row, run) for row in rows if not why_no_policy(run := row.best or row.records[0])]
+    runs = [(row, run) for row in rows if not why_no_policy(run := row.best or row.records[0]) and snapshot_of(run)]
     runs = [(row, run) for row, run in runs if find_task(run.env or "").is_built_in]
     for (row, _), loads in zip(runs, loads_of([run for _, run in runs]), strict=True):
         if loads and loads["joints"]:

@@ -174,7 +174,7 @@ class Continuation:
         """More steps or seeds, or other conditions. Each seed goes on from its own policy."""
         rows = [row for each in rank(self._records, self._records.criterion) for row in each.rows[:top] if row.rank]
         if not rows:
-            raise UsageError("no robot here has a score yet. `sweeprun continue` without flags finishes their runs.")
+            raise UsageError("no robot here has a score yet. `sweeprun continue` alone finishes their runs.")
         robots: list[Robot] = []
         for row in rows:
             # A race's finalist has a rung too, which is the shorter.

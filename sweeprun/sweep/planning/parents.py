@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.results import Result, Results
+from sweeprun.results import Result
 from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.record import why_no_policy
 from sweeprun.results.view import FolderView
@@ -15,9 +15,7 @@ from sweeprun.sweep.planning.stored import stored_robot
 
 
 def _record_named(out: OutputFolder, name: str, earlier: str | None) -> Result:
-    records = FolderView(out).read(everything=bool(earlier)) if out.launches.exists() else Results([])
-    if not records:
-        raise UsageError(f"--init-from {name} is no file, and {out.path} has no robots yet. Launch the parent first.")
+    records = FolderView(out).read(everything=bool(earlier))
     try:
         runs = [record for record in records if family_of(record.run_id) == earlier] or find_runs(records, name, None)
     except SweeprunError as error:

@@ -34,7 +34,10 @@ class RecipeBase:
     def __init__(self, settings: Settings, options: Options) -> None:
         self.settings, self.recorded = settings, settings.recorded
         self.settings_key = digest_of(self.recorded)[:12]
-        self.inputs = settings.trainer.inputs(local=options.cluster is None, out=OutputFolder(options.out))
+        out, parent = OutputFolder(options.out), settings.init_from
+        if parent and not os.path.isabs(parent) and not out.manifests():
+            raise UsageError(f"--init-from {parent} is no file, and {out.path} has no robots yet. Launch it first.")
+        self.inputs = settings.trainer.inputs(local=options.cluster is None, out=out)
         self.task_text = settings.trainer.describe_task(self.inputs)
         self.training_hash = digest_of(self.inputs.training)
         self._task_hash = self.inputs.task and digest_of([self.inputs.task, CHECKS])
