@@ -149,10 +149,16 @@ def test_each_task_has_a_verdict_and_the_page_remembers_which_is_shown(cli, open
     page.select_option("#scatter-x", "mass (kg)")
     assert page.locator("#scatter .point").count() == 3
 
+    def colours():
+        boxes = "boxes => boxes.map(box => [box.ariaLabel, box.style.accentColor])"
+        return dict(page.eval_on_selector_all("#leaderboard input:checked", boxes))
+
+    on_the_first_task = colours()
     page.click("th button:text-is('robot')")
     page.locator(".task").nth(1).click()
     page.wait_for_function("document.querySelectorAll('.name').length === 3")
     assert page.text_content("th[aria-sort]") == "robot" and "finalist" in page.text_content("#leaderboard")
+    assert len(colours()) == 3 and colours().items() <= on_the_first_task.items()
     page.locator(".name").first.click()
     page.go_back()
     page.locator("#detail").wait_for(state="hidden")
