@@ -20,8 +20,8 @@ from stable_baselines3.common.logger import Logger
 from benchmarks import plain_sb3
 from benchmarks.common import CPUS, JOBS, print_machine, report
 from sweeprun.settings import Settings
-from sweeprun.task.kernels.compiled import ADVANCE, RESET, addresses_of, call_rules
 from sweeprun.task.kernels.c_functions import mj_rne_post_constraint
+from sweeprun.task.kernels.compiled import ADVANCE, RESET, addresses_of, call_rules
 from sweeprun.task.make import prepare_process
 from sweeprun.train import fused_job as job
 from sweeprun.train.build import build_model, ppo_arguments

@@ -149,16 +149,10 @@ def test_each_task_has_a_verdict_and_the_page_remembers_which_is_shown(cli, open
     page.select_option("#scatter-x", "mass (kg)")
     assert page.locator("#scatter .point").count() == 3
 
-    def colours():
-        boxes = "boxes => boxes.map(box => [box.ariaLabel, box.style.accentColor])"
-        return dict(page.eval_on_selector_all("#leaderboard input:checked", boxes))
-
-    on_the_first_task = colours()
     page.click("th button:text-is('robot')")
     page.locator(".task").nth(1).click()
     page.wait_for_function("document.querySelectorAll('.name').length === 3")
     assert page.text_content("th[aria-sort]") == "robot" and "finalist" in page.text_content("#leaderboard")
-    assert len(colours()) == 3 and colours().items() <= on_the_first_task.items()
     page.locator(".name").first.click()
     page.go_back()
     page.locator("#detail").wait_for(state="hidden")
@@ -231,3 +225,17 @@ def test_a_band_covers_the_steps_that_all_seeds_reached():
     assert (curve["low"], curve["high"]) == ([1, 2, 3], [3, 4, 9])
     assert curve["mean"] == pytest.approx([2, 3, 6])
     assert curve_across_seeds([run("pending", [])]) is None
+
+
+def test_a_robot_keeps_its_colour_from_task_to_task(cli, open_report):
+    with sweeprun.Sweep(out=cli.folder / "runs", steps=256, rank_by="bonus", **TINY) as sweep:
+        for sign, seconds in ((1, 1), (-1, 2)):
+            robots = [sweeprun.Robot.from_xml(worm(n), name=f"w{n}", tags={"bonus": sign * n}) for n in (4, 8)]
+            sweep.launch(robots, env_kwargs={"episode_seconds": seconds})
+    cli("report", "--pictures", "0", "--clips", "0")
+    page = open_report(cli.folder / "runs" / "report.html")
+    colours = "Object.fromEntries(byId('curves').data.map(trace => [trace.name, trace.line.color]))"
+    order, first = names(page), page.evaluate(colours)
+    page.locator(".task").nth(1).click()
+    page.locator(f"#leaderboard tbody tr:first-child .name:text-is('{order[1]}')").wait_for()
+    assert page.evaluate(colours) == first and first["w4"] != first["w8"]
