@@ -4,6 +4,7 @@ import contextlib
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from unittest import mock
 
@@ -33,7 +34,7 @@ class SimulatedMachine:
     def __init__(self, cores: int, pretend: Pretence) -> None:
         self.cores, self._pretend, self._selector = cores, pretend, threading.current_thread()
         self.began = self.now = time.time()
-        self.busy_s = 0.0
+        self.spent: Counter[tuple[str, int]] = Counter()  # seconds, on each robot's XML and seed
         self._running: dict[str, tuple[float, Callable[[float], None]]] = {}  # each one's end, and what it then writes
         self._events, self._alarms, self._woken = [], [], threading.Event()
 
@@ -70,12 +71,13 @@ class SimulatedMachine:
 
     def _training(self, folder: RunFolder) -> tuple[float, Callable[[float], None]]:
         job, began = TrainingJob.read(folder), self.now
-        distance, step_s = self._pretend(job.xml(folder).read_text(), job.settings["seed"], job.steps)
+        lineage = job.xml(folder).read_text(), job.settings["seed"]
+        distance, step_s = self._pretend(*lineage, job.steps)
         done = max((int(path.read_text()) for path in folder.checkpoints if path.exists()), default=0)
         ending = Settings(**job.settings).ending_of(job.steps)  # a longer run goes on from before it
 
         def write(ended: float) -> None:
-            self.busy_s += ended - began
+            self.spent[lineage] += ended - began
             steps = min(job.steps, done + round(max(0.0, ended - began - STARTING_S) / step_s))
             folder.checkpoint.write_text(str(min(steps, job.steps - ending)))
             if steps == job.steps:

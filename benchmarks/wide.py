@@ -64,7 +64,7 @@ def launched(cores: int, robots: int, **keywords) -> tuple[sweeprun.Results, Sim
 def race() -> None:
     for cores, robots in ((cores, robots) for robots in (27, 81) for cores in WIDTHS):
         raced, plain = (launched(cores, robots, steps=RACE_STEPS, seeds=5, race=each)[1] for each in (True, False))
-        took, busy = raced.now - raced.began, raced.busy_s / cores
+        took, busy = raced.now - raced.began, raced.spent.total() / cores
         share = f"{took / (plain.now - plain.began):.2f} of the time of --seeds 5; {busy / took:.0%} of the cores busy"
         report(f"a race of {robots} on {cores} cores", share)
 
@@ -73,7 +73,7 @@ def deadline(seconds: int = 8 * 3600) -> None:
     for cores, robots in ((cores, robots) for robots in (27, 81) for cores in WIDTHS):
         results, machine = launched(cores, robots, deadline=seconds, race=True)
         steps, seeds = max(record.steps for record in results), max(record.seed for record in results) + 1
-        rng, used = random.Random(0), sum(record.wall_s for record in results) / cores / seconds
+        rng, used = random.Random(0), sum(machine.spent[body(int(r.name)), r.seed] for r in results) / cores / seconds
         picks = []
         for _ in range(200):  # its choice of steps and seeds again, with other luck
             totals = [sum(score_at(run, steps) for run in rng.choices(pool, k=seeds)) for pool in POOLS[:robots]]
@@ -93,7 +93,7 @@ def searched(cores: int, **keywords) -> tuple[sweeprun.Results, float, Simulated
 def search(seconds: int = 3 * 3600, seeds: range = range(3)) -> None:
     for cores, seed in ((cores, seed) for seed in seeds for cores in WIDTHS):
         found, worth, machine = searched(cores, deadline=seconds, seed=100 * seed)
-        used = sum(record.wall_s or 0 for record in found.results) / cores / seconds
+        used = sum(machine.spent[body(*map(r.tags.get, HILL)), r.seed] for r in found.results) / cores / seconds
         timing = f"ends at {(machine.now - machine.began) / seconds:.0%}; {used:.0%} of core time is in the answer"
         report(f"a search on {cores} cores", f"{len(found.trials)} trials; {timing}; its pick has {worth:.1%}")
 

@@ -1,7 +1,6 @@
 """A search under --deadline: how long each trial trains, when the last one starts, and how large the final is."""
 
 import math
-import statistics
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,9 +14,9 @@ from sweeprun.sweep.selection.budget import ENOUGH_STEPS, Pace, pilot_steps, too
 from sweeprun.sweep.selection.search_rules import FINALISTS, MOST_CONTENDERS
 from sweeprun.values import clock_text
 
-_FEWEST_TRIALS, _FEWEST_WAVES, _MOST_FINAL_SEEDS = 24, 5, 20
-_MARGIN = 1.15
-_OF_A_BODY = MOST_CONTENDERS + 1  # in the final, with the starting one
+_FEWEST_TRIALS, _FEWEST_WAVES, _MOST_FINAL_SEEDS = 24, 5, 50
+_IN_A_FULL_FINAL = MOST_CONTENDERS + 1  # with the starting body
+_MARGIN, _SLOW_ONE_IN = 1.15, 5
 
 
 class SearchClock:
@@ -29,48 +28,47 @@ class SearchClock:
         self._trained, self.now = 0, wall_clock.now
 
     @property
-    def _slots(self) -> int:
+    def slots(self) -> int:
         return max(1, self._launcher.slots(self._request.settings.cores_per_job))
 
     @property
     def final_takes_all(self) -> bool:
         """Whether there are cores for all its contenders at once, so that no retest need thin them out first."""
-        return bool(self._deadline) and self._slots >= _OF_A_BODY * self._request.final_seeds
+        return bool(self._deadline) and self.slots >= _IN_A_FULL_FINAL * self._request.final_seeds
 
     @property
-    def final_seeds(self) -> int:
-        if self.final_takes_all and "final_seeds" not in self._request.given:
-            return min(_MOST_FINAL_SEEDS, self._slots // _OF_A_BODY)
-        return self._request.final_seeds
+    def most_final_seeds(self) -> int:
+        may_add = self._deadline and "final_seeds" not in self._request.given
+        return _MOST_FINAL_SEEDS if may_add else self._request.final_seeds
 
     def _final_waves(self, trials: int) -> int:
         tasks = len(self._request.options.tasks) or 1
         retest = (
             0
             if self.final_takes_all or trials < 40
-            else math.ceil(min(MOST_CONTENDERS, trials // 10) * tasks / self._slots)
+            else math.ceil(min(MOST_CONTENDERS, trials // 10) * tasks / self.slots)
         )
-        bodies = _OF_A_BODY if self.final_takes_all else FINALISTS + 1
-        return retest + math.ceil(bodies * self.final_seeds * tasks / self._slots)
+        bodies = _IN_A_FULL_FINAL if self.final_takes_all else FINALISTS + 1
+        return retest + math.ceil(bodies * self._request.final_seeds * tasks / self.slots)
 
     def heard(self, records: Sequence[Result], began: float) -> None:
         if not any(record.cached for record in records):
-            waves = math.ceil(len(records) / self._slots)
+            waves = math.ceil(len(records) / self.slots)
             self._seconds.append(
                 min(self.now() - began, waves * max(Pace.of(r).seconds(r.steps or 0) for r in records)) / waves
             )
             self._trained += 1
 
+    def has_time_for(self, seconds: float) -> bool:
+        return self._deadline is None or self.now() + _MARGIN * seconds < self._deadline
+
     def has_time_for_a_trial(self) -> bool:
-        if self._deadline is None or not self._seconds:
+        if not (seconds := sorted(self._seconds)):
             return True
-        slow = (
-            statistics.quantiles(self._seconds, n=5, method="inclusive")[-1]
-            if len(self._seconds) > 1
-            else self._seconds[0]
-        )
-        waves = math.ceil(self._request.settings.seeds / self._slots) + self._final_waves(2 * self._trained)
-        return self.now() + _MARGIN * waves * slow < self._deadline
+        # A wave of runs lasts as long as its slowest.
+        slow = seconds[-1 - len(seconds) // max(_SLOW_ONE_IN, self.slots)]
+        own = math.ceil(self._request.settings.seeds / self.slots)
+        return self.has_time_for(slow * (own + self._final_waves(2 * self._trained)))
 
     def affordable_steps(self) -> int:
         """From a brief run of one body. Trials must be many, and come in several waves, for a search to learn."""
@@ -85,7 +83,7 @@ class SearchClock:
             )
         assert self._deadline is not None
         trials = min(request.trials, _FEWEST_TRIALS)
-        waves = max(math.ceil(trials * settings.seeds * len(records) / self._slots), min(_FEWEST_WAVES, trials))
+        waves = max(math.ceil(trials * settings.seeds * len(records) / self.slots), min(_FEWEST_WAVES, trials))
         each = (self._deadline - self.now()) / (waves + self._final_waves(trials)) / _MARGIN
         most = settings.steps if "steps" in request.given else None
         steps = min(Pace.of(record).steps_in(each) for record in records)

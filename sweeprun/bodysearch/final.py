@@ -1,6 +1,7 @@
 """The end of a search. The best of many noisy trials is partly lucky, so the top few are trained on fresh seeds."""
 
 from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import asdict
 from typing import Any
 
@@ -11,26 +12,53 @@ from sweeprun.results import Result
 from sweeprun.results.ranking import rank
 from sweeprun.results.verdict import around, interval_text, verdict_of
 from sweeprun.store.trials import Trial
+from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.search_rules import FINALISTS, after_a_retest, contenders, undominated
 from sweeprun.values import listed, score_text
+
+Queued = list[tuple[PlannedRun, Future[Result]]]
 
 
 class SearchFinal:
     def __init__(self, request: SearchRequest, trials: Trials) -> None:
         self._request, self._trials, self._by = request, trials, request.criteria[0].text
         self.own_runs = {number: list(roster.items) for number, roster in trials.rosters.items()}  # before any retest
+        self.seeds = 0  # of each finalist
 
-    def _retest(self, trials: Sequence[Trial], places: range, *, is_final: bool) -> list[list[Result]]:
-        settings, queued = self._request.settings, []
-        for trial in trials:
-            roster, own = self._trials.rosters[trial.number], self.own_runs[trial.number]
-            firsts = [item for item in own if item.entry.seed == own[0].entry.seed]
-            seeds = [settings.seed + settings.seeds + place for place in places]
-            items = [new for first in firsts for new in roster.add_seeds(first, seeds)]
-            if is_final:
-                roster.mark_fresh(items, self._by)
-            queued.append((roster, roster.train(items)))
-        return [roster.wait(futures) for roster, futures in queued]
+    def _queue(self, trial: Trial, place: int, *, is_final: bool) -> Queued:
+        """One more seed."""
+        settings, roster, own = self._request.settings, self._trials.rosters[trial.number], self.own_runs[trial.number]
+        firsts = [item for item in own if item.entry.seed == own[0].entry.seed]
+        items = [new for first in firsts for new in roster.add_seeds(first, [settings.seed + settings.seeds + place])]
+        if is_final:
+            roster.mark_fresh(items, self._by)
+        return [*zip(items, roster.train(items), strict=True)]
+
+    def _records(self, trials: Sequence[Trial], queued: Sequence[Queued]) -> list[list[Result]]:
+        pairs = zip(trials, queued, strict=True)
+        return [self._trials.rosters[trial.number].wait([future for _, future in own]) for trial, own in pairs]
+
+    def _train_the_final(self, finalists: Sequence[Trial]) -> list[list[Result]]:
+        """Under a deadline, all get one more seed whenever cores come free, for as long as there is time."""
+        clock, queued, has_waited = self._trials.clock, [Queued() for _ in finalists], False
+        slowest = max(trial.core_seconds / len(self.own_runs[trial.number]) for trial in finalists)
+        while self.seeds < clock.most_final_seeds and not self._trials.launcher.halted:
+            busy = [future for own in queued for item, future in own if not (item.finished or future.done())]
+            waves = max(1, (len(busy) + sum(map(len, queued)) / max(1, self.seeds) + 1) / clock.slots)
+            # Time was set aside for the seeds that were asked for, and for all that can start at once.
+            is_provided_for = self.seeds < self._request.final_seeds or (waves == 1 and not has_waited)
+            if not is_provided_for and len(busy) >= clock.slots:
+                self._trials.ahead.close()
+                wait(busy, return_when=FIRST_COMPLETED)
+                has_waited = True
+            elif is_provided_for or clock.has_time_for(waves * slowest):
+                self.seeds += 1
+                for trial, own in zip(finalists, queued, strict=True):
+                    own += self._queue(trial, self.seeds, is_final=True)
+            else:
+                break
+        self._trials.ahead.close()
+        return self._records(finalists, queued)
 
     def _leave_behind(self, trials: Sequence[Trial], stage: int) -> None:
         for trial in trials:
@@ -41,13 +69,16 @@ class SearchFinal:
         record = self._trials.record
         best = [trial for trial in record.best_first if trial.name != START]
         kept = [best[index] for index in contenders([trial.values or () for trial in best], len(record.counted))]
+        if len(self._request.criteria) == 1 and self._trials.clock.final_takes_all:
+            kept = self._trials.many_contenders()
         # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
         start = [trial for trial in record.best_first if trial.name in (START, *record.winners[-1:])]
         kept = [trial for trial in kept if trial not in start]
         chosen = {trial.number for trial in kept + start}
         self._leave_behind([trial for trial in record.counted if trial.number not in chosen], 1)
         if len(self._request.criteria) == 1 and len(kept) > FINALISTS and not self._trials.clock.final_takes_all:
-            again = [scores_of(records, self._request) for records in self._retest(kept, range(1), is_final=False)]
+            queued = [self._queue(trial, 0, is_final=False) for trial in kept]
+            again = [scores_of(records, self._request) for records in self._records(kept, queued)]
             order = [kept[index] for index in after_a_retest([trial.values or () for trial in kept], again)]
             kept = order[:FINALISTS]
             self._leave_behind(order[FINALISTS:], 2)
@@ -59,7 +90,7 @@ class SearchFinal:
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         names = {trial.name: trial for trial in finalists}
         self._trials.launcher.announce(f"The final, on fresh seeds: {listed(list(map(str, names)), 9)}.")
-        retested = self._retest(finalists, range(1, 1 + self._trials.clock.final_seeds), is_final=True)
+        retested = self._train_the_final(finalists)
         ranking = rank([record for records in retested for record in records], request.criteria[0])[0]
         verdict = verdict_of(ranking)
         if ranking.leader is None:

@@ -117,7 +117,7 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
     for point in conclusion["front"]:
         write_files(out.front / point["name"], standalone_files(robots[point["name"]], "robot.xml"))
     if request.options.deadline:
-        trials.record.wanted, seeds = len(trials.record.counted), trials.clock.final_seeds
+        trials.record.wanted, seeds = len(trials.record.counted), final.seeds
         chosen = {"steps": request.settings.steps, "trials": trials.record.wanted, "final_seeds": seeds}
         trials.record.keywords = trials.record.keywords and trials.record.keywords | chosen
         flags = " ".join(f"{flag_of(name)} {value}" for name, value in chosen.items())

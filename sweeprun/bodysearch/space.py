@@ -36,6 +36,9 @@ class Range(NamedTuple):
         low, high, at = (math.log(end) if self.log else end for end in (self.low, self.high, value))
         return float((at - low) / (high - low))
 
+    def coordinates(self, value: float) -> list[float]:
+        return [self.share(value)]
+
     def at(self, share: float) -> Any:
         """With four digits, or else whole."""
         high = self.high + self.is_whole
@@ -60,6 +63,9 @@ class Choices(NamedTuple):
 
     def holds(self, value: Any) -> bool:
         return value in self.values
+
+    def coordinates(self, value: Any) -> list[float]:
+        return [float(value == each) for each in self.values]
 
     def grid(self) -> list[Any]:
         return list(self.values)

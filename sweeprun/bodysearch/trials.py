@@ -21,7 +21,14 @@ from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.competition import Competition
 from sweeprun.sweep.selection.lookahead import Guess, Lookahead
 from sweeprun.sweep.selection.roster import Roster
-from sweeprun.sweep.selection.search_rules import EARLY_SHARE, MOST_CONTENDERS, is_hopeless, most_at_once
+from sweeprun.sweep.selection.search_rules import (
+    EARLY_SHARE,
+    LATECOMERS,
+    MOST_CONTENDERS,
+    by_score_and_neighbours,
+    is_hopeless,
+    most_at_once,
+)
 from sweeprun.values import plural, score_text
 
 START = "start"
@@ -65,6 +72,7 @@ class Trials:
         self._by_recipes: defaultdict[tuple[str, ...], list[Trial]] = defaultdict(list)
         for trial in record.counted:
             self._by_recipes[tuple(trial.recipes)].append(trial)
+        self._sure_finalists: list[Trial] = []  # chosen when the last trial has begun, so that no seed is wasted
         self._rejections: Counter[str] = Counter()  # since the last body that was trained
 
     def run(self) -> None:
@@ -82,29 +90,37 @@ class Trials:
             unfinished = [[future for future in futures if not future.done()] for futures in self._waiting.values()]
             if all(unfinished):
                 busy = [future for futures in unfinished for future in futures]
-                is_training = any(trial.state == "running" for trial in self.record.counted[-len(self._waiting) :])
-                ahead = self.ahead.train(self._likely_in_the_final() if is_training else (), self._slots - len(busy))
+                is_training = self._ended < len(self.record.counted)
+                ahead = self.ahead.train(
+                    self._likely_in_the_final() if is_training else (), self.clock.slots - len(busy)
+                )
                 wait([*busy, *ahead], return_when=FIRST_COMPLETED)
             for course in self._ready():
                 records = [future.result() for future in self._waiting.pop(course)]
                 if not self.launcher.halted:
                     self._advance(course, records)
 
-    @property
-    def _slots(self) -> int:
-        return max(1, self.launcher.slots(self._request.settings.cores_per_job))
+    def _most_promising(self) -> list[Trial]:
+        space, known = self._request.space, [trial for trial in self.record.best_first if trial.name != START]
+        points = [[x for name, each in space.items() for x in each.coordinates(t.parameters[name])] for t in known]
+        return [known[index] for index in by_score_and_neighbours(points, [(t.values or [0])[0] for t in known])]
+
+    def many_contenders(self) -> list[Trial]:
+        """For a final that takes all."""
+        sure = {trial.number for trial in self._sure_finalists}
+        return [*self._sure_finalists, *(t for t in self._most_promising() if t.number not in sure)][:MOST_CONTENDERS]
 
     def _likely_in_the_final(self) -> Iterator[Guess]:
         """Spare cores begin the final early, for the starting body and for those that lead so far."""
-        settings, record = self._request.settings, self.record
-        leaders = [
-            *(trial for trial in record.counted[:1] if trial.name == START),
-            *record.best_first[:MOST_CONTENDERS],
-        ]
-        for trial in (trial for trial in leaders if trial.number in self.rosters):
-            firsts = [item for item in self.rosters[trial.number].items if item.entry.seed == settings.seed]
-            for place in range(1 + self.clock.final_seeds):
-                yield from ((item, settings.seed + settings.seeds + place, None) for item in firsts)
+        settings, record, takes_all = self._request.settings, self.record, self.clock.final_takes_all
+        leaders = [trial for trial in record.counted[:1] if trial.name == START]
+        leaders += (
+            (self._sure_finalists or self.many_contenders()) if takes_all else record.best_first[:MOST_CONTENDERS]
+        )
+        runs = (item for trial in leaders if trial.number in self.rosters for item in self.rosters[trial.number].items)
+        firsts = [item for item in runs if item.entry.seed == settings.seed]
+        for place in range(int(takes_all), 1 + self.clock.most_final_seeds):  # the first is the retest's
+            yield from ((item, settings.seed + settings.seeds + place, None) for item in firsts)
 
     def _ready(self) -> list[Course]:
         return [course for course, futures in self._waiting.items() if all(future.done() for future in futures)]
@@ -119,13 +135,17 @@ class Trials:
         request, trials = self._request, self.record.trials
         busy = sum(not future.done() for futures in self._waiting.values() for future in futures)
         while len(self.record.counted) + self._unnamed < request.trials and not self.launcher.halted:
-            slots = self._slots if self._waiting else 1
+            slots = self.clock.slots if self._waiting else 1
             learns = request.sampler in ("tpe", "cmaes")
             if max(busy, len(self._waiting)) >= slots or (
                 learns and len(self._waiting) >= most_at_once(request.trials)
             ):
                 return
-            if self._is_exhausted() or (self.record.best_first and not self.clock.has_time_for_a_trial()):
+            if self._is_exhausted():
+                return
+            if self.record.best_first and not self.clock.has_time_for_a_trial():
+                if self.clock.final_takes_all and not self._sure_finalists:
+                    self._sure_finalists = self.many_contenders()[: MOST_CONTENDERS - LATECOMERS]
                 return
             is_stuck = self._rejections[_REPEAT] >= _MOST_REPEATS
             trials.append(

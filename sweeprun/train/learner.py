@@ -56,6 +56,7 @@ class Learner:
             # A servo turns noise into far more motion than a motor does.
             needs_less = settings.hyper.log_std_init == 0 and limbs.are_servos and settings.hyper.starts > 1
             self.history.starts.begin_another(settings, int(needs_less))
+            self.history.starts.balances = limbs.earn_by_balancing
             self.history.starts.stretch = round(min(max(1.0, limbs.slowness), settings.hyper.horizon_stretch), 2)
         self._build(saved, like)
         if saved:
@@ -185,7 +186,8 @@ class Learner:
             own = {name: name.replace("rollout/", prefix) for name in SCORES}
             history.leading_scores = {name: row[column] for name, column in own.items() if column in row}
         # Under a preset with an ending, further starts only look for noise with which it can stay up.
-        if len(starts.tried) < self._settings.auditions[0] and not (self._settings.hyper.ending and starts.was_steady):
+        is_settled = self._settings.hyper.ending and (starts.was_steady or starts.balances)
+        if len(starts.tried) < self._settings.auditions[0] and not is_settled:
             history.abandoned_steps = self.steps
             starts.begin_another(self._settings)
             self._build(None, self._env)

@@ -16,7 +16,7 @@ from sweeprun.task.runtime import Runtime
 from sweeprun.train.engine import Engine
 from sweeprun.train.tying import tie_statistics, tie_weights
 
-_REVIEW_EVERY = 6144  # steps
+_REVIEW_EVERY, _BEFORE_A_DRAG = 6144, 100_000  # steps
 _TOLERANCE, _MEMORY, _MOST_GAP = 0.1, 0.75, 2.5
 _MOST_BLOW_UPS = 2
 _REVIEWS_BEFORE_A_STALL = 16
@@ -122,7 +122,9 @@ class Shortcuts:
         gap = (own - drafts.mean()) / (drafts.std() + _TOLERANCE * abs(drafts.mean()) + 1e-300)
         # One env's luck, such as a fall, seldom lasts for three reviews.
         course.gap = _MEMORY * course.gap + float(np.clip(gap, -_MOST_GAP, _MOST_GAP))
-        if abs(course.gap) > 2 * _MOST_GAP:
+        # What is learned on a harsher draft holds on the file's own physics, so that is left only if it is a real drag.
+        is_a_drag = course.gap > 2 * _MOST_GAP and steps >= _BEFORE_A_DRAG and drafts.mean() < own / 2
+        if is_a_drag or course.gap < -2 * _MOST_GAP:
             self.leave_draft(steps, "it proved too unlike the file's own physics")
 
     def leave_draft(self, steps: int, why: str | None = None) -> None:

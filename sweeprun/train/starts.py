@@ -13,6 +13,7 @@ _HORIZON = 250
 # Spreads are those of stretches of this many steps, whatever the rollout's length.
 _STRETCH = 64
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
+_BONUS_FOR_BALANCING = 0.3  # of the entropy bonus, all of which would keep it too noisy to stay up
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Starts:
     terminations: list[int] = field(default_factory=list)
     was_steady: bool = False  # the last to audition seldom fell
     stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
+    balances: bool = False  # and is paid for it
 
     @property
     def is_auditioning(self) -> bool:
@@ -69,6 +71,9 @@ class Starts:
         # The entropy bonus would only push the noise back up.
         bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
         ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
+        if self.balances:
+            # It falls all the time at first. A charge for that drowns the pay that shows it how not to.
+            ppo = {"termination_cost": 0.0, **ppo, "ent_coef": _BONUS_FOR_BALANCING * bonus}
         ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
         steps = max(1, settings.steps - settings.steps_before - (count - 1) * audition)
         return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=steps, steps_before=0)

@@ -2,12 +2,13 @@
 
 import random
 import re
+from collections import Counter
 
 import pytest
 
 import sweeprun
 from benchmarks.simulated import SimulatedMachine
-from sweeprun.sweep.selection.search_rules import most_at_once
+from sweeprun.sweep.selection.search_rules import by_score_and_neighbours, most_at_once
 
 HOUR = 3600
 
@@ -79,3 +80,24 @@ def test_a_wide_search_learns_from_its_results_and_ends_in_time(tmp_path):
         found = sweeprun.search(make, vary={"x": (0.0, 9.0)}, env="march", out=tmp_path, trials=30, deadline="1h")
     assert asked_at.count(asked_at[1]) <= most_at_once(30) + 1 < 30 and machine.now - machine.began < HOUR
     assert found.parameters["x"] > 8 and "The deadline allowed --steps" in str(found)
+
+
+@pytest.mark.parametrize(("cores", "trials"), [(2, 6), (32, 9999)])
+def test_a_searchs_final_gets_the_time_that_is_left(tmp_path, cores, trials):
+    with SimulatedMachine(cores, pretend).in_use() as machine:
+        make, keywords = (
+            (lambda point: body(point["x"])),
+            {"env": "march", "steps": 200_000 if cores > 2 else 100_000, "deadline": "1h"},
+        )
+        found = sweeprun.search(make, vary={"x": (0.0, 9.0)}, out=tmp_path, trials=trials, **keywords)
+    seeds = Counter(record.name for record in found.results if (record.race or {}).get("fresh"))
+    (each,) = set(seeds.values())
+    assert each > 3 and f"--final-seeds {each}." in str(found) and 0.8 * HOUR < machine.now - machine.began < HOUR
+    assert machine.spent.total() > 0.8 * cores * HOUR
+
+
+def test_a_lucky_trial_among_poor_ones_does_not_crowd_out_the_good():
+    points = [[x / 100] for x in range(100)]
+    scores = [2.0 if x in (3, 20, 37, 54) else x / 100 for x in range(100)]
+    first = by_score_and_neighbours(points, scores)[:8]
+    assert first[:2] == [3, 20] and min(first[2:]) > 90

@@ -34,7 +34,7 @@ def test_the_parts_add_up_and_each_has_a_weight(make):
     reward, info = pushed(make(DOG, "march"), 0.5, turn=1, steps=4)[-1]
     assert reward == pytest.approx(sum(value for name, value in info.items() if name.startswith("reward_")))
     assert info["reward_veering"] < info["reward_slipping"] < 0 < reward < info["reward_forward"]
-    free = make(DOG, "march", **{f"{name}_weight": 0 for name in STYLE_TERMS})
+    free = make(DOG, "march", stepping_weight=0, **{f"{name}_weight": 0 for name in STYLE_TERMS})
     assert sum(reward for reward, _ in pushed(free, 0.5, turn=1, steps=4)) == pytest.approx(info["distance"])
 
 
@@ -104,3 +104,38 @@ def test_mirrored_actions_give_mirrored_observations(make, xml):
 def test_a_lopsided_body_has_no_mirror(make, xml, why):
     with pytest.raises(NoMirror, match=why):
         runtime_of("march").symmetry(make(xml, "march").unwrapped)
+
+
+def marking_time(env, joints, lift, speed=0.0, late=0.0):
+    """Its mean info, when it is held up and each of `joints` in turn lifts a foot."""
+    env.reset(seed=0)
+    data, setup, infos = env.unwrapped.data, env.unwrapped.setup, []
+    for step in range(1, 40):
+        data.qpos[2:], data.qvel[:] = setup.stance.rest.qpos[2:], 0
+        data.qvel[0] = speed
+        for name in joints[math.sin(setup.locomotor.rhythm.beat * step + late) > 0]:
+            data.joint(name).qpos += lift
+        infos.append(env.step(np.zeros(env.action_space.shape, np.float32))[-1])
+    return {name: np.mean([info[name] for info in infos[20:]]) for name in infos[0] if name.startswith("reward_")}
+
+
+def test_stepping_is_paid_in_time_with_the_beat_and_only_until_it_is_under_way(make):
+    env = make(DOG, "march", reset_noise_scale=0)
+    trot = ["front_right_knee", "back_left_knee"], ["front_left_knee", "back_right_knee"]
+    hop = [], [*trot[0], *trot[1]]
+    in_time, too_late = (marking_time(env, trot, -1, late=late)["reward_stepping"] for late in (0, math.pi))
+    assert too_late < 0 < in_time and abs(marking_time(env, hop, -1)["reward_stepping"]) < in_time / 10
+    assert marking_time(env, trot, -1, speed=3)["reward_stepping"] == 0
+
+
+def test_two_legs_are_paid_for_balancing_in_step(make):
+    env, knees = make(HUMANOID, "march", reset_noise_scale=0), (["left_knee"], ["right_knee"])
+    in_time, too_late = (marking_time(env, knees, -0.25, late=late)["reward_balancing"] for late in (0, math.pi))
+    assert 0 <= too_late < in_time / 2 and runtime_of("march").limbs(env.unwrapped).earn_by_balancing
+
+
+@pytest.mark.parametrize("xml", [STRIDER, WORM, cart()])
+def test_a_body_without_left_and_right_legs_has_no_such_pay(make, xml):
+    env = make(xml, "march")
+    env.reset(seed=0)
+    assert not {"reward_stepping", "reward_balancing"} & env.step(env.action_space.sample())[-1].keys()

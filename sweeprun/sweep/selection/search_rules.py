@@ -11,6 +11,8 @@ FINALISTS = 3
 _BEHIND, _FEWEST_TO_JUDGE_BY, _MOST_TO_JUDGE_BY = 0.6, 6, 200
 _GENERATIONS, _LEAST_WIDTH = 5, 8
 MOST_CONTENDERS, _TRIALS_FOR_EACH = 8, 10
+_BY_THEIR_OWN, _MOST_NEIGHBOURS_ONE_IN = 2, 8
+LATECOMERS = 2  # places in a final that is begun early, for the trials that end meanwhile
 
 
 def is_hopeless(early: Values | None, others: Sequence[Values]) -> bool:
@@ -39,6 +41,22 @@ def contenders(best_first: Sequence[Values], trials: int) -> list[int]:
     front = undominated(best_first)
     count = min(len(front), MOST_CONTENDERS)
     return [front[round(place * (len(front) - 1) / max(1, count - 1))] for place in range(count)]
+
+
+def by_score_and_neighbours(points: Sequence[Values], scores: Sequence[float]) -> list[int]:
+    """The best few by their own score, and then all by the mean score of the bodies most like them.
+
+    Of a thousand trials, the first are mostly the luckiest. Luck averages out among neighbours.
+    """
+    import numpy as np  # these are slow to import
+    from scipy.spatial import KDTree
+
+    if not points:
+        return []
+    count = math.ceil(min(2 * math.sqrt(len(points)), len(points) / _MOST_NEIGHBOURS_ONE_IN))
+    around = np.take(scores, KDTree(points).query(points, [*range(1, 1 + count)])[1]).mean(axis=1)
+    own, shared = (sorted(range(len(scores)), key=each.__getitem__, reverse=True) for each in (scores, around))
+    return [*dict.fromkeys([*own[:_BY_THEIR_OWN], *shared])]
 
 
 def after_a_retest(first: Sequence[Values], again: Sequence[Values | None]) -> list[int]:

@@ -33,7 +33,7 @@ class March(NamedTuple):
             error = state[_RECENT_SPEED] / self.speed - 1
             # The first half rises steadily from rest, and the second tells nearly right from right.
             speed = self.speed * (1 - abs(error) + math.exp(-((error / _NEARLY) ** 2))) / 2
-        return settle_up(robot, sim, speed * robot.dt, 1.0, (x, y, 0.0), (x, y, self.speed))
+        return settle_up(robot, sim, speed * robot.dt, 1.0, (x, y, 0.0), (x, y, self.speed), state[_RECENT_SPEED])
 
 
 class MarchEnv(LocomotorEnv):

@@ -55,7 +55,9 @@ STYLE_TERMS = {
     "chattering": 2.0,
     "effort": 0.5,
 }
-_WEIGHTS = {f"{name}_weight": Kwarg(weight, read.non_negative) for name, weight in STYLE_TERMS.items()}
+_WEIGHTS = {
+    f"{name}_weight": Kwarg(weight, read.non_negative) for name, weight in {**STYLE_TERMS, "balancing": 0.6}.items()
+}
 _STYLE_KWARGS = {
     "style": Kwarg(False, read.flag),
     "smoothing": Kwarg(0.4, read.between(0, 10)),
@@ -90,7 +92,7 @@ class LocomotorTask(Task):
             for name in kwargs.keys() & _SHAPING_THE_TERRAIN:
                 raise UsageError(f"{name} does nothing on flat ground. Add --env-kwarg terrain=rough, for example.")
         if not self.with_defaults(kwargs).get("style"):
-            for name in kwargs.keys() & (_STYLE_KWARGS.keys() - {"style"}):
+            for name in kwargs.keys() & ({*_STYLE_KWARGS, "stepping_weight"} - {"style"}):
                 raise UsageError(f"{name} does nothing without the style. Add --env-kwarg style=true.")
         return kwargs
 
@@ -133,7 +135,9 @@ MARCH = MarchTask(
         "style": Kwarg(True, read.flag),
         "fall_penalty": Kwarg(0.5, read.non_negative),
         "speed": Kwarg("max", read.or_else(read.between(1e-4, 1e3), "max")),
+        "stepping_weight": Kwarg(0.7, read.non_negative),
     },
+    pay_kwargs=(*COSTS, *_WEIGHTS, "stepping_weight"),
     preset="swift",
     barring=BARRING_A_GAIT,
     is_for_real_robots=True,

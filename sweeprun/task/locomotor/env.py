@@ -22,6 +22,7 @@ from sweeprun.task.locomotor import conditions, observation, rules
 from sweeprun.task.locomotor.observation import Part
 from sweeprun.task.locomotor.rules import Locomotor
 from sweeprun.task.locomotor.setup import Setup, set_up
+from sweeprun.task.locomotor.style import RHYTHM_PAY
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.posture import LEVEL, POSTURES
 from sweeprun.task.user.reward.running import load_reward
@@ -120,6 +121,9 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         costs = {f"reward_{name}": slot for name, slot in _COSTS.items() if self.options[f"{name}_cost"]}
         if robot.style.weights.size:
             costs |= {f"reward_{name}": robot.style.slot + nth for nth, name in enumerate(STYLE_TERMS)}
+        for name in ("stepping", "balancing"):
+            if getattr(robot.rhythm, f"{name}_weight"):
+                costs[f"reward_{name}"] = robot.style.slot + RHYTHM_PAY
         paid = {f"reward_{'own' if reward else self.pay_name}": rules.PAY, "reward_fall": rules.FALL_PAY, **costs}
         measured = {"x_position": rules.X, "y_position": rules.Y, "distance": rules.DISTANCE, "work": rules.WORK}
         self._info_slots = measured | paid | {name: rules.FIRST_FREE_SLOT + i for i, name in enumerate(self.slots)}

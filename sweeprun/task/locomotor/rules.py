@@ -26,7 +26,8 @@ from sweeprun.task.kernels.primitives import (
 )
 from sweeprun.task.locomotor import conditions
 from sweeprun.task.locomotor.conditions import Conditions
-from sweeprun.task.locomotor.style import Style, mark_down
+from sweeprun.task.locomotor.rhythm import Rhythm, balancing, stepping
+from sweeprun.task.locomotor.style import RHYTHM_PAY, Style, mark_down
 from sweeprun.task.model import posture
 from sweeprun.task.model.posture import FORWARD, LEVEL, UP, UPRIGHT, Posture, body_axis, judge_posture
 from sweeprun.task.user.reward import state as given
@@ -126,6 +127,7 @@ class Locomotor(NamedTuple):
     action_rate_cost: float
     tilt_cost: float
     style: Style
+    rhythm: Rhythm
     conditions: Conditions
     own: OwnReward
 
@@ -272,10 +274,11 @@ def settle_up(
     pay_per_metre: float,
     command: Vector = (0.0, 0.0, 0.0),
     aim: Vector = (0.0, 0.0, 0.0),
+    recent_speed: float = 0.0,
 ) -> tuple[float, bool]:
     """The reward, from the task's pay less the costs, and whether the robot has fallen.
 
-    `command` is for the user's reward, and `aim` for `mark_down`.
+    `command` is for the user's reward, `aim` for `mark_down`, and `recent_speed` for `stepping`.
     """
     state, dt = sim.state, robot.dt
     has_fallen = state[POSTURE] != UPRIGHT
@@ -288,5 +291,12 @@ def settle_up(
     state[TILT_PAY] = -robot.tilt_cost * 2 * (1 - body_axis(robot.posture, sim.memory, UP)[2]) * dt
     if robot.style.weights.size:
         motion = state[Z], state[VELOCITY_Z], state[ACTION_CHANGE], state[POWER] / robot.frame_skip
+        rhythm, extra = robot.rhythm, 0.0
+        if rhythm.stepping_weight:
+            extra = stepping(rhythm, robot.style, robot.posture, sim, state[STEPS], recent_speed, aim[2])
+        elif rhythm.balancing_weight:
+            extra = balancing(rhythm, robot.style, robot.posture, sim, state[STEPS], state[X], state[Y])
+        state[robot.style.slot + RHYTHM_PAY] = extra * pay_per_metre
+        pay += extra * pay_per_metre
         pay += mark_down(robot.style, robot.posture, sim, pay, aim, motion)
     return pay + state[FALL_PAY] + state[ENERGY_PAY] + state[ACTION_RATE_PAY] + state[TILT_PAY], has_fallen

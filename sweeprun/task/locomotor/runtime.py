@@ -89,7 +89,8 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
 
     def limbs(self, env: LocomotorEnv) -> Limbs:
         kinds = [actuator.kind for actuator in actuators_of(env.model)]
-        return Limbs(2 * kinds.count("servo") > len(kinds), env.setup.limb_slowness)
+        balances = env.setup.locomotor.rhythm.balancing_weight > 0
+        return Limbs(2 * kinds.count("servo") > len(kinds), env.setup.limb_slowness, balances)
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
         level, controls = env.setup.on_level, env.setup.level_controls

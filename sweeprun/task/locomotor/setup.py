@@ -16,6 +16,7 @@ from sweeprun.task.locomotor import conditions, style, terrain
 from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
 from sweeprun.task.locomotor.noise import clear_of_ground, limb_joints, reset_noise
 from sweeprun.task.locomotor.observation import Part, parts_of_body, senses_of
+from sweeprun.task.locomotor.rhythm import make_rhythm
 from sweeprun.task.locomotor.rules import FIRST_FREE_SLOT, Actions, Locomotor, OwnReward, Start, Tiles
 from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, must_balance, try_out
 from sweeprun.task.model import posture
@@ -34,13 +35,13 @@ from sweeprun.task.model.stance import (
 )
 from sweeprun.task.user.reward.running import Reward
 
-# About the pace of an animal's stride, which slows with the square root of its size.
-_BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 # The action range is chosen to grow with the time that the limbs take over a move.
 _WIDEST_QUICK_RANGE_RAD = 0.75
 # The style costs nothing while a robot goes nowhere, so sitting down must count as a fall.
 _STYLED_MAX_TILT = 40.0
 _MOST_SMOOTHING = 1.25
+# A body that balances is past saving long before it is down to half its height, so it has fallen at 0.7.
+_SOONER_FALL = 1.4
 
 
 @dataclass(frozen=True)
@@ -144,6 +145,9 @@ def set_up(
     firmness, level_controls, action_range, (min_height, trunk_box) = try_out(
         on_level, heading_of(options), options, ample
     )
+    balances = bool(options.get("style")) and must_balance(on_level, heading_of(options))
+    if balances and min_height and options["fall_height"] == "auto":
+        min_height *= _SOONER_FALL
     max_tilt = options["max_tilt"]
     if max_tilt == "auto":
         usual = _STYLED_MAX_TILT if options.get("style") and find_feet(on_level) else posture.DEFAULT_MAX_TILT
@@ -161,12 +165,14 @@ def set_up(
     scans = scans_heights(options)
     position_noise, velocity_noise = reset_noise(stance, options["reset_noise_scale"])
     penalty = options["fall_penalty"] * stance.length
-    beat = 2 * math.pi * min(dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length), 1 / _FEWEST_STEPS_IN_A_BEAT)
-    observation = [*parts_of_body(stance, beat, FIRST_FREE_SLOT + own_slots, scans=scans), *goal]
     judge = posture.make_posture(stance, heading_of(options), max_tilt, min_height, trunk_box)
     styled = {**STYLE_KWARGS_OFF, **options}
-    manner = style.make_style(stance, judge, styled, dt, FIRST_FREE_SLOT + own_slots + model.nu)
-    balances = styled["style"] and must_balance(on_level, heading_of(options))
+    feet, slowness = style.styled_feet(stance, judge, styled), action_range / _WIDEST_QUICK_RANGE_RAD
+    manner = style.make_style(stance, judge, feet, styled, dt, FIRST_FREE_SLOT + own_slots + model.nu)
+    rhythm = make_rhythm(stance, judge, manner, feet, styled, slowness, balances=balances)
+    if reward:  # it may not want the robot to go anywhere
+        rhythm = rhythm._replace(stepping_weight=0.0)
+    observation = [*parts_of_body(stance, rhythm.beat, FIRST_FREE_SLOT + own_slots, scans=scans), *goal]
     lag = styled["style"] * styled["smoothing"] * _need_for_smoothing(action_range, balances=balances)
     smoothing = math.exp(-dt * manner.pace / manner.height / lag) if lag else 0.0
     varied = conditions.make_conditions(stance, model, options, observation, dt, manner.slot + style.state_size(manner))
@@ -213,6 +219,7 @@ def set_up(
         action_rate_cost=float(options["action_rate_cost"]),
         tilt_cost=float(options["tilt_cost"]),
         style=manner,
+        rhythm=rhythm,
         conditions=varied,
         own=_own_reward(stance, reward, varied.slot + conditions.state_size(varied)),
     )
@@ -230,6 +237,6 @@ def set_up(
         "height_scan": str(scans).lower(),
         "pose": _angles_text(stance),
     }
-    # One that balances falls seconds after the step that was to blame, so it must look as far ahead as a slow one.
-    slowness = max(action_range / _WIDEST_QUICK_RANGE_RAD, 2.0 * balances)
+    # Unless it is paid for balancing, a body hears of a bad step only seconds later, so it must look far ahead.
+    slowness = max(slowness, 2.0 * (balances and not rhythm.balancing_weight))
     return Setup(stance, locomotor, observation, choices, scene, slowness, on_level, level_controls)

@@ -14,17 +14,17 @@ from sweeprun.task.catalogue.locomotor import STYLE_TERMS
 from sweeprun.task.kernels.primitives import Doubles, Integers, Sim, doubles, integers, kernel, places, velocity_at
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import Body, is_wheel
-from sweeprun.task.model.feet import chain_to, find_feet
+from sweeprun.task.model.feet import Foot, chain_to, find_feet
 from sweeprun.task.model.ground import NO_GROUND, ground_height
 from sweeprun.task.model.posture import FORWARD, LEVEL, UP, Posture, body_axis
 
-# Its state: each term's charge, the recent pay, and then for each foot how long it has been up and since it landed.
+# Its state: each term's charge, two pays, and then for each foot how long it has been up and since it landed.
 _TERMS = len(STYLE_TERMS)
-_RECENT_PAY, _FEET = _TERMS, _TERMS + 1
+RHYTHM_PAY, _RECENT_PAY, _FEET = range(_TERMS, _TERMS + 3)
 _RECENT_S = 1.0
 _EARTH_GRAVITY = 9.81
 # The shortest stride and the longest time off the ground, in units of sqrt(height / gravity).
-_SHORTEST_STRIDE, _LONGEST_FLIGHT = 2.0, 3.0
+SHORTEST_STRIDE, _LONGEST_FLIGHT = 2.0, 3.0
 # As shares of the height: a foot below the first touches, and has been lifted once it is above the second.
 _TOUCHING, _LIFTED = 0.025, 0.07
 _LOWEST_KNEE, _LOWEST_CENTRE = 0.35, 0.8  # as shares of their heights in the stance
@@ -49,11 +49,16 @@ def state_size(style: Style) -> int:
     return int(_FEET + 2 * (style.feet.size // 6)) if style.weights.size else 0
 
 
-def make_style(stance: Body, rules: Posture, options: Mapping[str, Any], dt: float, slot: int) -> Style:
+def styled_feet(stance: Body, rules: Posture, options: Mapping[str, Any]) -> list[Foot]:
+    stands = rules.needs_ground and 0 < posture.height_above_ground(stance, stance.rest, rules.ground) < math.inf
+    return find_feet(stance) if stands and options["style"] else []
+
+
+def make_style(
+    stance: Body, rules: Posture, feet: list[Foot], options: Mapping[str, Any], dt: float, slot: int
+) -> Style:
     model, data = stance.model, stance.rest
     height = posture.height_above_ground(stance, data, rules.ground)
-    stands = rules.needs_ground and 0 < height < math.inf
-    feet = find_feet(stance) if stands and options["style"] else []
     weights = {name: options[f"{name}_weight"] for name in STYLE_TERMS}
     if not posture.has_an_upside(stance):
         weights |= {"leaning": 0.0, "rocking": 0.0}
@@ -94,8 +99,8 @@ def _clearance(rules: Posture, sim: Sim, x: float, y: float, z: float) -> float:
 
 
 @kernel
-def _sole(style: Style, rules: Posture, sim: Sim, foot: int) -> tuple[float, float]:
-    """How high its lowest point is above the ground, and how fast that moves along it."""
+def sole(style: Style, rules: Posture, sim: Sim, foot: int) -> tuple[float, float, float, float]:
+    """How high its lowest point is above the ground, how fast that moves along it, and its x and y."""
     memory, feet, balls = sim.memory, style.feet, style.balls
     at, turn, x, y, z = feet[6 * foot], feet[6 * foot + 1], 0.0, 0.0, math.inf
     for ball in range(feet[6 * foot - 1] if foot else 0, feet[6 * foot + 5]):
@@ -105,7 +110,7 @@ def _sole(style: Style, rules: Posture, sim: Sim, foot: int) -> tuple[float, flo
             x = memory[at] + memory[turn] * a + memory[turn + 1] * b + memory[turn + 2] * c
             y, z = memory[at + 1] + memory[turn + 3] * a + memory[turn + 4] * b + memory[turn + 5] * c, bottom
     velocity = velocity_at(memory, feet[6 * foot + 2], feet[6 * foot + 3], x, y, z)
-    return _clearance(rules, sim, x, y, z), math.hypot(velocity[0], velocity[1])
+    return _clearance(rules, sim, x, y, z), math.hypot(velocity[0], velocity[1]), x, y
 
 
 @kernel
@@ -149,7 +154,7 @@ def limping(style: Style, up_s: float) -> float:
 @kernel
 def hurrying(style: Style, stride_s: float) -> float:
     """For a foot that has just landed: how much sooner that was than suits its size. It is charged as one lump."""
-    shortest = _SHORTEST_STRIDE * style.height / style.pace
+    shortest = SHORTEST_STRIDE * style.height / style.pace
     return max(0.0, shortest - stride_s) / style.dt
 
 
@@ -170,7 +175,7 @@ def _footwork(style: Style, rules: Posture, sim: Sim) -> tuple[float, float, flo
     """Its limping, and its feet's mean hurrying and slipping."""
     state, count, limps, hurries, slips = sim.state, style.feet.size // 6, 0.0, 0.0, 0.0
     for foot in range(count):
-        clearance, speed = _sole(style, rules, sim, foot)
+        clearance, speed, _, _ = sole(style, rules, sim, foot)
         up, stride = style.slot + _FEET + 2 * foot, style.slot + _FEET + 2 * foot + 1
         state[stride] += style.dt
         if clearance > _TOUCHING * style.height:
