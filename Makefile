@@ -11,6 +11,7 @@ run: .venv/.installed
 	$(BIN)/sweeprun launch robots/*.xml --env march --steps 150k
 
 test: .venv/.installed-dev
+	$(BIN)/python -m compileall -q sweeprun  # the tests start hundreds of Pythons
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # The oldest libraries lie in a folder of their own, ahead of those in .venv.

@@ -21,6 +21,8 @@ RACED = [("runner", number) for number in range(1, 54, 2)]
 SECOND = [("runner", number) for number in range(54, 108, 2)]
 # The race's rules were settled on RACED and SECOND. Neither they nor the learner have met these, or their siblings.
 UNSEEN = [("runner", number) for number in range(1009, 1063, 2)]
+# Raced by distance under swift, whose rungs are runs of their own. Nothing was tuned on these either.
+NEW, SWIFT_STEPS, RUNGS = [("runner", number) for number in range(2009, 2063, 2)], 163_840, (0.3, 0.8, 1.0)
 # The best ten on the released settings' first seed. The next is 24 m behind the leader, so only these get more seeds.
 CONTENDERS = [("runner", number) for number in (11, 15, 17, 29, 33, 35, 39, 47, 51, 53)]
 RACE_STEPS, POOL_SEEDS = 300_000, 6
@@ -72,9 +74,19 @@ def keep(new: list[dict]) -> None:
     RECORDED.write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
+def record_swift(sweep: sweeprun.Sweep) -> None:
+    """Each curve has the distance at each of the race's rungs."""
+    robots = [robot(*each, **WALK, preset="swift", seed=seed) for each in NEW for seed in range(40, 44)]
+    rungs = [sweep.launch(robots, steps=round(share * SWIFT_STEPS), eval_episodes=4) for share in RUNGS]
+    for runs in zip(*rungs, strict=True):
+        keep([{**summary("swift", SWIFT_STEPS, runs[-1]), "curve": [round(run.distance or 0, 2) for run in runs]}])
+
+
 def main(out: str, *sections: str) -> None:
     with sweeprun.Sweep(out=out) as sweep:
-        for bodies, label, settings, steps, seeds in (part for name in sections or SECTIONS for part in SECTIONS[name]):
+        if "swift" in (sections := sections or (*SECTIONS, "swift")):
+            record_swift(sweep)
+        for bodies, label, settings, steps, seeds in (part for name in sections for part in SECTIONS.get(name, ())):
             # The slowest go first, so that no core waits for one at the end.
             robots = [robot(*each, **settings, steps=steps, seed=seed) for each in bodies[::-1] for seed in seeds]
             keep([summary(label, steps, result) for result in sweep.launch(robots)])

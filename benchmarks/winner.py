@@ -2,7 +2,7 @@
 
 python -m benchmarks.winner [race|learner|headline]...    (under a minute)
 
-`race` reads the sections `pool`, `second` and `unseen`, `headline` reads `pool` and `stock`, and `learner` the rest.
+`race` reads the sections `pool`, `second`, `unseen` and `swift`, `headline` reads `pool` and `stock`, and `learner` the rest.
 """
 
 import math
@@ -20,8 +20,9 @@ from scipy.stats import spearmanr
 
 from benchmarks import families, plain_sb3
 from benchmarks.common import report
-from benchmarks.recording import JUDGED, RACE_STEPS, RACED, SECOND, UNSEEN, read
+from benchmarks.recording import JUDGED, NEW, RACE_STEPS, RACED, RUNGS, SECOND, SWIFT_STEPS, UNSEEN, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists, tied_with_first
+from sweeprun.settings.presets import PRESETS
 from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules
 
 REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
@@ -71,8 +72,9 @@ def learner() -> None:
 def pool_of(field: Field, family: str, number: int) -> list[dict]:
     """A body's own few seeds would repeat within a race. So each run of its siblings counts too, as its mean curve plus
     that run's departure from the sibling's mean, widened by what fitting that mean took out."""
-    siblings = [RUNS[f"{family}{n}", "tuned", RACE_STEPS] for _, n in field if (n - number) % families.LITTERS == 0]
-    own = np.mean([run["curve"] for run in RUNS[f"{family}{number}", "tuned", RACE_STEPS]], axis=0)
+    kind = ("swift", SWIFT_STEPS) if field is NEW else ("tuned", RACE_STEPS)
+    siblings = [RUNS[f"{family}{n}", *kind] for _, n in field if (n - number) % families.LITTERS == 0]
+    own = np.mean([run["curve"] for run in RUNS[f"{family}{number}", *kind]], axis=0)
     pool = []
     for runs in siblings:
         curves, widening = np.array([run["curve"] for run in runs]), math.sqrt(len(runs) / (len(runs) - 1))
@@ -91,12 +93,16 @@ class Replay(NamedTuple):
 def replay(pools: list[list[dict]], rng: random.Random, rules: RaceRules = STANDARD_RACE) -> Replay:
     """One race on seeds drawn from each body's pool."""
     drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
-    state, trained = rules.start([str(body) for body in range(len(pools))], SEEDS), {}
+    state, is_swift = rules.start([str(body) for body in range(len(pools))], SEEDS), pools[0][0]["learner"] == "swift"
+    trained, reached = defaultdict(float), {}
     while True:
         seeds, share = state.round.seeds, state.round.share
-        point = round(share * len(pools[0][0]["curve"])) - 1
+        point = RUNGS.index(share) if is_swift else round(share * len(pools[0][0]["curve"])) - 1
         scores = {body: SeedScores([drawn[body][seed]["curve"][point].item() for seed in seeds]) for body in state.left}
-        trained.update({(body, seed): share for body in state.left for seed in seeds})
+        for run in ((body, seed) for body in state.left for seed in seeds if reached.get((body, seed), 0) < share):
+            # Under swift, a longer run goes on from before the shorter one's ending.
+            trained[run] += share - reached.get(run, 0) * (1 - PRESETS["swift"].ppo["ending"] * is_swift)
+            reached[run] = share
         if state.round.is_final:
             break
         state = state.after(scores)
@@ -113,7 +119,7 @@ def replays(field: Field) -> tuple[list[float], list[Replay]]:
 
 
 def race() -> None:
-    for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN)):
+    for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN), ("swift", NEW)):
         print(label)
         race_on(field)
 
@@ -122,7 +128,7 @@ def race_on(field: Field) -> None:
     truth, races = replays(field)
     rng, pools = random.Random(1), [pool_of(field, *each) for each in field]
     top = sorted(zip(truth, field, strict=True), reverse=True)[:6]
-    report("the best, by mean eprewmean", " ".join(f"{family}{n} {score:.1f}" for score, (family, n) in top))
+    report("the best, by mean score", " ".join(f"{family}{n} {score:.1f}" for score, (family, n) in top))
     good = statistics.fmean(truth[winner] >= 0.95 * max(truth) for winner, *_ in races)
     share = statistics.fmean(each.share for each in races)
     report("picks within 5% of the best", f"{good:.0%} of {REPLAYS} replays, on 1/{1 / share:.1f} of the steps")

@@ -23,10 +23,12 @@ from sweeprun.train.build import build_model, start_from_parent
 from sweeprun.train.engine import Engine
 from sweeprun.train.history import History, HistoryWriter
 from sweeprun.train.shortcuts import Shortcuts
+from sweeprun.train.thawing import thaw
 
 # The noise is left to PPO for this share of the steps.
 _BEFORE_ANNEALING = 0.5
 _FEWEST_SCORED_STEPS = 16_384
+_THAWING_AT = (6, 1)  # rollouts before the end, so that it still learns and is scored as it is left
 
 
 class Phase(Enum):
@@ -140,6 +142,11 @@ class Learner:
             self._shortcuts.leave_draft(self.steps)
         elif self.phase is not Phase.STARTS:
             self._shortcuts.review(self.steps)
+        rollouts_left = math.ceil((self._target - self.steps) / self._settings.rollout)
+        if self._before_ending and rollouts_left in _THAWING_AT and self._settings.task.is_built_in:
+            env = make_env(self._settings.env, self._xml, self._settings.kwargs_in(self._folder), like=self._env)
+            if gain := thaw(self.model, env):
+                print(f"It stood still without its noise, so its feedback was made {gain:g} times as strong.")
 
     def after_rollout(self) -> None:
         earned, terminations = zip(*(monitor.env.take_earnings() for monitor in self.model.monitors), strict=True)

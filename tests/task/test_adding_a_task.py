@@ -13,6 +13,8 @@ from tests.task.bodies import cart
 
 def test_the_documented_files_add_a_task_that_measures_what_it_pays(cli, tmp_path):
     package = shutil.copytree(REPO / "sweeprun", tmp_path / "site" / "sweeprun")
+    # The training kernels are cached under their path, and would take 20 s to compile again.
+    (package / "train" / "__init__.py").write_text(f"__path__ = [{str(REPO / 'sweeprun' / 'train')!r}]")
     entry, rules = re.findall(r"```python\n(.*?)```", (REPO / "docs" / "architecture.md").read_text(), re.DOTALL)
     with (package / "task" / "catalogue" / "locomotor.py").open("a") as catalogue:
         catalogue.write(entry)

@@ -1,12 +1,17 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from stable_baselines3 import PPO
+from stable_baselines3.common.policies import ActorCriticPolicy
 
 import sweeprun
 from sweeprun.settings import Settings
 from sweeprun.store.run_state import RunState
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train.shortcuts import has_stalled
+from sweeprun.train.thawing import thaw
 from tests.support import ROBOTS, repeatable, worm
 
 DOG = ROBOTS / "dog.xml"
@@ -45,6 +50,31 @@ def test_each_shortcut_can_be_turned_off_and_a_body_without_one_says_so(sweep):
 
 def test_the_mirror_is_left_only_when_learning_stalls():
     assert has_stalled([1.0] * 32) and not has_stalled(list(range(32))) and not has_stalled([1.0] * 15)
+
+
+class Echo:
+    """It observes its last action, and earns by its size. So a gain under 1 dies away."""
+
+    def reset(self, seed):
+        return np.full(1, 0.01), {}
+
+    def step(self, action):
+        return action, abs(action[0]), False, False, {}
+
+
+@pytest.mark.parametrize(("weight", "gain"), [(0.9, 1.3), (1.2, None), (0.1, None)])
+def test_a_frozen_policy_gets_the_least_gain_that_sets_it_going(weight, gain):
+    policy = ActorCriticPolicy(Box(-1, 1, (1,)), Box(-1, 1, (1,)), lambda _: 0.0, net_arch=[])
+    own = policy.action_net.weight.detach().fill_(weight)
+    act = lambda seen: policy.predict(seen, deterministic=True)[0]  # noqa: E731
+    model = SimpleNamespace(policy=policy, ep_info_buffer=[{"r": 100, "l": 100}], deterministic_policy=lambda: act)
+    assert thaw(model, Echo()) == gain and own.item() == pytest.approx(weight * (gain or 1))
+
+
+def test_a_strong_strider_does_not_freeze(sweep):
+    strider = (ROBOTS / "strider2.xml").read_text().replace('gear="20"', 'gear="60"')
+    run = sweep.submit(strider, env="walk", preset="swift", env_kwargs={"episode_seconds": 20}, steps=20_000, seed=4)
+    assert run.result().distance > 10
 
 
 def test_each_seed_starts_from_its_parents_run_of_that_seed(sweep, tmp_path):
