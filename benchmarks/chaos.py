@@ -30,10 +30,11 @@ KINDS = {
     "walk": ["--steps", "60k", "--seeds", "2", "--env", "walk"],
     "race": ["--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
     "march": ["--steps", "40k", "--env", "march", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
+    "deadline": ["--steps", "40k", "--env", "march", "--seeds", "2", "--deadline", "1h"],
     "more": ["--steps", "8k", "--env", "walk"],
 }
 # These go on by `sweeprun continue`, once the folder lists so many runs. "more" first asks for more for its leaders.
-CONTINUED = {"march": len(ROBOTS), "more": len(ROBOTS) + 4}
+CONTINUED = {"march": len(ROBOTS), "deadline": len(ROBOTS), "more": len(ROBOTS) + 4}
 MORE = ["--top", "2", "--steps", "+60k", "--seeds", "2"]
 COMPARED = ("run_id", "status", "eprewmean", "curve", "episodes", "eval_mean", "distance", "race", "starts")
 MARK = f"chaos-{os.getpid()}"

@@ -2,7 +2,8 @@
 
 python -m benchmarks.winner [race|learner|headline]...    (under a minute)
 
-`race` reads the sections `pool`, `second`, `unseen` and `swift`, `headline` reads `pool` and `stock`, and `learner` the rest.
+`race` reads the sections `pool`, `second`, `unseen` and `swift`, `headline` reads `pool` and `stock`,
+and `learner` the rest.
 """
 
 import math

@@ -5,6 +5,8 @@ import shutil
 import pytest
 
 from sweeprun.machine.interpreter import THREAD_VARIABLES
+from sweeprun.machine.local import LocalBackend
+from sweeprun.sweep.execution import backends
 from tests.support import Cli
 
 # As in a run's own process, and before any test imports torch.
@@ -15,6 +17,37 @@ os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
 def _own_leases():
     """Tests neither wait for a real sweep on this host nor hold one up."""
     os.environ["SWEEPRUN_LEASE_NAMESPACE"] = f"sweeprun-test-{secrets.token_hex(4)}"
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _warm_servers(request, _own_leases):
+    """A file's launches from Python share their fork servers, as those of one `Sweep` do. Each takes seconds to warm.
+
+    A file about how processes begin and end opts out, with the mark `cold_servers`.
+    """
+    idle = {}
+
+    class Shared(LocalBackend):
+        def close(self):
+            if self._jobs or self._broken or self.terms in idle:
+                return super().close()
+            self._cores.stop_waiting()
+            self._said.clear()
+            idle[self.terms] = self
+
+    def make(topology, **options):
+        environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        terms = repr((os.getpid(), topology, options, environment))
+        backend = idle.pop(terms, None) or Shared(topology, **options)
+        backend.terms = terms
+        return backend
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("cold_servers"):
+            patch.setattr(backends, "LocalBackend", make)
+        yield
+    for backend in idle.values():
+        LocalBackend.close(backend)
 
 
 @pytest.fixture

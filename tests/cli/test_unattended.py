@@ -40,7 +40,7 @@ def records(cli):
 
 
 def test_a_night_of_trouble_ends_with_the_results_of_a_calm_one(cli):
-    command = ("launch", *write_worms(cli.folder, 1), "--steps", "200k", "--checkpoint-every", 0.2, *TINY_FLAGS)
+    command = ("launch", *write_worms(cli.folder, 1), "--steps", "120k", "--checkpoint-every", 0.2, *TINY_FLAGS)
     command += ("--ppo", "n_epochs=2", "--retries", 1)
     (calm,) = cli.json(*command, "--out", "calm")
 
@@ -57,7 +57,7 @@ def test_a_night_of_trouble_ends_with_the_results_of_a_calm_one(cli):
     out, err = launcher.communicate()
     (interrupted,) = strict_json(out)
     assert (launcher.returncode, interrupted["status"], interrupted["eprewmean"]) == (130, "interrupted", None)
-    assert "To finish the rest: sweeprun launch worm0.xml --steps 200k" in err
+    assert "To finish the rest: sweeprun launch worm0.xml --steps 120k" in err
 
     launcher = cli.start(*command)
     assert training_past(interrupted["steps"]).resumed_from == interrupted["steps"]

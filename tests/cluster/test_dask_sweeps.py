@@ -239,3 +239,8 @@ def test_a_race_with_a_reward_of_one_s_own_ends_as_it_does_locally(cluster, robo
     near = sweeprun.launch([*robots, worm(20)], out=tmp_path / "near", **keywords)
     assert list(map(repeatable, far)) == list(map(repeatable, near))
     assert far.verdict.fresh_seeds and far[0].reward_parts["low"] < 0
+
+
+def test_a_deadline_ends_with_a_verdict_at_equal_steps(cluster, robots, out):
+    results = sweeprun.launch(robots, out=out, cluster=cluster.address, deadline="1h", steps=8192, seeds=2, **TINY)
+    assert [(record.status, record.steps) for record in results] == [("done", 8192)] * 4 and results.verdict.text

@@ -35,6 +35,8 @@ from tests.support import (
     worm,
 )
 
+pytestmark = pytest.mark.cold_servers
+
 ENV_MODULE = """
 import gymnasium
 from gymnasium.envs.mujoco.half_cheetah_v5 import HalfCheetahEnv

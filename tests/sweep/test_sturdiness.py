@@ -27,6 +27,8 @@ from tests.support import (
     write_worms,
 )
 
+pytestmark = pytest.mark.cold_servers
+
 HEAD = "import multiprocessing, os, resource, sys, sweeprun\nfrom tests.support import SCRIPT, worm\n"
 
 

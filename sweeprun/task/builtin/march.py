@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import scipy.optimize  # noqa: F401  # for the mirror: imported in the fork server, and not by every run
+
 from sweeprun.flags import Caution
 from sweeprun.task.catalogue.locomotor import MARCH
 from sweeprun.task.kernels.primitives import Sim

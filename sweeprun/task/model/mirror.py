@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from sweeprun.task.kernels.primitives import Doubles, Integers, doubles, integers, places
 from sweeprun.task.model.actuators import actuators_of
@@ -62,10 +61,16 @@ class Symmetry(NamedTuple):
     action: Swap
 
 
+def _cheapest_pairs(costs: Any) -> Any:
+    from scipy.optimize import linear_sum_assignment  # slow to import, and most tasks do without
+
+    return linear_sum_assignment(costs)
+
+
 def _paired(ours: Any, mirrored: Any) -> tuple[Integers, Doubles]:
     """For each row of `ours`, the row of `mirrored` that is most like it, and how far off that is."""
     costs = np.abs(ours[:, None] - mirrored[None]).max(axis=-1)
-    rows, partners = linear_sum_assignment(costs + _SELF_COST * np.eye(len(costs)))
+    rows, partners = _cheapest_pairs(costs + _SELF_COST * np.eye(len(costs)))
     return partners, np.where(partners[partners] == rows, costs[rows, partners], np.inf)
 
 
@@ -147,7 +152,7 @@ class Mirror:
         mirrored, sizes = pushes @ self._on_dofs.T, np.linalg.norm(pushes, axis=1)
         misses = [np.linalg.norm(pushes[:, None] - sign * mirrored[None], axis=-1) for sign in (1, -1)]
         costs = np.minimum(*misses) / np.maximum(np.add.outer(sizes, sizes), 1e-30)
-        rows, partners = linear_sum_assignment(costs - 1e-9 * np.eye(count))
+        rows, partners = _cheapest_pairs(costs - 1e-9 * np.eye(count))
         if (wrong := np.flatnonzero((costs[rows, partners] > _MOST_UNEQUAL) | (partners[partners] != rows))).size:
             (owner,) = (each.index for each in actuators_of(self._stance.model) if wrong[0] in each.controls)
             raise NoMirror(f"{name_of(self._stance.model, 'actuator', owner)} has no twin of its strength")
