@@ -90,7 +90,7 @@ def searched(cores: int, **keywords) -> tuple[sweeprun.Results, float, Simulated
         return found, height(found.parameters.values()), machine
 
 
-def search(seconds: int = 3 * 3600, seeds: range = range(3)) -> None:
+def search(seconds: int = 8 * 3600, seeds: range = range(3)) -> None:
     for cores, seed in ((cores, seed) for seed in seeds for cores in WIDTHS):
         found, worth, machine = searched(cores, deadline=seconds, seed=100 * seed)
         used = sum(machine.spent[body(*map(r.tags.get, HILL)), r.seed] for r in found.results) / cores / seconds

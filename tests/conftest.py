@@ -30,10 +30,11 @@ def _warm_servers(request, _own_leases):
     class Shared(LocalBackend):
         def close(self):
             if self._jobs or self._broken or self.terms in idle:
-                return super().close()
-            self._cores.stop_waiting()
-            self._said.clear()
-            idle[self.terms] = self
+                super().close()
+            else:
+                self._cores.stop_waiting()
+                self._said.clear()
+                idle[self.terms] = self
 
     def make(topology, **options):
         environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
