@@ -60,10 +60,7 @@ def fingerprint(out: Path) -> list:
     def weights(result: sweeprun.Result) -> list[bytes]:
         return [array.tobytes() for array in read_arrays(Path(result.dir, "checkpoint.npz"))["weights"].values()]
 
-    results = list(sweeprun.read_results(out))
-    if out.parent.name == "deadline":  # a launch that was killed still lists the short runs by which it planned
-        results = [result for result in results if result.planned_steps == max(each.planned_steps for each in results)]
-    return [([getattr(result, name) for name in COMPARED], weights(result)) for result in results]
+    return [([getattr(result, name) for name in COMPARED], weights(result)) for result in sweeprun.read_results(out)]
 
 
 def assert_whole(out: Path) -> None:

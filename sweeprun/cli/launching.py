@@ -153,13 +153,13 @@ def carry_on(
 ) -> int:
     supervision, halted = Supervision(Options(out=str(view.out.path)), detach=detach), None
     with scratch_folder() as scratch:
-        errands = Continuation(view, scratch, machine).errands(added, wish)
-        if not errands:
-            stderr.line("All that it was asked to do is done.")
         trained: list[Result] = []
-        for errand in errands:
-            if not halted:
-                results, halted = _run(supervision, errand.ceilings, errand)
-                trained += results
+        for errand in Continuation(view, scratch, machine).errands(added, wish):
+            results, halted = _run(supervision, errand.ceilings, errand)
+            trained += results
+            if halted:
+                break
+    if not trained and not halted:
+        stderr.line("All that it was asked to do is done.")
     _show(FolderView(view.out).read(), as_json=as_json)
     return 0 if all(record.status in SCORED for record in trained) else supervision.exit_status(halted)

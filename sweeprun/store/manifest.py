@@ -4,6 +4,7 @@ It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a t
 """
 
 import json
+import math
 import os
 import secrets
 import socket
@@ -63,6 +64,11 @@ class Entry:
         return self.identity, self.settings_key, self.seed
 
     @property
+    def at_any_length(self) -> tuple[str, str]:
+        """Its robot, and its settings but for the steps."""
+        return self.identity, repr({**self.settings, "steps": None})
+
+    @property
     def engine(self) -> str:
         return str(self.settings.get("engine", SCRIPT_ENGINE))
 
@@ -87,6 +93,20 @@ class Manifest:
     is_damaged: bool = False
     sources: dict[tuple[str, str | None], Sources] = field(default_factory=dict)  # by settings and digest
     choice: dict[str, int] | None = None  # the steps and seeds that its deadline allowed
+
+    @property
+    def asked(self) -> dict[str, Any]:
+        """Its options."""
+        return dict(self.header.get("options", {}))
+
+    @property
+    def is_a_search(self) -> bool:
+        return self.asked.get("selector") == "AnySeed"
+
+    @property
+    def is_between_stages(self) -> bool:
+        """It has a deadline, and is still running or was cut off."""
+        return bool(self.asked.get("deadline")) and not self.choice and not self.is_a_search
 
 
 def new_launch_id() -> str:
@@ -205,7 +225,21 @@ def read_manifest(path: Path) -> Manifest:
 
 def read_manifests(out: OutputFolder) -> list[Manifest]:
     """Oldest first."""
-    return [read_manifest(path) for path in out.manifests()]
+    manifests = [read_manifest(path) for path in out.manifests()]
+    for place, manifest in enumerate(manifests):
+        if manifest.is_between_stages:
+            manifest.entries = _not_overtaken(manifest.entries, manifests[place + 1 :])
+    return manifests
+
+
+def _not_overtaken(stages: list[Entry], later: list[Manifest]) -> list[Entry]:
+    """A launch that was cut off could not withdraw its stages. The launch that finishes its work does that."""
+    reached: dict[tuple[str, str], float] = {}
+    for manifest in (each for each in later if not each.is_between_stages):
+        for entry in manifest.entries:
+            steps = math.inf if manifest.choice else entry.planned_steps
+            reached[entry.at_any_length] = max(steps, reached.get(entry.at_any_length, 0))
+    return [entry for entry in stages if entry.planned_steps >= reached.get(entry.at_any_length, 0)]
 
 
 def newest_entries(manifests: list[Manifest]) -> list[Entry]:

@@ -57,6 +57,37 @@ def test_a_machine_that_slows_down_costs_seeds_and_not_the_verdict(tmp_path):
     assert len(sweeprun.read_results(tmp_path)) == len(results) and len(results) % 6 == 0
 
 
+def cut_off(command, at_steps):
+    """As a kill would leave it: nothing is withdrawn or concluded once a run of so many steps has begun."""
+
+    def dying(xml, seed, steps):
+        if steps >= at_steps:
+            raise SystemExit
+        return pretend(xml, seed, steps)
+
+    with pytest.raises((SystemExit, sweeprun.SweeprunError)):
+        command(dying)
+
+
+@pytest.mark.parametrize("late", [False, True])
+@pytest.mark.parametrize("race", [False, True])
+def test_a_deadline_that_was_cut_off_twice_is_finished_once_and_leaves_no_short_runs(tmp_path, race, late):
+    def continued(pretence, after_s=0):
+        machine = SimulatedMachine(2, pretence)
+        machine.began = machine.now = machine.now + after_s
+        with machine.in_use():
+            return sweeprun.carry_on(tmp_path), machine.now - machine.began
+
+    cut_off(lambda dying: launched(tmp_path, 2, pretence=dying, deadline="1h", race=race), 100_000)
+    cut_off(lambda dying: continued(dying, 600), 20_000)
+    assert len({r.planned_steps for r in sweeprun.read_results(tmp_path)}) > 1
+    results, seconds = continued(pretend, 2 * HOUR if late else HOUR / 2)
+    assert {r.status for r in results} == {"done"} and len({r.steps for r in results}) == 1
+    assert results.verdict.winner == "r5" and (late or seconds < HOUR / 2)
+    launches = sorted(tmp_path.glob("launches/*.jsonl"))
+    assert continued(pretend, 2 * HOUR)[1] == 0 and sorted(tmp_path.glob("launches/*.jsonl")) == launches
+
+
 def test_too_little_time_is_said_at_the_start(tmp_path):
     with pytest.raises(sweeprun.UsageError, match="too short for even a first look at 6 robots"):
         launched(tmp_path, 1, deadline="10s")

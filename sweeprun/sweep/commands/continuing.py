@@ -1,7 +1,7 @@
 """`continue`: what a folder's launches left undone, or more for its leaders, from its own copies of their files."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
@@ -67,18 +67,21 @@ class Continuation:
     def __init__(self, view: FolderView, scratch: Path, machine: Mapping[str, Any]) -> None:
         """`machine` has the options that say where to train, and a new deadline."""
         self._view, self._scratch, self._machine = view, scratch, {**machine, "out": str(view.out.path)}
-        self._records = view.read()
+        self._look()
+
+    def _look(self) -> None:
+        self._records = self._view.read()
         self._by_run = {(record.name, record.run_id): record for record in self._records}
+        manifests = self._view.manifests
+        self._newest = {entry.key: manifest.launch_id for manifest in manifests for entry in manifest.entries}
         # A search asks for its trials again by itself.
-        self._launches = [
-            each for each in view.manifests if each.header.get("options", {}).get("selector") != "AnySeed"
-        ]
+        self._launches = [each for each in manifests if not each.is_a_search]
 
     def _options(self, manifest: Manifest, **changes: Any) -> Options:
-        asked, criterion = dict(manifest.header.get("options", {})), criterion_of_folder([manifest])
+        asked, criterion = manifest.asked, criterion_of_folder([manifest])
         asked = {name: value for name, value in asked.items() if name not in ("selector", "ceilings")}
         deadline = asked.pop("deadline", None)
-        if deadline and not manifest.choice and deadline > wall_clock.now():
+        if manifest.is_between_stages and deadline > wall_clock.now():
             asked["deadline"] = datetime.fromtimestamp(deadline)
         if not criterion.fitness.names and (asked.get("race") or asked.get("halving")):
             raise UsageError(f"it was ranked by {criterion.text}, a Python function. Run that script again instead.")
@@ -108,7 +111,7 @@ class Continuation:
             files[path] = data
         write_files(folder.path, files)
         own = {**sources.keywords, **with_reward({}, sources.keywords["reward"], folder), "seed": seeds[0]}
-        own["seeds"] = own["seeds"] if manifest.header["options"]["race"] else seeds[-1] - seeds[0] + 1
+        own["seeds"] = own["seeds"] if manifest.asked["race"] else seeds[-1] - seeds[0] + 1
         main = str(folder.robot / sources.main_file)
         return StoredRobot(path=main, name=entry.name, tags=entry.tags, settings=own, entry=entry, keeps_its_place=True)
 
@@ -119,32 +122,32 @@ class Continuation:
         made = (self._robot(manifest, own[0], sorted(entry.seed for entry in own)) for own in seeds.values())
         return [robot for robot in made if robot]
 
-    def errands(self, added: Sequence[Robot], wish: Wish) -> list[Errand]:
+    def errands(self, added: Sequence[Robot], wish: Wish) -> Iterable[Errand]:
         if added and wish.is_given:
             raise UsageError("--add enters robots as the others were trained. Give them more in a second command.")
         if wish.top and not (wish.is_given or "deadline" in self._machine):
             raise UsageError("--top says who gets more. Add --steps, --seeds, --env-kwarg or --deadline.")
         if added:
             return [self._with_added(added)]
-        return [self._for_the_leaders(*wish)] if wish.is_given or wish.top else [*self._unfinished()]
+        return [self._for_the_leaders(*wish)] if wish.is_given or wish.top else self._unfinished()
 
     def _unfinished(self) -> Iterator[Errand]:
-        """Each launch that has runs to train or a decision to make, oldest first."""
-        newest = {entry.key: manifest.launch_id for manifest in self._view.manifests for entry in manifest.entries}
-        for manifest in self._launches:
-            entries = [entry for entry in manifest.entries if newest[entry.key] == manifest.launch_id]
-            asked = manifest.header.get("options", {})
+        """Each launch that has runs to train or a decision to make, oldest first. One errand may finish several."""
+        for place in range(len(self._launches)):
+            manifest = self._launches[place]
+            entries = [entry for entry in manifest.entries if self._newest[entry.key] == manifest.launch_id]
             records = [
                 self._by_run[e.name, e.current_run_id] for e in entries if (e.name, e.current_run_id) in self._by_run
             ]
-            was_cut_short = asked.get("deadline") and not manifest.choice
             has_a_final = any(record.race and record.race.get("fresh") for record in records)
-            lacks_a_final = asked.get("race") and not (has_a_final or manifest.choice)
-            if entries and (was_cut_short or lacks_a_final or any(record.status in _UNFINISHED for record in records)):
+            lacks_a_final = manifest.asked.get("race") and not (has_a_final or manifest.choice)
+            has_runs_left = any(record.status in _UNFINISHED for record in records)
+            if entries and (manifest.is_between_stages or lacks_a_final or has_runs_left):
                 yield self._errand(manifest, entries)
+                self._look()
 
     def _errand(self, manifest: Manifest, entries: list[Entry]) -> Errand:
-        options, asked = self._options(manifest), manifest.header.get("options", {})
+        options, asked = self._options(manifest), manifest.asked
         if asked.get("deadline"):  # of its stages, the last that it began
             entries = [entry for entry in entries if entry.planned_steps == entries[-1].planned_steps]
         robots = self._robots_of(manifest, manifest.entries if asked.get("race") and not asked["deadline"] else entries)
@@ -157,7 +160,7 @@ class Continuation:
     def _with_added(self, added: Sequence[Robot]) -> Errand:
         """The last race, or else launch, again with these too. They are trained as its first robot was."""
         launches = [each for each in reversed(self._launches) if each.entries]
-        manifest = max(launches, key=lambda each: bool(each.header.get("options", {}).get("race")), default=None)
+        manifest = max(launches, key=lambda each: bool(each.asked.get("race")), default=None)
         if manifest is None or not (robots := self._robots_of(manifest, manifest.entries)):
             raise UsageError("--add enters robots in a launch or a race, and this folder has none.")
         if any(entry.combined for entry in manifest.entries):

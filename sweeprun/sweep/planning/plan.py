@@ -101,7 +101,7 @@ class Planner:
         self.resolve = Resolver(settings, options, self._namer).resolve
         self._earlier = {e.key: (e, each.header.get("versions", {})) for each in manifests for e in each.entries}
         self._tasks: set[str | None] = {task_of_entry(entry) for entry, _ in self._earlier.values()}
-        self._lengths = {(e.identity, e.seed, _but_steps(e)): e.planned_steps for e, _ in self._earlier.values()}
+        self._lengths = {(e.at_any_length, e.seed): e.planned_steps for e, _ in self._earlier.values()}
         # By whether the robot was upgraded and judged, which a script's is not.
         self._known_digests: dict[bool, set[str]] = {True: set(), False: set()}
         for entry, versions in self._earlier.values():
@@ -223,8 +223,7 @@ class Planner:
         if any(
             item.settings.hyper.depends_on_steps and not item.finished and not item.settings.steps_before
             for item in items
-            if shorter.get((item.entry.identity, item.entry.seed, _but_steps(item.entry)), math.inf)
-            < item.entry.planned_steps
+            if shorter.get((item.entry.at_any_length, item.entry.seed), math.inf) < item.entry.planned_steps
         ):
             advice = "To go on from the policies here, use `sweeprun continue --steps +N`."
             notes += [f"Under this preset a longer run is another run, so it starts from nothing. {advice}"]
@@ -243,10 +242,6 @@ class Planner:
             f"{plural(count, 'finished run')} will train again, because {changes}. `results --all` shows the old."
             for changes, count in reasons.items()
         ]
-
-
-def _but_steps(entry: Entry) -> str:
-    return repr({**entry.settings, "steps": None})
 
 
 def _changes(earlier: Entry, versions: dict[str, str], entry: Entry) -> str:
