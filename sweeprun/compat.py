@@ -5,6 +5,7 @@ import ctypes
 import itertools
 import sys
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import mujoco
@@ -119,13 +120,12 @@ def make_directional(light: Any) -> None:
         light.directional = 1
 
 
-def offset_of(data: Any, count: str) -> int:
-    """Where in the C struct one of its counts lies, in bytes."""
-    before, mark = getattr(data, count), 0x5EED_F00D
+@cache
+def offset_in_data(count: str) -> int:
+    """Where in the C struct mjData one of its counts lies, in bytes."""
+    data, mark = mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>")), 0x5EED_F00D
     setattr(data, count, mark)
-    offset = next(at for at in itertools.count(0, 4) if ctypes.c_int32.from_address(data._address + at).value == mark)
-    setattr(data, count, before)
-    return offset
+    return next(at for at in itertools.count(0, 4) if ctypes.c_int32.from_address(data._address + at).value == mark)
 
 
 def _keep_height_fields_upright(spec: Any) -> None:

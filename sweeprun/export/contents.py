@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from sweeprun.export.folder import POLICY, ROBOT
-from sweeprun.results.policy import TrainedPolicy
+from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.stored import trained_in
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import clocks
@@ -70,6 +70,7 @@ def _script(module: str) -> str:
 def write(progress: Callable[[], object], run: str, folder: str) -> None:
     settings, target = trained_in(RunFolder(Path(run))), Path(folder)
     prepare_process()
+    do_without_dynamo()
     env = make_env(settings.env, target / ROBOT, settings.task.when_exported(settings.env_kwargs))
     env.reset(seed=EVALUATION_SEED)
     raw: Any = env.unwrapped

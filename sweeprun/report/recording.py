@@ -10,7 +10,7 @@ import numpy as np
 
 from sweeprun.errors import SweeprunError
 from sweeprun.report.motion import POSE, Motion
-from sweeprun.results.policy import TrainedPolicy
+from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.stored import trained_in
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
@@ -24,6 +24,7 @@ def record(run: Path, target: Path, seconds: float, progress: Callable[[], objec
     folder = RunFolder(run)
     job = TrainingJob.read(folder)
     prepare_process(job.code)
+    do_without_dynamo()
     policy, settings = TrainedPolicy(run), trained_in(folder)
     player = runtime_of(settings.env).player(make_env(settings.env, job.xml(folder), settings.kwargs_in(folder)))
     distances: list[float] = []

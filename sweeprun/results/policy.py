@@ -29,6 +29,13 @@ def _random_streams_kept() -> Iterator[None]:
         torch.set_rng_state(pytorch)
 
 
+def do_without_dynamo() -> None:
+    """For sweeprun's own processes. These methods spend seconds importing torch's compiler, only to switch it off."""
+    for name in ("add_param_group", "state_dict", "load_state_dict"):
+        method = getattr(torch.optim.Optimizer, name)
+        setattr(torch.optim.Optimizer, name, getattr(method, "__wrapped__", method))
+
+
 class TrainedPolicy:
     """Maps an env's raw observation to an action. Its files are pickles: load only runs that you trust."""
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Callable
 
-import torch
-
 from sweeprun.machine.child import JobContext
+from sweeprun.results.policy import do_without_dynamo
 from sweeprun.task.make import load_rules, prepare_process
 from sweeprun.task.registry import DEFAULT_TASK
 from sweeprun.train import job
@@ -17,19 +16,12 @@ run: Callable[[JobContext], None] = job.run
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     """Load every kernel, by training for a moment. torch's backward pass, which is unsafe to fork, never runs."""
     prepare_process()
-    _do_without_dynamo()
+    do_without_dynamo()
     # The default task's rules serve gymnasium's envs too. The notice about the rest covers their few seconds.
     load_rules(DEFAULT_TASK.id, lambda _: None)
     compiler.CACHE.load(_use_every_kernel, notify)
     if compiled_env:
         load_rules(compiled_env, notify)
-
-
-def _do_without_dynamo() -> None:
-    """These import torch's compiler only to switch it off, which would take 40% of the time that warming does."""
-    for name in ("add_param_group", "state_dict", "load_state_dict"):
-        method = getattr(torch.optim.Optimizer, name)
-        setattr(torch.optim.Optimizer, name, getattr(method, "__wrapped__", method))
 
 
 def _use_every_kernel() -> None:

@@ -25,9 +25,14 @@ def legend(page):
     return page.locator("#curves .legendtext").all_text_contents()
 
 
-def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
+@pytest.fixture(scope="module")
+def with_clips(trained):
     trained("report", "--clips", "2")
-    page, records = open_report(trained.folder / "runs" / "report.html"), trained.json("results")
+    return trained.folder / "runs" / "report.html"
+
+
+def test_the_report_of_a_real_sweep_shows_all_of_it(trained, with_clips, open_report):
+    page, records = open_report(with_clips), trained.json("results")
     assert sorted(names(page)) == sorted([HOSTILE_AS_SHOWN, "worm", "weak", "torn1", "torn2"])
     assert page.eval_on_selector_all("td img", "images => images.map(image => image.naturalWidth)") == [480] * 3
     first, second = (record for record in records if record["name"] == "worm")
@@ -63,9 +68,8 @@ def test_the_report_of_a_real_sweep_shows_all_of_it(trained, open_report):
     assert f"mujoco{first['versions']['mujoco']}" in page.text_content("#versions")
 
 
-def test_every_control_has_its_effect(trained, open_report):
-    trained("report", "--clips", "2", "--pictures", "2", "-o", "runs/controls.html")
-    page = open_report(trained.folder / "runs" / "controls.html", base=trained.folder)
+def test_every_control_has_its_effect(trained, with_clips, open_report):
+    page = open_report(with_clips, base=trained.folder)
     first = next(record for record in trained.json("results") if record["name"] == "worm")
 
     def changes(selector, act):

@@ -89,7 +89,7 @@ def _own_reward(stance: Body, reward: Reward | None, slot: int) -> OwnReward:
     forces = places(data, "cfrc_ext")[bodies, 3] if reward and reward.reads_contacts else ()
     functions = (reward.fast, reward.in_python) if reward else (0, 0)
     seen = integers(places(data, "qpos")), integers(places(data, "qvel")), integers(forces)
-    return OwnReward(*functions, slot, *seen, len(bodies), compat.offset_of(data, "ne"))
+    return OwnReward(*functions, slot, *seen, len(bodies), compat.offset_in_data("ne"))
 
 
 def _stance_of(body: Body, task: LocomotorTask, options: Mapping[str, Any]) -> tuple[Body, str]:
