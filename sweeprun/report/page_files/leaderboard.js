@@ -101,7 +101,7 @@ class Leaderboard {
         text: true,
         needs: "medium",
         value: (row) => row.seeds.length,
-        cell: (row) => element("span", { className: "unbroken" }, seedsText(row)),
+        cell: (row) => element("span", { className: "seeds" }, seedsText(row)),
       },
       { needs: "wide", cell: (row) => this.intervalPlot(row) },
       ...ranking.tasks.map((task) => numberColumn(task, "", (row) => row.taskScores[task], "medium")),
