@@ -46,15 +46,16 @@ class SearchFinal:
             busy = [future for own in queued for item, future in own if not (item.finished or future.done())]
             waves = max(1, (len(busy) + sum(map(len, queued)) / max(1, self.seeds) + 1) / clock.slots)
             # Time was set aside for the seeds that were asked for, and for all that can start at once.
-            is_provided_for = self.seeds < self._request.final_seeds or (waves == 1 and not has_waited)
+            is_provided_for = not self.seeds or (waves == 1 and not has_waited)
             if not is_provided_for and len(busy) >= clock.slots:
                 self._trials.ahead.close()
                 wait(busy, return_when=FIRST_COMPLETED)
                 has_waited = True
             elif is_provided_for or clock.has_time_for(waves * slowest):
-                self.seeds += 1
+                places = range(self.seeds + 1, max(self.seeds + 1, self._request.final_seeds) + 1)
                 for trial, own in zip(finalists, queued, strict=True):
-                    own += self._queue(trial, self.seeds, is_final=True)
+                    own += [run for place in places for run in self._queue(trial, place, is_final=True)]
+                self.seeds = places[-1]
             else:
                 break
         self._trials.ahead.close()

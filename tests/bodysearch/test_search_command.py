@@ -42,6 +42,12 @@ def test_a_grid_ends_when_it_is_through_and_an_edge_is_pointed_out(hill):
     assert found.at_edge == {"x": "high"} and "x is at the high end of 0:2" in str(found)
 
 
+def test_a_finalists_fresh_seeds_are_listed_together(hill):
+    records = sweeprun.read_results(hill(final_seeds=2).path.parent)
+    fresh = [record for record in records if (record.race or {}).get("fresh")]
+    assert len(fresh) > 2 and [record.name for record in fresh[::2]] == [record.name for record in fresh[1::2]]
+
+
 def test_a_space_that_is_used_up_still_gets_its_final(hill):
     assert hill(vary={"x": "0:40", "kind": "a"}, where="x < 2", sampler="random").parameters["x"] == 1
 
