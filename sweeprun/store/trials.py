@@ -45,7 +45,7 @@ class SearchRecord:
     wanted: int
     trials: list[Trial] = field(default_factory=list)
     conclusion: dict[str, Any] | None = None
-    winners: list[str] = field(default_factory=list)  # of its earlier finals
+    winners: list[str] = field(default_factory=list)  # of its earlier finals, the latest last
     keywords: dict[str, Any] | None = None  # that ask for it again, from the folder's own copies of its files
 
     def __post_init__(self) -> None:
@@ -95,7 +95,7 @@ def read_search(out: OutputFolder) -> SearchRecord | None:
             trial = Trial(**json.loads(line))
             trials[trial.number : trial.number + 1] = [trial]
     earlier = [content["conclusion"]["verdict"]["winner"]] if content["conclusion"] else []
-    winners = list(dict.fromkeys([*content.get("winners", ()), *earlier]))
+    winners = [name for name in content.get("winners", ()) if name not in earlier] + earlier
     return SearchRecord(
         content["terms"], content["wanted"], trials, content["conclusion"], winners, content.get("keywords")
     )

@@ -9,6 +9,8 @@ import sweeprun
 from sweeprun import UsageError
 from sweeprun.bodysearch.api import request_for
 from sweeprun.bodysearch.template import Template
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.trials import read_search
 from tests.support import REPO, TINY, TINY_FLAGS, WORM, wait_until, worm
 
 # The robot is its own score.json: best at x = 3 with kind b.
@@ -76,6 +78,16 @@ def test_more_trials_extend_it_and_any_other_change_is_explained(hill, tmp_path)
     (tmp_path / "hill.xml").write_text(HILL.replace("10", "11"))
     with pytest.raises(UsageError, match="the template, or a file that it uses, has changed"):
         hill()
+
+
+def test_a_winner_that_has_won_its_place_back_stays_in_the_final(hill, tmp_path):
+    hill(trials=12)
+    record = read_search(out := OutputFolder(tmp_path / "runs"))
+    worst, best = record.best_first[-1].name, record.best_first[0].name
+    record.winners, record.conclusion["verdict"]["winner"] = [worst, best], worst
+    record.write(out)
+    runs = hill(trials=13).results
+    assert sum(run.name == worst for run in runs) == 4  # its own seed, and the final's three
 
 
 def test_a_constraint_that_nothing_meets_stops_it(hill):
