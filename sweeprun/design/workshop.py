@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import threading
@@ -17,6 +18,7 @@ from sweeprun.robot.source import Robot, label_of
 from sweeprun.robot.urdf import gather_urdf
 
 _LIMIT_S = 120
+_TRIES = 3  # the process may have been killed from outside, which is not the robot's fault
 
 
 class _Worker:
@@ -43,17 +45,20 @@ class _Worker:
 
     def make(self, order: Order) -> Made | Exception:
         with self._lock:
-            (process, connection), self._running = self._running or self._start(), None
-            try:
-                with contextlib.suppress(EOFError, OSError):
-                    connection.send(order)
-                    made: Made | Exception = connection.recv()
-                    self._running = process, connection
-                    return made
-            finally:
-                if self._running is None:
-                    process.kill()
-                    process.wait()
+            for _ in range(_TRIES):
+                (process, connection), self._running = self._running or self._start(), None
+                try:
+                    with contextlib.suppress(EOFError, OSError):
+                        connection.send(order)
+                        made: Made | Exception = connection.recv()
+                        self._running = process, connection
+                        return made
+                finally:
+                    if self._running is None:
+                        process.kill()
+                        process.wait()
+                if process.returncode == -signal.SIGALRM:  # it would take as long again
+                    break
         return InvalidRobot(f"MuJoCo crashed on it, or took over {_LIMIT_S} s. Make the model smaller.")
 
 

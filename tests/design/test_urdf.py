@@ -1,7 +1,9 @@
 import re
+import signal
 
 import mujoco
 import numpy as np
+import psutil
 import pytest
 import trimesh
 
@@ -125,3 +127,13 @@ def test_convert_writes_the_very_robot_that_is_trained(cli):
     assert (urdf.status, urdf.run_id) == ("done", mjcf.run_id) and urdf.metrics["mass"] == pytest.approx(9.4)
     (checked,) = cli.json("check", "pup.urdf", "--env", "march", *TINY_FLAGS[2:4])
     assert not checked["warnings"] and "knee:-1." in checked["choices"]["pose"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_body_is_not_blamed_for_a_kill_of_the_process_that_builds_it(imported, how):
+    imported(PUP)
+    (worker,) = [
+        child for child in psutil.Process().children() if "sweeprun.design.worker" in " ".join(child.cmdline())
+    ]
+    worker.send_signal(how)
+    assert imported(PUP)[0].nu == 12
