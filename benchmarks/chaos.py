@@ -5,7 +5,6 @@ python -m benchmarks.chaos [KILLS] [KIND...]
 
 import contextlib
 import json
-import math
 import os
 import random
 import subprocess
@@ -22,33 +21,60 @@ import sweeprun
 from benchmarks.common import SWEEPRUN, report
 from sweeprun.store.arrays import read_arrays
 from sweeprun.store.atomic import read_sealed
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.trials import read_search
 
 ROBOTS = sorted(map(str, (Path(__file__).parents[1] / "robots").glob("strider*.xml")))
 FLAGS = ["--checkpoint-every", "0.1", "--retries", "99", "--eval-episodes", "2"]
+LAUNCH = ["launch", *ROBOTS]
+# A grid with no early stops, because other searches depend on the order in which trials end.
+SEARCH = ["search", ROBOTS[0], "--steps", "30k", "--env", "walk", "--sampler", "grid", "--no-stop-early"]
+SEARCH += ["--vary", "torque:*=0.6,0.8,1.2,1.4", "--vary", "mass:torso=0.8,1.2", "--final-seeds", "2"]
 KINDS = {
-    "plain": ["--steps", "60k", "--seeds", "2"],
-    "walk": ["--steps", "60k", "--seeds", "2", "--env", "walk"],
-    "race": ["--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
-    "march": ["--steps", "40k", "--env", "march", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
-    "deadline": ["--steps", "40k", "--env", "march", "--seeds", "2", "--deadline", "1h"],
-    "more": ["--steps", "8k", "--env", "walk"],
+    "plain": [*LAUNCH, "--steps", "60k", "--seeds", "2"],
+    "walk": [*LAUNCH, "--steps", "60k", "--seeds", "2", "--env", "walk"],
+    "race": [*LAUNCH, "--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
+    "march": [*LAUNCH, "--steps", "40k", "--env", "march", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
+    "deadline": [*LAUNCH, "--steps", "40k", "--env", "march", "--seeds", "2", "--deadline", "1h"],
+    "more": [*LAUNCH, "--steps", "8k", "--env", "walk"],
+    "add": ["launch", *ROBOTS[2:], "--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
+    "search": [*SEARCH, "--trials", "7"],
+    "trials": [*SEARCH, "--trials", "3"],
 }
-# These go on by `sweeprun continue`, once the folder lists so many runs. "more" first asks for more for its leaders.
-CONTINUED = {"march": len(ROBOTS), "deadline": len(ROBOTS), "more": len(ROBOTS) + 4}
-MORE = ["--top", "2", "--steps", "+60k", "--seeds", "2"]
+# These kinds first finish in peace, and are struck while `sweeprun continue` does this.
+EXTENSIONS = {
+    "more": ["--top", "2", "--steps", "+60k", "--seeds", "2"],
+    "add": ["--add", *ROBOTS[:2]],
+    "trials": ["--trials", "+4"],
+}
 COMPARED = ("run_id", "status", "eprewmean", "curve", "episodes", "eval_mean", "distance", "race", "starts")
 MARK = f"chaos-{os.getpid()}"
 
 
+def goes_on_by_continue(out: Path) -> bool:
+    """Whether the folder has the whole request. Until then, and for the other kinds, the command is repeated."""
+    listed = sweeprun.read_results(out) if any(out.glob("launches/*.jsonl")) else []
+    match out.parent.name:
+        case "march" | "deadline" | "add":
+            return len({result.name for result in listed}) >= len(ROBOTS)
+        case "more":
+            return len(listed) >= len(ROBOTS) + 4
+        case "search" | "trials":
+            record = read_search(OutputFolder(out))
+            return record is not None and record.wanted == 7
+    return False
+
+
 def launch(out: Path) -> psutil.Popen:
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    kind, listed = out.parent.name, len(sweeprun.read_results(out)) if any(out.glob("launches/*.jsonl")) else 0
-    command = ["launch", *ROBOTS, *FLAGS, *KINDS[kind], "--out", out]
-    if listed >= CONTINUED.get(kind, math.inf):
+    kind = out.parent.name
+    command = [*KINDS[kind], *FLAGS, "--out", out]
+    if goes_on_by_continue(out):
         command = ["continue", out]
-    elif kind == "more":
-        subprocess.run([*SWEEPRUN, *command], check=True, **quiet)
-        command = ["continue", out, *MORE]
+    elif kind in EXTENSIONS:
+        if not out.exists():
+            subprocess.run([*SWEEPRUN, *command], check=True, **quiet)
+        command = ["continue", out, *EXTENSIONS[kind]]
     return psutil.Popen([*SWEEPRUN, *command], env={**os.environ, "MARK": MARK}, **quiet)
 
 
@@ -60,7 +86,11 @@ def fingerprint(out: Path) -> list:
     def weights(result: sweeprun.Result) -> list[bytes]:
         return [array.tobytes() for array in read_arrays(Path(result.dir, "checkpoint.npz"))["weights"].values()]
 
-    return [([getattr(result, name) for name in COMPARED], weights(result)) for result in sweeprun.read_results(out)]
+    results, best = list(sweeprun.read_results(out)), OutputFolder(out).best
+    if best.exists():  # a search numbers its trials as their checks end
+        results.sort(key=lambda result: result.run_id)
+    runs = [([getattr(result, name) for name in COMPARED], weights(result)) for result in results]
+    return [*runs, best.exists() and best.read_bytes()]
 
 
 def assert_whole(out: Path) -> None:
