@@ -6,10 +6,10 @@ from importlib import metadata
 
 from sweeprun.version import __version__
 
-# Raise this only when a change gives every run another result. For one kind of run, see docs/architecture.md.
-NUMERICS = 1
+# Raise this when a change gives any run another result, so that a launch does not reuse the old one.
+NUMERICS = 2
 # And this when the checks would find something else.
-CHECKS = 4
+CHECKS = 5
 
 _DECIDING = ("mujoco", "gymnasium", "stable-baselines3")
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.content import Content
-from sweeprun.robot.corrections import TELLTALES, corrections_for
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.layout import MAIN_NAME, lay_out, renumbered
 from sweeprun.robot.legacy.rules import upgrade_model
@@ -25,7 +24,6 @@ class Snapshot:
     digest: str
     notices: tuple[str, ...]  # one sentence for each kind of old syntax that was upgraded
     origins: Mapping[str, str]  # the user's path of each XML file
-    corrections: tuple[str, ...] = ()  # those that concern this robot, for its runs' ids
 
 
 def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] = ()) -> Snapshot:
@@ -37,7 +35,7 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     gatherer = Gatherer(robot, strict=upgrade)
     lone = {MAIN_NAME: gatherer.main_content}
     data = gatherer.main_content.data
-    if (digest := _digest(lone)) in known and not any(word in data for word in (b"file", *TELLTALES)):
+    if (digest := _digest(lone)) in known and b"file" not in data:
         return Snapshot(MAIN_NAME, lone, digest, robot.notices, {MAIN_NAME: gatherer.label})
     model = gatherer.gather()
     notices: dict[str, None] = {}
@@ -52,7 +50,6 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
         digest=_digest(files),
         notices=(*robot.notices, *notices),
         origins={path: file.label for path, file in placed.items() if file.document or file is model.file},
-        corrections=corrections_for(model) if upgrade else (),
     )
 
 

@@ -127,29 +127,23 @@ class PpoTrainer(Trainer):
             **({"steps_before": settings.steps_before} if settings.steps_before else {}),
             **({"init_steps": settings.init_steps} if settings.init_steps else {}),
             **({"reward": settings.reward} if settings.reward else {}),
-            **({"revision": settings.task.revision} if settings.task.revision else {}),
         }
 
     def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
         settings = self.settings
         sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run, out)
         task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
-        task += [settings.task.revision] if settings.task.revision else []
         decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
         decisive.pop("init_steps", None)  # a relative's own id goes into the recipe
-        if settings.hyper.starts == 1 < settings.hyper.horizon_stretch and settings.task.takes_reward:
-            decisive["corrected"] = "horizon_stretch"  # 0.2.0 ignored it with one start
         if not settings.hyper.depends_on_steps:
             del decisive["steps"]
-        corrections = settings.task.corrections_under(settings.env_kwargs)
         if not settings.reward:
-            return Inputs([task, decisive], task, sources, parent, corrections=corrections)
+            return Inputs([task, decisive], task, sources, parent)
         reward = read_reward(settings.reward)
         del decisive["reward"]
-        task += [reward.sha256, *["as in Python"] * reward.was_misread]
-        corrections += ("loop-contacts",) * reward.reads_contacts
+        task.append(reward.sha256)
         files = {**parent, stored_at(settings.reward): reward.data}
-        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256}, corrections)
+        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256})
 
     def describe_task(self, inputs: Inputs) -> str:
         at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)

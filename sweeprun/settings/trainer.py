@@ -22,7 +22,6 @@ class Inputs:
     sources: dict[str, str]  # the hash of each of the user's files among them
     files: dict[str, bytes] = field(default_factory=dict)  # to put in each run's folder
     frozen: dict[str, str] = field(default_factory=dict)  # like `sources`, for the user's files among those
-    corrections: tuple[str, ...] = ()  # of robot/corrections.py's ON_SOME_TASKS, those that concern these settings
 
 
 class Trainer(ABC):

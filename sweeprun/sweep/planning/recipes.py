@@ -12,7 +12,6 @@ from sweeprun.design.order import Fitting, read_motors
 from sweeprun.design.workshop import built
 from sweeprun.errors import UsageError
 from sweeprun.provenance import CHECKS
-from sweeprun.robot.corrections import ON_SOME_TASKS
 from sweeprun.robot.snapshot import Snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
@@ -75,8 +74,7 @@ class RecipeBase:
 
     def for_robot(self, snapshot: Snapshot, name: str, parent: str = "") -> tuple[str, dict[str, str]]:
         """The recipe, and the user's files that went into it."""
-        corrections = (c for c in snapshot.corrections if c not in ON_SOME_TASKS or c in self.inputs.corrections)
-        text = self.training_hash + snapshot.digest + "".join(corrections) + parent
+        text = self.training_hash + snapshot.digest + parent
         own = self.settings.trainer.inputs_named_after(name)
         if own is None:
             return _short_hash(text), self.inputs.sources
