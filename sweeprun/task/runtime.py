@@ -35,6 +35,13 @@ class Limbs(NamedTuple):
     earn_by_balancing: bool = False  # each step that it stays up is paid
 
 
+class Columns(NamedTuple):
+    """A name for each number, which a robot keeps in whatever order its file lists its parts."""
+
+    observation: list[str]
+    action: list[str]
+
+
 class Runtime(Generic[Env]):
     def __init__(self, task: Task) -> None:
         self.task = task
@@ -61,6 +68,10 @@ class Runtime(Generic[Env]):
 
     def limbs(self, env: Env) -> Limbs:
         return Limbs()
+
+    def columns(self, env: Env) -> Columns | None:
+        """None if the env is not this task's own."""
+        return None
 
     def symmetry(self, env: Env) -> Symmetry:
         """Raises NoMirror."""

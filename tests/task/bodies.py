@@ -1,5 +1,9 @@
 """Small robots, each with one habit of real files."""
 
+import xml.etree.ElementTree as ET
+
+import mujoco
+
 from tests.support import ROBOTS, WORM
 
 LOCOMOTION = "sweeprun/Locomotion-v0"
@@ -52,3 +56,20 @@ SPECK = """<mujoco><option timestep="0.001"/><worldbody><geom type="plane" size=
 <body pos="0.003 0 0"><joint name="tail" axis="0 1 0" range="-40 40" damping="1e-8" armature="1e-10"/>
 <geom type="box" pos="0.002 0 0" size="0.002 0.002 0.001"/></body></body></worldbody>
 <actuator><motor joint="tail" gear="5e-7" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+def reordered(xml):
+    """With its actuators, and each body's children, the other way round."""
+    root, before = ET.fromstring(xml), mujoco.MjModel.from_xml_string(xml)
+    for parent in [*root.iter("body"), *root.iter("actuator")]:
+        for child in reversed([each for each in parent if parent.tag == "actuator" or each.tag == "body"]):
+            parent.remove(child)
+            parent.append(child)
+    after = mujoco.MjModel.from_xml_string(ET.tostring(root, "unicode"))
+    for key in root.iter("key"):
+        old = before.key(key.get("name")).qpos
+        new = old.copy()
+        for joint in filter(lambda joint: joint.name, map(before.joint, range(before.njnt))):
+            new[after.joint(joint.name).qposadr] = old[joint.qposadr]
+        key.set("qpos", " ".join(map(str, new)))
+    return ET.tostring(root, "unicode")

@@ -8,7 +8,7 @@ from sweeprun.task.make import runtime_of
 from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.mirror import NoMirror
 from tests.support import ROBOTS, WORM, stock_xml
-from tests.task.bodies import BIPED, DOG, LOCOMOTION, TORQUE_DOG, cart
+from tests.task.bodies import BIPED, DOG, LOCOMOTION, TORQUE_DOG, cart, reordered
 
 STRIDER, CRAWLER = ((ROBOTS / f"{name}.xml").read_text() for name in ("strider3", "crawler6"))
 HUMANOID = stock_xml("Humanoid-v5").read_text()
@@ -128,8 +128,9 @@ def test_stepping_is_paid_in_time_with_the_beat_and_only_until_it_is_under_way(m
     assert marking_time(env, trot, -1, speed=3)["reward_stepping"] == 0
 
 
-def test_two_legs_are_paid_for_balancing_in_step(make):
-    env, knees = make(HUMANOID, "march", reset_noise_scale=0), (["left_knee"], ["right_knee"])
+@pytest.mark.parametrize("xml", [HUMANOID, reordered(HUMANOID)], ids=["right_first", "left_first"])
+def test_two_legs_are_paid_for_balancing_in_step_whichever_the_file_lists_first(make, xml):
+    env, knees = make(xml, "march", reset_noise_scale=0), (["right_knee"], ["left_knee"])
     in_time, too_late = (marking_time(env, knees, -0.25, late=late)["reward_balancing"] for late in (0, math.pi))
     assert 0 <= too_late < in_time / 2 and runtime_of("march").limbs(env.unwrapped).earn_by_balancing
 

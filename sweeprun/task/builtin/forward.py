@@ -29,7 +29,8 @@ from sweeprun.task.kernels.primitives import (
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import Mirror, Symmetry
-from sweeprun.task.runtime import Portable, Runtime
+from sweeprun.task.model.names import Names
+from sweeprun.task.runtime import Columns, Portable, Runtime
 
 Env = TypeVar("Env", bound=MujocoEnv)
 _FIELDS = ("qpos", "qvel", "act", "cinert", "cvel", "qfrc_actuator", "cfrc_ext")  # that it may observe
@@ -179,6 +180,12 @@ def forward_rules(env: MujocoEnv, **own: Any) -> ForwardRules:
 
 
 class ForwardRuntime(Runtime[Env]):
+    def columns(self, env: Env) -> Columns | None:
+        if not isinstance(own := self.rules(env), ForwardRules):
+            return None
+        names = Names(env.model)
+        return Columns(names.at_places(own.observation.at, _FIELDS), names.controls)
+
     def symmetry(self, env: Env) -> Symmetry:
         if not isinstance(own := self.rules(env), ForwardRules):
             return super().symmetry(env)

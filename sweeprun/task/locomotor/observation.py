@@ -13,6 +13,7 @@ from sweeprun.task.locomotor.rules import START_HEIGHT, STEPS, YAW, Locomotor, S
 from sweeprun.task.model.body import BALL, HINGE, Body, is_wheel
 from sweeprun.task.model.ground import NO_GROUND, ground_height
 from sweeprun.task.model.mirror import Mirror, Swap
+from sweeprun.task.model.names import Names, numbered
 from sweeprun.task.model.posture import FORWARD, LEFT, LEVEL, UP, body_axis
 
 # Each kind of part, with the numbers that one reading of it gives. Vectors are in the body's frame.
@@ -90,6 +91,15 @@ def senses_of(parts: Sequence[Part], data: mujoco.MjData) -> Senses:
     numbers = [part.numbers for part in parts]
     ends = (integers(0, np.cumsum([*map(len, each)])) for each in (at, numbers))
     return Senses(integers(kinds), integers(*at), doubles(*numbers), *ends)
+
+
+def columns_of(part: Part, names: Names) -> list[str]:
+    if part.name == "last_action":
+        return [f"{part.name}/{name}" for name in names.controls]
+    if part.field in ("", STATE):
+        return numbered(part.name, part.size)
+    read = names.of_field(part.field)
+    return [name for index in part.indices for name in numbered(f"{part.name}/{read[index]}", KINDS[part.kind])]
 
 
 def in_the_mirror(part: Part, mirror: Mirror, data: mujoco.MjData) -> Swap:

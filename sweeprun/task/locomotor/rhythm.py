@@ -11,6 +11,7 @@ from sweeprun.task.kernels.primitives import Doubles, Sim, clip, doubles, kernel
 from sweeprun.task.locomotor.style import SHORTEST_STRIDE, Style, sole
 from sweeprun.task.model.body import Body, is_wheel
 from sweeprun.task.model.feet import Foot
+from sweeprun.task.model.names import Names
 from sweeprun.task.model.posture import LEFT, Posture
 
 # About the pace of an animal's stride, which slows with the square root of its size.
@@ -29,10 +30,22 @@ class Rhythm(NamedTuple):
     turns: Doubles  # for each foot: 1 if it is lifted in the beat's first half, and else -1
 
 
+def _places(stance: Body, rules: Posture, feet: list[Foot]) -> list[Any]:
+    """Forward, left and up from the centre of mass."""
+    axes = stance.rest.xmat[stance.trunks[0]].reshape(3, 3) @ rules.axes.reshape(3, 3).T
+    return [(stance.rest.xipos[foot.body] - stance.centre(stance.rest)) @ axes for foot in feet]
+
+
+def _turns_of_two(stance: Body, rules: Posture, feet: list[Foot]) -> tuple[int, int]:
+    """The left foot is lifted first. Of two in one plane, the one whose name comes first is."""
+    names, places = Names(stance.model).bodies, _places(stance, rules, feet)
+    first, second = ((-round(at[LEFT], 6), names[foot.body]) for foot, at in zip(feet, places, strict=True))
+    return (1, -1) if first < second else (-1, 1)
+
+
 def _turns(stance: Body, rules: Posture, feet: list[Foot], height: float) -> list[int]:
     """Each foot takes turns with the one behind it and the one across. Empty unless it has a left and a right."""
-    axes = stance.rest.xmat[stance.trunks[0]].reshape(3, 3) @ rules.axes.reshape(3, 3).T
-    places = [(stance.rest.xipos[foot.body] - stance.centre(stance.rest)) @ axes for foot in feet]
+    places = _places(stance, rules, feet)
     sides = [int(at[LEFT] > _ASIDE * height) - int(at[LEFT] < -_ASIDE * height) for at in places]
     if not sides.count(1) == sides.count(-1) == len(sides) / 2:
         return []
@@ -57,7 +70,7 @@ def make_rhythm(
     if not feet or any(is_wheel(stance, stance.model.body_jntadr[foot.body]) for foot in feet):
         return Rhythm(beat, 0.0, 0.0, doubles())
     if balances and len(feet) == 2:
-        return Rhythm(beat, 0.0, float(options["balancing_weight"]), doubles(1, -1))
+        return Rhythm(beat, 0.0, float(options["balancing_weight"]), doubles(_turns_of_two(stance, rules, feet)))
     turns = _turns(stance, rules, feet, style.height)
     return Rhythm(beat, float(options.get("stepping_weight", 0) if turns else 0), 0.0, doubles(turns))
 
@@ -79,7 +92,8 @@ def stepping(
 def balancing(rhythm: Rhythm, style: Style, rules: Posture, sim: Sim, steps: float, x: float, y: float) -> float:
     """In metres, for keeping time with two feet, and keeping them under its centre of mass at x and y."""
     first, second = sole(style, rules, sim, 0), sole(style, rules, sim, 1)
-    off_beat = abs((first[0] - second[0]) / style.height / _HIGH_STEP - math.sin(rhythm.beat * steps))
+    lift: float = rhythm.turns[0] * (first[0] - second[0]) / style.height / _HIGH_STEP
+    off_beat = abs(lift - math.sin(rhythm.beat * steps))
     overhang = math.hypot((first[2] + second[2]) / 2 - x, (first[3] + second[3]) / 2 - y) / style.height
     if not (off_beat < _MOST_OFF_BEAT and overhang < _MOST_OVERHANG):
         return 0.0

@@ -14,15 +14,16 @@ from sweeprun.task.kernels.primitives import Rules, integers, places
 from sweeprun.task.locomotor import conditions, rules
 from sweeprun.task.locomotor.at_rest import check_at_rest
 from sweeprun.task.locomotor.env import LocomotorEnv
-from sweeprun.task.locomotor.observation import in_the_mirror
+from sweeprun.task.locomotor.observation import columns_of, in_the_mirror
 from sweeprun.task.locomotor.setup import heading_of
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.checks import check_floor, check_robot
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import Mirror, Swap, Symmetry
+from sweeprun.task.model.names import Names
 from sweeprun.task.model.posture import LEVEL
-from sweeprun.task.runtime import Limbs, Portable, Runtime
+from sweeprun.task.runtime import Columns, Limbs, Portable, Runtime
 
 _WHY_ENDED = {
     "tilted": "it tilts too far. Give it a stance that it can hold as a key named home, or pass max_tilt=none.",
@@ -91,6 +92,11 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         kinds = [actuator.kind for actuator in actuators_of(env.model)]
         balances = env.setup.locomotor.rhythm.balancing_weight > 0
         return Limbs(2 * kinds.count("servo") > len(kinds), env.setup.limb_slowness, balances)
+
+    def columns(self, env: LocomotorEnv) -> Columns | None:
+        names = Names(env.model)
+        observed = [column for part in env.setup.observation for column in columns_of(part, names)]
+        return Columns(observed, names.controls) if self.rules(env) else None
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
         level, controls = env.setup.on_level, env.setup.level_controls
