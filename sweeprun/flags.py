@@ -23,6 +23,7 @@ Flag = Literal[
     "frozen",
     "vibrates",
     "too_slow",
+    "overheats",
     "suspect_model",
 ]
 

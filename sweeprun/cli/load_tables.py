@@ -8,7 +8,7 @@ from sweeprun.results import Results
 from sweeprun.results.loads import conclusions
 from sweeprun.results.ranking import rank
 from sweeprun.results.stress import StressTest
-from sweeprun.values import score_text
+from sweeprun.values import plural, score_text
 
 _JOINT_COLUMNS = {"peak_torque": "peak", "p99_torque": "99%", "rms_torque": "RMS", "torque_limit": "limit"}
 _JOINT_COLUMNS |= {
@@ -36,7 +36,8 @@ def print_loads(records: Results) -> None:
         if not record.loads:
             stdout.line(f"{record.name} has no loads: {record.reason or 'they are measured only on built-in tasks.'}")
             continue
-        stdout.line(f"{record.name}, seed {record.seed}. Torques are in N m, and ranges in radians.", "bold")
+        worst = f", at worst over {plural(record.loads['episodes'], 'episode')}"
+        stdout.line(f"{record.name}, seed {record.seed}{worst}. Torques are in N m, and ranges in radians.", "bold")
         header = ["joint", *_JOINT_COLUMNS.values(), "at limit", "range used"]
         stdout.table(header, [*map(_joint_row, record.loads["joints"])], left={"joint"})
         if feet := record.loads["feet"]:

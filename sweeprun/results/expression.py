@@ -99,7 +99,7 @@ class Expression:
         """A comparison gives 1 or 0. Raises NoValue."""
 
         def value_of(node: ast.Name) -> Any:
-            if (value := look_up(node.id)) is None:
+            if (value := look_up(node.id)) is None or (is_number(value) and math.isnan(value)):
                 raise NoValue(f"{node.id} is null")
             return float(value) if is_number(value) else value
 

@@ -87,7 +87,7 @@ def evaluate(
 
 def loads_of(records: Sequence[Result]) -> list[dict[str, Any] | None]:
     """For runs that have a policy."""
-    asked = [_Asked(record, _settings(record, None, 1), wants_loads=True) for record in records]
+    asked = [_Asked(record, _settings(record, None, None), wants_loads=True) for record in records]
     return [outcome.loads for outcome in _run_all(asked, Options(lease=False))] if asked else []
 
 

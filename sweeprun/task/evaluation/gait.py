@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from sweeprun.store.findings import GAIT_METRICS
-from sweeprun.task.evaluation.tape import Take
+from sweeprun.task.evaluation.tape import States
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.feet import Foot, find_feet
 from sweeprun.task.model.ground import axes_along
@@ -32,10 +32,10 @@ class _Motion(NamedTuple):
     slips: Any  # instead, for each touch of the ground: how fast that point moved along it
 
 
-def _motion(stance: Body, feet: list[Foot], take: Take) -> _Motion:
-    model, data, rows, touches = take.model, mujoco.MjData(take.model), [], []
+def _motion(stance: Body, feet: list[Foot], states: States) -> _Motion:
+    model, data, rows, touches = stance.model, mujoco.MjData(stance.model), [], []
     bodies, before = np.array([foot.body for foot in feet], int), None
-    for _ in take.each_state(data):
+    for _ in states.each(data):
         for stage in _STAGES:
             stage(model, data)
         # From positions, since a limb that reverses at each step may be at rest whenever it is looked at.
@@ -62,10 +62,10 @@ def _spectrum(changes: Any) -> tuple[Any, Any]:
     return np.fft.rfftfreq(len(changes)), (np.abs(np.fft.rfft(windowed, axis=0)) ** 2).sum(axis=1)
 
 
-def _measures(stance: Body, heading: Any, take: Take, dt: float) -> Iterator[tuple[str, float, float]]:
+def _measures(stance: Body, heading: Any, states: States, dt: float) -> Iterator[tuple[str, float, float]]:
     """Each with its weight among the episodes."""
-    model, feet, steps = stance.model, find_feet(stance), len(take.states)
-    motion, axes = _motion(stance, feet, take), axes_along(heading) @ stance.rest.xmat[stance.trunks[0]].reshape(3, 3)
+    model, feet, steps = stance.model, find_feet(stance), len(states.qpos)
+    motion, axes = _motion(stance, feet, states), axes_along(heading) @ stance.rest.xmat[stance.trunks[0]].reshape(3, 3)
     forward, _, up = np.einsum("tij,aj->ati", motion.trunk_turns.reshape(-1, 3, 3), axes)
     yield "tilt", np.degrees(np.arccos(up[:, 2].clip(-1, 1))).mean(), steps
     yield "foot_slip", motion.slips.sum() / max(1, motion.slips.size), motion.slips.size
@@ -91,8 +91,8 @@ def _measures(stance: Body, heading: Any, take: Take, dt: float) -> Iterator[tup
     yield "stride_hz", band @ frequencies / max(band.sum(), 1e-300) / dt, steps
 
 
-def gait_metrics(stance: Body, heading: Any, takes: Sequence[Take], dt: float) -> dict[str, float]:
+def gait_metrics(stance: Body, heading: Any, episodes: Sequence[States], dt: float) -> dict[str, float]:
     totals, weights = defaultdict[str, float](float), defaultdict[str, float](float)
-    for name, value, weight in (each for take in takes for each in _measures(stance, heading, take, dt)):
+    for name, value, weight in (each for states in episodes for each in _measures(stance, heading, states, dt)):
         totals[name], weights[name] = totals[name] + value * weight, weights[name] + weight
     return {name: float(totals[name] / weights[name]) if weights[name] else math.nan for name in GAIT_METRICS[1:]}

@@ -1,139 +1,138 @@
 """What each joint and each foot has to bear, at the physics' own rate and after every limit."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections import defaultdict
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from sweeprun.flags import Caution
+from sweeprun.task.evaluation.limits import levers_of, limits_in
 from sweeprun.task.evaluation.tape import Take
-from sweeprun.task.model.actuators import MOST_VOLTS, Actuator, actuators_of, control_ranges
-from sweeprun.task.model.body import HINGE, SLIDE, Body, plain_name
+from sweeprun.task.model.actuators import actuators_of
+from sweeprun.task.model.body import FREE, Body, plain_name
 from sweeprun.task.model.drives import Rating, ratings_of
 from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.stance import ground_contacts
 
-_AT_THE_LIMIT = 0.98
 _POINTS, _FOOTFALL_S = 300, 4.0  # that are kept for drawing
-
-
-def _rating_of(own: list[Actuator]) -> Rating:
-    """Where the file names no motor: what its actuators can give at most."""
-    model, joint, peak, top_speed = own[0].model, own[0].joint, 0.0, math.inf
-    for each in own:
-        most = [np.abs(limits).max() for limits in [each.force_range()] if limits]
-        most += [np.abs(each.gain * control_ranges(model)[each.controls[0]]).max()] * (each.kind == "motor")
-        peak += abs(each.gear) * min(most, default=math.inf)
-        if each.is_dc and (volts := model.actuator_gainprm[each.index, MOST_VOLTS]):
-            resistance, constant = model.actuator_gainprm[each.index, :2]
-            stall, top_speed = abs(each.gear) * constant * volts / resistance, volts / constant / abs(each.gear)
-            return Rating(min(peak, stall), top_speed, top_speed * max(0.0, 1 - peak / stall))
-    limit = np.abs(model.jnt_actfrcrange[joint]).max() if model.jnt_actfrclimited[joint] else math.inf
-    return Rating(float(min(peak, limit)), top_speed)
+_UNRATED = Rating(math.inf, math.inf)
+_OVERHEATS = Caution(
+    "overheats",
+    "A motor bears more than its continuous torque, and would overheat. `sweeprun eval --loads` shows which. "
+    "Give it a higher ratio or a larger motor.",
+)
 
 
 class Loads:
-    """Rows are physics steps, and columns are joints or feet."""
+    """A motor is sized by its worst episode, so each figure of a joint is the highest among the episodes."""
 
-    def __init__(self, stance: Body, takes: Sequence[Take], most_steps: int, *, with_feet: bool = False) -> None:
-        model, self._step = takes[0].model, takes[0].model.opt.timestep
-        actuators, known = actuators_of(model), ratings_of(model)
-        scalar = np.flatnonzero(np.isin(model.jnt_type, (HINGE, SLIDE)) & stance.has_body[model.jnt_bodyid])
-        self._stance, self._feet = stance, [foot.body for foot in find_feet(stance)] if with_feet else []
-        rows: list[Any] = []
-        for take in takes:
-            data = mujoco.MjData(take.model)
-            # A step's force acts over all of it, so it goes with the speed at its start: the last row's.
-            for _ in take.each_physics_step(data, most_steps):
-                rows.append(np.concatenate([data.qfrc_actuator, data.qvel, data.qpos, self._on_feet(take.model, data)]))
-            if (most_steps := most_steps - len(take.states)) <= 0:
-                break
-        forces, speeds, positions, self._foot_forces = np.split(
-            np.array(rows), np.cumsum([model.nv, model.nv, model.nq]), 1
-        )
-        driven = {each.joint for each in actuators}
-        self._joints = [j for j in scalar.tolist() if j in driven or forces[:, model.jnt_dofadr[j]].any()]
-        self._names = [plain_name(model, "joint", joint) or f"joint {joint + 1}" for joint in self._joints]
-        self._ratings = []
-        for joint, name in zip(self._joints, self._names, strict=True):
-            own = [each for each in actuators if each.joint == joint]
-            rating = _rating_of(own) if own else Rating(math.inf, math.inf)
-            # Its limits are the model's, which `motor_strength` may have changed.
-            given = known.get(name, rating)
-            self._ratings.append(given._replace(peak=rating.peak) if name in known else rating)
-        dofs = model.jnt_dofadr[self._joints]
-        self._speeds, self._angles = (
-            np.vstack([speeds[:1], speeds[:-1]])[:, dofs],
-            positions[:, model.jnt_qposadr[self._joints]],
-        )
-        self._torques = forces[:, dofs] - self._speeds * [rating.drag for rating in self._ratings]
+    def __init__(self, stance: Body) -> None:
+        model, self._stance, self._levers = stance.model, stance, levers_of(stance)
+        is_driven = self._levers.any(axis=0) & (model.jnt_type[model.dof_jntid] != FREE)
+        self._dofs = np.flatnonzero(is_driven & stance.has_body[model.dof_bodyid])
+        self._joints, known = model.dof_jntid[self._dofs].tolist(), ratings_of(model)
+        self._ratings = [known.get(plain_name(model, "joint", joint), _UNRATED) for joint in self._joints]
+        # NaN stands for what is not known, and so spreads to all that is worked out from it.
+        self._continuous = np.array([rating.continuous or math.nan for rating in self._ratings])
+        self._heat = np.array([rating.heat or math.nan for rating in self._ratings])
+        self._all_on_joints = all(each.joint in self._joints for each in actuators_of(model))
+        self._figures = defaultdict[str, list[Any]](list)  # a row for each episode, and a column for each joint
+        self._joules: list[float] = []
+        self._points: list[Any] = []
+        self._hardest: tuple[float, Take] | None = None
 
-    def _on_feet(self, model: mujoco.MjModel, data: mujoco.MjData) -> Any:
-        forces, force = np.zeros(len(self._feet)), np.zeros(6)
-        for contact in np.flatnonzero(ground_contacts(self._stance, data)) if self._feet else ():
-            mujoco.mj_contactForce(model, data, contact, force)
-            forces += force[0] * np.isin(self._feet, model.body_weldid[model.geom_bodyid[data.contact.geom[contact]]])
-        return forces
+    def add(self, take: Take) -> None:
+        dofs, limits = self._dofs, limits_in(take, self._levers)
+        speeds = take.states.qvel[:, dofs]
+        drag = take.model.dof_damping - self._stance.model.dof_damping  # `motor_strength` changes it
+        torques = take.qfrc_actuator[:, dofs] - speeds * (drag[dofs] + [rating.drag for rating in self._ratings])
+        sizes, watts, rms = np.abs(torques), torques * speeds, np.sqrt((torques**2).mean(axis=0))
+        figures = {"peak_torque": sizes.max(axis=0), "p99_torque": np.percentile(sizes, 99, axis=0), "rms_torque": rms}
+        figures |= {"peak_speed": np.abs(speeds).max(axis=0), "peak_power": np.abs(watts).max(axis=0)}
+        figures |= {"mean_power": np.abs(watts).mean(axis=0), "saturation": limits.reached[:, dofs].mean(axis=0)}
+        figures |= {"range_used": np.array([np.ptp(self._angles(take, dof)) for dof in dofs.tolist()])}
+        figures |= {"torque_limit": limits.peak[dofs], "top_speed": limits.top_speed[dofs]}
+        figures |= {"corner_speed": limits.corner_speed[dofs]}
+        for name, values in figures.items():
+            self._figures[name].append(values)
+        # A drive that brakes gives nothing back to the battery.
+        self._joules.append((watts + torques**2 * self._heat).clip(0).sum() * take.model.opt.timestep)
+        drawn = np.linspace(0, len(torques) - 1, _POINTS).astype(int)[:, None].repeat(dofs.size, axis=1)
+        rows = np.vstack([drawn, sizes.argmax(axis=0), np.abs(speeds).argmax(axis=0)])
+        self._points.append(np.dstack([speeds * np.sign(torques), sizes])[rows, np.arange(dofs.size)])
+        if self._hardest is None or rms @ rms > self._hardest[0]:
+            self._hardest = rms @ rms, take
 
-    @property
-    def _rms(self) -> Any:
-        return np.sqrt((self._torques**2).mean(axis=0))
+    def _angles(self, take: Take, dof: int) -> Any:
+        model, joint = take.model, take.model.dof_jntid[dof]
+        values = take.states.qpos[:, model.jnt_qposadr[joint] :]
+        if model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_BALL:
+            return values[:, 0]
+        half = np.arccos(values[:, 0].clip(-1, 1))
+        return 2 * values[:, 1 + dof - model.jnt_dofadr[joint]] / np.sinc(half / np.pi)
 
-    @property
-    def _saturation(self) -> Any:
-        """The share of the time at which a joint gave all that its motor could at that speed."""
-        pairs = zip(self._ratings, self._torques.T, self._speeds.T, strict=True)
-        shortfalls = [(rating.most_torque(speed * np.sign(torque)) - np.abs(torque)) for rating, torque, speed in pairs]
-        return np.array(
-            [
-                (each <= (1 - _AT_THE_LIMIT) * r.peak).mean() * (r.peak < math.inf)
-                for each, r in zip(shortfalls, self._ratings, strict=True)
-            ]
-        )
+    def _worst(self, name: str) -> Any:
+        return np.max(self._figures[name], axis=0)
 
-    def metrics(self, seconds: float) -> dict[str, float]:
-        """Each is that of the joint with the most. `seconds` is how long an episode lasts."""
-        if not self._joints:
+    def metrics(self) -> dict[str, float]:
+        """Each is that of the joint with the most. NaN where it is not known for every joint."""
+        if not self._dofs.size:
             return {}
-        metrics = {"peak_torque": np.abs(self._torques).max(), "rms_torque": self._rms.max()}
-        metrics["saturation"] = self._saturation.max()
-        if rated := [
-            rms / each.continuous for rms, each in zip(self._rms, self._ratings, strict=True) if each.continuous
-        ]:
-            metrics["thermal_load"] = max(rated)
-        if any(rating.heat for rating in self._ratings):
-            # A drive that brakes gives nothing back to the battery.
-            watts = self._torques * self._speeds + self._torques**2 * [rating.heat for rating in self._ratings]
-            metrics["electrical_energy"] = watts.clip(0).sum(axis=1).mean() * seconds
+        metrics = {name: self._worst(name).max() for name in ("peak_torque", "rms_torque", "saturation")}
+        if np.isinf(self._worst("torque_limit")).any():
+            metrics["saturation"] = math.nan
+        if not np.isnan(self._continuous).all():
+            thermal_load = (self._worst("rms_torque") / self._continuous).max()
+            metrics["thermal_load"] = thermal_load if self._all_on_joints else math.nan
+        if not np.isnan(self._heat).all():
+            metrics["electrical_energy"] = np.mean(self._joules) if self._all_on_joints else math.nan
         return {name: float(value) for name, value in metrics.items()}
+
+    def cautions(self) -> list[Caution]:
+        return [_OVERHEATS] * bool((self._worst("rms_torque") > self._continuous).any())
 
     def details(self) -> dict[str, Any]:
         """docs/motors.md explains each field."""
-        model, joints, feet = self._stance.model, [], []
-        drawn = np.linspace(0, len(self._torques) - 1, _POINTS).astype(int)
+        model, joints = self._stance.model, []
+        worst = {name: self._worst(name) for name in self._figures}
+        worst["torque_limit"] = np.min(self._figures["torque_limit"], axis=0)
         for column, (joint, rating) in enumerate(zip(self._joints, self._ratings, strict=True)):
-            torques, speeds, angles = self._torques[:, column], self._speeds[:, column], self._angles[:, column]
-            sizes, watts = np.abs(torques), np.abs(torques * speeds)
-            figures = {
-                "peak_torque": sizes.max(),
-                "p99_torque": np.percentile(sizes, 99),
-                "rms_torque": self._rms[column],
-            }
-            figures |= {"peak_speed": np.abs(speeds).max(), "peak_power": watts.max(), "mean_power": watts.mean()}
-            figures |= {"saturation": self._saturation[column], "range_used": np.ptp(angles)}
-            figures |= {"range": np.ptp(model.jnt_range[joint]) if model.jnt_limited[joint] else math.inf}
-            figures |= {"torque_limit": rating.peak, "top_speed": rating.top_speed, "corner_speed": rating.corner_speed}
-            figures |= {"continuous_torque": rating.continuous or math.inf}
-            rows = [*drawn, sizes.argmax(), np.abs(speeds).argmax()]
-            points = np.column_stack([speeds * np.sign(torques), sizes])[rows].round(4).tolist()
-            numbers = {name: float(value) if value < math.inf else None for name, value in figures.items()}
-            joints.append({"name": self._names[column], **numbers, "points": points})
-        shown = round(_FOOTFALL_S / self._step)
-        first = max(0, min(shown, len(self._torques) - shown))  # once it has got going
-        for link, forces in zip(self._feet, self._foot_forces.T, strict=True):
-            edges = np.flatnonzero(np.diff(forces[first : first + shown] > 0, prepend=False, append=False))
-            figures = {"peak_force": float(forces.max()), "ground_share": float((forces > 0).mean())}
-            footfalls = ((first + edges) * self._step).round(4).reshape(-1, 2).tolist()
-            feet.append({"name": plain_name(model, "body", link) or f"body {link}", **figures, "footfalls": footfalls})
-        return {"joints": joints, "feet": feet}
+            figures = {name: values[column] for name, values in worst.items()}
+            name, span = plain_name(model, "joint", joint) or f"joint {joint + 1}", np.ptp(model.jnt_range[joint])
+            if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_BALL:
+                name, span = f"{name} {'xyz'[self._dofs[column] - model.jnt_dofadr[joint]]}", 2 * span
+            figures |= {"range": span if model.jnt_limited[joint] else math.inf}
+            figures |= {"continuous_torque": self._continuous[column]}
+            if rating.drag:  # its curve is not in the model
+                figures |= {"top_speed": rating.top_speed}
+            hottest = np.argmax([each[column] for each in self._figures["rms_torque"]])
+            points = [self._points[hottest][:_POINTS, column], *(each[_POINTS:, column] for each in self._points)]
+            numbers = {name: float(value) if math.isfinite(value) else None for name, value in figures.items()}
+            joints.append({"name": name, **numbers, "points": np.vstack(points).round(4).tolist()})
+        feet = _feet(self._stance, self._hardest[1]) if self._hardest else []
+        return {"episodes": len(self._joules), "joints": joints, "feet": feet}
+
+
+def _feet(stance: Body, take: Take) -> list[dict[str, Any]]:
+    """Each step's contacts are worked out again, under the torques that were logged."""
+    links, model = [foot.body for foot in find_feet(stance)], copy.copy(take.model)
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+    data, force, step = mujoco.MjData(model), np.zeros(6), model.opt.timestep
+    on_links = np.zeros((len(take.qfrc_actuator), model.nbody))
+    for row in take.states.each(data) if links else ():
+        data.qfrc_applied[:] = take.qfrc_actuator[row]
+        mujoco.mj_forward(model, data)
+        for contact in np.flatnonzero(ground_contacts(stance, data)):
+            mujoco.mj_contactForce(model, data, contact, force)
+            on_links[row, model.body_weldid[model.geom_bodyid[data.contact.geom[contact]]]] += force[0]
+    shown, feet = round(_FOOTFALL_S / step), []
+    first = max(0, min(shown, len(on_links) - shown))  # once it has got going
+    for link, forces in zip(links, on_links[:, links].T, strict=True):
+        edges = np.flatnonzero(np.diff(forces[first : first + shown] > 0, prepend=False, append=False))
+        figures = {"peak_force": float(forces.max()), "ground_share": float((forces > 0).mean())}
+        footfalls = ((first + edges) * step).round(4).reshape(-1, 2).tolist()
+        feet.append({"name": plain_name(model, "body", link) or f"body {link}", **figures, "footfalls": footfalls})
+    return feet

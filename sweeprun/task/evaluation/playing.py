@@ -1,5 +1,7 @@
 """Playing whole episodes in an env, and what they show about the body."""
 
+import contextlib
+import copy
 import math
 import statistics
 import time
@@ -15,15 +17,16 @@ from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv, clocks
 from sweeprun.task.evaluation.gait import gait_metrics
 from sweeprun.task.evaluation.loads import Loads
-from sweeprun.task.evaluation.tape import Tape
+from sweeprun.task.evaluation.tape import States, Take, Tape
 from sweeprun.task.evaluation.watchers import Episode, Watcher
+from sweeprun.task.model.body import Body
 
 # The same starts for every robot and seed, so that their evaluations differ only by the policy.
 EVALUATION_SEED = 2**32
 # An env with no time limit must not be played for ever.
 MAX_EPISODE_STEPS = 100_000
 _MOST_VIBRATION = 1 / 3
-_LOADED_STEPS = 500  # which are simulated again
+_GAIT_STEPS = 1500  # looking at a step's gait costs more than taking it
 _MEMORY_WARNINGS = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 DROPPED_CONTACTS = Caution(
     "dropped_contacts", 'MuJoCo ran out of memory and dropped contacts. Raise <size memory="..."/>.'
@@ -44,7 +47,8 @@ class Player:
     ) -> None:
         self.env, self.watcher, self._each_step, self._keeps_info = env, watcher, each_step, keeps_info
         self.episode = Episode()  # the one under way, or else the last
-        self.tape = Tape()
+        self._loads: Loads | None = None
+        self._gait: list[States] = []
         self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
         self._seed: int | None = EVALUATION_SEED
 
@@ -53,15 +57,34 @@ class Player:
         step = getattr(self.env.unwrapped, "dt", None)
         return float(step) if isinstance(step, float) else None
 
-    def play(self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf) -> Episode:
+    def play(
+        self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf, *, taped: bool = True
+    ) -> Episode:
+        """Only an episode that is `taped` counts towards the gait and the loads."""
         observation, _ = self.env.reset(seed=self._seed)
         self._seed = None
         self.watcher.begin()
-        simulation = simulation_of(self.env)
-        if simulation and self.watcher.stance:
-            self.tape.begin(*simulation, self.watcher.late_steps(), model_varies=self.watcher.model_varies)
-        episode = self.episode = Episode(distance=0.0 if self.watcher.body else None)
-        posture = "upright"
+        simulation, body, stance = simulation_of(self.env), self.watcher.body, self.watcher.stance
+        episode = self.episode = Episode(distance=0.0 if body else None)
+        tape = Tape(*simulation) if simulation and stance and taped else None
+        with tape.recording() if tape else contextlib.nullcontext():
+            self._take_steps(policy, observation, max_steps, deadline, tape)
+        if simulation:
+            model, data = simulation
+            episode.dropped_contacts = bool(data.warning.number[_MEMORY_WARNINGS].any())
+            episode.weight = model.body_mass[body.has_body].sum() * math.hypot(*model.opt.gravity) if body else 0.0
+        if stance and tape and (take := tape.take()):
+            self._keep(stance, take)
+        return episode
+
+    def _keep(self, stance: Body, take: Take) -> None:
+        self._loads = self._loads or Loads(stance)
+        self._loads.add(take._replace(model=copy.copy(take.model)) if self.watcher.model_varies else take)
+        if (room := _GAIT_STEPS - sum(len(states.qpos) for states in self._gait)) > 1:
+            self._gait.append(take.at_control_steps.at(slice(room)))
+
+    def _take_steps(self, policy: Policy, observation: Any, max_steps: int, deadline: float, tape: Tape | None) -> None:
+        episode, posture = self.episode, "upright"
         while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
             observation, reward, terminated, truncated, info = self.env.step(policy(observation))
             episode.score += float(reward)
@@ -78,8 +101,8 @@ class Player:
             if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
                 episode.distance, episode.work, episode.last_info = reading.distance, reading.work, info
                 episode.rise = max(episode.rise, reading.rise)
-                if simulation:
-                    self.tape.add(simulation[1])
+                if tape:
+                    tape.end_control_step()
                 if reading.posture:
                     episode.falls += posture == "upright" != reading.posture
                     episode.postures[posture := reading.posture] += 1
@@ -87,9 +110,6 @@ class Player:
                 self._each_step()
         if episode.terminated and episode.postures and self._full_steps:
             self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
-        if simulation:
-            episode.dropped_contacts = bool(simulation[1].warning.number[_MEMORY_WARNINGS].any())
-        return episode
 
     def _count_the_rest(self, episode: Episode, posture: str, steps: int) -> None:
         if self.watcher.ends_at_a_fall and not episode.unstable:
@@ -103,25 +123,25 @@ class Player:
         if distances := [episode.distance for episode in episodes if episode.distance is not None]:
             metrics["distance"] = statistics.fmean(distances)
             metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
-            body = self.watcher.body
-            moved = max(0.0, metrics["distance"]) * body.mass * math.hypot(*body.model.opt.gravity) if body else 0.0
-            metrics["cost_of_transport"] = metrics["energy"] / moved if moved else math.nan
+            moved = statistics.fmean(episode.weight * (episode.distance or 0) for episode in episodes)
+            metrics["cost_of_transport"] = (
+                metrics["energy"] / moved if min(moved, metrics["distance"]) > 0 else math.nan
+            )
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
             metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
-        if (stance := self.watcher.stance) and self.control_step and (takes := self.tape.takes):
+        if (stance := self.watcher.stance) and self.control_step and self._loads:
             seconds = statistics.fmean(episode.steps for episode in episodes) * self.control_step
             metrics["speed"] = metrics["distance"] / seconds
-            metrics |= gait_metrics(stance, self.watcher.heading, takes, self.control_step)
-            metrics |= Loads(stance, takes, _LOADED_STEPS).metrics(seconds)
+            metrics |= gait_metrics(stance, self.watcher.heading, self._gait, self.control_step)
+            metrics |= self._loads.metrics()
         metrics |= self.watcher.metrics(episodes)
         taken = {*metrics, *BODY_METRICS}
         return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
 
     def loads(self) -> dict[str, Any] | None:
-        """In full, for the steps that `metrics` sums up."""
-        stance, takes = self.watcher.stance, self.tape.takes
-        return Loads(stance, takes, _LOADED_STEPS, with_feet=True).details() if stance and takes else None
+        """In full, for the episodes that `metrics` sums up."""
+        return self._loads.details() if self._loads else None
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
@@ -136,7 +156,8 @@ class Player:
             f"Its joints reverse at almost every control step, as no real ones could. {self.watcher.vibration_advice}"
         )
         vibrates = self.watcher.stance and metrics.get("vibration", 0) > _MOST_VIBRATION
-        return [Caution("vibrates", text)] * bool(vibrates) + self.watcher.cautions(metrics)
+        of_motors = self._loads.cautions() if self._loads else []
+        return [Caution("vibrates", text)] * bool(vibrates) + of_motors + self.watcher.cautions(metrics)
 
     def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:
         return self.exploit(episodes, "The trained policy throws", lengths_per_second=20)

@@ -1,61 +1,81 @@
-"""The states that an episode went through, from which its gait and its loads are worked out afterwards."""
+"""A log of every physics step of an episode, from which its gait and its loads are worked out."""
 
-import copy
+import contextlib
+import ctypes
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
+_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
+
+
+class States(NamedTuple):
+    """mjData's fields of these names, with a row for each moment."""
+
+    qpos: Any
+    qvel: Any
+    act: Any
+    mocap_pos: Any
+
+    def at(self, rows: Any) -> "States":
+        return States._make(field[rows] for field in self)
+
+    def each(self, data: mujoco.MjData) -> Iterator[int]:
+        for row, (qpos, qvel, act, mocap_pos) in enumerate(zip(*self, strict=True)):
+            data.qpos[:], data.qvel[:], data.act[:], data.mocap_pos.flat = qpos, qvel, act, mocap_pos
+            yield row
 
 
 class Take(NamedTuple):
-    """One episode: its start, and the state after each control step."""
+    """One episode. A row is a physics step: the state at its start, and what the actuators did during it."""
 
     model: mujoco.MjModel
-    states: list[Any]
-    late_steps: int  # the physics steps of each control step for which the last controls still hold
-
-    def each_state(self, data: mujoco.MjData) -> Iterator[None]:
-        for state in self.states:
-            mujoco.mj_setState(self.model, data, state, _STATE)
-            yield
-
-    def each_physics_step(self, data: mujoco.MjData, most_control_steps: int) -> Iterator[None]:
-        """Simulates it again, from each state to the next."""
-        after = mujoco.MjData(self.model)
-        for before, following in zip(self.states[:most_control_steps], self.states[1:], strict=False):
-            mujoco.mj_setState(self.model, data, before, _STATE)
-            mujoco.mj_setState(self.model, after, following, _STATE)
-            data.mocap_pos[:] = after.mocap_pos
-            for step in range(round((after.time - data.time) / self.model.opt.timestep)):
-                if step == self.late_steps:
-                    data.ctrl[:] = after.ctrl
-                mujoco.mj_step(self.model, data)
-                yield
+    at_control_steps: States  # instead, the start and the end of each control step
+    states: States
+    qfrc_actuator: Any
+    actuator_force: Any
+    actuator_velocity: Any
 
 
 class Tape:
-    # Episodes differ little, and looking at a step costs more than taking it.
-    most_steps = 1500
+    """No env shows its physics steps, but MuJoCo's control callback is called within each, whoever takes it."""
 
-    def __init__(self) -> None:
-        self._takes: list[Take] = []
-        self._room = 0
+    def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        self._model, self._data = model, data
+        self._fields = [getattr(data, name).ravel() for name in (*States._fields, *Take._fields[3:])]
+        self._rows: list[Any] = []
+        self._times: list[float] = []
+        self._ends: list[int] = []
+        self.end_control_step()
 
-    def begin(self, model: mujoco.MjModel, data: mujoco.MjData, late_steps: int, *, model_varies: bool) -> None:
-        self._room = self.most_steps - sum(len(take.states) for take in self._takes)
-        if self._room > 0:
-            self._takes.append(Take(copy.copy(model) if model_varies else model, [], late_steps))
-            self.add(data)
+    def _log(self) -> None:
+        self._rows.append(np.concatenate(self._fields))
+        self._times.append(self._data.time)
 
-    def add(self, data: mujoco.MjData) -> None:
-        if self._room > 0:
-            take, self._room = self._takes[-1], self._room - 1
-            take.states.append(np.empty(mujoco.mj_stateSize(take.model, _STATE)))
-            mujoco.mj_getState(take.model, data, take.states[-1], _STATE)
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        ours, earlier = self._data._address, mujoco.get_mjcb_control()
+        mujoco.set_mjcb_control(_CALLBACK(lambda _, data: self._log() if data == ours else None))
+        try:
+            yield
+        finally:
+            mujoco.set_mjcb_control(earlier)
 
-    @property
-    def takes(self) -> list[Take]:
-        return [take for take in self._takes if len(take.states) > 1]
+    def end_control_step(self) -> None:
+        """What comes after the last such call is left out, as a step that blew up must be."""
+        self._ends.append(len(self._rows))
+        self._log()
+
+    def take(self) -> Take | None:
+        """None if no step was completed."""
+        if len(self._ends) < 2:
+            return None
+        times, rows = (np.array(each[: self._ends[-1] + 1]) for each in (self._times, self._rows))
+        columns = np.split(rows, np.cumsum([field.size for field in self._fields[:-1]]), axis=1)
+        states, forces = States._make(columns[: len(States._fields)]), columns[len(States._fields) :]
+        # The last row at each step's start, which leaves out the stages of RK4. Its forces are still the last step's.
+        halves = np.rint(2 * (times - times[0]) / self._model.opt.timestep)
+        starts = np.flatnonzero((halves % 2 == 0) & (np.diff(halves, append=np.inf) > 0))
+        return Take(self._model, states.at(self._ends), states.at(starts[:-1]), *(each[starts[1:]] for each in forces))

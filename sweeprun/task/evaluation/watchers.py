@@ -41,6 +41,7 @@ class Episode:
     postures: Counter[str] = field(default_factory=Counter)  # the steps in each
     falls: int = 0
     work: float = 0.0  # in joules
+    weight: float = 0.0  # in newtons, with its payload
     reward_parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     last_info: dict[str, Any] = field(default_factory=dict)
     info_numbers: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
@@ -67,10 +68,6 @@ class Watcher(ABC):
     @abstractmethod
     def posture_advice(self, flag: Flag) -> str:
         """What to try when a trained robot is found fallen, under the floor or off the ground."""
-
-    def late_steps(self) -> int:
-        """For how many physics steps of each control step the last controls still hold."""
-        return 0
 
     def target(self) -> tuple[float, ...]:
         """For replays: the x and y of where the robot is to go now."""

@@ -1,10 +1,8 @@
 """A joint's motor and gear, as the joint feels them. A robot's file keeps these figures in `<custom>`."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import mujoco
-import numpy as np
 
 from sweeprun.task.model.body import plain_name
 
@@ -22,12 +20,6 @@ class Rating(NamedTuple):
     @property
     def slope(self) -> float:
         return self.peak / (self.top_speed - self.corner_speed)
-
-    def most_torque(self, speed: Any) -> Any:
-        """In the direction in which `speed` is counted."""
-        if self.top_speed == math.inf:
-            return np.full_like(speed, self.peak)
-        return np.clip(self.slope * (self.top_speed - speed), -self.peak, self.peak)
 
 
 def ratings_of(model: mujoco.MjModel) -> dict[str, Rating]:
