@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from sweeprun.bodysearch.space import Choices, Space, read_space
 from sweeprun.bodysearch.template import Template, has_blanks
 from sweeprun.design.order import MOTOR_KINDS, Catalogue, read_motors
-from sweeprun.design.workshop import built
+from sweeprun.design.workshop import built, motor_joints
 from sweeprun.errors import InvalidRobot, NoMatch, UsageError
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot, as_robot
@@ -44,16 +45,24 @@ class Maker:
             raise UsageError(str(error)) from None
         return replace(Robot.from_xml(files.pop("robot.xml"), assets=files), notices=robot.notices)
 
+    @cached_property
+    def _joints(self) -> list[str]:
+        """A template has no one set of joints, so there each pattern stands for its own."""
+        if not self.plain:
+            return [line.pattern for line in self._catalogue.fittings] + [c.pattern for c in self.changes.values()]
+        try:
+            return motor_joints(self.plain)
+        except InvalidRobot as error:
+            raise UsageError(str(error).removeprefix("<xml>: ")) from None
+
     def unchanged(self) -> dict[str, Any]:
         """The parameters that leave the file's own robot, with the motors that its `--motors` names."""
-        fitted = {fitting.pattern: fitting for fitting in self._catalogue.fittings}
-        names = {motor: name for name, motor in self._catalogue.motors.items()}
         values: dict[str, Any] = {}
         for name, change in self.changes.items():
             if change.kind not in MOTOR_KINDS:
                 values[name] = 1 if isinstance(self.space[name], Choices) else 1.0
-            elif fitting := fitted.get(change.pattern):
-                values[name] = fitting.ratio if change.kind == "ratio" else names[fitting.motor]
+            elif own := self._catalogue.own_choice(change, self._joints):
+                values[name] = own
         return values
 
     def __call__(self, parameters: Mapping[str, Any]) -> Robot:

@@ -1,5 +1,6 @@
 """Putting real motors on a robot's joints."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,18 +8,30 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.inertia import Mass, by_id, fix_masses
-from sweeprun.design.order import Fitting
-from sweeprun.errors import InvalidRobot
-from sweeprun.task.model.actuators import actuators_of
-from sweeprun.task.model.body import HINGE, Body, matching, name_of
+from sweeprun.design.inertia import Mass, by_id, is_unnamed
+from sweeprun.design.mounting import MOUNT, Mount, link_before, mounts_of, reweigh, store_numbers
+from sweeprun.design.order import Fitting, Motor, fittings_by_joint
+from sweeprun.design.transmissions import joints_of_actuator
+from sweeprun.errors import InvalidRobot, NoMatch
+from sweeprun.task.model.actuators import Actuator, actuators_of
+from sweeprun.task.model.body import HINGE, Body, fits, matching, name_of, plain_name
 from sweeprun.task.model.drives import PREFIX, Rating, ratings_of
+from sweeprun.values import listed
+
+# Without a rotor's inertia a light link shakes. A geared motor takes about this long to its top speed.
+SPIN_UP_S = 0.005
+# A timestep, in units of the time that a motor takes to cross the slope of its curve. Past 2 the torque oscillates.
+_LONGEST_STEP, _MOST_SUBSTEPS = 1.25, 10
+_OF_THE_OLD_MOTOR = ("armature", "damping", "actrange", "lengthrange", "actlimited", "actearly")
+_OF_THE_CONTROLLER = ("delay", "nsample", "interp", "group")
 
 
-def add_drive(spec: Any, joint: Any, rating: Rating, servo: tuple[float, float] | None = None) -> None:
+def add_drive(spec: Any, joint: Any, rating: Rating, servo: tuple[float, float] | None = None) -> Any:
     """An actuator that is told a torque, or with a servo's two gains a position, and gives what its curve allows."""
     actuator = spec.add_actuator(name=joint.name, target=joint.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     actuator.gear, actuator.gainprm[:], actuator.biasprm[:], actuator.dynprm[:] = (1, 0, 0, 0, 0, 0), 0, 0, 0
+    for name, inherited in compat.settings_of(actuator, _OF_THE_OLD_MOTOR).items():  # from the top <default>
+        setattr(actuator, name, np.zeros_like(inherited) if np.ndim(inherited) else 0)
     (kp, kd), most = servo or (0, 0), rating.peak
     if compat.has_dc_motors():
         # With a motor constant of 1, volts are radians a second.
@@ -33,52 +46,156 @@ def add_drive(spec: Any, joint: Any, rating: Rating, servo: tuple[float, float] 
         actuator.gainprm[0], actuator.biasprm[:3] = kp or 1, (0, -kp, -kd)
     actuator.forcerange, actuator.forcelimited = (-most, most), True
     actuator.ctrlrange, actuator.ctrllimited, actuator.inheritrange = (0, 0) if servo else (-most, most), not servo, 0
-    spec.add_numeric(name=PREFIX + joint.name, data=list(rating), size=len(rating))
+    store_numbers(spec, PREFIX + joint.name, rating)
+    return actuator
 
 
-def _rating(fitting: Fitting) -> Rating:
-    motor, ratio = fitting.motor, fitting.ratio
+def _rating(motor: Motor, ratio: float) -> Rating:
     heat = motor.resistance / (motor.torque_constant * ratio) ** 2 if motor.resistance else 0.0
     speeds = motor.no_load_speed / ratio, motor.corner_speed / ratio
     return Rating(motor.peak_torque * ratio, *speeds, motor.continuous_torque * ratio, heat)
 
 
+def motor_joints(model: mujoco.MjModel) -> dict[str, int]:
+    """The hinges that may have a motor, by name: the driven ones, or in a robot with none, all."""
+    roots, driven = Body(model).root_joints, {j for each in actuators_of(model) for j in joints_of_actuator(each)}
+    limbs = [joint for joint in range(model.njnt) if model.jnt_type[joint] == HINGE and joint not in roots]
+    return {plain_name(model, "joint", joint): joint for joint in [j for j in limbs if j in driven] or limbs}
+
+
+def _chosen(model: mujoco.MjModel, fittings: Sequence[Fitting]) -> dict[int, Fitting]:
+    among = motor_joints(model)
+    for each in fittings:
+        matching(model, "joint", among.values(), each.pattern, f"--vary {each.varies}" if each.varies else "--motors")
+    return {among[name]: fitting for name, fitting in fittings_by_joint(fittings, list(among)).items()}
+
+
+def unweighed_motors(model: mujoco.MjModel) -> dict[int, Rating]:
+    """By joint, those whose file has their curve and not their mass."""
+    mounts, ratings = mounts_of(model), ratings_of(model)
+    names = {joint: plain_name(model, "joint", joint) for joint in range(model.njnt) if joint not in mounts}
+    return {joint: ratings[name] for joint, name in names.items() if name in ratings}
+
+
+def is_from_a_data_sheet(rating: Rating) -> bool:
+    """A URDF gives none of these."""
+    return bool(rating.corner_speed or rating.continuous or rating.heat)
+
+
+def _gives(motor: Motor, rating: Rating) -> bool:
+    own = _rating(motor, motor.no_load_speed / rating.top_speed)
+    # `--vary torque` scales both torques and leaves the heat, which then tells the motor.
+    strength = rating.peak / own.peak if own.heat else 1.0
+    expected = own.peak * strength, own.continuous * strength, own.heat
+    return np.allclose(expected, (rating.peak, rating.continuous, rating.heat), rtol=1e-4, atol=0)
+
+
+def weigh_earlier_motors(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
+    """Finds in the file of motors those that the robot has without their masses. Returns notices."""
+    model, unknown = spec.compile(), []
+    chosen = _chosen(model, fittings)
+    for joint, rating in unweighed_motors(model).items():
+        name, replaces = plain_name(model, "joint", joint), chosen[joint].replaces if joint in chosen else 0.0
+        rotor = float(model.dof_armature[model.jnt_dofadr[joint]])
+        if motor := next((motor for motor in fittings[0].known if _gives(motor, rating)), None):
+            mount = Mount(motor.mass, replaces, motor.no_load_speed / rating.top_speed, rotor)
+            store_numbers(spec, MOUNT + name, mount)
+        elif joint in chosen and is_from_a_data_sheet(rating):
+            unknown.append(name)
+    notice = f"The file of motors lacks those that {listed(unknown)} had, so each weighed what `replaces` says."
+    return [notice] if unknown else []
+
+
+def _replaced(model: mujoco.MjModel, chosen: dict[int, Fitting]) -> list[Actuator]:
+    replaced = [each for each in actuators_of(model) if joints_of_actuator(each) & chosen.keys()]
+    for each in replaced:
+        if left := sorted(joints_of_actuator(each) - chosen.keys()):
+            both = " and ".join(name_of(model, "joint", j) for j in (min(joints_of_actuator(each) - {*left}), left[0]))
+            raise NoMatch(f"one actuator drives {both}, and only the first gets a motor. Give both one, or neither.")
+    return replaced
+
+
+def _mount(fitting: Fitting, old: Mount) -> Mount:
+    """A motor whose mass is not given weighs what the old one did."""
+    replaces = old.replaces if old.mass else fitting.replaces
+    return Mount(fitting.motor.mass or old.mass or replaces, replaces, fitting.ratio or old.ratio, old.armature)
+
+
+def _change_masses(spec: Any, model: mujoco.MjModel, gains: Any) -> None:
+    masses = {}
+    for link in (np.flatnonzero(gains[1:]) + 1).tolist():
+        if model.body_mass[link] + gains[link] <= 0:
+            name = name_of(model, "body", link)
+            raise InvalidRobot(f"the motors that are replaced weigh more than {name}. Lower `replaces`.")
+        masses[link] = Mass.of(model, link).times(1 + gains[link] / model.body_mass[link])
+    reweigh(spec, model, masses)
+
+
+def _armature(model: mujoco.MjModel, motor: Motor, mount: Mount) -> float:
+    if motor.rotor_inertia:
+        return motor.rotor_inertia * mount.ratio**2
+    rating = _rating(motor, mount.ratio)
+    return max(mount.armature, SPIN_UP_S * rating.peak / rating.top_speed, float(model.opt.timestep) * rating.slope)
+
+
 def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
+    """The motors' point masses must be off, and are left off."""
     model = spec.compile()
-    body, old, earlier = Body(model), actuators_of(model), ratings_of(model)
-    driven = {each.joint for each in old if each.is_on_a_hinge()}
-    limbs = [joint for joint in range(model.njnt) if model.jnt_type[joint] == HINGE and joint not in body.root_joints]
-    among = [joint for joint in limbs if joint in driven] or limbs
-    chosen = {joint: each for each in fittings for joint in matching(model, "joint", among, each.pattern, "--motors")}
-    joints, actuators, links = (by_id(spec, model, kind) for kind in ("joint", "actuator", "body"))
-    fix_masses(spec, model)
-    masses = {link: Mass.of(model, link) for link in range(1, model.nbody)}
+    chosen, mounts, ratings = _chosen(model, fittings), mounts_of(model), ratings_of(model)
+    joints, actuators, gains = by_id(spec, model, "joint"), by_id(spec, model, "actuator"), np.zeros(model.nbody)
+    replaced = _replaced(model, chosen)
+    names = {each.index: actuators[each.index].name for each in replaced}
+    settings = {
+        each.index: compat.settings_of(actuators[each.index], (*_OF_THE_CONTROLLER, "armature")) for each in replaced
+    }
+    sensors = [(each, each.objname) for each in spec.sensors if each.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR]
+    for index in chosen:
+        if is_unnamed(joints[index].name):  # its actuator has to name it
+            joints[index].name = f"joint_{index}"
+    for each in replaced:
+        compat.delete_from(spec, actuators[each.index])
     for index, fitting in sorted(chosen.items()):
-        joint, own = joints[index], [each for each in old if each.joint == index]
+        joint, drivers = joints[index], [each for each in replaced if index in joints_of_actuator(each)]
+        own = [each for each in drivers if each.joint == index]
         servo = next((each for each in own if each.kind == "servo"), None)
-        gains = (servo.stiffness * servo.gear**2, sum(each.damping * each.gear**2 for each in own)) if servo else None
-        for each in own:
-            compat.delete_from(spec, actuators[each.index])
-        if joint.name in earlier:
-            compat.delete_from(spec, next(each for each in spec.numerics if each.name == PREFIX + joint.name))
-            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - earlier[joint.name].drag)
+        pd = (servo.stiffness * servo.gear**2, sum(each.damping * each.gear**2 for each in own)) if servo else None
+        rotors = joint.armature + sum(settings[each.index].get("armature", 0) * each.gear**2 for each in own)
+        old = mounts.get(index, Mount(armature=rotors))
+        store_numbers(spec, MOUNT + joint.name, mount := _mount(fitting, old))
+        gains[link_before(model, index)] += mount.spread - (old.spread if old.mass else fitting.replaces)
+        if joint.name in ratings:
+            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - ratings[joint.name].drag)
         joint.actfrclimited, joint.actfrcrange = False, (0, 0)
-        # An imported joint's own was only a guess at its rotor's.
-        rotor = fitting.motor.rotor_inertia * fitting.ratio**2
-        joint.armature = rotor + (0 if rotor and joint.name in earlier else joint.armature)
-        add_drive(spec, joint, _rating(fitting), gains)
-        if extra := fitting.motor.mass - fitting.replaces:
-            link = int(model.body_parentid[model.jnt_bodyid[index]])
-            place = (body.rest.xanchor[index] - body.rest.xpos[link]) @ body.rest.xmat[link].reshape(3, 3)
-            if masses[link].mass + extra <= 0:
-                name = name_of(model, "body", link)
-                raise InvalidRobot(f"the motors that are replaced weigh more than {name}. Lower `replaces`.")
-            # Where in the link a heavier motor sat is not known, so what is saved comes off all of it.
-            masses[link] = (
-                masses[link].with_point(extra, place)
-                if extra > 0
-                else masses[link].times(1 + extra / masses[link].mass)
-            )
-            masses[link].write(links[link])
+        joint.armature = _armature(model, fitting.motor, mount)
+        actuator = add_drive(spec, joint, _rating(fitting.motor, mount.ratio), pd)
+        for name, value in settings[(servo or drivers[0]).index].items() if drivers else ():
+            if name in _OF_THE_CONTROLLER:
+                setattr(actuator, name, value)
+        for sensor, watched in sensors:
+            if watched in (names[each.index] for each in drivers):
+                sensor.objname = actuator.name
+    _change_masses(spec, model, gains)
     for key in spec.keys:  # the controls are others now
         key.ctrl, key.act = np.zeros(0), np.zeros(0)
+
+
+def shorten_timestep(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
+    """Where a light rotor would pass its top speed within one step. Returns notices."""
+    model = spec.compile()
+    ratings, timestep = ratings_of(model), model.opt.timestep
+    steps = {
+        name: timestep * ratings[name].slope * model.dof_invweight0[model.jnt_dofadr[joint]]
+        for name, joint in motor_joints(model).items()
+        if name in ratings and any(fits(name, each.pattern) for each in fittings)
+    }
+    parts = math.ceil(max(steps.values(), default=0) / _LONGEST_STEP)
+    if parts <= 1 or not compat.has_dc_motors():  # a joint's damping, which then stands for the slope, is stable
+        return []
+    joint = max(steps, key=steps.__getitem__)
+    if parts > _MOST_SUBSTEPS:
+        raise InvalidRobot(
+            f"the motor of {joint} needs a timestep of {timestep / parts:.2g} s, and the file has {timestep:g}. "
+            "Check that its rotor_inertia is in kg m^2, or lower the timestep."
+        )
+    spec.option.timestep = timestep / parts
+    return [f"Its timestep is {timestep / parts:.3g} s, as the motor of {joint} would be unstable at {timestep:g}."]

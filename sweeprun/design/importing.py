@@ -6,8 +6,9 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from sweeprun.design.fitting import add_drive
+from sweeprun.design.fitting import SPIN_UP_S, add_drive
 from sweeprun.design.links import Drive, Links
+from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.urdf import Urdf
 from sweeprun.task.model.body import HINGE, Body, plain_name
@@ -19,8 +20,6 @@ from sweeprun.task.model.stance import standing, starting_pose
 from sweeprun.values import listed
 
 _TIMESTEP = 0.004
-# A URDF has no rotor inertia, without which a light link shakes. A geared motor takes about this long to its top speed.
-_SPIN_UP_S = 0.005
 # In units of the robot's weight times its length: an effort where none is given, and one that is no real motor's.
 _USUAL_EFFORT, _PLACEHOLDER = 0.3, 5.0
 _USUAL_RAD_S = 20.0
@@ -72,9 +71,10 @@ def _add_drives(spec: Any, drives: dict[str, Drive], notices: list[str]) -> None
         elif not mimics and effort > _PLACEHOLDER / _USUAL_EFFORT * usual:
             huge[joint.name] = effort
         effort, velocity = effort if 0 < effort < np.inf else usual, velocity if 0 < velocity < np.inf else _USUAL_RAD_S
-        joint.armature = _SPIN_UP_S * min(effort, usual) / min(velocity, 2 * _USUAL_RAD_S)
+        joint.armature = SPIN_UP_S * min(effort, usual) / min(velocity, 2 * _USUAL_RAD_S)
         if not mimics:
             add_drive(spec, joint, Rating(effort, velocity))
+            store_numbers(spec, MOUNT + joint.name, Mount(armature=joint.armature))
     if lacking:
         guess = f"{_USUAL_EFFORT * scale:.2g} N m, which suits its size"
         notices.append(f"There is no effort for {listed(lacking)}, so that is {guess}. --motors gives real ones.")

@@ -1,5 +1,6 @@
 """A link's mass, centre and inertia, for changing them in an MjSpec."""
 
+import re
 from typing import Any, NamedTuple
 
 import mujoco
@@ -8,11 +9,16 @@ from scipy.spatial.transform import Rotation
 
 from sweeprun.task.model.body import plain_name
 
-_LISTS = {"body": "bodies", "joint": "joints", "geom": "geoms", "site": "sites", "actuator": "actuators"}
+_LISTS = {"body": "bodies"} | {k: f"{k}s" for k in ("joint", "geom", "site", "camera", "light", "tendon", "actuator")}
+_UNNAMED = r"unnamed_\w+_by_sweeprun"
 
 
 def matrix_of(quaternion: Any) -> Any:
     return Rotation.from_quat(np.array(quaternion), scalar_first=True).as_matrix()
+
+
+def quaternion_of(matrix: Any) -> Any:
+    return Rotation.from_matrix(matrix).as_quat(canonical=True, scalar_first=True)
 
 
 def by_id(spec: Any, model: mujoco.MjModel, kind: str) -> dict[int, Any]:
@@ -24,7 +30,15 @@ def by_id(spec: Any, model: mujoco.MjModel, kind: str) -> dict[int, Any]:
 def name_everything(spec: Any) -> None:
     for kind, field in _LISTS.items():
         for number, element in enumerate(getattr(spec, field)):
-            element.name = element.name or f"unnamed_{kind}_{number}"
+            element.name = element.name or f"unnamed_{kind}_{number}_by_sweeprun"
+
+
+def is_unnamed(name: str) -> bool:
+    return bool(re.fullmatch(_UNNAMED, name))
+
+
+def without_added_names(xml: str) -> str:
+    return re.sub(f' name="{_UNNAMED}"', "", xml)
 
 
 class Mass(NamedTuple):
@@ -43,13 +57,10 @@ class Mass(NamedTuple):
     def times(self, factor: float) -> "Mass":
         return Mass(self.mass * factor, self.centre, self.spread * factor)
 
-    def stretched(self, stretch: Any, origin: Any) -> "Mass":
-        """At the same density."""
-        moved = Mass(self.mass, origin + stretch @ (self.centre - origin), stretch @ self.spread @ stretch.T)
-        return moved.times(np.linalg.det(stretch))
-
     def with_point(self, mass: float, place: Any) -> "Mass":
         total, away = self.mass + mass, place - self.centre
+        if total <= 1e-9 * abs(mass):  # the point was all that it had
+            return Mass(0.0, np.zeros(3), np.zeros((3, 3)))
         return Mass(
             total, self.centre + away * mass / total, self.spread + np.outer(away, away) * mass * self.mass / total
         )
@@ -63,15 +74,17 @@ class Mass(NamedTuple):
             self.centre,
             spreads.sum() - spreads,
         )
-        link.iquat = Rotation.from_matrix(axes * np.linalg.det(axes)).as_quat(scalar_first=True)
+        link.iquat = quaternion_of(axes * np.linalg.det(axes))
         link.fullinertia, link.ialt.type = [np.nan] * 6, mujoco.mjtOrientation.mjORIENTATION_QUAT
 
 
 def fix_masses(spec: Any, model: mujoco.MjModel) -> None:
-    """Where the compiler would work all masses out again, and so undo a change to one."""
-    compiler = spec.compiler
-    if compiler.inertiafromgeom == mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_TRUE or compiler.settotalmass > 0:
-        compiler.inertiafromgeom, compiler.settotalmass = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_AUTO, -1
+    """Where the compiler would work masses out again or bound them, and so undo a change to one."""
+    compiler, kinds = spec.compiler, mujoco.mjtInertiaFromGeom
+    limits = compiler.settotalmass, compiler.boundmass, compiler.boundinertia
+    if compiler.inertiafromgeom == kinds.mjINERTIAFROMGEOM_TRUE or max(limits) > 0:
+        compiler.inertiafromgeom = kinds.mjINERTIAFROMGEOM_AUTO
+        compiler.settotalmass, compiler.boundmass, compiler.boundinertia = -1, 0, 0
         for index, link in by_id(spec, model, "body").items():
             if index and model.body_mass[index] > 0:
                 Mass.of(model, index).write(link)

@@ -1,19 +1,22 @@
 """What the workshop is asked to make, as the user writes it: `--vary KIND:PATTERN` and `--motors FILE.toml`."""
 
+import itertools
 import math
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeprun.encoding import to_utf8
-from sweeprun.errors import UsageError, unknown_name
+from sweeprun.errors import NoMatch, UsageError, unknown_name
 from sweeprun.robot.urdf import Urdf
 from sweeprun.values import is_number, unquoted
 
 SCALED_KINDS = ("length", "mass", "torque", "stiffness", "damping", "size")
 MOTOR_KINDS = ("motor", "ratio")
+_OTHER_KEYS = ("no_load_rpm", "corner_rpm", "phase_resistance", "motor_constant")
 
 
 class Change(NamedTuple):
@@ -49,7 +52,7 @@ class Motor(NamedTuple):
     rotor_inertia: float = 0.0
     mass: float = 0.0
     torque_constant: float = 0.0
-    resistance: float = 0.0
+    resistance: float = 0.0  # with which its heat is the current squared times this
 
 
 class Fitting(NamedTuple):
@@ -57,8 +60,49 @@ class Fitting(NamedTuple):
 
     pattern: str
     motor: Motor
-    ratio: float = 1.0
+    ratio: float = 1.0  # 0 for the one that the joint has
     replaces: float = 0.0  # the kilograms of the old motor that its link's mass holds
+    varies: str = ""  # "motor" or "ratio" if it is a search's choice of that alone, and no line of the file
+    known: tuple[Motor, ...] = ()  # all of its file's motors
+
+
+def _joints_of(pattern: str, joints: Sequence[str]) -> set[str]:
+    return {joint for joint in joints if fnmatchcase(joint.lower(), pattern.lower())}
+
+
+def joints_varied(pattern: str, lines: Sequence[Fitting], joints: Sequence[str]) -> set[str]:
+    """All that match. If the pattern is a line of the file, later lines for a part of its joints stay exceptions."""
+    matched, patterns = _joints_of(pattern, joints), [line.pattern for line in lines]
+    later = patterns[patterns.index(pattern) + 1 :] if pattern in patterns else []
+    return matched.difference(*(own for other in later if (own := _joints_of(other, joints)) < matched))
+
+
+def _choices_by_joint(kind: str, fittings: Sequence[Fitting], joints: Sequence[str]) -> dict[str, Fitting]:
+    """Of two choices, that for a part of the other's joints is the exception, whichever was given first."""
+    lines = [each for each in fittings if not each.varies]
+    choices = {each: joints_varied(each.pattern, lines, joints) for each in fittings if each.varies == kind}
+    for (first, its), (second, others) in itertools.combinations(choices.items(), 2):
+        if its & others and not (its < others or others < its):
+            both = f"--vary {kind}:{first.pattern} and {kind}:{second.pattern}"
+            raise NoMatch(f"{both} both choose for {min(its & others)}. Narrow one pattern.")
+    chosen = {joint: each for each in sorted(choices, key=lambda each: -len(choices[each])) for joint in choices[each]}
+    for each in choices.keys() - chosen.values():
+        raise NoMatch(f"narrower patterns take every joint of --vary {kind}:{each.pattern}. Vary those, and drop this.")
+    return chosen
+
+
+def fittings_by_joint(fittings: Sequence[Fitting], joints: Sequence[str]) -> dict[str, Fitting]:
+    """The file's last line that matches each, with a search's motor and ratio in its place. Raises NoMatch."""
+    fitted = {joint: each for each in fittings if not each.varies for joint in _joints_of(each.pattern, joints)}
+    for joint, choice in _choices_by_joint("motor", fittings, joints).items():
+        fitted[joint] = fitted.get(joint, choice)._replace(motor=choice.motor)
+    for joint, choice in sorted(_choices_by_joint("ratio", fittings, joints).items()):
+        if joint not in fitted:
+            raise NoMatch(
+                f"--vary ratio:{choice.pattern} matches {joint}, which has no motor. Give it one in [joints]."
+            )
+        fitted[joint] = fitted[joint]._replace(ratio=choice.ratio)
+    return fitted
 
 
 class Catalogue(NamedTuple):
@@ -71,20 +115,22 @@ class Catalogue(NamedTuple):
         return self.motors[name]
 
     def fitted(self, choices: Mapping[Change, Any]) -> list[Fitting]:
-        """With a search's motors and ratios in place of the file's. Later patterns override earlier ones."""
-        fittings = {fitting.pattern: fitting for fitting in self.fittings}
-        for change, value in sorted(choices.items(), key=lambda pair: pair[0].kind):
-            if change.kind == "motor":
-                old = fittings.get(change.pattern) or Fitting(change.pattern, self.motor(value))
-                fittings[change.pattern] = old._replace(motor=self.motor(value))
-            elif change.pattern in fittings:
-                fittings[change.pattern] = fittings[change.pattern]._replace(ratio=float(value))
-            else:
-                known = ", ".join(fittings) or "none"
-                raise UsageError(
-                    f"--vary ratio:{change.pattern} needs a motor for that very pattern (there are: {known})."
-                )
-        return list(fittings.values())
+        """The file's lines, and then a search's motors and ratios."""
+        known = tuple(self.motors.values())
+        return self.fittings + [
+            Fitting(change.pattern, self.motor(value), 0.0, varies="motor", known=known)
+            if change.kind == "motor"
+            else Fitting(change.pattern, Motor(0.0, 0.0), float(value), varies="ratio", known=known)
+            for change, value in choices.items()
+        ]
+
+    def own_choice(self, change: Change, joints: Sequence[str]) -> str | float | None:
+        """The motor or the ratio that the file gives all of its joints. None if they have several, or none."""
+        fitted, varied = fittings_by_joint(self.fittings, joints), joints_varied(change.pattern, self.fittings, joints)
+        names = {motor: name for name, motor in self.motors.items()}
+        lines = [fitted.get(joint) for joint in varied]
+        own = {line and (line.ratio if change.kind == "ratio" else names[line.motor]) for line in lines}
+        return own.pop() if len(own) == 1 else None
 
 
 class Order(NamedTuple):
@@ -98,6 +144,7 @@ class Made(NamedTuple):
     xml: str
     assets: dict[str, bytes]
     notices: list[str]
+    motor_joints: list[str]
 
 
 def _numbers(where: str, table: Any, known: Sequence[str]) -> dict[str, float]:
@@ -114,7 +161,13 @@ def _numbers(where: str, table: Any, known: Sequence[str]) -> dict[str, float]:
 
 
 def _motor(name: str, table: Any) -> Motor:
-    given = _numbers(where := f"motors.{name}", table, (*Motor._fields, "no_load_rpm", "corner_rpm"))
+    given = _numbers(where := f"motors.{name}", table, (*Motor._fields, *_OTHER_KEYS))
+    if len(ways := [key for key in ("resistance", "phase_resistance", "motor_constant") if key in given]) > 1:
+        raise UsageError(f"{where} has both {ways[0]} and {ways[1]}, and each gives its heat loss. Keep one.")
+    if "phase_resistance" in given:  # each of three phases has half the square of the peak current, on average
+        given["resistance"] = 1.5 * given.pop("phase_resistance")
+    if constant := given.pop("motor_constant", 0.0):
+        given.update(torque_constant=constant, resistance=1.0)
     for speed in ("no_load", "corner"):
         if f"{speed}_rpm" in given and f"{speed}_speed" in given:
             raise UsageError(f"{where} has both {speed}_rpm and {speed}_speed. Keep one.")
@@ -141,7 +194,8 @@ def _catalogue(content: dict[str, Any]) -> Catalogue:
     for pattern, given in joints.items():
         table = dict(given) if isinstance(given, dict) else {"motor": given}
         motor = catalogue.motor(str(table.pop("motor", "")))
-        fitting = Fitting(pattern, motor, **_numbers(f"joints.{pattern}", table, ("ratio", "replaces")))
+        numbers, known = _numbers(f"joints.{pattern}", table, ("ratio", "replaces")), tuple(catalogue.motors.values())
+        fitting = Fitting(pattern, motor, numbers.get("ratio", 1.0), numbers.get("replaces", 0.0), known=known)
         if not fitting.ratio:
             raise UsageError(f"joints.{pattern}.ratio must be above zero.")
         catalogue.fittings.append(fitting)

@@ -1,99 +1,176 @@
 """One `--vary KIND:PATTERN`, as a factor on the file's own values."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.inertia import Mass, by_id, fix_masses
+from sweeprun.design.direction import welded_to
+from sweeprun.design.fitting import is_from_a_data_sheet, unweighed_motors
+from sweeprun.design.inertia import Mass, by_id
+from sweeprun.design.mounting import grown, reweigh, store_numbers
 from sweeprun.design.order import Change
-from sweeprun.design.stretching import along_link, stretch_links
+from sweeprun.design.stretching import lengthen, resize
+from sweeprun.design.transmissions import joints_of_actuator, joints_of_tendon
+from sweeprun.design.travel import multiply
 from sweeprun.errors import NoMatch
 from sweeprun.task.model.actuators import KD, KP, RESISTANCE, Actuator, actuators_of
-from sweeprun.task.model.body import Body, fits, matching, plain_name
+from sweeprun.task.model.body import Body, fits, matching, name_of, plain_name
 from sweeprun.task.model.drives import PREFIX, ratings_of
+
+_LACKS = {
+    "length": "no length, as it is a wheel, a ball or a point",
+    "mass": "no mass but that of its motors",
+    "torque": "no actuator whose force can be scaled",
+}
+
+
+class _Matched(NamedTuple):
+    joints: set[int]
+    tendons: set[int]
+    actuators: list[Actuator]
 
 
 def _links(body: Body, change: Change) -> list[int]:
     return matching(body.model, "body", np.flatnonzero(body.has_body).tolist(), change.pattern, f"--vary {change.kind}")
 
 
-def _joints_and_actuators(body: Body, change: Change) -> tuple[list[int], list[Actuator]]:
-    """An actuator goes by its own name, or by its joint's."""
-    model, every = body.model, actuators_of(body.model)
+def _matched(body: Body, change: Change) -> _Matched:
+    """A tendon or an actuator goes by its own name, or by those of all the joints that it moves."""
+    model = body.model
     limbs = [j for j in range(model.njnt) if body.has_body[model.jnt_bodyid[j]] and j not in body.root_joints]
-    named = [each for each in every if fits(plain_name(model, "actuator", each.index), change.pattern)]
-    joints = [joint for joint in limbs if fits(plain_name(model, "joint", joint), change.pattern)]
-    if not named and not joints:
+    joints = {joint for joint in limbs if fits(plain_name(model, "joint", joint), change.pattern)}
+
+    def is_meant(kind: str, index: int, moved: set[int]) -> bool:
+        return fits(plain_name(model, kind, index), change.pattern) or (bool(moved) and moved <= joints)
+
+    spans = {tendon: joints_of_tendon(model, tendon) for tendon in range(model.ntendon)}
+    tendons = {tendon for tendon, moved in spans.items() if moved & {*limbs} and is_meant("tendon", tendon, moved)}
+    actuators = [
+        each
+        for each in actuators_of(model)
+        if is_meant("actuator", each.index, joints_of_actuator(each)) or each.tendon in tendons
+    ]
+    if not (joints or tendons or actuators):
         matching(model, "joint", limbs, change.pattern, f"--vary {change.kind}")
-    return joints, [each for each in every if each in named or each.joint in joints]
+    return _Matched(joints, tendons, actuators)
 
 
-def _scale_torque(spec: Any, body: Body, change: Change) -> bool:
+def _scale_gains(actuator: Any, each: Actuator, stiffness: float, damping: float) -> None:
+    if each.is_dc:
+        actuator.gainprm[KP] *= stiffness
+        actuator.gainprm[KD] *= damping
+        return
+    # Where it is above zero it is a damping ratio, from which the compiler works out the damping.
+    actuator.biasprm[2] *= damping / math.sqrt(stiffness) if actuator.biasprm[2] > 0 else damping
+    actuator.biasprm[:2] *= stiffness
+    if not each.is_pid:
+        actuator.gainprm[0] *= damping if each.is_told_a_speed else stiffness
+
+
+def _has_gains(each: Actuator) -> bool:
+    return not each.plugin_gain and (each.stiffness > 0 or each.is_told_a_speed)
+
+
+def _scale_force(actuator: Any, each: Actuator, factor: float) -> None:
     """A servo with a limit keeps its gains."""
-    model, factor, ratings = body.model, change.factor, ratings_of(body.model)
-    own, joints = by_id(spec, model, "actuator"), by_id(spec, model, "joint")
-    chosen = _joints_and_actuators(body, change)[1]
+    model = each.model
+    multiply(actuator, forcerange=factor, ffrange=factor)
+    tendons = compat.settings_of(model, ["tendon_actfrclimited"]).values() if each.tendon is not None else ()
+    is_limited = each.force_range() or any(limited[each.tendon] for limited in tendons)
+    if each.is_dc:
+        actuator.gainprm[RESISTANCE] /= factor
+        if each.kind == "motor" and each.gain == 1:
+            multiply(actuator, ctrlrange=factor)
+    elif each.kind == "muscle":
+        column = 2 if actuator.gainprm[2] > 0 else 3  # its force, or else the scale from which that follows
+        actuator.gainprm[column] *= factor
+        actuator.biasprm[column] *= factor
+    elif _has_gains(each):
+        _scale_gains(actuator, each, *[1.0 if is_limited else factor] * 2)
+    elif not each.plugin_gain:
+        actuator.gainprm[:3] *= factor
+        actuator.biasprm[:3] *= factor
+
+
+def _scale_torque(spec: Any, body: Body, change: Change) -> None:
+    model, factor, ratings, chosen = body.model, change.factor, ratings_of(body.model), _matched(body, change).actuators
+    actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
     for each in chosen:
-        actuator = own[each.index]
-        actuator.forcerange = actuator.forcerange * factor
-        if each.is_dc:
-            actuator.gainprm[RESISTANCE] /= factor
-            if each.kind == "motor" and each.gain == 1:
-                actuator.ctrlrange = actuator.ctrlrange * factor
-        elif each.kind == "muscle":
-            column = 2 if actuator.gainprm[2] > 0 else 3  # its force, or else the scale from which that follows
-            actuator.gainprm[column] *= factor
-            actuator.biasprm[column] *= factor
-        elif each.kind == "motor" or not each.force_range():
-            actuator.gainprm[:3], actuator.biasprm[:3] = (
-                model.actuator_gainprm[each.index, :3] * factor,
-                model.actuator_biasprm[each.index, :3] * factor,
-            )
-    for joint in (joints[index] for index in {each.joint for each in chosen if each.joint is not None}):
-        joint.actfrcrange = joint.actfrcrange * factor
+        _scale_force(actuators[each.index], each, factor)
+    for tendon in {each.tendon for each in chosen if each.tendon is not None}:
+        multiply(tendons[tendon], actfrcrange=factor)
+    for joint in (joints[index] for index in sorted({j for each in chosen for j in joints_of_actuator(each)})):
+        multiply(joint, actfrcrange=factor)
         if rating := ratings.get(joint.name):
             compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") + rating.drag * (factor - 1))
-            numeric = next(each for each in spec.numerics if each.name == PREFIX + joint.name)
             scaled = {name: getattr(rating, name) * factor for name in ("peak", "continuous", "drag")}
-            numeric.data = list(rating._replace(**scaled))
-    return bool(chosen)
+            store_numbers(spec, PREFIX + joint.name, rating._replace(**scaled))
 
 
-def _scale_springs(spec: Any, body: Body, change: Change) -> bool:
-    """A joint's own stiffness or damping, and its servo's."""
-    model, (joints, actuators), values = body.model, _joints_and_actuators(body, change), []
-    own, is_stiffness = by_id(spec, model, "actuator"), change.kind == "stiffness"
-    for joint in map(by_id(spec, model, "joint").__getitem__, joints):
-        values.append(compat.linear_term(joint, change.kind))
-        compat.set_linear_term(joint, change.kind, values[-1] * change.factor)
-    for each in (each for each in actuators if each.kind == "servo" and not each.plugin_gain):
-        values.append(each.stiffness if is_stiffness else each.damping)
-        actuator = own[each.index]
-        if each.is_dc:
-            actuator.gainprm[KP if is_stiffness else KD] *= change.factor
-            continue
-        actuator.biasprm[:3] = model.actuator_biasprm[each.index, :3] * np.where(
-            [is_stiffness] * 2 + [not is_stiffness], change.factor, 1
+def _scale_springs(spec: Any, body: Body, change: Change) -> None:
+    """The stiffness or the damping of joints, tendons and actuators."""
+    model, matched, ratings = body.model, _matched(body, change), ratings_of(body.model)
+    actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
+    stiffness, damping = (change.factor, 1.0) if change.kind == "stiffness" else (1.0, change.factor)
+    for joint in map(joints.__getitem__, matched.joints):
+        # As a time constant and a damping ratio, these override the joint's linear terms.
+        multiply(
+            joint, stiffness=stiffness, damping=damping, springdamper=(1 / damping, damping / math.sqrt(stiffness))
         )
-        if is_stiffness and not each.is_pid:
-            actuator.gainprm[0] *= change.factor
-    return any(values)
+        if rating := ratings.get(joint.name):  # its drag is part of the motor's curve
+            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - rating.drag * (damping - 1))
+    for tendon in matched.tendons:
+        multiply(tendons[tendon], stiffness=stiffness, damping=damping)
+    for each in matched.actuators:
+        multiply(actuators[each.index], damping=damping)
+        if _has_gains(each):
+            _scale_gains(actuators[each.index], each, stiffness, damping)
+
+
+def _scale_mass(spec: Any, body: Body, change: Change) -> bool:
+    """A body that has no mass stands for those that are welded to it."""
+    model = body.model
+    links = [
+        part for link in _links(body, change) for part in ([link] if model.body_mass[link] else welded_to(model, link))
+    ]
+    growths = grown(model, dict.fromkeys(links, change.factor))
+    reweigh(spec, model, {link: Mass.of(model, link).times(growth) for link, growth in growths.items()})
+    return any(growth != 1 for growth in growths.values())
+
+
+def _require_weighed_motors(model: mujoco.MjModel) -> None:
+    for joint, rating in unweighed_motors(model).items():
+        if is_from_a_data_sheet(rating):
+            raise NoMatch(
+                f"the file does not say what the motor of {name_of(model, 'joint', joint)} weighs, so that would be "
+                "scaled with its link. Give --motors the file that it came from."
+            )
+
+
+def _saved(model: mujoco.MjModel) -> bytes:
+    mujoco.mj_saveModel(model, None, buffer := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
+    return buffer.tobytes()
 
 
 def scale(spec: Any, change: Change) -> None:
+    """The motors' point masses must be off."""
     body = Body(model := spec.compile())
+    if change.kind in ("size", "length", "mass"):
+        _require_weighed_motors(model)
     if change.kind == "size":
-        whole = dict.fromkeys(np.flatnonzero(body.has_body).tolist(), np.eye(3) * change.factor)
-        stretch_links(spec, body, whole, is_whole=True)
-    elif change.kind == "length":
-        stretch_links(spec, body, {link: along_link(body, link, change.factor) for link in _links(body, change)})
+        _links(body, change)
+        resize(spec, body, change.factor)
+        return
+    if change.kind == "length":
+        has_changed = lengthen(spec, body, _links(body, change), change.factor)
     elif change.kind == "mass":
-        fix_masses(spec, model)
-        links = by_id(spec, model, "body")
-        for link in (link for link in _links(body, change) if model.body_mass[link] > 0):
-            Mass.of(model, link).times(change.factor).write(links[link])
-    elif not (_scale_torque if change.kind == "torque" else _scale_springs)(spec, body, change):
-        raise NoMatch(
-            f"what {change.pattern!r} matches has no {change.kind}, so a factor changes nothing. Give it some."
-        )
+        has_changed = _scale_mass(spec, body, change)
+    else:
+        (_scale_torque if change.kind == "torque" else _scale_springs)(spec, body, change)
+        has_changed = _saved(spec.compile()) != _saved(model)
+    if not has_changed:
+        lacks = _LACKS.get(change.kind, f"no {change.kind}")
+        raise NoMatch(f"what {change.pattern!r} matches has {lacks}, so a factor changes nothing. Vary something else.")

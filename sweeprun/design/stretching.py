@@ -1,117 +1,77 @@
 """A longer link, or a larger robot: longer in every way, and set down on the ground again."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from sweeprun.design.inertia import Mass, by_id, fix_masses, matrix_of
+from sweeprun.design.direction import anchor_on_parent, direction_of, origin_of, welded_to
+from sweeprun.design.inertia import Mass, by_id, matrix_of
+from sweeprun.design.mounting import grown, reweigh
+from sweeprun.design.shapes import SPHERE, place, stretch_geom, stretch_primitive
+from sweeprun.design.travel import scale_slides_and_contacts, scale_travel
 from sweeprun.errors import InvalidRobot
-from sweeprun.task.model.body import SLIDE, Body, name_of
+from sweeprun.task.model.body import FREE, Body, name_of
 from sweeprun.task.model.feet import balls_by_link
 from sweeprun.task.model.stance import lifting
 
-_KINDS = mujoco.mjtGeom
 _OPEN_LOOP = 1e-3  # of the robot's length
 
 
-def _origin_of(model: mujoco.MjModel, link: int) -> Any:
-    return model.jnt_pos[model.body_jntadr[link]].copy() if model.body_jntnum[link] else np.zeros(3)
+class _Stretch(NamedTuple):
+    """In a body's frame."""
+
+    matrix: Any
+    origin: Any
+    keeps_its_mass: bool = False
+
+    def moved(self, point: Any) -> Any:
+        return self.origin + self.matrix @ (point - self.origin)
 
 
-def _anchor_on_parent(model: mujoco.MjModel, link: int) -> Any:
-    return model.body_pos[link] + matrix_of(model.body_quat[link]) @ _origin_of(model, link)
-
-
-def along_link(body: Body, link: int, factor: float) -> Any:
-    """The stretch, in its frame. A link points to where its children attach, or else to the far end of its shape."""
-    model, data, origin = body.model, body.rest, _origin_of(body.model, link)
-    points = [
-        _anchor_on_parent(model, child) - origin for child in np.flatnonzero(model.body_parentid == link).tolist()
-    ]
-    if not np.any(points):
-        balls = balls_by_link(body, data).get(model.body_weldid[link], data.xipos[[link]])
-        points = (balls[:, :3] - data.xpos[link]) @ data.xmat[link].reshape(3, 3) - origin
-    way = np.linalg.svd(np.array(points))[2][0]
-    # A sideways step along its own hinge, which clears a motor, is no part of its length.
-    if model.body_jntnum[link] == 1 and model.jnt_type[model.body_jntadr[link]] == mujoco.mjtJoint.mjJNT_HINGE:
-        axis = model.jnt_axis[model.body_jntadr[link]]
-        if np.linalg.norm(across := way - axis * (way @ axis)) > 0.7:
-            way = across / np.linalg.norm(across)
-    if np.abs(way).max() > 0.99:
-        way = np.eye(3)[np.abs(way).argmax()]
-    return np.eye(3) + (factor - 1) * np.outer(way, way)
-
-
-def _place(element: Any, link: Any, position: Any, turn: Any) -> None:
-    """In the link's own frame, so out of any <frame>."""
-    if getattr(element, "frame", None) is not None:
-        element.set_frame(link.add_frame())
-        element.alt.type, element.quat = mujoco.mjtOrientation.mjORIENTATION_QUAT, turn
-    element.pos = position
-
-
-class _Stretching:
-    def __init__(self, spec: Any, body: Body) -> None:
-        self._spec, self._model = spec, body.model
-        self._links, self._geoms, self._sites, self._joints = (
-            by_id(spec, body.model, kind) for kind in ("body", "geom", "site", "joint")
+def _stretch_masses(spec: Any, model: mujoco.MjModel, stretches: dict[int, _Stretch]) -> None:
+    """Each link keeps its density, and its motors their mass."""
+    masses = {}
+    for link, growth in grown(model, {link: np.linalg.det(each.matrix) for link, each in stretches.items()}).items():
+        (mass, centre, spread), each = Mass.of(model, link), stretches[link]
+        masses[link] = (
+            Mass(mass, each.moved(centre), spread)
+            if each.keeps_its_mass
+            else Mass(mass, each.moved(centre), each.matrix @ spread @ each.matrix.T).times(growth)
         )
+    reweigh(spec, model, masses)
 
-    def stretch(self, link: int, stretch: Any, *, is_whole: bool) -> None:
-        model, own = self._model, self._links[link]
-        origin = np.zeros(3) if is_whole else _origin_of(model, link)
 
-        def moved(point: Any) -> Any:
-            return origin + stretch @ (point - origin)
+def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _Stretch], *, is_whole: bool) -> None:
+    links = by_id(spec, model, "body")
 
-        if model.body_mass[link] > 0:
-            Mass.of(model, link).stretched(stretch, origin).write(own)
-        for child in np.flatnonzero(model.body_parentid == link).tolist():
-            anchor = model.body_pos[child] if is_whole else _anchor_on_parent(model, child)
-            _place(self._links[child], own, model.body_pos[child] + moved(anchor) - anchor, model.body_quat[child])
-        for joint in np.flatnonzero(model.jnt_bodyid == link).tolist() if is_whole else ():
-            self._joints[joint].pos = self._joints[joint].pos * stretch[0, 0]
-            if model.jnt_type[joint] == SLIDE:
-                self._joints[joint].range = self._joints[joint].range * stretch[0, 0]
-        for site in np.flatnonzero(model.site_bodyid == link).tolist():
-            self._sites[site].fromto, self._sites[site].size = [np.nan] * 6, model.site_size[site]
-            _place(self._sites[site], own, moved(model.site_pos[site]), model.site_quat[site])
-        for geom in np.flatnonzero(model.geom_bodyid == link).tolist():
-            self._stretch_geom(geom, own, stretch, moved(model.geom_pos[geom]), is_whole)
+    def held(kind: str, owners: Any) -> Iterable[tuple[int, Any, Any, _Stretch]]:
+        for index, element in by_id(spec, model, kind).items():
+            if (link := int(owners[index])) in stretches:
+                yield index, element, links[link], stretches[link]
 
-    def _stretch_geom(self, index: int, link: Any, stretch: Any, centre: Any, is_whole: bool) -> None:
-        model, geom, quaternion = self._model, self._geoms[index], self._model.geom_quat[index]
-        turn, size, kind = matrix_of(quaternion), model.geom_size[index], _KINDS(int(model.geom_type[index]))
-        if kind == _KINDS.mjGEOM_MESH:  # the compiler has moved it to its own centre and axes
-            mesh, quaternion = model.geom_dataid[index], np.zeros(4)
-            mujoco.mju_mulQuat(quaternion, model.geom_quat[index], model.mesh_quat[mesh] * (1, -1, -1, -1))
-            turn = matrix_of(quaternion)
-            centre = centre - stretch @ turn @ model.mesh_pos[mesh]
-            geom.meshname = self._scaled_mesh(geom.meshname, np.linalg.norm(stretch @ turn, axis=0))
-        elif geom.meshname:
-            raise InvalidRobot(f"{name_of(model, 'geom', index)} is fitted to a mesh, and so cannot be stretched.")
-        scales, width = np.linalg.norm(stretch @ turn, axis=0), stretch[0, 0] if is_whole else 1.0
-        if not np.isnan(geom.fromto[0]):
-            half = stretch @ turn[:, 2] * size[1 if kind in (_KINDS.mjGEOM_CAPSULE, _KINDS.mjGEOM_CYLINDER) else 2]
-            _place(geom, link, np.zeros(3), (1, 0, 0, 0))
-            geom.fromto, geom.size = [*(centre + half), *(centre - half)], geom.size * width
-            return
-        if kind in (_KINDS.mjGEOM_CAPSULE, _KINDS.mjGEOM_CYLINDER):
-            geom.size = size * (width, scales[2], 1)
-        elif kind != _KINDS.mjGEOM_MESH:
-            geom.size = size * (width if kind == _KINDS.mjGEOM_SPHERE else scales)
-        _place(geom, link, centre, quaternion)
-
-    def _scaled_mesh(self, name: str, scales: Any) -> str:
-        """A copy, since other links may use it too."""
-        meshes = {mesh.name: mesh for mesh in self._spec.meshes}
-        new_name, old = f"{name}_x" + "_".join(f"{scale:.6g}" for scale in scales), meshes[name]
-        if new_name not in meshes:
-            new = self._spec.add_mesh(name=new_name, file=old.file, scale=old.scale * scales, inertia=old.inertia)
-            for field in ("refpos", "refquat", "maxhullvert", "uservert", "userface", "content_type"):
-                setattr(new, field, getattr(old, field))
-        return new_name
+    for index, child, link, each in held("body", model.body_parentid):
+        anchor = model.body_pos[index] if is_whole else anchor_on_parent(model, index)
+        place(child, link, model.body_pos[index] + each.moved(anchor) - anchor, model.body_quat[index])
+    for index, joint, link, each in held("joint", model.jnt_bodyid) if is_whole else ():
+        if model.jnt_type[index] != FREE:
+            place(joint, link, each.moved(model.jnt_pos[index]))
+            joint.axis = model.jnt_axis[index]
+    for index, geom, _, each in held("geom", model.geom_bodyid):
+        stretch_geom(spec, model, index, geom, each.moved(model.geom_pos[index]), each.matrix)
+    for index, site, link, each in held("site", model.site_bodyid):
+        kind, centre = int(model.site_type[index]), each.moved(model.site_pos[index])
+        # Sensors and thrusters work along a site's axes, so a stretch may not turn them.
+        turn = matrix_of(model.site_quat[index])
+        along = turn @ np.diag(np.linalg.norm(each.matrix @ turn, axis=0)) @ turn.T
+        matrix = each.matrix if is_whole or not np.isnan(site.fromto[0]) else along
+        stretch_primitive(site, link, kind, model.site_size[index], model.site_quat[index], centre, matrix)
+    for index, camera, link, each in held("camera", model.cam_bodyid):
+        place(camera, link, each.moved(model.cam_pos[index]), model.cam_quat[index])
+    for index, light, link, each in held("light", model.light_bodyid):
+        place(light, link, each.moved(model.light_pos[index]))
+        light.dir = model.light_dir[index]
 
 
 def _gaps(model: mujoco.MjModel, anchors: dict[int, Any]) -> dict[int, float]:
@@ -129,20 +89,24 @@ def _gaps(model: mujoco.MjModel, anchors: dict[int, Any]) -> dict[int, float]:
     return gaps
 
 
-def _keep_loops_closed(spec: Any, old: Body, stretches: dict[int, Any], *, is_whole: bool) -> None:
+def _keep_loops_closed(spec: Any, old: Body, stretches: dict[int, _Stretch], size: float) -> None:
     model, before, after = old.model, dict[int, Any](), dict[int, Any]()
     for index, equality in enumerate(spec.equalities):
         if equality.type not in (mujoco.mjtEq.mjEQ_CONNECT, mujoco.mjtEq.mjEQ_WELD):
             continue
-        before[index] = after[index] = None
-        if model.eq_objtype[index] != mujoco.mjtObj.mjOBJ_SITE:
-            order = 1 if equality.type == mujoco.mjtEq.mjEQ_CONNECT else -1  # a weld's anchor is on its second body
-            before[index], after[index] = model.eq_data[index, :6].reshape(2, 3)[::order], np.zeros((2, 3))
-            for end, link in enumerate((model.eq_obj1id[index], model.eq_obj2id[index])):
-                origin = np.zeros(3) if is_whole else _origin_of(model, link)
-                after[index][end] = origin + stretches.get(link, np.eye(3)) @ (before[index][end] - origin)
-            equality.data[:3] = after[index][::order][0]
-    were, new = _gaps(model, before), spec.compile()
+        if is_a_weld := equality.type == mujoco.mjtEq.mjEQ_WELD:
+            equality.data[10] *= size  # the lever by which its angles count as lengths
+        if model.eq_objtype[index] == mujoco.mjtObj.mjOBJ_SITE:
+            before[index] = after[index] = None
+            continue
+        order, ends = -1 if is_a_weld else 1, [model.eq_obj1id[index], model.eq_obj2id[index]]
+        points = model.eq_data[index, :6].reshape(2, 3)[::order]  # a weld's anchor is on its second body
+        moved = np.array([stretches[e].moved(at) if e in stretches else at for e, at in zip(ends, points, strict=True)])
+        given = 6 if is_a_weld and equality.data[6:10].any() else 3  # the compiler works out the rest
+        equality.data[:given] = moved[::order].ravel()[:given]
+        if given == 6 or old.has_body[ends].all():
+            before[index], after[index] = points, moved
+    were, new = _gaps(model, before), spec.compile() if before else model
     for index, gap in _gaps(new, after).items():
         if gap > were[index] * max(1.0, Body(new).length / old.length) + _OPEN_LOOP * old.length:
             loop = f"the closed loop of {name_of(model, 'equality', index)} would be {1000 * gap:.0f} mm open"
@@ -156,19 +120,84 @@ def _lowest(model: mujoco.MjModel, qpos: Any) -> float:
     )
 
 
-def stretch_links(spec: Any, body: Body, stretches: dict[int, Any], *, is_whole: bool = False) -> None:
-    """`body` is that of the spec as it is now. Each link keeps its density."""
-    model, stretching = body.model, _Stretching(spec, body)
-    fix_masses(spec, model)
-    for link, stretch in stretches.items():
-        stretching.stretch(link, stretch, is_whole=is_whole)
-    _keep_loops_closed(spec, body, stretches, is_whole=is_whole)
-    if not (lift := lifting(body)).any():
+def _roots(body: Body) -> list[int]:
+    return np.flatnonzero(body.has_body & ~body.has_body[body.model.body_parentid]).tolist()
+
+
+def _move_roots(spec: Any, body: Body, shifts: dict[int, Any]) -> None:
+    """By so much in the world."""
+    model, links = body.model, by_id(spec, body.model, "body")
+    for root, shift in shifts.items():
+        parent = int(model.body_parentid[root])
+        position = model.body_pos[root] + shift @ body.rest.xmat[parent].reshape(3, 3)
+        place(links[root], links[parent], position, model.body_quat[root])
+
+
+def _set_down(spec: Any, old: Body) -> None:
+    """In the file's pose and in each key, its lowest point is as high as it was."""
+    if not (lift := lifting(old)).any():
         return
-    rise = _lowest(model, None) - _lowest(spec.compile(), None)
-    links = by_id(spec, model, "body")
-    for root in {int(model.body_rootid[trunk]) for trunk in body.trunks}:
-        _place(links[root], spec.worldbody, model.body_pos[root] + (0, 0, rise), model.body_quat[root])
+    body = Body(spec.compile())
+    rise = _lowest(old.model, None) - _lowest(body.model, None)
+    _move_roots(spec, body, dict.fromkeys(_roots(body), np.array([0, 0, rise])))
     new = spec.compile()
-    for key, qpos in zip(spec.keys, model.key_qpos, strict=False):
-        key.qpos = qpos + lift * (_lowest(model, qpos) - _lowest(new, qpos))
+    for key, was, qpos in zip(spec.keys, old.model.key_qpos, body.model.key_qpos, strict=False):
+        key.qpos = qpos + lift * (_lowest(old.model, was) - _lowest(new, qpos))
+
+
+def _floor_height(body: Body) -> float | None:
+    """None unless a level plane is all that it may stand on."""
+    model = body.model
+    ground = (model.geom_contype | model.geom_conaffinity).astype(bool) & (model.body_weldid[model.geom_bodyid] == 0)
+    is_level = (model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE) & np.isclose(body.rest.geom_xmat[:, 8], 1)
+    return float(body.rest.geom_xpos[ground, 2].max()) if ground.any() and is_level[ground].all() else None
+
+
+def _refuse_flexes(model: mujoco.MjModel, links: Iterable[int]) -> None:
+    if np.isin([*model.flex_vertbodyid, *model.flex_nodebodyid], list(links)).any():
+        raise InvalidRobot("a flex is part of it, and cannot be stretched. Write its size in a template.")
+
+
+def resize(spec: Any, body: Body, factor: float) -> None:
+    """`body` is that of the spec as it is now."""
+    model, floor, roots = body.model, _floor_height(body), _roots(body)
+    stretches = dict.fromkeys(np.flatnonzero(body.has_body).tolist(), _Stretch(np.eye(3) * factor, np.zeros(3)))
+    _refuse_flexes(model, stretches)
+    _stretch_masses(spec, model, stretches)
+    _stretch_contents(spec, model, stretches, is_whole=True)
+    scale_slides_and_contacts(spec, body, factor)
+    about = body.rest.xpos[roots[0]].copy()
+    if floor is not None and lifting(body).any():
+        about[2] = floor
+    _move_roots(spec, body, {root: (factor - 1) * (body.rest.xpos[root] - about) for root in roots})
+    for key in spec.keys:
+        qpos = np.array(key.qpos)
+        for at in model.jnt_qposadr[(model.jnt_type == FREE) & body.has_body[model.jnt_bodyid]]:
+            qpos[at : at + 3] = about + factor * (qpos[at : at + 3] - about)
+        key.qpos = qpos
+    _keep_loops_closed(spec, body, stretches, factor)
+    if floor is None:
+        _set_down(spec, body)
+    scale_travel(spec, body, factor)
+
+
+def lengthen(spec: Any, body: Body, links: list[int], factor: float) -> bool:
+    """Each link with all that is welded to it. Returns whether any has a length."""
+    model, stretches = body.model, dict[int, _Stretch]()
+    has_a_shape = np.isin(range(model.nbody), model.geom_bodyid[model.geom_type != SPHERE])
+    for link in links:
+        if link not in stretches and (way := direction_of(body, link)) is not None:
+            parts = welded_to(model, link)
+            for part in parts:
+                own = way @ body.rest.xmat[part].reshape(3, 3)
+                # Such as a ball for a foot, or a sensor: it is carried further out, and is no larger.
+                is_carried = not has_a_shape[part] and model.body_mass[part] < model.body_mass[parts].max()
+                matrix = np.eye(3) + (factor - 1) * np.outer(own, own)
+                stretches[part] = _Stretch(matrix, origin_of(model, part), is_carried and part != link)
+    _refuse_flexes(model, stretches)
+    _stretch_masses(spec, model, stretches)
+    _stretch_contents(spec, model, stretches, is_whole=False)
+    _keep_loops_closed(spec, body, stretches, 1.0)
+    _set_down(spec, body)
+    scale_travel(spec, body, 1.0)
+    return bool(stretches)

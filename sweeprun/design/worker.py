@@ -1,21 +1,54 @@
 """The workshop's process. It answers each order with what it made, or with why it could not."""
 
-import re
 import signal
 import sys
 import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Any
 
 import mujoco
+import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.fitting import fit_motors
-from sweeprun.design.inertia import name_everything
+from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, weigh_earlier_motors
+from sweeprun.design.inertia import name_everything, without_added_names
+from sweeprun.design.mounting import add_points
 from sweeprun.design.order import Made, Order
 from sweeprun.design.scaling import scale
 from sweeprun.errors import InvalidRobot
 from sweeprun.store.atomic import write_files
+
+
+def _as_compiled(spec: Any, path: Path) -> Any:
+    """Changes are written from the compiled model, so the compiler must not scale or align them a second time."""
+    scales = [compat.settings_of(frame, ("scale", "massscale")) for frame in spec.frames]
+    is_scaled = any(np.any(each.get("scale", 1) != 1) or each.get("massscale") for each in scales)
+    if not (is_scaled or spec.compiler.alignfree or any(joint.align == 1 for joint in spec.joints)):
+        return spec
+    spec.compile()
+    path.write_text(spec.to_xml())
+    spec = mujoco.MjSpec.from_file(str(path))
+    for joint in spec.joints:
+        joint.align = 0
+    return spec
+
+
+def _change(spec: Any, order: Order) -> list[str]:
+    """In one order, however they were given. Returns notices."""
+    name_everything(spec)
+    notices = weigh_earlier_motors(spec, order.fittings) if order.fittings else []
+    add_points(spec, -1)
+    # A motor takes over the gains of the servo that it replaces, which a pattern may name.
+    of_gains = sorted(change for change in order.changes if change.kind in ("stiffness", "damping"))
+    for change in of_gains:
+        scale(spec, change)
+    if order.fittings:
+        fit_motors(spec, order.fittings)
+    for change in sorted(change for change in order.changes if change not in of_gains):
+        scale(spec, change)
+    add_points(spec, 1)
+    return notices + (shorten_timestep(spec, order.fittings) if order.fittings else [])
 
 
 def make(order: Order) -> Made:
@@ -26,19 +59,13 @@ def make(order: Order) -> Made:
             spec, assets, notices = import_urdf(order.urdf)
         else:
             write_files(Path(folder), order.files)
-            spec, notices = mujoco.MjSpec.from_file(f"{folder}/robot.xml"), []
+            spec, notices = _as_compiled(mujoco.MjSpec.from_file(f"{folder}/robot.xml"), Path(folder, "robot.xml")), []
             assets = {name: data for name, data in order.files.items() if not name.endswith(".xml")}
         spec.compiler.fusestatic = spec.compiler.discardvisual = False  # they would renumber what is being changed
-        name_everything(spec)
-        for change in (change for change in order.changes if change.kind != "torque"):
-            scale(spec, change)
-        if order.fittings:  # a motor weighs the same on a longer link
-            fit_motors(spec, order.fittings)
-        for change in (change for change in order.changes if change.kind == "torque"):
-            scale(spec, change)
-        spec.compile()
+        notices += _change(spec, order)
+        joints = list(motor_joints(spec.compile()))
         compat.save_as_written(spec)
-        return Made(re.sub(r' name="unnamed_\w+"', "", spec.to_xml()), assets, notices)
+        return Made(without_added_names(spec.to_xml()), assets, notices, joints)
 
 
 def main() -> None:

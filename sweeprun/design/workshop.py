@@ -66,6 +66,18 @@ _worker = _Worker()
 os.register_at_fork(after_in_child=_worker.forget)
 
 
+def _made(robot: Robot, order: Order) -> Made:
+    made = _worker.make(order if order.urdf else order._replace(files=standalone_files(robot, "robot.xml")))
+    if isinstance(made, Exception):
+        raise type(made)(f"{label_of(robot)}: {made}")
+    return made
+
+
+def motor_joints(robot: Robot) -> list[str]:
+    """The names of those that `--motors` chooses among, in a robot that is MJCF. Raises InvalidRobot."""
+    return _made(robot, Order(None, {}, (), ())).motor_joints
+
+
 def built(
     robot: Robot, packages: Mapping[str, str], changes: Sequence[Change] = (), fittings: Sequence[Fitting] = ()
 ) -> Robot:
@@ -76,8 +88,6 @@ def built(
     urdf, changes = gather_urdf(robot, packages), [change for change in changes if change.factor != 1]
     if not (urdf or changes or fittings):
         return robot
-    made = _worker.make(Order(urdf, {} if urdf else standalone_files(robot, "robot.xml"), changes, fittings))
-    if isinstance(made, Exception):
-        raise type(made)(f"{label_of(robot)}: {made}")
+    made = _made(robot, Order(urdf, {}, changes, fittings))
     notices = (*robot.notices, *made.notices)
     return replace(robot, path=None, xml=made.xml, assets=made.assets, notices=notices, is_built=True)

@@ -1,0 +1,78 @@
+"""What fitted motors weigh, and where. A robot's file keeps this in `<custom>`, so that no later change scales it."""
+
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from sweeprun import compat
+from sweeprun.design.inertia import Mass, by_id, fix_masses
+from sweeprun.task.model.body import Body, plain_name
+
+MOUNT = "sweeprun/mount/"  # then the joint's name
+
+
+class Mount(NamedTuple):
+    """Where in its link the replaced motor sat is not known, so a motor is spread as the link is, up to that mass.
+
+    What it weighs beyond that is a point at the joint.
+    """
+
+    mass: float = 0.0  # 0 if it is not known
+    replaces: float = 0.0
+    ratio: float = 1.0
+    armature: float = 0.0  # the joint's, before it had this motor
+
+    @property
+    def spread(self) -> float:
+        return min(self.mass, self.replaces)
+
+
+def mounts_of(model: mujoco.MjModel) -> dict[int, Mount]:
+    """By joint."""
+    numerics = {plain_name(model, "numeric", index): index for index in range(model.nnumeric)}
+    found = {joint: numerics.get(MOUNT + plain_name(model, "joint", joint)) for joint in range(model.njnt)}
+    return {joint: Mount(*model.numeric(index).data.tolist()) for joint, index in found.items() if index is not None}
+
+
+def store_numbers(spec: Any, name: str, numbers: tuple[float, ...]) -> None:
+    for old in [each for each in spec.numerics if each.name == name]:
+        compat.delete_from(spec, old)
+    spec.add_numeric(name=name, data=list(numbers), size=len(numbers))
+
+
+def link_before(model: mujoco.MjModel, joint: int) -> int:
+    return int(model.body_parentid[model.jnt_bodyid[joint]])
+
+
+def reweigh(spec: Any, model: mujoco.MjModel, masses: dict[int, Mass]) -> None:
+    fix_masses(spec, model)
+    links = by_id(spec, model, "body")
+    for link, mass in masses.items():
+        mass.write(links[link])
+
+
+def grown(model: mujoco.MjModel, growths: dict[int, float]) -> dict[int, float]:
+    """The factor on each link's whole mass, when all of it but its motors grows. The points must be off."""
+    motors = np.zeros(model.nbody)
+    for joint, mount in mounts_of(model).items():
+        motors[link_before(model, joint)] += mount.spread
+    return {
+        link: 1 + (growth - 1) * max(0.0, 1 - motors[link] / model.body_mass[link])
+        for link, growth in growths.items()
+        if model.body_mass[link] > 0
+    }
+
+
+def add_points(spec: Any, sign: int) -> None:
+    """Puts each motor's point mass on its link, or with a sign of -1 takes it off."""
+    if not any(each.name.startswith(MOUNT) for each in spec.numerics):
+        return
+    model, masses = spec.compile(), dict[int, Mass]()
+    rest = Body(model).rest
+    for joint, mount in mounts_of(model).items():
+        if (point := mount.mass - mount.spread) and (link := link_before(model, joint)):
+            place = (rest.xanchor[joint] - rest.xpos[link]) @ rest.xmat[link].reshape(3, 3)
+            masses[link] = masses.get(link, Mass.of(model, link)).with_point(sign * point, place)
+    if masses:
+        reweigh(spec, model, masses)
