@@ -22,7 +22,7 @@ from scipy.stats import spearmanr
 from benchmarks import families, plain_sb3
 from benchmarks.common import report
 from benchmarks.recording import JUDGED, NEW, RACE_STEPS, RACED, RUNGS, SECOND, SWIFT_STEPS, UNSEEN, read
-from sweeprun.results.seed_scores import SeedScores, as_finalists, tied_with_first
+from sweeprun.results.seed_scores import SeedScores, as_finalists, as_rivals, tied_with_first
 from sweeprun.settings.presets import PRESETS
 from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules
 
@@ -108,7 +108,7 @@ def replay(pools: list[list[dict]], rng: random.Random, rules: RaceRules = STAND
             break
         state = state.after(scores)
     order = state.best_first(scores)
-    final = as_finalists([scores[body] for body in order])
+    final = as_rivals(as_finalists([scores[body] for body in order]), len(order))
     seconds = sum(share * drawn[body][seed]["seconds"] for (body, seed), share in trained.items())
     return Replay(order[0], final[0], not tied_with_first(final), sum(trained.values()) / (SEEDS * len(pools)), seconds)
 

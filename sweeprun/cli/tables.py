@@ -74,7 +74,7 @@ def _print_ranking(ranking: Ranking) -> None:
             " = ".join(row.names),
             *(setting_text(row.varied[name]) for name in varied),
             score_text(row.mean) or "null",
-            "" if row.margin is None else f"+-{score_text(row.margin)}",
+            interval_cell(row),
             "~" * row.ties_with_best + "!" * row.seeds.barred,
             *(score_text(scores.mean) for scores in row.by_task.values()),
             *(score_text(row.mean_of(name)) for name in others),
@@ -88,7 +88,7 @@ def _print_ranking(ranking: Ranking) -> None:
     stdout.table([*header, "steps", "status", "notes"], rows, left={"robot", "status", "notes"})
     notes.print()
     if any(row.ties_with_best for row in ranking.rows):
-        stdout.line("~ may be the best: no other robot beats it by more than luck would (Welch's t-test at 5%).")
+        stdout.line("~ may be the best: no other robot beats it by more than luck would, at 5% for the whole field.")
     if barred := [row for row in ranking.rows if row.seeds.barred]:
         flags = listed(list(dict.fromkeys(flag for row in barred for flag in row.barring)))
         stdout.line(f"! is flagged {flags}, so it ranks below the sound robots.")
@@ -96,6 +96,12 @@ def _print_ranking(ranking: Ranking) -> None:
         stdout.line(note, "yellow")
     if ranking.leader and ranking.leader.margin is not None and len(ranking.rows) > 1:
         stdout.line(verdict_of(ranking).text, "bold")
+
+
+def interval_cell(row: Row) -> str:
+    if row.interval is None:
+        return ""
+    return " to ".join(map(score_text, row.interval)) if row.seeds.bounds else f"+-{score_text(row.margin)}"
 
 
 def _status_text(row: Row) -> str:

@@ -8,7 +8,6 @@ from sweeprun.results.collection import Results
 from sweeprun.results.ranking import rank
 from sweeprun.results.table import csv_text
 from sweeprun.results.variants import Variants
-from sweeprun.results.verdict import around
 from sweeprun.values import printable, score_text
 
 COLUMNS = (
@@ -34,7 +33,7 @@ def robot_rows(records: Results) -> Iterator[dict[str, Any]]:
     for ranking in rank(records, records.criterion):
         variants = Variants((row.name, row.records[0].settings) for row in ranking.rows)
         for row in ranking.rows:
-            low, high = around(row.mean, row.margin) or (None, None)
+            low, high = row.interval or (None, None)
             others = sorted({record.seed for record in row.records} - set(row.seeds.seeds))
             which = "the final's fresh seeds" if row.on_fresh_seeds else "all that have a score which counts"
             flags = list(dict.fromkeys(flag for record in row.records for flag in record.flags))

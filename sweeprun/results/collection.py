@@ -9,7 +9,7 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
 from sweeprun.results.ranking import Ranking, Row, leaders, rank
 from sweeprun.results.record import FIELDS, Result, nested_columns, snapshot_of
-from sweeprun.results.verdict import Verdict, around, verdict_of
+from sweeprun.results.verdict import Verdict, verdict_of
 from sweeprun.robot.source import Robot
 
 
@@ -107,7 +107,7 @@ class Results(Sequence[Result]):
             name=row.name,
             rank=row.rank,
             score=row.mean,
-            interval=around(row.mean, row.margin),
+            interval=row.interval,
             runs=row.records,
             robot=robot,
             best=row.best,

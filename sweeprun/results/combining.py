@@ -3,8 +3,9 @@
 import statistics
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from sweeprun.results.seed_scores import SeedScores
+from sweeprun.results.seed_scores import Interval, SeedScores, ranges_apart
 
 MEAN_RANK, WORST, WEIGHTS = WAYS = ("mean_rank", "worst", "weights")
 ByTask = Mapping[str, SeedScores]
@@ -12,9 +13,23 @@ ByTask = Mapping[str, SeedScores]
 
 def combine(bodies: Sequence[ByTask], way: str, weights: Mapping[str, float]) -> list[SeedScores]:
     """A mean rank comes out negated, so that higher is better for all three ways."""
-    whole = [body for body in bodies if all(body[task].may_win for task in weights)]
-    means = {task: sorted(body[task].mean or 0 for body in whole) for task in weights}
-    return [_combined(body, way, weights, means) for body in bodies]
+    whole = {place: body for place, body in enumerate(bodies) if all(body[task].may_win for task in weights)}
+    means = {task: sorted(body[task].mean or 0 for body in whole.values()) for task in weights}
+    scores = [_combined(body, way, weights, means) for body in bodies]
+    if way == MEAN_RANK:
+        by_task = [_possible_places([body[task] for body in whole.values()]) for task in weights]
+        for place, own in zip(whole, zip(*by_task, strict=True), strict=True):
+            best, worst = (statistics.fmean(ends, list(weights.values())) for ends in zip(*own, strict=True))
+            if len(scores[place].values) > 1:
+                scores[place] = replace(scores[place], bounds=(-worst, -best))
+    return scores
+
+
+def _possible_places(scores: Sequence[SeedScores]) -> list[Interval]:
+    """On one task, each robot is behind all who surely beat it, and ahead of all whom it surely beats."""
+    ranges, count = ranges_apart(scores), len(scores)
+    lows, highs = sorted(low for low, _ in ranges), sorted(high for _, high in ranges)
+    return [(1 + count - bisect_right(lows, high), count - bisect_left(highs, low)) for low, high in ranges]
 
 
 def _rank_among(value: float, others: list[float]) -> float:
@@ -46,5 +61,4 @@ def _combined(body: ByTask, way: str, weights: Mapping[str, float], means: Mappi
     by_seed = {task: dict(zip(body[task].seeds, body[task].values, strict=True)) for task in weights}
     seeds = tuple(sorted(set.intersection(*map(set, by_seed.values()))))
     single = [score({task: by_seed[task][seed] for task in weights}) for seed in seeds] or [exact]
-    parts = tuple(body[task] for task in weights) if way == MEAN_RANK else ()
-    return SeedScores([value - statistics.fmean(single) + exact for value in single], nulls, barred, seeds, parts)
+    return SeedScores([value - statistics.fmean(single) + exact for value in single], nulls, barred, seeds)

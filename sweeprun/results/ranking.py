@@ -14,7 +14,7 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import Field, split
 from sweeprun.results.record import SCORED, Result
-from sweeprun.results.seed_scores import SeedScores, as_finalists, tied_with_first
+from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
 from sweeprun.results.variants import differing, flatten
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
@@ -50,6 +50,12 @@ class Row:
     @property
     def margin(self) -> float | None:
         return self.seeds.margin
+
+    @property
+    def interval(self) -> Interval | None:
+        if self.sign > 0:
+            return around(self.mean, self.margin)
+        return self.seeds.bounds and (-self.seeds.bounds[1], -self.seeds.bounds[0])
 
     @property
     def steps(self) -> int:
@@ -201,6 +207,10 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
         row.seeds = seeds
     contenders = ranking.contenders
+    # Only fresh seeds leave behind the luck that beat those who went out earlier.
+    picked_among = len(contenders if finalists else scored)
+    for row, seeds in zip(contenders, as_rivals([row.seeds for row in contenders], picked_among), strict=True):
+        row.seeds = seeds
     for index in tied_with_first([row.seeds for row in contenders]):
         contenders[index].ties_with_best = True
     if any(row.is_outgrown for row in rows):

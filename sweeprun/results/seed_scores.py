@@ -5,7 +5,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 from sweeprun.results.criterion import Criterion
@@ -15,6 +15,9 @@ from sweeprun.results.record import Result
 _UNFINISHED = ("pending", "running", "interrupted")
 # Each robot is tested against the leader and this many others, so that a large ranking takes linear time.
 _STRONGEST = 5
+_PEERS = 10  # whose spread a robot shares. Those far behind may vary on quite another scale
+
+Interval = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,9 @@ class SeedScores:
     nulls: int = 0  # seeds that ended without one that counts
     barred: bool = False  # all of its values are from flagged runs, so it may not win
     seeds: tuple[int, ...] = ()  # of the values
-    parts: tuple["SeedScores", ...] = ()  # each task's, where the values are mean ranks
+    bounds: Interval | None = None  # of a mean rank, whose single seeds hide how close the scores behind them were
     least_margin: float = 0.0
+    least_lead: float = 0.0  # that is sure, for a standard error of one seed's spread
 
     @classmethod
     def of_values(cls, values: Sequence[float | None]) -> Self:
@@ -55,8 +59,10 @@ class SeedScores:
 
     @cached_property
     def margin(self) -> float | None:
-        """Half of the mean's 95% confidence interval."""
+        """Half of the mean's 95% confidence interval, or its longer side."""
         count = len(self.values)
+        if self.bounds:
+            return max(abs(end - (self.mean or 0)) for end in self.bounds)
         return max(self.least_margin, _t_critical(count - 1) * math.sqrt(self.variance / count)) if count > 1 else None
 
     def standing(self, reached: tuple[float, ...] = ()) -> tuple[bool, bool, tuple[float, ...], bool, float]:
@@ -64,24 +70,32 @@ class SeedScores:
         return self.mean is None, self.barred, tuple(-far for far in reached), self.nulls > 0, -(self.mean or 0)
 
     def lead_over(self, other: "SeedScores") -> tuple[float, float | None]:
-        """The difference of the means, and half of Welch's 95% interval for it."""
-        lead = (self.mean or 0) - (other.mean or 0)
-        if len(self.values) < 2 or len(other.values) < 2:
+        """The difference of the means, and half of its 95% interval: Welch's, or its rivals' if that is wider."""
+        lead, counts = (self.mean or 0) - (other.mean or 0), (len(self.values), len(other.values))
+        if min(counts) < 2:
             return lead, None
-        ours, theirs = self.variance / len(self.values), other.variance / len(other.values)
+        if self.bounds and other.bounds:
+            return lead, lead - (self.bounds[0] - other.bounds[1])
+        ours, theirs = self.variance / counts[0], other.variance / counts[1]
+        floor = self.least_lead * math.sqrt(1 / counts[0] + 1 / counts[1])
         if not 0 < ours + theirs < math.inf:
-            return lead, ours + theirs
+            return lead, max(floor, ours + theirs)
         share = ours / (ours + theirs)
-        freedom = 1 / (share**2 / (len(self.values) - 1) + (1 - share) ** 2 / (len(other.values) - 1))
-        return lead, _t_critical(freedom) * math.sqrt(ours + theirs)
+        freedom = 1 / (share**2 / (counts[0] - 1) + (1 - share) ** 2 / (counts[1] - 1))
+        return lead, max(floor, _t_critical(freedom) * math.sqrt(ours + theirs))
+
+    def lead_interval(self, other: "SeedScores") -> Interval | None:
+        if self.bounds and other.bounds:
+            return self.bounds[0] - other.bounds[1], self.bounds[1] - other.bounds[0]
+        return around(*self.lead_over(other))
 
     def surely_beats(self, other: "SeedScores") -> bool:
-        lead, margin = self.lead_over(other)
-        # Ranks hide how close the scores behind them were, so those must bear the lead out too.
-        pairs = list(zip(self.parts, other.parts, strict=False))
-        sure_wins = sum(ours.surely_beats(theirs) for ours, theirs in pairs)
-        losses = sum(ours.lead_over(theirs)[0] < 0 for ours, theirs in pairs)
-        return margin is not None and lead > margin and (not pairs or sure_wins > losses)
+        interval = self.lead_interval(other)
+        return interval is not None and interval[0] > 0
+
+
+def around(centre: float | None, margin: float | None) -> Interval | None:
+    return None if centre is None or margin is None else (centre - margin, centre + margin)
 
 
 def in_order(scores: Sequence[SeedScores], tie_breakers: Sequence[str]) -> list[int]:
@@ -98,16 +112,44 @@ def tied_with_first(best_first: Sequence[SeedScores]) -> list[int]:
     return [index for index, each in several.items() if not any(judge.surely_beats(each) for judge in judges)]
 
 
+def _pooled(scores: Sequence[SeedScores]) -> tuple[float, int]:
+    """The spread between seeds that they have in common, and its degrees of freedom."""
+    several = [each for each in scores if len(each.values) > 1]
+    freedom = sum(len(each.values) - 1 for each in several)
+    return math.sqrt(sum(each.variance * (len(each.values) - 1) for each in several) / (freedom or 1)), freedom
+
+
 def as_finalists(scores: Sequence[SeedScores]) -> list[SeedScores]:
     """A few seeds may agree by chance, and the winner's most of all. So none is taken for steadier than all are."""
-    several = [each for each in scores if len(each.values) > 1]
-    if not (freedom := sum(len(each.values) - 1 for each in several)):
+    spread, freedom = _pooled(scores)
+    if not freedom:
         return list(scores)
-    spread = math.sqrt(sum(each.variance * (len(each.values) - 1) for each in several) / freedom)
     return [replace(each, least_margin=_t_critical(freedom) * spread / math.sqrt(len(each.values))) for each in scores]
 
 
-def _t_critical(degrees_of_freedom: float) -> float:
+def as_rivals(best_first: Sequence[SeedScores], picked_among: int) -> list[SeedScores]:
+    """A lead must stand out from the spread of those next behind, at a level that is shared by all who might lead."""
+    several = [each for each in best_first if len(each.values) > 1]
+    pooled = {id(each): _pooled(several[place : place + _PEERS]) for place, each in enumerate(several)}
+    least = {key: spread * _t_critical(freedom, picked_among) for key, (spread, freedom) in pooled.items()}
+    return [replace(each, least_lead=least.get(id(each), 0.0)) for each in best_first]
+
+
+def ranges_apart(scores: Sequence[SeedScores]) -> list[Interval]:
+    """Around each mean, so wide that two robots' order is sure if theirs do not overlap."""
+    spread, freedom = _pooled(scores)
+    critical = _t_critical(freedom) if freedom else 0.0
+
+    def around_mean(each: SeedScores) -> Interval:
+        margin = critical * max(spread, _pooled([each])[0]) / math.sqrt(2 * len(each.values))
+        return (each.mean or 0) - margin, (each.mean or 0) + margin
+
+    return list(map(around_mean, scores))
+
+
+@lru_cache(maxsize=256)
+def _t_critical(degrees_of_freedom: float, robots: int = 2) -> float:
+    """Any of the robots may be the lucky one, so they share the 5%. For two, that is the two-sided test."""
     from scipy.special import stdtrit  # slow to import, and one seed does without
 
-    return float(stdtrit(degrees_of_freedom, 0.975))
+    return float(stdtrit(degrees_of_freedom, 1 - 0.05 / max(2, robots)))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.seed_scores import around as around
 from sweeprun.results.variants import Variants
 from sweeprun.values import listed, plural, score_text
 
@@ -30,10 +31,6 @@ class Verdict:
         return self.text
 
 
-def around(centre: float | None, margin: float | None) -> tuple[float, float] | None:
-    return None if centre is None or margin is None else (centre - margin, centre + margin)
-
-
 def interval_text(interval: Sequence[float] | None) -> str:
     return "95% interval {} to {}".format(*map(score_text, interval)) if interval else ""
 
@@ -48,24 +45,25 @@ def verdict_of(ranking: Ranking) -> Verdict:
     label = {id(row): variants.label(row.name, row.records[0].settings) for row in ranking.contenders}
     close = [row for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
     tied, next_best = [row.name for row in close], label[id(rivals[0])] if rivals else ""
-    interval, seeds = around(first.mean, first.margin), "fresh seed" if first.on_fresh_seeds else "seed"
+    interval, seeds = first.interval, "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied
     score = f"{ranking.measure} {score_text(first.mean)}{unit}"
     text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {score} ({basis})."
-    lead, margin = first.seeds.lead_over(rivals[0].seeds) if rivals else (None, None)
+    lead = first.seeds.lead_over(rivals[0].seeds)[0] if rivals else None
+    within = first.seeds.lead_interval(rivals[0].seeds) if rivals else None
     if rivals:
-        gap = f"{score_text(lead)}{unit}" + f" ({interval_text(around(lead, margin))})" * (margin is not None)
+        gap = f"{score_text(lead)}{unit}" + f" ({interval_text(within)})" * bool(within)
         if sure:
             text += f" It beats {next_best}, the next best, by {gap}."
-        elif margin is None:
+        elif within is None:
             text += f" Its lead of {gap} over {next_best} may be luck: more seeds, or --race, would tell."
         else:
             text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}."
             text += f" Its lead over {next_best} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
-    second = rivals[0].name if rivals else None, lead, around(lead, margin)
+    second = rivals[0].name if rivals else None, lead, within
     text += _doubts(first) + _flagged(ranking, first) + _frozen(ranking, first)
     return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
 
