@@ -66,9 +66,10 @@ class Row:
         return Counter(record.status for record in self.records)
 
     def mean_of(self, name: str) -> float | None:
-        """Of a record's number, metric or tag, over the seeds that its score is from."""
-        values = [value for record in self.counted if is_number(value := look_up(record, name))]
-        return statistics.fmean(values) if values else None
+        """Of a record's number, metric or tag, over the seeds that its score is from. None if one lacks it."""
+        values = [look_up(record, name) for record in self.counted if record.status in SCORED]
+        values = values or [look_up(record, name) for record in self.counted]  # a body's own need no training
+        return statistics.fmean(values) if values and all(map(is_number, values)) else None
 
     @property
     def warnings(self) -> dict[str, str]:

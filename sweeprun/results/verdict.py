@@ -10,6 +10,7 @@ from sweeprun.values import listed, plural, score_text
 
 _DOUBTS = {"idle": "does no better than standing still", "fell": "falls over", "vibrates": "vibrates"}
 _DOUBTS |= {"unstable": "makes the physics blow up", "suspect_model": "seems to be a broken model"}
+_DOUBTS |= {"overheats": "overheats"}
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def verdict_of(ranking: Ranking) -> Verdict:
     tied, next_best = [row.name for row in close], label[id(rivals[0])] if rivals else ""
     interval, seeds = first.interval, "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
-    sure = bool(rivals) and not tied
+    sure = bool(rivals) and not tied and not first.seeds.nulls
     score = f"{ranking.measure} {score_text(first.mean)}{unit}"
     text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {score} ({basis})."
     lead = first.seeds.lead_over(rivals[0].seeds)[0] if rivals else None
@@ -59,7 +60,7 @@ def verdict_of(ranking: Ranking) -> Verdict:
         elif within is None:
             text += f" Its lead of {gap} over {next_best} may be luck: more seeds, or --race, would tell."
         else:
-            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}."
+            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}." if close else ""
             text += f" Its lead over {next_best} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."

@@ -5,6 +5,7 @@ import pytest
 
 from sweeprun import Results
 from sweeprun.cli.tables import print_rankings
+from sweeprun.results.ranking import rank
 from tests.results.test_ranking import seeds
 
 
@@ -77,3 +78,17 @@ def test_a_mean_ranks_interval_stays_among_the_places_that_there_are():
         results = on_tasks(*({name: [rng.gauss(0, 1), rng.gauss(0, 1)] for name in "pqr"} for _ in range(2)))
         assert all(1 <= each.interval[0] <= each.score <= each.interval[1] <= 3 for each in results.ranking())
         assert -2 <= results.verdict.lead_interval[0] <= results.verdict.lead <= results.verdict.lead_interval[1] <= 2
+
+
+def test_a_winner_that_overheats_is_said_to():
+    assert "But it overheats." in field({"a": [2], "b": [1]}, flags=["overheats"]).verdict.text
+
+
+def test_a_leader_with_a_seed_that_gave_no_score_is_not_sure():
+    verdict = field({"a": [50, 51, 52, None], "b": [1, 2, 3, None]}).verdict
+    assert (verdict.winner, verdict.sure) == ("a", False)
+
+
+def test_a_figure_that_one_seed_lacks_has_no_mean():
+    records = [replace(record, metrics={"thermal_load": record.seed or None}) for record in seeds("a", [1, 2])]
+    assert rank(records, "eprewmean")[0].rows[0].mean_of("thermal_load") is None
