@@ -1,5 +1,6 @@
 """The ladders of `eval --stress`, and what the scores on them show."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from sweeprun.results.record import Result
 from sweeprun.values import listed
 
-# From mild to harsh. A payload is a share of the leader's mass, and a push a share of a brisk walk's speed.
+# From mild to harsh. Friction and strength are factors, and the rest are added: a payload as a share of the leader's
+# mass, and a push as a share of a brisk walk's speed.
 LADDERS = {
     "payload": (0.1, 0.25, 0.5, 1.0),
     "friction": (0.6, 0.4, 0.2, 0.1),
@@ -16,16 +18,23 @@ LADDERS = {
     "noise": (0.01, 0.03, 0.1, 0.3),
     "push": (0.125, 0.25, 0.5, 1.0),
 }
+_LEAST_FACTOR, _MOST = 1e-3, {"latency": 1.0, "noise": 10.0, "push": 100.0}  # that the tasks take
 
 
 def ladders_for(leader: Result, trained: Mapping[str, Any]) -> dict[str, list[float]]:
-    """All robots meet the same. A payload comes on top of the one that the leader was trained with."""
+    """All robots meet the same. Each ladder goes on from the harsh end of what was trained."""
     mass, length = leader.metrics.get("mass") or 1.0, leader.metrics.get("length") or 1.0
-    carried = max(payload) if isinstance(payload := trained.get("payload", 0.0), list) else payload
-    values = {name: list(steps) for name, steps in LADDERS.items()}
-    values["payload"] = [float(f"{carried + share * mass:.2g}") for share in LADDERS["payload"]]
-    values["push"] = [float(f"{share * (9.81 * length) ** 0.5:.2g}") for share in LADDERS["push"]]
-    return values
+    units, ladders = {"payload": mass, "push": (9.81 * length) ** 0.5}, {}
+    for kind, steps in LADDERS.items():
+        ends = given if isinstance(given := trained.get(kind), list) else [given]
+        if kind in ("friction", "motor_strength"):
+            start = min(ends[0] or 1.0, 1.0 if kind == "friction" else math.inf)
+            values = [max(_LEAST_FACTOR, float(f"{start * step:.3g}")) for step in steps]
+        else:
+            added = [float(f"{step * units.get(kind, 1.0):.2g}") for step in steps]
+            values = [min(_MOST.get(kind, math.inf), float(f"{(ends[-1] or 0) + each:.6g}")) for each in added]
+        ladders[kind] = list(dict.fromkeys(values))
+    return ladders
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -47,6 +56,7 @@ class StressTest:
             runs.setdefault(record.name, []).append(record.stress)
         self.ladders: dict[str, list[float]] = next(iter(runs.values()))[0]["ladders"]
         self.usual = {name: _mean([each["score"] for each in own]) for name, own in runs.items()}
+        self._winners_runs = [record for record in records if record.name == records[0].name]
         self.scores = {
             kind: {
                 name: [_mean([each["scores"][kind][step] for each in own]) for step in range(len(steps))]
@@ -71,6 +81,22 @@ class StressTest:
         return found
 
     def verdict(self) -> str:
+        return self._who_wins() + self._heat()
+
+    def _heat(self) -> str:
+        """A score that holds is no comfort if the motors do not."""
+        name = self._winners_runs[0].name
+        if any("overheats" in run.flags for run in self._winners_runs):
+            return f" {name} overheats even as trained."
+        hot = [run.stress["overheats"] for run in self._winners_runs if run.stress]
+        first: dict[str, str] = {}
+        for kind, values in self.ladders.items():
+            for step, value in enumerate(values):
+                if any(each[kind][step] for each in hot):
+                    first.setdefault(kind, f"{kind}={value:g}")
+        return f" {name} overheats at {listed([*first.values()], 6)}." * bool(first)
+
+    def _who_wins(self) -> str:
         winner, *others = self.usual
         if not others:
             return f"Only {winner} was tested."

@@ -87,3 +87,4 @@ class Outcome(Measurements):
     failed: str | None = None  # the reasons why it has no score
     diverged: str | None = None
     loads: dict[str, Any] | None = None  # for `eval --loads`
+    friction: float | None = None  # of the ground that it met, from which `eval --stress` goes down

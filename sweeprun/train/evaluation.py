@@ -28,6 +28,7 @@ class Evaluation(NamedTuple):
     scores: Scores
     cautions: list[Caution]
     loads: Callable[[], dict[str, Any] | None] = lambda: None
+    friction: Callable[[], float | None] = lambda: None
 
 
 def evaluate(
@@ -57,7 +58,8 @@ def evaluate(
         reward_parts={name: finite_or_none(np.mean([e.reward_parts[name] for e in episodes])) for name in parts},
         metrics=metrics,
     )
-    return Evaluation(measured, [*_cautions(player, episodes), *player.gait_cautions(numbers)], player.loads)
+    cautions = [*_cautions(player, episodes), *player.gait_cautions(numbers)]
+    return Evaluation(measured, cautions, player.loads, player.friction)
 
 
 def _cautions(player: Player, episodes: list[Episode]) -> Iterator[Caution]:

@@ -71,17 +71,14 @@ def evaluate(
         )
     asked = {record.run_id: _Asked(record, _settings(record, env_kwargs, episodes), loads) for record in runs}
     outcomes = dict(zip(asked, _run_all(list(asked.values()), sweep), strict=True))
-    # Under other kwargs, or another revision of its task, its numbers are not those of the run.
-    same = {
-        key
-        for key, (r, now, _) in asked.items()
-        if not env_kwargs and r.settings.get("revision", 0) == now.task.revision
-    }
-    if sum(_fill_in(view.out.run(run_id), outcomes[run_id]) for run_id in same):
+    # Under other kwargs, or from other episodes, its numbers are not those of the run.
+    if not env_kwargs and episodes is None and sum(_fill_in(view.out.run(key), each) for key, each in outcomes.items()):
         write_table(FolderView(view.out))
-    records = [_record(r, asked[r.run_id].settings, outcomes[r.run_id], r.run_id not in same) for r in runs]
+    records = [_record(r, asked[r.run_id].settings, outcomes[r.run_id], bool(env_kwargs)) for r in runs]
     if stress:
-        records = _stressed(records, [asked[record.run_id] for record in runs], criterion, sweep)
+        friction = min((each.friction for each in outcomes.values() if each.friction), default=None)
+        ladders = ladders_for(records[0], {"friction": friction, **asked[runs[0].run_id].settings.env_kwargs})
+        records = _stressed(records, [asked[record.run_id] for record in runs], ladders, criterion, sweep)
     return Results(map(criterion.scored, records), criterion)
 
 
@@ -101,19 +98,23 @@ def _to_stress(runs: list[Result], criterion: Criterion, robots: int) -> list[Re
     return chosen
 
 
-def _stressed(records: list[Result], asked: list[_Asked], criterion: Criterion, sweep: Options) -> list[Result]:
+def _stressed(
+    records: list[Result], asked: list[_Asked], ladders: dict[str, list[float]], criterion: Criterion, sweep: Options
+) -> list[Result]:
     def score(record: Result) -> float | None:
         return None if criterion.barring(record) else criterion.value(record)
 
-    ladders = ladders_for(records[0], asked[0].settings.env_kwargs)
     changes = [{"env_kwargs": {kind: value}} for kind, values in ladders.items() for value in values]
     every = [_Asked(each.record, overridden(each.settings, change)) for each in asked for change in changes]
     pairs = zip(every, _run_all(every, sweep), strict=True)
-    scores = (score(_record(each.record, each.settings, outcome, is_another_task=True)) for each, outcome in pairs)
+    played = (_record(each.record, each.settings, outcome, is_another_task=True) for each, outcome in pairs)
     stressed = []
     for record in records:
-        own = {kind: [next(scores) for _ in values] for kind, values in ladders.items()}
-        stressed.append(record.but(stress={"score": score(record), "ladders": ladders, "scores": own}))
+        own = {kind: [next(played) for _ in values] for kind, values in ladders.items()}
+        scores = {kind: [score(each) for each in steps] for kind, steps in own.items()}
+        hot = {kind: ["overheats" in each.flags for each in steps] for kind, steps in own.items()}
+        stress = {"score": score(record), "ladders": ladders, "scores": scores, "overheats": hot}
+        stressed.append(record.but(stress=stress))
     return stressed
 
 
@@ -179,7 +180,7 @@ def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
 def _record(record: Result, settings: Settings, outcome: Outcome, is_another_task: bool) -> Result:
     changed: dict[str, Any] = {name: getattr(outcome, name) for name in _EVALUATED}
     if is_another_task:
-        now = {name: value for name, value in settings.recorded.items() if name in ("env_kwargs", "revision")}
+        now = {name: value for name, value in settings.recorded.items() if name == "env_kwargs"}
         changed.update(settings={**record.settings, **now}, zero_action_return=None)
         changed.update(task=task_of(changed["settings"]), combined=None)
     if outcome.failed:

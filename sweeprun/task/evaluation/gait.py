@@ -30,6 +30,7 @@ class _Motion(NamedTuple):
     foot_turns: Any
     moves: Any  # of each degree of freedom, since the step before
     slips: Any  # instead, for each touch of the ground: how fast that point moved along it
+    frictions: Any  # and its sliding friction
 
 
 def _motion(stance: Body, feet: list[Foot], states: States) -> _Motion:
@@ -50,10 +51,10 @@ def _motion(stance: Body, feet: list[Foot], states: States) -> _Motion:
         touching = (ours[:, 0] != ours[:, 1]) & (geoms >= 0).all(axis=1)
         links = model.geom_bodyid[geoms[touching][ours[touching]]]
         arms = contacts.pos[touching] - data.subtree_com[model.body_rootid[links]]
-        touches.append((data.cvel[links], arms, contacts.frame[touching, :3]))
-    velocities, arms, normals = map(np.concatenate, zip(*touches, strict=True))
+        touches.append((data.cvel[links], arms, contacts.frame[touching, :3], contacts.friction[touching, 0]))
+    velocities, arms, normals, frictions = map(np.concatenate, zip(*touches, strict=True))
     slips = np.cross(velocities[:, 3:] + np.cross(velocities[:, :3], arms), normals)
-    return _Motion._make([*map(np.array, zip(*rows, strict=True)), np.linalg.norm(slips, axis=1)])
+    return _Motion._make([*map(np.array, zip(*rows, strict=True)), np.linalg.norm(slips, axis=1), frictions])
 
 
 def _spectrum(changes: Any) -> tuple[Any, Any]:
@@ -89,6 +90,12 @@ def _measures(stance: Body, heading: Any, states: States, dt: float) -> Iterator
     nearby = np.abs(frequencies[:, None] - frequencies) <= 0.1 * frequencies[:, None]
     band = nearby[(nearby @ power).argmax()] * power
     yield "stride_hz", band @ frequencies / max(band.sum(), 1e-300) / dt, steps
+
+
+def usual_friction(stance: Body, states: States) -> float | None:
+    """Of what touched the ground. None if nothing did."""
+    frictions = _motion(stance, [], states).frictions
+    return float(np.median(frictions)) if frictions.size else None
 
 
 def gait_metrics(stance: Body, heading: Any, episodes: Sequence[States], dt: float) -> dict[str, float]:

@@ -15,7 +15,7 @@ from sweeprun.flags import Caution, Flag
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv, clocks
-from sweeprun.task.evaluation.gait import gait_metrics
+from sweeprun.task.evaluation.gait import gait_metrics, usual_friction
 from sweeprun.task.evaluation.loads import Loads
 from sweeprun.task.evaluation.tape import States, Take, Tape
 from sweeprun.task.evaluation.watchers import Episode, Watcher
@@ -142,6 +142,9 @@ class Player:
     def loads(self) -> dict[str, Any] | None:
         """In full, for the episodes that `metrics` sums up."""
         return self._loads.details() if self._loads else None
+
+    def friction(self) -> float | None:
+        return usual_friction(self.watcher.stance, self._gait[0]) if self.watcher.stance and self._gait else None
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
