@@ -1,5 +1,7 @@
 import inspect
+import json
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 
 from sweeprun import Result, UsageError
 from sweeprun.settings import Settings, overridden, split_keywords
-from sweeprun.settings.hyperparameters import Hyperparameters
+from sweeprun.settings.hyperparameters import Hyperparameters, whole_ppo
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
 
 
@@ -85,6 +87,14 @@ def test_the_defaults_are_those_of_the_installed_sb3():
         ({"engine": "fused", "ppo": {"use_sde": True}}, "does not cover use_sde"),
         ({"ppo": {"sde_sample_freq": 4}}, "does nothing without use_sde"),
         ({"n_envs": 8, "scale_lr": True}, "nothing to scale"),
+        ({"n_envs": 8, "scale_lr": True, "ppo": {"n_steps": 256}}, "nothing to scale"),
+        ({"ppo": {"trial_share": 0.1}}, "trial_share does nothing with one start"),
+        ({"env": "march", "ppo": {"starts": 1, "noise_step": 1}}, "noise_step does nothing with one start"),
+        ({"env": "Hopper-v5", "ppo": {"horizon_stretch": 3}}, "horizon_stretch does nothing on Hopper-v5"),
+        ({"env": "os.path:join", "ppo": {"mirror": True}}, "mirror does nothing on os.path:join"),
+        ({"env": "walk", "n_envs": 1, "ppo": {"draft": True, "ending": 0.2}}, "draft does nothing with one env"),
+        ({"ppo": {"net_arch": [], "activation": "relu"}}, "activation does nothing without a hidden layer"),
+        ({"env": "walk", "ppo": {"ent_coef": 0, "balancing_entropy": 0.5}}, "does nothing without ent_coef"),
         ({"cores_per_job": 2}, "an env for each core"),
         ({"cores_per_job": 2, "n_envs": 2, "engine": "sb3"}, "needs the fused engine"),
         ({"command": "train {xml}", "ppo": {"gamma": 0.9}}, "--ppo does nothing with --command"),
@@ -128,3 +138,54 @@ def test_a_task_brings_its_preset_and_ppo_overrides_it():
     assert Settings(env="walk", preset="sb3").hyper == Settings().hyper == Hyperparameters()
     assert Settings(env="Hopper-v5", preset="tuned").hyper == Settings(env="walk").hyper
     assert overridden(Settings(), {"env": "walk"}).recorded == Settings(env="walk").recorded
+
+
+@pytest.mark.parametrize("preset", ["sb3", "tuned", "swift"])
+def test_a_value_that_is_typed_out_is_the_default(preset):
+    usual = Settings(env="walk", preset=preset)
+    for name, value in usual.recorded["ppo"].items():
+        assert Settings(env="walk", preset=preset, ppo={name: value}).hyper == usual.hyper, name
+
+
+@pytest.mark.parametrize("env", ["march", "walk", "Hopper-v5"])
+@pytest.mark.parametrize("preset", ["sb3", "tuned", "swift"])
+@pytest.mark.parametrize(
+    "given",
+    [
+        {},
+        {"n_envs": 1},
+        {"n_envs": 4, "scale_lr": True, "ppo": {"n_steps": 1000}},
+        {"ppo": {"gamma": 0.9, "log_std_init": -1, "termination_cost": 9, "net_arch": {"pi": [8], "vf": [9]}}},
+        {"ppo": {"starts": 2, "trial_share": 0.1, "noise_step": 1, "lr_schedule": "linear", "activation": "elu"}},
+    ],
+)
+def test_recorded_settings_make_the_same_run_again(env, preset, given):
+    first = Settings(env=env, preset=preset, **given)
+    again = Settings(**json.loads(json.dumps(first.recorded)))
+    assert again.recorded == first.recorded
+    assert again.hyper == first.hyper
+    assert overridden(again, {"ppo": {"starts": 1}}).hyper == replace(first.hyper, starts=1)
+    assert whole_ppo(first.recorded["ppo"]) == first.recorded["ppo"]
+
+
+def test_a_record_holds_every_ppo_setting():
+    assert Settings().recorded["ppo"].keys() == vars(Hyperparameters()).keys()
+
+
+def test_a_record_of_format_3_keeps_the_meaning_that_it_was_trained_with():
+    shared = {"learning_rate": 8e-4, "n_steps": 64, "batch_size": 128, "n_epochs": 5, "gamma": 0.965, "starts": 3}
+    shared |= {"gae_lambda": 0.84, "ent_coef": 0.014, "net_arch": {"pi": [128, 64], "vf": [64, 64]}}
+    shared |= {"horizon_stretch": 2.0, "termination_cost": 250.0, "saturation_cost": 0.03}
+    tuned = {**shared, "lr_schedule": "linear", "final_noise": 0.35}
+    swift = {**shared, "final_noise": 0.25, "ending": 0.25, "cooling": 100_000, "mirror": True, "draft": True}
+    assert whole_ppo({}) == Settings(preset="sb3").recorded["ppo"]
+    assert whole_ppo(tuned) == Settings(preset="tuned").recorded["ppo"]
+    assert whole_ppo(swift) == Settings(preset="swift").recorded["ppo"]
+    assert whole_ppo({**swift, "trial_share": 0.1, "lr_schedule": "linear"}) == whole_ppo(swift), "they did nothing"
+    own = {"log_std_init": -1.0, "termination_cost": 9.0}
+    assert whole_ppo(swift | own) == Settings(preset="swift", ppo=own).recorded["ppo"]
+
+
+def test_trial_share_sets_the_warmups_under_any_preset():
+    for preset in ("tuned", "swift"):
+        assert Settings(preset=preset, steps=512_000, ppo={"trial_share": 0.1}).warmups == (3, 51_200)

@@ -25,7 +25,7 @@ _ROBOT_ENDINGS = (".xml", ".mjcf", ".urdf")
 _FILE_ENDINGS = (*_ROBOT_ENDINGS, ".zip")
 _SHORT_ENDING = 16_384
 _MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
-_FEWEST_AUDITION_ROLLOUTS, _MOST_ON_AUDITIONS = 10, 0.4
+_FEWEST_WARMUP_ROLLOUTS, _MOST_ON_WARMUPS = 10, 0.4
 
 
 def _nested_table(name: str, value: Any) -> dict[str, Any]:
@@ -145,11 +145,7 @@ class SettingValues:
     @cached_property
     def hyper(self) -> Hyperparameters:
         """The PPO settings in force, after `n_envs` and `scale_lr` have had their say."""
-        n_steps = max(1, self.usual_rollout // self.env_count)
-        # A horizon that the user chose is taken as it is.
-        own_horizon = {"horizon_stretch": 1.0} if self.ppo.keys() & {"gamma", "gae_lambda"} else {}
-        usual = read_hyperparameters(PRESETS[self.preset_name].ppo)
-        hyper = Hyperparameters(**{**usual, "n_steps": n_steps, **own_horizon, **self.ppo})
+        hyper = PRESETS[self.preset_name].resolve(self.ppo, self.env_count)
         if not self.scale_lr:
             return hyper
         growth = hyper.n_steps * self.env_count / self.usual_rollout
@@ -161,18 +157,18 @@ class SettingValues:
 
     def ending_of(self, steps: int) -> int:
         """How many of a run's last steps are its ending. A short run's share is up to twice the usual."""
+        steps -= self.steps_before
         usual = self.hyper.ending * steps
         rollouts = math.ceil(max(usual, min(2 * usual, _SHORT_ENDING)) / self.rollout)
-        return min(rollouts * self.rollout, steps - self.rollout) if steps > self.rollout else 0
+        return max(0, min(rollouts * self.rollout, steps - self.rollout))
 
     @property
-    def auditions(self) -> tuple[int, int]:
-        """How many starts a run tries, and for how many steps each. A short run has room for fewer."""
-        if self.hyper.ending:  # nothing before the ending may depend on the run's length
-            return self.hyper.starts, _FEWEST_AUDITION_ROLLOUTS * self.rollout
-        rollouts = max(_FEWEST_AUDITION_ROLLOUTS, round(self.hyper.trial_share * self.steps / self.rollout))
-        steps = rollouts * self.rollout
-        return max(1, min(self.hyper.starts, int(_MOST_ON_AUDITIONS * self.steps / steps))), steps
+    def warmups(self) -> tuple[int, int]:
+        """The most starts that a run tries, and the steps of each. One that is fitted to its length may have fewer."""
+        hyper, steps = self.hyper, self.steps - self.steps_before
+        each = self.rollout * max(_FEWEST_WARMUP_ROLLOUTS, round(hyper.trial_share * steps / self.rollout))
+        room = int(_MOST_ON_WARMUPS * steps / each) if hyper.depends_on_steps else hyper.starts
+        return max(1, min(hyper.starts, room)), each
 
 
 SETTING_NAMES = tuple(each.name for each in fields(SettingValues))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -12,17 +12,6 @@ from sweeprun.values import is_number, parse_choice, parse_count, parse_flag, to
 # Our name for each activation, and its class in torch.nn.
 ACTIVATIONS = {"tanh": "Tanh", "relu": "ReLU", "elu": "ELU", "gelu": "GELU", "silu": "SiLU"}
 FUSED_ACTIVATIONS = ("tanh", "relu")
-OWN_SETTINGS = (
-    *("final_noise", "termination_cost", "saturation_cost"),
-    *("starts", "trial_share", "noise_step", "horizon_stretch"),
-    *("ending", "cooling", "mirror", "draft"),
-)
-# Those of the first release. Never add to them.
-_ALWAYS_RECORDED = (
-    *("learning_rate", "lr_schedule", "n_steps", "batch_size", "n_epochs", "gamma", "gae_lambda", "clip_range"),
-    *("clip_range_vf", "normalize_advantage", "ent_coef", "vf_coef", "max_grad_norm", "target_kl"),
-    *("stats_window_size", "use_sde", "sde_sample_freq", "net_arch", "activation", "log_std_init", "ortho_init"),
-)
 
 
 @dataclass(frozen=True)
@@ -48,33 +37,38 @@ class Hyperparameters:
     activation: str = "tanh"
     log_std_init: float = 0.0
     ortho_init: bool = True
-    # sweeprun's own: see train/adjustments.py
+    # sweeprun's own, which are all off at these values. docs/launching.md explains them.
+    cooling: int = 0
+    ending: float = 0.0
     final_noise: float | None = None
     termination_cost: float = 0.0
     saturation_cost: float = 0.0
-    # and train/starts.py
     starts: int = 1
     trial_share: float = 0.04
     noise_step: float = 0.7
+    try_all_starts: bool = True
+    quiet_servos: bool = False
     horizon_stretch: float = 1.0
-    # and train/learner.py and train/shortcuts.py
-    ending: float = 0.0
-    cooling: int = 0
+    balancing_entropy: float = 1.0
+    balancing_cost: float = 1.0
     mirror: bool = False
     draft: bool = False
 
     def recorded(self) -> dict[str, Any]:
-        """For records and run ids. A newer setting is left out at its default, so that adding one changes no id."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        recorded: dict[str, Any] = to_strict_json(
-            "ppo", {k: v for k, v in values.items() if k in _ALWAYS_RECORDED or v != getattr(type(self), k)}
-        )
+        """For records and run ids. Given as `ppo`, it makes this value again under any preset."""
+        recorded: dict[str, Any] = to_strict_json("ppo", asdict(self))
         return recorded
 
     @property
     def depends_on_steps(self) -> bool:
         """Whether a longer run differs from the start, and so cannot continue a shorter one."""
-        return self.lr_schedule != "constant" or (not self.ending and (self.final_noise is not None or self.starts > 1))
+        lowers_noise_early = self.final_noise is not None and not self.ending
+        return self.lr_schedule != "constant" or lowers_noise_early or (self.starts > 1 and self.trial_share > 0)
+
+    @property
+    def looks_at_the_body(self) -> bool:
+        """Whether the noise, the horizon or the costs may be fitted to it."""
+        return {self.starts, self.horizon_stretch, self.balancing_entropy, self.balancing_cost} != {1}
 
     @property
     def beyond_fused(self) -> str | None:
@@ -82,6 +76,9 @@ class Hyperparameters:
         if self.use_sde:
             return "use_sde"
         return None if self.activation in FUSED_ACTIVATIONS else f"activation={self.activation}"
+
+
+PPO_NAMES = tuple(Hyperparameters.__dataclass_fields__)
 
 
 def _real(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -116,12 +113,15 @@ def _net_arch(name: str, value: Any) -> Any:
 
 _READERS: dict[str, Callable[[str, Any], Any]] = {
     **dict.fromkeys(("learning_rate", "ent_coef", "vf_coef", "noise_step"), partial(_real, low=0)),
-    **dict.fromkeys(("termination_cost", "saturation_cost"), partial(_real, low=0)),
+    **dict.fromkeys(
+        ("termination_cost", "saturation_cost", "balancing_entropy", "balancing_cost"), partial(_real, low=0)
+    ),
     **dict.fromkeys(("n_steps", "batch_size", "n_epochs", "starts"), parse_count),
     **dict.fromkeys(("gamma", "gae_lambda", "trial_share", "ending"), partial(_real, low=0, high=1)),
     **dict.fromkeys(("clip_range", "max_grad_norm"), _positive),
     **dict.fromkeys(("clip_range_vf", "target_kl", "final_noise"), _positive_or_none),
     **dict.fromkeys(("normalize_advantage", "use_sde", "ortho_init", "mirror", "draft"), parse_flag),
+    **dict.fromkeys(("try_all_starts", "quiet_servos"), parse_flag),
     "lr_schedule": partial(parse_choice, choices=("constant", "linear")),
     "activation": partial(parse_choice, choices=tuple(ACTIVATIONS)),
     "stats_window_size": partial(parse_count, minimum=10),  # recent_return needs the last ten
@@ -141,8 +141,21 @@ def read_hyperparameters(given: Mapping[str, Any]) -> dict[str, Any]:
         if name in _ALSO_KNOWN_AS:
             raise UsageError(f"unknown PPO setting {name!r}. Did you mean {_ALSO_KNOWN_AS[name]!r}?")
         if name not in _READERS:
-            raise unknown_name("PPO setting", str(name), (field.name for field in fields(Hyperparameters)))
-    values = {name: _READERS[name](name, value if name in _WORDS else unquoted(value)) for name, value in given.items()}
-    if values.get("sde_sample_freq", -1) != -1 and not values.get("use_sde"):
-        raise UsageError("sde_sample_freq does nothing without use_sde. Add --ppo use_sde=true, or drop it.")
-    return values
+            raise unknown_name("PPO setting", str(name), PPO_NAMES)
+    return {name: _READERS[name](name, value if name in _WORDS else unquoted(value)) for name, value in given.items()}
+
+
+def whole_ppo(recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A record's `ppo` with every setting. Up to format 3 some were left out, and others followed from the rest."""
+    if recorded.keys() >= set(PPO_NAMES):
+        return dict(recorded)
+    old = Hyperparameters(**recorded)
+    was_fitted = old.starts > 1 or old.horizon_stretch > 1
+    return old.recorded() | {
+        "lr_schedule": "constant" if old.ending or old.cooling else old.lr_schedule,
+        "trial_share": 0.0 if old.ending else old.trial_share,
+        "try_all_starts": not old.ending,
+        "quiet_servos": old.starts > 1 and old.log_std_init == 0,
+        "balancing_entropy": 0.3 if was_fitted else 1.0,
+        "balancing_cost": 0.0 if was_fitted and old.termination_cost == 250 else 1.0,
+    }

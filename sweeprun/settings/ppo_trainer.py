@@ -1,6 +1,7 @@
 """sweeprun's own trainer: PPO, on the fused engine or on stock SB3."""
 
 import hashlib
+import json
 import zipfile
 from collections.abc import Iterable
 from itertools import pairwise
@@ -12,8 +13,11 @@ from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import task_of, with_code
 from sweeprun.results.record import cleaned_advice
+from sweeprun.settings.hyperparameters import PPO_NAMES, Hyperparameters
+from sweeprun.settings.presets import PRESETS
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.findings import Findings
+from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import read_manifests
 from sweeprun.store.run_state import RunState, read_result
@@ -26,13 +30,19 @@ _JOB_MODULES = {"fused": "sweeprun.train.fused_job", "sb3": "sweeprun.train.job"
 _FUSED_MULTIPLY_ADD, _FUSED_PYTHON_STEP = 2e-11, 2e-5
 _STOCK_STEP, _STOCK_MINIBATCH = 3.5e-4, 2.5e-3
 _FROZEN_SHARE = 0.1
+# In a child's folder. It has the names of its parent's observations and actions, or else the parent's task and robot.
+PARENT, PARENT_NAMES, PARENT_TASK = "parent", "parent/names.json", "parent/task.json"
+
+
+def _files_under(folder: Path, prefix: str) -> dict[str, bytes]:
+    return {f"{prefix}/{path.relative_to(folder)}": path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def _as_a_child_has_them(init_from: str, out: OutputFolder) -> dict[str, bytes]:
     for entry in (entry for manifest in reversed(read_manifests(out)) for entry in manifest.entries):
-        child, names = out.run(entry.current_run_id).path, (RunFolder.PARENT_POLICY, RunFolder.PARENT_NORMALIZATION)
-        if entry.settings.get("init_from") == init_from and (child / names[0]).is_file():
-            return {name: (child / name).read_bytes() for name in names if (child / name).is_file()}
+        child = out.run(entry.current_run_id).path
+        if entry.settings.get("init_from") == init_from and (child / RunFolder.PARENT_POLICY).is_file():
+            return _files_under(child / PARENT, PARENT)
     return {}
 
 
@@ -46,7 +56,8 @@ def parent_files(init_from: str | None, out: OutputFolder | None = None) -> dict
     try:
         with zipfile.ZipFile(model) as archive:
             files = {RunFolder.PARENT_POLICY: archive.read("policy.pth")}
-    except (OSError, KeyError, zipfile.BadZipFile):
+            names = json.loads(archive.read("data")).get("column_names")
+    except (OSError, KeyError, ValueError, zipfile.BadZipFile):
         if out and not model.exists() and (files := _as_a_child_has_them(init_from, out)):
             return files
         state = read_result(folder)
@@ -54,6 +65,13 @@ def parent_files(init_from: str | None, out: OutputFolder | None = None) -> dict
         raise UsageError(f"init_from: {model} is no saved policy: {why}.") from None
     if model == folder.model and folder.normalization.is_file():
         files[RunFolder.PARENT_NORMALIZATION] = folder.normalization.read_bytes()
+    if names:
+        files[PARENT_NAMES] = json.dumps(names).encode()
+    elif model == folder.model and folder.job.is_file():
+        job = TrainingJob.read(folder)
+        task = {"main_file": job.main_file, **{name: job.settings[name] for name in ("env", "env_kwargs")}}
+        files[PARENT_TASK] = json.dumps(task).encode()
+        files |= _files_under(folder.robot, f"{PARENT}/{folder.ROBOT}")
     return files
 
 
@@ -82,10 +100,15 @@ class PpoTrainer(Trainer):
             raise UsageError("steps_before is the part of the steps that init_from has had. Give that, and more steps.")
         if settings.init_steps and not settings.parent_file:
             raise UsageError("--init-steps is how long to train the robot file that --init-from names. Give one.")
-        if settings.scale_lr and "n_steps" not in settings.ppo:
+        usual = PRESETS[settings.preset_name].resolve({}, settings.env_count)
+        # A whole table is a stored run's, where a setting may have lost its effect by no fault of the user's.
+        for name, why in self._idle_settings().items() if len(settings.ppo) < len(PPO_NAMES) else ():
+            if getattr(hyper, name) not in (getattr(usual, name), getattr(Hyperparameters, name)):
+                raise UsageError(f"{name} does nothing {why}, or drop it.")
+        if settings.scale_lr and hyper.n_steps == usual.n_steps:
             raise UsageError(
                 f"--scale-lr has nothing to scale: the rollout stays at {settings.usual_rollout:,} steps unless you "
-                "also give --ppo n_steps=N."
+                "also give another --ppo n_steps=N."
             )
         if settings.cores_per_job > settings.env_count:
             raise UsageError(
@@ -98,6 +121,24 @@ class PpoTrainer(Trainer):
                 f"({', '.join(task.short_name or task.id for task in BUILT_IN)}): "
                 "envs written in Python step one at a time."
             )
+
+    def _idle_settings(self) -> dict[str, str]:
+        """The PPO settings that the others, or the task, leave without effect. Each with why, and what would help."""
+        settings, hyper = self.settings, self.settings.hyper
+        of_starts = ("trial_share", "noise_step", "try_all_starts", "quiet_servos")
+        of_limbs = ("quiet_servos", "horizon_stretch", "balancing_entropy", "balancing_cost")
+        on_this_task = f"on {settings.env}. Use a task such as --env march"
+        cases = [
+            (["sde_sample_freq"], hyper.use_sde, "without use_sde. Add --ppo use_sde=true"),
+            (["activation"], hyper.net_arch, "without a hidden layer. Give net_arch one"),
+            (["balancing_entropy"], hyper.ent_coef, "without ent_coef. Set that"),
+            (["balancing_cost"], hyper.termination_cost, "without termination_cost. Set that"),
+            (["draft"], settings.env_count > 1, "with one env. Raise --n-envs"),
+            (of_starts, hyper.starts > 1, "with one start. Add --ppo starts=3"),
+            (of_limbs, settings.task.takes_reward, on_this_task),
+            (["mirror", "draft"], settings.task.is_built_in, on_this_task),
+        ]
+        return {name: why for names, has_effect, why in cases if not has_effect for name in names}
 
     @property
     def engine(self) -> str:
@@ -133,14 +174,13 @@ class PpoTrainer(Trainer):
         settings = self.settings
         sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run, out)
         task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
-        decisive = {**self.recorded(), "init_from": [hashlib.sha256(data).hexdigest() for data in parent.values()]}
-        decisive.pop("init_steps", None)  # a relative's own id goes into the recipe
-        if not settings.hyper.depends_on_steps:
-            del decisive["steps"]
+        # A relative's own id goes into the recipe. Files count by what is in them, and not by their paths.
+        left_out = ("init_from", "init_steps", "reward", *["steps"] * (not settings.hyper.depends_on_steps))
+        decisive = {name: value for name, value in self.recorded().items() if name not in left_out}
+        decisive["parent"] = {name: hashlib.sha256(data).hexdigest() for name, data in parent.items()}
         if not settings.reward:
             return Inputs([task, decisive], task, sources, parent)
         reward = read_reward(settings.reward)
-        del decisive["reward"]
         task.append(reward.sha256)
         files = {**parent, stored_at(settings.reward): reward.data}
         return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256})
@@ -204,15 +244,15 @@ class PpoTrainer(Trainer):
             step = max(step - settings.task.python_step_s, step / 3) / settings.cores_per_job
         else:
             learning += _FUSED_PYTHON_STEP
-        return self.rounded(settings.steps) * (step + learning)
+        return (self.rounded(settings.steps) - settings.steps_before) * (step + learning)
 
     def describe_steps(self) -> str:
         settings, steps = self.settings, self.rounded(self.settings.steps)
         text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
         if settings.env_count > 1:
             text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
-        if (auditions := settings.auditions)[0] > 1:
-            text += ", with {} starts of {:,}".format(*auditions)
+        if settings.warmups[0] > 1:
+            text += ", with {} starts of {:,}".format(*settings.warmups)
         if settings.hyper.ending:
             text += f", the last {settings.ending_of(steps):,} an ending"
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr

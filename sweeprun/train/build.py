@@ -1,7 +1,6 @@
 """From settings to a PPO model with its envs."""
 
-import json
-from dataclasses import asdict
+import inspect
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,24 +14,26 @@ from stable_baselines3.common.utils import LinearSchedule
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 from sweeprun.settings import Settings
-from sweeprun.settings.hyperparameters import ACTIVATIONS, OWN_SETTINGS, Hyperparameters
+from sweeprun.settings.hyperparameters import ACTIVATIONS, Hyperparameters
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train.engine import Engine, StockPPO
+from sweeprun.train.inheritance import names_in
+from sweeprun.train.inheritance import start_from_parent as start_from_parent
 
 
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     """Nothing here may refer to sweeprun: model.zip must open where it is not installed."""
-    arguments = {name: value for name, value in asdict(hyper).items() if name not in OWN_SETTINGS}
-    widths = arguments.pop("net_arch")
+    arguments = {name: value for name, value in vars(hyper).items() if name in inspect.signature(PPO).parameters}
+    widths = hyper.net_arch
     arguments["policy_kwargs"] = {
         "net_arch": {net: list(sizes) for net, sizes in widths.items()} if isinstance(widths, dict) else list(widths),
-        "activation_fn": getattr(torch.nn, ACTIVATIONS[arguments.pop("activation")]),
-        "log_std_init": arguments.pop("log_std_init"),
-        "ortho_init": arguments.pop("ortho_init"),
+        "activation_fn": getattr(torch.nn, ACTIVATIONS[hyper.activation]),
+        "log_std_init": hyper.log_std_init,
+        "ortho_init": hyper.ortho_init,
     }
-    if arguments.pop("lr_schedule") == "linear":
+    if hyper.lr_schedule == "linear":
         arguments["learning_rate"] = LinearSchedule(hyper.learning_rate, 0.0, 1.0)
     return arguments
 
@@ -68,47 +69,5 @@ def build_model(
         "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy", env, **arguments
     )
     model.set_costs(settings.hyper.termination_cost, settings.hyper.saturation_cost)
+    model.column_names = names_in(settings.env, first)
     return model
-
-
-def running_stats(wrapper: VecNormalize) -> dict[str, Any]:
-    """Each of a VecNormalize's running means, by name."""
-    observed = wrapper.obs_rms if wrapper.norm_obs else {}
-    named = (
-        {f"obs.{key}": stats for key, stats in observed.items()} if isinstance(observed, dict) else {"obs": observed}
-    )
-    return {**named, "return": wrapper.ret_rms}
-
-
-def export_normalization(wrapper: VecNormalize) -> dict[str, Any]:
-    return {
-        name: {field: np.asarray(getattr(stats, field)).tolist() for field in ("mean", "var", "count")}
-        for name, stats in running_stats(wrapper).items()
-    }
-
-
-def import_normalization(wrapper: VecNormalize, saved: dict[str, Any]) -> None:
-    for name, stats in running_stats(wrapper).items():
-        stats.mean, stats.var = np.array(saved[name]["mean"])[()], np.array(saved[name]["var"])[()]
-        stats.count = saved[name]["count"]
-
-
-def start_from_parent(model: PPO, folder: RunFolder, *, own_noise: bool) -> str | None:
-    """Take the parent's weights and normalisation. If they do not fit, says why."""
-    weights = torch.load(folder.path / folder.PARENT_POLICY, weights_only=True)
-    statistics, wrapper = folder.path / folder.PARENT_NORMALIZATION, model.get_vec_normalize_env()
-    ours, theirs = (
-        {name: tuple(tensor.shape) for name, tensor in tensors.items()}
-        for tensors in (model.policy.state_dict(), weights)
-    )
-    for name in {**ours, **theirs}:
-        if ours.get(name) != theirs.get(name):
-            return f"the shapes do not match ({name} is {theirs.get(name)} there and {ours.get(name)} here)"
-    if statistics.exists() != (wrapper is not None):
-        return "only one of the two runs normalises its observations"
-    if own_noise and "log_std" in weights:
-        weights["log_std"] = model.policy.log_std.detach()
-    model.policy.load_state_dict(weights)
-    if wrapper is not None:
-        import_normalization(wrapper, json.loads(statistics.read_bytes()))
-    return None

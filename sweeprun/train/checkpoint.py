@@ -11,7 +11,6 @@ from sweeprun.store.arrays import read_arrays, write_arrays
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import capture_physics, restore_physics, set_elapsed_steps
 from sweeprun.task.user.sources import changed_file
-from sweeprun.train.build import export_normalization, import_normalization
 from sweeprun.train.engine import Engine
 from sweeprun.train.history import plain_numbers
 
@@ -28,7 +27,7 @@ def _capture_env(monitor: Any, exact: bool) -> dict[str, Any]:
     return {"generator": env.np_random.bit_generator.state, **saved, **under_way}
 
 
-def capture(model: Engine, torch_random: torch.Tensor, *, exact: bool) -> dict[str, Any]:
+def capture(model: Engine, *, exact: bool) -> dict[str, Any]:
     """Between an update and the next rollout. Without `exact`, the episodes under way are left out."""
     wrapper = model.get_vec_normalize_env()
     optimizer = model.policy.optimizer.state_dict()["state"]
@@ -41,10 +40,10 @@ def capture(model: Engine, torch_random: torch.Tensor, *, exact: bool) -> dict[s
         "window": [{name: episode[name] for name in "rlt"} for episode in model.ep_info_buffer or ()],
         "successes": [float(success) for success in model.ep_success_buffer or ()],
         "unlogged": plain_numbers(model.logger.name_to_value),
-        "torch_random": torch_random.numpy(),
+        "torch_random": torch.get_rng_state().numpy(),
         "numpy_random": np.random.get_state(legacy=False),
         "python_random": random.getstate(),
-        "normalization": wrapper and export_normalization(wrapper),
+        "normalization": model.get_normalization(),
         "envs": [_capture_env(monitor, exact) for monitor in model.monitors],
         "under_way": exact
         and {
@@ -55,8 +54,8 @@ def capture(model: Engine, torch_random: torch.Tensor, *, exact: bool) -> dict[s
     }
 
 
-def restore(model: Engine, saved: dict[str, Any]) -> None:
-    """Into a model that was just built with the same settings."""
+def restore(model: Engine, saved: dict[str, Any]) -> bool:
+    """Into a model that was just built with the same settings. Returns whether its episodes go on."""
     assert model.env is not None
     wrapper, optimizer = model.get_vec_normalize_env(), model.policy.optimizer
     model.env.reset()  # uses up the seeds that the constructor left for the first reset
@@ -66,16 +65,19 @@ def restore(model: Engine, saved: dict[str, Any]) -> None:
     optimizer.load_state_dict({**optimizer.state_dict(), "state": adam})
     model.ep_info_buffer = deque(saved["window"], maxlen=model._stats_window_size)
     model.ep_success_buffer = deque(saved["successes"], maxlen=model._stats_window_size)
+    under_way = saved["under_way"]
     for monitor, env in zip(model.monitors, saved["envs"], strict=True):
         monitor.unwrapped.np_random.bit_generator.state = env["generator"]
         monitor.env.episodes, monitor.env.unstable_steps = env["episodes"], env["unstable_steps"]
-        if saved["under_way"]:
-            restore_physics(monitor.unwrapped, env["physics"])
+        if under_way and restore_physics(monitor.unwrapped, env["physics"]) is False:  # type: ignore[func-returns-value]
+            under_way = None
+        if under_way:
             monitor.rewards = env["rewards"].tolist()
             set_elapsed_steps(monitor, len(monitor.rewards))
-    if wrapper:
-        import_normalization(wrapper, saved["normalization"])
-    if under_way := saved["under_way"]:
+    model.set_normalization(saved["normalization"])
+    for name, value in saved["unlogged"].items():
+        model.logger.record(name, value)
+    if under_way:
         model._last_obs, model._last_episode_starts = under_way["observations"], under_way["episode_starts"]
         if wrapper:
             wrapper.returns = under_way["returns"]
@@ -83,6 +85,7 @@ def restore(model: Engine, saved: dict[str, Any]) -> None:
     np.random.set_state(saved["numpy_random"])
     version, words, gauss = saved["python_random"]
     random.setstate((version, tuple(words), gauss))
+    return bool(under_way)
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:

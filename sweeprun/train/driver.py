@@ -1,144 +1,132 @@
 """One run from its job to its outcome: resume, train, checkpoint, evaluate, save."""
 
+import io
+import os
+import pickle
+import socket
 import time
-from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box
+import torch
 
-from sweeprun.machine.child import JobContext
+from sweeprun.machine.child import JobContext, own_cpus, peak_rss
+from sweeprun.provenance import installed_versions
 from sweeprun.settings import Settings
+from sweeprun.store.atomic import write_atomically, write_json
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.progress import LENGTH, RECENT_SCORE, SCORE
 from sweeprun.task.make import watch_reads
-from sweeprun.train.build import running_stats
-from sweeprun.train.engine import Engine
+from sweeprun.train import checkpoint
 from sweeprun.train.evaluation import evaluate
-from sweeprun.train.hooks import RolloutHooks
-from sweeprun.train.learner import Learner
-from sweeprun.train.recorder import Recorder
+from sweeprun.train.learner import Diverged, Learner
 
 _LOG_EVERY_S = 10.0
-
-
-class _Enough(Exception):
-    pass
 
 
 class _Interrupted(Exception):
     pass
 
 
-class _Diverged(Exception):
-    pass
-
-
 class Driver:
     def __init__(self, context: JobContext, job: TrainingJob) -> None:
-        self._logged_at = started_at = time.monotonic()
+        self._logged_at = self._saved_at = self._timed_at = time.monotonic()
         self._context, self._folder = context, RunFolder(context.folder)
         self._settings, self._target, self._xml = Settings(**job.settings), job.steps, job.xml(self._folder)
-        reads = watch_reads(self._settings.env, job.code, self._folder)
-        self._learner = Learner(self._settings, self._xml, self._folder, self._target)
-        self._history = self._learner.history
-        self._recorder = Recorder(self._folder, self._learner, started_at, reads)
-        self._hooks = RolloutHooks(self._learner, self._require_sound, self._before_rollout)
-
-    @property
-    def model(self) -> Engine:
-        return self._learner.model
+        self._reads = watch_reads(self._settings.env, job.code, self._folder)
+        self.learner = Learner(self._settings, self._xml, self._folder, self._target)
+        self._history = self.learner.history
+        self._resumed_from = self._saved_steps = self.learner.steps
 
     def run(self) -> None:
         """Leaves an outcome, unless it was asked to stop first."""
         try:
-            self._train()
+            self.learner.train(self._between_rollouts)
             outcome = self._finish()
         except _Interrupted:
-            print(f"Stopped at step {self._learner.steps:,}.")
+            print(f"Stopped at step {self.learner.steps:,}.")
             self._so_far().write(self._folder.live)
             return
-        except _Diverged:
+        except Diverged:
             reason = (
-                f"training produced NaN or infinity by step {self._learner.steps:,}. Try a lower learning_rate, "
+                f"training produced NaN or infinity by step {self.learner.steps:,}. Try a lower learning_rate, "
                 "and check that the env's observations and rewards are finite."
             )
             outcome = self._so_far().as_kind(Outcome, diverged=reason)
         finally:
-            self.model.logger.close()
-        self._recorder.save_progress()
+            self.learner.model.logger.close()
+        write_atomically(self._folder.progress, self._history.as_csv())
         outcome.write(self._folder.outcome)
 
-    def _train(self) -> None:
-        while self._learner.steps < self._target:
-            if self._learner.phase_is_over:
-                self._learner.move_on()
-            self._learn()
+    def _between_rollouts(self) -> None:
+        stopping = self._context.stop_requested
+        is_due = time.monotonic() - self._saved_at >= self._settings.checkpoint_every
+        if (stopping or is_due) and self.learner.steps > self._saved_steps:
+            self._save_checkpoint()
+            write_atomically(self._folder.progress, self._history.as_csv())
+        self._report(stopping)
 
-    def _learn(self) -> None:
-        # A schedule runs over all of the settings' steps, also when a rung pauses the run before them.
-        own = self._learner.own_settings
-        total = own.steps if own.hyper.depends_on_steps else self._target
-        try:
-            self.model.learn(total - self.model.num_timesteps, callback=self._hooks, reset_num_timesteps=False)
-        except _Enough:
-            pass
-        except ValueError as error:
-            # How torch's distributions answer a NaN.
-            if "to satisfy the constraint" not in str(error):
-                raise
-            raise _Diverged from None
-
-    def _before_rollout(self) -> None:
-        if self._learner.steps >= self._target or self._learner.phase_is_over:
-            raise _Enough
-        stopping, recorder = self._context.stop_requested, self._recorder
-        due = time.monotonic() - recorder.saved_at >= self._settings.checkpoint_every
-        if (stopping or due) and recorder.has_unsaved_steps:
-            recorder.save_checkpoint()
-            recorder.save_progress()
+    def _report(self, stopping: bool) -> None:
         if stopping:
             raise _Interrupted
-        self._report()
-
-    def _require_sound(self) -> None:
-        self._learner.raise_reward_failure()
-        wrapper = self.model.get_vec_normalize_env()
-        numbers: list[Any] = [parameter.detach().numpy() for parameter in self.model.policy.parameters()]
-        numbers += [stats.var for stats in running_stats(wrapper).values()] if wrapper else []
-        numbers.append(self._history.rows[-1].get(SCORE, 0.0))
-        with np.errstate(over="ignore", divide="ignore"):
-            if isinstance(self.model.action_space, Box):
-                numbers.append(np.log(np.exp(self.model.policy.log_std.detach().numpy())))
-        if not all(np.isfinite(array).all() for array in numbers):
-            raise _Diverged
-
-    def _so_far(self) -> Measurements:
-        return self._recorder.measurements(self._hooks.first_step_at)
-
-    def _report(self) -> None:
-        steps, score = self._learner.steps, self._history.latest(SCORE)
         if self._context.report_is_due():
             self._so_far().write(self._folder.live)
-            self._context.report({"steps": steps, "eprewmean": score})
+            self._context.report({"steps": self.learner.steps, "eprewmean": self._history.latest(SCORE)})
         if time.monotonic() - self._logged_at >= _LOG_EVERY_S:
             self._logged_at = time.monotonic()
-            print(f"step {steps:,} of {self._target:,}: eprewmean {score}")
-
-    def _during_evaluation(self) -> None:
-        if self._context.stop_requested:
-            raise _Interrupted
-        if self._context.report_is_due():
-            self._report()
+            print(f"step {self.learner.steps:,} of {self._target:,}: eprewmean {self._history.latest(SCORE)}")
 
     def _finish(self) -> Outcome:
-        if self._recorder.has_unsaved_steps or not self._folder.checkpoint.exists():
-            self._recorder.save_checkpoint()
-        self._learner.take_up_leader()
-        self._recorder.save_model()
-        evaluation = evaluate(self.model, self._settings, self._xml, self._folder, self._during_evaluation)
-        latest = self._history.latest
-        print(f"Finished {self._learner.steps:,} steps: eprewmean {latest(SCORE)}")
+        folder, latest = self._folder, self._history.latest
+        if self.learner.steps > self._saved_steps or not folder.checkpoint.exists():
+            self._save_checkpoint()
+        self.learner.take_up_leader()
+        model, archive = self.learner.model, io.BytesIO()
+        model.save(archive)
+        write_atomically(folder.model, archive.getvalue())
+        if wrapper := model.get_vec_normalize_env():
+            write_atomically(folder.vecnormalize, pickle.dumps(wrapper))
+            write_json(folder.normalization, model.get_normalization())
+        played = evaluate(model, self._settings, self._xml, folder, lambda: self._report(self._context.stop_requested))
+        print(f"Finished {self.learner.steps:,} steps: eprewmean {latest(SCORE)}")
         scores = {"eprewmean": latest(SCORE), "eplenmean": latest(LENGTH), "recent_return": latest(RECENT_SCORE)}
-        return self._so_far().as_kind(Outcome, **scores, **evaluation.scores).warned(evaluation.cautions)
+        return self._so_far().as_kind(Outcome, **scores, **played.scores).warned(played.cautions)
+
+    def _bring_up_to_date(self) -> None:
+        before, self._timed_at = self._timed_at, time.monotonic()
+        self._history.wall_s += self._timed_at - before
+        self._history.read_files.update(self._reads())
+
+    def _save_checkpoint(self) -> None:
+        self._bring_up_to_date()
+        checkpoint.save(self._folder, self.learner.capture())
+        self._saved_at, self._saved_steps = time.monotonic(), self.learner.steps
+
+    def _so_far(self) -> Measurements:
+        self._bring_up_to_date()
+        history, model, steps = self._history, self.learner.model, self.learner.steps
+        seconds, before = history.rollout_s + history.update_s, self._settings.steps_before
+        return Measurements(
+            engine=model.name,
+            steps=steps,
+            updates=len(history.rows),
+            episodes=model.episodes,
+            unstable_steps=sum(monitor.env.unstable_steps for monitor in model.monitors),
+            starts=history.starts.summary(history.abandoned_steps - before),
+            shortcuts=history.course.summary(before, steps),
+            read_files=dict(history.read_files),
+            curve=history.curve(),
+            warnings=list(history.notices),
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            cpus=own_cpus(),
+            torch_threads=torch.get_num_threads(),
+            versions=installed_versions(),
+            wall_s=history.wall_s,
+            rollout_s=history.rollout_s,
+            update_s=history.update_s,
+            steps_per_s=(steps - before) / seconds if seconds else None,
+            peak_rss_mb=peak_rss() / 2**20,
+            resumed_from=self._resumed_from,
+            first_step_at=self.learner.first_step_at,
+        )

@@ -6,12 +6,37 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from gymnasium.spaces import Box
+from numpy.typing import NDArray
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sweeprun.task.model.mirror import Symmetry
-from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.tying import mirrored, twins_of
+
+# A control's average may lie this share of the way from its middle to either end, at no cost.
+_FREE_LEAN = 0.3
+
+
+def termination_costs(rewards: NDArray[np.float32], terminated: NDArray[np.bool_], steps: float) -> NDArray[np.float32]:
+    """Charges each termination with `steps` steps of the rollout's mean reward.
+
+    A fall loses the whole rest of an episode, but a short horizon sees only a second of that. The charge is zero
+    until the policy earns something, so it does not teach a beginner to stand still.
+    """
+    earned = max(0.0, float(rewards[~terminated].mean())) if not terminated.all() else 0.0
+    return (terminated * (steps * earned)).astype(np.float32)
+
+
+def free_ranges(space: Any) -> NDArray[np.float32]:
+    """Rows: the lowest and highest free value of each mean action, and then of its average over a minibatch.
+
+    `saturation_cost` charges the squares by which they leave these. Noise no longer moves a limb that is pressed
+    against a limit, so nothing else would teach it to leave.
+    """
+    low, high = (np.ravel(bound).astype(np.float64) for bound in (space.low, space.high))
+    width = high - low
+    margin = np.where(np.isfinite(width), width, 0) * (1 - _FREE_LEAN) / 2
+    return np.array([low, high, low + margin, high - margin], np.float32)
 
 
 class Engine(PPO):
@@ -20,11 +45,16 @@ class Engine(PPO):
     name: ClassVar[str]
     unsaved: ClassVar[tuple[str, ...]] = ("termination_cost", "saturation_cost")
     termination_cost = saturation_cost = 0.0
+    column_names: dict[str, Any]  # saved, for a child: see inheritance.py
 
     @property
     def monitors(self) -> list[Any]:
         """Each env, in its `Monitor`."""
         return self.env.unwrapped.envs  # type: ignore[union-attr, no-any-return]
+
+    @property
+    def episodes(self) -> int:
+        return sum(monitor.env.episodes for monitor in self.monitors)
 
     def _excluded_save_params(self) -> list[str]:
         return [*super()._excluded_save_params(), *self.unsaved]
@@ -32,9 +62,37 @@ class Engine(PPO):
     def set_costs(self, termination: float, saturation: float) -> None:
         self.termination_cost, self.saturation_cost = termination, saturation
 
-    def set_learning_rate(self, rate: float) -> None:
-        self.learning_rate = rate
-        self._setup_lr_schedule()
+    def begin_episodes(self) -> None:
+        """Unless they are under way. With `collect`, `dump_logs` and `update`, this is one turn of `learn`."""
+        self._setup_learn(0, reset_num_timesteps=False)
+
+    def collect(self) -> None:
+        assert self.env is not None
+        self.collect_rollouts(self.env, self._init_callback(None), self.rollout_buffer, self.n_steps)
+
+    def update(self, learning_rate: float) -> None:
+        saved, self.lr_schedule = self.lr_schedule, lambda _: learning_rate
+        self.train()
+        self.lr_schedule = saved
+
+    def running_stats(self) -> dict[str, Any]:
+        """Each of its VecNormalize's running means, by name."""
+        if (wrapper := self.get_vec_normalize_env()) is None:
+            return {}
+        seen = wrapper.obs_rms if wrapper.norm_obs else {}
+        named = {f"obs.{key}": stats for key, stats in seen.items()} if isinstance(seen, dict) else {"obs": seen}
+        return {**named, "return": wrapper.ret_rms}
+
+    def get_normalization(self) -> dict[str, Any]:
+        return {
+            name: {field: np.asarray(getattr(stats, field)).tolist() for field in ("mean", "var", "count")}
+            for name, stats in self.running_stats().items()
+        }
+
+    def set_normalization(self, saved: dict[str, Any]) -> None:
+        for name, stats in self.running_stats().items():
+            stats.mean, stats.var = np.array(saved[name]["mean"])[()], np.array(saved[name]["var"])[()]
+            stats.count = saved[name]["count"]
 
     def tie_gradients(self, symmetry: Symmetry | None) -> None:
         """From now on, or with None no longer."""

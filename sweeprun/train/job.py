@@ -44,7 +44,7 @@ def rehearse(engine: str) -> Engine:
         # torch's backward pass may start threads, after which the fork server could not be forked.
         if engine == "fused":
             driver.run()
-    return driver.model
+    return driver.learner.model
 
 
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:

@@ -1,210 +1,201 @@
-"""A run's phases, and the model that it is training now: begun, resumed, or changed for another start."""
+"""PPO's loop, which follows the schedule, calls the callbacks, and can be resumed before any rollout."""
 
 import copy
 import math
+import time
 import warnings
+from collections.abc import Callable
 from dataclasses import asdict
-from enum import Enum, auto
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
+from gymnasium.spaces import Box
 from stable_baselines3.common.logger import Logger
 
 from sweeprun.flags import FROM_SCRATCH
 from sweeprun.settings import Settings
 from sweeprun.store.layout import RunFolder
-from sweeprun.store.progress import SCORES
+from sweeprun.store.progress import SCORE, SCORES
 from sweeprun.task.envs.state import AnyEnv, why_not_capturable
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train import checkpoint
-from sweeprun.train.adjustments import lower_noise
-from sweeprun.train.build import build_model, start_from_parent
-from sweeprun.train.engine import Engine
+from sweeprun.train.build import build_model
+from sweeprun.train.callbacks.base import Training
+from sweeprun.train.callbacks.draft import Draft
+from sweeprun.train.callbacks.mirror import Mirror
+from sweeprun.train.callbacks.scoring import Scoring
+from sweeprun.train.callbacks.thawing import Thawing
 from sweeprun.train.history import History, HistoryWriter
-from sweeprun.train.shortcuts import Shortcuts
-from sweeprun.train.thawing import thaw
+from sweeprun.train.inheritance import start_from_parent
+from sweeprun.train.schedule import Schedule
 
-# The noise is left to PPO for this share of the steps.
-_BEFORE_ANNEALING = 0.5
-_FEWEST_SCORED_STEPS = 16_384
-_THAWING_AT = (6, 1)  # rollouts before the end, so that it still learns and is scored as it is left
+_REVIEW_EVERY = 6144  # steps
 
 
-class Phase(Enum):
-    STARTS = auto()  # one of several starts has its audition
-    TRAINING = auto()
-    ANNEALING = auto()  # the noise is lowered, so that training ends as evaluation is
+class Diverged(Exception):
+    pass
 
 
 class Learner:
-    model: Engine
-    own_settings: Settings  # of the current start
-
     def __init__(self, settings: Settings, xml: Path, folder: RunFolder, target: int) -> None:
         self._settings, self._xml, self._folder = settings, xml, folder
-        self._target, self._ending_at = target, target - settings.ending_of(target)
-        # From here on, fresh episodes on the file's own physics give the score.
-        self._scoring_at = target - max(_FEWEST_SCORED_STEPS, (target - self._ending_at) // 2)
-        saved = checkpoint.load_furthest(folder, target, self._ending_at)
-        self._before_ending: dict[str, Any] | None = saved.get("before_ending") if saved else None
+        self._schedule, self._runtime = Schedule(settings, target), runtime_of(settings.env)
+        self._make_env = partial(make_env, settings.env, xml, settings.kwargs_in(folder))
+        self._env: AnyEnv | None = None  # one whose set-up the next may use again
+        self.first_step_at: float | None = None
+
+        saved = checkpoint.load_furthest(folder, target, self._schedule.ending_at) or {}
+        self._before_ending: dict[str, Any] | None = saved.get("before_ending")
+        self._leader: dict[str, Any] | None = saved.get("leader")  # the best start so far, while another warms up
         self.history = History(**saved["history"]) if saved else History(abandoned_steps=settings.steps_before)
-        self._leader: dict[str, Any] | None = saved.get("leader") if saved else None  # set aside during an audition
-        self._writer = HistoryWriter(self.history, folder.tensorboard if settings.tensorboard else None)
-        like = None
-        if not saved and (settings.hyper.starts > 1 or settings.hyper.horizon_stretch > 1):
-            like = make_env(settings.env, xml, settings.kwargs_in(folder))
-            limbs = runtime_of(settings.env).limbs(like.unwrapped)
-            # A servo turns noise into far more motion than a motor does.
-            needs_less = settings.hyper.log_std_init == 0 and limbs.are_servos and settings.hyper.starts > 1
-            self.history.starts.begin_another(settings, int(needs_less))
-            self.history.starts.balances = limbs.earn_by_balancing
-            self.history.starts.stretch = round(min(max(1.0, limbs.slowness), settings.hyper.horizon_stretch), 2)
-        self._build(saved, like)
+        tensorboard = folder.tensorboard if settings.tensorboard else None
+        self._writer = HistoryWriter(self.history, settings.steps_before, tensorboard)
         if saved:
             print(f"Resuming from step {saved['steps']:,}.")
-            if not saved["under_way"] and saved["steps"] < target:
-                self._note(checkpoint.RESTARTED_EPISODE)
-
-    def _note(self, *notices: str) -> None:
-        self.history.notices[:] = dict.fromkeys([*self.history.notices, *notices])
-
-    def _build(self, saved: dict[str, Any] | None, like: AnyEnv | None) -> None:
-        self.own_settings, notices = self.history.starts.settings_of_current(self._settings), list[str]()
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the plan has said so
-            self.model = build_model(self.own_settings, self._xml, notices, like, self._folder)
-        self._env = self.model.monitors[0]
-        self._is_exact = self._settings.task.is_built_in and not why_not_capturable(self._env.unwrapped.model)
-        runtime, misfit = runtime_of(self._settings.env), None
-        self._shortcuts = Shortcuts(self.history.course, self._settings.hyper, runtime, self.model)
-        if saved:
-            checkpoint.restore(self.model, saved)
-        elif self._settings.init_from:
-            # A parent whose noise was lowered towards its end has too little left to learn with.
-            own_noise = self._settings.hyper.final_noise is not None or bool(self.history.starts.tried)
-            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise):
-                notices.append(f"{FROM_SCRATCH}, because {misfit}.")
-        if not saved:
-            self._shortcuts.begin(is_trained=bool(self._settings.init_from) and not misfit)
-        self._note(*notices)
-        self._torch_random = torch.get_rng_state()
-        self.model.set_logger(Logger(None, [self._writer]))
-        for name, value in (saved["unlogged"] if saved else {}).items():
-            self.model.logger.record(name, value)
+        elif settings.hyper.looks_at_the_body:
+            self._env = self._make_env()
+            self.history.starts.begin_first(settings, self._runtime.limbs(self._env.unwrapped))
+        if not self._build(saved) and self.steps < target:
+            self.history.note(checkpoint.RESTARTED_EPISODE)
 
     @property
     def steps(self) -> int:
-        """Of all starts."""
-        return self.model.num_timesteps + self.history.abandoned_steps
+        return self._training.steps
 
-    def raise_reward_failure(self) -> None:
-        """Compiled code cannot raise it."""
-        if self._settings.reward:
-            self._env.unwrapped.own_reward.raise_failure()
+    def train(self, pause: Callable[[], None]) -> None:
+        """`pause` is called before each rollout, where a checkpoint is whole, and may raise. Raises Diverged."""
+        schedule, history, warmup = self._schedule, self.history, self._settings.warmups[1]
+        while self._training.is_warming_up and self.steps < schedule.ending_at:
+            if self.model.num_timesteps < warmup:
+                self._iterate(pause)
+            else:
+                self._end_warmup()
+        while self.steps < schedule.ending_at:
+            self._iterate(pause)
+        if self.steps < schedule.target and history.course.ending_from is None:
+            self._before_ending = copy.deepcopy(self.capture())  # where a longer run goes on from
+            self.take_up_leader()
+            history.course.ending_from = self.steps
+        while self.steps < schedule.target:
+            self._iterate(pause)
 
-    @property
-    def _annealed(self) -> float:
-        """How far through that phase it is. Negative before it."""
-        if self._settings.hyper.ending:
-            return (self.steps - self._ending_at + self._settings.rollout / 2) / max(1, self._target - self._ending_at)
-        return (self.model.num_timesteps / self.own_settings.steps - _BEFORE_ANNEALING) / (1 - _BEFORE_ANNEALING)
+    def _iterate(self, pause: Callable[[], None]) -> None:
+        """One rollout and its update."""
+        model, history, schedule = self.model, self.history, self._schedule
+        model.begin_episodes()
+        pause()
+        # A start that warms up has the schedule that it would have if it were chosen after all the others.
+        count, warmup = self._settings.warmups
+        others = (count - len(history.starts.tried)) * warmup * self._training.is_warming_up
+        now = self.steps, model.num_timesteps, history.abandoned_steps + others
+        if (cap := schedule.noise_cap(*now)) and isinstance(model.action_space, Box):
+            model.policy.log_std.detach().clamp_(max=self._first_log_std + math.log(cap))
+        self._before_rollout()
 
-    @property
-    def phase(self) -> Phase:
-        if self.history.course.ending_from is not None:
-            return Phase.ANNEALING
-        if self.history.starts.is_auditioning:
-            return Phase.STARTS
-        return Phase.ANNEALING if self._annealed > 0 and not self._settings.hyper.ending else Phase.TRAINING
+        self.first_step_at, began = self.first_step_at or time.time(), time.monotonic()
+        try:
+            model.collect()
+            self._after_rollout()
+            history.rollout_s += (collected := time.monotonic()) - began
+            model.dump_logs()
+            model.update(schedule.learning_rate(*now))
+            history.update_s += time.monotonic() - collected
+        except ValueError as error:
+            if "to satisfy the constraint" in str(error):  # how torch's distributions answer a NaN
+                raise Diverged from None
+            raise
+        self._require_sound()
 
-    @property
-    def phase_is_over(self) -> bool:
-        """Whether it must `move_on` before the next rollout."""
-        return self._must_end or (
-            self.phase is Phase.STARTS and self.model.num_timesteps >= self._settings.auditions[1]
-        )
+    def _before_rollout(self) -> None:
+        course, steps = self.history.course, self.steps
+        unreviewed = steps - max(course.reviewed_at, self._settings.steps_before)
+        if steps >= self._schedule.scoring_at and course.episodes_before_scoring is None:
+            for callback in self._callbacks:
+                callback.on_scoring()
+        elif unreviewed >= _REVIEW_EVERY and not self._training.is_warming_up:
+            rates = np.array(course.earned) * len(course.earned) / unreviewed
+            course.earned, course.reviewed_at = [], steps
+            for callback in self._callbacks:
+                callback.on_review(rates)
+        for callback in self._callbacks:
+            callback.before_rollout()
 
-    @property
-    def _must_end(self) -> bool:
-        return self.steps >= self._ending_at and self.history.course.ending_from is None
-
-    def before_rollout(self) -> None:
-        hyper = self.own_settings.hyper
-        if self.phase is Phase.ANNEALING and hyper.final_noise is not None:
-            lower_noise(self.model, hyper.log_std_init, hyper.final_noise, self._annealed)
-        if hyper.ending or hyper.cooling:
-            rate = hyper.learning_rate / math.sqrt(1 + self.steps / (hyper.cooling or math.inf))
-            self.model.set_learning_rate(rate * (1 - self._annealed if self._before_ending else 1))
-        course = self.history.course
-        if self._before_ending and course.episodes_before_scoring is None and self.steps >= self._scoring_at:
-            course.episodes_before_scoring = self._episodes
-            self._shortcuts.leave_draft(self.steps)
-        elif self.phase is not Phase.STARTS:
-            self._shortcuts.review(self.steps)
-        rollouts_left = math.ceil((self._target - self.steps) / self._settings.rollout)
-        if self._before_ending and rollouts_left in _THAWING_AT and self._settings.task.is_built_in:
-            env = make_env(self._settings.env, self._xml, self._settings.kwargs_in(self._folder), like=self._env)
-            if gain := thaw(self.model, env):
-                print(f"It stood still without its noise, so its feedback was made {gain:g} times as strong.")
-
-    def after_rollout(self) -> None:
+    def _after_rollout(self) -> None:
+        course, starts = self.history.course, self.history.starts
         earned, terminations = zip(*(monitor.env.take_earnings() for monitor in self.model.monitors), strict=True)
-        self._shortcuts.after_rollout(earned)
-        if self.history.course.episodes_before_scoring is not None:
-            self._forget_earlier_episodes()
-        if self.phase is Phase.STARTS:
-            self.history.starts.earnings.append(list(earned))
-            self.history.starts.terminations.append(sum(terminations))
-        # The update draws nothing from torch, but gSDE draws the next rollout's noise before we hear of its start.
-        self._torch_random = torch.get_rng_state()
+        course.earned = np.add(course.earned or 0.0, earned).tolist()
+        if self._training.is_warming_up:
+            starts.earnings.append(list(earned))
+            starts.terminations.append(sum(terminations))
+        for callback in self._callbacks:
+            callback.after_rollout()
 
-    @property
-    def _episodes(self) -> int:
-        return sum(monitor.env.episodes for monitor in self.model.monitors)
+    def _require_sound(self) -> None:
+        model = self.model
+        if self._settings.reward:
+            model.monitors[0].unwrapped.own_reward.raise_failure()  # compiled code cannot raise it
+        numbers: list[Any] = [parameter.detach().numpy() for parameter in model.policy.parameters()]
+        numbers += [self.history.rows[-1].get(SCORE, 0.0), *(stats.var for stats in model.running_stats().values())]
+        with np.errstate(over="ignore", divide="ignore"):
+            if isinstance(model.action_space, Box):
+                numbers.append(np.log(np.exp(model.policy.log_std.detach().numpy())))
+        if not all(np.isfinite(array).all() for array in numbers):
+            raise Diverged
 
-    def _forget_earlier_episodes(self) -> None:
-        """So that the score is that of the ending, however few episodes the draft has left from before it."""
-        since, window = self._episodes - (self.history.course.episodes_before_scoring or 0), self.model.ep_info_buffer
-        while window and self.model.n_envs <= since < len(window):
-            window.popleft()
-
-    def capture(self) -> dict[str, Any]:
-        state = checkpoint.capture(self.model, self._torch_random, exact=self._is_exact)
-        state |= {"steps": self.steps, "history": asdict(self.history), "leader": self._leader}
-        return state | ({"before_ending": self._before_ending, "ends_at": self._target} if self._before_ending else {})
-
-    def _begin_ending(self) -> None:
-        self._before_ending = copy.deepcopy(self.capture())
-        self.take_up_leader()
-        self.history.course.ending_from = self.steps
-
-    def move_on(self) -> None:
-        """After an audition: to the next start, or else to the best for good. After training: to the ending."""
-        if self._must_end:
-            self._begin_ending()
-            return
+    def _end_warmup(self) -> None:
         history, starts = self.history, self.history.starts
-        starts.end_audition(self._settings.hyper.n_steps)
-        print(f"Start {starts.current} has had its audition: {starts.tried[-1]}")
+        starts.end_warmup(self._settings.hyper.n_steps)
+        print(f"Start {starts.current} has had its warmup: {starts.tried[-1]}")
         if starts.leader == starts.current:
-            self._leader = checkpoint.capture(self.model, self._torch_random, exact=self._is_exact)
+            self._leader = checkpoint.capture(self.model, exact=self._is_exact)
             prefix, row = "rollout/" if history.leading_scores is None else "starts/", history.rows[-1]
             own = {name: name.replace("rollout/", prefix) for name in SCORES}
             history.leading_scores = {name: row[column] for name, column in own.items() if column in row}
-        # Under a preset with an ending, further starts only look for noise with which it can stay up.
-        is_settled = self._settings.hyper.ending and (starts.was_steady or starts.balances)
-        if len(starts.tried) < self._settings.auditions[0] and not is_settled:
+        if starts.needs_another(self._settings):
             history.abandoned_steps = self.steps
             starts.begin_another(self._settings)
-            self._build(None, self._env)
+            self._build(None)
         else:
             self.take_up_leader()
 
     def take_up_leader(self) -> None:
-        """Also for a run that a rung stops during its auditions."""
-        history, steps = self.history, self.steps
-        if self._leader and history.starts.leader is not None:
-            history.starts.current = history.starts.leader
-            self._build(self._leader, self._env)
-            history.abandoned_steps, history.leading_scores, self._leader = steps - self.model.num_timesteps, None, None
+        """Also for a run that stops during its warmups."""
+        history, starts, steps = self.history, self.history.starts, self.steps
+        if self._leader and starts.leader is not None and starts.leader != starts.current:
+            starts.current = starts.leader
+            self._build(self._leader)
+        history.abandoned_steps, history.leading_scores, self._leader = steps - self.model.num_timesteps, None, None
+
+    def _build(self, saved: dict[str, Any] | None) -> bool:
+        """The current start's model and callbacks. Returns False if episodes that were under way are lost."""
+        settings, notices = self.history.starts.settings_of_current(self._settings), list[str]()
+        hyper, self._first_log_std = settings.hyper, settings.hyper.log_std_init
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "You have specified a mini-batch size")  # the plan has said so
+            self.model = build_model(settings, self._xml, notices, self._env, self._folder)
+        self.model.set_logger(Logger(None, [self._writer]))
+        self._env = env = self.model.monitors[0]
+        self._is_exact = settings.task.is_built_in and not why_not_capturable(env.unwrapped.model)
+        spare_env = partial(self._make_env, like=self._env)
+        self._training = Training(self.model, self.history, self._schedule, self._runtime, spare_env)
+        wanted = {Mirror: hyper.mirror, Draft: hyper.draft, Scoring: True, Thawing: settings.task.is_built_in}
+        self._callbacks = [callback(self._training) for callback, is_wanted in wanted.items() if is_wanted]
+        self.history.note(*notices)
+        if saved:
+            return checkpoint.restore(self.model, saved)
+        misfit = None
+        if settings.init_from:
+            # A parent whose noise was lowered towards its end has too little left to learn with.
+            own_noise = hyper.final_noise is not None or hyper.starts > 1
+            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise, notify=self.history.note):
+                self.history.note(f"{FROM_SCRATCH}, because {misfit}.")
+        for callback in self._callbacks:
+            callback.on_first_weights(are_inherited=bool(settings.init_from) and not misfit)
+        return True
+
+    def capture(self) -> dict[str, Any]:
+        state = checkpoint.capture(self.model, exact=self._is_exact)
+        state |= {"steps": self.steps, "history": asdict(self.history), "leader": self._leader}
+        return state | {"before_ending": self._before_ending, "ends_at": self._schedule.target}

@@ -7,37 +7,44 @@ from typing import Any
 import numpy as np
 
 from sweeprun.settings import Settings
+from sweeprun.task.runtime import Limbs
 
 # An episode that ends early forgoes about this many steps' reward.
 _HORIZON = 250
 # Spreads are those of stretches of this many steps, whatever the rollout's length.
 _STRETCH = 64
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
-_BONUS_FOR_BALANCING = 0.3  # of the entropy bonus, all of which would keep it too noisy to stay up
 
 
 @dataclass
 class Starts:
     """Part of a run's checkpoint."""
 
-    # Each one's seed, level and log_std_init, and after its audition its promise.
+    # Each one's seed, level and log_std_init, and after its warmup its promise.
     tried: list[dict[str, Any]] = field(default_factory=list)
     current: int = 0
-    earnings: list[list[float]] = field(default_factory=list)  # of the start that auditions, by rollout and env
+    earnings: list[list[float]] = field(default_factory=list)  # of the start that warms up, by rollout and env
     terminations: list[int] = field(default_factory=list)
-    was_steady: bool = False  # the last to audition seldom fell
+    was_steady: bool = False  # the last to warm up seldom fell
     stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
     balances: bool = False  # and is paid for it
 
     @property
-    def is_auditioning(self) -> bool:
+    def is_warming_up(self) -> bool:
         return bool(self.tried) and "promise" not in self.tried[self.current]
 
     @property
     def leader(self) -> int | None:
-        """Of those whose audition is over."""
+        """Of those whose warmup is over."""
         judged = [index for index, start in enumerate(self.tried) if start.get("promise") is not None]
         return max(judged, key=lambda index: self.tried[index]["promise"], default=None)
+
+    def begin_first(self, settings: Settings, limbs: Limbs) -> None:
+        hyper = settings.hyper
+        self.stretch = round(min(max(1.0, limbs.slowness), hyper.horizon_stretch), 2)
+        self.balances = limbs.earn_by_balancing
+        # A servo turns noise into far more motion than a motor does.
+        self.begin_another(settings, int(hyper.quiet_servos and limbs.are_servos and hyper.starts > 1))
 
     def begin_another(self, settings: Settings, first_level: int = 0) -> None:
         """It tries less noise for as long as that helps, and then other seeds."""
@@ -50,10 +57,10 @@ class Starts:
         self.current = len(self.tried)
         noise = round(settings.hyper.log_std_init - level * settings.hyper.noise_step, 9)
         self.tried.append({"seed": seed, "level": level, "log_std_init": noise})
-        if settings.auditions[0] == 1:
-            self.tried[0]["promise"] = None  # there is no room for an audition
+        if settings.warmups[0] == 1:
+            self.tried[0]["promise"] = None  # there is no room for a warmup
 
-    def end_audition(self, n_steps: int) -> None:
+    def end_warmup(self, n_steps: int) -> None:
         start, half = self.tried[self.current], len(self.earnings) // 2
         rates = np.array(self.earnings[half:]) / n_steps
         # With the least noise a robot merely stands, and that beats any start that still falls.
@@ -63,20 +70,24 @@ class Starts:
         self.was_steady = _HORIZON * sum(self.terminations[half:]) < rates.size * n_steps
         self.earnings, self.terminations = [], []
 
+    def needs_another(self, settings: Settings) -> bool:
+        """After a warmup. Without `try_all_starts`, further ones only look for noise with which it can stay up."""
+        will_do = not settings.hyper.try_all_starts and (self.was_steady or self.balances)
+        return len(self.tried) < settings.warmups[0] and not will_do
+
     def settings_of_current(self, settings: Settings) -> Settings:
-        """Its schedules run over the steps that it gets if it is chosen."""
         if not self.tried:
-            return replace(settings, steps=settings.steps - settings.steps_before, steps_before=0)
-        start, (count, audition) = self.tried[self.current], settings.auditions
+            return settings
+        start, hyper = self.tried[self.current], settings.hyper
+        ppo = hyper.recorded() | {name: getattr(hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
+        ppo["log_std_init"] = start["log_std_init"]
         # The entropy bonus would only push the noise back up.
-        bonus = settings.hyper.ent_coef * math.exp(start["log_std_init"] - settings.hyper.log_std_init)
-        ppo = {**settings.ppo, "log_std_init": start["log_std_init"], "ent_coef": bonus}
+        ppo["ent_coef"] *= math.exp(start["log_std_init"] - hyper.log_std_init)
         if self.balances:
-            # It falls all the time at first. A charge for that drowns the pay that shows it how not to.
-            ppo = {"termination_cost": 0.0, **ppo, "ent_coef": _BONUS_FOR_BALANCING * bonus}
-        ppo |= {name: getattr(settings.hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
-        steps = max(1, settings.steps - settings.steps_before - (count - 1) * audition)
-        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, steps=steps, steps_before=0)
+            # The whole bonus keeps it too noisy to stay up, and a charge for its many falls drowns the pay for that.
+            ppo["ent_coef"] *= hyper.balancing_entropy
+            ppo["termination_cost"] *= hyper.balancing_cost
+        return replace(settings, seed=start["seed"], seeds=1, ppo=ppo, scale_lr=False)
 
     def summary(self, abandoned_steps: int) -> dict[str, Any] | None:
         if not self.tried:

@@ -8,8 +8,8 @@ from gymnasium.spaces import Box
 from stable_baselines3.common.logger import Logger
 
 from sweeprun.settings import Settings
-from sweeprun.train.adjustments import free_ranges, termination_costs
 from sweeprun.train.build import build_model
+from sweeprun.train.engine import free_ranges, termination_costs
 from tests.support import stock_xml
 from tests.train.test_resume import train
 

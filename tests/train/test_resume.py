@@ -9,6 +9,7 @@ import pytest
 import torch
 from stable_baselines3 import PPO
 
+from sweeprun.settings import Settings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.train.checkpoint import RESTARTED_EPISODE
@@ -20,20 +21,31 @@ FACTORY = "gymnasium.envs.mujoco.hopper_v5:HopperEnv"
 TIMES = ("time/fps", "time/time_elapsed")
 
 
-def train(path, settings, *, stop_at=None, steps=640):
-    """Returns the outcome, or None if it was stopped."""
-    folder, env = RunFolder(path), settings.get("env", LOCOMOTION)
+def prepare(path, xml):
+    """Puts the robot in a run's folder, and returns the context of its job."""
+    folder = RunFolder(path)
     folder.robot.mkdir(parents=True, exist_ok=True)
     folder.outcome.unlink(missing_ok=True)
-    samples = {LOCOMOTION: "strider2", "walk": "biped", "track": "dog", "reach": "crawler4"}
-    xml = ROBOTS / f"{samples[env]}.xml" if env in samples else stock_xml("Hopper-v5" if env == FACTORY else env)
     shutil.copyfile(xml, folder.robot / "robot.xml")
-    context = SimpleNamespace(folder=path, stop_requested=False, report_is_due=lambda: True)
+    return SimpleNamespace(folder=path, stop_requested=False, report_is_due=lambda: False)
+
+
+def train(path, settings, *, stop_at=None, steps=640, xml=None):
+    """Returns the outcome, or None if it was stopped."""
+    folder, env = RunFolder(path), settings.get("env", LOCOMOTION)
+    samples = {LOCOMOTION: "strider2", "walk": "biped", "track": "dog", "reach": "crawler4", "march": "dog"}
+    xml = xml or (
+        ROBOTS / f"{samples[env]}.xml" if env in samples else stock_xml("Hopper-v5" if env == FACTORY else env)
+    )
+    context = prepare(path, xml)
+    context.report_is_due = lambda: stop_at is not None
     context.report = lambda progress: setattr(context, "stop_requested", progress["steps"] + 128 == stop_at)
     rollout = {"n_steps": 128 // settings.get("n_envs", 1), "n_epochs": 2}
     given = {"steps": 640, "eval_episodes": 1, "env_kwargs": {"max_episode_steps": 50}, **settings}
     given["ppo"] = {**rollout, **settings.get("ppo", {})}
-    Driver(context, TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=given)).run()
+    job = TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=Settings(**given).keywords)
+    job.write(folder, durable=False)
+    Driver(context, job).run()
     return json.loads(folder.outcome.read_text()) if folder.outcome.exists() else None
 
 

@@ -5,10 +5,13 @@ import pytest
 from stable_baselines3 import PPO
 
 from sweeprun.settings import Settings
+from sweeprun.store.jobs import TrainingJob
+from sweeprun.train.driver import Driver
 from sweeprun.train.starts import Starts, promise
-from tests.train.test_resume import story, train
+from tests.support import ROBOTS
+from tests.train.test_resume import prepare, story, train
 
-# Three auditions of 160 steps each.
+# Three warmups of 160 steps each.
 SEVERAL = {
     "steps": 1280,
     "env_kwargs": {"max_episode_steps": 20},
@@ -37,14 +40,14 @@ def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
     assert [steps for steps, _ in outcome["curve"]] == list(range(16, 1281, 16))
     logged = rows(tmp_path)
     assert [int(row["starts/start"]) for row in logged] == [0] * 10 + [1] * 10 + [2] * 10 + [starts["chosen"]] * 50
-    # While another start is on audition, the curve stays with the best so far.
+    # While another start warms up, the curve stays with the best so far.
     assert {row["rollout/ep_rew_mean"] for row in logged[9:20]} == {logged[9]["rollout/ep_rew_mean"]}
     # Each start has the schedule of the one that is chosen.
     assert logged[1]["train/learning_rate"] == logged[11]["train/learning_rate"]
 
 
 @pytest.mark.parametrize("stops", [(144, 160), (176, 336), (480, 496)])
-def test_it_resumes_exactly_in_a_audition_and_between_two(tmp_path, stops):
+def test_it_resumes_exactly_in_a_warmup_and_between_two(tmp_path, stops):
     calm = train(tmp_path / "calm", SEVERAL, steps=1280)
     for stop in stops:
         rung = train(tmp_path / "rough", SEVERAL, steps=stop)
@@ -83,12 +86,12 @@ def test_the_least_noise_is_chosen_only_if_it_earns(earned, leader):
     for earnings in ([-9, -9], [-5, -5], earned):
         starts.begin_another(Settings(ppo={"starts": 4}))
         starts.earnings, starts.terminations = [earnings] * 4, [0] * 4
-        starts.end_audition(64)
+        starts.end_warmup(64)
     assert starts.leader == leader
 
 
 def test_a_short_run_has_room_for_fewer_starts():
-    counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).auditions[0] for steps in (5_000, 30_000, 1_000_000)]
+    counts = [Settings(env="walk", steps=steps, ppo={"starts": 4}).warmups[0] for steps in (5_000, 30_000, 1_000_000)]
     assert counts == [1, 2, 4]
 
 
@@ -108,9 +111,22 @@ def test_servos_begin_with_less_noise_unless_the_user_says_otherwise(tmp_path, k
 
 @pytest.mark.parametrize(
     ("action_range", "ppo", "gamma"),
-    [(0.4, {}, 0.965), (1.5, {}, 0.965**0.5), (3, {}, 0.965**0.5), (1.5, {"gamma": 0.9}, 0.9)],
+    [
+        (0.4, {}, 0.965),
+        (1.5, {}, 0.965**0.5),
+        (3, {}, 0.965**0.5),
+        (1.5, {"gamma": 0.9}, 0.9),
+        (1.5, {"gamma": 0.965}, 0.965**0.5),
+        (1.5, {"starts": 1}, 0.965**0.5),
+    ],
 )
-def test_slow_limbs_look_further_ahead_unless_the_user_chose_the_horizon(tmp_path, action_range, ppo, gamma):
+def test_slow_limbs_look_further_ahead_unless_the_user_chose_another_horizon(tmp_path, action_range, ppo, gamma):
     kwargs = {"episode_seconds": 1, "action_range": action_range}
     train(tmp_path, {"env": "reach", "n_envs": 1, "env_kwargs": kwargs, "ppo": ppo}, steps=128)
     assert PPO.load(tmp_path / "model.zip").gamma == pytest.approx(gamma)
+
+
+@pytest.mark.parametrize(("ppo", "cost"), [({}, 0), ({"termination_cost": 250}, 0), ({"termination_cost": 9}, 9)])
+def test_a_robot_that_balances_is_spared_the_presets_cost_of_a_fall(tmp_path, ppo, cost):
+    job = TrainingJob(main_file="robot.xml", name="robot", steps=512, settings={"env": "march", "ppo": ppo})
+    assert Driver(prepare(tmp_path, ROBOTS / "biped.xml"), job).learner.model.termination_cost == cost

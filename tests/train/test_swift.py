@@ -10,8 +10,8 @@ import sweeprun
 from sweeprun.settings import Settings
 from sweeprun.store.run_state import RunState
 from sweeprun.task.make import make_env, runtime_of
-from sweeprun.train.shortcuts import has_stalled
-from sweeprun.train.thawing import thaw
+from sweeprun.train.callbacks.mirror import has_stalled
+from sweeprun.train.callbacks.thawing import thaw
 from tests.support import ROBOTS, repeatable, worm
 
 DOG = ROBOTS / "dog.xml"
@@ -75,29 +75,6 @@ def test_a_strong_strider_does_not_freeze(sweep):
     strider = (ROBOTS / "strider2.xml").read_text().replace('gear="20"', 'gear="60"')
     run = sweep.submit(strider, env="walk", preset="swift", env_kwargs={"episode_seconds": 20}, steps=20_000, seed=4)
     assert run.result().distance > 10
-
-
-def test_each_seed_starts_from_its_parents_run_of_that_seed(sweep, tmp_path):
-    (parent := tmp_path / "parent.xml").write_text(worm(5))
-    children = sweep.launch([worm(6)], init_from=parent, init_steps=1024, steps=512, seeds=2)
-    parents = sweep.launch([parent], steps=1024, seeds=2)
-    assert all(record.cached for record in parents) and not any("scratch" in str(each.warnings) for each in children)
-    by_name = sweep.launch([worm(6)], init_from="parent", steps=512, seeds=2)
-    assert [record.run_id for record in by_name] == [record.run_id for record in children]
-    for child, own, other in zip(children, parents, parents[::-1], strict=True):
-        ours, near, far = (next(r.load_policy().model.policy.mlp_extractor.parameters()) for r in (child, own, other))
-        assert (ours - near).norm() < 0.1 * (ours - far).norm()
-
-
-def test_a_parent_that_does_not_fit_is_not_shown_as_one(sweep, cli):
-    child = sweep.submit(worm(7), steps=512, init_from=sweep.submit(DOG, steps=16_384).result()).result()
-    assert "started from scratch" in str(child.warnings)
-    assert "init_from=true" not in cli("results", child.dir.rsplit("/", 2)[0]).stdout
-
-
-def test_the_horizon_is_stretched_with_one_start_too(sweep):
-    crawler = sweep.submit(ROBOTS / "crawler4.xml", env="walk", env_kwargs={}, steps=512, ppo={"starts": 1}).result()
-    assert crawler.load_policy().model.gamma == pytest.approx(0.965 ** (1 / 1.96))
 
 
 @pytest.mark.parametrize(

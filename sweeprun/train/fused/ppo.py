@@ -13,8 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sweeprun.task.model.mirror import Symmetry
 from sweeprun.task.runtime import Runtime
-from sweeprun.train.adjustments import free_ranges, termination_costs
-from sweeprun.train.engine import Engine
+from sweeprun.train.engine import Engine, free_ranges, termination_costs
 from sweeprun.train.fused.network import Floats, aligned_zeros
 from sweeprun.train.fused.policy import PolicyCopy
 from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout

@@ -6,12 +6,14 @@ Standing still is then stable. Stronger feedback makes it unstable, and leaves t
 import math
 
 from sweeprun.task.envs.state import AnyEnv
+from sweeprun.train.callbacks.base import Callback
 from sweeprun.train.engine import Engine
 from sweeprun.train.tying import linear_layers
 
 _STARTS, _STEPS = 3, 120
 _FROZEN, _THAWED = 0.15, 0.4  # as shares of what a step earns in training
 _GAINS = (1.15, 1.3, 1.5, 2.0, 3.0)
+_ROLLOUTS_LEFT = (6, 1)  # so that it still learns, and is scored as it is left
 
 
 def _least_earned(model: Engine, env: AnyEnv) -> float:
@@ -42,3 +44,13 @@ def thaw(model: Engine, env: AnyEnv) -> float | None:
             return gain
     weights.copy_(own)
     return None
+
+
+class Thawing(Callback):
+    def before_rollout(self) -> None:
+        training = self.training
+        is_due = (
+            self.course.ending_from is not None and training.schedule.rollouts_left(training.steps) in _ROLLOUTS_LEFT
+        )
+        if is_due and (gain := thaw(self.model, training.spare_env())):
+            print(f"It stood still without its noise, so its feedback was made {gain:g} times as strong.")
