@@ -18,12 +18,17 @@ def constant(kind: str, name: str) -> int:
 
 
 def keep_log_out_of_files() -> None:
+    """MuJoCo would add each warning to MUJOCO_LOG.TXT in the working folder. A log that the caller set up stays."""
     if hasattr(mujoco, "MjLogConfig"):
         config = mujoco.MjLogConfig.get()
-        config.logto_file = False
+        config.logto_file &= config.logfile != "MUJOCO_LOG.TXT"
         config.set()
-    else:
+    elif mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(lambda text: print(f"WARNING: {text}", file=sys.stderr))
+
+
+# On import, since the caller's own process comes here too: with an MjSpec, or through `gymnasium.make`.
+keep_log_out_of_files()
 
 
 # Before 4.0, each actuator has one control and one output.

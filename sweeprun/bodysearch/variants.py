@@ -9,9 +9,10 @@ from typing import Any
 from sweeprun.bodysearch.maker import Maker
 from sweeprun.bodysearch.space import MOST_GRID_POINTS, Range, Space, require_a_small_grid
 from sweeprun.errors import InvalidRobot, SweeprunError, UsageError
-from sweeprun.robot.snapshot import standalone_files
+from sweeprun.robot.discover import ROBOT_SUFFIXES
+from sweeprun.robot.snapshot import published_files
 from sweeprun.robot.tags import with_tags
-from sweeprun.store.atomic import write_files
+from sweeprun.store.outputs import Output
 from sweeprun.store.trials import Trial
 
 
@@ -36,23 +37,22 @@ def _grid(space: Space) -> Iterator[dict[str, Any]]:
 
 def write_variants(make: Maker, stem: str, folder: Path, sample: int | None, seed: int) -> tuple[list[Path], list[str]]:
     """Returns the files, and why any body was left out. They share their assets."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(f"{folder} holds other files, which a launch would take in too. Choose a new folder with -o.")
+    output = Output(folder / ".variants")
+    output.check_own_folder(*(f"[!.]*{suffix}" for suffix in ROBOT_SUFFIXES))  # a launch would take those in too
     points: list[Mapping[str, Any]] = list(_sample(make.space, sample, seed) if sample else _grid(make.space))
-    paths, problems, assets = [], [], dict[str, bytes]()
+    paths, problems, written = [], [], dict[str, bytes]()
     for number, parameters in enumerate(points, 1):
         name, robot = f"{stem}-{number:0{len(str(len(points)))}}.xml", make(parameters)
         try:
-            files = standalone_files(robot, name, "assets-")
-            if any(assets.get(path, data) != data for path, data in files.items()):
-                files = standalone_files(robot, name, f"assets-{number}-")
+            files = published_files(robot, name, "assets-")
+            if any(written.get(path, data) != data for path, data in files.items()):
+                files = published_files(robot, name, f"assets-{number}-")
         except InvalidRobot as error:
             problems.append(f"{Trial(0, dict(parameters)).words} is left out: {error}")
             continue
-        main = with_tags(files.pop(name), parameters)
-        write_files(folder, {name: main, **{path: data for path, data in files.items() if path not in assets}})
-        assets |= files
+        written |= {**files, name: with_tags(files[name], parameters)}
         paths.append(folder / name)
     if not paths:
         raise SweeprunError(f"no body could be made. {problems[0]}")
+    output.write(written)
     return paths, problems

@@ -61,7 +61,7 @@ upgrade = click.Command("upgrade", params=convert.params, callback=convert.callb
     "--sample", metavar="N", help="Draw N bodies from the ranges.  [default: a grid, with 5 values of a range]"
 )
 @click.option("--seed", metavar="S", default="0", help="For the sample.  [default: 0]")
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new or empty folder.")
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of earlier variants.")
 @package_flag
 @_motors_flag
 def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, output: str, **flags: Any) -> None:

@@ -13,7 +13,7 @@ from sweeprun.cli.viewing import destination, view_of
 @click.command()
 @click.argument("name")
 @out_flag
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new or empty folder.")
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of an earlier export.")
 @click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
 def export(name: str, folder: str, output: str, seed: str | None) -> None:
     """Write a robot and its policy, with a play.py that needs only numpy and mujoco.

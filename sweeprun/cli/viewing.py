@@ -9,6 +9,7 @@ import click
 
 from sweeprun.cli.flags import folder_argument, folders_argument, json_flag, out_flag, ranking_flags
 from sweeprun.errors import UsageError
+from sweeprun.store.outputs import Output
 
 if TYPE_CHECKING:
     from sweeprun.results.view import FolderView
@@ -28,6 +29,7 @@ def destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
         raise UsageError(f"-o must name a file that ends in {' or '.join(suffixes)}, not {str(path)!r}.")
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise UsageError(f"cannot write {target}: its folder is missing or read-only. Choose another with -o.")
+    Output(target).check()
     return target
 
 
@@ -110,11 +112,14 @@ def logs(name: str, folder: str, seed: str | None, follow: bool) -> None:
 def report(folders: tuple[str, ...], output: str | None, pictures: str, clips: str) -> None:
     """Write one HTML file with the verdict, the robots in motion, curves and failures."""
     from sweeprun.cli.terminal import stderr, stdout
-    from sweeprun.report.page import write_report
+    from sweeprun.report.page import looks_like_a_report, write_report
     from sweeprun.values import parse_count
 
     views = [view_of(folder) for folder in folders or ["runs"]]
-    target = destination(output or Path(*folders[:1] or ["runs"], "report.html"), (".html", ".htm"))
+    usual = Path(*folders[:1] or ["runs"], "report.html").expanduser()
+    if not output and os.access(usual.parent, os.W_OK):
+        Output(usual).set_aside(looks_like_a_report)
+    target = destination(output or usual, (".html", ".htm"))
     for notice in write_report(
         views,
         target,

@@ -9,7 +9,7 @@ from sweeprun.design.workshop import built
 from sweeprun.errors import UsageError
 from sweeprun.robot.source import Robot
 from sweeprun.robot.upgrade import upgrade_file
-from sweeprun.store.atomic import write_files
+from sweeprun.store.outputs import Output
 
 
 def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None) -> tuple[Path, tuple[str, ...]]:
@@ -20,13 +20,12 @@ def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None)
     robot = built(given, packages, fittings=read_motors(motors).fittings if motors else ())
     is_a_folder = new.endswith(os.sep) or (robot is not given and (os.path.isdir(new) or not Path(new).suffix))
     target = Path(new, Path(old).stem + ".xml") if is_a_folder else Path(new)
-    if robot is given:
-        return target, upgrade_file(Path(old), target)
-    files = {target.name: (robot.xml or "").encode(), **robot.assets}
-    if target.exists() and target.samefile(old):
-        raise UsageError(f"{new!r} is the robot's own file. Choose another name for the result.")
-    for name, data in robot.assets.items():
-        if (there := target.parent / name).exists() and there.read_bytes() != data:
-            raise UsageError(f"{there} would be overwritten. Give -o a new folder, as in -o {Path(old).stem}/.")
-    write_files(target.parent, files)
+    try:
+        if robot is given:
+            return target, upgrade_file(Path(old), target)
+        if target.exists() and target.samefile(old):
+            raise UsageError(f"{new!r} is the robot's own file. Choose another name for the result.")
+        Output(target).write({target.name: (robot.xml or "").encode(), **robot.assets})
+    except OSError as error:
+        raise UsageError(f"cannot write {str(target)!r}: {error.strerror}. Choose another place for it.") from None
     return target, robot.notices

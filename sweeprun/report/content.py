@@ -1,9 +1,10 @@
 """What the report shows, as plain data for its scripts."""
 
 import os
+import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from sweeprun.results.ranking import Ranking, Row, pay_unit
 from sweeprun.results.record import SCORED, Result, snapshot_of, why_no_policy
 from sweeprun.results.variants import flatten, setting_text
 from sweeprun.results.verdict import verdict_of
+from sweeprun.results.view import FolderView
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import Manifest
 from sweeprun.store.trials import NO_LIMIT, SearchRecord
@@ -32,14 +34,19 @@ _MEANS = ("eprewmean", "recent_return", "eval_mean", "distance", "zero_action_re
 class Links(NamedTuple):
     report_folder: Path
 
+    def _way_to(self, path: Path) -> str | None:
+        """Relative, so that the report can move with the folder. None if it would spell out the user's home."""
+        if path.is_relative_to(home := Path.home()) and not self.report_folder.is_relative_to(home):
+            return None
+        return os.path.relpath(path, self.report_folder)
+
     def to(self, path: Path | None) -> str | None:
-        """Relative, so that the report can move with the folder."""
-        return quote(os.fsencode(os.path.relpath(path, self.report_folder))) if path and path.exists() else None
+        return quote(os.fsencode(way)) if path and path.exists() and (way := self._way_to(path)) else None
 
     def commands(self, record: Result) -> dict[str, str]:
         """By the run's id, which is one run and needs no quoting. They are to be run in the report's folder."""
-        out = os.path.relpath(Path(record.dir).parents[1], self.report_folder) if record.dir else "."
-        run = f"{record.run_id} --out {shlex.quote(out)}"
+        out = self._way_to(Path(record.dir).parents[1]) if record.dir else "."
+        run = f"{record.run_id} --out {shlex.quote(out or 'DIR')}"
         commands = {"Its log": f"sweeprun logs {run}"}
         if not why_no_policy(record):
             commands.update(
@@ -198,8 +205,25 @@ def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> 
     headers = [manifest.header for manifest in manifests if manifest.header.get("command")]
     # What the runs really used; the launcher's own until one has started.
     versions = [record.versions for record in records if record.versions] or [h["versions"] for h in headers]
-    commands = [shlex.join(header["command"]) for header in headers]
+    commands = [_command(header) for header in headers]
     return {"commands": list(dict.fromkeys(commands)), "versions": _values_by_name(versions)}
+
+
+def _command(header: Mapping[str, Any]) -> str:
+    """A script's own arguments may be secrets, and a cluster's address names a host."""
+    if header.get("from_python"):
+        return " ".join(["python", *[os.path.basename(word) for word in header["command"] if word.endswith(".py")][:1]])
+    return re.sub(r"(--cluster[ =])\S+", r"\1ADDRESS", shlex.join(header["command"]))
+
+
+def without_folders(views: Sequence[FolderView]) -> Callable[[str], str]:
+    """A report is passed on, so in its texts a path from the root keeps only what follows a working folder or home."""
+    folders = {str(Path.home()): "~/", **{str(view.out.path.parent): "" for view in views}}
+    folders |= {each.header["cwd"]: "" for view in views for each in view.manifests if each.header}
+    known = "|".join(re.escape(folder) for folder in sorted(folders.keys() - {"/"}, key=len, reverse=True))
+    # Any other path keeps its last name.
+    path = re.compile(rf"""(?<![^\s'"=(\[])(?:({known or "/"})/|(?:/[\w.@+-]+)+/)""")
+    return lambda text: path.sub(lambda match: folders.get(match[1], ".../"), text) if "/" in text else text
 
 
 def _settings(records: Sequence[Result]) -> dict[str, list[str]]:

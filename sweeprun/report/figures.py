@@ -16,7 +16,7 @@ from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.results.variants import Variants
-from sweeprun.store.atomic import write_atomically
+from sweeprun.store.outputs import Output
 from sweeprun.values import printable
 
 _MOST_LABELS = 25
@@ -67,7 +67,7 @@ def write_figure(
 
 def _save(figure: Any, target: Path) -> None:
     figure.savefig(content := io.BytesIO(), format=target.suffix[1:].lower(), dpi=200)
-    write_atomically(target, content.getvalue(), durable=False)
+    Output(target).write(content.getvalue())
 
 
 def spread_labels(figure: Any) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sweeprun.report.rendering import RenderingFailed, draw_clips, draw_pictures
+from sweeprun.machine.calls import CallFailed
+from sweeprun.report.rendering import draw_clips, draw_pictures
 from sweeprun.results.loads import conclusions, motor_curve
 from sweeprun.results.ranking import Ranking, Row
 from sweeprun.results.record import snapshot_of, why_no_policy
@@ -35,7 +36,7 @@ def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
     models = [(row, model) for row in rows if (model := next(filter(None, map(snapshot_of, row.records)), None))]
     try:
         drawn = draw_pictures([model for _, model in models])
-    except RenderingFailed as error:
+    except CallFailed as error:
         return Media(notices=[f"The report has no pictures, because {error}"])
     media.pictures = {id(row): _url("jpeg", drawn[model]) for row, model in models if model in drawn}
     if missing := [row.name for row, model in models if model not in drawn]:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from sweeprun.report.media import media_for
 from sweeprun.report.overview import look
 from sweeprun.results.ranking import rank
 from sweeprun.results.view import FolderView, read_together
-from sweeprun.store.atomic import write_atomically
+from sweeprun.store.outputs import Output
 from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
@@ -55,20 +55,24 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "timeSplit": content.time_split(records),
         **content.describe_setup(records, [manifest for each in views for manifest in each.manifests]),
     }
-    write_atomically(target, _html(data).encode(), durable=False)
+    Output(target).write(_html(_for_display(data, content.without_folders(views))).encode())
     return media.notices
 
 
-def _for_display(value: Any) -> Any:
+def looks_like_a_report(data: bytes) -> bool:
+    return b"<title>sweeprun report</title>" in data[:1000] and data.endswith(b"</html>\n")
+
+
+def _for_display(value: Any, shorten: Callable[[str], str]) -> Any:
     """Six digits are all that a chart can show, and control characters are spelt out."""
     if isinstance(value, float):
         return float(f"{value:.6g}") if math.isfinite(value) else None
     if isinstance(value, str):
-        return printable(value)
+        return printable(shorten(value))
     if isinstance(value, list | tuple):
-        return [_for_display(item) for item in value]
+        return [_for_display(item, shorten) for item in value]
     if isinstance(value, dict):
-        return {name: _for_display(item) for name, item in value.items()}
+        return {name: _for_display(item, shorten) for name, item in value.items()}
     return value
 
 
@@ -78,7 +82,7 @@ def _html(data: dict[str, Any]) -> str:
         "plotly": get_plotlyjs(),
         "script": "\n".join(map(_read, _SCRIPTS)),
         # The only way in for users' text. Without a "<" it cannot end its element.
-        "data": json.dumps(_for_display(data), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
+        "data": json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
     }
     # In one pass, so that nothing put in is searched again.
     return re.sub(r"/\*\{(\w+)\}\*/", lambda match: parts[match[1]], _read("report.html"))

@@ -1,7 +1,6 @@
 """Plays a run's first evaluation episode again and keeps its poses. For child processes only."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import mujoco
 import numpy as np
 
 from sweeprun.errors import SweeprunError
+from sweeprun.machine.calls import Progress
 from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.stored import trained_in
@@ -20,12 +20,12 @@ from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.values import finite_or_none
 
 
-def record(run: Path, target: Path, seconds: float, progress: Callable[[], object]) -> dict[str, Any]:
-    folder = RunFolder(run)
+def record(progress: Progress, run: str, motion: str, seconds: float) -> dict[str, Any]:
+    folder = RunFolder(Path(run))
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     do_without_dynamo()
-    policy, settings = TrainedPolicy(run), trained_in(folder)
+    policy, settings = TrainedPolicy(folder.path), trained_in(folder)
     player = runtime_of(settings.env).player(make_env(settings.env, job.xml(folder), settings.kwargs_in(folder)))
     distances: list[float] = []
     goals: list[tuple[float, ...]] = []
@@ -60,7 +60,7 @@ def record(run: Path, target: Path, seconds: float, progress: Callable[[], objec
         keep_pose()
     # Only steps forward count: an env may set its clock back.
     elapsed = np.concatenate([[0.0], np.cumsum(np.diff(times).clip(min=0))])
-    Motion(simulation()[0], elapsed, np.array(poses), np.array(distances), np.array(goals)).save(target)
+    Motion(simulation()[0], elapsed, np.array(poses), np.array(distances), np.array(goals)).save(Path(motion))
     return {
         "score": finite_or_none(episode.score),
         "distance": finite_or_none(episode.distance),

@@ -3,17 +3,20 @@
 import csv
 import io
 import json
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
+from sweeprun.errors import UsageError
 from sweeprun.results.record import FIELDS, Result, nested_columns
 from sweeprun.results.view import FolderView
-from sweeprun.store.atomic import write_atomically
 from sweeprun.store.locks import holding
 
 _FIRST = ("name", "seed", "status", "eprewmean")
 _CURVE_COLUMNS = ("name", "seed", "run_id", "steps", "eprewmean")
+_warn_once = cache(logging.getLogger("sweeprun").warning)
 COLUMNS = (*_FIRST, *(name for name in FIELDS if name not in (*_FIRST, "curve", "spans", "loads", "stress")))
 
 
@@ -57,4 +60,8 @@ def curves_as_csv(records: Sequence[Result]) -> str:
 def write_table(view: FolderView) -> None:
     """Under a lock, so that of two launches that end together the later view is the one that stays."""
     with holding(view.out.table_lock, wait=True):
-        write_atomically(view.out.table, as_csv(view.read()).encode())
+        table = as_csv(view.read()).encode()
+        try:
+            view.out.table_output().write(table)
+        except UsageError:  # the runs go on, and the next launch is refused
+            _warn_once(f"{view.out.table} was edited, so it is left alone. `sweeprun results --csv` is up to date.")

@@ -38,6 +38,7 @@ class Gatherer:
         self._strict = strict
         self._open_files: list[str] = []
         self._sizes: dict[str, int] = {}
+        self._discards = False
         self._files = self._bytes = self._elements = 0
 
     @cached_property
@@ -88,6 +89,7 @@ class Gatherer:
         if file.document:
             holders: list[File] = []
             self._expand_includes(model, file, holders, set())
+            self._discards |= model.compiler.get("discardvisual") == "true"
             self._open_files.append(file.found.identity)
             for holder in holders:
                 self._gather_assets(model, holder)
@@ -129,7 +131,7 @@ class Gatherer:
                 self._gather_attached(model, element, address_of(holder.folder, element.get("file")))
             elif element.tag in _ASSET_ATTRIBUTES:
                 attributes, folder = _ASSET_ATTRIBUTES[element.tag]
-                for attribute in filter(element.get, attributes):
+                for attribute in filter(element.get, _those_opened(element, attributes)):
                     name = element.get(attribute)
                     name = posixpath.basename(address_of(name)) if strip else name
                     addresses = [address_of(model.file.folder, model.compiler.get(folder, ""), name)]
@@ -139,8 +141,7 @@ class Gatherer:
 
     def _gather_asset(self, model: Model, element: Element, attribute: str, addresses: list[str]) -> None:
         # MuJoCo never opens an asset that it discards, and only MuJoCo knows which those are.
-        optional = model.compiler.get("discardvisual") == "true"
-        if found := self.follow(element, attribute, addresses, optional=optional):
+        if found := self.follow(element, attribute, addresses, optional=self._discards):
             model.references.append(Reference(element, attribute, File(found, found.address)))
 
     def _gather_attached(self, model: Model, element: Element, address: str) -> None:
@@ -194,6 +195,15 @@ class Gatherer:
     def _refuse(self, element: Element, problem: str, attribute: str = "file") -> None:
         if self._strict:
             raise InvalidRobot(f"{element.describe(attribute)}: {problem}")
+
+
+def _those_opened(element: Element, attributes: tuple[str, ...]) -> tuple[str, ...]:
+    """MuJoCo passes over a file's name where the element has its data from elsewhere."""
+    if element.tag == "flexcomp" and element.get("type") not in ("mesh", "gmsh"):
+        return ()
+    if element.tag == "texture" and element.get("builtin", "none") != "none":
+        return ()
+    return ("file",) if element.get("file") else attributes
 
 
 def _require_mjcf(root: Element) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import mujoco
 
 from sweeprun.errors import InvalidRobot, OutOfMemory
+from sweeprun.machine.calls import Progress
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
@@ -30,6 +31,21 @@ def load_model(path: Path, root: Path) -> mujoco.MjModel:
         refuse_if_out_of_memory(error)
         reason = _explain(_message(error), path)
     raise InvalidRobot(reason.replace(f"{root}/", placeholder("")))
+
+
+def unread_files(progress: Progress, folder: str, names: list[str]) -> list[str]:
+    """Those that the first of them compiles without. They are removed from the folder."""
+    main, unread = os.path.join(folder, names[0]), []
+    compiled_in = os.fsdecode(mujoco.MjModel.from_xml_path(main).paths).split("\0")
+    for name in (name for name in names[1:] if name not in compiled_in):
+        progress()
+        hidden = Path(folder, name).rename(Path(folder).with_name("hidden"))
+        try:
+            mujoco.MjModel.from_xml_path(main)
+            unread.append(name)
+        except _LOAD_ERRORS:
+            hidden.rename(Path(folder, name))
+    return unread
 
 
 def refuse_if_out_of_memory(error: Exception) -> None:

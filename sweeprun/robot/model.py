@@ -31,7 +31,7 @@ class File:
         return self.found.content
 
 
-@dataclass
+@dataclass(eq=False)
 class Reference:
     element: Element
     attribute: str
@@ -73,6 +73,17 @@ class Model:
         for reference in self.references:
             if reference.model:
                 yield from reference.model.with_attached()
+
+    def drop_unattached(self) -> None:
+        """A model among the assets gives nothing to the compiled one unless it is attached."""
+        attached = {element.get("model") for element in self.elements("attach")}
+        for reference in list(self.references):
+            if reference.model and reference.model.documents:
+                root = reference.model.root
+                name = reference.element.get("name") or root.get("model") or root.get("name") or "MuJoCo Model"
+                if name not in attached:
+                    reference.element.replace_with("")
+                    self.references.remove(reference)
 
     def forget_folders(self) -> None:
         """Makes each asset's path start from this model's own folder."""

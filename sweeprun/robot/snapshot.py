@@ -5,14 +5,17 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
+from sweeprun.machine.calls import CallFailed, call
+from sweeprun.machine.scratch import scratch_folder
 from sweeprun.robot.content import Content
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.layout import MAIN_NAME, lay_out, renumbered
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, label_of
+from sweeprun.store.atomic import write_files
 
-__all__ = ["Content", "Snapshot", "standalone_files", "take_snapshot"]
+__all__ = ["Content", "Snapshot", "published_files", "standalone_files", "take_snapshot"]
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,23 @@ def standalone_files(robot: Robot, name: str, prefix: str = "") -> dict[str, byt
     model = Gatherer(robot, strict=False).gather()
     for part in model.with_attached() if model.file.document else ():
         upgrade_model(part)
+        part.drop_unattached()
     placed = renumbered(model, name=name, prefix=prefix) if model.references else {name: model.file}
     return {path: file.content().data for path, file in placed.items()}
+
+
+def published_files(robot: Robot, name: str, prefix: str = "") -> dict[str, bytes]:
+    """`standalone_files`, without the assets that MuJoCo discards unread. Only MuJoCo can tell which those are."""
+    files = standalone_files(robot, name, prefix)
+    if len(files) == 1 or not any(b"discardvisual" in data for data in files.values()):
+        return files
+    with scratch_folder() as scratch:
+        write_files(scratch / "robot", files)
+        try:
+            unread = call("sweeprun.robot.load:unread_files", scratch, folder=str(scratch / "robot"), names=[*files])
+        except CallFailed as error:
+            raise InvalidRobot(f"{label_of(robot)}: MuJoCo cannot load it: {error}. Correct the model.") from None
+    return {path: data for path, data in files.items() if path not in unread}
 
 
 def _require_world(model: Model) -> None:

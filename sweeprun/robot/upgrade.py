@@ -9,13 +9,11 @@ from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model, Reference
 from sweeprun.robot.source import Robot
-from sweeprun.store.atomic import write_atomically
+from sweeprun.store.outputs import Output
 
 
 def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
     """Writes `old` to `new`, upgraded, and returns a sentence for each kind of change."""
-    if not os.path.lexists(old):
-        raise UsageError(f"{str(old)!r}: no such file.")
     gatherer = Gatherer(Robot.from_path(old))
     model = gatherer.gather()
     _refuse_to_overwrite(model, new)
@@ -30,7 +28,7 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
     if not _references_hold_from(folder, model, gatherer.finder.passed_over):
         _repoint_assets(model, folder)
         _inline_includes(model)
-    _save(new, model.file.content().data)
+    Output(new).write(model.file.content().data)
     return tuple(notices)
 
 
@@ -39,8 +37,6 @@ def _refuse_to_overwrite(model: Model, new: Path) -> None:
     for file in used:
         if file.found.disk_path and os.path.exists(new) and os.path.samefile(new, file.found.disk_path):
             raise UsageError(f"{str(new)!r} is one of the old robot's own files. Choose another name for the result.")
-    if os.path.exists(new) and not os.path.isfile(new):
-        raise UsageError(f"{str(new)!r} is not a regular file. Give the name of the file to write.")
 
 
 def _references_hold_from(folder: str, model: Model, passed_over: set[str]) -> bool:
@@ -69,12 +65,3 @@ def _inline_includes(model: Model) -> None:
 
 def _is_include(reference: Reference) -> bool:
     return reference.element.tag == "include"
-
-
-def _save(path: Path, data: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise UsageError(f"cannot write {str(path)!r}: {cause}. Choose another place for the result.") from None

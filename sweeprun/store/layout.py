@@ -1,8 +1,11 @@
 """The name of every file in an output folder. docs/output-folder.md says what each holds."""
 
 import contextlib
+import csv
 import hashlib
+import io
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from functools import lru_cache
@@ -11,9 +14,13 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically, write_json
+from sweeprun.store.locks import holding
+from sweeprun.store.outputs import Output, in_the_way
 
 FORMAT = 3
 _NEXT_TO_NOTHING, _LINKED_FROM = 64 * 1024, 256 * 1024
+_LAUNCH_ID = r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{4}"
+_OTHER_OUT = "Move it away, or choose another --out."
 
 
 def refuse_newer_format(content: Mapping[str, Any], path: Path) -> None:
@@ -101,21 +108,42 @@ class OutputFolder:
     def check_format(self) -> None:
         refuse_newer_format(read_json(self.marker) or {}, self.path)
 
+    def holds_a_sweep(self) -> bool:
+        return (read_json(self.marker) or {}).keys() == {"format"} or bool(self.manifests())
+
     def open_existing(self) -> "OutputFolder":
         self.check_format()
-        if not self.launches.is_dir():
+        if not (self.holds_a_sweep() and self.launches.is_dir()):
             raise UsageError(f"{self.path} holds no sweep. Give the folder that --out named at the launch.")
         return self
 
     def create(self) -> None:
+        """Raises UsageError, and writes nothing, if a file of the user's has a name that a sweep needs."""
+        folders = self.launches, self.runs, self.checks, self.files
         try:
             self.check_format()
-            for folder in (self.launches, self.runs, self.checks, self.files):
-                folder.mkdir(parents=True, exist_ok=True)
-            if read_json(self.marker) is None:
+            taken = _first_taken(self.marker, self.table, self.dropped, self.search, *folders)
+            if taken and not self.holds_a_sweep():  # asked last, since another launch may be making it just now
+                raise in_the_way(taken, _OTHER_OUT)
+            self.path.mkdir(parents=True, exist_ok=True)
+            if not self.marker.exists():
                 write_json(self.marker, {"format": FORMAT})
+            for folder in folders:
+                folder.mkdir(exist_ok=True)
+            with holding(self.table_lock, wait=True):
+                self.table_output().check()
         except OSError as error:
             raise UsageError(f"cannot write to {self.path}: {error.strerror}. Choose another --out.") from None
+
+    def table_output(self) -> Output:
+        """For whoever holds the table's lock."""
+        table = Output(self.table, "--out")
+        table.set_aside(_is_a_table)
+        return table
+
+    def check_for_a_search(self) -> None:
+        if not self.search.exists() and (taken := _first_taken(self.search_changes, self.search_files)):
+            raise in_the_way(taken, _OTHER_OUT)
 
     def dropped_names(self) -> set[str]:
         """The robots that `sweeprun stop NAME` has dropped."""
@@ -142,14 +170,15 @@ class OutputFolder:
 
     def check_folders(self) -> list[tuple[Path, str]]:
         """Each with the id of the launch that works in it."""
-        return [(Path(found), found.name.partition(".")[2]) for found in os.scandir(self.checks) if found.is_dir()]
+        named = (re.fullmatch(rf"[0-9a-f]{{16}}\.({_LAUNCH_ID})", name) for name in os.listdir(self.checks))
+        return [(self.checks / match[0], match[1]) for match in named if match]
 
     def manifest(self, launch_id: str) -> Path:
         return self.launches / f"{launch_id}.jsonl"
 
     def manifests(self) -> list[Path]:
         """Oldest first."""
-        return sorted(self.launches.glob("*.jsonl"))
+        return sorted(path for path in self.launches.glob("*.jsonl") if re.fullmatch(_LAUNCH_ID, path.stem))
 
     def launch_lock(self, launch_id: str) -> Path:
         return self.launches / f"{launch_id}.lock"
@@ -172,6 +201,21 @@ class OutputFolder:
     def place_files(self, files: Mapping[str, str], folder: Path) -> None:
         for name, sha256 in files.items():
             place_stored(self.files / sha256, folder / name)
+
+
+def _first_taken(*paths: Path) -> Path | None:
+    """One that is a file, or else something in one that is a folder."""
+    inside = (min(path.iterdir(), default=None) if path.is_dir() else path for path in paths if os.path.lexists(path))
+    return next(filter(None, inside), None)
+
+
+def _is_a_table(data: bytes) -> bool:
+    """Whether it has the very form of a results.csv."""
+    text, again = data.decode(errors="replace"), io.StringIO()
+    with contextlib.suppress(csv.Error):
+        csv.writer(again).writerows(rows := list(csv.reader(io.StringIO(text, newline=""))))
+        return text.startswith("name,seed,status,") and len(set(map(len, rows))) == 1 and again.getvalue() == text
+    return False
 
 
 @lru_cache(maxsize=1024)

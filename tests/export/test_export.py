@@ -8,11 +8,12 @@ import pytest
 
 import sweeprun
 from sweeprun.export import contents
+from sweeprun.export.folder import export_run
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import make_env
-from tests.support import ROBOTS, stock_xml, wait_until
+from tests.support import ROBOTS, TINY, WORM, stock_xml, wait_until
 
 SHORT = {"episode_seconds": 3}
 CASES = {
@@ -74,6 +75,27 @@ def test_an_export_plays_without_sweeprun_or_torch(trained, cli):
     label, metres = done.stdout.splitlines()[-1].split()
     assert (label, float(metres)) == ("distance:", pytest.approx(trained["stairs"].distance, abs=0.01))
     assert "holds other files" in cli("export", "stairs", "--out", out, "-o", ".", status=2).stderr
+
+
+def test_an_export_replaces_only_its_own_unchanged_files(trained, tmp_path):
+    export_run(trained["stairs"], tmp_path / "first")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    (moved / "notes.txt").write_text("mine")
+    export_run(trained["default"], moved)
+    assert sorted(path.name for path in moved.glob("[!.]*")) == ["notes.txt", "play.py", "policy.npz", "robot.xml"]
+    (moved / "play.py").write_text("edited")
+    with pytest.raises(sweeprun.UsageError, match=r"play\.py is in the way"):
+        export_run(trained["stairs"], moved)
+    assert (moved / "play.py").read_text() == "edited" and not (moved / "scene.xml").exists()
+
+
+def test_an_export_leaves_out_a_file_that_mujoco_never_read(tmp_path):
+    (tmp_path / "diary.txt").write_text("dear diary")
+    unread = '<compiler discardvisual="true"/><asset><texture type="2d" file="diary.txt"/></asset><worldbody>'
+    robot = sweeprun.Robot.from_xml(WORM.replace("<worldbody>", unread), base_dir=tmp_path)
+    export_run(sweeprun.launch([robot], out=tmp_path / "runs", steps=128, **TINY)[0], tmp_path / "public")
+    assert not any(b"dear diary" in path.read_bytes() for path in (tmp_path / "public").rglob("*") if path.is_file())
+    assert runpy.run_path(str(tmp_path / "public" / "play.py"))["load_model"]().nu == 1
 
 
 def test_a_robot_on_sdf_ground_is_exported(cli):

@@ -13,6 +13,7 @@ import pytest
 from PIL import Image
 
 from sweeprun import Result
+from sweeprun.machine.calls import call
 from sweeprun.report import rendering
 from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE, without_opengl
@@ -60,7 +61,7 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backen
     model = mujoco.MjModel.from_xml_string(xml)
     Motion(model, np.array([0, 0.5, 1]), poses, poses[:, 0], np.empty((3, 0))).save(tmp_path / "motion")
     motions, target = [("", str(tmp_path / "motion"))], tmp_path / "far.gif"
-    rendering._run("video", tmp_path, backend, 120, motions=motions, size=(160, 96), target=str(target))
+    call("sweeprun.report.render_job:video", tmp_path, backend, motions=motions, size=(160, 96), target=str(target))
     with Image.open(target) as gif:
         gif.seek(gif.n_frames - 1)
         last = np.asarray(gif.convert("RGB")).astype(int)
@@ -81,7 +82,7 @@ def test_a_terrain_is_drawn_under_a_light_sky_and_with_a_grid(tmp_path, backend,
     mujoco.mj_getState(env.model, env.data, pose, POSE)
     Motion(env.model, np.zeros(1), pose[None], np.zeros(1), np.empty((1, 0))).save(tmp_path / "motion")
     motions, target = [("", str(tmp_path / "motion"))], tmp_path / "terrain.gif"
-    rendering._run("video", tmp_path, backend, 120, motions=motions, size=(320, 180), target=str(target))
+    call("sweeprun.report.render_job:video", tmp_path, backend, motions=motions, size=(320, 180), target=str(target))
     with Image.open(target) as gif:
         brightness = np.asarray(gif.convert("L")).astype(int)
     assert brightness[:10].min() > 150, "the sky"

@@ -23,12 +23,12 @@ def old_robot(folder, leg=LEG):
 @pytest.mark.parametrize("name", ["a/new.xml", "b/new.xml", "far/a way/new.xml"])
 def test_the_result_loads_from_where_it_is_written(tmp_path, leg, name):
     old = old_robot(tmp_path, leg)
-    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    before = {path: path.read_bytes() for path in tmp_path.rglob("[!.]*.*")}
     notices = upgrade_file(old, tmp_path / name)
     assert len(notices) == 1
     assert_same_model(mujoco.MjModel.from_xml_path(str(tmp_path / name)), model_of(old))
     assert "<!-- by hand -->" in (tmp_path / name).read_text()
-    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*") if path != tmp_path / name} == before
+    assert {path: path.read_bytes() for path in tmp_path.rglob("[!.]*.*") if path != tmp_path / name} == before
 
 
 def test_includes_that_still_work_are_kept(tmp_path):

@@ -7,7 +7,7 @@ import sweeprun
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import try_lock
 from sweeprun.sweep.commands.cleaning import clean
-from tests.support import TINY, repeatable, worm
+from tests.support import SCRIPT, TINY, repeatable, worm, write_worms
 
 
 def size_of(folder):
@@ -60,3 +60,28 @@ def test_a_child_outlives_its_parent_whichever_way_that_was_named(tmp_path):
     assert (again.run_id, again.cached) == (child.run_id, True)
     with pytest.raises(sweeprun.UsageError, match=f"clean` removed it.*delete {lost.dir}"):
         sweeprun.launch([worm(4)], out=tmp_path / "third", **keywords)
+
+
+def test_the_parent_that_a_robots_file_stands_for_stays(tmp_path):
+    parent, child, latecomer = (tmp_path / name for name in write_worms(tmp_path, 3))
+    keywords = {"out": tmp_path / "runs", "init_from": parent, "steps": 128, **TINY}
+    sweeprun.launch([child], **keywords)
+    clean(OutputFolder(tmp_path / "runs"), 1, dry_run=False)
+    assert sweeprun.launch([latecomer], **keywords)[0].status == "done"
+
+
+def test_an_interrupted_sweep_can_be_finished_after_it(tmp_path):
+    paths, out = [tmp_path / name for name in write_worms(tmp_path, 3)], OutputFolder(tmp_path / "runs")
+    *_, never_begun = sweeprun.launch(paths, out=out.path, command=SCRIPT)
+    shutil.rmtree(never_begun.dir)
+    for path in paths:
+        path.unlink()
+    assert clean(out, 1, dry_run=False).files == 2
+    assert [record.status for record in sweeprun.carry_on(out.path)] == ["done"] * 3
+
+
+def test_a_policy_that_the_user_replaced_stays(tmp_path):
+    (record,) = sweeprun.launch([worm()], out=tmp_path, steps=128, **TINY)
+    Path(record.dir, "model.zip").write_text("fine-tuned")
+    clean(OutputFolder(tmp_path), 0, dry_run=False)
+    assert Path(record.dir, "model.zip").read_text() == "fine-tuned"
