@@ -51,7 +51,7 @@ def record(progress: Progress, run: str, motion: str, seconds: float) -> dict[st
         return policy(observation)
 
     steps = min(MAX_EPISODE_STEPS, math.ceil(seconds / (player.control_step or 1e-3) - 1e-9))
-    episode = player.play(act, max(1, steps))
+    episode = player.play(act, max(1, steps), taped=False)
     exploit = player.trained_exploit([episode])
     warnings = [exploit.text] if exploit else []
     if episode.unstable:
