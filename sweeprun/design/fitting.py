@@ -64,7 +64,8 @@ def motor_joints(model: mujoco.MjModel) -> dict[str, int]:
 
 
 def _chosen(model: mujoco.MjModel, fittings: Sequence[Fitting]) -> dict[int, Fitting]:
-    among = motor_joints(model)
+    if not (among := motor_joints(model)):
+        raise NoMatch("--motors go on the hinges of limbs, and it has none. Leave that out.")
     for each in fittings:
         matching(model, "joint", among.values(), each.pattern, f"--vary {each.varies}" if each.varies else "--motors")
     return {among[name]: fitting for name, fitting in fittings_by_joint(fittings, list(among)).items()}

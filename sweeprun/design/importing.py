@@ -4,9 +4,9 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from sweeprun.design.fitting import SPIN_UP_S, add_drive
+from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.links import Drive, Links
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.errors import InvalidRobot
@@ -19,7 +19,6 @@ from sweeprun.task.model.soundness import overlaps
 from sweeprun.task.model.stance import standing, starting_pose
 from sweeprun.values import listed
 
-_TIMESTEP = 0.004
 # In units of the robot's weight times its length: an effort where none is given, and one that is no real motor's.
 _USUAL_EFFORT, _PLACEHOLDER = 0.3, 5.0
 _USUAL_RAD_S = 20.0
@@ -64,14 +63,14 @@ def _add_drives(spec: Any, drives: dict[str, Drive], notices: list[str]) -> None
                 type=mujoco.mjtEq.mjEQ_JOINT, name=joint.name, name1=joint.name, name2=mimics[0]
             )
             coupling.objtype, coupling.data[:5] = mujoco.mjtObj.mjOBJ_JOINT, (mimics[2], mimics[1], 0, 0, 0)
-            coupling.solref = (2 * _TIMESTEP, 1)
+            coupling.solref = (2 * spec.option.timestep, 1)
         usual = _USUAL_EFFORT * scale / (1 if joint.type == mujoco.mjtJoint.mjJNT_HINGE else model.stat.extent)
         if not mimics and not 0 < effort < np.inf:
             lacking.append(joint.name)
         elif not mimics and effort > _PLACEHOLDER / _USUAL_EFFORT * usual:
             huge[joint.name] = effort
         effort, velocity = effort if 0 < effort < np.inf else usual, velocity if 0 < velocity < np.inf else _USUAL_RAD_S
-        joint.armature = SPIN_UP_S * min(effort, usual) / min(velocity, 2 * _USUAL_RAD_S)
+        joint.armature = max(SPIN_UP_S, spec.option.timestep) * min(effort, usual) / min(velocity, 2 * _USUAL_RAD_S)
         if not mimics:
             add_drive(spec, joint, Rating(effort, velocity))
             store_numbers(spec, MOUNT + joint.name, Mount(armature=joint.armature))
@@ -111,9 +110,10 @@ def import_urdf(urdf: Urdf) -> tuple[Any, dict[str, bytes], list[str]]:
     turn = _upright(spec.compile())
     # Read again, so that what the importer has fused is plain MJCF.
     spec = mujoco.MjSpec.from_string(spec.to_xml(), assets=links.assets)
-    spec.option.timestep, spec.option.integrator = _TIMESTEP, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if not np.allclose(turn, np.eye(3)):
-        spec.worldbody.first_body().quat = Rotation.from_matrix(turn).as_quat(scalar_first=True)
+        spec.worldbody.first_body().quat = quaternion_of(turn)
+        if not spec.option.gravity[2]:  # it was given along the file's own up
+            spec.option.gravity = turn @ spec.option.gravity
         notices.append(
             f"Its {'xyz'[turn[2].argmax()]} seems to be up and its {'xyz'[turn[0].argmax()]} forward, so it was turned."
         )

@@ -47,26 +47,28 @@ class Mass(NamedTuple):
     mass: float
     centre: Any
     spread: Any  # the second moments about its centre, which stretch as lengths do
+    axes: Any  # its principal axes when it was read. A rod has many, and a fluid's drag depends on which
 
     @classmethod
     def of(cls, model: mujoco.MjModel, link: int) -> "Mass":
         moments, turn = model.body_inertia[link], matrix_of(model.body_iquat[link])
         spread = turn @ np.diag(moments.sum() / 2 - moments) @ turn.T
-        return cls(float(model.body_mass[link]), model.body_ipos[link].copy(), spread)
+        return cls(float(model.body_mass[link]), model.body_ipos[link].copy(), spread, turn)
 
     def times(self, factor: float) -> "Mass":
-        return Mass(self.mass * factor, self.centre, self.spread * factor)
+        return self._replace(mass=self.mass * factor, spread=self.spread * factor)
 
     def with_point(self, mass: float, place: Any) -> "Mass":
         total, away = self.mass + mass, place - self.centre
         if total <= 1e-9 * abs(mass):  # the point was all that it had
-            return Mass(0.0, np.zeros(3), np.zeros((3, 3)))
-        return Mass(
-            total, self.centre + away * mass / total, self.spread + np.outer(away, away) * mass * self.mass / total
-        )
+            return self.times(0.0)
+        spread = self.spread + np.outer(away, away) * mass * self.mass / total
+        return Mass(total, self.centre + away * mass / total, spread, self.axes)
 
     def write(self, link: Any) -> None:
-        spreads, axes = np.linalg.eigh(self.spread)
+        own = self.axes.T @ self.spread @ self.axes
+        is_aligned = np.allclose(own, np.diag(own.diagonal()), rtol=0, atol=1e-9 * own.trace())
+        spreads, axes = (own.diagonal(), self.axes) if is_aligned else np.linalg.eigh(self.spread)
         spreads = spreads.clip(1e-9 * spreads.max())
         link.explicitinertial, link.mass, link.ipos, link.inertia = (
             True,

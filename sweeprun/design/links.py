@@ -24,6 +24,9 @@ _MOST_DRAWN_FACES, _CELLS = 20_000, 80
 _TOKEN_MASS = 1e-4  # of the robot's, for a moving link that has none
 _SHAPES = {"box": ("size",), "sphere": ("radius",), "cylinder": ("radius", "length"), "capsule": ("radius", "length")}
 _MOVING = ("revolute", "continuous", "prismatic")
+_COMPILER = {"discardvisual": "false", "strippath": "false", "inertiafromgeom": "false", "fusestatic": "true"}
+_SEEN_TO = ("meshdir", "strippath", "discardvisual", "fusestatic", "balanceinertia")  # by the import's own repairs
+_OPTION = {"timestep": "0.004", "integrator": "implicitfast"}
 _INERTIA = {"ixx": (0, 0), "iyy": (1, 1), "izz": (2, 2), "ixy": (0, 1), "ixz": (0, 2), "iyz": (1, 2)}
 
 
@@ -57,10 +60,20 @@ def _text(numbers: Any) -> str:
     return " ".join(repr(float(number)) for number in np.ravel(numbers))
 
 
+def _rpy(origin: Element | None) -> Any:
+    if not (origin and origin.get("quat_xyzw")):
+        return _numbers(origin, "rpy", 0, 0, 0).copy()
+    quaternion = _numbers(origin, "quat_xyzw", 0, 0, 0, 1).copy()
+    if origin.get("rpy") or not quaternion.any():
+        where = origin.describe("quat_xyzw").partition(", ")[2]
+        raise InvalidRobot(f"{where}: an origin takes rpy, or a quat_xyzw that is not all zeros. Give it one of them.")
+    return Rotation.from_quat(quaternion).as_euler("xyz")
+
+
 def _copy_origin(source: Element | None, target: ElementTree.Element) -> tuple[Any, Any]:
-    xyz, rpy = (_numbers(_child(source, "origin"), name, 0, 0, 0) for name in ("xyz", "rpy"))
+    xyz, rpy = _numbers(_child(source, "origin"), "xyz", 0, 0, 0), _rpy(_child(source, "origin"))
     SubElement(target, "origin", xyz=_text(xyz), rpy=_text(rpy))
-    return xyz, Rotation.from_euler("xyz", rpy.copy()).as_matrix()
+    return xyz, Rotation.from_euler("xyz", rpy).as_matrix()
 
 
 @lru_cache(256)
@@ -92,8 +105,7 @@ class Links:
         source = Document(urdf.text, "it").root
         self._colours = {each.get("name"): _child(each, "color") for each in source.find("material")}
         self._robot = ElementTree.Element("robot", name=source.get("name") or "robot")
-        settings = {"discardvisual": "false", "strippath": "false", "inertiafromgeom": "false", "fusestatic": "true"}
-        SubElement(SubElement(self._robot, "mujoco"), "compiler", settings)
+        self._add_settings([part for block in source.find("mujoco") for part in block.children])
         links, joints = {link.get("name"): link for link in source.find("link")}, source.find("joint")
         parents = self._parents(links, joints)
         root = self._root(links, parents)
@@ -111,6 +123,23 @@ class Links:
     def _note(self, text: str, name: str) -> None:
         if name not in self._repairs.setdefault(text, []):
             self._repairs[text].append(name)
+
+    def _add_settings(self, given: list[Element]) -> None:
+        """`given` is what its <mujoco> holds."""
+        block, left_out = SubElement(self._robot, "mujoco"), "Its <mujoco> has {}, which is left out."
+        SubElement(block, "compiler", _COMPILER)
+        option = SubElement(block, "option", _OPTION)
+        for part in given:
+            if part.tag == "option":
+                option.attrib.update(part.attributes)
+                option.extend(ElementTree.Element("flag", flag.attributes) for flag in part.find("flag"))
+            elif part.tag == "size":
+                SubElement(block, "size", part.attributes)
+            elif part.tag == "compiler":
+                for name in (name for name in part.attributes if name not in _SEEN_TO):
+                    self._note(left_out, name)
+            else:
+                self._note(left_out, f"<{part.tag}>")
 
     @staticmethod
     def _parents(links: dict[str, Element], joints: list[Element]) -> dict[str, tuple[str, Element]]:
@@ -143,7 +172,7 @@ class Links:
         root = used[0]
         while len(below := [child for child, (parent, _) in parents.items() if parent == root]) == 1:
             joint, origin = parents[below[0]][1], _child(parents[below[0]][1], "origin")
-            is_plain = joint.get("type") in ("fixed", "floating") and not _numbers(origin, "rpy", 0, 0, 0).any()
+            is_plain = joint.get("type") in ("fixed", "floating") and not _rpy(origin).any()
             if links[root].children or not is_plain:
                 break
             del links[root], parents[root := below[0]]

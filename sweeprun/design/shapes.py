@@ -45,7 +45,7 @@ def stretch_primitive(shape: Any, link: Any, kind: int, size: Any, turn: Any, ce
     if has_ends:  # which its class may give it, so it must keep them
         half = axes[:, 2] * size[1 if is_a_rod else 2]
         place(shape, link, np.zeros(3), (1, 0, 0, 0))
-        shape.fromto, shape.size = [*(centre - half), *(centre + half)], shape.size * width
+        shape.fromto, shape.size = [*(centre + half), *(centre - half)], shape.size * width
     else:
         place(shape, link, centre, turn if kind == SPHERE else quaternion_of(axes))
         shape.size = size
@@ -65,7 +65,9 @@ def _copy_mesh(spec: Any, old: Any, scale: Any, refquat: Any) -> str:
     return stem
 
 
-def _stretch_mesh(spec: Any, model: mujoco.MjModel, index: int, geom: Any, centre: Any, stretch: Any) -> None:
+def _stretch_mesh(
+    spec: Any, model: mujoco.MjModel, index: int, geom: Any, link: Any, centre: Any, stretch: Any
+) -> None:
     mesh, old = model.geom_dataid[index], next(each for each in spec.meshes if each.name == geom.meshname)
     # The compiler has moved it to its own centre and axes.
     turn = matrix_of(model.geom_quat[index]) @ matrix_of(model.mesh_quat[mesh]).T
@@ -77,17 +79,17 @@ def _stretch_mesh(spec: Any, model: mujoco.MjModel, index: int, geom: Any, centr
         hands = np.sign([np.linalg.det(after), np.linalg.det(before)])
         turn, scale, refquat = turn @ after * hands[0], scale * hands.prod(), quaternion_of(before.T * hands[1])
     geom.meshname = _copy_mesh(spec, old, scale, refquat)
-    place(geom, geom.parent, centre, quaternion_of(turn))
+    place(geom, link, centre, quaternion_of(turn))
 
 
-def stretch_geom(spec: Any, model: mujoco.MjModel, index: int, geom: Any, centre: Any, stretch: Any) -> None:
+def stretch_geom(spec: Any, model: mujoco.MjModel, index: int, geom: Any, link: Any, centre: Any, stretch: Any) -> None:
     kind = int(model.geom_type[index])
     if kind == MESH:
-        _stretch_mesh(spec, model, index, geom, centre, stretch)
+        _stretch_mesh(spec, model, index, geom, link, centre, stretch)
     elif geom.meshname or kind not in (SPHERE, CAPSULE, CYLINDER, ELLIPSOID, BOX):
         raise InvalidRobot(
             f"{name_of(model, 'geom', index)} cannot be stretched, as its shape follows from an asset. "
             "Make it a mesh, or a primitive with a size."
         )
     else:
-        stretch_primitive(geom, geom.parent, kind, model.geom_size[index], model.geom_quat[index], centre, stretch)
+        stretch_primitive(geom, link, kind, model.geom_size[index], model.geom_quat[index], centre, stretch)

@@ -34,12 +34,10 @@ def _stretch_masses(spec: Any, model: mujoco.MjModel, stretches: dict[int, _Stre
     """Each link keeps its density, and its motors their mass."""
     masses = {}
     for link, growth in grown(model, {link: np.linalg.det(each.matrix) for link, each in stretches.items()}).items():
-        (mass, centre, spread), each = Mass.of(model, link), stretches[link]
-        masses[link] = (
-            Mass(mass, each.moved(centre), spread)
-            if each.keeps_its_mass
-            else Mass(mass, each.moved(centre), each.matrix @ spread @ each.matrix.T).times(growth)
-        )
+        mass, each = Mass.of(model, link), stretches[link]
+        mass = mass._replace(centre=each.moved(mass.centre))
+        spread = each.matrix @ mass.spread @ each.matrix.T
+        masses[link] = mass if each.keeps_its_mass else mass._replace(spread=spread).times(growth)
     reweigh(spec, model, masses)
 
 
@@ -58,8 +56,8 @@ def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _St
         if model.jnt_type[index] != FREE:
             place(joint, link, each.moved(model.jnt_pos[index]))
             joint.axis = model.jnt_axis[index]
-    for index, geom, _, each in held("geom", model.geom_bodyid):
-        stretch_geom(spec, model, index, geom, each.moved(model.geom_pos[index]), each.matrix)
+    for index, geom, link, each in held("geom", model.geom_bodyid):
+        stretch_geom(spec, model, index, geom, link, each.moved(model.geom_pos[index]), each.matrix)
     for index, site, link, each in held("site", model.site_bodyid):
         kind, centre = int(model.site_type[index]), each.moved(model.site_pos[index])
         # Sensors and thrusters work along a site's axes, so a stretch may not turn them.

@@ -24,7 +24,9 @@ def _as_compiled(spec: Any, path: Path) -> Any:
     """Changes are written from the compiled model, so the compiler must not scale or align them a second time."""
     scales = [compat.settings_of(frame, ("scale", "massscale")) for frame in spec.frames]
     is_scaled = any(np.any(each.get("scale", 1) != 1) or each.get("massscale") for each in scales)
-    if not (is_scaled or spec.compiler.alignfree or any(joint.align == 1 for joint in spec.joints)):
+    is_aligned = spec.compiler.alignfree or any(joint.align == 1 for joint in spec.joints)
+    hides_frames = spec.frames and not hasattr(spec.worldbody, "frame")  # MuJoCo 3.3 cannot say what is in one
+    if not (is_scaled or is_aligned or hides_frames):
         return spec
     spec.compile()
     path.write_text(spec.to_xml())

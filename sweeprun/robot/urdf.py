@@ -64,9 +64,12 @@ def gather_urdf(robot: Robot, packages: Mapping[str, str]) -> Urdf | None:
         return None
     _refuse_xacro(document, gatherer.label)
     meshes, missing = dict[str, bytes](), dict[str, None]()
+    compilers = [each for block in document.root.find("mujoco") for each in block.find("compiler")]
+    folders = [each.get("meshdir") for each in compilers if each.get("meshdir")]
     for shape in (shape for link in document.root.find("link") for shape in link.find("collision", "visual")):
         for mesh in (each for each in shape.walk() if each.tag == "mesh" and each.get("filename") not in meshes):
             addresses = list(_addresses(name := mesh.get("filename"), gatherer.finder.folder, packages))
+            addresses += [address_of(at, tail) for at in folders for tail in (name, os.path.basename(address_of(name)))]
             if found := gatherer.follow(mesh, "filename", addresses):
                 meshes[name] = found.content.data
             elif shape.tag == "visual":

@@ -1,7 +1,11 @@
 """Seeded robots that use many of the ways in which MJCF gives a length."""
 
+import mujoco
 import numpy as np
 
+from sweeprun import compat
+
+KEEPS_RATIOS = compat.saves_as_written(mujoco.MjSpec())  # MuJoCo 3 saves a damping ratio as a damping
 BAR = " ".join(f"{x} {y} {z}" for x in (-0.01, 0.01) for y in (-0.015, 0.015) for z in (-0.1, 0.1))
 
 
@@ -30,7 +34,7 @@ def _end(rng):
 
 def _leg(rng, leg, x, y):
     knee, toe = _end(rng), _end(rng)
-    spring = rng.choice(['stiffness="2" damping="0.1"', 'springdamper="0.1 0.8"'])
+    spring = rng.choice(['stiffness="2" damping="0.1"', 'springdamper="0.1 0.8"'][: 1 + KEEPS_RATIOS])
     return f"""<body name="thigh{leg}" pos="{x} {y} 0" euler="0 {rng.uniform(-20, 20)} 0">
       <joint name="hip{leg}" axis="0 1 0" range="-60 60" damping="0.2"/><geom size="0.01" pos="{text(knee / 2)}"/>
       {_shape(rng, knee)}<site name="upper{leg}" pos="{text(knee / 2 + (0.04, 0, 0))}"/>
@@ -46,7 +50,7 @@ def generated(seed):
     rng = np.random.default_rng(seed)
     legs = range(rng.integers(2, 5))
     hips = [(0.25, 0.05), (-0.25, -0.05), (0.25, -0.05), (-0.25, 0.05)]
-    servo = rng.choice(['kv="0.5" forcerange="-9 9"', 'dampratio="0.7"', 'kv="0.2"'])
+    servo = rng.choice(['kv="0.5" forcerange="-9 9"', 'kv="0.2"', 'dampratio="0.7"'][: 2 + KEEPS_RATIOS])
     tendons = (
         f'<spatial name="cord{leg}" stiffness="50" damping="1" springlength="0.19" range="0 0.4">'
         f'<site site="upper{leg}"/><site site="lower{leg}"/></spatial>'

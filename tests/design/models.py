@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import mujoco
 import numpy as np
 
@@ -6,6 +9,7 @@ from sweeprun.bodysearch.maker import Maker
 from sweeprun.design.order import Change
 from sweeprun.design.workshop import built
 from sweeprun.robot.snapshot import standalone_files
+from sweeprun.store.atomic import write_files
 from tests.support import ROBOTS
 
 PUP = (ROBOTS / "pup.urdf").read_text()
@@ -13,8 +17,9 @@ TOLERANCE = 1e-6 if compat.saves_as_written(mujoco.MjSpec()) else 2e-3  # MuJoCo
 
 
 def compiled(robot):
-    files = standalone_files(robot, "robot.xml")
-    return mujoco.MjModel.from_xml_string(files.pop("robot.xml").decode(), files)
+    with tempfile.TemporaryDirectory() as folder:
+        write_files(Path(folder), standalone_files(robot, "robot.xml"))
+        return mujoco.MjModel.from_xml_path(f"{folder}/robot.xml")
 
 
 def xml_of(robot):

@@ -45,13 +45,14 @@ def crane(tmp_path):
 
 
 def played(model, control, steps):
-    data, tape = mujoco.MjData(model), Tape()
-    tape.begin(model, data, 0, model_varies=False)
-    for _ in range(steps):
-        data.ctrl[:] = control(data)
-        mujoco.mj_step(model, data, 2)
-        tape.add(data)
-    return data, Loads(Body(model), tape.takes, steps)
+    tape, loads = Tape(model, data := mujoco.MjData(model)), Loads(Body(model))
+    with tape.recording():
+        for _ in range(steps):
+            data.ctrl[:] = control(data)
+            mujoco.mj_step(model, data, 2)
+            tape.end_control_step()
+    loads.add(tape.take())
+    return data, loads
 
 
 def test_the_ratio_trades_speed_for_torque_and_the_motor_has_mass(crane):
@@ -67,10 +68,10 @@ def test_the_ratio_trades_speed_for_torque_and_the_motor_has_mass(crane):
 
 def test_a_held_weight_costs_only_heat(crane):
     _, loads = played(crane(), lambda _: 4.905, 200)
-    metrics = loads.metrics(seconds=10)
+    metrics = loads.metrics()
     assert metrics["rms_torque"] == pytest.approx(4.905, rel=1e-3) and metrics["saturation"] == 0
     assert metrics["thermal_load"] == pytest.approx(4.905 / 2.5, rel=1e-3)
-    assert metrics["electrical_energy"] == pytest.approx((4.905 / 5 / 0.1) ** 2 * 0.2 * 10, rel=1e-3)
+    assert metrics["electrical_energy"] == pytest.approx((4.905 / 5 / 0.1) ** 2 * 0.2 * 0.4, rel=1e-3)
     assert "would overheat: arm (4.9" in conclusions(loads.details())[1]
 
 

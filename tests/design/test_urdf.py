@@ -137,3 +137,24 @@ def test_a_body_is_not_blamed_for_a_kill_of_the_process_that_builds_it(imported,
     ]
     worker.send_signal(how)
     assert imported(PUP)[0].nu == 12
+
+
+def test_an_origin_may_be_turned_by_a_quaternion(imported):
+    knee = '<origin xyz="0 0 -0.2"/><axis'
+    model, _ = imported(PUP.replace(knee, knee.replace("/>", ' quat_xyzw="0 0.29552 0 0.955336"/>')))
+    assert model.body("front_left_shin").quat == pytest.approx([0.955336, 0, 0.29552, 0], abs=1e-5)
+    with pytest.raises(InvalidRobot, match="takes rpy, or a quat_xyzw"):
+        imported(PUP.replace(knee, knee.replace("/>", ' rpy="0 1 0" quat_xyzw="0 0 0 1"/>')))
+
+
+def test_its_mujoco_block_is_followed_or_named(imported, tmp_path):
+    (tmp_path / "parts").mkdir()
+    trimesh.creation.box((0.4, 0.16, 0.1)).export(tmp_path / "parts" / "t.stl")
+    block = """<mujoco><compiler meshdir="parts" boundmass="1"/><sensor/>
+    <option gravity="0 0 -1.62" timestep="0.002"><flag warmstart="disable"/></option></mujoco></robot>"""
+    model, notices = imported(PUP.replace("</robot>", block).replace(TRUNK_BOX, '<mesh filename="t.stl"/>'))
+    assert model.opt.gravity == pytest.approx([0, 0, -1.62])
+    assert model.opt.timestep == 0.002
+    assert model.opt.disableflags == mujoco.mjtDisableBit.mjDSBL_WARMSTART
+    assert "boundmass" in notices and "<sensor>" in notices
+    assert imported(PUP)[0].opt.timestep == 0.004
