@@ -4,11 +4,9 @@ import errno
 import hashlib
 import os
 import stat
-import threading
 import time
-from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Self
 
 from sweeprun.robot.limits import MIB
 
@@ -28,6 +26,9 @@ class Content:
     @classmethod
     def of(cls, data: bytes) -> Self:
         return cls(hashlib.sha256(data).hexdigest(), data)
+
+
+_remembered: dict[tuple[int, ...], Content] = {}
 
 
 def read_file(path: str, limit: int) -> bytes:
@@ -52,41 +53,16 @@ def _stat_regular_file(path: str, limit: int) -> os.stat_result:
     return status
 
 
-class _Remembered(NamedTuple):
-    fingerprint: tuple[int, ...] | None  # None until the file has settled
-    content: Content
-
-
-class ContentCache:
-    """The most recently used files, each read again only when its stat changes."""
-
-    def __init__(self) -> None:
-        self._files: OrderedDict[str, _Remembered] = OrderedDict()
-        self._bytes = 0
-        self._lock = threading.Lock()
-
-    def read(self, path: str, limit: int) -> Content:
-        status = _stat_regular_file(path, limit)
-        fingerprint = (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        with self._lock:
-            known = self._files.get(path)
-            if known and known.fingerprint == fingerprint:
-                self._files.move_to_end(path)
-                return known.content
-        settled = time.time() - status.st_ctime > SETTLING_SECONDS
-        data = read_file(path, limit)
-        content = known.content if known and known.content.data == data else Content.of(data)
-        self._remember(path, _Remembered(fingerprint if settled else None, content))
-        return content
-
-    def _remember(self, path: str, remembered: _Remembered) -> None:
-        with self._lock:
-            if replaced := self._files.pop(path, None):
-                self._bytes -= len(replaced.content.data)
-            self._files[path] = remembered
-            self._bytes += len(remembered.content.data)
-            while len(self._files) > CACHE_FILES or (self._bytes > CACHE_BYTES and len(self._files) > 1):
-                self._bytes -= len(self._files.popitem(last=False)[1].content.data)
-
-
-shared_files = ContentCache()
+def read_shared(path: str, limit: int) -> Content:
+    """Read again only when its stat changes."""
+    status = _stat_regular_file(path, limit)
+    stamp = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if known := _remembered.get(stamp):
+        return known
+    has_settled = time.time() - status.st_ctime > SETTLING_SECONDS
+    content = Content.of(read_file(path, limit))
+    if has_settled:
+        if len(_remembered) >= CACHE_FILES or sum(len(each.data) for each in [*_remembered.values()]) > CACHE_BYTES:
+            _remembered.clear()
+        _remembered[stamp] = content
+    return content

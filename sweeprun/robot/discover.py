@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 
-from sweeprun.encoding import to_utf8
+from sweeprun.encoding import to_text
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.address import address_of
 from sweeprun.robot.content import read_file
@@ -85,7 +85,7 @@ class _File:
     def __init__(self, path: str) -> None:
         self.path, self.text = path, ""
         with contextlib.suppress(OSError):
-            self.text = to_utf8(read_file(path, MAX_XML_BYTES)).decode()
+            self.text = to_text(read_file(path, MAX_XML_BYTES))
 
     @cached_property
     def document(self) -> Document | None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 import posixpath
+from collections.abc import Sequence
 from functools import cached_property
 
 from sweeprun.encoding import to_utf8
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
 from sweeprun.robot.address import address_of
-from sweeprun.robot.content import Content, read_file
-from sweeprun.robot.finder import Finder, Found
+from sweeprun.robot.content import Content, read_file, read_shared
 from sweeprun.robot.markup import Document, Element
-from sweeprun.robot.model import File, Model, Reference
+from sweeprun.robot.model import File, Found, Model, Reference
 from sweeprun.robot.source import Robot, label_of
 
 _CUBE_FACES = ("fileright", "fileleft", "fileup", "filedown", "filefront", "fileback")
@@ -26,6 +26,57 @@ _ASSET_ATTRIBUTES = {
     "texture": (("file", *_CUBE_FACES), "texturedir"),
 }
 _BINARY_MODELS = (".mjz", ".usd", ".usda", ".usdc", ".usdz")
+
+
+class Finder:
+    """Looks where MuJoCo would, and then beside the target of a symlinked robot."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._robot = robot
+        self.folder = robot.base_dir or ""
+        self.main_path = None if robot.path is None else os.path.join(self.folder, os.path.basename(robot.path))
+        self._in_memory = {address_of(name): data for name, data in robot.assets.items()}
+        self.passed_over: set[str] = set()  # addresses that were tried first and must stay vacant
+
+    def find(self, addresses: Sequence[str], limit: int) -> Found | None:
+        """The first address that holds a file. One that cannot be read raises OSError."""
+        found = self._find_in_memory(addresses) or self._find_on_disk(self.folder, addresses, limit)
+        if found is None and self.main_path:
+            found = self._find_on_disk(os.path.dirname(os.path.realpath(self.main_path)), addresses, limit)
+        self.passed_over.update(addresses[: addresses.index(found.address)] if found else addresses)
+        return found
+
+    def on_disk(self, address: str) -> str:
+        return os.path.normpath(os.path.join(self.folder, address))
+
+    def label(self, found: Found) -> str:
+        """The file's path as the user would write it."""
+        if found.disk_path is None:
+            return found.address
+        if self._robot.path is None or found.disk_path != self.on_disk(found.address):
+            return found.disk_path
+        return os.path.normpath(os.path.join(os.path.dirname(self._robot.path), found.address))
+
+    def _find_in_memory(self, addresses: Sequence[str]) -> Found | None:
+        for address in addresses:
+            if address in self._in_memory:
+                return Found(address, None, Content.of(self._in_memory[address]))
+        # Like MuJoCo, settle for the same file name in another folder or case.
+        wanted, names = addresses[0], [*self._in_memory]
+        alike = [name for name in names if wanted.endswith(f"/{name}")]
+        alike += [name for name in names if posixpath.basename(name).lower() == posixpath.basename(wanted).lower()]
+        return Found(wanted, None, Content.of(self._in_memory[alike[0]])) if alike else None
+
+    def _find_on_disk(self, folder: str, addresses: Sequence[str], limit: int) -> Found | None:
+        for address in addresses:
+            path = os.path.normpath(os.path.join(folder, address))
+            try:
+                return Found(address, path, read_shared(path, limit))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, path) from error
+        return None
 
 
 class Gatherer:

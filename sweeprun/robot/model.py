@@ -6,10 +6,20 @@ import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from sweeprun.robot.content import Content
-from sweeprun.robot.finder import Found
 from sweeprun.robot.markup import Document, Element
+
+
+class Found(NamedTuple):
+    address: str  # where MuJoCo finds it: relative to the main file's folder, or absolute
+    disk_path: str | None  # None for an asset given in memory
+    content: Content
+
+    @property
+    def identity(self) -> str:
+        return self.disk_path or self.address
 
 
 @dataclass(eq=False)

@@ -1,21 +1,27 @@
 """Freezes a robot: all its files in memory, ready to be written anywhere, under one digest."""
 
 import hashlib
-from collections.abc import Container, Mapping
+import posixpath
+import re
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.machine.calls import CallFailed, call
 from sweeprun.machine.scratch import scratch_folder
+from sweeprun.robot.address import address_of, is_absolute
 from sweeprun.robot.content import Content
 from sweeprun.robot.gather import Gatherer
-from sweeprun.robot.layout import MAIN_NAME, lay_out, renumbered
 from sweeprun.robot.legacy.rules import upgrade_model
-from sweeprun.robot.model import Model
+from sweeprun.robot.model import File, Model
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.store.atomic import write_files
 
-__all__ = ["Content", "Snapshot", "published_files", "standalone_files", "take_snapshot"]
+MAIN_NAME = "robot.xml"
+# Stands for each folder that a "../" climbs out of: their real names must not change the digest.
+_UNNAMED_FOLDER = "_"
+_LONGEST_PATH = 1000
+_UNSAFE_IN_NAME = re.compile(r"[\x00-\x1f]")
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     if upgrade:
         _require_world(model)
         notices = dict.fromkeys(notice for part in model.with_attached() for notice in upgrade_model(part))
-    placed = lay_out(model, gatherer.finder.passed_over)
+    placed = _mirrored(model, gatherer.finder.passed_over) or _renumbered(model)
     files = {path: file.content() for path, file in placed.items()}
     return Snapshot(
         main_file=next(iter(placed)),
@@ -59,10 +65,10 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
 def standalone_files(robot: Robot, name: str, prefix: str = "") -> dict[str, bytes]:
     """The robot as a file of that name, with all that it uses beside it under names that begin with `prefix`."""
     model = Gatherer(robot, strict=False).gather()
-    for part in model.with_attached() if model.file.document else ():
+    for part in model.with_attached():
         upgrade_model(part)
         part.drop_unattached()
-    placed = renumbered(model, name=name, prefix=prefix) if model.references else {name: model.file}
+    placed = _renumbered(model, name=name, prefix=prefix) if model.references else {name: model.file}
     return {path: file.content().data for path, file in placed.items()}
 
 
@@ -78,6 +84,46 @@ def published_files(robot: Robot, name: str, prefix: str = "") -> dict[str, byte
         except CallFailed as error:
             raise InvalidRobot(f"{label_of(robot)}: MuJoCo cannot load it: {error}. Correct the model.") from None
     return {path: data for path, data in files.items() if path not in unread}
+
+
+def _mirrored(model: Model, passed_over: Iterable[str]) -> dict[str, File] | None:
+    """The user's own layout, which needs no edits; None where it would not give the same model."""
+    files = [reference.file for part in model.with_attached() for reference in part.references]
+    addresses = [file.found.address for file in files]
+    tried = [*addresses, *passed_over]
+    if any(is_absolute(a) or len(a) > _LONGEST_PATH or _UNSAFE_IN_NAME.search(a) for a in tried):
+        return None
+    home = f"{_UNNAMED_FOLDER}/" * max((address.split("/").count("..") for address in tried), default=0)
+    placed = {home + MAIN_NAME: model.file}
+    for address, file in zip(addresses, files, strict=True):
+        earlier = placed.setdefault(address_of(home, address), file)
+        if earlier is not file and (earlier is model.file or earlier.content() != file.content()):
+            return None
+    folders = {path[: slash.start()] for path in placed for slash in re.finditer("/", path)}
+    vacant = {address_of(home, address) for address in passed_over}
+    clash = folders & placed.keys() or vacant & (folders | placed.keys()) or placed.keys() & {".", ".."}
+    return None if clash else placed
+
+
+def _renumbered(model: Model, folder: str = "", name: str = MAIN_NAME, prefix: str = "") -> dict[str, File]:
+    """A layout that always works: every reference is pointed at a numbered copy of its file."""
+    placed = {folder + name: model.file}
+    model.forget_folders()
+    for number, reference in enumerate(model.references, 1):
+        # MuJoCo names an asset after its file and reads its format off the extension.
+        file_name = posixpath.basename(reference.file.found.address)
+        # An include goes beside the main file: an attached model's path starts from the file that names it.
+        path = (
+            f"{prefix}include-{number}.xml"
+            if reference.element.tag == "include"
+            else f"{prefix}files/{number}/{file_name}"
+        )
+        reference.element.set(reference.attribute, path)
+        if reference.model:
+            placed |= _renumbered(reference.model, f"{folder}{prefix}files/{number}/", file_name)
+        else:
+            placed[folder + path] = reference.file
+    return placed
 
 
 def _require_world(model: Model) -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -180,11 +181,9 @@ def declaring(encoding):
         NAMED.encode("utf-16-be"),
         NAMED.encode("utf-16-le"),
         NAMED.encode("utf-32"),
-        NAMED.encode("latin-1"),
         declaring("ISO-8859-1").encode("latin-1"),
         declaring("ISO-8859-1").encode(),
         declaring("macintosh").encode("mac-roman"),
-        declaring("nonsense").encode("latin-1"),
         NAMED.replace("\n", "\r\n").encode(),
         NAMED.replace("\n", "\r").encode(),
         f"\n\n  {declaring('UTF-8')}".encode(),
@@ -195,6 +194,13 @@ def declaring(encoding):
 )
 def test_files_load_as_people_save_them(tmp_path, data):
     assert model_of(write(tmp_path, {'it\'s "ロボ".XML': data})).body(1).name == "tête"
+
+
+@pytest.mark.parametrize("text", [NAMED, declaring("nonsense"), declaring("UTF-8")])
+def test_a_code_page_that_is_not_declared_gives_the_same_body(tmp_path, text):
+    """One accent cannot tell one code page from another, so only its own letter is in doubt."""
+    body = model_of(write(tmp_path, {"r.xml": text.encode("cp1252")})).body(1)
+    assert re.fullmatch(r"t\wte", body.name) and body.mass == 2
 
 
 def test_a_file_name_need_not_be_utf8(tmp_path):
@@ -215,7 +221,8 @@ def test_a_symlinked_robot_finds_the_files_beside_its_target(tmp_path):
     [
         ("", "r.xml: the file is empty"),
         ("\0" * 64, "r.xml: the file is empty"),
-        ("\0\1\2\3binary", "r.xml: the file is not XML text"),
+        ("\0\0\1\2\3binary", "r.xml: the file is not XML text"),
+        ("\0\1\2\3binary", "r.xml: the file holds no XML element"),
         ("version https://git-lfs", "r.xml: the file holds no XML element"),
         ("<mujoco/>", "r.xml: the model is empty"),
         ("<mujoco>\n<worldbody>\n", "r.xml, line 2: <worldbody> is never closed"),

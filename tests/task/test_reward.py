@@ -4,7 +4,6 @@ import pytest
 import sweeprun
 from sweeprun.task.make import make_env
 from sweeprun.task.user.reward.running import RewardError, load_reward
-from sweeprun.task.user.reward.source import RewardSource
 from tests.support import ROBOTS, TINY, repeatable, worm
 
 WALK = {**TINY, "env": "walk", "steps": 256, "n_envs": 1}
@@ -176,11 +175,3 @@ def test_a_closed_loop_is_no_contact(tmp_path):
 def test_a_reward_is_read_as_editors_save_it(tmp_path, encoding):
     (tmp_path / "pay.py").write_bytes("def reward(s):\r\n    return len('für') # 20 °C".encode(encoding))
     assert load_reward(str(tmp_path / "pay.py"))._function(None) == 3
-
-
-@pytest.mark.parametrize(
-    ("line", "was_misread"),
-    [("s.dt**2 + 10.0**-3", False), ("N**-3", True), ("(s.dt > 0) + (s.dt > 1)", True), ("np.random.rand()", True)],
-)
-def test_only_a_reward_that_was_misread_trains_again(line, was_misread):
-    assert RewardSource(f"def reward(s):\n    return {line}".encode(), "reward").was_misread == was_misread

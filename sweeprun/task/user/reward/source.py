@@ -37,22 +37,6 @@ class RewardSource(NamedTuple):
     def reads_contacts(self) -> bool:
         return b"contact" in self.data
 
-    @property
-    def was_misread(self) -> bool:
-        """Whether release 0.2.0 may have paid or reported something other than its Python means."""
-        nodes = _nodes_of(self.data)
-        sums = [(node.left, node.right) for node in nodes if isinstance(node, ast.BinOp) and type(node.op) is ast.Add]
-        aliases = [
-            node.targets[0] for node in nodes if isinstance(node, ast.Assign) and type(node.value) is ast.Attribute
-        ]
-        changed = {ast.unparse(node.target).partition("[")[0] for node in nodes if isinstance(node, ast.AugAssign)}
-        return (
-            self.draws_at_random
-            or any(map(may_be_a_whole_power, nodes))
-            or any(all(isinstance(side, ast.Compare) for side in sides) for sides in sums)
-            or (any(isinstance(node, ast.Dict) for node in nodes) and not changed.isdisjoint(map(ast.unparse, aliases)))
-        )
-
 
 def stored_at(text: str) -> str:
     """Within a job's folder."""
@@ -96,8 +80,7 @@ def read_reward(text: str) -> RewardSource:
         data = Path(path).expanduser().read_bytes()
     except OSError as error:
         raise UsageError(f"--reward: {path} cannot be read: {error.strerror}.") from None
-    # A file that Python reads as it is may declare its encoding, and keeps its bytes.
-    source = RewardSource(data if _nodes_of(data) else to_utf8(data), function)
+    source = RewardSource(to_utf8(data), function)
     for module in _imported(_nodes_of(source.data)):
         beside = (os.path.join(folder, module) for folder in (os.path.dirname(path), "."))
         if module != "sweeprun" and any(os.path.isfile(at + end) for at in beside for end in (".py", "/__init__.py")):
