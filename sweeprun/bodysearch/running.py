@@ -1,12 +1,12 @@
 """One search in one output folder, from its request to best.xml."""
 
 import contextlib
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sweeprun.bodysearch.best import check_best, write_best
 from sweeprun.bodysearch.clock import SearchClock
 from sweeprun.bodysearch.final import SearchFinal
 from sweeprun.bodysearch.keeping import keep_request
@@ -16,10 +16,8 @@ from sweeprun.errors import UsageError
 from sweeprun.results import Results, SweepStopped, Verdict
 from sweeprun.results.variants import setting_text
 from sweeprun.results.view import FolderView
-from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot
 from sweeprun.settings import flag_of
-from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.trials import SearchRecord, read_search
@@ -87,6 +85,7 @@ def run_search(
     command: list[str] | None = None,
     on_launcher: Callable[[Launcher], None] = lambda _: None,
 ) -> SearchResult:
+    check_best(OutputFolder(request.options.out))
     if request.options.deadline:
         request = _within_the_deadline(request, observer)
     launcher = Launcher(request.settings, request.options, observer, selector=_AnySeed(), command=command)
@@ -99,6 +98,7 @@ def run_search(
         if not is_ours:
             raise UsageError(f"a search is running in {out.path} already. `sweeprun status` shows it.")
         trials = Trials(request, _record_for(request, out), launcher, SearchClock(request, launcher))
+        trials.record.write(out)
         trials.record.keywords = keep_request(request, out)
         with contextlib.suppress(Halted), contextlib.closing(trials.ahead):
             trials.run()
@@ -112,10 +112,7 @@ def _conclude(request: SearchRequest, trials: Trials, out: OutputFolder) -> Sear
     final = SearchFinal(request, trials)
     winner, conclusion = final.run()
     robots = {trial.name or "": trials.robots[trial.number] for trial in trials.record.counted}
-    shutil.rmtree(out.front, ignore_errors=True)
-    write_files(out.path, standalone_files(robots[winner.name or ""], out.best.name, "best-"))
-    for point in conclusion["front"]:
-        write_files(out.front / point["name"], standalone_files(robots[point["name"]], "robot.xml"))
+    write_best(out, robots[winner.name or ""], {point["name"]: robots[point["name"]] for point in conclusion["front"]})
     if request.options.deadline:
         trials.record.wanted, seeds = len(trials.record.counted), final.seeds
         chosen = {"steps": request.settings.steps, "trials": trials.record.wanted, "final_seeds": seeds}

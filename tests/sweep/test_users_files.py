@@ -145,6 +145,28 @@ def test_a_file_or_link_of_the_users_is_not_written_over(line):
     assert_refused(f"{line.split()[-1]} is in the way", run, line)
 
 
+def search(trials=4):
+    Path("hill.xml").write_text('{"eprewmean": {{ x }}, "cost": {{ x * x }}}')
+    ranking = {"rank_by": ["eprewmean", "-x"], "final_seeds": 2, "jobs": 1}
+    sweeprun.search("hill.xml", vary={"x": (0.0, 5.0)}, command="cp {xml} {dir}/score.json", trials=trials, **ranking)
+
+
+@pytest.mark.parametrize("name", ["best.xml", "best-front/notes.txt", "search.jsonl", "search-files/body/hill.xml"])
+def test_a_search_does_not_begin_where_it_would_end_by_overwriting(name):
+    write(Path(), {"hill.xml": '{"eprewmean": {{ x }}, "cost": {{ x * x }}}', f"runs/{name}": "mine"})
+    assert_refused(name.partition("/")[0], search)
+
+
+def test_a_longer_search_replaces_its_winners_files_even_without_a_receipt_but_not_edited_ones():
+    search()
+    shutil.rmtree("runs/.sweeprun-receipts")
+    before = set(Path("runs/best-front").iterdir())
+    search(trials=6)
+    assert set(Path("runs/best-front").iterdir()) > before
+    Path("runs/best.xml").write_text("edited")
+    assert_refused("best.xml", search, 8)
+
+
 def test_a_report_does_not_tell_where_the_users_files_are(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "alice"))
     monkeypatch.setattr(sys, "orig_argv", ["/opt/alice/bin/python", "evolve.py", "--token=alices-secret"])
