@@ -153,6 +153,15 @@ def test_each_driven_axis_of_a_ball_joint_has_its_loads(player):
     assert about_y["range_used"] == pytest.approx((8 + 2.4) / 20, rel=0.05)
 
 
+def test_a_tendon_that_starts_straight_through_its_joint_still_loads_it(player):
+    tendon = '<tendon><spatial name="t"><site site="back"/><site site="tip"/></spatial></tendon>'
+    xml = crane('<motor tendon="t" ctrlrange="-9 9"/>', more=tendon)
+    xml = xml.replace("<freejoint/>", '<freejoint/><site name="back" pos="-0.2 0.3 0"/>')
+    playing = player(xml.replace('<joint name="left"', '<site name="tip" pos="0.2 0 0"/><joint name="left"'), **QUIET)
+    assert measured(playing, 1)["peak_torque"] > 0.3
+    assert [joint["name"] for joint in playing.loads()["joints"]] == ["left"]
+
+
 def test_saturation_is_not_known_where_a_joint_has_no_limit(player):
     playing = player(crane('<motor joint="left" ctrlrange="-4 4"/><position joint="right" kp="9"/>'), **QUIET)
     assert math.isnan(measured(playing, 0.5)["saturation"])

@@ -25,16 +25,27 @@ class Limits(NamedTuple):
     reached: Any  # a row for each physics step: whether the joint, or an actuator on it, was at its limit
 
 
-def levers_of(stance: Body) -> Any:
-    """At the stance, the torque on each degree of freedom from a unit of each actuator's force."""
+def _moments(stance: Body, nudge: float) -> Any:
     model, data = stance.model, mujoco.MjData(stance.model)
     data.qpos[:] = stance.rest.qpos
+    mujoco.mj_integratePos(model, data.qpos, np.ones(model.nv), nudge)
     mujoco.mj_fwdPosition(model, data)
-    levers = np.zeros((compat.output_count(model), model.nv))
-    mujoco.mju_sparse2dense(levers, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+    moments = np.zeros((compat.output_count(model), model.nv))
+    mujoco.mju_sparse2dense(moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+    return moments
+
+
+def levers_of(stance: Body) -> Any:
+    """The torque on each degree of freedom from a unit of each actuator's force.
+
+    It is taken at the stance, or else beside it: a tendon has no lever on a joint that it runs straight through.
+    """
+    model, (own, beside) = stance.model, (_moments(stance, nudge) for nudge in (0.0, 0.1))
+    least = 1e-9 * np.maximum(np.abs(own), np.abs(beside)).max(axis=1, keepdims=True)
+    levers = np.select([np.abs(own) > least, np.abs(beside) > least], [own, beside])
     for each in actuators_of(model):  # adhesion presses on the ground, and turns no joint
         levers[each.output] *= model.actuator_trntype[each.index] != mujoco.mjtTrn.mjTRN_BODY
-    return np.where(np.abs(levers) > 1e-9 * np.abs(levers).max(axis=1, keepdims=True), levers, 0.0)
+    return levers
 
 
 def _curve(actuator: Actuator, controls: Any) -> tuple[float, float]:
