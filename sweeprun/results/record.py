@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,6 +10,7 @@ from sweeprun.errors import SweeprunError
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
+from sweeprun.store.outcomes import Figures, field_names
 from sweeprun.store.run_state import Span, Status
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class _Curve:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result:
+class Result(Figures):
     """One robot and seed. docs/output-folder.md explains each field."""
 
     robot: str
@@ -45,51 +46,24 @@ class Result:
     dir: str | None = None
     status: Status
     reason: str | None = None
-    warnings: list[str] = field(default_factory=list)
-    eprewmean: float | None = None
-    eplenmean: float | None = None
-    episodes: int | None = None
-    recent_return: float | None = None
     curve: _Curve = _Curve()
-    eval_mean: float | None = None
-    eval_std: float | None = None
-    distance: float | None = None
-    reward_parts: dict[str, float | None] | None = None
     zero_action_return: float | None = None
-    unstable_steps: int | None = None
     control_step: float | None = None
     env: str | None = None
     seed: int = 0
-    steps: int | None = 0
     planned_steps: int | None = None
-    updates: int | None = 0
     engine: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
-    host: str | None = None
-    pid: int | None = None
-    cpus: list[int] | None = None
-    torch_threads: int | None = None
-    versions: dict[str, str] | None = None
-    wall_s: float | None = None
-    rollout_s: float | None = None
-    update_s: float | None = None
-    steps_per_s: float | None = None
-    peak_rss_mb: float | None = None
     cached: bool = False
-    resumed_from: int = 0
     attempts: int = 0
     spans: list[Span] = field(default_factory=list)
-    flags: list[str] = field(default_factory=list)
-    metrics: dict[str, float | None] = field(default_factory=dict)
     fitness: float | None = None
     fitness_reason: str | None = None
     task: str | None = None
-    starts: dict[str, Any] | None = None
     race: dict[str, Any] | None = None
     combined: dict[str, Any] | None = None
     cleaned: bool = False
-    shortcuts: dict[str, Any] | None = None
     loads: dict[str, Any] | None = None  # this and the next come only from `evaluate`
     stress: dict[str, Any] | None = None
 
@@ -114,7 +88,14 @@ class Result:
         return TrainedPolicy(Path(cast(str, self.dir)))
 
 
-FIELDS = tuple(each.name for each in fields(Result))
+# People read tables by position, so a field that is not named here comes after these.
+_ORDER = """
+robot name run_id dir status reason warnings eprewmean eplenmean episodes recent_return curve eval_mean eval_std
+distance reward_parts zero_action_return unstable_steps control_step env seed steps planned_steps updates engine
+settings tags host pid cpus torch_threads versions wall_s rollout_s update_s steps_per_s peak_rss_mb cached
+resumed_from attempts spans flags metrics fitness fitness_reason task starts race combined cleaned shortcuts
+"""
+FIELDS = tuple(dict.fromkeys([*_ORDER.split(), *field_names(Result)]))
 
 
 def cleaned_advice(folder: object) -> str:

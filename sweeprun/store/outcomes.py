@@ -15,9 +15,9 @@ Other = TypeVar("Other", bound="Measurements")
 field_names: Callable[[Any], tuple[str, ...]] = cache(lambda kind: tuple(each.name for each in fields(kind)))
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Measurements:
-    """docs/output-folder.md explains these, as fields of the record."""
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """What a training measures that reaches its record. docs/output-folder.md explains each field."""
 
     warnings: list[str] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
@@ -48,6 +48,10 @@ class Measurements:
     steps_per_s: float | None = None
     peak_rss_mb: float | None = None
     resumed_from: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurements(Figures):
     read_files: dict[str, str] = field(default_factory=dict)  # that its env read, beyond those in its id
     first_step_at: float | None = None  # Unix time
 
@@ -82,7 +86,7 @@ class Measurements:
         write_json(path, self.as_dict(), durable=False)
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
+@dataclass(frozen=True, kw_only=True)
 class Outcome(Measurements):
     failed: str | None = None  # the reasons why it has no score
     diverged: str | None = None
