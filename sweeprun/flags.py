@@ -11,6 +11,7 @@ Flag = Literal[
     "no_floor",
     "idle",
     "unstable",
+    "blew_up",
     "dropped_contacts",
     "bad_start",
     "short_episodes",
@@ -28,9 +29,11 @@ Flag = Literal[
 ]
 
 # A run with one of these keeps its numbers, but may not win.
-BARRING = ("exploit", "under_floor", "left_ground", "no_floor")
+BARRING = ("exploit", "under_floor", "left_ground", "no_floor", "blew_up", "dropped_contacts")
 # And with these, under a task that says so.
 BARRING_A_GAIT = ("vibrates", "too_slow")
+# And with this, under a fitness that depends on the pay.
+BARRING_THE_PAY = ("scaled_reward",)
 
 ENDLESS_ADVICE = "Give the env a time limit: --env-kwarg max_episode_steps=1000."
 FROM_SCRATCH = "It started from scratch and not from init_from"

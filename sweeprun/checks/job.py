@@ -126,7 +126,7 @@ def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Epi
     played: list[Episode] = []
     started = time.monotonic()
     while len(played) < episodes or (sum(e.steps for e in played) < steps and len(played) < _MAX_EPISODES):
-        played.append(player.play(policy, _MAX_EPISODE_STEPS, deadline=started + _MOST_S))
+        played.append(player.play(policy, _MAX_EPISODE_STEPS, deadline=started + _MOST_S, taped=False))
         if time.monotonic() - started > _MOST_S / 2:
             break
     return played

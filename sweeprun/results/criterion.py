@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.flags import BARRING, BARRING_A_GAIT
+from sweeprun.flags import BARRING, BARRING_A_GAIT, BARRING_THE_PAY
 from sweeprun.results.fitness import Fitness, Formula, Function, Vocabulary, as_fitness
 from sweeprun.results.record import Result
 from sweeprun.store.manifest import Manifest
@@ -14,7 +14,7 @@ from sweeprun.task.registry import find_task
 
 DEFAULT_RANK_BY = "eprewmean"
 _UNNAMED = Formula(DEFAULT_RANK_BY)  # it gives way to a task's own
-_ALLOWABLE = (*BARRING, *BARRING_A_GAIT)
+_ALLOWABLE = (*BARRING, *BARRING_A_GAIT, *BARRING_THE_PAY)
 
 
 @dataclass(frozen=True)
@@ -76,6 +76,7 @@ class Criterion:
     def barring(self, record: Result) -> list[str]:
         """The flags for which this run may not win."""
         barring = BARRING + (find_task(record.env).barring if record.env and record.flags else ())
+        barring += BARRING_THE_PAY if record.flags and self.fitness_for(record).depends_on_pay else ()
         return [flag for flag in record.flags if flag in barring and flag not in self.allow]
 
     def for_manifest(self, *, given: bool) -> dict[str, Any]:

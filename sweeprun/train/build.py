@@ -20,7 +20,6 @@ from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train.engine import Engine, StockPPO
 from sweeprun.train.inheritance import names_in
-from sweeprun.train.inheritance import start_from_parent as start_from_parent
 
 
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:

@@ -12,8 +12,9 @@ from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
 from sweeprun.task.make import minding_the_reward, prepare_process
 from sweeprun.train import fused_job as fused
-from sweeprun.train.build import build_model, start_from_parent
+from sweeprun.train.build import build_model
 from sweeprun.train.evaluation import evaluate
+from sweeprun.train.inheritance import start_from_parent
 
 warm: Callable[..., None] = fused.warm
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from sweeprun.flags import ENDLESS_ADVICE, Caution
+from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.settings import Settings
 from sweeprun.store.layout import JobFolder
 from sweeprun.task.evaluation.playing import DROPPED_CONTACTS, MAX_EPISODE_STEPS, Player
@@ -64,7 +64,8 @@ def evaluate(
 
 def _cautions(player: Player, episodes: list[Episode]) -> Iterator[Caution]:
     if blow_ups := sum(episode.unstable for episode in episodes):
-        yield Caution("unstable", f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes.")
+        text = f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes. {STEADIER}"
+        yield from (Caution("unstable", text), Caution("blew_up", text))
     if any(episode.dropped_contacts for episode in episodes):
         yield DROPPED_CONTACTS
     if exploit := player.trained_exploit(episodes):
