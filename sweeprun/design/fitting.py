@@ -9,7 +9,7 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.inertia import Mass, by_id, is_unnamed
-from sweeprun.design.mounting import MOUNT, Mount, link_before, mounts_of, reweigh, store_numbers
+from sweeprun.design.mounting import MOUNT, Mount, link_before, may_hold_point, mounts_of, reweigh, store_numbers
 from sweeprun.design.order import Fitting, Motor, fittings_by_joint
 from sweeprun.design.transmissions import joints_of_actuator
 from sweeprun.errors import InvalidRobot, NoMatch
@@ -99,6 +99,8 @@ def weigh_earlier_motors(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
         name, replaces = plain_name(model, "joint", joint), chosen[joint].replaces if joint in chosen else 0.0
         rotor = float(model.dof_armature[model.jnt_dofadr[joint]])
         if motor := next((motor for motor in fittings[0].known if _gives(motor, rating)), None):
+            if motor.mass > replaces and not may_hold_point(Body(model), joint, motor.mass - replaces):
+                replaces = motor.mass  # it was fitted with another `replaces` than today's
             mount = Mount(motor.mass, replaces, motor.no_load_speed / rating.top_speed, rotor)
             store_numbers(spec, MOUNT + name, mount)
         elif joint in chosen and is_from_a_data_sheet(rating):

@@ -64,15 +64,25 @@ def grown(model: mujoco.MjModel, growths: dict[int, float]) -> dict[int, float]:
     }
 
 
+def _with_point(body: Body, joint: int, mass: Mass, point: float) -> Mass:
+    link, rest = link_before(body.model, joint), body.rest
+    return mass.with_point(point, (rest.xanchor[joint] - rest.xpos[link]) @ rest.xmat[link].reshape(3, 3))
+
+
+def may_hold_point(body: Body, joint: int, point: float) -> bool:
+    """Whether the link before it would still be a possible body without so much at the joint."""
+    left = _with_point(body, joint, Mass.of(body.model, link_before(body.model, joint)), -point)
+    return bool(left.mass > 0 and np.linalg.eigvalsh(left.spread)[0] >= -1e-4 * abs(left.spread.trace()))
+
+
 def add_points(spec: Any, sign: int) -> None:
     """Puts each motor's point mass on its link, or with a sign of -1 takes it off."""
     if not any(each.name.startswith(MOUNT) for each in spec.numerics):
         return
     model, masses = spec.compile(), dict[int, Mass]()
-    rest = Body(model).rest
+    body = Body(model)
     for joint, mount in mounts_of(model).items():
         if (point := mount.mass - mount.spread) and (link := link_before(model, joint)):
-            place = (rest.xanchor[joint] - rest.xpos[link]) @ rest.xmat[link].reshape(3, 3)
-            masses[link] = masses.get(link, Mass.of(model, link)).with_point(sign * point, place)
+            masses[link] = _with_point(body, joint, masses.get(link, Mass.of(model, link)), sign * point)
     if masses:
         reweigh(spec, model, masses)

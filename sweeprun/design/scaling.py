@@ -71,7 +71,8 @@ def _scale_gains(actuator: Any, each: Actuator, stiffness: float, damping: float
 
 
 def _has_gains(each: Actuator) -> bool:
-    return not each.plugin_gain and (each.stiffness > 0 or each.is_told_a_speed)
+    is_told_a_turn = each.model.actuator_gaintype[each.index] == compat.constant("mjtGain", "mjGAIN_SO3")
+    return not each.plugin_gain and (each.stiffness > 0 or each.is_told_a_speed or is_told_a_turn)
 
 
 def _scale_force(actuator: Any, each: Actuator, factor: float) -> None:

@@ -65,6 +65,11 @@ def _copy_mesh(spec: Any, old: Any, scale: Any, refquat: Any) -> str:
     return stem
 
 
+def resize_mesh_of_site(spec: Any, site: Any, factor: float) -> None:
+    for old in [mesh for mesh in spec.meshes if mesh.name == getattr(site, "meshname", "")]:
+        site.meshname = _copy_mesh(spec, old, old.scale * factor, old.refquat)
+
+
 def _stretch_mesh(
     spec: Any, model: mujoco.MjModel, index: int, geom: Any, link: Any, centre: Any, stretch: Any
 ) -> None:

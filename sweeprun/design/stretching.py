@@ -9,7 +9,7 @@ import numpy as np
 from sweeprun.design.direction import anchor_on_parent, direction_of, origin_of, welded_to
 from sweeprun.design.inertia import Mass, by_id, matrix_of
 from sweeprun.design.mounting import grown, reweigh
-from sweeprun.design.shapes import SPHERE, place, stretch_geom, stretch_primitive
+from sweeprun.design.shapes import SPHERE, place, resize_mesh_of_site, stretch_geom, stretch_primitive
 from sweeprun.design.travel import scale_slides_and_contacts, scale_travel
 from sweeprun.errors import InvalidRobot
 from sweeprun.task.model.body import FREE, Body, name_of
@@ -65,6 +65,8 @@ def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _St
         along = turn @ np.diag(np.linalg.norm(each.matrix @ turn, axis=0)) @ turn.T
         matrix = each.matrix if is_whole or not np.isnan(site.fromto[0]) else along
         stretch_primitive(site, link, kind, model.site_size[index], model.site_quat[index], centre, matrix)
+        if is_whole:
+            resize_mesh_of_site(spec, site, each.matrix[0, 0])
     for index, camera, link, each in held("camera", model.cam_bodyid):
         place(camera, link, each.moved(model.cam_pos[index]), model.cam_quat[index])
     for index, light, link, each in held("light", model.light_bodyid):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import mujoco
 import numpy as np
 
+from sweeprun import compat
 from sweeprun.task.model.actuators import Actuator
 
 _WRAPS = mujoco.mjtWrap
@@ -44,4 +45,7 @@ def joints_of_actuator(actuator: Actuator) -> set[int]:
         return joints_of_tendon(model, actuator.tendon)
     if joins_two_sites(actuator):
         return _joints_between(model, model.site_bodyid[model.actuator_trnid[actuator.index]])
+    if model.actuator_trntype[actuator.index] == compat.constant("mjtTrn", "mjTRN_SO3"):
+        first, second = ends = model.actuator_trnid[actuator.index]
+        return {int(first)} if second < 0 else _joints_between(model, model.site_bodyid[ends])
     return set() if actuator.joint is None else {actuator.joint}

@@ -140,6 +140,8 @@ def test_motors_whose_file_lacks_their_masses_are_known_by_their_curves(saved):
     whole = xml_of(made(URDF, {"motor:*": "large", "ratio:*": 9, "torque:*": 0.8}, MOTORS))
     earlier = saved(re.sub('<numeric name="sweeprun/mount/.*?/>', "", whole))
     assert_same(xml_of(made(earlier, {"size": 1.2}, MOTORS)), xml_of(made(URDF, {"size": 1.2}, MOTORS)))
+    bare = built(Robot.from_path(earlier), {}, fittings=[SAMPLE.fittings[0]._replace(replaces=0)])
+    assert mass(bare) == pytest.approx(9.4, rel=1e-5)
     with pytest.raises(UsageError, match="Give --motors"):
         made(earlier, {"size": 1.2})
     other = built(Robot.from_path(earlier), {}, fittings=[Fitting("*", Motor(1, 100, mass=0.5), replaces=0.75)])

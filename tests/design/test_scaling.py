@@ -155,6 +155,21 @@ def test_a_muscle_at_rest_pulls_as_it_did(change, effort):
     assert forces[1] == pytest.approx(forces[0], rel=1e-3, abs=1e-6)
 
 
+@is_mujoco_4
+def test_stiffness_reaches_an_orientation_servo():
+    before = leg(knee='type="ball"', rest='<actuator><orientation joint="knee" kp="5" ctrlrange="-1 1"/></actuator>')
+    torques = [state(xml, angle=0.3).qfrc_actuator[-1] for xml in (before, changed(before, ("stiffness", "knee", 2)))]
+    assert torques[1] / torques[0] == pytest.approx(2)
+
+
+@is_mujoco_4
+def test_size_scales_a_site_that_is_a_mesh():
+    asset = '<asset><mesh name="pad" vertex="0 0 0 0.01 0 0 0 0.02 0 0 0 0.03"/></asset>'
+    before = leg(SHIN + '<site name="pad" type="mesh" mesh="pad" pos="0 0 -0.1"/>', rest=MOTOR + asset)
+    old, new = (model_of(xml).site("pad") for xml in (before, changed(before, ("size", "*", 2))))
+    assert np.array([new.size, new.pos]) == pytest.approx(2 * np.array([old.size, old.pos]), abs=1e-6)
+
+
 def test_size_moves_a_joint_in_a_frame():
     framed = (
         leg()
