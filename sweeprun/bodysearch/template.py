@@ -13,7 +13,7 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import SandboxedEnvironment
 
-from sweeprun.encoding import to_utf8
+from sweeprun.encoding import to_text
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.robot.limits import MAX_XML_BYTES, MIB
 from sweeprun.robot.source import Robot
@@ -49,10 +49,10 @@ def _as_mjcf(value: Any) -> Any:
 
 def has_blanks(path: str) -> bool:
     try:
-        text = to_utf8(Path(path).read_bytes())
+        text = to_text(Path(path).read_bytes())
     except OSError as error:
         raise UsageError(f"the template {path} cannot be read: {error.strerror}.") from None
-    return b"{{" in text or b"{%" in text
+    return "{{" in text or "{%" in text
 
 
 class Template:
@@ -81,7 +81,7 @@ class Template:
             try:
                 if ".." in name.split("/"):
                     raise UsageError(f"{self._path}: Jinja may include only files in its own folder, and not {name}.")
-                self.sources[name] = to_utf8(file.read_bytes()).decode().removeprefix("\ufeff")
+                self.sources[name] = to_text(file.read_bytes())
             except OSError as error:
                 raise UsageError(f"the template {file} cannot be read: {error.strerror}.") from None
         return self.sources[name]

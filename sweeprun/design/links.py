@@ -22,6 +22,7 @@ from sweeprun.values import listed
 _MOST_STL_FACES = 200_000  # that MuJoCo reads
 _MOST_DRAWN_FACES, _CELLS = 20_000, 80
 _TOKEN_MASS = 1e-4  # of the robot's, for a moving link that has none
+_STRAY_MASS = 1e-3  # of the robot's. A link with no joint and no more than this is only a marker
 _SHAPES = {"box": ("size",), "sphere": ("radius",), "cylinder": ("radius", "length"), "capsule": ("radius", "length")}
 _MOVING = ("revolute", "continuous", "prismatic")
 _COMPILER = {"discardvisual": "false", "strippath": "false", "inertiafromgeom": "false", "fusestatic": "true"}
@@ -54,6 +55,10 @@ def _numbers(element: Element | None, attribute: str, *default: float) -> Any:
 
 def _child(element: Element | None, tag: str) -> Element | None:
     return next(iter(element.find(tag)), None) if element else None
+
+
+def _mass_of(link: Element) -> Any:
+    return _numbers(_child(_child(link, "inertial"), "mass"), "value", 0)
 
 
 def _text(numbers: Any) -> str:
@@ -166,7 +171,9 @@ class Links:
         if len(used) != 1:
             found = f"separate parts, from {listed(used)}" if used else "no joints between its links"
             raise InvalidRobot(f"it has {found}. A robot must be one tree of links.")
-        for stray in set(roots) - set(used):
+        for stray in sorted(set(roots) - set(used)):
+            if (mass := _mass_of(links[stray])) > _STRAY_MASS * sum(map(_mass_of, links.values())):
+                raise InvalidRobot(f"no joint holds link {stray!r}, which weighs {mass:g} kg. Add one, or remove it.")
             del links[stray]
             self._note("No joint holds {}, so that is left out.", stray)
         root = used[0]
@@ -179,7 +186,7 @@ class Links:
         return root
 
     def _masses(self, links: dict[str, Element], parents: dict[str, tuple[str, Element]]) -> dict[str, float]:
-        masses = {name: _numbers(_child(_child(link, "inertial"), "mass"), "value", 0) for name, link in links.items()}
+        masses = {name: _mass_of(link) for name, link in links.items()}
         if min(masses.values()) < 0 or not 0 < (total := sum(masses.values())) < np.inf:
             raise InvalidRobot("its links have no mass, or a negative one. Give each an <inertial> with its <mass>.")
         welded: dict[str, float] = {}

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeprun.encoding import to_utf8
+from sweeprun.encoding import to_text
 from sweeprun.errors import NoMatch, UsageError, unknown_name
 from sweeprun.robot.urdf import Urdf
 from sweeprun.values import is_number, unquoted
@@ -204,7 +204,7 @@ def _catalogue(content: dict[str, Any]) -> Catalogue:
 
 def read_motors(path: str) -> Catalogue:
     try:
-        return _catalogue(tomllib.loads(to_utf8(Path(path).expanduser().read_bytes()).decode("utf-8-sig")))
+        return _catalogue(tomllib.loads(to_text(Path(path).expanduser().read_bytes())))
     except OSError as error:
         raise UsageError(f"--motors: {path} cannot be read: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UsageError) as error:

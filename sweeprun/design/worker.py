@@ -40,6 +40,8 @@ def _change(spec: Any, order: Order) -> list[str]:
     """In one order, however they were given. Returns notices."""
     name_everything(spec)
     notices = weigh_earlier_motors(spec, order.fittings) if order.fittings else []
+    if not compat.has_dc_motors() and any(each.motor.corner_speed for each in order.fittings):
+        notices.append("This MuJoCo has no <dcmotor>, so its motors lose torque from rest, and not from their corner.")
     add_points(spec, -1)
     # A motor takes over the gains of the servo that it replaces, which a pattern may name.
     of_gains = sorted(change for change in order.changes if change.kind in ("stiffness", "damping"))
@@ -71,7 +73,6 @@ def make(order: Order) -> Made:
 
 
 def main() -> None:
-    compat.keep_log_out_of_files()
     connection = Connection(int(sys.argv[1]))
     while True:
         try:

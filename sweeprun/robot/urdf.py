@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from sweeprun.encoding import to_utf8
+from sweeprun.encoding import to_text
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.address import address_of
 from sweeprun.robot.gather import Gatherer
@@ -59,7 +59,7 @@ def gather_urdf(robot: Robot, packages: Mapping[str, str]) -> Urdf | None:
     gatherer = Gatherer(robot, strict=False)
     if not _HAS_A_ROBOT_TAG.search(gatherer.main_content.data):
         return None
-    document = Document(to_utf8(gatherer.main_content.data).decode(), gatherer.label)
+    document = Document(to_text(gatherer.main_content.data), gatherer.label)
     if document.root.tag != "robot":
         return None
     _refuse_xacro(document, gatherer.label)

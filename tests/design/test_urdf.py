@@ -101,6 +101,11 @@ def test_a_package_elsewhere_is_named_by_a_flag(imported, tmp_path):
     ("old", "new", "complaint"),
     [
         ('value="4.4"', 'value="${mass}"', "xacro"),
+        (
+            "</robot>",
+            '<link name="battery"><inertial><mass value="1"/></inertial></link></robot>',
+            "holds link 'battery'",
+        ),
         ("collision>", "visual>", "collision"),
         ("revolute", "fixed", "joint"),
     ],
