@@ -8,6 +8,7 @@ from dataclasses import replace
 from sweeprun.bodysearch.request import SearchRequest
 from sweeprun.errors import SweeprunError
 from sweeprun.results import Result
+from sweeprun.settings import Settings
 from sweeprun.sweep import wall_clock
 from sweeprun.sweep.launcher import Launcher
 from sweeprun.sweep.selection.budget import ENOUGH_STEPS, Pace, pilot_steps, too_little_time
@@ -17,6 +18,16 @@ from sweeprun.values import clock_text
 _FEWEST_TRIALS, _FEWEST_WAVES, _MOST_FINAL_SEEDS = 24, 5, 50
 _IN_A_FULL_FINAL = MOST_CONTENDERS + 1  # with the starting body
 _MARGIN, _SLOW_ONE_IN = 1.15, 5
+
+
+def steps_for_a_trial(affordable: int, settings: Settings, *, is_given: bool) -> int | None:
+    """Those that were asked for, if there is time for them. None if there is time for too few to learn from."""
+    if is_given and affordable >= settings.trainer.rounded(settings.steps):
+        return settings.steps
+    # Past what a body needs in order to learn, the time is shared between more steps and more bodies.
+    steps = affordable if is_given else min(affordable, int(math.sqrt(affordable * ENOUGH_STEPS)))
+    steps -= steps % settings.rollout
+    return steps if steps >= pilot_steps(settings) else None
 
 
 class SearchClock:
@@ -85,11 +96,10 @@ class SearchClock:
         trials = min(request.trials, _FEWEST_TRIALS)
         waves = max(math.ceil(trials * settings.seeds * len(records) / self.slots), min(_FEWEST_WAVES, trials))
         each = (self._deadline - self.now()) / (waves + self._final_waves(trials)) / _MARGIN
-        most = settings.steps if "steps" in request.given else None
-        steps = min(Pace.of(record).steps_in(each) for record in records)
-        # Past what a body needs in order to learn, the time is shared between more steps and more bodies.
-        steps = min(steps, most or int(math.sqrt(steps * ENOUGH_STEPS))) // settings.rollout * settings.rollout
-        if steps < pilot_steps(settings):
+        affordable = min(Pace.of(record).steps_in(each) for record in records)
+        steps = steps_for_a_trial(affordable, settings, is_given="steps" in request.given)
+        if steps is None:
             raise too_little_time(self._deadline, f"{trials} trials and a final")
-        self._launcher.announce(f"To end by {clock_text(self._deadline)}, each trial gets {steps:,} steps.")
+        rounded = settings.trainer.rounded(steps)
+        self._launcher.announce(f"To end by {clock_text(self._deadline)}, each trial gets {rounded:,} steps.")
         return steps

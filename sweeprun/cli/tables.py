@@ -75,7 +75,7 @@ def _print_ranking(ranking: Ranking) -> None:
             *(setting_text(row.varied[name]) for name in varied),
             score_text(row.mean) or "null",
             interval_cell(row),
-            "~" * row.ties_with_best + "!" * row.seeds.barred,
+            "~" * row.ties_with_best + "!" * (row.seeds.barred and not row.withdrawn_as),
             *(score_text(scores.mean) for scores in row.by_task.values()),
             *(score_text(row.mean_of(name)) for name in others),
             count_text(row.steps) if row.steps else "",
@@ -89,7 +89,7 @@ def _print_ranking(ranking: Ranking) -> None:
     notes.print()
     if any(row.ties_with_best for row in ranking.rows):
         stdout.line("~ may be the best: no other robot beats it by more than luck would, at 5% for the whole field.")
-    if barred := [row for row in ranking.rows if row.seeds.barred]:
+    if barred := [row for row in ranking.rows if row.seeds.barred and not row.withdrawn_as]:
         flags = listed(list(dict.fromkeys(flag for row in barred for flag in row.barring)))
         stdout.line(f"! is flagged {flags}, so it ranks below the sound robots.")
     for note in ranking.notes:
@@ -105,6 +105,8 @@ def interval_cell(row: Row) -> str:
 
 
 def _status_text(row: Row) -> str:
+    if row.withdrawn_as:
+        return row.withdrawn_as
     if len(row.records) == 1:
         return row.records[0].status
     return ", ".join(f"{count} {status}" for status, count in row.statuses.items())

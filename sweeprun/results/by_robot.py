@@ -31,8 +31,8 @@ _IN_LATEX |= {"^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreat
 def robot_rows(records: Results) -> Iterator[dict[str, Any]]:
     """`seeds` are those that its mean and its 95% interval are from."""
     for ranking in rank(records, records.criterion):
-        variants = Variants((row.name, row.records[0].settings) for row in ranking.rows)
-        for row in ranking.rows:
+        variants = Variants((row.name, row.records[0].settings) for row in ranking.robots)
+        for row in ranking.robots:
             low, high = row.interval or (None, None)
             others = sorted({record.seed for record in row.records} - set(row.seeds.seeds))
             which = "the final's fresh seeds" if row.on_fresh_seeds else "all that have a score which counts"
@@ -62,7 +62,7 @@ def _tables(records: Results) -> Iterator[tuple[str, list[list[str]]]]:
         seeds = ", ".join(map(str, row["seeds"])) + " (fresh)" * row["which_seeds"].endswith("fresh seeds")
         cells = [
             str(row["rank"] or ""),
-            row["robot"],
+            row["robot"] + " (dropped)" * ("dropped" in row["flags"]),
             score_text(row["mean"]) or "null",
             interval,
             seeds,

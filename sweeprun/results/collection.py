@@ -88,11 +88,11 @@ class Results(Sequence[Result]):
     def ranking(self) -> list[RankedRobot]:
         """The robots, best first."""
         only = self._only_ranking()
-        return [self._public(row) for row in only.rows] if only else []
+        return [self._public(row) for row in only.robots] if only else []
 
     def rankings(self) -> dict[str, list[RankedRobot]]:
         """A ranking for each task and group."""
-        return {each.task: [self._public(row) for row in each.rows] for each in rank(self, self.criterion)}
+        return {each.task: [self._public(row) for row in each.robots] for each in rank(self, self.criterion)}
 
     @property
     def verdict(self) -> Verdict:

@@ -41,7 +41,7 @@ def _rank_among(value: float, others: list[float]) -> float:
 def _combined(body: ByTask, way: str, weights: Mapping[str, float], means: Mapping[str, list[float]]) -> SeedScores:
     nulls, barred = sum(body[task].nulls for task in weights), any(body[task].barred for task in weights)
     if not all(body[task].values for task in weights):
-        return SeedScores([], nulls)
+        return SeedScores([], nulls, barred)
     if way == WORST:
         worst = min((body[task] for task in weights), key=lambda scores: scores.mean or 0)
         return SeedScores(worst.values, nulls, barred, worst.seeds)

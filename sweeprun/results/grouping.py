@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sweeprun.results.criterion import Criterion
@@ -13,9 +13,12 @@ from sweeprun.results.variants import setting_text
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.manifest import Entry
 from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.run_state import DROPPED
 from sweeprun.task.registry import find_task
 
 _CODE = " #"  # before the hash of the user's code, in a task's text
+# The flags of runs that are no longer in the running, each with its warning. Their numbers and policies stay.
+_WITHDRAWN = {"dropped": DROPPED, "replaced": "A later launch has put another body, or other code, under this name."}
 
 
 class Field(NamedTuple):
@@ -56,6 +59,20 @@ def task_of_entry(entry: Entry) -> str:
     return with_code(task_of(entry.settings), shared)
 
 
+def withdraw(record: Result, flag: str) -> Result:
+    if flag in record.flags:
+        return record
+    return record.but(flags=[*record.flags, flag], warnings=[*record.warnings, _WITHDRAWN[flag]])
+
+
+def unless_dropped(record: Result, dropped: Collection[str]) -> Result:
+    return withdraw(record, "dropped") if record.name in dropped else record
+
+
+def withdrawn_as(record: Result) -> str | None:
+    return next((flag for flag in record.flags if flag in _WITHDRAWN), None)
+
+
 def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
     """Runs share a field exactly when the fitness means the same for them."""
     fields: defaultdict[tuple[str, str], defaultdict[Any, list[int]]] = defaultdict(lambda: defaultdict(list))
@@ -73,7 +90,7 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
             task = texts[id(record.settings)] or record.task or task_of(record.settings)
             # Seeds are pooled for the very same body and settings, under whatever names.
             entrant = recipe_of(record.run_id), record.settings.get("steps"), criterion.fitness.tags_read(record)
-        fields[task, group][entrant].append(place)
+        fields[task, group][entrant, withdrawn_as(record)].append(place)
     uses = Counter((task.rpartition(_CODE)[0], group) for task, group in fields)
     found = []
     for (task, group), entrants in fields.items():

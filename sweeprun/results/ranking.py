@@ -12,7 +12,7 @@ from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, combine
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
-from sweeprun.results.grouping import Field, split
+from sweeprun.results.grouping import Field, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
 from sweeprun.results.variants import differing, flatten
@@ -37,11 +37,15 @@ class Row:
     sign: int = 1
     rank: int | None = None
     ties_with_best: bool = False
-    is_outgrown: bool = False  # the same robot has a row of longer runs
+    is_outgrown: bool = False  # a row of longer runs stands for the robot, or until those are done, one of shorter runs
 
     @property
     def name(self) -> str:
         return self.names[0]
+
+    @property
+    def withdrawn_as(self) -> str | None:
+        return withdrawn_as(self.records[0])
 
     @property
     def mean(self) -> float | None:
@@ -107,7 +111,12 @@ class Ranking:
 
     @property
     def leader(self) -> Row | None:
-        return self.rows[0] if self.rows[0].seeds.may_win else None
+        return self.rows[0] if self.rows[0].seeds.may_win and self.rows[0].rank else None
+
+    @property
+    def robots(self) -> list[Row]:
+        """Each once, however often it has been trained on."""
+        return [row for row in self.rows if not row.is_outgrown]
 
     @property
     def contenders(self) -> list[Row]:
@@ -169,16 +178,17 @@ def _row(records: Sequence[Result], combined: Mapping[str, Any] | None, criterio
     has_final = all(any(task(r) == name and r.status in SCORED for r in fresh) for name in map(task, distinct))
     counted = fresh if has_final else distinct
     sound = [(value, r) for r in counted if (value := criterion.value(r)) is not None and not criterion.barring(r)]
+    barring = (flag for record in distinct for flag in criterion.barring(record))
+    is_finalist = any(not marked(record, "compared") for record in fresh)
+    rounds = (marked(record, "left_after") or 0 for record in distinct)
     return Row(
         records=distinct,
         counted=counted,
         names=list(dict.fromkeys(record.name for record in records)),
         seeds=SeedScores.of(counted, criterion),
         best=max(sound, key=lambda pair: pair[0])[1] if sound else None,
-        barring=list(dict.fromkeys(flag for record in distinct for flag in criterion.barring(record))),
-        left_after=None
-        if fresh
-        else max((marked(record, "left_after") or 0 for record in distinct), default=0) or None,
+        barring=list(dict.fromkeys(filter(None, [*map(withdrawn_as, distinct), *barring]))),
+        left_after=None if is_finalist else max(rounds, default=0) or None,
         on_fresh_seeds=has_final,
         by_task={
             name: SeedScores.of([record for record in counted if task(record) == name], criterion)
@@ -195,8 +205,9 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     combined, criterion = entered.combined, entered.criterion
     rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
     _mark_outgrown(rows)
-    rows.sort(key=lambda row: (row.is_outgrown, row.seeds.standing(row.reached)))
-    scored = [row for row in rows if row.mean is not None and not row.is_outgrown]
+    _readmit(rows)
+    rows.sort(key=lambda row: (bool(row.withdrawn_as), row.is_outgrown, row.seeds.standing(row.reached)))
+    scored = [row for row in rows if row.mean is not None and not (row.is_outgrown or row.withdrawn_as)]
     for place, row in enumerate(scored, 1):
         row.rank = place
     measure = _combined_measure(combined) if combined else criterion.text
@@ -215,27 +226,39 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     for index in tied_with_first([row.seeds for row in contenders]):
         contenders[index].ties_with_best = True
     if any(row.is_outgrown for row in rows):
-        ranking.notes.append("A row without a rank is a robot's earlier, shorter training.")
+        ranking.notes.append(
+            "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
+        )
     if compared := differing([row.varied for row in scored]):
         ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
     if len(scored) > 1 and any(len(row.records) == (len(tasks) or 1) and not row.left_after for row in scored):
         ranking.notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
-    if not scored and any(record.eprewmean is not None for row in rows for record in row.records):
+    if all(row.mean is None for row in rows) and any(r.eprewmean is not None for row in rows for r in row.records):
         ranking.notes.append(f"No run has a value for {criterion.text}. Rank by another field.")
     return ranking
 
 
 def _mark_outgrown(rows: list[Row]) -> None:
-    """A robot is never set against itself: its longer runs take the place of its shorter ones."""
-    by_name: defaultdict[str, list[Row]] = defaultdict(list)
+    """A robot is never set against itself: its longer runs take the place of its shorter ones, once they are done."""
+    by_name: defaultdict[tuple[str, str | None], list[Row]] = defaultdict(list)
     for row in rows:
-        by_name[row.name].append(row)
-    for own in (own for own in by_name.values() if len(own) > 1):
+        by_name[row.name, row.withdrawn_as].append(row)
+    for own in by_name.values():
         for shorter, longer in itertools.permutations(own, 2):
             before, after = shorter.records[0].settings, longer.records[0].settings
             goes_on = after.get("steps_before") or {**before, "steps": None} == {**after, "steps": None}
-            if goes_on and longer.mean is not None and longer.steps > shorter.steps and not longer.stopped_at:
-                shorter.is_outgrown = True
+            if goes_on and (after["steps"] or 0, longer.steps) > (before["steps"] or 0, shorter.steps):
+                is_done = longer.mean is not None and not longer.stopped_at
+                (shorter if is_done or shorter.mean is None else longer).is_outgrown = True
+
+
+def _readmit(rows: list[Row]) -> None:
+    """A race's loser is back in the running if, compared on fresh seeds, it outscores one who still is."""
+    running = [row for row in rows if row.seeds.may_win and not (row.left_after or row.is_outgrown)]
+    lowest = min((row.seeds.mean or 0 for row in running), default=-math.inf)
+    for row in rows:
+        if row.on_fresh_seeds and (row.seeds.mean or 0) >= lowest:
+            row.left_after = None
 
 
 def pay_unit(settings: Mapping[str, Any]) -> str:

@@ -3,12 +3,13 @@
 import heapq
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
 from sweeprun.results.criterion import Criterion
+from sweeprun.results.grouping import withdrawn_as
 from sweeprun.results.record import Result
 
 # These say nothing about a robot yet. Any other run without a score counts against it.
@@ -24,7 +25,7 @@ Interval = tuple[float, float]
 class SeedScores:
     values: list[float]
     nulls: int = 0  # seeds that ended without one that counts
-    barred: bool = False  # all of its values are from flagged runs, so it may not win
+    barred: bool = False  # all of its values are from flagged runs, or it was withdrawn, so it may not win
     seeds: tuple[int, ...] = ()  # of the values
     bounds: Interval | None = None  # of a mean rank, whose single seeds hide how close the scores behind them were
     least_margin: float = 0.0
@@ -35,13 +36,14 @@ class SeedScores:
         return cls([value for value in values if value is not None], values.count(None))
 
     @classmethod
-    def of(cls, records: Iterable[Result], criterion: Criterion) -> Self:
+    def of(cls, records: Sequence[Result], criterion: Criterion) -> Self:
         ended = [(record, criterion.value(record)) for record in records if record.status not in _UNFINISHED]
         scored = [(record, value) for record, value in ended if value is not None]
         sound = [(record, value) for record, value in scored if not criterion.barring(record)]
         counted = sound or scored
         seeds = tuple(record.seed for record, _ in counted)
-        return cls([value for _, value in counted], len(ended) - len(counted), bool(scored) and not sound, seeds)
+        barred = (bool(scored) and not sound) or (bool(records) and all(map(withdrawn_as, records)))
+        return cls([value for _, value in counted], len(ended) - len(counted), barred, seeds)
 
     @cached_property
     def mean(self) -> float | None:

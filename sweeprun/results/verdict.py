@@ -79,7 +79,7 @@ def _doubts(first: Row) -> str:
 
 def _frozen(ranking: Ranking, first: Row) -> str:
     """A frozen run lowers a robot's score, but only under a fitness from the evaluation."""
-    names = [row.name for row in ranking.rows if any("frozen" in record.flags for record in row.records)]
+    names = [row.name for row in ranking.rows if row.rank and any("frozen" in r.flags for r in row.records)]
     if not names or not ranking.criterion.fitness.needs_evaluation:
         return ""
     doubt = "its score is too low" if names == [first.name] else "this order may be wrong"

@@ -2,19 +2,47 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
+from sweeprun.results.grouping import unless_dropped, withdraw
 from sweeprun.results.record import Result
 from sweeprun.results.recovery import recover
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.run_state import DROPPED, FINAL, RunState, read_state
+
+
+def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
+    """Whether an entry is of what its name was last launched as: that body, and under its settings, that recipe."""
+
+    def robot(entry: Entry) -> tuple[str, bool, str | None]:
+        """These make another snapshot of the same file."""
+        return entry.identity, "command" in entry.settings, entry.settings.get("motors")
+
+    bodies = {robot(entry): entry.digest for entry in newest}
+    recipes = {entry.key[:2]: recipe_of(entry.run_id) for entry in newest}
+
+    def is_current(entry: Entry) -> bool:
+        recipe = recipe_of(entry.run_id)
+        return bodies.get(robot(entry), entry.digest) == entry.digest and recipes.get(entry.key[:2], recipe) == recipe
+
+    return is_current
+
+
+def _each_run_once(entries: Iterable[Entry]) -> list[Entry]:
+    """Other settings may have asked for the very same run. The newest counts, unless that was only a rung of it."""
+    runs: dict[tuple[str, str, str | None], Entry] = {}
+    for entry in entries:
+        key = entry.name, entry.current_run_id if entry.stopped else entry.run_id, (entry.combined or {}).get("task")
+        if not (entry.stopped and key in runs and not runs[key].stopped):
+            runs[key] = entry
+    return list(runs.values())
 
 
 class FolderView:
@@ -34,15 +62,18 @@ class FolderView:
         if launch is not None:
             self.manifests = [self._launch(launch)]
         entries = newest_entries(self.manifests)
+        is_current = currency(entries)
         if everything:
-            every = [entry for manifest in self.manifests for entry in manifest.entries]
-            entries = list({(entry.key, entry.current_run_id): entry for entry in every}.values())
+            entries = [entry for manifest in self.manifests for entry in manifest.entries]
+        entries = _each_run_once(entry for entry in entries if everything or is_current(entry))
         recovered, damage = recover(self.out, self.manifests) if launch is None else ([], None)
         if damage and damage != self.damage and self._warns:
             logging.getLogger("sweeprun").warning(damage)
         entries, self.damage = entries + recovered, damage
         dropped = self.out.dropped_names()
         records = [make_record(self.out, entry, self._state_of(entry, dropped)) for entry in entries]
+        records = [r if is_current(e) else withdraw(r, "replaced") for e, r in zip(entries, records, strict=True)]
+        records = [unless_dropped(record, dropped) for record in records]
         criterion = criterion_of_folder(self.manifests)
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion)
 

@@ -25,8 +25,9 @@ def stop_launches(out: OutputFolder) -> int:
 
 
 def drop_robot(out: OutputFolder, name: str) -> str:
-    """For good: no launch into this folder trains it again. Returns its name there."""
+    """For good: it has no rank, and no launch into this folder trains it again. Returns its name there."""
     name = find_runs(FolderView(out).read(), name, None)[0].name
+    is_unended = out.dropped.exists() and out.dropped.read_bytes()[-1:] not in (b"", b"\n")  # as editors leave it
     with out.dropped.open("a", errors="surrogateescape") as names:
-        names.write(f"{name}\n")
+        names.write("\n" * is_unended + f"{name}\n")
     return name

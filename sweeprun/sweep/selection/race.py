@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
 from sweeprun.results.criterion import Criterion
+from sweeprun.results.grouping import withdrawn_as
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
 from sweeprun.sweep.planning.plan import PlannedRun
@@ -78,7 +79,14 @@ class _RunningRace:
         """Whether another follows."""
         if self._state.round.is_final:
             return False
-        entered, state = self._state.left, self._state.after(self._scores())
+        # One may have been dropped since its runs ended.
+        out = [
+            each
+            for each in self._state.left
+            if all(withdrawn_as(self._roster.record_of(i)) for i in self._runs[each][0])
+        ]
+        scores = self._scores() | dict.fromkeys(out, SeedScores([], barred=True))
+        entered, state = self._state.left, self._state.after(scores)
         kept = set(state.left)
         behind = [item for each in entered if each not in kept for items in self._runs[each].values() for item in items]
         self._roster.mark_left(behind, self._by, state.rounds_ended)

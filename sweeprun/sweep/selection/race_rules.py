@@ -101,7 +101,8 @@ class RaceState:
         kept = self.rules.survivors(judged, [self.tie_breakers[each] for each in self.left], self.round.most_kept)
         if not kept and is_early:  # it is too early for any score
             kept = [index for index, each in enumerate(judged) if not each.barred]
-        kept += [index for index, each in enumerate(self.left) if each in self.sure_finalists and index not in kept]
+        sure = [index for index, each in enumerate(self.left) if each in self.sure_finalists]
+        kept += [index for index in sure if index not in kept and not judged[index].barred]
         return replace(self, left=[self.left[i] for i in kept], rounds_ended=self.rounds_ended + 1, earlier=scores)
 
 

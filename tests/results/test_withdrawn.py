@@ -1,0 +1,114 @@
+"""Robots that were dropped, bodies that were edited, and runs that were asked for twice."""
+
+import csv
+import json
+from dataclasses import replace
+
+import pytest
+
+import sweeprun
+from sweeprun.cli.tables import print_rankings
+from sweeprun.results import by_robot
+from sweeprun.results.lookup import find_runs
+from sweeprun.store.layout import OutputFolder
+from sweeprun.sweep.commands.stopping import drop_robot
+from tests.results.test_ranking import seeds
+from tests.sweep.test_race import JUDGE, bodies
+
+
+@pytest.fixture
+def launch(tmp_path):
+    return lambda robots, **how: sweeprun.launch(
+        robots, **{"out": tmp_path / "out", "command": JUDGE, "jobs": 1, **how}
+    )
+
+
+def places(results):
+    return [(robot.name, robot.rank) for robot in results.ranking()]
+
+
+@pytest.mark.parametrize("race", [False, True])
+def test_a_dropped_robot_keeps_its_numbers_and_loses_its_place(launch, tmp_path, capfd, race):
+    launch(bodies(tmp_path, 30, 20, 10), seeds=3, race=race)
+    drop_robot(OutputFolder(out := tmp_path / "out"), "b0")
+    results = sweeprun.read_results(out)
+    assert places(results) == [("b1", 1), ("b2", 2), ("b0", None)]
+    assert results.ranking()[2].score > 30 and not results.ranking()[2].may_win
+    assert results.best.name == find_runs(results, "best", None)[0].name == results.verdict.winner == "b1"
+    assert "b0" not in results.verdict.text
+    print_rankings(results, results.criterion)
+    assert "dropped" in next(line for line in capfd.readouterr().out.splitlines() if " b0 " in line)
+    assert "b0 (dropped)" in by_robot.as_markdown(results)
+    (out / "dropped.txt").write_text("")
+    assert sweeprun.read_results(out).best.name == "b0"
+
+
+def test_nobody_is_best_once_all_are_dropped(launch, tmp_path):
+    launch(bodies(tmp_path, 30, 20))
+    (tmp_path / "out/dropped.txt").write_text("b0")
+    drop_robot(OutputFolder(tmp_path / "out"), "b1")
+    results = sweeprun.read_results(tmp_path / "out")
+    assert results.best is None and results.verdict.winner is None
+
+
+def test_dropping_one_name_of_a_body_leaves_the_other(launch, tmp_path):
+    launch([sweeprun.Robot.from_path(bodies(tmp_path, 30)[0], name=name) for name in "pq"], seeds=2)
+    drop_robot(OutputFolder(tmp_path / "out"), "p")
+    assert places(sweeprun.read_results(tmp_path / "out")) == [("q", 1), ("p", None)]
+
+
+def test_a_dropped_robot_has_no_place_on_any_task(launch, tmp_path):
+    tasks = {"one": {"command": JUDGE}, "two": {"command": JUDGE.replace("echo", "true; echo")}}
+    sweeprun.launch(bodies(tmp_path, 30, 20, 10), out=tmp_path / "out", tasks=tasks)
+    drop_robot(OutputFolder(tmp_path / "out"), "b0")
+    first = sweeprun.read_results(tmp_path / "out").ranking()[0]
+    assert (first.name, first.score) == ("b1", 1)
+
+
+@pytest.mark.parametrize("steps", [1000, 2000])
+def test_after_an_edit_the_name_means_the_new_body(launch, tmp_path, steps):
+    launch(bodies(tmp_path, 30, 20), seeds=2, steps=1000, command=(command := f"{JUDGE} {{steps}}"))
+    launch(bodies(tmp_path, 10)[:1], steps=steps, command=command)
+    results = sweeprun.read_results(out := tmp_path / "out")
+    assert places(results) == [("b1", 1), ("b0", 2)]
+    assert [record.eprewmean for record in find_runs(results, "b0", None)] == [10]
+    assert places(sweeprun.read_results(out, all=True)) == [("b1", 1), ("b0", 2), ("b0", None)]
+    launch(bodies(tmp_path, 30)[:1], steps=1000, command=command)
+    assert sorted(record.eprewmean for record in find_runs(sweeprun.read_results(out), "b0", None)) == [30, 30.7]
+
+
+def test_seeds_from_before_an_edit_of_the_script_are_not_left_beside_the_new(tmp_path):
+    for score, count in ((9, 2), (1, 1)):
+        (script := tmp_path / "train.sh").write_text(f"echo '{json.dumps({'eprewmean': score})}' > $1/score.json")
+        sweeprun.launch(bodies(tmp_path, 0), out=tmp_path / "out", command=f"sh {script} {{dir}} {{seed}}", seeds=count)
+    assert [record.eprewmean for record in sweeprun.read_results(tmp_path / "out")] == [1]
+
+
+def test_a_run_that_two_settings_ask_for_is_listed_once(launch, tmp_path):
+    launch(bodies(tmp_path, 30))
+    (manifest,) = (tmp_path / "out/launches").glob("*.jsonl")
+    key = next(line["key"] for line in map(json.loads, manifest.read_text().splitlines()) if line["type"] == "settings")
+    manifest.with_stem(f"{manifest.stem}0").write_text(manifest.read_text().replace(key, "other"))
+    assert len(sweeprun.read_results(tmp_path / "out")) == 1
+
+
+@pytest.mark.parametrize(("status", "score"), [("done", 2), ("pending", 1), ("failed", 1), ("stopped", 1)])
+def test_a_robot_that_is_trained_on_is_listed_once(status, score):
+    (short,) = seeds("a", [1])
+    long = replace(
+        short, run_id="a-s0-20", settings={**short.settings, "steps": 20}, steps=12, eprewmean=2, status=status
+    )
+    results = sweeprun.Results([short, long])
+    assert [(robot.name, robot.rank, robot.score) for robot in results.ranking()] == [("a", 1, score)]
+    assert len(list(csv.DictReader(by_robot.as_csv(results).splitlines()))) == 1
+
+
+@pytest.mark.parametrize(("again", "order"), [(1, ["won", "near", "far"]), (20, ["far", "won", "near"])])
+def test_a_comparison_lifts_a_races_loser_only_if_it_does_well(again, order):
+    def marked(records, **marks):
+        return [replace(record, race={"by": "eprewmean", **marks}) for record in records]
+
+    first, *fresh = seeds("far", [1, again, again])
+    losers = marked([first, *seeds("near", [5])], left_after=1)
+    records = [*losers, *marked([*fresh, *seeds("won", [9, 9])], fresh=True, compared=True)]
+    assert [robot.name for robot in sweeprun.Results(records).ranking()] == order
