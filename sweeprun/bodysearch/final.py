@@ -5,12 +5,14 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import asdict
 from typing import Any
 
+from sweeprun.bodysearch.importance import importances
 from sweeprun.bodysearch.request import SearchRequest
 from sweeprun.bodysearch.trials import START, Trials, scores_of
 from sweeprun.errors import SweeprunError
 from sweeprun.results import Result
+from sweeprun.results.grouping import unless_dropped
 from sweeprun.results.ranking import rank
-from sweeprun.results.verdict import around, interval_text, verdict_of
+from sweeprun.results.verdict import interval_text, verdict_of
 from sweeprun.store.trials import Trial
 from sweeprun.sweep.planning.plan import PlannedRun
 from sweeprun.sweep.selection.search_rules import FINALISTS, after_a_retest, contenders, undominated
@@ -59,7 +61,8 @@ class SearchFinal:
             else:
                 break
         self._trials.ahead.close()
-        return self._records(finalists, queued)
+        records, dropped = self._records(finalists, queued), self._trials.launcher.out.dropped_names()
+        return [[unless_dropped(record, dropped) for record in own] for own in records]
 
     def _leave_behind(self, trials: Sequence[Trial], stage: int) -> None:
         for trial in trials:
@@ -67,13 +70,13 @@ class SearchFinal:
             roster.mark_left(roster.items, self._by, stage)
 
     def _finalists(self) -> list[Trial]:
-        record = self._trials.record
-        best = [trial for trial in record.best_first if trial.name != START]
+        record, running = self._trials.record, self._trials.in_the_running
+        best = [trial for trial in running if trial.name != START]
         kept = [best[index] for index in contenders([trial.values or () for trial in best], len(record.counted))]
         if len(self._request.criteria) == 1 and self._trials.clock.final_takes_all:
             kept = self._trials.many_contenders()
         # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
-        start = [trial for trial in record.best_first if trial.name in (START, *record.winners[-1:])]
+        start = [trial for trial in running if trial.name in (START, *record.winners[-1:])]
         kept = [trial for trial in kept if trial not in start]
         chosen = {trial.number for trial in kept + start}
         self._leave_behind([trial for trial in record.counted if trial.number not in chosen], 1)
@@ -97,27 +100,27 @@ class SearchFinal:
         if ranking.leader is None:
             raise SweeprunError(f"no finalist held up on fresh seeds. {verdict}")
         winner, start = names[ranking.leader.name], next((row for row in ranking.contenders if row.name == START), None)
-        gain, margin = ranking.leader.seeds.lead_over(start.seeds) if start else (None, None)
+        ours = ranking.leader.seeds
         fresh = [(t, scores) for t, own in zip(finalists, retested, strict=True) if (scores := scores_of(own, request))]
         front = [fresh[index] for index in undominated([scores for _, scores in fresh])] if request.criteria[1:] else []
         edges = {
             name: request.space[name].edge(v) for name, v in winner.parameters.items() if request.space[name].holds(v)
         }
-        importances = self._trials.optimiser.importances(self._trials.record.counted)
+        shares = importances(self._trials.record.trials, request.space)
         conclusion = {
             "verdict": asdict(verdict),
             "parameters": winner.parameters,
-            "gain": gain,
-            "gain_interval": around(gain, margin),
-            "importances": importances or {},
+            "gain": start and ours.lead_over(start.seeds)[0],
+            "gain_interval": start and ours.lead_interval(start.seeds),
+            "importances": shares or {},
             "at_edge": {name: edge for name, edge in edges.items() if edge},
             "front": [{"name": t.name, "parameters": t.parameters, "values": scores} for t, scores in front],
         }
-        return winner, {**conclusion, "lines": _lines(conclusion, winner, names, request, tie=importances is None)}
+        return winner, {**conclusion, "lines": _lines(conclusion, winner, names, request, unclear=shares is None)}
 
 
 def _lines(
-    conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], request: SearchRequest, *, tie: bool
+    conclusion: dict[str, Any], winner: Trial, names: dict[Any, Trial], request: SearchRequest, *, unclear: bool
 ) -> list[str]:
     lines = [conclusion["verdict"]["text"], f"The parameters of {winner.name}: {winner.words}"]
     if winner.name == START:
@@ -126,8 +129,9 @@ def _lines(
         within = f" ({interval_text(interval)})" if (interval := conclusion["gain_interval"]) else ""
         lines.append(f"Its gain over the starting body: {score_text(conclusion['gain'])}{within}.")
     shares = ", ".join(f"{name} {share:.0%}" for name, share in conclusion["importances"].items())
-    unknown = "Most trials tie, so they do not" if tie else "Too few trials have a score to"
-    lines.append(f"What mattered: {shares}." if shares else f"{unknown} tell which parameters mattered.")
+    unknown = "The trials do not" if unclear else "Too few trials have a score to"
+    which = f" for {request.criteria[0].text}" * (len(request.criteria) > 1)
+    lines.append(f"What mattered{which}: {shares}." if shares else f"{unknown} tell which parameters mattered.")
     for name, edge in conclusion["at_edge"].items():
         lines.append(f"{name} is at the {edge} end of {request.space[name]}. A wider range may hold a better body.")
     if conclusion["front"]:

@@ -11,7 +11,6 @@ import optuna
 from optuna import distributions, samplers
 from optuna.trial import TrialState, create_trial
 
-from sweeprun.bodysearch.importance import importances
 from sweeprun.bodysearch.space import Choices, Space, require_a_small_grid
 from sweeprun.errors import UsageError
 from sweeprun.store.trials import Trial
@@ -136,6 +135,3 @@ class Optimiser:
             told = (None, TrialState.FAIL) if trial.tells_nothing else (self._values(trial), TrialState.COMPLETE)
             with contextlib.suppress(RuntimeError):  # how a grid says that it has been through all its points
                 self._study.tell(self._places[trial.number], *told)
-
-    def importances(self, trials: Sequence[Trial]) -> dict[str, float] | None:
-        return importances(trials, self._space)

@@ -14,6 +14,7 @@ from sweeprun.results import Result
 from sweeprun.results.expression import NoValue
 from sweeprun.results.record import FAILURES
 from sweeprun.robot.source import Robot
+from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.trials import NO_LIMIT, SearchRecord, Trial
 from sweeprun.sweep.launcher import Launcher
@@ -100,8 +101,14 @@ class Trials:
                 if not self.launcher.halted:
                     self._advance(course, records)
 
+    @property
+    def in_the_running(self) -> list[Trial]:
+        """Best first."""
+        dropped = self.launcher.out.dropped_names()
+        return [trial for trial in self.record.best_first if trial.name not in dropped]
+
     def _most_promising(self) -> list[Trial]:
-        space, known = self._request.space, [trial for trial in self.record.best_first if trial.name != START]
+        space, known = self._request.space, [trial for trial in self.in_the_running if trial.name != START]
         points = [[x for name, each in space.items() for x in each.coordinates(t.parameters[name])] for t in known]
         return [known[index] for index in by_score_and_neighbours(points, [(t.values or [0])[0] for t in known])]
 
@@ -115,7 +122,7 @@ class Trials:
         settings, record, takes_all = self._request.settings, self.record, self.clock.final_takes_all
         leaders = [trial for trial in record.counted[:1] if trial.name == START]
         leaders += (
-            (self._sure_finalists or self.many_contenders()) if takes_all else record.best_first[:MOST_CONTENDERS]
+            (self._sure_finalists or self.many_contenders()) if takes_all else self.in_the_running[:MOST_CONTENDERS]
         )
         runs = (item for trial in leaders if trial.number in self.rosters for item in self.rosters[trial.number].items)
         firsts = [item for item in runs if item.entry.seed == settings.seed]
@@ -215,10 +222,12 @@ class Trials:
         trial.digest, trial.recipes = items[0].entry.digest, sorted({recipe_of(item.entry.run_id) for item in items})
         if not self._twin(trial):
             checked = yield self.launcher.check(list({item.entry.settings_key: item for item in items}.values()))
+            # An unknown mass passes no --where. A script's bodies are not measured at all.
+            unknown = dict.fromkeys(BODY_METRICS if items[0].settings.trainer.is_ours else ())
             for record in checked:
                 flags = self._request.criteria[0].barring(record)
                 why = record.reason or (flags and f"its check flags it {', '.join(flags)}") or None
-                if why := why or self._unmet({**record.metrics, **trial.parameters}):
+                if why := why or self._unmet({**unknown, **record.metrics, **trial.parameters}):
                     return self._reject(trial, why)
         if twin := self._twin(trial):
             trial.values, trial.early_values = twin.values, twin.early_values

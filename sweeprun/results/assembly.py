@@ -2,13 +2,13 @@
 
 import os
 
-from sweeprun.results.grouping import task_of_entry
+from sweeprun.results.grouping import task_of_entry, withdraw
 from sweeprun.results.record import SCORED, SCORES, Result
 from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry
-from sweeprun.store.run_state import FINAL, RunState
+from sweeprun.store.run_state import DROPPED, FINAL, RunState
 
 _PAUSED = "it waits at a rung for halving or the race to decide."
 # Any other field of a state must be a field of the record too, or making one fails.
@@ -16,11 +16,14 @@ _NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at", "read_files")
 
 
 def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
+    if (is_dropped := entry.name in out.dropped_names()) and state.status in ("pending", "interrupted"):
+        state = RunState(status="stopped", reason=DROPPED, steps=state.steps)
     values, status, reason = state.as_dict(), state.status, state.reason
     for name in _NOT_IN_RECORDS:
         del values[name]
     if status == "done" and entry.rung_id:
-        status, reason = ("stopped", entry.stopped) if entry.stopped else ("pending", _PAUSED)
+        why = DROPPED if is_dropped else entry.stopped
+        status, reason = ("stopped", why) if why else ("pending", _PAUSED)
     if status == "invalid":
         reason = _naming_the_robot(entry, in_users_terms(reason or "", entry.origins))
     if status not in SCORED:
@@ -48,7 +51,7 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
     )
     if entry.fitness and entry.fitness["run_id"] == entry.current_run_id:
         values.update(fitness=entry.fitness["value"], fitness_reason=entry.fitness["reason"])
-    return Result(**values)
+    return withdraw(Result(**values), "dropped") if is_dropped else Result(**values)
 
 
 def _naming_the_robot(entry: Entry, reason: str) -> str:

@@ -10,20 +10,8 @@ from sweeprun.results.table import csv_text
 from sweeprun.results.variants import Variants
 from sweeprun.values import printable, score_text
 
-COLUMNS = (
-    "task",
-    "rank",
-    "robot",
-    "measure",
-    "mean",
-    "low",
-    "high",
-    "seeds",
-    "which_seeds",
-    "other_seeds",
-    "steps",
-    "flags",
-)
+_WHO = ("task", "rank", "robot", "measure")
+COLUMNS = (*_WHO, "mean", "low", "high", "seeds", "which_seeds", "other_seeds", "steps", "flags")
 _IN_LATEX = {**{each: f"\\{each}" for each in "&%$#_{}"}, "\\": r"\textbackslash{}", "~": r"\textasciitilde{}"}
 _IN_LATEX |= {"^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
 
@@ -38,13 +26,8 @@ def robot_rows(records: Results) -> Iterator[dict[str, Any]]:
             which = "the final's fresh seeds" if row.on_fresh_seeds else "all that have a score which counts"
             flags = list(dict.fromkeys(flag for record in row.records for flag in record.flags))
             who = ranking.task, row.rank, variants.label(row.name, row.records[0].settings), ranking.measure
-            yield dict(
-                zip(
-                    COLUMNS,
-                    (*who, row.mean, low, high, sorted(row.seeds.seeds), which, others, row.steps, flags),
-                    strict=True,
-                )
-            )
+            figures = row.mean, low, high, sorted(row.seeds.seeds), which, others, row.steps, flags
+            yield dict(zip(COLUMNS, (*who, *figures), strict=True))
 
 
 def as_csv(records: Results) -> str:

@@ -215,10 +215,10 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     if measure in PAY and not combined:
         unit = pay_unit(rows[0].records[0].settings)
     ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [], criterion)
-    finalists = [row for row in ranking.contenders if row.on_fresh_seeds]
+    contenders = ranking.contenders
+    finalists = [row for row in contenders if row.on_fresh_seeds]
     for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
         row.seeds = seeds
-    contenders = ranking.contenders
     # Only fresh seeds leave behind the luck that beat those who went out earlier.
     picked_among = len(contenders if finalists else scored)
     for row, seeds in zip(contenders, as_rivals([row.seeds for row in contenders], picked_among), strict=True):

@@ -76,8 +76,6 @@ class SeedScores:
         lead, counts = (self.mean or 0) - (other.mean or 0), (len(self.values), len(other.values))
         if min(counts) < 2:
             return lead, None
-        if self.bounds and other.bounds:
-            return lead, lead - (self.bounds[0] - other.bounds[1])
         ours, theirs = self.variance / counts[0], other.variance / counts[1]
         floor = self.least_lead * math.sqrt(1 / counts[0] + 1 / counts[1])
         if not 0 < ours + theirs < math.inf:

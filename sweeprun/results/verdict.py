@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
-from sweeprun.results.seed_scores import around as around
 from sweeprun.results.variants import Variants
 from sweeprun.values import listed, plural, score_text
 

@@ -1,6 +1,7 @@
 """An output folder as it stands now: every launch's manifest, merged."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,13 +10,14 @@ from sweeprun.errors import UsageError
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
-from sweeprun.results.grouping import unless_dropped, withdraw
+from sweeprun.results.grouping import withdraw
 from sweeprun.results.record import Result
-from sweeprun.results.recovery import recover
+from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
-from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.run_state import DROPPED, FINAL, RunState, read_state
+from sweeprun.store.run_ids import recipe_of, split_run_id
+from sweeprun.store.run_state import FINAL, RunState, read_result, read_state
+from sweeprun.values import listed, plural
 
 
 def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
@@ -45,6 +47,29 @@ def _each_run_once(entries: Iterable[Entry]) -> list[Entry]:
     return list(runs.values())
 
 
+def _recover(out: OutputFolder, manifests: Sequence[Manifest]) -> tuple[list[Entry], str | None]:
+    """Entries for the runs that a damaged manifest no longer lists, and what the user should be told."""
+    damaged = [out.manifest(each.launch_id).name for each in manifests if each.is_damaged]
+    if manifests and not damaged:
+        return [], None
+    listed_lineages = {entry.run_id.rpartition("-")[0] for each in manifests for entry in each.entries}
+    found: dict[str, Entry] = {}
+    unlisted = filter(None, map(split_run_id, os.listdir(out.runs) if out.runs.is_dir() else ()))
+    # Of a lineage, the longest stands for all.
+    for lineage, steps in sorted(each for each in unlisted if each[0] not in listed_lineages):
+        state = read_result(out.run(run_id := f"{lineage}-{steps}"))
+        if state and state.name and state.settings and state.seed is not None:
+            key = digest_of(state.settings)[:12]
+            found[lineage] = Entry(state.name, state.name, lineage, state.seed, key, state.settings, steps, run_id)
+    if not damaged and not found:
+        return [], None
+    what = f"Part of {listed(damaged)} in {out.launches} cannot be read" if damaged else f"{out.launches} is empty"
+    return list(found.values()), (
+        f"{what}, so robots may be missing here. {plural(len(found), 'run')} could be recovered from their own "
+        "folders, without their tags. The same launch command lists them all again, and reuses what has finished."
+    )
+
+
 class FolderView:
     """Remembers finished runs, so that looking again costs only what is still open."""
 
@@ -66,14 +91,12 @@ class FolderView:
         if everything:
             entries = [entry for manifest in self.manifests for entry in manifest.entries]
         entries = _each_run_once(entry for entry in entries if everything or is_current(entry))
-        recovered, damage = recover(self.out, self.manifests) if launch is None else ([], None)
+        recovered, damage = _recover(self.out, self.manifests) if launch is None else ([], None)
         if damage and damage != self.damage and self._warns:
             logging.getLogger("sweeprun").warning(damage)
         entries, self.damage = entries + recovered, damage
-        dropped = self.out.dropped_names()
-        records = [make_record(self.out, entry, self._state_of(entry, dropped)) for entry in entries]
+        records = [make_record(self.out, entry, self._state_of(entry)) for entry in entries]
         records = [r if is_current(e) else withdraw(r, "replaced") for e, r in zip(entries, records, strict=True)]
-        records = [unless_dropped(record, dropped) for record in records]
         criterion = criterion_of_folder(self.manifests)
         return Results(map(criterion.scored, with_sweep_warnings(records)), criterion)
 
@@ -86,13 +109,10 @@ class FolderView:
             raise UsageError(f"there is no launch {number} in this folder. It has {commands or 'none'}")
         return launches[number - (number > 0)]
 
-    def _state_of(self, entry: Entry, dropped: set[str]) -> RunState:
-        state = unreadable(entry) if entry.problem else self._state(entry.current_run_id)
-        is_dropped = entry.name in dropped and state.status in ("pending", "interrupted")
-        return RunState(status="stopped", reason=DROPPED, steps=state.steps) if is_dropped else state
-
-    def _state(self, run_id: str) -> RunState:
-        state = self._finished.get(run_id) or read_state(self.out.run(run_id))
+    def _state_of(self, entry: Entry) -> RunState:
+        if entry.problem:
+            return unreadable(entry)
+        state = self._finished.get(run_id := entry.current_run_id) or read_state(self.out.run(run_id))
         if state.status in FINAL:
             self._finished[run_id] = state
         return state

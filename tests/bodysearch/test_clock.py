@@ -26,3 +26,12 @@ def test_a_distant_deadline_changes_no_trial(tmp_path):
     assert {record.run_id for record in timed.trials} == {
         record.run_id for record in sweeprun.search(path, **how).trials
     }
+
+
+def test_after_a_search_that_had_no_time_continue_does_not_call_it_done(tmp_path):
+    (path := tmp_path / "t.xml").write_text('{"eprewmean": {{ x }}}')
+    how = {"vary": {"x": (0.0, 1.0)}, "command": "sh -c 'cp $0 $1/score.json' {xml} {dir} {steps}", "jobs": 1}
+    with pytest.raises(sweeprun.UsageError, match="too short"):
+        sweeprun.search(path, deadline="2s", out=tmp_path / "runs", **how)
+    with pytest.raises(sweeprun.UsageError, match="nothing to go on with"):
+        sweeprun.carry_on(tmp_path / "runs")

@@ -6,10 +6,8 @@ import sweeprun
 from sweeprun import UsageError
 from sweeprun.bodysearch import template
 from sweeprun.bodysearch.maker import Maker
-from sweeprun.bodysearch.optimiser import Optimiser
-from sweeprun.bodysearch.space import Choices, Range, require_a_small_grid
+from sweeprun.bodysearch.space import Range, require_a_small_grid
 from sweeprun.results.expression import Expression, NoValue
-from sweeprun.store.trials import Trial
 
 
 @pytest.fixture
@@ -65,17 +63,6 @@ def test_a_huge_grid_or_text_is_refused_and_a_root_of_many_steps_is_not():
     with pytest.raises((UsageError, NoValue)):
         Expression("--rank-by", "'%9999999999d'%1").evaluate({}.get)
     assert Expression("--rank-by", "6000 / steps ** 0.5").evaluate({"steps": 9_000_000}.get) == 2
-
-
-def test_a_fixed_parameter_never_matters_and_nothing_does_among_ties():
-    optimiser = Optimiser("random", {"x": Range(0.0, 1.0), "fixed": Choices((1,))}, 1, 0, [])
-
-    def importances(score):
-        return optimiser.importances(
-            [Trial(n, {"x": n / 20, "fixed": 1}, "scored", values=[score(n)]) for n in range(20)]
-        )
-
-    assert importances(float) == {"x": 1, "fixed": 0} and importances(lambda n: float(n == 3)) is None
 
 
 def test_a_sampler_that_has_converged_still_gets_its_trials(tmp_path):

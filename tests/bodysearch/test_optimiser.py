@@ -6,8 +6,10 @@ import statistics
 
 import pytest
 
+from sweeprun.bodysearch.importance import importances
 from sweeprun.bodysearch.optimiser import Optimiser
 from sweeprun.bodysearch.space import Choices, Range
+from sweeprun.store.trials import Trial
 from sweeprun.sweep.selection.search_rules import is_hopeless
 
 UNIT = Range(0.0, 1.0)
@@ -31,7 +33,7 @@ def searched(sampler, space, fitness, count, seed=0, *, start=None, early=None, 
             )
             earlier += [trial.early_values] * bool(early)
         optimiser.tell(trial)
-    return optimiser, trials
+    return trials
 
 
 def miss(point):
@@ -46,7 +48,7 @@ def late_miss(trials):
 @pytest.mark.parametrize("sampler", ["tpe", "cmaes"])
 def test_a_cost_does_not_draw_a_search_to_the_bodies_that_it_stopped(sampler, reopen_at):
     how = {"early": lambda final: 0.3 * final, "reopen_at": reopen_at}
-    _, trials = searched(sampler, {"a": UNIT, "b": UNIT}, lambda point: [-1 - miss(point)], 60, **how)
+    trials = searched(sampler, {"a": UNIT, "b": UNIT}, lambda point: [-1 - miss(point)], 60, **how)
     assert any(trial.state == "stopped" for trial in trials)
     assert late_miss(trials) < 0.25  # at random, 0.5
 
@@ -55,21 +57,21 @@ def test_two_costs_do_not_either():
     def costs(point):
         return [-1 - miss(point) - point["c"] / 10, -1 - miss(point) + point["c"] / 10]
 
-    _, trials = searched("tpe", dict.fromkeys("abc", UNIT), costs, 60, early=lambda final: 0.3 * final)
+    trials = searched("tpe", dict.fromkeys("abc", UNIT), costs, 60, early=lambda final: 0.3 * final)
     assert late_miss(trials) < 0.3
 
 
 @pytest.mark.parametrize("reopen_at", [None, 1, 20])
 def test_cmaes_learns_though_the_files_own_value_is_outside_a_range(reopen_at):
     how = {"start": {"a": 1.5, "b": 1.5}, "reopen_at": reopen_at}
-    _, trials = searched("cmaes", {"a": UNIT, "b": UNIT}, lambda point: [-miss(point)], 60, **how)
+    trials = searched("cmaes", {"a": UNIT, "b": UNIT}, lambda point: [-miss(point)], 60, **how)
     assert trials[0].parameters == {"a": 1.5, "b": 1.5}
     assert late_miss(trials) < 0.15
 
 
 def test_cmaes_learns_a_choice_too():
     space = {"a": UNIT, "b": UNIT, "kind": Choices(tuple("pqrst"))}
-    _, trials = searched("cmaes", space, lambda point: [(point["kind"] == "r") - miss(point)], 60)
+    trials = searched("cmaes", space, lambda point: [(point["kind"] == "r") - miss(point)], 60)
     assert sum(trial.parameters["kind"] == "r" for trial in trials[-20:]) >= 12  # at random, 4
 
 
@@ -80,7 +82,7 @@ def corner(point):
 @pytest.mark.parametrize("sampler", ["tpe", "cmaes"])
 def test_a_search_finds_and_keeps_to_the_few_bodies_that_are_allowed(sampler):
     for seed in range(3):
-        _, trials = searched(sampler, {"a": UNIT, "b": UNIT}, lambda point: [-miss(point)], 200, seed, allowed=corner)
+        trials = searched(sampler, {"a": UNIT, "b": UNIT}, lambda point: [-miss(point)], 200, seed, allowed=corner)
         assert sum(trial.state == "scored" for trial in trials) >= 20  # at random, 4
 
 
@@ -93,8 +95,8 @@ def hill(noise, seed=0):
 @pytest.mark.parametrize("noise", [0, 0.03])
 @pytest.mark.parametrize("sampler", ["tpe", "cmaes", "random", "grid"])
 def test_what_mattered_is_the_same_wherever_the_sampler_has_looked(sampler, noise):
-    optimiser, trials = searched(sampler, dict.fromkeys("cba", UNIT), hill(noise), 80)
-    shares = optimiser.importances(trials)
+    trials = searched(sampler, space := dict.fromkeys("cba", UNIT), hill(noise), 80)
+    shares = importances(trials, space)
     assert list(shares) == ["a", "b", "c"]
     assert shares == pytest.approx({"a": 0.9, "b": 0.1, "c": 0}, abs=0.1)
 
@@ -103,19 +105,28 @@ def test_what_mattered_is_the_same_wherever_the_sampler_has_looked(sampler, nois
 def test_a_choice_can_matter_most(sampler):
     rng, worth = random.Random(0), {"p": 0, "q": 1, "r": 0.2}
     space = {"a": UNIT, "idle": Choices((1, 2, 3)), "kind": Choices(tuple(worth))}
-    optimiser, trials = searched(sampler, space, lambda p: [worth[p["kind"]] + p["a"] / 2 + rng.gauss(0, 0.05)], 45)
-    assert optimiser.importances(trials) == pytest.approx({"kind": 0.9, "a": 0.1, "idle": 0}, abs=0.1)
+    trials = searched(sampler, space, lambda p: [worth[p["kind"]] + p["a"] / 2 + rng.gauss(0, 0.05)], 45)
+    assert importances(trials, space) == pytest.approx({"kind": 0.9, "a": 0.1, "idle": 0}, abs=0.1)
 
 
 def test_stopped_trials_count_by_what_their_early_cost_foretells():
     space, fitness = dict.fromkeys("cba", UNIT), hill(0.01)
-    optimiser, trials = searched("random", space, fitness, 50, early=lambda final: 0.3 * (final - 5))
-    assert optimiser.importances(trials) == pytest.approx({"a": 0.9, "b": 0.1, "c": 0}, abs=0.1)
+    trials = searched("random", space, fitness, 50, early=lambda final: 0.3 * (final - 5))
+    assert importances(trials, space) == pytest.approx({"a": 0.9, "b": 0.1, "c": 0}, abs=0.1)
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "cmaes", "random", "grid"])
 def test_nothing_is_said_of_mere_noise(sampler):
     rng = random.Random(0)
     for seed in range(3):
-        optimiser, trials = searched(sampler, dict.fromkeys("abc", UNIT), lambda _: [rng.gauss(0, 1)], 24, seed)
-        assert optimiser.importances(trials) is None
+        trials = searched(sampler, space := dict.fromkeys("abc", UNIT), lambda _: [rng.gauss(0, 1)], 24, seed)
+        assert importances(trials, space) is None
+
+
+def test_a_fixed_parameter_never_matters_and_nothing_does_among_ties():
+    def shares(score):
+        trials = [Trial(n, {"x": n / 20, "fixed": 1}, "scored", values=[score(n)]) for n in range(20)]
+        return importances(trials, {"x": UNIT, "fixed": Choices((1,))})
+
+    assert shares(float) == {"x": 1, "fixed": 0}
+    assert shares(lambda n: float(n == 3)) is None

@@ -112,3 +112,41 @@ def test_a_comparison_lifts_a_races_loser_only_if_it_does_well(again, order):
     losers = marked([first, *seeds("near", [5])], left_after=1)
     records = [*losers, *marked([*fresh, *seeds("won", [9, 9])], fresh=True, compared=True)]
     assert [robot.name for robot in sweeprun.Results(records).ranking()] == order
+
+
+def dropping(name, out, *, at):
+    """A script that drops a robot when some run of that body's worth and seed begins."""
+    return JUDGE.replace("echo", f'[ $(cat "$0")-$2 = {at} ] && echo {name} > "{out}"/dropped.txt; echo')
+
+
+@pytest.mark.parametrize("at", ["10-0", "20-4"], ids=["after its first round", "in the final"])
+def test_a_robot_dropped_during_a_race_is_out_of_its_verdict(launch, tmp_path, at):
+    results = launch(bodies(tmp_path, 30, 20, 10), race=True, command=dropping("b0", tmp_path / "out", at=at))
+    for view in (results, sweeprun.read_results(tmp_path / "out")):
+        assert view.verdict.winner == "b1" and "b0" not in view.verdict.text
+    assert results.verdict.runner_up == ("b2" if at == "10-0" else None)
+
+
+def test_continue_gives_a_dropped_robots_place_to_the_next(launch, tmp_path):
+    launch(bodies(tmp_path, 30, 20))
+    drop_robot(OutputFolder(tmp_path / "out"), "b0")
+    assert [record.name for record in sweeprun.carry_on(tmp_path / "out", top=1, seeds=2, jobs=1)] == ["b0", "b1", "b1"]
+
+
+def test_adding_to_a_race_brings_back_neither_an_old_body_nor_a_dropped_winner(launch, tmp_path):
+    launch(bodies(tmp_path, 40, 30, 20), race=True, seeds=3)
+    launch(bodies(tmp_path, 5)[:1])
+    drop_robot(OutputFolder(tmp_path / "out"), "b1")
+    (tmp_path / "new.xml").write_text("10")
+    results = sweeprun.carry_on(tmp_path / "out", add=[tmp_path / "new.xml"], jobs=1)
+    assert (results.verdict.winner, results.verdict.runner_up) == ("b2", "new")
+    assert [record.eprewmean for record in find_runs(results, "b0", None)] == [5]
+
+
+def test_a_dropped_trial_has_no_place_in_a_searchs_final(tmp_path):
+    (path := tmp_path / "t.xml").write_text("{{ x }}")
+    how = {"vary": {"x": [10, 20, 30, 40]}, "command": JUDGE, "sampler": "grid", "trials": 4, "final_seeds": 2}
+    first = sweeprun.search(path, out=tmp_path / "out", jobs=1, **how).verdict.winner
+    drop_robot(OutputFolder(tmp_path / "out"), first)
+    found = sweeprun.search(path, out=tmp_path / "out", jobs=1, **how)
+    assert found.path.read_text() == "30" and first not in str(found)

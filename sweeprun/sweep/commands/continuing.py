@@ -12,13 +12,13 @@ from sweeprun.results import Result
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.ranking import leaders, rank
 from sweeprun.results.record import why_no_policy
-from sweeprun.results.view import FolderView
+from sweeprun.results.view import FolderView, currency
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings, overridden
 from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
 from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import JobFolder
-from sweeprun.store.manifest import Entry, Manifest
+from sweeprun.store.manifest import Entry, Manifest, newest_entries
 from sweeprun.store.run_ids import family_of
 from sweeprun.sweep import wall_clock
 from sweeprun.sweep.planning.stored import StoredRobot, stored_robot
@@ -74,8 +74,9 @@ class Continuation:
         self._by_run = {(record.name, record.run_id): record for record in self._records}
         manifests = self._view.manifests
         self._newest = {entry.key: manifest.launch_id for manifest in manifests for entry in manifest.entries}
+        is_current = currency(newest_entries(manifests))  # or an edited file's old body would take its name back
         # A search asks for its trials again by itself.
-        self._launches = [each for each in manifests if not each.is_a_search]
+        self._launches = [replace(m, entries=[*filter(is_current, m.entries)]) for m in manifests if not m.is_a_search]
 
     def _options(self, manifest: Manifest, **changes: Any) -> Options:
         asked, criterion = manifest.asked, criterion_of_folder([manifest])
@@ -127,6 +128,8 @@ class Continuation:
             raise UsageError("--add enters robots as the others were trained. Give them more in a second command.")
         if wish.top and not (wish.is_given or "deadline" in self._machine):
             raise UsageError("--top says who gets more. Add --steps, --seeds, --env-kwarg or --deadline.")
+        if not self._records:
+            raise UsageError("no run has been asked for here, so there is nothing to go on with. Launch some first.")
         if added:
             return [self._with_added(added)]
         return [self._for_the_leaders(*wish)] if wish.is_given or wish.top else self._unfinished()
