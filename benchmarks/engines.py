@@ -71,7 +71,7 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
     model = fused_model(settings, xml)
     model.learn(settings.rollout)
     raws, stepper, rollout = [env.unwrapped for env in model._envs], model._stepper, model._workspace.rollout
-    contact_forces = getattr(stepper._rules.rules, "then_contact_forces", False)
+    contact_forces = any(getattr(each, "then_contact_forces", False) for each in stepper._rules[0].rules.parts)
     shares, totals = [], []
     for _ in range(rollouts):
         twins = [

@@ -1,6 +1,5 @@
 """policy.npz and play.py. For child processes only."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import torch
 
 from sweeprun.export.folder import POLICY, ROBOT
+from sweeprun.export.script import numbers_of, script_for
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.stored import trained_in
 from sweeprun.store.layout import RunFolder
@@ -17,8 +17,7 @@ from sweeprun.task.envs.state import clocks
 from sweeprun.task.evaluation.playing import EVALUATION_SEED, MAX_EPISODE_STEPS
 from sweeprun.task.make import make_env, prepare_process, runtime_of
 
-_PLAYER, _SCENE = Path(__file__).with_name("player"), "scene.xml"
-_IMPORT = re.compile(r"^(?:from|import) .*", re.MULTILINE)
+_SCENE = "scene.xml"
 
 
 def _network(trained: TrainedPolicy, activation: str) -> dict[str, Any]:
@@ -48,38 +47,19 @@ def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
     }
 
 
-def _script(module: str) -> str:
-    """The module of `player` and those that it needs, as one file."""
-    imports, bodies = set[str](), dict[str, str]()
-
-    def include(name: str) -> None:
-        _, _, body = (_PLAYER / f"{name}.py").read_text().partition("\n\n")  # its docstring is left out
-        for line in re.findall(_IMPORT, body):
-            if ours := re.match(r"from sweeprun\.export\.player\.(\w+)", line):
-                include(ours[1])
-            else:
-                imports.add(line)
-        bodies[name] = re.sub(_IMPORT, "", body).strip()
-
-    include(module)
-    include("viewer")
-    head = (_PLAYER / "__init__.py").read_text() + "\n" + "\n".join(sorted(imports, key=lambda x: (x[0] == "f", x)))
-    return "\n\n\n".join([head, *bodies.values(), 'if __name__ == "__main__":\n    play(Episode(load_model()))\n'])
-
-
 def write(progress: Callable[[], object], run: str, folder: str) -> None:
     settings, target = trained_in(RunFolder(Path(run))), Path(folder)
     prepare_process()
     do_without_dynamo()
-    env = make_env(settings.env, target / ROBOT, settings.task.when_exported(settings.env_kwargs))
-    env.reset(seed=EVALUATION_SEED)
+    env = make_env(settings.env, target / ROBOT, settings.env_kwargs)
+    observation, _ = env.reset(seed=EVALUATION_SEED)
     raw: Any = env.unwrapped
     portable = runtime_of(settings.env).portable(raw)
     if portable.scene:
         (target / _SCENE).write_text(portable.scene)
     scene = _SCENE if portable.scene else ROBOT
     steps = min((limit for _, _, limit in clocks(env)), default=MAX_EPISODE_STEPS)
-    facts = {**portable.facts, "episode_steps": steps, "qpos": raw.data.qpos, "qvel": raw.data.qvel}
+    facts = {**numbers_of(portable, raw.data, observation.size), "episode_steps": steps}
     np.savez_compressed(
         target / POLICY,
         scene=scene,
@@ -87,4 +67,4 @@ def write(progress: Callable[[], object], run: str, folder: str) -> None:
         **_changes(mujoco.MjModel.from_xml_path(str(target / scene)), raw.model),
         **{f"task.{name}": value for name, value in facts.items()},
     )
-    (target / "play.py").write_text(_script(portable.module))
+    (target / "play.py").write_text(script_for(portable.rules))

@@ -1,7 +1,7 @@
 """A task's kwargs: each has a default, and a reader that checks a given value and makes it canonical."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
@@ -13,9 +13,18 @@ Reader = Callable[[str, Any], Any]
 TIME_LIMIT = "max_episode_steps"
 
 
+class Need(NamedTuple):
+    """What the other kwargs must be for one to have an effect. `reward` is among them, as true or false."""
+
+    is_met: Callable[[Mapping[str, Any]], Any]
+    otherwise: str  # follows "NAME does nothing"
+
+
 class Kwarg(NamedTuple):
     default: Any
     read: Reader
+    pays: bool = False  # it changes the reward, and nothing else
+    needs: tuple[Need, ...] = ()
 
 
 def _number_that(holds: Callable[[float], bool], wanted: str) -> Reader:

@@ -12,7 +12,7 @@ from sweeprun.task.registry import BUILT_IN
 def _register(gymnasium: ModuleType) -> None:
     for task in BUILT_IN:
         if task.entry_point and task.id not in gymnasium.registry:
-            gymnasium.register(task.id, task.entry_point)
+            gymnasium.register(task.id, task.entry_point, kwargs={"task": task.id} if task.parts else {})
 
 
 class _RegisterOnImport:

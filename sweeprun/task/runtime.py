@@ -5,12 +5,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import gymnasium
 
-from sweeprun.errors import UsageError
 from sweeprun.flags import Caution
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.playing import Player
 from sweeprun.task.evaluation.watchers import BodyWatcher, Watcher
-from sweeprun.task.kernels.primitives import Rules
+from sweeprun.task.kernels.rules import Rules
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import NoMirror, Symmetry
@@ -22,8 +21,9 @@ Env = TypeVar("Env", bound=AnyEnv)  # unwrapped
 class Portable(NamedTuple):
     """What an exported play.py needs of a task."""
 
-    module: str  # of export/player, with the class `Episode` that plays it
-    facts: dict[str, Any]  # which that reads as `task.NAME`
+    rules: Rules
+    trunk: int  # the body that the camera follows
+    state: Any  # the task's, just after a reset
     scene: str | None = None  # MJCF, where the task adds to the robot's file
 
 
@@ -51,7 +51,7 @@ class Runtime(Generic[Env]):
         return gymnasium.make(self.task.id, disable_env_checker=True, **arguments)
 
     def rules(self, env: Env) -> Rules | None:
-        """Its reset, action, reward and observation. None if the env is not this task's own."""
+        """Its parts. None if the env is not this task's own."""
         return None
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
@@ -90,8 +90,8 @@ class Runtime(Generic[Env]):
         return None
 
     def portable(self, env: Env) -> Portable:
-        """Just after a reset."""
-        raise UsageError(f"play.py does not cover {self.task.id} with these kwargs")
+        """Just after a reset, of a built-in task's own env."""
+        raise NotImplementedError
 
     def watcher(self, env: Env) -> Watcher:
         return BodyWatcher(env, judge_posture=self.task.is_built_in)

@@ -69,7 +69,7 @@ def restore(model: Engine, saved: dict[str, Any]) -> bool:
     for monitor, env in zip(model.monitors, saved["envs"], strict=True):
         monitor.unwrapped.np_random.bit_generator.state = env["generator"]
         monitor.env.episodes, monitor.env.unstable_steps = env["episodes"], env["unstable_steps"]
-        if under_way and restore_physics(monitor.unwrapped, env["physics"]) is False:  # type: ignore[func-returns-value]
+        if under_way and not restore_physics(monitor.unwrapped, env["physics"]):
             under_way = None
         if under_way:
             monitor.rewards = env["rewards"].tolist()

@@ -58,10 +58,3 @@ def test_it_is_evaluated_and_compared_as_it_was_trained(first, later_defaults):
     assert again.eval_mean == first.eval_mean
     compared = sweeprun.compare("worm0", "worm1", seeds=2, out="runs")
     assert [(r.settings["ppo"], r.control_step) for r in compared] == [(first.settings["ppo"], 0.04)] * 4
-
-
-def test_runs_of_two_revisions_are_ranked_apart(first, monkeypatch):
-    change_task(monkeypatch, "walk", revision=1)
-    sweeprun.launch([sweeprun.Robot.from_xml(Path("worm0.xml").read_text(), name="later")], out="runs", **RUN)
-    tables = sweeprun.read_results("runs").rankings().values()
-    assert sorted(sorted(robot.name for robot in table) for table in tables) == [["later"], ["worm0", "worm1"]]

@@ -110,7 +110,7 @@ def test_a_blow_up_ends_the_episode_and_its_teleport_is_not_paid(make, env_id, m
         assert observation is before
 
 
-@pytest.mark.parametrize("task", [task for task in BUILT_IN if not task.env_is_compiled], ids=lambda task: task.id)
+@pytest.mark.parametrize("task", [task for task in BUILT_IN if not task.parts], ids=lambda task: task.id)
 def test_a_task_lists_the_installed_envs_kwargs_with_their_defaults(task):
     parameters = inspect.signature(load_env_creator(gymnasium.spec(task.id).entry_point)).parameters
     theirs = {

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from sweeprun.task.catalogue.locomotor import STYLE_TERMS
+from sweeprun.task.catalogue.parts import STYLE_TERMS
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.mirror import NoMirror
@@ -113,7 +113,7 @@ def marking_time(env, joints, lift, speed=0.0, late=0.0):
     for step in range(1, 40):
         data.qpos[2:], data.qvel[:] = setup.stance.rest.qpos[2:], 0
         data.qvel[0] = speed
-        for name in joints[math.sin(setup.locomotor.rhythm.beat * step + late) > 0]:
+        for name in joints[math.sin(setup.beat * step + late) > 0]:
             data.joint(name).qpos += lift
         infos.append(env.step(np.zeros(env.action_space.shape, np.float32))[-1])
     return {name: np.mean([info[name] for info in infos[20:]]) for name in infos[0] if name.startswith("reward_")}

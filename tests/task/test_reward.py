@@ -39,6 +39,13 @@ def test_the_state_is_as_documented(tmp_path):
     assert now.contact_forces.sum() == pytest.approx(9.81 * data.model.body_subtreemass[1], rel=0.3)
 
 
+def test_under_march_the_command_is_the_heading_and_the_speed(tmp_path):
+    source = "def reward(s):\n    return {'x': s.command[0], 'y': s.command[1], 'speed': s.command[2]}"
+    env, _, actions = env_with(tmp_path, source, "march", speed=1.5, direction=90)
+    info = env.step(actions[0])[4]
+    assert [info["reward_x"], info["reward_y"], info["reward_speed"]] == [0, 1, 1.5]
+
+
 @pytest.mark.parametrize(
     "body",
     [

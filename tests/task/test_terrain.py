@@ -100,7 +100,7 @@ def test_it_takes_over_the_floors_contact_pairs_and_friction(player):
 
 def test_the_height_scan_feels_the_stairs_ahead(make):
     env = fresh(make(DOG, terrain="stairs"))
-    ahead = next(part.numbers for part in env.unwrapped.setup.observation if part.name == "height_scan")
+    ahead = np.array([-0.5, 0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2]) * env.unwrapped.setup.stance.length
     assert env.step(np.zeros(12))[0][-3 - len(ahead) : -3] == pytest.approx(profile(env, ahead), abs=1e-6)
     assert profile(env, ahead).max() > 0.05
     assert make(DOG, terrain="rough").observation_space == make(DOG).observation_space

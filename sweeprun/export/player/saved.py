@@ -1,6 +1,7 @@
 """What policy.npz holds: the network, the model and the task's numbers."""
 
 import math
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -18,14 +19,20 @@ def saved() -> dict[str, Array]:
     return dict(np.load(HERE / "policy.npz"))
 
 
-class TaskNumbers:
+class Numbers:
+    """Those whose names begin with `prefix`, as attributes."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
     def __getattr__(self, name: str) -> Any:
-        if f"task.{name}" not in saved():
+        key = f"{self._prefix}.{name}"
+        if not any(f"{other}.".startswith(f"{key}.") for other in saved()):
             raise AttributeError(name)
-        return saved()[f"task.{name}"][()]
+        return vars(self).setdefault(name, saved()[key][()] if key in saved() else Numbers(key))
 
 
-task = TaskNumbers()
+task = Numbers("task")
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
@@ -46,6 +53,8 @@ def policy(observation: Array) -> Array:
 
 
 def load_model() -> mujoco.MjModel:
+    if not mujoco.get_mju_user_warning():  # or MuJoCo would write MUJOCO_LOG.TXT
+        mujoco.set_mju_user_warning(lambda text: print(text, file=sys.stderr))
     model = mujoco.MjModel.from_xml_path(str(HERE / str(saved()["scene"])))
     for name, value in saved().items():  # what the task changed in it, such as the gains of its servos
         if name.startswith("model."):

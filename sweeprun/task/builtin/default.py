@@ -12,13 +12,14 @@ from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
 from sweeprun.flags import Caution
-from sweeprun.task.builtin.forward import ANYTHING, ForwardRules, ForwardRuntime, bounded, forward_rules, weighted
+from sweeprun.task.builtin.forward import Forward, ForwardRuntime, centre_of, start_of
 from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.evaluation.watchers import BodyWatcher, Watcher
 from sweeprun.task.kernels.primitives import places
 from sweeprun.task.model import checks
 from sweeprun.task.model.actuators import control_ranges
 from sweeprun.task.model.body import Body
+from sweeprun.task.parts.plain import ANYTHING, Costs, Drive, Health, Progress, Seen, bounded
 
 
 class DefaultEnv(MujocoEnv, EzPickle):
@@ -94,24 +95,16 @@ class DefaultRuntime(ForwardRuntime[DefaultEnv]):
         advice = "The default task pays for that too. Use --env walk, which ends such an episode."
         return BodyWatcher(env, judge_posture=True, advice=advice)
 
-    def rules(self, env: DefaultEnv) -> ForwardRules | None:
+    def parts(self, env: DefaultEnv) -> Forward | None:
         if type(env) is not DefaultEnv:
             return None
-        data, body = env.data, env.body
-        centres, shares = places(data, "xipos")[body.has_body], body.mass_shares[body.has_body]
+        data = env.data
         seen = (places(data, "qpos")[env.positions], places(data, "qvel")[env.velocities], places(data, "act"))
-        return forward_rules(
-            env,
-            then_kinematics=True,
-            ctrl=weighted(places(data, "ctrl"), env.ctrl_reach),
-            ctrl_centre=env.ctrl_centre.copy(),
-            observation=bounded(*((part, ANYTHING) for part in seen)),
-            x=weighted(centres[:, 0], shares),
-            forward_weight=1.0,
-            forward_divisor=1.0,
-            ctrl_cost_weight=float(env.cost_per_squared_action),
-            ctrl_cost_in_float32=False,
-            height=weighted(centres[:, 2], shares),
-            min_height=float(env.min_height),
-            reset_noise=float(env.reset_noise_scale),
+        return Forward(
+            start_of(env, env.reset_noise_scale),
+            Drive(places(data, "ctrl"), env.ctrl_centre, env.ctrl_reach),
+            Progress(centre_of(env.body, 0), 1.0, 1.0, then_kinematics=True),
+            Health(height=centre_of(env.body, 2), min_height=float(env.min_height)),
+            Costs(env.model.nu, float(env.cost_per_squared_action), in_float32=False),
+            Seen(bounded(*((each, ANYTHING) for each in seen))),
         )

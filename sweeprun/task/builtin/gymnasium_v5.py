@@ -1,4 +1,4 @@
-"""gymnasium's six locomotion envs: what each assumes of a robot, and its arithmetic as rules."""
+"""gymnasium's six locomotion envs: what each assumes of a robot, and its arithmetic as parts."""
 
 import math
 from collections.abc import Mapping
@@ -6,18 +6,20 @@ from typing import Any
 
 import gymnasium
 import mujoco
+import numpy as np
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from gymnasium.envs.registration import load_env_creator
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
 from sweeprun.task.builtin import gymnasium_fit as fit
-from sweeprun.task.builtin.forward import ANYTHING, ForwardRules, ForwardRuntime, bounded, forward_rules, weighted
+from sweeprun.task.builtin.forward import Forward, ForwardRuntime, start_of
 from sweeprun.task.envs.state import AnyEnv
-from sweeprun.task.kernels.primitives import integers, places
+from sweeprun.task.kernels.primitives import places
 from sweeprun.task.model import checks
 from sweeprun.task.model.actuators import control_ranges
 from sweeprun.task.model.body import Body
+from sweeprun.task.parts.plain import ANYTHING, Costs, Drive, Health, Progress, Seen, bounded, weighted
 from sweeprun.task.spec import Task
 from sweeprun.task.user.runtime import ExternalRuntime
 
@@ -34,7 +36,7 @@ def _strictly(bounds: Any) -> tuple[float, float]:
 class GymnasiumRuntime(ForwardRuntime[MujocoEnv]):
     first_joints: tuple[str, ...]  # which the env assumes and never checks
     hidden_positions: int  # the leading qpos that it may leave out of the observation
-    velocity_range = ANYTHING
+    velocity_range, has_normal_noise = ANYTHING, False
     # Each kwarg that bounds a qpos while the robot is healthy, with its index and its words.
     health_readings: tuple[tuple[str, int, str], ...] = ()
 
@@ -54,33 +56,43 @@ class GymnasiumRuntime(ForwardRuntime[MujocoEnv]):
     def why_ended(self, env: MujocoEnv) -> str | None:
         return fit.why_unhealthy(self.task.id, self.health_readings, env)
 
-    def rules(self, env: MujocoEnv) -> ForwardRules | None:
+    def parts(self, env: MujocoEnv) -> Forward | None:
         own_class: Any = load_env_creator(str(gymnasium.spec(self.task.id).entry_point))
         if type(env) is not own_class:
             return None
         hidden = self.hidden_positions if _setting(env, "exclude_current_positions_from_observation") else 0
-        qpos, qvel = places(env.data, "qpos"), places(env.data, "qvel")
-        shared = {
-            "observation": bounded((qpos[hidden:], ANYTHING), (qvel, self.velocity_range), *self.also_observed(env)),
-            "x": weighted(qpos[0]),
-            "forward_weight": float(_setting(env, "forward_reward_weight")),
-            "forward_divisor": float(env.dt),
-            "ctrl_cost_weight": float(_setting(env, "ctrl_cost_weight")),
-            "healthy_reward": float(_setting(env, "healthy_reward", 0)),
-            "ends_when_unhealthy": bool(_setting(env, "terminate_when_unhealthy", False)),
-            "reset_noise": float(_setting(env, "reset_noise_scale")),
-        }
-        return forward_rules(env, **{**shared, **self.own_rules(env)})
+        (qpos, qvel, ctrl), count = (places(env.data, field) for field in ("qpos", "qvel", "ctrl")), env.model.nu
+        ranges = [(qpos[index], _setting(env, kwarg)) for kwarg, index, _ in self.health_readings]
+        ranges += [(np.append(qpos[2:], qvel), each) for each in [_setting(env, "healthy_state_range", None)] if each]
+        healthy = bounded(*((at, bounds if isinstance(self, Ant) else _strictly(bounds)) for at, bounds in ranges))
+        pay, ends = float(_setting(env, "healthy_reward", 0)), bool(_setting(env, "terminate_when_unhealthy", False))
+        usual = Forward(
+            start_of(env, _setting(env, "reset_noise_scale"), normal_velocities=self.has_normal_noise),
+            Drive(ctrl, np.zeros(count), np.ones(count)),
+            Progress(weighted(qpos[0]), float(_setting(env, "forward_reward_weight")), float(env.dt)),
+            Health(healthy, pay, ends),
+            Costs(count, float(_setting(env, "ctrl_cost_weight")), in_float32=True),
+            Seen(bounded((qpos[hidden:], ANYTHING), (qvel, self.velocity_range), *self.also_observed(env))),
+        )
+        return self.adapted(env, usual)
 
     def also_observed(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
         return []
 
-    def own_rules(self, env: MujocoEnv) -> dict[str, Any]:
-        return {}
+    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
+        return usual
+
+
+def _with_contacts(env: MujocoEnv, usual: Forward, x: Any, forces: Any, **costs: Any) -> Forward:
+    contacts, weight = bounded((places(env.data, "cfrc_ext"), forces)), float(_setting(env, "contact_cost_weight"))
+    return usual._replace(
+        progress=usual.progress._replace(x=x, then_contact_forces=True),
+        costs=usual.costs._replace(contacts=contacts, contact_weight=weight, **costs),
+    )
 
 
 class Ant(GymnasiumRuntime):
-    first_joints, hidden_positions = ("free",), 2
+    first_joints, hidden_positions, has_normal_noise = ("free",), 2, True
     health_readings = (("healthy_z_range", 2, "the torso is at z="),)
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
@@ -97,22 +109,13 @@ class Ant(GymnasiumRuntime):
             env, "include_cfrc_ext_in_observation"
         )
 
-    def own_rules(self, env: MujocoEnv) -> dict[str, Any]:
-        return {
-            "then_contact_forces": True,
-            "x": weighted(places(env.data, "xpos")[env.model.body(_setting(env, "main_body")).id, 0]),
-            "contacts": bounded((places(env.data, "cfrc_ext"), _setting(env, "contact_force_range"))),
-            "contact_cost_weight": float(_setting(env, "contact_cost_weight")),
-            "healthy": bounded((places(env.data, "qpos")[2], _setting(env, "healthy_z_range"))),
-            "normal_velocity_noise": True,
-        }
+    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
+        x = places(env.data, "xpos")[env.model.body(_setting(env, "main_body")).id, 0]
+        return _with_contacts(env, usual, weighted(x), _setting(env, "contact_force_range"))
 
 
 class HalfCheetah(GymnasiumRuntime):
-    first_joints, hidden_positions = ("slide x",), 1
-
-    def own_rules(self, env: MujocoEnv) -> dict[str, Any]:
-        return {"normal_velocity_noise": True}
+    first_joints, hidden_positions, has_normal_noise = ("slide x",), 1, True
 
 
 class Swimmer(GymnasiumRuntime):
@@ -126,21 +129,8 @@ class Walker2d(GymnasiumRuntime):
         ("healthy_angle_range", 2, "the torso's angle is "),
     )
 
-    def healthy_ranges(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
-        _, height, angle = places(env.data, "qpos")[:3]
-        return [
-            (height, _strictly(_setting(env, "healthy_z_range"))),
-            (angle, _strictly(_setting(env, "healthy_angle_range"))),
-        ]
 
-    def own_rules(self, env: MujocoEnv) -> dict[str, Any]:
-        return {"healthy": bounded(*self.healthy_ranges(env))}
-
-
-class Hopper(Walker2d):
-    def healthy_ranges(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
-        state = integers(places(env.data, "qpos")[2:], places(env.data, "qvel"))
-        return [*super().healthy_ranges(env), (state, _strictly(_setting(env, "healthy_state_range")))]
+Hopper = Walker2d  # but for its healthy_state_range
 
 
 class Humanoid(GymnasiumRuntime):
@@ -163,24 +153,16 @@ class Humanoid(GymnasiumRuntime):
             if _setting(env, f"include_{field}_in_observation")
         ]
 
-    def own_rules(self, env: MujocoEnv) -> dict[str, Any]:
-        return {
-            "then_contact_forces": True,
-            "x": weighted(places(env.data, "xipos")[:, 0], env.model.body_mass / env.model.body_mass.sum()),
-            "ctrl_cost_in_float32": False,
-            "contacts": bounded((places(env.data, "cfrc_ext"), ANYTHING)),
-            "contact_cost_weight": float(_setting(env, "contact_cost_weight")),
-            "contact_cost_low": float(_setting(env, "contact_cost_range")[0]),
-            "contact_cost_high": float(_setting(env, "contact_cost_range")[1]),
-            "healthy": bounded((places(env.data, "qpos")[2], _strictly(_setting(env, "healthy_z_range")))),
-        }
+    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
+        x = weighted(places(env.data, "xipos")[:, 0], env.model.body_mass / env.model.body_mass.sum())
+        costs = tuple(map(float, _setting(env, "contact_cost_range")))
+        return _with_contacts(env, usual, x, ANYTHING, in_float32=False, contact_range=costs)
 
 
 class OtherVersion(ExternalRuntime):
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        kinds = {kind.__name__: kind for kind in (Ant, HalfCheetah, Hopper, Humanoid, Swimmer, Walker2d)}
-        self._newest = kinds[task.id.rpartition("-v")[0]](task)
+        self._newest: GymnasiumRuntime = globals()[task.id.rpartition("-v")[0]](task)
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         return self._newest.check_model(body, kwargs)

@@ -1,1 +1,1 @@
-"""The built-in tasks as frozen values: their names, kwargs and defaults. `builtin` has their envs and rules."""
+"""The built-in tasks as frozen values: their names, kwargs and defaults. `parts` and `builtin` have what they do."""

@@ -13,12 +13,11 @@ DEFAULT = Task(
     kwargs={
         "control_dt": Kwarg(0.04, read.positive_up_to(3600)),
         "episode_seconds": Kwarg(20.0, read.positive_up_to(1e12)),
-        "ctrl_cost_weight": Kwarg(0.01, read.number),
+        "ctrl_cost_weight": Kwarg(0.01, read.number, pays=True),
         "reset_noise_scale": Kwarg(0.01, read.non_negative),
         "fall_height": Kwarg(None, read.or_else(read.fraction, None)),
     },
     pay_unit="m",
-    pay_kwargs=("ctrl_cost_weight",),
 )
 
 
@@ -28,20 +27,20 @@ def _gymnasium(name: str, frame_skip: int, forward: float, ctrl: float, noise: f
         runtime=f"sweeprun.task.builtin.gymnasium_v5:{name}",
         kwargs={
             "frame_skip": Kwarg(frame_skip, read.count),
-            "forward_reward_weight": Kwarg(forward, read.number),
-            "ctrl_cost_weight": Kwarg(ctrl, read.number),
+            "forward_reward_weight": Kwarg(forward, read.number, pays=True),
+            "ctrl_cost_weight": Kwarg(ctrl, read.number, pays=True),
             "reset_noise_scale": Kwarg(noise, read.non_negative),
             "exclude_current_positions_from_observation": Kwarg(True, read.flag),
             **more,
         },
-        pay_kwargs=("forward_reward_weight", "ctrl_cost_weight", "contact_cost_weight", "healthy_reward"),
+        time_limit=Kwarg(1000, read.count),
         python_step_s=4e-5,
     )
 
 
 def _can_fall(reward: float, heights: list[float], **more: Kwarg) -> dict[str, Kwarg]:
     return {
-        "healthy_reward": Kwarg(reward, read.number),
+        "healthy_reward": Kwarg(reward, read.number, pays=True),
         "healthy_z_range": Kwarg(heights, read.bounds),
         "terminate_when_unhealthy": Kwarg(True, read.flag),
         **more,
@@ -52,7 +51,7 @@ _ANT = _can_fall(
     1.0,
     [0.2, 1.0],
     main_body=Kwarg(1, read.name_or_index),
-    contact_cost_weight=Kwarg(5e-4, read.number),
+    contact_cost_weight=Kwarg(5e-4, read.number, pays=True),
     contact_force_range=Kwarg([-1.0, 1.0], read.bounds),
     include_cfrc_ext_in_observation=Kwarg(True, read.flag),
 )
@@ -65,7 +64,7 @@ _HOPPER = _can_fall(
 _HUMANOID = _can_fall(
     5.0,
     [1.0, 2.0],
-    contact_cost_weight=Kwarg(5e-7, read.number),
+    contact_cost_weight=Kwarg(5e-7, read.number, pays=True),
     contact_cost_range=Kwarg([-math.inf, 10.0], read.bounds),
     **{
         f"include_{of}_in_observation": Kwarg(True, read.flag) for of in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")

@@ -60,12 +60,17 @@ def capture_physics(env: MujocoEnv) -> dict[str, Any]:
     mujoco.mj_getState(model, data, state, _INTEGRATION)
     # The next reward starts from these positions, which lag the state by part of a step.
     saved = {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
-    return {**saved, "task": env.task_state.copy()} if hasattr(env, "task_state") else saved
+    slots = getattr(env, "slots", ())  # an env without them remembers nothing from one step to the next
+    return {**saved, "slots": list(slots), "task": task_state(env, len(slots)).copy()} if slots else saved
 
 
-def restore_physics(env: MujocoEnv, saved: dict[str, Any]) -> None:
+def restore_physics(env: MujocoEnv, saved: dict[str, Any]) -> bool:
+    """False, with nothing changed, if the task that was saved kept other numbers."""
+    if saved.get("slots", []) != (slots := list(getattr(env, "slots", ()))):
+        return False
     model, data = env.model, env.data
     mujoco.mj_setState(model, data, saved["state"], _INTEGRATION)
     data.xpos[:], data.xipos[:] = saved["xpos"], saved["xipos"]
-    if "task" in saved:
-        task_state(env, saved["task"].size)[:] = saved["task"]
+    if slots:
+        task_state(env, len(slots))[:] = saved["task"]
+    return True

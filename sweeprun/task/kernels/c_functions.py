@@ -30,7 +30,7 @@ def _c_function(library: str, name: str, arguments: int, result: Any = None) -> 
     def call(*values: int) -> Any:
         return bind()(*values)
 
-    C_FUNCTIONS[call] = bind
+    call.__name__, C_FUNCTIONS[call] = name, bind
     return call
 
 

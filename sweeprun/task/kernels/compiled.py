@@ -11,13 +11,15 @@ import numpy as np
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import NDArray
 
 from sweeprun.kernel_cache import KernelCache
+from sweeprun.store.atomic import digest_of
 from sweeprun.task.kernels import primitives
-from sweeprun.task.kernels.c_functions import C_FUNCTIONS, mj_reset_data, mj_step
-from sweeprun.task.kernels.primitives import Rules, Sim, doubles_at
+from sweeprun.task.kernels.c_functions import C_FUNCTIONS, mj_forward, mj_reset_data, mj_step
+from sweeprun.task.kernels.primitives import Sim, address_of, doubles_at
+from sweeprun.task.kernels.rules import HOOKS, Rules, slots_of
 
 # Rules may call a kernel from anywhere in task/, so all of it goes into the cache's name.
 CACHE = KernelCache(
@@ -100,44 +102,89 @@ def _implement_in_c(primitive: Callable[..., Any], function: Any) -> None:
     _implement(primitive, call)
 
 
-def _implement_method(call: Callable[..., Any], name: str) -> None:
-    overload(call, jit_options=_OPTIONS, strict=False)(lambda owner, *_: getattr(owner.instance_class, name, _nothing))
-
-
-def _nothing(owner: Any, *arguments: Any) -> None:
-    pass
-
-
 _implement(primitives.doubles_at, lambda address: as_doubles(address))
 _implement(primitives.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
 _implement(primitives.call_address, lambda function, argument: _call_address(function, argument))
 _implement(primitives.to_float32, lambda value: np.float32(value))
 for _primitive, _bind in C_FUNCTIONS.items():
     _implement_in_c(_primitive, _bind())
-_reset, _act, _after_physics_step, _reward, _observe = map(
-    primitives.method, ("reset", "act", "after_physics_step", "reward", "observe")
-)
+
+
+class _Now(types.Record):  # type: ignore[misc]
+    @property
+    def mangling_args(self) -> tuple[str, tuple[()]]:
+        """numba would number it for this process alone, and two caches' functions could then share a name."""
+        return f"Now_{digest_of(self.name)[:16]}", ()
+
+
+register_model(_Now)(models.RecordModel)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _now_at(_: Any, rules: Any, address: Any) -> Any:
+    slots = slots_of(each.instance_class for each in rules[0])
+    fields = [(name, {"type": types.float64, "offset": 8 * slot}) for name, slot in slots.items()]
+    now = _Now(fields, 8 * len(slots), True)
+    return now(rules, address), lambda context, builder, _, given: builder.inttoptr(
+        given[1], context.get_value_type(now)
+    )
+
+
+# How a hook of the Nth part is called, where there is more to it than `hook(part, sim, now)`.
+_CALLS = {
+    "act": "{call}, numbers)",
+    "pay": "now.pay_{n} = {call}); now.reward += now.pay_{n}",
+    "ends": "ends = {call}) or ends",
+    "observe": "{call}, doubles_at(address_of(numbers, rules.first_columns[{n}])))",
+    "filter": "{call}, numbers)",
+}
+
+
+def _for_each_part(hook: str) -> Callable[..., Any]:
+    """numba cannot loop over parts of several types, so the calls are written out."""
+
+    def run(rules: Any, sim: Any, now: Any, numbers: Any) -> Any:
+        kinds = {n: each.instance_class for n, each in enumerate(rules[0]) if hook in vars(each.instance_class)}
+        names = {"__name__": __name__, "doubles_at": doubles_at, "address_of": address_of}
+        lines = [f"def {hook}(rules, sim, now, numbers):", "ends = False"]
+        for n, kind in kinds.items():
+            names[f"hook{n}"], call = getattr(kind, hook), f"hook{n}(rules.parts[{n}], sim, now"
+            lines.append(f"if rules.are_on[{n}]: " + _CALLS.get(hook, "{call})").format(call=call, n=n))
+        exec("\n    ".join([*lines, "return ends"]), names)
+        return names[hook]
+
+    overload(run, jit_options=_OPTIONS, strict=False)(run)
+    return run
+
+
+_place, _begin, _act, _after_physics_step, _measure, _pay, _ends, _observe, _filter = map(_for_each_part, HOOKS)
 
 
 def _dispatch(operation: int, packed: Any, addresses: int, numbers: int) -> int:
     rules, row = _load(packed), _as_int64s(addresses)
-    sim = Sim(row[0], row[1], row[2], doubles_at(row[3]), doubles_at(row[4]))
+    sim = Sim(row[0], row[1], row[2], doubles_at(row[3]), doubles_at(row[4]), rules.dt, rules.frame_skip)
+    now, out = _now_at(rules, row[4]), doubles_at(numbers)
     if operation == RESET:
         mj_reset_data(sim.model, sim.data)
         for i in range(rules.state_size):
             sim.state[i] = 0.0
-        _reset(rules, sim)
+        _place(rules, sim, now, out)
+        mj_forward(sim.model, sim.data)
+        _begin(rules, sim, now, out)
     elif operation == ADVANCE:
-        _act(rules, sim, as_floats(numbers))
+        _act(rules, sim, now, as_floats(numbers))
         for _ in range(rules.frame_skip):
             mj_step(sim.model, sim.data)
-            _after_physics_step(rules, sim)
+            _after_physics_step(rules, sim, now, out)
     elif operation == REWARD:
-        reward, ends = _reward(rules, sim)
-        doubles_at(numbers)[0] = reward
-        return int(ends)
+        now.reward = 0.0
+        _measure(rules, sim, now, out)
+        _pay(rules, sim, now, out)
+        out[0] = now.reward
+        return int(_ends(rules, sim, now, out))
     else:
-        _observe(rules, sim, doubles_at(numbers))
+        _observe(rules, sim, now, out)
+        _filter(rules, sim, now, out)
     return 0
 
 
@@ -151,16 +198,16 @@ with CACHE.in_use():
 def register_kernels() -> None:
     while primitives.KERNELS:
         register_jitable(**_OPTIONS)(primitives.KERNELS.pop())
-    while primitives.METHODS:
-        _implement_method(*primitives.METHODS.popitem())
 
 
 @cache
 def _function_for(rules_type: Any) -> Any:
     register_kernels()
     signature = types.int64(types.intp, types.CPointer(rules_type), types.intp, types.intp)
+    # The cache would not notice an edit to a part from elsewhere.
+    is_ours = all(each.instance_class.__module__.startswith("sweeprun.task.") for each in rules_type[0])
     with CACHE.in_use():
-        return numba.cfunc(signature, cache=True, **_OPTIONS)(_dispatch)
+        return numba.cfunc(signature, cache=is_ours, **_OPTIONS)(_dispatch)
 
 
 def _most_words(value: Any) -> int:

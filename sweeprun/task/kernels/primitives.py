@@ -1,25 +1,24 @@
-"""What a task's rules are written with: plain Python that `compiled` hands to numba.
+"""What kernels are written with: plain Python that `compiled` hands to numba, and that an export runs as it is.
 
-Rules are a named tuple of numbers and arrays, worked out once from the model, with the methods of `Rules`. They may
-use `math`, the primitives here, `c_functions`, and functions marked `@kernel`. They allocate nothing, and keep all
-that they remember in `sim.state`, which is checkpointed. Uncompiled, it all still runs, slowly.
+A kernel may use `math`, the primitives here, `c_functions`, and other functions marked `@kernel`. It allocates nothing,
+and keeps all that it remembers in the task's state.
 """
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer = Any  # indexed like an array, with no bounds check
+Now = Any  # the named numbers of the state, as attributes
 Doubles = Any  # a numpy array of float64
 Integers = Any  # and of int64
 
 MODULUS, _MULTIPLIER = 2**31 - 1, 48271  # Park and Miller's generator, whose state is exact in a double
 
 KERNELS: list[Callable[..., Any]] = []
-METHODS: dict[Callable[..., Any], str] = {}
 
 
 class Sim(NamedTuple):
@@ -30,44 +29,13 @@ class Sim(NamedTuple):
     generator: int
     memory: Pointer  # all of mjData's numbers. `places` tells where each lies
     state: Pointer
-
-
-class Rules(Protocol):
-    """A control step is `act`; `frame_skip` physics steps; the instability guard; `reward`; `observe`.
-
-    Rules that have a method `after_physics_step(sim)` get it called after each of those steps.
-    """
-
-    @property
-    def frame_skip(self) -> int: ...
-
-    @property
-    def state_size(self) -> int: ...
-
-    def reset(self, sim: Sim) -> None:
-        """mjData has been reset, and the state is all zeros."""
-
-    def act(self, sim: Sim, action: Pointer) -> None: ...
-
-    def reward(self, sim: Sim) -> tuple[float, bool]:
-        """And whether the episode ends."""
-
-    def observe(self, sim: Sim, out: Pointer) -> None: ...
+    dt: float = 0.0  # of a control step
+    frame_skip: int = 0  # its physics steps
 
 
 def kernel(function: Function) -> Function:
     KERNELS.append(function)
     return function
-
-
-def method(name: str) -> Callable[..., Any]:
-    """numba's named tuples have no methods, so `method("f")(owner, x)` stands for `owner.f(x)`. It may lack one."""
-
-    def call(owner: Any, *arguments: Any) -> Any:
-        return getattr(owner, name, lambda *_: None)(*arguments)
-
-    METHODS[call] = name
-    return call
 
 
 def doubles_at(address: int) -> Pointer:

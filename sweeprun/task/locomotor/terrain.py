@@ -11,7 +11,7 @@ from sweeprun import compat
 from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import axes_along, find_ground, ground_geoms
 from sweeprun.task.model.posture import height_above_ground
-from sweeprun.task.model.stance import has_weight, lifting, touches_ground
+from sweeprun.task.model.stance import has_weight, lifting, standing, touches_ground
 
 TERRAIN_BODY = "sweeprun_terrain"
 # In metres, before `terrain_scale`. What depends on the difficulty is given at a difficulty of 1.
@@ -142,7 +142,7 @@ def _floors(stance: Body) -> dict[int, float]:
     return floors
 
 
-def needs_terrain(stance: Body, options: Mapping[str, Any]) -> bool:
+def _needs_terrain(stance: Body, options: Mapping[str, Any]) -> bool:
     if options["terrain"] != "auto" or not options["keep_scenery"]:
         return True
     # Stepping stones need not be under its middle, so what it touches counts too.
@@ -161,7 +161,7 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
     return {"contype": bits, "conaffinity": bits}
 
 
-def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjSpec, Tiling]:
+def _with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjSpec, Tiling]:
     """The file's model, with generated ground in place of its floor. The robot's qpos keeps its meaning."""
     model, spec = stance.model, mujoco.MjSpec.from_file(xml)
     floors = _floors(stance)
@@ -211,3 +211,13 @@ def with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any
     if spec.compiler.settotalmass > 0:  # it is shared among all bodies, so the terrain's share must come on top
         spec.compiler.settotalmass /= 1 - spec.compile().body(TERRAIN_BODY).mass[0] / spec.compiler.settotalmass
     return spec, tiling
+
+
+def on_terrain(
+    xml: str, stance: Body, heading: Any, options: Mapping[str, Any]
+) -> tuple[Body, Tiling, mujoco.MjSpec | None]:
+    """With the scene, if ground was added. Else it is the same stance."""
+    if not _needs_terrain(stance, options):
+        return stance, Tiling(), None
+    spec, tiling = _with_terrain(xml, stance, heading, options)
+    return standing(Body(spec.compile()), stance.rest.qpos), tiling, spec

@@ -22,7 +22,7 @@ from sweeprun.task.model.body import Body, extents
 
 NO_GROUND = -math.inf
 SCRATCH_SIZE = 6
-_PLANE, _HEIGHT_FIELD, _BOX, _MESH = 0, 1, 6, 7  # of mjtGeom
+_PLANE, _HEIGHT_FIELD, _MESH = 0, 1, 7  # of mjtGeom
 
 
 class Ground(NamedTuple):
@@ -73,6 +73,19 @@ def find_ground(body: Body, heading: Any) -> Ground:
 
 
 @kernel
+def ray_down(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: float, z: float) -> Any:
+    """How far below that point the geom is. Negative if it is not there."""
+    scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5] = x, y, z, 0.0, 0.0, -1.0
+    start, down, kind = address_of(scratch, 0), address_of(scratch, 3), ground.kinds[row]
+    if kind == _HEIGHT_FIELD:
+        return mj_ray_hfield(sim.model, sim.data, ground.geoms[row], start, down, 0)
+    if kind == _MESH:
+        return mj_ray_mesh(sim.model, sim.data, ground.geoms[row], start, down, 0)
+    place, turn = address_of(sim.memory, ground.positions_at[row]), address_of(sim.memory, ground.rotations_at[row])
+    return mju_ray_geom(place, turn, ground.sizes.ctypes.data + 24 * row, start, down, kind, 0)
+
+
+@kernel
 def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: float) -> float:
     memory, at, turn, kind = sim.memory, ground.positions_at[row], ground.rotations_at[row], ground.kinds[row]
     dx, dy, box = x - memory[at], y - memory[at + 1], 6 * row
@@ -84,17 +97,8 @@ def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: 
     if not (boxes[box] <= along <= boxes[box + 3] and boxes[box + 1] <= across <= boxes[box + 4]):
         return NO_GROUND
     above = memory[at + 2] + boxes[box + 5] + 1.0
-    scratch[0], scratch[1], scratch[2], scratch[3], scratch[4], scratch[5] = x, y, above, 0.0, 0.0, -1.0
-    start, down = address_of(scratch, 0), address_of(scratch, 3)
-    if kind == _HEIGHT_FIELD:
-        drop = mj_ray_hfield(sim.model, sim.data, ground.geoms[row], start, down, 0)
-    elif kind == _MESH:
-        drop = mj_ray_mesh(sim.model, sim.data, ground.geoms[row], start, down, 0)
-    elif kind > _BOX:  # a signed distance field, of which only the bounding box is known here
-        drop = 1.0
-    else:
-        size = ground.sizes.ctypes.data + 24 * row
-        drop = mju_ray_geom(address_of(memory, at), address_of(memory, turn), size, start, down, kind, 0)
+    # Of a signed distance field, only the bounding box is known here.
+    drop = 1.0 if kind > _MESH else ray_down(ground, sim, scratch, row, x, y, above)
     return above - drop if drop >= 0 else NO_GROUND
 
 

@@ -1,6 +1,7 @@
 """A body's left-right mirror: which joint and control stands for which, found from the model and proved on physics."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import mujoco
@@ -176,6 +177,7 @@ class Mirror:
             errors.append(np.linalg.norm(weights * (found - expected)) / (np.linalg.norm(weights * found) + 1e-30))
         return float(np.nan_to_num(np.median(errors), nan=1.0))
 
+    @cached_property
     def _on_fields(self) -> dict[str, dict[int, tuple[int, float]]]:
         """By field of MjData and flat index: where its mirror image is, and its sign."""
         model, matrix = self._stance.model, self._on_dofs
@@ -197,6 +199,7 @@ class Mirror:
                     ours, theirs = (model.actuator_actadr[[owner, twin]] + nth).tolist()
                     activations[ours] = theirs, float(self.action.signs[control])
         fields = {"qpos": positions, "qvel": dofs, "qfrc_actuator": dofs, "act": activations}
+        fields["ctrl"] = dict(enumerate(zip(self.action.sources.tolist(), self.action.signs.tolist(), strict=True)))
         found, errors = self._match([self._rest.xipos], [self._depths(), model.body_mass / self._stance.mass])
         for field, signs in {**_ON_BODIES, "xipos": (1, 1, 1)}.items():
             swap = Swap(found, doubles(), doubles()).each_as(signs)
@@ -210,7 +213,7 @@ class Mirror:
     def on_places(self, at: Any) -> Swap:
         """Of the numbers at these `places`."""
         wanted, images = {int(place): nth for nth, place in enumerate(at)}, {}
-        for field, pairs in self._on_fields().items() if wanted else ():
+        for field, pairs in self._on_fields.items() if wanted else ():
             where, centre = places(self._rest, field).ravel().tolist(), getattr(self._rest, field).ravel()
             for index, (source, sign) in pairs.items():
                 if where[source] in wanted:

@@ -40,11 +40,7 @@ class Names:
         self.bodies = self._name_bodies()
         self.joints = _told_apart([*map(self._joint, range(model.njnt))], model.jnt_pos)
         self.actuators = self._name_actuators()
-        self.controls = [
-            name
-            for index, actuator in enumerate(self.actuators)
-            for name in numbered(actuator, len(compat.controls_of(model, index)))
-        ]
+        self.controls = self.of_field("ctrl")
 
     def _name_bodies(self) -> list[str]:
         model, data, names = self._model, self._data, ["world"] * self._model.nbody
@@ -91,8 +87,11 @@ class Names:
 
     def of_field(self, field: str) -> list[str]:
         """For each number in a field of MjData, which has rows for joints, actuators or bodies."""
+        counts: Any
         model, array = self._model, getattr(self._data, field)
-        if field == "qpos":
+        if field == "ctrl":
+            owners, counts = self.actuators, [len(compat.controls_of(model, i)) for i in range(len(self.actuators))]
+        elif field == "qpos":
             owners, counts = self.joints, np.diff([*model.jnt_qposadr, model.nq])
         elif field == "qvel" or field.startswith("qfrc_"):
             owners, counts = self.joints, np.diff([*model.jnt_dofadr, model.nv])

@@ -14,8 +14,8 @@ FORWARD, LEFT, UP = range(3)
 
 DEFAULT_MAX_TILT = 60.0
 # Its state: scratch for the ground's rays, then the height of the ground that it last stood over.
-LEVEL = SCRATCH_SIZE
-STATE_SIZE = LEVEL + 1
+SLOTS = (*(f"scratch_{nth}" for nth in range(SCRATCH_SIZE)), "level")
+LEVEL, STATE_SIZE = SCRATCH_SIZE, len(SLOTS)
 # A step up counts gradually, or a tall stair under the trunk would pass for a collapse.
 _STEP_UP_S = 0.5
 

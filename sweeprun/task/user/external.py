@@ -78,7 +78,7 @@ class ExternalTask(Task):
     runtime: str = "sweeprun.task.user.runtime:ExternalRuntime"
     is_built_in: bool = False
 
-    def read_kwargs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    def read_kwargs(self, given: Mapping[str, Any], *, has_reward: bool = False) -> dict[str, Any]:
         """The names are checked in `sources`, once a process has imported the env."""
         return as_json(given)
 

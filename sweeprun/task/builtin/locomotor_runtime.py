@@ -1,28 +1,26 @@
 """What checks, evaluations and exports ask of a locomotor task."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import mujoco
-import numpy as np
 
 from sweeprun import compat
 from sweeprun.flags import Caution, Flag
+from sweeprun.task.builtin.locomotor import LocomotorEnv
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.watchers import Episode, Reading, Watcher
-from sweeprun.task.kernels.primitives import Rules, integers, places
-from sweeprun.task.locomotor import conditions, rules
+from sweeprun.task.kernels.rules import Rules
 from sweeprun.task.locomotor.at_rest import check_at_rest
-from sweeprun.task.locomotor.env import LocomotorEnv
-from sweeprun.task.locomotor.observation import columns_of, in_the_mirror
 from sweeprun.task.locomotor.setup import heading_of
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.checks import check_floor, check_robot
 from sweeprun.task.model.draft import Physics
-from sweeprun.task.model.mirror import Mirror, Swap, Symmetry
+from sweeprun.task.model.mirror import Mirror, NoMirror, Swap, Symmetry
 from sweeprun.task.model.names import Names
-from sweeprun.task.model.posture import LEVEL
+from sweeprun.task.parts.conditions import changes_the_model
 from sweeprun.task.runtime import Columns, Limbs, Portable, Runtime
 
 _WHY_ENDED = {
@@ -40,25 +38,23 @@ class LocomotorWatcher(Watcher):
 
     def __init__(self, env: LocomotorEnv) -> None:
         self._env, self.body = env, env.setup.stance
-        self.stance, self.heading = env.setup.stance, heading_of(env.options)
-        self.model_varies = conditions.changes_the_model(env.options)
+        self.stance, self.heading = env.setup.stance, env.setup.heading
+        self.model_varies = changes_the_model(env.options)
         if env.options.get("style"):
             self.vibration_advice = "Train it for longer, or raise --env-kwarg chattering_weight."
 
     def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
-        return Reading(info["distance"], self._env.rise, info["posture"], info["work"])
-
-    def late_steps(self) -> int:
-        return conditions.late_steps(self._env.rules.robot.conditions, self._env.task_state) % self._env.frame_skip
+        rise = self._env.now("height") - self._env.now("start_height")
+        return Reading(info["distance"], rise, info["posture"], info["work"])
 
     def target(self) -> tuple[float, ...]:
-        return self._env.target()
+        return tuple(self._env.now(name) for name in ("target_x", "target_y") if name in self._env.slots)
 
     def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
-        return self._env.goal_metrics(episodes)
+        return {name: value for each in self._env.setup.ask("metrics", episodes) for name, value in each.items()}
 
     def cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
-        return self._env.result_cautions(metrics)
+        return [*chain(*self._env.setup.ask("verdict", self._env.setup, metrics))]
 
     def posture_advice(self, flag: Flag) -> str:
         if flag == "left_ground":
@@ -74,39 +70,42 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         return super().make(like, **arguments, **({"setup": like.setup} if like else {}))
 
     def rules(self, env: LocomotorEnv) -> Rules | None:
-        return env.rules if f"{type(env).__module__}:{type(env).__name__}" == self.task.entry_point else None
+        return env.rules if type(env) is LocomotorEnv else None
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         options = self.task.with_defaults(kwargs)
         return check_robot(body, heading_of(options), f"direction={options['direction']:g}")
 
     def check_env(self, env: LocomotorEnv) -> list[Caution]:
-        notice = env.own_reward and env.own_reward.notice
+        robot, notice = env.setup, env.own_reward and env.own_reward.notice
         notices = [Caution(None, notice)] if notice else []
-        return [*check_floor(env.setup.stance), *check_at_rest(env.setup, env.options), *notices, *env.goal_cautions()]
+        return [*check_floor(robot.stance), *check_at_rest(robot), *notices, *chain(*robot.ask("cautions", robot))]
 
     def choices(self, env: LocomotorEnv) -> dict[str, str]:
         return dict(env.setup.choices)
 
     def limbs(self, env: LocomotorEnv) -> Limbs:
-        kinds = [actuator.kind for actuator in actuators_of(env.model)]
-        balances = env.setup.locomotor.rhythm.balancing_weight > 0
-        return Limbs(2 * kinds.count("servo") > len(kinds), env.setup.limb_slowness, balances)
+        robot, kinds = env.setup, [actuator.kind for actuator in actuators_of(env.model)]
+        is_paid = robot.is_biped and env.options.get("balancing_weight", 0) > 0
+        # Unless it is paid for balancing, a body hears of a bad step only seconds later, so it must look far ahead.
+        slowness = max(robot.slowness, 2.0 * (robot.balances and not is_paid))
+        return Limbs(2 * kinds.count("servo") > len(kinds), slowness, is_paid)
 
     def columns(self, env: LocomotorEnv) -> Columns | None:
         names = Names(env.model)
-        observed = [column for part in env.setup.observation for column in columns_of(part, names)]
+        observed = [column for each in env.setup.observation for column in each.columns(names)]
         return Columns(observed, names.controls) if self.rules(env) else None
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
-        level, controls = env.setup.on_level, env.setup.level_controls
+        robot, level, controls = env.setup, env.setup.on_level, env.setup.level_controls
+        if not all(each.declared.has_mirror for each in robot.parts):
+            raise NoMirror("its task tells left from right")
 
         def act(data: mujoco.MjData, action: Any) -> None:
             data.ctrl[:] = controls.for_action(action)
 
-        mirror = Mirror(level, heading_of(env.options), env.setup.locomotor.frame_skip, controls.begin, act)
-        parts = [in_the_mirror(part, mirror, level.rest) for part in env.setup.observation]
-        return Symmetry(Swap.joined(parts), mirror.action)
+        mirror = Mirror(level, robot.heading, robot.frame_skip, controls.begin, act)
+        return Symmetry(Swap.joined([each.mirrored(mirror, level.rest) for each in robot.observation]), mirror.action)
 
     def physics(self, env: LocomotorEnv) -> Physics | None:
         return Physics(env.model, env.frame_skip) if self.rules(env) else None
@@ -121,24 +120,6 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         return LocomotorWatcher(env)
 
     def portable(self, env: LocomotorEnv) -> Portable:
-        if env.played_as is None:
-            return super().portable(env)
-        robot, stance, data, parts = env.setup.locomotor, env.setup.stance, env.data, env.setup.observation
-        posture, tiles, ground = robot.posture, robot.tiles, robot.posture.ground
-        facts = {key: getattr(posture, key) for key in ("min_uprightness", "min_height", "trunk_box", "sinking")}
-        facts.update({key: getattr(robot.actions, key) for key in ("centre", "below", "above", "smoothing")})
-        facts.update(frame_skip=robot.frame_skip, dt=robot.dt, act=data.act, ctrl=data.ctrl)
-        facts.update(history=compat.history_of(data))
-        facts.update(level=env.task_state[LEVEL], stream=env.task_state[rules.FIRST_GOAL])
-        facts.update(trunk=stance.trunks[0], mass_shares=stance.mass_shares, needs_ground=posture.needs_ground)
-        facts.update(axes=posture.axes.reshape(3, 3), heading=np.array([ground.heading_x, ground.heading_y, 0]))
-        facts.update(ground=ground.geoms, ground_bottom=ground.boxes[2::6], ground_top=ground.boxes[5::6])
-        mocap = places(data, "mocap_pos")[:, 0].tolist().index(tiles.at) if tiles.length else 0
-        facts.update(tile_length=tiles.length, tile_rise=tiles.rise, tile_origin=tiles.origin, tile_mocap=mocap)
-        facts.update(observation=[(part.name, part.kind, part.field) for part in parts])
-        for part in parts:
-            facts.update({f"{part.name}_indices": integers(part.indices), f"{part.name}_numbers": part.numbers})
         if spec := env.setup.scene and env.setup.scene.copy():
             compat.save_as_written(spec)
-        goal: Any = env.rules.goal
-        return Portable(env.played_as, facts | goal._asdict(), spec and spec.to_xml())
+        return Portable(env.rules, env.setup.stance.trunks[0], env.task_state, spec and spec.to_xml())

@@ -1,0 +1,131 @@
+"""The gymnasium env of a task that is made of parts. It runs the same compiled rules as the fused engine."""
+
+import copy
+import os
+import pkgutil
+from typing import Any
+
+import mujoco
+import numpy as np
+import scipy.optimize  # noqa: F401  # for the mirror: imported in the fork server, and not by every run
+from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
+from gymnasium.spaces import Box
+from gymnasium.utils import EzPickle
+from numpy.typing import NDArray
+
+from sweeprun.task.envs.state import SAMPLE_XML, task_state
+from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
+from sweeprun.task.kernels.rules import is_on, rules_of
+from sweeprun.task.locomotor.setup import Robot
+from sweeprun.task.model.draft import Physics
+from sweeprun.task.model.posture import POSTURES
+from sweeprun.task.parts.conditions import changes_the_model
+from sweeprun.task.parts.own_reward import OwnReward
+from sweeprun.task.registry import find_task
+from sweeprun.task.spec import Part
+from sweeprun.task.user.reward.running import load_reward
+
+_FOR_RENDERING = ("render_mode", "width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom")
+
+
+def _class_of(each: Part) -> Any:
+    return pkgutil.resolve_name(f"sweeprun.task.parts.{each.rules}") if isinstance(each.rules, str) else each.rules
+
+
+def _info_slots(robot: Robot) -> dict[str, int]:
+    names = {"x_position": "x", "y_position": "y", "distance": "distance"}
+    for nth, each in enumerate(robot.parts):
+        if is_on(each):
+            if isinstance(each, OwnReward):
+                names = {name: slot for name, slot in names.items() if not name.startswith("reward_")}
+            names |= {f"reward_{each.declared.pays}": f"pay_{nth}"} if each.declared.pays else {}
+            names |= {name: name for name in each.declared.reports}
+    return {name: robot.slots[slot] for name, slot in names.items()}
+
+
+class LocomotorEnv(MujocoEnv, EzPickle):
+    metadata = {"render_modes": ["human", "rgb_array", "depth_array", "rgbd_tuple"]}  # noqa: RUF012
+
+    def __init__(
+        self,
+        task: str,
+        xml_file: str | os.PathLike[str] = SAMPLE_XML,
+        setup: Robot | None = None,
+        reward: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        path, found = os.path.abspath(os.path.expanduser(xml_file)), find_task(task)
+        EzPickle.__init__(self, task, path, reward=reward, **kwargs)
+        rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
+        self.options = found.with_defaults(found.read_kwargs(kwargs, has_reward=bool(reward)))
+        self.own_reward = load_reward(reward) if reward else None
+        self.setup = robot = setup or Robot(path, self.options, [*map(_class_of, found.parts)], self.own_reward)
+        observed = Box(-np.inf, np.inf, (sum(each.size for each in robot.observation),), dtype=np.float64)
+        MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
+        self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}
+        self.episode_steps, self.elapsed_steps = robot.episode_steps, 0
+        self.slots, self._info_slots = robot.slots, _info_slots(robot)
+        self.task_state = task_state(self, len(self.slots))
+        self.use_physics(Physics(self.model, robot.frame_skip))
+        if self.own_reward:
+            self._given = self.task_state[self.slots["given[0]"] :]
+            self.own_reward.watch(self._given)
+
+    def use_physics(self, physics: Physics) -> None:
+        robot, self.frame_skip = self.setup, physics.frame_skip
+        self.model = copy.copy(physics.model) if changes_the_model(self.options) else physics.model
+        parts = [each.on_model(robot, self.model) if hasattr(each, "on_model") else each for each in robot.parts]
+        self.rules = rules_of(parts, self.frame_skip, robot.dt, robot.first_columns, self.slots)
+        self._compiled = CompiledRules(self.rules)
+        self._generator: Any = None
+
+    def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
+        model = self.setup.model
+        model.vis.global_.offwidth, model.vis.global_.offheight = self.width, self.height
+        return model, mujoco.MjData(model)
+
+    def _set_action_space(self) -> Box:
+        self.action_space = Box(-1.0, 1.0, (self.model.nu,), dtype=np.float32)
+        return self.action_space
+
+    def _run(self, operation: int, numbers: NDArray[Any]) -> bool:
+        if self._generator is not self.np_random:
+            self._generator, self._addresses = self.np_random, addresses_of(self, self.task_state)
+        return self._compiled(operation, self._addresses, numbers)
+
+    def _observe(self) -> NDArray[np.float64]:
+        observed = np.empty(self.observation_space.shape or ())
+        self._run(OBSERVE, observed)
+        return observed
+
+    def now(self, name: str) -> float:
+        return float(self.task_state[self.slots[name]])
+
+    @property
+    def posture(self) -> str:
+        posture = POSTURES[int(self.now("posture"))]
+        # There, missing the ground is the fall that the terrain is meant to test.
+        return "collapsed" if posture == "left_ground" and self.options["terrain"] == "gaps" else posture
+
+    def reset_model(self) -> NDArray[np.float64]:
+        self._run(RESET, self.task_state)
+        self.elapsed_steps = 0
+        return self._observe()
+
+    def step(self, action: NDArray[np.float32]) -> tuple[NDArray[np.float64], Any, bool, bool, dict[str, Any]]:
+        action, reward = np.ascontiguousarray(action, np.float32), np.empty(1)
+        if action.shape != (self.model.nu,):
+            raise ValueError(f"the action must have {self.model.nu} numbers, not the shape {action.shape}")
+        self._run(ADVANCE, action)
+        terminated = self._run(REWARD, reward)
+        self.elapsed_steps += 1
+        if self.render_mode == "human":
+            self.render()  # type: ignore[no-untyped-call]
+        state = self.task_state.tolist()
+        info = {"posture": self.posture, **{name: state[slot] for name, slot in self._info_slots.items()}}
+        if self.own_reward:
+            self.own_reward.raise_failure()
+            if parts := self.own_reward.parts(self._given):
+                del info["reward_own"]
+                info.update({f"reward_{name}": part + info.get(f"reward_{name}", 0.0) for name, part in parts.items()})
+        return self._observe(), float(reward[0]), terminated, self.elapsed_steps >= self.episode_steps, info
