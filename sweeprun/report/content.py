@@ -65,7 +65,7 @@ def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, 
         "units": {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS},
         "verdict": asdict(verdict_of(ranking)),
         "settings": _settings(records),
-        "rows": [_row(row, ranking.criterion, media, links) for row in ranking.rows],
+        "rows": [_row(row, ranking.criterion, media, links) for row in ranking.robots],
     }
 
 
@@ -81,6 +81,7 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "rank": row.rank,
         "score": row.mean,
         "margin": row.margin,
+        "interval": row.interval,
         "scores": [row.sign * value for value in row.seeds.values],
         "tied": row.ties_with_best,
         "barring": row.barring,

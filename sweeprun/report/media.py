@@ -32,7 +32,7 @@ def _url(kind: str, data: bytes) -> str:
 
 def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
     media = Media()
-    rows = [row for ranking in rankings for row in ranking.rows[:pictures]]
+    rows = [row for ranking in rankings for row in ranking.robots[:pictures]]
     models = [(row, model) for row in rows if (model := next(filter(None, map(snapshot_of, row.records)), None))]
     try:
         drawn = draw_pictures([model for _, model in models])
@@ -42,7 +42,7 @@ def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
     if missing := [row.name for row, model in models if model not in drawn]:
         media.notices.append(f"These could not be drawn: {', '.join(missing)}.")
     # Each ranking's first comes before any second, in case the room runs out.
-    leaders = [each.rows[place] for place in range(min(clips, pictures)) for each in rankings if each.rows[place:]]
+    leaders = [row for at in range(min(clips, pictures)) for each in rankings for row in each.robots[at : at + 1]]
     _add_clips(media, [row for row in leaders if id(row) in media.pictures])
     _add_loads(media, leaders)
     return media

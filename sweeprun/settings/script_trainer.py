@@ -1,11 +1,13 @@
 """`--command`: the user's own script as the trainer."""
 
+import os
 import re
 import shlex
 import shutil
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
@@ -16,6 +18,7 @@ from sweeprun.settings.readers import flag_of
 from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
+from sweeprun.task.user.imports import imported_by, module_files, own_folders
 from sweeprun.task.user.sources import hash_file
 
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
@@ -28,9 +31,10 @@ _FOR_PPO_ALONE = (
 
 def _files_among(words: list[str]) -> dict[str, str]:
     paths = [*words, *(word.partition("=")[2] for word in words)]
-    for flag, module in pairwise(words):
-        if flag == "-m":
-            paths += [module.replace(".", "/") + ending for ending in (".py", "/__main__.py")]
+    for module in (module for flag, module in pairwise(words) if flag == "-m"):
+        paths += map(os.path.relpath, module_files(f"{module}.__main__", own_folders()))
+    scripts = [Path(path) for path in paths if path.endswith(".py") and os.path.isfile(path)]
+    paths += [path for script in scripts for path in imported_by(script) if not os.path.samefile(path, script)]
     return {path: digest for path in paths if (digest := hash_file(path))}
 
 

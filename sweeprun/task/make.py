@@ -25,7 +25,6 @@ def prepare_process(code: UserCode | None = None) -> None:
     """Keep MUJOCO_LOG.TXT out of the user's folder, and find modules where the launcher would."""
     compat.keep_log_out_of_files()
     if code:
-        require_unchanged(code.sources)
         if os.path.isdir(code.cwd):
             os.chdir(code.cwd)
         # The fork server's own path is that of an earlier moment, perhaps in another working folder.
@@ -35,6 +34,7 @@ def prepare_process(code: UserCode | None = None) -> None:
         sys.path_importer_cache.clear()
         # Python takes a file that was edited within a second, to the same size, for the one that it has cached.
         sys.dont_write_bytecode = True
+        require_unchanged(code.sources)
 
 
 def watch_reads(env: str, code: UserCode, folder: JobFolder) -> Callable[[], dict[str, str]]:

@@ -1,7 +1,7 @@
 // One robot in full, and two in motion side by side.
 
 function showDetail(ranking, row) {
-  const margin = row.margin === null ? "" : ` ± ${scoreText(row.margin)}`;
+  const margin = row.margin === null ? "" : ` ${intervalText(row)}`;
   const score = row.score === null ? "No score" : `${ranking.measure} ${scoreText(row.score)}${margin} ${ranking.unit}`;
   const numbers = [
     ...Object.entries(row.taskScores),

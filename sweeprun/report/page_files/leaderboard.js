@@ -93,7 +93,7 @@ class Leaderboard {
         help: "Student's t interval of the mean over the seeds that count. A finalist's is at least as wide as all the finalists' spread gives",
         needs: "medium",
         value: (row) => row.margin,
-        cell: (row) => (row.margin === null ? "" : `± ${scoreText(row.margin)}`),
+        cell: (row) => intervalText(row),
       },
       any("stage") && {
         title: "from",
@@ -218,7 +218,15 @@ class Leaderboard {
 
 const seedsText = (row) =>
   row.seeds.length ? plural(row.seeds.length, row.stage === "finalist" ? "fresh seed" : "seed") : "";
-const interval = (row) => [row.score - (row.margin ?? 0), row.score + (row.margin ?? 0)];
+const interval = (row) => row.interval ?? [row.score, row.score];
+
+// A mean rank's interval is lopsided, so it is given by its ends.
+function intervalText(row) {
+  if (row.margin === null) return "";
+  const [low, high] = interval(row);
+  const isEven = Math.abs(low + high - 2 * row.score) <= 1e-4 * (Math.abs(low) + Math.abs(high));
+  return isEven ? `± ${scoreText(row.margin)}` : `(${scoreText(low)} to ${scoreText(high)})`;
+}
 
 // An exploit's score would squeeze all others into one point.
 const isOnScale = (row) => row.score !== null && !row.barring.length;

@@ -1,9 +1,11 @@
 """The user's own source files that go into a run's id."""
 
+import contextlib
 import hashlib
+import importlib.util
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 _MOST_READ = 2**22
@@ -32,6 +34,21 @@ def require_unchanged(sources: Mapping[str, str]) -> None:
     """Or a score from the new code would be filed under the old code's id."""
     if path := changed_file(sources):
         raise RuntimeError(f"{path} was edited after the launch. Launch again to train with the new code.")
+    for path in (path for path in sources if not os.path.exists(path)):
+        if (copy := next(filter(os.path.isfile, _other_places(path)), None)) and hash_file(copy) != sources[path]:
+            raise RuntimeError(f"{copy} differs from the launcher's {path}. Put the same code on every machine.")
+
+
+def _other_places(path: str) -> Iterator[str]:
+    """Where a cluster's worker may have that file: under its own working folder, or among the modules that it finds."""
+    parts = path.strip("/").split("/")
+    for top, *below in (parts[start:] for start in range(len(parts))):
+        yield os.path.join(top, *below)
+        name = top if below else top.removesuffix(".py")
+        with contextlib.suppress(ValueError):  # __main__ may have no spec
+            if name.isidentifier() and (spec := importlib.util.find_spec(name)):
+                homes = spec.submodule_search_locations or ()
+                yield from (os.path.join(home, *below) for home in homes) if below else [spec.origin or ""]
 
 
 def mentions(path: str, word: str) -> bool:
