@@ -16,6 +16,7 @@ from sweeprun.cluster.transfer import PIECE_BYTES
 from sweeprun.store.atomic import read_json
 from tests.cluster.dask_cluster import DaskCluster
 from tests.support import ROBOTS, TINY, TINY_FLAGS, is_alive, repeatable, wait_until, worm, write_worms
+from tests.train.test_inheritance import STRIDER, forget_names, reordered
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two workers need two cores")
 
@@ -244,3 +245,12 @@ def test_a_race_with_a_reward_of_one_s_own_ends_as_it_does_locally(cluster, robo
 def test_a_deadline_ends_with_a_verdict_at_equal_steps(cluster, robots, out):
     results = sweeprun.launch(robots, out=out, cluster=cluster.address, deadline="1h", steps=8192, seeds=2, **TINY)
     assert [(record.status, record.steps) for record in results] == [("done", 8192)] * 4 and results.verdict.text
+
+
+def test_a_worker_finds_the_joints_of_a_parent_that_saved_no_names(cluster, out, tmp_path):
+    with sweeprun.Sweep(cluster=cluster.scheduler_file, out=out, steps=128, **TINY) as sweep:
+        parent, other = sweep.submit(STRIDER).result(), reordered(STRIDER, tmp_path / "other.xml")
+        forget_names(Path(parent.dir))
+        child = sweep.submit(other, init_from=parent.name, ppo={"learning_rate": 0}).result()
+    ours, theirs = (record.load_policy().model.policy.action_net.weight for record in (child, parent))
+    assert ours.tolist() == theirs[[1, 2, 3, 0]].tolist()

@@ -8,12 +8,11 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-import sweeprun
 from sweeprun.results.policy import TrainedPolicy
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import write_files
 from sweeprun.task.make import make_env
-from tests.support import ROBOTS, stock_xml, worm
+from tests.support import ROBOTS, stock_xml
 from tests.task.bodies import LOCOMOTION
 from tests.train.test_resume import FACTORY, train
 
@@ -109,40 +108,3 @@ def test_a_model_that_was_copied_away_keeps_its_names_or_is_said_to_have_none(tm
     forget_names(parent)
     shutil.copy(parent / "model.zip", copy)
     assert "has no names" in child_of(copy, tmp_path / "unsure", settings, other)["warnings"][0]
-
-
-@pytest.fixture
-def sweep(tmp_path):
-    with sweeprun.Sweep(out=tmp_path / "runs", env="march", eval_episodes=1) as warm:
-        yield warm
-
-
-def test_a_reordered_robot_goes_as_far_from_every_kind_of_parent(sweep, tmp_path):
-    dog, kwargs = ROBOTS / "dog.xml", {"env_kwargs": {"episode_seconds": 4}}
-    parent, other = sweep.submit(dog, steps=12_288, **kwargs).result(), reordered(dog, tmp_path / "other.xml")
-    forget_names(old := shutil.copytree(parent.dir, tmp_path / "old"))
-    assert parent.distance > 0.5
-    for given in ("dog", dog, parent.dir, old / "model.zip"):
-        steps = {"steps": 512, **({"init_steps": 12_288} if given == dog else {})}
-        child = sweep.submit(other, init_from=given, **steps, **kwargs).result()
-        assert child.distance == pytest.approx(parent.distance, rel=0.25), given
-        assert child.shortcuts["mirror"]["steps"] == 512
-
-
-def test_each_seed_starts_from_its_parents_run_of_that_seed(sweep, tmp_path):
-    (parent := tmp_path / "parent.xml").write_text(worm(5))
-    short = {"seeds": 2, "env_kwargs": {"episode_seconds": 1}}
-    children = sweep.launch([worm(6)], init_from=parent, init_steps=1024, steps=512, **short)
-    parents = sweep.launch([parent], steps=1024, **short)
-    assert all(record.cached for record in parents) and not any("scratch" in str(each.warnings) for each in children)
-    by_name = sweep.launch([worm(6)], init_from="parent", steps=512, **short)
-    assert [record.run_id for record in by_name] == [record.run_id for record in children]
-    for child, own, other in zip(children, parents, parents[::-1], strict=True):
-        ours, near, far = (next(r.load_policy().model.policy.mlp_extractor.parameters()) for r in (child, own, other))
-        assert (ours - near).norm() < 0.1 * (ours - far).norm()
-
-
-def test_a_parent_that_does_not_fit_is_not_shown_as_one(sweep, cli):
-    child = sweep.submit(worm(7), steps=512, init_from=sweep.submit(STRIDER, steps=512).result()).result()
-    assert "started from scratch" in str(child.warnings)
-    assert "init_from=true" not in cli("results", "runs").stdout

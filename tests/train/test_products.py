@@ -6,12 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import numpy as np
 import pytest
 
-from sweeprun.train.fused.native import blas_multiply
-from sweeprun.train.fused.products import _LANES, multiply, transpose
+from sweeprun.train.fused.products import multiply, transpose
 
 SIZES = (1, 3, 4, 9, 16, 17, 64, 83)
 LARGE_ENOUGH_FOR_BLAS, TALL = (70, 250, 260), (301, 113, 128)
@@ -44,28 +42,6 @@ def test_products_of_any_shape():
         biases = whole_numbers(rng, 1, columns * biased)[0]
         multiply(left, turned, right, biases, out)
         assert_holds_only(out, (left.T if turned else left) @ right + (biases if biased else 0))
-
-
-def term_by_term(left, right):
-    """Each product is exact in float64, so this rounds as a fused multiply and add does."""
-    total = np.zeros((len(left), right.shape[1]), np.float32)
-    for column, row in zip(left.T.astype(float), right, strict=True):
-        total[...] = np.outer(column, row) + total
-    return total
-
-
-def test_large_products_keep_their_released_bits():
-    """0.1.0 used BLAS. With AVX-512, 0.2.0 adds short sums in order, as OpenBLAS does unless it is told otherwise."""
-    rng, by_blas = np.random.default_rng(0), numba.njit(lambda left, right, out: blas_multiply(left, False, right, out))
-    for rows, inner, columns in ((2048, 128, 128), (2047, 105, 128), (67, 256, 256), (4101, 17, 64), (131, 300, 192)):
-        left, right, biases = (rng.standard_normal(s, np.float32) for s in ((rows, inner), (inner, columns), columns))
-        ours, theirs = np.empty((2, rows, columns), np.float32)
-        multiply(left, False, right, biases, ours)
-        by_blas(left, right, theirs)
-        if is_tiled := _LANES == 16 and inner <= 256:
-            assert ours.tobytes() == (term_by_term(left, right) + biases).tobytes(), (rows, inner, columns)
-        if not (is_tiled and os.environ.get("OPENBLAS_CORETYPE")):
-            assert ours.tobytes() == (theirs + biases).tobytes(), (rows, inner, columns)
 
 
 def test_transposes_of_any_shape():

@@ -57,22 +57,26 @@ def story(path, outcome):
     return rows, scores, torch.nn.utils.parameters_to_vector(policy.parameters()).tolist()
 
 
-@pytest.mark.parametrize("engine", ["fused", "sb3"])
+ANT = {"env": "Ant-v5", "n_envs": 2, "ppo": {"lr_schedule": "linear"}}
+WALK = {"env": "walk", "n_envs": 2, "env_kwargs": {"terrain": "stairs", "episode_seconds": 3, "energy_cost": 1e-3}}
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {},
-        {"env": "Ant-v5", "n_envs": 2, "ppo": {"lr_schedule": "linear"}},
+        ANT,
         {"env": "Hopper-v5", "normalize": False},
         {"env": "Humanoid-v5"},
-        {"env": "walk", "n_envs": 2, "env_kwargs": {"terrain": "stairs", "episode_seconds": 3, "energy_cost": 1e-3}},
+        WALK,
         {"env": "track", "n_envs": 1, "env_kwargs": {"command_seconds": 0.7, "episode_seconds": 3}},
         {"env": "reach", "n_envs": 1, "env_kwargs": {"terrain": "rough", "target_distance": 0.1, "episode_seconds": 3}},
+        {**ANT, "engine": "sb3"},
+        {**WALK, "engine": "sb3", "normalize": False},
     ],
-    ids=["default", "ant", "hopper", "humanoid", "walk", "track", "reach"],
+    ids=["default", "ant", "hopper", "humanoid", "walk", "track", "reach", "stock ant", "stock walk"],
 )
-def test_a_resumed_run_is_bit_identical(tmp_path, engine, settings):
-    settings = {**settings, "engine": engine}
+def test_a_resumed_run_is_bit_identical(tmp_path, settings):
     calm = train(tmp_path / "calm", settings)
     assert train(tmp_path / "rough", settings, stop_at=128) is None
     assert train(tmp_path / "rough", {**settings, "checkpoint_every": 1e-6}, stop_at=384) is None

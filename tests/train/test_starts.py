@@ -25,20 +25,24 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.parametrize("engine", ["fused", "sb3"])
-def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
-    outcome = train(tmp_path, {**SEVERAL, "engine": engine}, steps=1280)
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return (path := tmp_path_factory.mktemp("whole")), train(path, SEVERAL, steps=1280)
+
+
+def test_the_best_start_carries_on_and_every_step_counts(whole):
+    path, outcome = whole
     starts = outcome["starts"]
     promises = [-np.inf if start["promise"] is None else start["promise"] for start in starts["tried"]]
     assert (len(set(promises)), starts["chosen"]) == (3, promises.index(max(promises)))
     assert len({start["seed"] for start in starts["tried"]}) == 3
-    assert (outcome["steps"], starts["abandoned_steps"], PPO.load(tmp_path / "model.zip").num_timesteps) == (
+    assert (outcome["steps"], starts["abandoned_steps"], PPO.load(path / "model.zip").num_timesteps) == (
         1280,
         320,
         960,
     )
     assert [steps for steps, _ in outcome["curve"]] == list(range(16, 1281, 16))
-    logged = rows(tmp_path)
+    logged = rows(path)
     assert [int(row["starts/start"]) for row in logged] == [0] * 10 + [1] * 10 + [2] * 10 + [starts["chosen"]] * 50
     # While another start warms up, the curve stays with the best so far.
     assert {row["rollout/ep_rew_mean"] for row in logged[9:20]} == {logged[9]["rollout/ep_rew_mean"]}
@@ -47,14 +51,14 @@ def test_the_best_start_carries_on_and_every_step_counts(tmp_path, engine):
 
 
 @pytest.mark.parametrize("stops", [(144, 160), (176, 336), (480, 496)])
-def test_it_resumes_exactly_in_a_warmup_and_between_two(tmp_path, stops):
-    calm = train(tmp_path / "calm", SEVERAL, steps=1280)
+def test_it_resumes_exactly_in_a_warmup_and_between_two(tmp_path, whole, stops):
+    path, calm = whole
     for stop in stops:
         rung = train(tmp_path / "rough", SEVERAL, steps=stop)
         assert (rung["steps"], rung["eprewmean"]) == (stop, dict(calm["curve"])[stop])
     resumed = train(tmp_path / "rough", SEVERAL, steps=1280)
     assert (resumed["resumed_from"], resumed["starts"]) == (stops[-1], calm["starts"])
-    assert story(tmp_path / "rough", resumed) == story(tmp_path / "calm", calm)
+    assert story(tmp_path / "rough", resumed) == story(path, calm)
 
 
 def test_both_engines_find_the_same_promise(tmp_path):

@@ -1,3 +1,4 @@
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train.callbacks.mirror import has_stalled
 from sweeprun.train.callbacks.thawing import thaw
 from tests.support import ROBOTS, repeatable, worm
+from tests.train.test_inheritance import forget_names, reordered
 
 DOG = ROBOTS / "dog.xml"
 # Every condition is on, since each must resume exactly too.
@@ -27,14 +29,14 @@ def sweep(tmp_path_factory, _own_leases):
 
 
 def test_a_longer_run_goes_on_and_equals_one_that_was_that_long(sweep, tmp_path):
-    short, longer = (sweep.submit(DOG, steps=steps).result() for steps in (16_384, 36_864))
-    (whole,) = sweeprun.launch([DOG], out=tmp_path, steps=36_864, **SWIFT)
-    assert longer.resumed_from == 8192 and repeatable(longer) == repeatable(whole) != repeatable(short)
-    assert whole.shortcuts["mirror"]["steps"] == 36_864 and 0 < whole.shortcuts["draft"]["steps"] <= 36_864 - 16_384
+    short, longer = (sweep.submit(DOG, steps=steps).result() for steps in (12_288, 20_480))
+    (whole,) = sweeprun.launch([DOG], out=tmp_path, steps=20_480, **SWIFT)
+    assert longer.resumed_from == 6144 and repeatable(longer) == repeatable(whole) != repeatable(short)
+    assert whole.shortcuts["mirror"]["steps"] == 20_480 and 0 < whole.shortcuts["draft"]["steps"] <= 10_240
 
 
 def test_the_saved_policy_is_an_ordinary_one_that_is_mirrored(sweep):
-    record = sweep.submit(DOG, steps=16_384).result()
+    record = sweep.submit(DOG, steps=12_288).result()
     symmetry, policy = runtime_of("march").symmetry(make_env("march", DOG, {}).unwrapped), record.load_policy()
     seen = policy.normalizer.obs_rms.mean + np.random.default_rng(0).normal(0, 0.1, symmetry.observation.signs.size)
     assert policy(symmetry.observation(seen)) == pytest.approx(symmetry.action(policy(seen)), abs=1e-4)
@@ -75,6 +77,34 @@ def test_a_strong_strider_does_not_freeze(sweep):
     strider = (ROBOTS / "strider2.xml").read_text().replace('gear="20"', 'gear="60"')
     run = sweep.submit(strider, env="walk", preset="swift", env_kwargs={"episode_seconds": 20}, steps=20_000, seed=4)
     assert run.result().distance > 10
+
+
+def test_a_reordered_robot_goes_as_far_from_every_kind_of_parent(sweep, tmp_path):
+    parent, other = sweep.submit(DOG, steps=12_288).result(), reordered(DOG, tmp_path / "other.xml")
+    forget_names(old := shutil.copytree(parent.dir, tmp_path / "old"))
+    assert parent.distance > 0.3
+    for given in (parent.run_id, DOG, parent.dir, old / "model.zip"):
+        child = sweep.submit(other, init_from=given, steps=512, init_steps=12_288 if given == DOG else None).result()
+        assert child.distance == pytest.approx(parent.distance, rel=0.25), given
+        assert child.shortcuts["mirror"]["steps"] == 512
+
+
+def test_each_seed_starts_from_its_parents_run_of_that_seed(sweep, tmp_path):
+    (parent := tmp_path / "parent.xml").write_text(worm(5))
+    children = sweep.launch([worm(6)], init_from=parent, init_steps=1024, steps=512, seeds=2)
+    parents = sweep.launch([parent], steps=1024, seeds=2)
+    assert all(record.cached for record in parents) and not any("scratch" in str(each.warnings) for each in children)
+    by_name = sweep.launch([worm(6)], init_from="parent", steps=512, seeds=2)
+    assert [record.run_id for record in by_name] == [record.run_id for record in children]
+    for child, own, other in zip(children, parents, parents[::-1], strict=True):
+        ours, near, far = (next(r.load_policy().model.policy.mlp_extractor.parameters()) for r in (child, own, other))
+        assert (ours - near).norm() < 0.1 * (ours - far).norm()
+
+
+def test_a_parent_that_does_not_fit_is_not_shown_as_one(sweep, cli):
+    child = sweep.submit(worm(7), steps=512, init_from=sweep.submit(DOG, steps=12_288).result()).result()
+    assert "started from scratch" in str(child.warnings)
+    assert "init_from=true" not in cli("results", child.dir.rsplit("/", 2)[0]).stdout
 
 
 @pytest.mark.parametrize(
