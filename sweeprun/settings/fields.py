@@ -103,7 +103,11 @@ class SettingValues:
         read_field(self, "engine", parse_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
         reader = _nested_table if self.task.is_built_in else read_table
-        read_field(self, "env_kwargs", lambda name, value: self.task.read_kwargs(reader(name, value)))
+        read_field(
+            self,
+            "env_kwargs",
+            lambda name, value: self.task.read_kwargs(reader(name, value), has_reward=bool(self.reward)),
+        )
         if self.seeds > _MAX_SEEDS:
             raise UsageError(f"--seeds {self.seeds:,} is how many runs each robot gets. Did you mean --seed?")
         if self.seed + self.seeds - 1 > _MAX_SEED:

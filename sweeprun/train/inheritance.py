@@ -13,6 +13,7 @@ from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.task.model.names import Names
+from sweeprun.task.registry import find_task
 from sweeprun.train.engine import Engine
 from sweeprun.train.tying import linear_layers
 from sweeprun.values import listed
@@ -38,7 +39,10 @@ def _names_of_parent(folder: RunFolder) -> dict[str, list[str]] | None:
     if not (task := read_json(folder.path / PARENT_TASK)):
         return read_json(folder.path / PARENT_NAMES)
     try:
-        env = make_env(task["env"], RunFolder(folder.path / PARENT).robot / task["main_file"], task["env_kwargs"])
+        found = find_task(task["env"])
+        idle = found.idle_kwargs(task["env_kwargs"]) if found.is_built_in else {}  # which were once accepted
+        kwargs = {name: value for name, value in task["env_kwargs"].items() if name not in idle}
+        env = make_env(task["env"], RunFolder(folder.path / PARENT).robot / task["main_file"], kwargs)
     except Exception as error:  # a user's env may raise anything
         raise _Misfit(f"the parent's env, which names its joints, cannot be made: {error}") from None
     return names_in(task["env"], env)

@@ -81,6 +81,16 @@ def test_a_reordered_robot_does_just_what_its_parent_does(tmp_path, xml, setting
     assert play(tmp_path / "child", settings, other) == pytest.approx(play(parent, settings, xml), rel=1e-3, abs=1e-5)
 
 
+def test_a_parent_without_names_may_have_had_a_kwarg_that_did_nothing(tmp_path):
+    settings = {"env": "walk", "n_envs": 1, "eval_episodes": 0}
+    train(parent := tmp_path / "parent", settings, steps=0)
+    forget_names(parent)
+    job = json.loads((parent / "job.json").read_text())
+    job["settings"]["env_kwargs"]["difficulty"] = 0.9
+    (parent / "job.json").write_text(json.dumps(job))
+    assert child_of(parent, tmp_path / "child", settings, ROBOTS / "biped.xml")["warnings"] == []
+
+
 def test_the_same_sizes_under_other_names_are_not_matched(tmp_path):
     train(tmp_path / "parent", {"eval_episodes": 0}, steps=128)
     (other := tmp_path / "other.xml").write_text(STRIDER.read_text().replace("leg2_knee", "tail"))

@@ -28,7 +28,7 @@ _LANES, _ROWS, _VECTORS = (
 _NARROW_ROWS = 8
 # With more multiplications than this, and rows enough to share the copy, BLAS is faster.
 _MOST_FOR_TILES, _FEWEST_ROWS_FOR_BLAS = 64 * 256 * 256, 32
-# But with AVX-512 a tall tile beats it. It takes only sums that OpenBLAS adds in the same order, so that scores stay.
+# But with AVX-512 a tall tile beats it, on sums that are not too long.
 _TALL_ROWS, _LONGEST_SUM_FOR_TALL = 6, 256 if _LANES == 16 else 0
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
 _VECTOR, _INDICES = ir.VectorType(_FLOAT, _LANES), ir.VectorType(_INT, _LANES)
@@ -84,7 +84,7 @@ def _unpack(context: Any, builder: Any, kind: Any, array: Any) -> tuple[Any, Any
     return fields.data, cgutils.unpack_tuple(builder, fields.shape)[-1]
 
 
-def _tile(n_rows: int, n_vectors: int, biases_last: bool = False) -> Any:
+def _tile(n_rows: int, n_vectors: int) -> Any:
     """Fills the part of `multiply`'s result that starts at (row, column). One vector may overhang its edge."""
 
     @intrinsic  # type: ignore[untyped-decorator]
@@ -98,11 +98,7 @@ def _tile(n_rows: int, n_vectors: int, biases_last: bool = False) -> Any:
             rows = [builder.add(row, _INDEX(index)) for index in range(n_rows)]
             columns = [builder.add(column, _INDEX(index * _LANES)) for index in range(n_vectors)]
             mask = emit.lanes_before(width, column) if n_vectors == 1 else None
-
-            def load_biases() -> list[Any]:
-                return [emit.load(emit.at(biases, first), emit.lanes_before(n_biases, first)) for first in columns]
-
-            starts = [_VECTOR(None)] * n_vectors if biases_last else load_biases()
+            starts = [emit.load(emit.at(biases, first), emit.lanes_before(n_biases, first)) for first in columns]
             totals = [[cgutils.alloca_once_value(builder, start) for start in starts] for _ in rows]
             with cgutils.for_range(builder, n_inner) as inner:
                 factors = [emit.load(emit.at(right, builder.mul(inner.index, width), at), mask) for at in columns]
@@ -111,11 +107,9 @@ def _tile(n_rows: int, n_vectors: int, biases_last: bool = False) -> Any:
                     repeated = emit.repeat(builder.load(element))
                     for total, factor in zip(row_totals, factors, strict=True):
                         emit.add_product(total, repeated, factor)
-            ends = load_biases() if biases_last else [None] * n_vectors
             for row, row_totals in zip(rows, totals, strict=True):
-                for first, total, end in zip(columns, row_totals, ends, strict=True):
-                    result = builder.fadd(builder.load(total), end) if biases_last else builder.load(total)
-                    emit.store(result, emit.at(out, builder.mul(row, width), first), mask)
+                for first, total in zip(columns, row_totals, strict=True):
+                    emit.store(builder.load(total), emit.at(out, builder.mul(row, width), first), mask)
             return context.get_dummy_value()
 
         return types.void(left, steps, right, biases, out, types.intp, types.intp), generate
@@ -125,7 +119,7 @@ def _tile(n_rows: int, n_vectors: int, biases_last: bool = False) -> Any:
 
 _wide_tile, _wide_row = _tile(_ROWS, _VECTORS), _tile(1, _VECTORS)
 _narrow_tile, _narrow_row = _tile(_NARROW_ROWS, 1), _tile(1, 1)
-_tall_tile = _tile(_TALL_ROWS, _VECTORS, biases_last=True)
+_tall_tile = _tile(_TALL_ROWS, _VECTORS)
 
 
 @kernel
