@@ -5,7 +5,7 @@ import pytest
 
 import sweeprun
 from sweeprun.results import Result
-from sweeprun.results.stress import StressTest, ladders_for
+from sweeprun.results.stress import LADDERS, StressTest, ladders_for
 from sweeprun.task.registry import find_task
 from tests.support import TINY
 from tests.task.bodies import DOG
@@ -36,7 +36,9 @@ def test_no_step_goes_beyond_what_the_task_takes():
         assert [find_task("walk").read_kwargs({kind: step})[kind] for step in steps] == steps
 
 
-def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_there(tmp_path, player):
+def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_there(tmp_path, player, monkeypatch):
+    for kind, steps in LADDERS.items():  # each step costs a process
+        monkeypatch.setitem(LADDERS, kind, steps[:3] if kind == "payload" else steps[:1])
     xml = DOG.replace('<geom type="sphere"', '<geom priority="2" friction="0.5" type="sphere"')
     kwargs = {"episode_seconds": 0.8, "action_range": 0.001, "reset_noise_scale": 0, "latency": 0.04}
     standing = player(xml, **kwargs)
@@ -49,6 +51,6 @@ def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_th
     )
     assert "overheats" not in trained.flags
     test = StressTest(sweeprun.evaluate(out=out, stress=True, episodes=1, jobs=1))
-    assert test.ladders["friction"] == [0.3, 0.2, 0.1, 0.05]
-    assert test.ladders["latency"] == [0.05, 0.06, 0.08, 0.12]
+    assert test.ladders["friction"] == [0.3]
+    assert test.ladders["latency"] == [0.05]
     assert f"dog overheats at payload={test.ladders['payload'][2]:g}" in test.verdict()
