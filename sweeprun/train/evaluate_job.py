@@ -25,8 +25,9 @@ def run(context: JobContext) -> None:
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     settings = Settings(**job.settings)
+    alone = replace(settings, n_envs=1, cores_per_job=1, ppo=settings.hyper.recorded(), scale_lr=False)
     with minding_the_reward(settings.reward, folder, lambda why: Outcome(failed=why).write(folder.outcome)):
-        _evaluate(context, replace(settings, n_envs=1, cores_per_job=1), job, folder).write(folder.outcome)
+        _evaluate(context, alone, job, folder).write(folder.outcome)
 
 
 def _evaluate(context: JobContext, settings: Settings, job: TrainingJob, folder: RunFolder) -> Outcome:
