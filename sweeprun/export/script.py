@@ -3,6 +3,7 @@
 import ast
 import inspect
 import re
+import sys
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ from sweeprun.task.runtime import Portable
 _PLAYER = Path(__file__).with_name("player")
 _IMPORT = re.compile(r"^(?:from|import) .*", re.MULTILINE)
 _AFTER_A_RESET = HOOKS[HOOKS.index("act") :]  # play.py starts from a saved state
+_START = ("qpos", "qvel", "act", "ctrl", "history", "mocap_pos", "mocap_quat")
 _IN_THE_PLAYER = ("ray_down",)
 
 
@@ -48,7 +50,8 @@ def numbers_of(portable: Portable, data: mujoco.MjData, observations: int) -> di
         "state": portable.state,
         "names": [*slots_of(map(type, rules.parts))],
         **dict(zip(("field_starts", "fields"), zip(*starts, strict=True), strict=True)),
-        **{f"start.{name}": arrays[name] for name in arrays.keys() & {"qpos", "qvel", "act", "ctrl", "history"}},
+        "start_fields": (kept := [name for name in _START if name in arrays]),
+        **{f"start.{name}": arrays[name] for name in kept},
         **{name: value for each in played.values() for name, value in _flattened(type(each).__name__, each)},
     }
 
@@ -70,18 +73,21 @@ class _Source:
 
     def _add(self, name: str, value: Any) -> None:
         if name in self._values:
-            if self._values[name] != value:
+            if not np.array_equal(self._values[name], value):
                 raise SweeprunError(f"two parts of its task each have their own {name}. Rename one of them")
             return
         self._values[name] = value
         if inspect.ismodule(value):
+            if value.__name__.partition(".")[0] not in (*sys.stdlib_module_names, "numpy"):
+                raise SweeprunError(f"a part of its task uses the module {name}. Import names from it instead")
             self.imports.add(f"import {value.__name__}" + f" as {name}" * (name != value.__name__))
         elif not inspect.isfunction(value):
-            self.constants.append(f"{name} = {value!r}")
+            is_numpy = isinstance(value, np.ndarray | np.generic)
+            self.constants.append(f"{name} = " + (f"np.array({value.tolist()})" if is_numpy else repr(value)))
         elif value in C_FUNCTIONS:
             self.constants.append(f"{name} = mujoco.{value.__name__}")
         else:
-            self.functions.append(self.of(value))
+            self.functions.append(self.of(value) + f"\n\n\n{name} = {value.__name__}" * (name != value.__name__))
 
 
 def script_for(rules: Rules) -> str:

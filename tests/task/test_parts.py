@@ -5,6 +5,8 @@ import math
 import re
 import runpy
 import shutil
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -16,7 +18,10 @@ from sweeprun.kernel_cache import KernelCache
 from sweeprun.settings import Settings
 from sweeprun.task import registry
 from sweeprun.task.envs.state import capture_physics, restore_physics
+from sweeprun.task.kernels import primitives
 from sweeprun.task.kernels.compiled import CACHE
+from sweeprun.task.kernels.primitives import clip as clamp
+from sweeprun.task.kernels.rules import part, rules_of
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.mirror import NoMirror
 from sweeprun.task.registration import register_tasks
@@ -52,6 +57,12 @@ def test_the_documented_task_pays_ends_and_measures(spin, player):
     assert runtime_of(spin).columns(playing.env.unwrapped).observation[-1] == "turn_rate"
     with pytest.raises(NoMirror, match="tells left from right"):
         runtime_of(spin).symmetry(playing.env.unwrapped)
+
+
+def test_a_part_from_elsewhere_stays_out_of_the_cache_that_other_processes_read(spin, make):
+    make(cart(), "walk"), make(cart(), spin)
+    indices = list(CACHE.folder.rglob("*.nbi"))
+    assert indices and not any(b"spinning" in index.read_bytes() for index in indices)
 
 
 def assert_that_play_follows(env, task, folder, actions):
@@ -95,6 +106,29 @@ def test_an_export_sees_what_the_env_does(make, tmp_path, xml, task, kwargs):
     assert_that_play_follows(
         env, task, tmp_path, np.random.default_rng(0).uniform(0, 0.3, (15, env.unwrapped.model.nu))
     )
+
+
+LIMITS = np.array([0.5, math.inf])
+
+
+@part()
+class Bounded(NamedTuple):
+    def ends(self, sim, now):
+        return clamp(now.x, -1.0, 1.0) > LIMITS[0]
+
+
+@part()
+class ByModule(NamedTuple):
+    def ends(self, sim, now):
+        return primitives.clip(now.x, -1.0, 1.0) > 0
+
+
+def test_an_export_brings_what_a_part_uses_or_says_what_it_cannot():
+    names = {"__name__": "play", "__file__": "play.py"}
+    exec(script_for(rules_of([Bounded()], 1, 0.1, [0], {})), names)
+    assert [names["Bounded"].ends(None, None, SimpleNamespace(x=x)) for x in (0.4, 3)] == [False, True]
+    with pytest.raises(sweeprun.SweeprunError, match="uses the module primitives"):
+        script_for(rules_of([ByModule()], 1, 0.1, [0], {}))
 
 
 def test_a_saved_episode_goes_on_exactly_and_one_of_another_task_is_refused(make):

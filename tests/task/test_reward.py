@@ -23,7 +23,7 @@ def test_the_state_is_as_documented(tmp_path):
     )
     assert "cannot compile its line 3: `seen.append(s)`" in reward.notice
     infos = [env.step(action * 0.1)[4] for action in actions]
-    seen, data = reward._function.__globals__["seen"], env.unwrapped.data
+    seen, data = [*reward._own.values()][-1].__globals__["seen"], env.unwrapped.data
     now, before = seen[-1], seen[-2]
     assert (now.dt, now.time, now.fallen) == (pytest.approx(0.04), pytest.approx(0.36), False)
     assert now.action == pytest.approx(actions[-1] * 0.1) and (now.last_action == before.action).all()
@@ -37,6 +37,13 @@ def test_the_state_is_as_documented(tmp_path):
     touching = {data.model.geom_bodyid[geom] - 1 for contact in data.contact for geom in contact.geom} - {-1}
     assert set(np.flatnonzero(now.contacts)) == touching and len(touching) == 4
     assert now.contact_forces.sum() == pytest.approx(9.81 * data.model.body_subtreemass[1], rel=0.3)
+
+
+def test_each_env_has_its_own_memory_and_each_step_is_seen_once(tmp_path):
+    source = "steps = []\ndef reward(s):\n    steps.append(s.time)\n    return {'count': len(steps)}"
+    (first, _, actions), (second, _, _) = (env_with(tmp_path, source) for _ in range(2))
+    steps = [env.step(action) for action in actions[:3] for env in (first, second)]
+    assert [step[1] for step in steps] == [step[4]["reward_count"] for step in steps] == [1, 1, 2, 2, 3, 3]
 
 
 def test_under_march_the_command_is_the_heading_and_the_speed(tmp_path):

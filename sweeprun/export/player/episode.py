@@ -58,9 +58,8 @@ class Episode:
 
     def reset(self) -> None:
         mujoco.mj_resetData(self.model, self.data)
-        for field in ("qpos", "qvel", "act", "ctrl", "history"):
-            if hasattr(task.start, field):
-                getattr(self.data, field)[:] = getattr(task.start, field)
+        for field in task.start_fields:
+            getattr(self.data, field)[:] = getattr(task.start, field)
         mujoco.mj_forward(self.model, self.data)
         self.sim.state[:], self.steps, self.distance, self.is_over = task.state, 0, 0.0, False
 

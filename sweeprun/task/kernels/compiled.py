@@ -188,11 +188,8 @@ def _dispatch(operation: int, packed: Any, addresses: int, numbers: int) -> int:
     return 0
 
 
-with CACHE.in_use():
-
-    @numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)  # type: ignore[untyped-decorator]
-    def _pack(rules: Rules, address: int) -> None:
-        _store(rules, address)
+def _pack(rules: Rules, address: int) -> None:
+    _store(rules, address)
 
 
 def register_kernels() -> None:
@@ -201,13 +198,15 @@ def register_kernels() -> None:
 
 
 @cache
-def _function_for(rules_type: Any) -> Any:
+def _functions_for(rules_type: Any) -> tuple[Any, Any]:
+    """The C function, and the one that lays rules out for it."""
     register_kernels()
     signature = types.int64(types.intp, types.CPointer(rules_type), types.intp, types.intp)
-    # The cache would not notice an edit to a part from elsewhere.
+    # The cache would not notice an edit to a part from elsewhere, and other processes could no longer read it.
     is_ours = all(each.instance_class.__module__.startswith("sweeprun.task.") for each in rules_type[0])
     with CACHE.in_use():
-        return numba.cfunc(signature, cache=is_ours, **_OPTIONS)(_dispatch)
+        pack = numba.njit(cache=is_ours, no_cfunc_wrapper=True, **_OPTIONS)(_pack)
+        return numba.cfunc(signature, cache=is_ours, **_OPTIONS)(_dispatch), pack
 
 
 def _most_words(value: Any) -> int:
@@ -224,9 +223,10 @@ class CompiledRules:
         self.rules = rules
         self._packed = np.zeros(_most_words(rules), np.int64)
         self.address = self._packed.ctypes.data
-        self.function: int = _function_for(numba.typeof(rules)).address
+        function, pack = _functions_for(numba.typeof(rules))
+        self.function: int = function.address
         self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_ssize_t] * 4)(self.function)
-        _pack(rules, self.address)
+        pack(rules, self.address)
 
     def __call__(self, operation: int, addresses: NDArray[np.int64], numbers: NDArray[Any]) -> bool:
         return bool(self._call(operation, self.address, addresses.ctypes.data, numbers.ctypes.data))

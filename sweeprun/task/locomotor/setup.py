@@ -89,6 +89,8 @@ class Robot:
         self.observation: list[Observed] = []
         self.first_columns: list[int] = []
         for kind in kinds:
+            if hasattr(kind, "observe") != hasattr(kind, "observed"):  # or it would write over another's columns
+                raise TypeError(f"the part {kind.__name__} needs both observe and observed, or neither")
             made = kind.make(self) if hasattr(kind, "make") else kind(*(options[name] for name in kind._fields))
             self.parts.append(made)
             self.first_columns.append(sum(each.size for each in self.observation))

@@ -15,7 +15,7 @@ Range = tuple[float, float]
 _ON_A_JOINT = (int(mujoco.mjtTrn.mjTRN_JOINT), int(mujoco.mjtTrn.mjTRN_JOINTINPARENT))
 _PASSING_ON = tuple(int(getattr(mujoco.mjtDyn, f"mjDYN_{kind}")) for kind in ("NONE", "FILTER", "FILTEREXACT"))
 # Places in a DC motor's gainprm, and in the dynprm of it and of a PID servo.
-RESISTANCE, MOTOR_CONSTANT, KP, KD, MOST_VOLTS = 0, 1, 4, 6, 7
+RESISTANCE, KP, KD, MOST_VOLTS = 0, 4, 6, 7
 _DC_SLEW, _PID_SLEW = 7, 1
 
 

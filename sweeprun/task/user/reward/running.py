@@ -82,7 +82,8 @@ class Reward:
     def __init__(self, source: RewardSource, path: str) -> None:
         self.path, self.notice = path, None
         self.reads_contacts, self._draws = source.reads_contacts, source.draws_at_random
-        self.has_parts: bool | None = None
+        self._own: dict[int, state.RewardFunction] = {}  # each env's, by the address of its state
+        self._parts: dict[str, float] = {}
         self._failure: RewardError | None = None
         self._watched: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
         module = self._load(source)
@@ -101,8 +102,9 @@ class Reward:
         watch = ReadWatch()
         try:
             tree = ast.fix_missing_locations(_PlainTruths().visit(ast.parse(source.data, self.path)))
+            self._code, self._name = compile(tree, self.path, "exec"), source.function
             vars(module)["_sweeprun_truth"] = _plain_truth
-            exec(compile(tree, self.path, "exec"), vars(module))
+            exec(self._code, vars(module))
         except (Exception, SystemExit) as error:
             raise self._explain(error) from None
         if read := watch.stop():
@@ -126,16 +128,15 @@ class Reward:
 
     def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
         with np.errstate(all="ignore"), _seeded(state.seed_of(packed)) if self._draws else contextlib.nullcontext():
-            total, parts = _total_and_parts(self._function(state.unpack(packed.copy())))
-        self.has_parts = self.has_parts or bool(parts)
-        return total, parts
+            return _total_and_parts(self._own.get(packed.ctypes.data, self._function)(state.unpack(packed.copy())))
 
     def _call_back(self, address: int) -> int:
         head = doubles_at(address)
         head[state.RESULT] = 0.0
         if self._failure is None:
             try:
-                head[state.RESULT] = self._evaluate(np.ctypeslib.as_array(head, (state.size_of(*head[:4]),)))[0]
+                packed = np.ctypeslib.as_array(head, (state.size_of(*head[:4]),))
+                head[state.RESULT], self._parts = self._evaluate(packed)
             except (Exception, SystemExit) as error:
                 self._failure = self._explain(error)
         return 1
@@ -147,14 +148,13 @@ class Reward:
 
     def parts(self, packed: Doubles) -> dict[str, float]:
         """Of the last step. Compiled code gives only their total, which must be what Python gives."""
-        is_compiled = self.fast != self.in_python
-        if self.has_parts is False and not is_compiled:
-            return {}
+        if self.fast == self.in_python:
+            return self._parts
         try:
             total, parts = self._evaluate(packed)
         except Exception as error:
             raise self._explain(error) from None
-        if is_compiled and not math.isclose(total, paid := packed[state.RESULT], rel_tol=1e-6, abs_tol=1e-9):
+        if not math.isclose(total, paid := packed[state.RESULT], rel_tol=1e-6, abs_tol=1e-9):
             raise RewardError(
                 f"the reward {os.path.basename(self.path)} gives {total:.6g} in Python, but {paid:.6g} when compiled. "
                 "Compiled whole numbers have only 64 bits, so write them with a decimal point"
@@ -162,7 +162,12 @@ class Reward:
         return parts
 
     def watch(self, packed: Doubles) -> None:
+        """For each env. A function that runs in Python may remember its last step, so each gets a copy of the file."""
         self._watched[id(packed)] = packed
+        if self.fast == self.in_python:
+            names: dict[str, Any] = {"__name__": "reward", "_sweeprun_truth": _plain_truth}
+            exec(self._code, names)
+            self._own[packed.ctypes.data] = names[self._name]
 
     def end_process_on_a_hang(self, write_reason: Callable[[str], None]) -> None:
         """Compiled code cannot be interrupted, so a thread looks on. Only a job's own process may ask for this."""
