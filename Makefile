@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 CORE_TESTS := tests/task/test_locomotion.py tests/task/test_walk.py tests/task/test_terrain.py tests/task/test_measures.py \
-	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/sweep/test_halving.py \
+	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/study/test_halving.py \
 	tests/task/test_soundness.py tests/design tests/test_extras.py
 
 .PHONY: run test test-oldest lint format wheel-check bench bench-sbx

@@ -4,10 +4,13 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sweeprun.machine.cgroups import read_text
 from sweeprun.provenance import installed_versions
+from sweeprun.results.seed_scores import SeedScores
+from sweeprun.study.rules.rounds import Round, survivors
 from tests.support import stock_xml
 
 SWEEPRUN = [sys.executable, "-m", "sweeprun"]
@@ -32,3 +35,15 @@ def print_machine() -> None:
 
 def report(label: str, text: str) -> None:
     print(f"{label:<44}{text}", flush=True)
+
+
+def replayed(
+    rounds: Sequence[Round], entrants: int, score: Callable[[int, Round], SeedScores]
+) -> dict[int, SeedScores]:
+    """The scores of those who reach the last round. `score` gives an entrant's in a round."""
+    left, earlier = list(range(entrants)), {}
+    for each in rounds[:-1]:
+        scores = {entrant: score(entrant, each) for entrant in left}
+        kept = survivors(each, list(scores.values()), [earlier.get(entrant) for entrant in left], list(map(str, left)))
+        left, earlier = [left[index] for index in kept], scores
+    return {entrant: score(entrant, rounds[-1]) for entrant in left}

@@ -10,10 +10,10 @@ import sys
 from scipy import stats
 
 import sweeprun
-from benchmarks.common import report
+from benchmarks.common import replayed, report
 from jobs.evolve import START, mutate
 from sweeprun.results.seed_scores import SeedScores
-from sweeprun.sweep.selection.halving_rules import HalvingRules
+from sweeprun.study.rules.rounds import Round, halving_rounds
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
 
@@ -24,12 +24,14 @@ def score_at(result: sweeprun.Result, steps: int) -> float | None:
 
 def replay_halving(full: sweeprun.Results, min_steps: int) -> tuple[sweeprun.Result, float]:
     """The winner and the share of steps. Survivors equal full runs, so their curves tell both exactly."""
-    rules, field, spent, reached = HalvingRules(FACTOR, min_steps), list(full), 0, 0
-    for budget in rules.rungs(STEPS):
-        spent, reached = spent + len(field) * (budget - reached), budget
-        scores = [SeedScores.of_values([score_at(result, budget)]) for result in field]
-        field = [field[index] for index in rules.promoted(scores, [result.run_id for result in field])]
-    return sweeprun.Results(field).best, (spent + len(field) * (STEPS - reached)) / (len(full) * STEPS)
+    reached = {}
+
+    def score(body: int, now: Round) -> SeedScores:
+        reached[body] = now.steps or STEPS
+        return SeedScores.of_values([score_at(full[body], reached[body])])
+
+    left = replayed(halving_rounds(FACTOR, min_steps, STEPS), len(full), score)
+    return sweeprun.Results(full[body] for body in left).best, sum(reached.values()) / (len(full) * STEPS)
 
 
 def main(out: str) -> None:

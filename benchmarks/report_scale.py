@@ -18,6 +18,7 @@ from sweeprun.settings import Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, ManifestWriter, new_launch_id
 from sweeprun.store.run_state import RunState, write_result
+from sweeprun.store.terms import RankedBy, StoredSetup
 
 ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 
@@ -25,15 +26,13 @@ ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 def list_runs(out: OutputFolder, names: list[str], seeds: int, steps: int) -> list[Entry]:
     """A launch whose runs are all pending."""
     out.create()
-    settings = Settings(steps=steps).recorded
+    setup = StoredSetup(Settings(steps=steps).recorded, Settings.env)
     entries = [
-        Entry(f"{name}.xml", name, name, seed, "made-up", settings, steps, f"{number:016x}-s{seed}-{steps}")
+        Entry(f"{name}.xml", name, name, seed, setup, steps, f"{number:016x}-s{seed}-{steps}")
         for number, name in enumerate(names)
         for seed in range(seeds)
     ]
-    ManifestWriter(out.manifest(new_launch_id()), {"rank_by": "eprewmean"}, ["sweeprun", "launch", "robots"]).add(
-        entries
-    )
+    ManifestWriter(out.manifest(new_launch_id()), RankedBy(), ["sweeprun", "launch", "robots"]).add(entries)
     return entries
 
 

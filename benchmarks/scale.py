@@ -23,7 +23,7 @@ SIMULATED = f"""
 from sweeprun.cli.main import main
 from sweeprun.machine import local, memory, topology
 from sweeprun.settings.script_trainer import ScriptTrainer
-from sweeprun.sweep.execution import backends
+from sweeprun.study.execution import backends
 
 cpus = range({SLOTS})
 pretended = topology.Topology(tuple(cpus), dict.fromkeys(cpus, frozenset()), dict.fromkeys(cpus, 0), None, True)

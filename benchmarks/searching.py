@@ -12,9 +12,9 @@ from pathlib import Path
 
 import sweeprun
 from benchmarks.common import JOBS, report
-from sweeprun.bodysearch.maker import Template
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import read_search
+from sweeprun.study.search.maker import Template
 
 VARY = {"thigh": (0.1, 0.4), "shin": (0.1, 0.4), "back": (0.4, 1.4), "spring": (5.0, 80.0)}
 START = {"thigh": 0.21, "shin": 0.21, "back": 0.8, "spring": 15.0}

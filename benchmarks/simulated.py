@@ -14,9 +14,9 @@ from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.sweep import wall_clock
-from sweeprun.sweep.execution import backends
-from sweeprun.sweep.execution.work import CHECK_MODULE
+from sweeprun.study.budgets import wall_clock
+from sweeprun.study.execution import backends
+from sweeprun.study.execution.work import CHECK_MODULE
 
 # From a robot's XML, a seed and a number of steps, to the distance then and the seconds for each step.
 Pretence = Callable[[str, int, int], tuple[float, float]]

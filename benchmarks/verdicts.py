@@ -10,9 +10,10 @@ import random
 import sys
 from collections.abc import Callable
 
+from benchmarks.common import replayed
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.seed_scores import SeedScores, as_finalists, as_rivals, in_order, tied_with_first
-from sweeprun.sweep.selection.race_rules import STANDARD_RACE
+from sweeprun.study.rules.rounds import STANDARD_RACE
 
 Draw = Callable[[int], list[float]]  # a robot's score on each seed
 TASKS = dict.fromkeys("abc", 1.0)
@@ -29,12 +30,9 @@ def plain(robots: int, seeds: int, draw: Draw) -> int | None:
 
 
 def race(robots: int, seeds: int, draw: Draw) -> int | None:
-    drawn, state = [draw(robot) for robot in range(robots)], STANDARD_RACE.start(list(map(str, range(robots))), seeds)
-    while True:
-        scores = {robot: SeedScores([drawn[robot][seed] for seed in state.round.seeds]) for robot in state.left}
-        if state.round.is_final:
-            return sure_winner(dict(zip(scores, as_finalists(list(scores.values())), strict=True)))
-        state = state.after(scores)
+    drawn, rounds = [draw(robot) for robot in range(robots)], STANDARD_RACE.rounds(robots, seeds)
+    scores = replayed(rounds, robots, lambda robot, now: SeedScores([drawn[robot][seed] for seed in now.seeds]))
+    return sure_winner(dict(zip(scores, as_finalists(list(scores.values())), strict=True)))
 
 
 def three_tasks(way: str) -> Callable[[int, int, Draw], int | None]:

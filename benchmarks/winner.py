@@ -20,11 +20,11 @@ import torch
 from scipy.stats import spearmanr
 
 from benchmarks import families, plain_sb3
-from benchmarks.common import report
+from benchmarks.common import replayed, report
 from benchmarks.recording import JUDGED, NEW, RACE_STEPS, RACED, RUNGS, SECOND, SWIFT_STEPS, UNSEEN, read
 from sweeprun.results.seed_scores import SeedScores, as_finalists, as_rivals, tied_with_first
 from sweeprun.settings.presets import PRESETS
-from sweeprun.sweep.selection.race_rules import STANDARD_RACE, RaceRules
+from sweeprun.study.rules.rounds import STANDARD_RACE, RaceRules, Round
 
 REPLAYS, SEEDS, STOCK_SEEDS = 1000, 5, 3
 Field = list[tuple[str, int]]
@@ -94,20 +94,18 @@ class Replay(NamedTuple):
 def replay(pools: list[list[dict]], rng: random.Random, rules: RaceRules = STANDARD_RACE) -> Replay:
     """One race on seeds drawn from each body's pool."""
     drawn = [rng.choices(pool, k=SEEDS) for pool in pools]
-    state, is_swift = rules.start([str(body) for body in range(len(pools))], SEEDS), pools[0][0]["learner"] == "swift"
-    trained, reached = defaultdict(float), {}
-    while True:
-        seeds, share = state.round.seeds, state.round.share
-        point = RUNGS.index(share) if is_swift else round(share * len(pools[0][0]["curve"])) - 1
-        scores = {body: SeedScores([drawn[body][seed]["curve"][point].item() for seed in seeds]) for body in state.left}
-        for run in ((body, seed) for body in state.left for seed in seeds if reached.get((body, seed), 0) < share):
+    is_swift, trained, reached = pools[0][0]["learner"] == "swift", defaultdict(float), {}
+
+    def score(body: int, now: Round) -> SeedScores:
+        point = RUNGS.index(now.share) if is_swift else round(now.share * len(pools[0][0]["curve"])) - 1
+        for run in ((body, seed) for seed in now.seeds if reached.get((body, seed), 0) < now.share):
             # Under swift, a longer run goes on from before the shorter one's ending.
-            trained[run] += share - reached.get(run, 0) * (1 - PRESETS["swift"].ppo["ending"] * is_swift)
-            reached[run] = share
-        if state.round.is_final:
-            break
-        state = state.after(scores)
-    order = state.best_first(scores)
+            trained[run] += now.share - reached.get(run, 0) * (1 - PRESETS["swift"].ppo["ending"] * is_swift)
+            reached[run] = now.share
+        return SeedScores([drawn[body][seed]["curve"][point].item() for seed in now.seeds])
+
+    scores = replayed(rules.rounds(len(pools), SEEDS), len(pools), score)
+    order = sorted(scores, key=lambda body: scores[body].standing())
     final = as_rivals(as_finalists([scores[body] for body in order]), len(order))
     seconds = sum(share * drawn[body][seed]["seconds"] for (body, seed), share in trained.items())
     return Replay(order[0], final[0], not tied_with_first(final), sum(trained.values()) / (SEEDS * len(pools)), seconds)

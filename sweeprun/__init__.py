@@ -8,11 +8,11 @@ from sweeprun.task.registration import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:
-    from sweeprun.bodysearch.api import search
     from sweeprun.results import RankedRobot, Result, Results, SweepStopped, Verdict
     from sweeprun.robot.source import Robot
-    from sweeprun.sweep.api import Sweep, carry_on, compare, launch, read_results
-    from sweeprun.sweep.commands.evaluating import evaluate
+    from sweeprun.study.api import Sweep, carry_on, compare, launch, read_results
+    from sweeprun.study.commands.evaluating import evaluate
+    from sweeprun.study.search.api import search
 
 __all__ = [
     "RankedRobot",
@@ -36,9 +36,9 @@ __all__ = [
 # Imported on first use, so that `sweeprun --help` and each job's process start quickly.
 _HOMES = {
     **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
-    **dict.fromkeys(("Sweep", "carry_on", "compare", "launch", "read_results"), "sweeprun.sweep.api"),
-    "evaluate": "sweeprun.sweep.commands.evaluating",
-    "search": "sweeprun.bodysearch.api",
+    **dict.fromkeys(("Sweep", "carry_on", "compare", "launch", "read_results"), "sweeprun.study.api"),
+    "evaluate": "sweeprun.study.commands.evaluating",
+    "search": "sweeprun.study.search.api",
     "Robot": "sweeprun.robot.source",
 }
 

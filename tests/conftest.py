@@ -6,7 +6,7 @@ import pytest
 
 from sweeprun.machine.interpreter import THREAD_VARIABLES
 from sweeprun.machine.local import LocalBackend
-from sweeprun.sweep.execution import backends
+from sweeprun.study.execution import backends
 from tests.support import Cli
 
 # As in a run's own process, and before any test imports torch.

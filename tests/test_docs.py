@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import sweeprun
-from sweeprun.bodysearch import request
 from sweeprun.settings import Settings
+from sweeprun.study.search import request
 from tests.support import REPO, ROBOTS
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
@@ -19,7 +19,8 @@ EXAMPLES = {
     if page.name != "architecture.md"
 }
 REWARD = EXAMPLES["rewards.md"][0]
-SWEEPS = {page: sweeps for page, examples in EXAMPLES.items() if (sweeps := [e for e in examples if e != REWARD])}
+NO_SWEEPS = (REWARD, *EXAMPLES["parts.md"])  # tests/task/test_parts.py trains the task of that page
+SWEEPS = {page: own for page, examples in EXAMPLES.items() if (own := [e for e in examples if e not in NO_SWEEPS])}
 # Robots that a page's examples must have trained, by output folder.
 TRAINED = {
     "README.md": {"runs": {"dog", "strider2"}},

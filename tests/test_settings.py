@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from sweeprun import Result, UsageError
 from sweeprun.settings import Settings, overridden, split_keywords
-from sweeprun.settings.hyperparameters import Hyperparameters, whole_ppo
+from sweeprun.settings.hyperparameters import Hyperparameters
+from sweeprun.settings.stored import restored
+from sweeprun.store.migrate.settings import upgrade_recorded
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
 
 
@@ -165,7 +167,7 @@ def test_recorded_settings_make_the_same_run_again(env, preset, given):
     assert again.recorded == first.recorded
     assert again.hyper == first.hyper
     assert overridden(again, {"ppo": {"starts": 1}}).hyper == replace(first.hyper, starts=1)
-    assert whole_ppo(first.recorded["ppo"]) == first.recorded["ppo"]
+    assert restored(json.loads(json.dumps(first.spelt_out))).recorded == first.recorded
 
 
 def test_a_record_holds_every_ppo_setting():
@@ -173,6 +175,10 @@ def test_a_record_holds_every_ppo_setting():
 
 
 def test_a_record_of_format_3_keeps_the_meaning_that_it_was_trained_with():
+    def whole_ppo(ppo):
+        of_the_first_release = dict(list(Settings(preset="sb3").recorded["ppo"].items())[:21])
+        return upgrade_recorded({"ppo": of_the_first_release | ppo})["ppo"]
+
     shared = {"learning_rate": 8e-4, "n_steps": 64, "batch_size": 128, "n_epochs": 5, "gamma": 0.965, "starts": 3}
     shared |= {"gae_lambda": 0.84, "ent_coef": 0.014, "net_arch": {"pi": [128, 64], "vf": [64, 64]}}
     shared |= {"horizon_stretch": 2.0, "termination_cost": 250.0, "saturation_cost": 0.03}

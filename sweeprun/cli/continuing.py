@@ -9,31 +9,6 @@ from sweeprun.cli.flags import deadline_flag, given, json_flag, robots_named
 from sweeprun.errors import UsageError
 
 
-def _continue_search(folder: str, trials: str | None, machine: dict[str, Any], **how: bool) -> int | None:
-    """None if there is none to go on with."""
-    from sweeprun.bodysearch.api import request_for, require_extra
-    from sweeprun.cli.search_view import run_in_terminal
-    from sweeprun.store.layout import OutputFolder
-    from sweeprun.store.trials import NO_LIMIT, read_search
-    from sweeprun.values import parse_count
-
-    record = read_search(out := OutputFolder(folder))
-    if record is None and trials:
-        raise UsageError(f"--trials extends a search, and {folder} has none.")
-    if record is None or (record.conclusion and not trials):
-        return None
-    if record.keywords is None:
-        raise UsageError("this folder has no copy of what its search was made of. Run that command or script again.")
-    require_extra("optuna", "cmaes", "jinja2")
-    from sweeprun.bodysearch.keeping import kept_keywords
-
-    wanted = len(record.counted) if record.wanted == NO_LIMIT and "deadline" not in machine else record.wanted
-    if trials:
-        wanted = min(wanted, len(record.counted)) * trials.startswith("+") + parse_count("--trials", trials.lstrip("+"))
-    keywords = {**kept_keywords(record.keywords, out), **machine, "trials": max(1, wanted)}
-    return run_in_terminal(request_for(keywords, None), **how)
-
-
 @click.command("continue")
 @click.argument("arguments", metavar="[DIR]", nargs=-1)
 @click.option("--top", metavar="N", help="Give more only to the first N robots.  [default: all]")
@@ -65,8 +40,7 @@ def carry_on(
     """
     from sweeprun.cli import launching
     from sweeprun.cli.viewing import view_of
-    from sweeprun.store.launch import live_launches
-    from sweeprun.sweep.commands.continuing import Wish
+    from sweeprun.study.commands.continuing import Wish
 
     # A shell gives `--add new/*.xml` as one value and several arguments.
     is_a_folder = bool(arguments) and (not add or os.path.isdir(os.path.join(arguments[0], "launches")))
@@ -74,15 +48,7 @@ def carry_on(
     if arguments[1:] and len(add) < len(arguments):
         raise UsageError("continue takes one folder. New robots go after --add.")
     view, machine = view_of(folder), given(flags)
-    wish = Wish.read(top, steps, seeds, machine.pop("env_kwargs", None))
-    asks_for_more = bool(wish.is_given or wish.top or add)
+    wish = Wish.read(top, steps, seeds, machine.pop("env_kwargs", None), trials)
     if detach and as_json:
         raise UsageError("--detach prints no results, so it does not go with --json.")
-    if trials and asks_for_more:
-        raise UsageError("--trials extends a search as it was. Give its leaders more in a second command.")
-    if not asks_for_more:
-        if live_launches(view.out):
-            raise UsageError(f"a sweep is running in {folder} already. `sweeprun status` shows it.")
-        if (status := _continue_search(folder, trials, machine, detach=detach, as_json=as_json)) is not None:
-            return status
     return launching.carry_on(view, machine, robots_named(add) if add else [], wish, detach=detach, as_json=as_json)

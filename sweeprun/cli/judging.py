@@ -19,12 +19,9 @@ def compare(names: tuple[str, str], as_json: bool, **flags: Any) -> int:
     Each is a name in the output folder, which is trained as it was there, or an XML file.
     """
     from sweeprun.cli import launching
-    from sweeprun.sweep.commands.comparing import prepare_comparison
-    from sweeprun.sweep.selection.race import Comparison
+    from sweeprun.study.commands.comparing import comparison
 
-    robots, settings, options = prepare_comparison(names, given(flags))
-    selector = Comparison(options.criterion)
-    return launching.launch(robots, settings, options, detach=False, as_json=as_json, selector=selector)
+    return launching.launch(comparison(names, given(flags)), detach=False, as_json=as_json)
 
 
 @click.command("eval")
@@ -47,7 +44,7 @@ def evaluate(
     from sweeprun.cli.load_tables import print_loads, print_stress
     from sweeprun.cli.tables import print_rankings
     from sweeprun.cli.terminal import stdout
-    from sweeprun.sweep.commands import evaluating
+    from sweeprun.study.commands import evaluating
 
     records = evaluating.evaluate(names, out=folder, episodes=episodes, loads=loads, stress=stress, **given(flags))
     if as_json:

@@ -10,10 +10,10 @@ from typing import Any
 from sweeprun.cli.detach import fork_to_background
 from sweeprun.cli.plan_view import print_dry_run
 from sweeprun.cli.progress import ProgressView
+from sweeprun.cli.search_view import SearchView
 from sweeprun.cli.tables import print_rankings
 from sweeprun.cli.terminal import stderr, stdout
-from sweeprun.machine.scratch import scratch_folder
-from sweeprun.results import Result, Results
+from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.assembly import make_record
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORED
@@ -23,12 +23,13 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.sweep.commands.continuing import Continuation, Errand, Wish
-from sweeprun.sweep.commands.preview import dry_run
-from sweeprun.sweep.execution.scheduler import STOPPED_ON_REQUEST
-from sweeprun.sweep.launcher import Launcher
-from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.selection.selector import Selector
+from sweeprun.study.commands.continuing import Continuation, Wish
+from sweeprun.study.commands.preview import dry_run
+from sweeprun.study.errands import Errand
+from sweeprun.study.execution.scheduler import STOPPED_ON_REQUEST
+from sweeprun.study.launcher import Launcher
+from sweeprun.study.observer import Observer
+from sweeprun.study.search.api import Search
 
 _GIVE_UP_AFTER = 5
 
@@ -93,21 +94,27 @@ class Supervision:
             return 128 + self._received[0]
         return 128 + signal.SIGTERM if halted == STOPPED_ON_REQUEST else 1
 
+    def run(self, errand: Errand) -> tuple[Results, str | None]:
+        """With why it was halted, if it was."""
+        view = ProgressView(errand.options, self.once_planned)
+        launcher = Launcher(errand.options, view, command=self.command, give_up_after=_GIVE_UP_AFTER)
+        self.watch(launcher, view)
+        with contextlib.closing(view), launcher:
+            return errand.run(launcher), launcher.halted
 
-def _run(supervision: Supervision, settings: Settings, errand: Errand) -> tuple[Results, str | None]:
-    """With why it was halted, if it was."""
-    view = ProgressView(errand.options, supervision.once_planned)
-    launcher = Launcher(
-        settings,
-        errand.options,
-        view,
-        selector=errand.selector,
-        command=supervision.command,
-        give_up_after=_GIVE_UP_AFTER,
-    )
-    supervision.watch(launcher, view)
-    with contextlib.closing(view), launcher:
-        return launcher.run(errand.robots), launcher.halted
+    def search(self, errand: Search, *, as_json: bool) -> int:
+        view = SearchView(errand.request, self.once_planned)
+        try:
+            with Launcher(errand.options, view, command=self.command) as launcher:
+                self.watch(launcher, view)
+                found = errand.run(launcher)
+        except SweepStopped as stop:
+            return self.exit_status(str(stop))
+        if as_json:
+            stdout.json_array([record.to_dict() for record in found.trials])
+        for line in ("", *found.lines, f"Wrote {found.path}."):
+            (stderr if as_json else stdout).line(line)
+        return 0
 
 
 def _show(results: Results, *, as_json: bool) -> None:
@@ -133,17 +140,9 @@ def _with_earlier_seeds(results: Results, folder: str) -> Results:
     return Results([*results, *earlier], results.criterion)
 
 
-def launch(
-    robots: Sequence[Robot],
-    settings: Settings,
-    options: Options,
-    *,
-    detach: bool,
-    as_json: bool,
-    selector: Selector | None = None,
-) -> int:
-    supervision = Supervision(options, detach=detach)
-    results, halted = _run(supervision, settings, Errand(list(robots), options, selector))
+def launch(errand: Errand, *, detach: bool, as_json: bool) -> int:
+    supervision, options = Supervision(errand.options, detach=detach), errand.options
+    results, halted = supervision.run(errand)
     _show(results if as_json else _with_earlier_seeds(results, options.out), as_json=as_json)
     return 0 if all(record.status in SCORED for record in results) else supervision.exit_status(halted)
 
@@ -152,14 +151,19 @@ def carry_on(
     view: FolderView, machine: dict[str, Any], added: list[Robot], wish: Wish, *, detach: bool, as_json: bool
 ) -> int:
     supervision, halted = Supervision(Options(out=str(view.out.path)), detach=detach), None
-    with scratch_folder() as scratch:
-        trained: list[Result] = []
-        for errand in Continuation(view, scratch, machine).errands(added, wish):
-            results, halted = _run(supervision, errand.ceilings, errand)
-            trained += results
-            if halted:
-                break
-    if not trained and not halted:
+    trained, has_searched = list[Result](), False
+    for errand in Continuation(view, machine).errands(added, wish):
+        if isinstance(errand, Search):
+            if status := supervision.search(errand, as_json=as_json):
+                return status
+            has_searched = True
+            continue
+        results, halted = supervision.run(errand)
+        trained += results
+        if halted:
+            break
+    if not (trained or halted or has_searched):
         stderr.line("All that it was asked to do is done.")
-    _show(FolderView(view.out).read(), as_json=as_json)
+    if trained or not has_searched:
+        _show(FolderView(view.out).read(), as_json=as_json and not has_searched)
     return 0 if all(record.status in SCORED for record in trained) else supervision.exit_status(halted)

@@ -66,14 +66,15 @@ def launch(robots: tuple[str, ...], job: str | None, dry_run: bool, detach: bool
     """
     from sweeprun.cli import launching
     from sweeprun.settings import split_keywords
-    from sweeprun.sweep.jobfile import read_job
+    from sweeprun.study.errands import errand_for
+    from sweeprun.study.jobfile import read_job
 
     if detach and (as_json or dry_run):
         raise UsageError("--detach prints no results, so it goes with neither --json nor --dry-run.")
     bodies, keywords = read_job(job, given(flags), robots) if job else (robots_named(robots), given(flags))
     if dry_run:
         return launching.preview(bodies, *split_keywords(keywords), as_json=as_json)
-    return launching.launch(bodies, *split_keywords(keywords), detach=detach, as_json=as_json)
+    return launching.launch(errand_for(bodies, *split_keywords(keywords)), detach=detach, as_json=as_json)
 
 
 @cli.command()
@@ -86,7 +87,7 @@ def stop(which: str | None, folder: str | None) -> None:
     """
     from sweeprun.cli.terminal import stdout
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.sweep.commands.stopping import drop_robot, stop_launches
+    from sweeprun.study.commands.stopping import drop_robot, stop_launches
 
     out = OutputFolder(folder or "runs")
     if which and (folder or (out.launches.is_dir() and not OutputFolder(which).launches.is_dir())):

@@ -7,23 +7,22 @@ from sweeprun.machine.jobs import Capacity
 from sweeprun.results.grouping import task_of
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
-from sweeprun.sweep.commands.preview import DryRun
-from sweeprun.sweep.commands.prior_work import PriorWork
-from sweeprun.sweep.planning.plan import Plan
-from sweeprun.sweep.selection.choice import selector_for
-from sweeprun.sweep.selection.selector import Selector
+from sweeprun.study.commands.preview import DryRun
+from sweeprun.study.commands.prior_work import PriorWork
+from sweeprun.study.planning.plan import Plan
+from sweeprun.study.rules.rule import Rule
 from sweeprun.values import format_duration, plural
 
 _VARIANTS_SHOWN = 4
 
 
-def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, selector: Selector) -> list[str]:
-    every = list({id(item.settings): item.settings for item in plan.items}.values())
-    robots = plural(len({item.entry.identity for item in plan.items}), "robot")
+def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, rule: Rule) -> list[str]:
+    every = plan.settings
+    robots = plural(plan.count, "robot")
     runs = plural(len(plan.items), "run")
     begun = {
         "already finished": sum(item.finished is not None for item in plan.items),
-        f"already stopped by {selector.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
+        f"already stopped by {rule.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
         "to continue from a checkpoint": len(prior.continuing),
     }
     shard = " in shard {}/{}".format(*options.shard) if options.shard else ""
@@ -40,7 +39,7 @@ def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Option
         "out": options.out,
     }
     if every:
-        lines.update(selector.describe(max(every, key=lambda settings: settings.steps)))
+        lines.update(rule.describe(max(every, key=lambda settings: settings.steps)))
     cautions = dict.fromkeys(caution for settings in every for caution in settings.trainer.remarks())
     return [f"{label:<8}{text}" for label, text in lines.items() if text] + [*cautions, *plan.notes]
 
@@ -63,7 +62,7 @@ def _state(dry: DryRun, place: int) -> str:
 
 
 def print_dry_run(dry: DryRun, options: Options) -> None:
-    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, selector_for(options)):
+    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, dry.rule):
         stdout.line(line)
     stdout.line()
     variants = Variants((item.entry.name, item.entry.settings) for item in dry.plan.items)

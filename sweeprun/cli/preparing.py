@@ -23,7 +23,7 @@ def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     from sweeprun.cli.tables import print_checks
     from sweeprun.cli.terminal import stdout
     from sweeprun.settings import split_keywords
-    from sweeprun.sweep.commands.preview import check_robots
+    from sweeprun.study.commands.preview import check_robots
 
     checked = check_robots(robots_named(robots), *split_keywords(given(flags)))
     if as_json:
@@ -69,13 +69,13 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
 
     KIND is length, mass, torque, stiffness, damping or size, and each value is a factor on the file's own.
     """
-    from sweeprun.bodysearch.api import require_extra
     from sweeprun.cli.terminal import stderr, stdout
+    from sweeprun.study.search.api import require_extra
     from sweeprun.values import parse_assignments, parse_count, plural
 
     require_extra("jinja2")
-    from sweeprun.bodysearch.maker import Maker
-    from sweeprun.bodysearch.variants import write_variants
+    from sweeprun.study.search.maker import Maker
+    from sweeprun.study.search.variants import write_variants
 
     count, first = None if sample is None else parse_count("--sample", sample), parse_count("--seed", seed, minimum=0)
     make = Maker(file, parse_assignments("--vary", vary, read=str), flags["motors"], given(flags).get("package", {}))

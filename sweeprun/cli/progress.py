@@ -19,12 +19,12 @@ from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings
-from sweeprun.sweep.commands.prior_work import find_prior_work
-from sweeprun.sweep.execution.breaker import failure_signature
-from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.planning.plan import Plan
-from sweeprun.sweep.planning.runs import Run
-from sweeprun.sweep.selection.selector import Selector
+from sweeprun.study.commands.prior_work import find_prior_work
+from sweeprun.study.execution.breaker import failure_signature
+from sweeprun.study.observer import Observer
+from sweeprun.study.planning.plan import Plan
+from sweeprun.study.planning.runs import Run
+from sweeprun.study.rules.rule import Rule
 from sweeprun.values import clock_text, count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
@@ -51,12 +51,10 @@ class Tally:
         self._reached: dict[str, int] = {}  # by lineage
         self._samples: deque[tuple[float, int]] = deque()
 
-    def expect(self, plan: Plan, selector: Selector) -> None:
-        """The steps of the whole job, with the rounds that a selector has yet to ask for."""
-        shares = (selector.share_left(0, i.entry.planned_steps, i.settings, len(plan.robots)) for i in plan.items)
-        self._expected = round(
-            sum(share * item.entry.planned_steps for share, item in zip(shares, plan.items, strict=True))
-        )
+    def expect(self, plan: Plan, rule: Rule) -> None:
+        """The steps of the whole job, with the rounds that a rule has yet to ask for."""
+        costs = {id(settings): rule.cost(plan.count, settings) for settings in plan.settings}
+        self._expected = round(sum(costs[id(item.settings)] * item.entry.planned_steps for item in plan.items))
 
     def reach(self, lineage: str, steps: int) -> None:
         self._reached[lineage] = max(steps, self._reached.get(lineage, 0))
@@ -124,14 +122,14 @@ class ProgressView(Observer):
         self._last_active: Active | None = None
         self._said: set[str] = set()
 
-    def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
-        self._tally.expect(plan, selector)
+    def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
+        self._tally.expect(plan, rule)
         if self._thread.is_alive():  # a later stage of a deadline
             self._several_seeds = True
             return
-        for line in plan_lines(plan, find_prior_work(plan, self._options, selector), capacity, self._options, selector):
+        for line in plan_lines(plan, find_prior_work(plan, self._options, rule), capacity, self._options, rule):
             stderr.line(line)
-        self._several_seeds = selector.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
+        self._several_seeds = rule.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
         self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
         self._once_planned(launch_id)
         try:

@@ -1,29 +1,26 @@
 """What `sweeprun search` does with the terminal."""
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from sweeprun.cli.launching import Supervision
-from sweeprun.cli.terminal import stderr, stdout
+from sweeprun.cli.terminal import stderr
 from sweeprun.machine.jobs import Capacity
-from sweeprun.results import SweepStopped
 from sweeprun.store.findings import Findings
 from sweeprun.store.trials import NO_LIMIT
-from sweeprun.sweep.observer import Observer
-from sweeprun.sweep.planning.plan import Plan
-from sweeprun.sweep.selection.selector import Selector
+from sweeprun.study.observer import Observer
+from sweeprun.study.planning.plan import Plan
+from sweeprun.study.rules.rule import Rule
 from sweeprun.values import plural
 
 if TYPE_CHECKING:
-    from sweeprun.bodysearch.request import SearchRequest
+    from sweeprun.study.search.request import SearchRequest
 
 
-class _Lines(Observer):
+class SearchView(Observer):
     def __init__(self, request: "SearchRequest", once_planned: Callable[[str], None]) -> None:
         self._request, self._once_planned, self._has_begun = request, once_planned, False
 
-    def planned(self, plan: Plan, selector: Selector, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
         if not self._has_begun:
             request, settings, self._has_begun = self._request, plan.items[0].settings, True
             by = " and ".join(criterion.text for criterion in request.criteria)
@@ -41,19 +38,3 @@ class _Lines(Observer):
 
     def checked(self, name: str, findings: Findings) -> None:
         """`sweeprun results` has the warnings."""
-
-
-def run_in_terminal(request: "SearchRequest", *, detach: bool, as_json: bool) -> int:
-    from sweeprun.bodysearch.running import run_search
-
-    supervision = Supervision(request.options, detach=detach)
-    view = _Lines(request, supervision.once_planned)
-    try:
-        found = run_search(request, view, ["sweeprun", *sys.argv[1:]], lambda each: supervision.watch(each, view))
-    except SweepStopped as stop:
-        return supervision.exit_status(str(stop))
-    if as_json:
-        stdout.json_array([record.to_dict() for record in found.trials])
-    for line in ("", *found.lines, f"Wrote {found.path}."):
-        (stderr if as_json else stdout).line(line)
-    return 0

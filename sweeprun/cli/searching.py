@@ -34,9 +34,9 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     FILE is MJCF, URDF or a Jinja template. KIND is length, mass, torque, stiffness, damping, size, motor or ratio, as
     in --vary 'length:*_thigh=0.8:1.3'. `sweeprun continue` carries on after a kill, or extends it.
     """
-    from sweeprun.bodysearch.api import request_for
-    from sweeprun.cli.search_view import run_in_terminal
+    from sweeprun.cli.launching import Supervision
     from sweeprun.errors import UsageError
+    from sweeprun.study.search.api import Search, request_for
     from sweeprun.values import parse_assignments
 
     if detach and as_json:
@@ -45,4 +45,5 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     own["where"] = own["where"] or None
     own["vary"] = parse_assignments("--vary", flags.pop("vary"), read=str) or None
     own["start"] = parse_assignments("--start", flags.pop("start")) or None
-    return run_in_terminal(request_for({**own, **given(flags)}, job), detach=detach, as_json=as_json)
+    errand = Search(request_for({**own, **given(flags)}, job))
+    return Supervision(errand.options, detach=detach).search(errand, as_json=as_json)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len, set_cell_size
 
+from sweeprun.cli.tables import interval_cell
 from sweeprun.cli.terminal import stdout
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.report.overview import Overview, look, score_so_far, target_steps
@@ -82,7 +83,7 @@ def _headline(overview: Overview, width: int) -> list[Line]:
         part = f" {count:,} {status}{',' * (index < len(counts))}"
         lines += [""] * (len(lines[-1] + part) > width)
         lines[-1] += part
-    state: Line = "Finished.", "green"
+    state: Line = ("Finished.", "green") if overview.records else ("Nothing has been trained here.", "yellow")
     if overview.is_live:
         rate = sum(record.steps_per_s or 0 for record in overview.running)
         left = None if overview.eta_s is None else max(1, round(overview.eta_s))
@@ -170,7 +171,7 @@ def _labelled_leaders(ranking: Ranking) -> list[tuple[str, Row]]:
 def _standing(row: Row) -> str:
     scored, seeds = len(row.seeds.values), len({record.seed for record in row.records})
     remarks = [
-        "" if row.margin is None else f"+-{score_text(row.margin)}",
+        interval_cell(row),
         "" if scored == seeds else f"{scored} fresh seeds" if row.on_fresh_seeds else f"{scored} of {seeds} seeds",
         "" if row.stopped_at is None else f"stopped at {count_text(row.stopped_at)}",
         "~ best" * row.ties_with_best,

@@ -14,7 +14,7 @@ from sweeprun.task.registry import find_task
 from sweeprun.values import count_text, format_duration, listed, plural, score_text
 
 if TYPE_CHECKING:
-    from sweeprun.sweep.commands.preview import CheckedRobot
+    from sweeprun.study.commands.preview import CheckedRobot
 
 _TITLES = {
     "eprewmean": "eprewmean",

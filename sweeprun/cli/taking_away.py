@@ -56,7 +56,7 @@ def clean(folder: str, keep_best: str, dry_run: bool) -> None:
     """Free the losers' policies and checkpoints. Their scores stay."""
     from sweeprun.cli.terminal import stdout
     from sweeprun.store.layout import OutputFolder
-    from sweeprun.sweep.commands import cleaning
+    from sweeprun.study.commands import cleaning
     from sweeprun.values import count_text, parse_count, plural
 
     done = cleaning.clean(OutputFolder(folder), parse_count("--keep-best", keep_best, minimum=0), dry_run=dry_run)

@@ -22,7 +22,7 @@ from sweeprun.results.variants import flatten, setting_text
 from sweeprun.results.verdict import verdict_of
 from sweeprun.results.view import FolderView
 from sweeprun.store.layout import RunFolder
-from sweeprun.store.manifest import Manifest
+from sweeprun.store.manifest import Header, Manifest
 from sweeprun.store.trials import NO_LIMIT, SearchRecord
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
@@ -203,24 +203,24 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
 
 
 def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> dict[str, Any]:
-    headers = [manifest.header for manifest in manifests if manifest.header.get("command")]
+    headers = [manifest.header for manifest in manifests if manifest.header]
     # What the runs really used; the launcher's own until one has started.
-    versions = [record.versions for record in records if record.versions] or [h["versions"] for h in headers]
+    versions = [record.versions for record in records if record.versions] or [h.versions for h in headers]
     commands = [_command(header) for header in headers]
     return {"commands": list(dict.fromkeys(commands)), "versions": _values_by_name(versions)}
 
 
-def _command(header: Mapping[str, Any]) -> str:
+def _command(header: Header) -> str:
     """A script's own arguments may be secrets, and a cluster's address names a host."""
-    if header.get("from_python"):
-        return " ".join(["python", *[os.path.basename(word) for word in header["command"] if word.endswith(".py")][:1]])
-    return re.sub(r"(--cluster[ =])\S+", r"\1ADDRESS", shlex.join(header["command"]))
+    if header.from_python:
+        return " ".join(["python", *[os.path.basename(word) for word in header.command if word.endswith(".py")][:1]])
+    return re.sub(r"(--cluster[ =])\S+", r"\1ADDRESS", shlex.join(header.command))
 
 
 def without_folders(views: Sequence[FolderView]) -> Callable[[str], str]:
     """A report is passed on, so in its texts a path from the root keeps only what follows a working folder or home."""
     folders = {str(Path.home()): "~/", **{str(view.out.path.parent): "" for view in views}}
-    folders |= {each.header["cwd"]: "" for view in views for each in view.manifests if each.header}
+    folders |= {each.header.cwd: "" for view in views for each in view.manifests if each.header}
     known = "|".join(re.escape(folder) for folder in sorted(folders.keys() - {"/"}, key=len, reverse=True))
     # Any other path keeps its last name.
     path = re.compile(rf"""(?<![^\s'"=(\[])(?:({known or "/"})/|(?:/[\w.@+-]+)+/)""")

@@ -7,7 +7,7 @@ from sweeprun.errors import SweeprunError
 from sweeprun.results import Result
 from sweeprun.results.loads import motor_curve
 from sweeprun.results.record import why_no_policy
-from sweeprun.sweep.commands.evaluating import loads_of
+from sweeprun.study.commands.evaluating import loads_of
 from sweeprun.values import printable
 
 

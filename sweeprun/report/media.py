@@ -10,7 +10,7 @@ from sweeprun.report.rendering import draw_clips, draw_pictures
 from sweeprun.results.loads import conclusions, motor_curve
 from sweeprun.results.ranking import Ranking, Row
 from sweeprun.results.record import snapshot_of, why_no_policy
-from sweeprun.sweep.commands.evaluating import loads_of
+from sweeprun.study.commands.evaluating import loads_of
 from sweeprun.task.registry import find_task
 
 CLIP_SECONDS, MOST_CLIP_BYTES = 5, 4_000_000

@@ -17,7 +17,7 @@ from sweeprun.store.manifest import Manifest
 from sweeprun.store.run_ids import split_run_id
 from sweeprun.store.run_state import Span
 from sweeprun.store.trials import SearchRecord, read_search
-from sweeprun.sweep.selection.race_rules import STANDARD_RACE
+from sweeprun.study.rules.rounds import STANDARD_RACE, runs_in_all
 
 # An exit status is no mere figure: it is the cause.
 _FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
@@ -62,10 +62,10 @@ def look(view: FolderView) -> Overview:
     due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
     at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
     launches = [each for each in view.manifests if each.launch_id in live]
-    eta, asked = _eta(records, list(due.values())), [each.header.get("options", {}) for each in launches]
-    if deadlines := [each["deadline"] for each in asked if each.get("deadline")]:
+    eta, asked = _eta(records, list(due.values())), [each.terms for each in launches]
+    if deadlines := [each.deadline for each in asked if each.deadline]:
         eta, at_rung = max(deadlines) - time.time(), False
-    elif eta is not None and any(each.get("race") for each in asked):
+    elif eta is not None and any(each.rule == "race" for each in asked):
         eta, at_rung = eta + sum(_later_rounds_s(each, records) for each in launches), False
     folder = min(str(view.out.path), os.path.relpath(view.out.path), key=len)
     return Overview(records, bool(live), eta, at_rung, view.damage, read_search(view.out), folder)
@@ -73,12 +73,12 @@ def look(view: FolderView) -> Overview:
 
 def _later_rounds_s(race: Manifest, records: Results) -> float:
     """Beyond the runs that it has asked for so far."""
-    running, sources = [r for r in records if r.status == "running" and r.steps_per_s], [*race.sources.values()]
-    if not (race.header["options"]["race"] and running and sources):
+    running = [record for record in records if record.status == "running" and record.steps_per_s]
+    if not (race.terms.rule == "race" and running and race.entries):
         return 0.0
-    robots, seeds = len({entry.key[:2] for entry in race.entries}), sources[0].keywords["seeds"]
-    asked = sum(int(entry.current_run_id.rpartition("-")[2]) for entry in race.entries)
-    steps = STANDARD_RACE.runs_in_all(robots, seeds) * race.entries[0].planned_steps - asked
+    robots, first = len({entry.key[:2] for entry in race.entries}), race.entries[0]
+    runs = runs_in_all(STANDARD_RACE.rounds(robots, first.setup.settings["seeds"]), robots, first.planned_steps)
+    steps = runs * first.planned_steps - sum(int(entry.current_run_id.rpartition("-")[2]) for entry in race.entries)
     return max(0.0, steps) / sum(record.steps_per_s or 0 for record in running)
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from sweeprun.results.grouping import task_of_entry, withdraw
+from sweeprun.results.grouping import withdraw
 from sweeprun.results.record import SCORED, SCORES, Result
 from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
@@ -28,8 +28,6 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
         reason = _naming_the_robot(entry, in_users_terms(reason or "", entry.origins))
     if status not in SCORED:
         values.update(dict.fromkeys(SCORES), metrics={k: v for k, v in state.metrics.items() if k in BODY_METRICS})
-    elif (state.distance or 0) < 0 and state.metrics.get("cost_of_transport"):  # as formats 1 and 2 have it
-        values.update(metrics={**state.metrics, "cost_of_transport": None})
     values.update(
         robot=entry.robot,
         name=entry.name,
@@ -45,7 +43,7 @@ def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
         settings=entry.settings,
         tags=entry.tags,
         cached=state.cached or (entry.cached and status in FINAL),
-        task=task_of_entry(entry),
+        task=entry.setup.task,
         race=entry.race,
         combined=entry.combined,
     )

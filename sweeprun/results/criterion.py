@@ -10,6 +10,7 @@ from sweeprun.flags import BARRING, BARRING_A_GAIT, BARRING_THE_PAY
 from sweeprun.results.fitness import Fitness, Formula, Function, Vocabulary, as_fitness
 from sweeprun.results.record import Result
 from sweeprun.store.manifest import Manifest
+from sweeprun.store.terms import RankedBy
 from sweeprun.task.registry import find_task
 
 DEFAULT_RANK_BY = "eprewmean"
@@ -79,10 +80,10 @@ class Criterion:
         barring += BARRING_THE_PAY if record.flags and self.fitness_for(record).depends_on_pay else ()
         return [flag for flag in record.flags if flag in barring and flag not in self.allow]
 
-    def for_manifest(self, *, given: bool) -> dict[str, Any]:
+    def for_manifest(self, *, given: bool) -> RankedBy:
         """`given` says whether the launch chose its fitness, or else goes along with the folder's."""
-        how = {"given": given, "function": isinstance(self.fitness, Function), "unnamed": self.fitness is _UNNAMED}
-        return {"rank_by": self.text, "ranking": {**how, "allow": self.allow, "group_by": self.group_by}}
+        text = None if self.fitness is _UNNAMED else self.text
+        return RankedBy(text, given, isinstance(self.fitness, Function), self.allow, self.group_by)
 
 
 def read_allowed(name: str, value: Any) -> tuple[str, ...]:
@@ -101,26 +102,16 @@ def read_group(name: str, value: Any) -> str:
 
 def criterion_of_folder(manifests: Sequence[Manifest]) -> Criterion:
     """That of the launches which asked for most of its runs. A launch that names none goes along with the folder."""
-    current: tuple[Any, ...] = (None, False, (), None)
-    votes: dict[tuple[str, str, int], tuple[Any, ...]] = {}
-    tally: Counter[tuple[Any, ...]] = Counter()
+    current, votes, tally = RankedBy(is_given=True), dict[tuple[str, str, int], RankedBy](), Counter[RankedBy]()
     for manifest in manifests:
-        how, own = manifest.header.get("ranking", {}), current
-        allowed, group_by = tuple(how.get("allow", ())), how.get("group_by")
-        if how.get("given", True) and "rank_by" in manifest.header:
-            named = (
-                None
-                if how.get("unnamed", not how and manifest.header["rank_by"] == DEFAULT_RANK_BY)
-                else manifest.header["rank_by"]
-            )
-            own = named, how.get("function", False), allowed, group_by
-        elif allowed or group_by:
-            own = *current[:2], allowed, group_by
+        own = manifest.header.ranked_by if manifest.header else RankedBy()
+        if not own.is_given:
+            own = replace(current, allow=own.allow, group_by=own.group_by) if own.allow or own.group_by else current
         for entry in manifest.entries:
             if entry.key in votes:
                 tally[votes[entry.key]] -= 1
             votes[entry.key] = own
             tally[own] += 1
         current = max([own, current, *tally], key=tally.__getitem__)
-    text, is_function, allow, group_by = current
-    return Criterion(Fitness(text) if is_function else Formula(text) if text else _UNNAMED, allow, group_by)
+    fitness = (Fitness if current.is_function else Formula)(current.text) if current.text else _UNNAMED
+    return Criterion(fitness, current.allow, current.group_by)

@@ -11,7 +11,6 @@ from sweeprun.results.fitness import Fitness
 from sweeprun.results.record import Result
 from sweeprun.results.variants import setting_text
 from sweeprun.store.atomic import digest_of
-from sweeprun.store.manifest import Entry
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.run_state import DROPPED
 from sweeprun.task.registry import find_task
@@ -39,8 +38,6 @@ def task_of(settings: Mapping[str, Any], *, pay: bool = True, at_default: Iterab
     words = [f"{name}={json.dumps(value)}" for name, value in settings["env_kwargs"].items() if name not in left_out]
     if pay and settings.get("reward"):
         words.append(f"reward={os.path.basename(settings['reward'])}")
-    if "revision" in settings:
-        words.append(f"(revision {settings['revision']})")
     return " ".join([settings["env"], *words])
 
 
@@ -48,15 +45,6 @@ def with_code(task: str, hashes: Iterable[str]) -> str:
     """An edit to the user's code makes another task."""
     short = sorted(digest[:12] for digest in hashes)
     return f"{task}{_CODE}{digest_of(short)[:6]}" if short else task
-
-
-def task_of_entry(entry: Entry) -> str:
-    """Format 1 does not store it."""
-    if entry.task is not None:
-        return entry.task
-    has_own_files = "{name}" in entry.settings.get("command", "")
-    shared = (digest for path, digest in entry.sources.items() if not has_own_files or path.endswith((".py", ".sh")))
-    return with_code(task_of(entry.settings), shared)
 
 
 def withdraw(record: Result, flag: str) -> Result:

@@ -10,13 +10,13 @@ from sweeprun.errors import UsageError
 from sweeprun.results.assembly import make_record, unreadable
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
-from sweeprun.results.grouping import withdraw
+from sweeprun.results.grouping import task_of, withdraw
 from sweeprun.results.record import Result
-from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
 from sweeprun.store.run_ids import recipe_of, split_run_id
 from sweeprun.store.run_state import FINAL, RunState, read_result, read_state
+from sweeprun.store.terms import StoredSetup
 from sweeprun.values import listed, plural
 
 
@@ -59,8 +59,8 @@ def _recover(out: OutputFolder, manifests: Sequence[Manifest]) -> tuple[list[Ent
     for lineage, steps in sorted(each for each in unlisted if each[0] not in listed_lineages):
         state = read_result(out.run(run_id := f"{lineage}-{steps}"))
         if state and state.name and state.settings and state.seed is not None:
-            key = digest_of(state.settings)[:12]
-            found[lineage] = Entry(state.name, state.name, lineage, state.seed, key, state.settings, steps, run_id)
+            setup = StoredSetup(state.settings, task_of(state.settings))
+            found[lineage] = Entry(state.name, state.name, lineage, state.seed, setup, steps, run_id)
     if not damaged and not found:
         return [], None
     what = f"Part of {listed(damaged)} in {out.launches} cannot be read" if damaged else f"{out.launches} is empty"
@@ -104,7 +104,7 @@ class FolderView:
         launches = [manifest for manifest in self.manifests if manifest.entries]
         if not 0 < abs(number) <= len(launches):
             commands = "; ".join(
-                f"{n}: {' '.join(each.header.get('command', ()))}" for n, each in enumerate(launches, 1)
+                f"{n}: {' '.join(each.header.command if each.header else ())}" for n, each in enumerate(launches, 1)
             )
             raise UsageError(f"there is no launch {number} in this folder. It has {commands or 'none'}")
         return launches[number - (number > 0)]

@@ -143,19 +143,3 @@ def read_hyperparameters(given: Mapping[str, Any]) -> dict[str, Any]:
         if name not in _READERS:
             raise unknown_name("PPO setting", str(name), PPO_NAMES)
     return {name: _READERS[name](name, value if name in _WORDS else unquoted(value)) for name, value in given.items()}
-
-
-def whole_ppo(recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """A record's `ppo` with every setting. Up to format 3 some were left out, and others followed from the rest."""
-    if recorded.keys() >= set(PPO_NAMES):
-        return dict(recorded)
-    old = Hyperparameters(**recorded)
-    was_fitted = old.starts > 1 or old.horizon_stretch > 1
-    return old.recorded() | {
-        "lr_schedule": "constant" if old.ending or old.cooling else old.lr_schedule,
-        "trial_share": 0.0 if old.ending else old.trial_share,
-        "try_all_starts": not old.ending,
-        "quiet_servos": old.starts > 1 and old.log_std_init == 0,
-        "balancing_entropy": 0.3 if was_fitted else 1.0,
-        "balancing_cost": 0.0 if was_fitted and old.termination_cost == 250 else 1.0,
-    }

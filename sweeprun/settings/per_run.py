@@ -8,6 +8,7 @@ from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.ppo_trainer import PpoTrainer
 from sweeprun.settings.script_trainer import ScriptTrainer
 from sweeprun.settings.trainer import Trainer
+from sweeprun.values import to_strict_json
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,13 @@ class Settings(SettingValues):
         return self.trainer.rounded(self.steps)
 
     @cached_property
-    def keywords(self) -> dict[str, Any]:
-        """That make it again."""
-        return asdict(self)
+    def spelt_out(self) -> dict[str, Any]:
+        """The keywords that make it again, whatever the defaults are by then. This is what is stored."""
+        keywords = asdict(self)
+        if self.trainer.is_ours:
+            keywords |= {name: self.recorded[name] for name in ("ppo", "n_envs", "engine")}
+            keywords |= {"env_kwargs": self.task.with_defaults({}) | dict(self.env_kwargs), "scale_lr": False}
+        return dict(to_strict_json("settings", keywords))
 
     @cached_property
     def recorded(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from sweeprun.results.combining import MEAN_RANK, WAYS, WEIGHTS, WORST
 from sweeprun.results.criterion import Criterion, read_allowed, read_group
 from sweeprun.results.fitness import as_fitness
 from sweeprun.settings.named_tasks import NamedTask, read_tasks
-from sweeprun.settings.readers import read_field, read_text
+from sweeprun.settings.readers import read_field, read_table, read_text
 from sweeprun.values import parse_choice, parse_count, parse_cpu_list, parse_deadline, parse_flag
 
 
@@ -37,7 +37,7 @@ class Options:
     tasks: Mapping[str, NamedTask] = field(default_factory=dict)
     combine: str | None = None
     deadline: float | None = None  # Unix time, once it has been read
-    finalists: tuple[str, ...] = ()  # the names of robots that a race takes to its final in any case
+    grid: tuple[Mapping[str, Any], ...] = ({},)  # settings under each of which every robot is trained
 
     def __post_init__(self) -> None:
         read_field(self, "out", read_text)
@@ -57,7 +57,7 @@ class Options:
         read_field(
             self, "deadline", lambda n, v: v if isinstance(v, _Moment) else _Moment(parse_deadline(n, v)), optional=True
         )
-        read_field(self, "finalists", lambda _, value: (value,) if isinstance(value, str) else tuple(map(str, value)))
+        read_field(self, "grid", _points)
         if self.deadline and (self.halving or self.shard):
             raise UsageError(
                 "--deadline chooses the steps for all robots, so it goes with neither --halving nor --shard."
@@ -82,12 +82,6 @@ class Options:
         return Criterion().but(self.rank_by, self.allow, self.group_by)
 
     @property
-    def recorded(self) -> dict[str, Any]:
-        """What `continue` needs of these, beyond the ranking."""
-        kept = {name: getattr(self, name) for name in ("race", "halving", "min_steps", "skip_flagged", "finalists")}
-        return {**kept, "deadline": self.deadline}
-
-    @property
     def way_to_combine(self) -> str:
         return self.combine or (WEIGHTS if any(task.weight != 1 for task in self.tasks.values()) else MEAN_RANK)
 
@@ -95,6 +89,12 @@ class Options:
     def names_a_ranking(self) -> bool:
         """A race or halving does so even by default: its decisions would make no sense under another fitness."""
         return bool(self.rank_by or self.race or self.halving)
+
+
+def _points(name: str, value: Any) -> tuple[dict[str, Any], ...]:
+    if not isinstance(value, list | tuple) or not value:
+        raise UsageError(f"{name} must be a list of tables of settings, not {value!r}.")
+    return tuple(read_table(name, point) for point in value)
 
 
 def _shard(name: str, value: Any) -> tuple[int, int]:

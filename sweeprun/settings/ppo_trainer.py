@@ -1,6 +1,5 @@
 """sweeprun's own trainer: PPO, on the fused engine or on stock SB3."""
 
-import hashlib
 import json
 import zipfile
 from collections.abc import Iterable
@@ -10,7 +9,6 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
-from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import task_of, with_code
 from sweeprun.results.record import cleaned_advice
 from sweeprun.settings.hyperparameters import PPO_NAMES, Hyperparameters
@@ -173,17 +171,10 @@ class PpoTrainer(Trainer):
     def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
         settings = self.settings
         sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run, out)
-        task: list[Any] = [settings.env, settings.env_kwargs, sorted(sources.values()), deciding_versions()]
-        # A relative's own id goes into the recipe. Files count by what is in them, and not by their paths.
-        left_out = ("init_from", "init_steps", "reward", *["steps"] * (not settings.hyper.depends_on_steps))
-        decisive = {name: value for name, value in self.recorded().items() if name not in left_out}
-        decisive["parent"] = {name: hashlib.sha256(data).hexdigest() for name, data in parent.items()}
         if not settings.reward:
-            return Inputs([task, decisive], task, sources, parent)
+            return Inputs(sources, parent)
         reward = read_reward(settings.reward)
-        task.append(reward.sha256)
-        files = {**parent, stored_at(settings.reward): reward.data}
-        return Inputs([task, decisive], task, sources, files, {settings.reward: reward.sha256})
+        return Inputs(sources, {**parent, stored_at(settings.reward): reward.data}, {settings.reward: reward.sha256})
 
     def describe_task(self, inputs: Inputs) -> str:
         at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)

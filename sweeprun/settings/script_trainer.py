@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.provenance import deciding_versions
 from sweeprun.results.grouping import with_code
 from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.readers import flag_of
@@ -25,7 +24,7 @@ PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 _FOR_PPO_ALONE = (
     *("env", "env_kwargs", "preset", "ppo", "normalize", "engine", "eval_episodes", "n_envs", "scale_lr"),
-    *("checkpoint_every", "tensorboard", "init_from", "reward"),
+    *("checkpoint_every", "tensorboard", "init_from", "init_steps", "steps_before", "reward"),
 )
 
 
@@ -57,7 +56,7 @@ class ScriptTrainer(Trainer):
 
     def validate(self) -> None:
         defaults = SettingValues()
-        spelt_out = replace(defaults, n_envs=defaults.env_count)
+        spelt_out = replace(defaults, n_envs=defaults.env_count, preset=defaults.preset_name)
         for name in _FOR_PPO_ALONE:
             if getattr(self.settings, name) not in (getattr(defaults, name), getattr(spelt_out, name)):
                 raise UsageError(f"{flag_of(name)} does nothing with --command. Pass it to your script instead.")
@@ -76,8 +75,7 @@ class ScriptTrainer(Trainer):
         words = self._words
         if local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
             raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")
-        named = _files_among(words)
-        return Inputs([words, named, deciding_versions()], None, named)
+        return Inputs(_files_among(words))
 
     def inputs_named_after(self, name: str) -> dict[str, str] | None:
         if "{name}" not in self._command:

@@ -17,9 +17,7 @@ from sweeprun.task.user.sources import mentions
 class Inputs:
     """All that its runs take from outside their robots."""
 
-    training: list[Any]  # what decides a result, for a run's id
-    task: list[Any] | None  # what decides the checks' findings. None where there are no checks
-    sources: dict[str, str]  # the hash of each of the user's files among them
+    sources: dict[str, str]  # the hash of each of the user's files that they read where it lies
     files: dict[str, bytes] = field(default_factory=dict)  # to put in each run's folder
     frozen: dict[str, str] = field(default_factory=dict)  # like `sources`, for the user's files among those
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sweeprun.store.atomic import write_json
-from sweeprun.store.layout import JobFolder, working_folder
+from sweeprun.store.layout import FORMAT, JobFolder, refuse_newer_format, working_folder
+from sweeprun.store.migrate.runs import upgrade_job
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,13 @@ class _Job:
         return folder.robot / self.main_file
 
     def write(self, folder: JobFolder, *, durable: bool) -> None:
-        content = asdict(self)
-        code = content.pop("code")
-        content.update(entry=content.pop("main_file"), sources=code.pop("sources"), import_paths=code)
-        write_json(folder.job, content, durable=durable)
+        write_json(folder.job, {"format": FORMAT, **asdict(self)}, durable=durable)
 
     @classmethod
     def read(cls, folder: JobFolder) -> Self:
-        content = json.loads(folder.job.read_bytes())
-        code = UserCode(**content.pop("import_paths"), sources=content.pop("sources"))
-        return cls(main_file=content.pop("entry"), code=code, **content)
+        content = upgrade_job(json.loads(folder.job.read_bytes()), folder)
+        refuse_newer_format({"format": content.pop("format")}, folder.job)
+        return cls(code=UserCode(**content.pop("code")), **content)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +55,5 @@ class CheckJob(_Job):
 class TrainingJob(_Job):
     name: str
     steps: int  # where to stop, which a rung puts before the settings' steps
-    settings: Mapping[str, Any]  # the keywords of `Settings`
-    task_defaults: dict[str, Any] = field(default_factory=dict)  # of its task's kwargs then. From format 3 on
+    settings: Mapping[str, Any]  # with every default spelt out
     wants_loads: bool = False  # of an evaluation

@@ -3,11 +3,11 @@
 import contextlib
 import shutil
 import socket
-from typing import Any
 
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked, try_lock
 from sweeprun.store.manifest import ManifestWriter, host_of, new_launch_id
+from sweeprun.store.terms import RankedBy
 
 
 def live_launches(out: OutputFolder) -> list[str]:
@@ -23,7 +23,7 @@ def _has_died(out: OutputFolder, launch_id: str) -> bool:
 
 
 class OpenLaunch:
-    def __init__(self, out: OutputFolder, ranking: dict[str, Any], command: list[str] | None) -> None:
+    def __init__(self, out: OutputFolder, ranked_by: RankedBy, command: list[str] | None) -> None:
         self._out, self.id = out, new_launch_id()
         out.create()
         for folder, launch_id in out.check_folders():
@@ -31,7 +31,7 @@ class OpenLaunch:
                 shutil.rmtree(folder, ignore_errors=True)
         self._lock = try_lock(out.launch_lock(self.id))
         try:
-            self.manifest = ManifestWriter(out.manifest(self.id), ranking, command)
+            self.manifest = ManifestWriter(out.manifest(self.id), ranked_by, command)
             if cleaning := try_lock(out.table_lock, wait=True):  # `clean` holds it while it empties files/
                 cleaning.release()
         except OSError:

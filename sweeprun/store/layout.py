@@ -17,7 +17,7 @@ from sweeprun.store.atomic import TEMPORARY_SUFFIX, read_json, write_atomically,
 from sweeprun.store.locks import holding
 from sweeprun.store.outputs import Output, in_the_way
 
-FORMAT = 3
+FORMAT = 4
 _NEXT_TO_NOTHING, _LINKED_FROM = 64 * 1024, 256 * 1024
 _LAUNCH_ID = r"\d{8}T\d{6}\.\d{6}-[0-9a-f]{4}"
 _OTHER_OUT = "Move it away, or choose another --out."
@@ -126,7 +126,7 @@ class OutputFolder:
             if taken and not self.holds_a_sweep():  # asked last, since another launch may be making it just now
                 raise in_the_way(taken, _OTHER_OUT)
             self.path.mkdir(parents=True, exist_ok=True)
-            if not self.marker.exists():
+            if read_json(self.marker) != {"format": FORMAT}:  # so that an earlier release leaves it alone
                 write_json(self.marker, {"format": FORMAT})
             for folder in folders:
                 folder.mkdir(exist_ok=True)

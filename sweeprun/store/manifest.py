@@ -1,6 +1,6 @@
-"""A launch's manifest: which robots it asked for, under what names, and where its selector has put them.
+"""A launch's manifest: its study's terms, the runs that it asked for, and what was decided about them.
 
-It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a time.
+It is JSON Lines and only grows, since a `Sweep` learns of its robots one at a time. What many runs share stands once.
 """
 
 import json
@@ -10,63 +10,73 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.provenance import installed_versions
 from sweeprun.store.atomic import write_atomically
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format, working_folder
+from sweeprun.store.migrate.manifests import ManifestUpgrade
+from sweeprun.store.run_ids import family_of
+from sweeprun.store.terms import Body, RankedBy, Size, StoredCell, StoredSetup, Terms
 
 SCRIPT_ENGINE = "command"
+Line = dict[str, Any]
 # What a line must have, to be of use.
-_HEADER = {"cwd": str, "command": list, "versions": dict, "rank_by": str}
+_HEADER = {"cwd": str, "command": list, "versions": dict}
 _SETTINGS, _SCRIPT_SETTINGS = {"env": str, "env_kwargs": dict, "steps": int}, {"command": str, "steps": int | None}
 _ENTRY = {**dict.fromkeys(("robot", "name", "identity", "run_id"), str), "seed": int, "tags": dict, "notices": list}
-_DECIDED = ("number", "rung_id", "stopped", "race")
+_DECIDED = ("rung_id", "stopped", "race")
 
 
 @dataclass
 class Entry:
-    """One robot and seed, as one launch asked for it."""
+    """One robot and seed, as one launch asked for it. It holds all that is needed to train it."""
 
     robot: str
     name: str
     identity: str  # tells robots apart across launches
     seed: int
-    settings_key: str
-    settings: dict[str, Any]
+    setup: StoredSetup
     planned_steps: int
     run_id: str
-    digest: str | None = None
-    problem: str | None = None  # why its files could not be read
+    body: Body | None = None
+    problem: str | None = None  # why it has none
     tags: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
-    sources: dict[str, str] = field(default_factory=dict)  # hashes of the user's code
+    sources: dict[str, str] = field(default_factory=dict)  # hashes of the user's files that it alone reads
     cached: bool = False
     number: int = 0  # within the manifest
-    task: str | None = None
     combined: dict[str, Any] | None = None  # its part in a ranking over several tasks
     parent: str | None = None  # the run that it starts from, by its id without the seed
-    # Set by later lines, of the type "halving":
+    relative: "Entry | None" = None  # that run, at any seed
+    # Set by later lines:
     race: dict[str, Any] | None = None
     rung_id: str | None = None  # the shorter run that stands for this one
     stopped: str | None = None  # why it goes no further
-    # And of the type "fitness", where that is a Python function:
-    fitness: dict[str, Any] | None = None
+    fitness: dict[str, Any] | None = None  # where that is a Python function
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.setup.recorded
+
+    @property
+    def digest(self) -> str | None:
+        return self.body.digest if self.body else None
 
     @property
     def key(self) -> tuple[str, str, int]:
-        return self.identity, self.settings_key, self.seed
+        return self.identity, self.setup.key, self.seed
 
     @property
     def at_any_length(self) -> tuple[str, str]:
         """Its robot, and its settings but for the steps."""
-        return self.identity, repr({**self.settings, "steps": None})
+        return self.identity, self.setup.key_at_any_length
 
     @property
     def engine(self) -> str:
@@ -77,36 +87,32 @@ class Entry:
         return self.rung_id or self.run_id
 
 
-class Sources(NamedTuple):
-    """All that `continue` needs in order to ask for a run again. Its files are in the output folder's store."""
-
-    main_file: str
-    files: Mapping[str, str]  # by their paths in a run's folder, with their hashes
-    keywords: dict[str, Any]  # of its settings
+@dataclass(frozen=True)
+class Header:
+    time: float
+    host: str
+    pid: int
+    cwd: str
+    versions: dict[str, str]
+    command: list[str]
+    from_python: bool
+    ranked_by: RankedBy
 
 
 @dataclass
 class Manifest:
     launch_id: str
-    header: dict[str, Any]
-    entries: list[Entry]
+    header: Header | None = None
+    entries: list[Entry] = field(default_factory=list)
     is_damaged: bool = False
-    sources: dict[tuple[str, str | None], Sources] = field(default_factory=dict)  # by settings and digest
-    choice: dict[str, int] | None = None  # the steps and seeds that its deadline allowed
-
-    @property
-    def asked(self) -> dict[str, Any]:
-        """Its options."""
-        return dict(self.header.get("options", {}))
-
-    @property
-    def is_a_search(self) -> bool:
-        return self.asked.get("selector") == "AnySeed"
+    terms: Terms = field(default_factory=Terms)  # of its latest study
+    has_ended: bool = False  # that study has made all its decisions
+    choice: Size | None = None  # what its deadline allowed
 
     @property
     def is_between_stages(self) -> bool:
         """It has a deadline, and is still running or was cut off."""
-        return bool(self.asked.get("deadline")) and not self.choice and not self.is_a_search
+        return self.terms.most is not None and not self.has_ended
 
 
 def new_launch_id() -> str:
@@ -115,58 +121,72 @@ def new_launch_id() -> str:
 
 
 class ManifestWriter:
-    def __init__(self, path: Path, ranking: dict[str, Any], command: list[str] | None) -> None:
-        self._path = path
-        self._count = 0
-        self._known_settings: set[str] = set()
-        self._known_sources: set[tuple[str, str | None]] = set()
-        self._keywords: dict[str, dict[str, Any]] = {}
-        header = {"type": "launch", "format": FORMAT, "time": time.time(), **ranking}
-        header.update(host=socket.gethostname(), pid=os.getpid(), cwd=working_folder(), versions=installed_versions())
-        header.update(command=command or sys.orig_argv, from_python=command is None)
-        write_atomically(path, _lines([header]))
+    def __init__(self, path: Path, ranked_by: RankedBy, command: list[str] | None) -> None:
+        self._path, self._count, self._written = path, 0, set[str]()
+        self._terms: Terms | None = None
+        where = socket.gethostname(), os.getpid(), working_folder(), installed_versions()
+        header = Header(time.time(), *where, command or sys.orig_argv, command is None, ranked_by)
+        write_atomically(path, _text([{"type": "launch", "format": FORMAT, **asdict(header)}]))
 
-    def _append(self, lines: list[dict[str, Any]]) -> None:
-        with self._path.open("ab") as file:
-            file.write(_lines(lines))
-            file.flush()
-            os.fsync(file.fileno())
+    def _append(self, lines: Iterable[Line]) -> None:
+        if text := _text(lines):
+            with self._path.open("ab") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
 
-    def add(self, entries: list[Entry], sources: list[Sources | None] | None = None) -> None:
-        lines: list[dict[str, Any]] = []
-        for entry, own in zip(entries, sources or [None] * len(entries), strict=True):
+    def _is_new(self, key: str) -> bool:
+        is_new = key not in self._written
+        self._written.add(key)
+        return is_new
+
+    def _setup(self, setup: StoredSetup) -> Iterator[Line]:
+        if self._is_new(setup.id):
+            yield {"type": "setup", "id": setup.id, **asdict(setup)}
+
+    def _entry(self, entry: Entry, kind: str) -> Iterator[Line]:
+        """After the lines that it refers to."""
+        yield from self._setup(entry.setup)
+        if entry.body and self._is_new(entry.body.digest):
+            yield {"type": "body", **vars(entry.body)}
+        if entry.relative and self._is_new(family_of(entry.relative.run_id)):
+            yield from self._entry(entry.relative, "parent")
+        values = {name: value for name, value in vars(entry).items() if name != "relative"}
+        yield {"type": kind, **values, "setup": entry.setup.id, "body": entry.digest}
+
+    def begin(self, terms: Terms) -> None:
+        if terms == self._terms and terms.rule == "all" and not terms.deadline:  # a `Sweep` goes on as it was
+            return
+        self._terms = terms
+        setups = [line for cell in terms.cells for line in self._setup(cell.setup)]
+        self._append([*setups, {"type": "terms", **vars(terms), "cells": [(c.setup.id, c.part) for c in terms.cells]}])
+
+    def add(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
             entry.number, self._count = self._count, self._count + 1
-            if entry.settings_key not in self._known_settings:
-                self._known_settings.add(entry.settings_key)
-                lines.append({"type": "settings", "key": entry.settings_key, "settings": entry.settings})
-            if own and (key := (entry.settings_key, entry.digest)) not in self._known_sources:
-                self._known_sources.add(key)
-                # The keywords are the same for thousands of robots, so they stand once.
-                keywords = None if self._keywords.get(entry.settings_key) == own.keywords else own.keywords
-                self._keywords[entry.settings_key] = own.keywords
-                lines.append({"type": "sources", "key": key, **own._asdict(), "keywords": keywords})
-            lines.append({"type": "entry", **{k: v for k, v in vars(entry).items() if k != "settings"}})
-        self._append(lines)
+        self._append(line for entry in entries for line in self._entry(entry, "entry"))
 
-    def record_decisions(self, entries: list[Entry]) -> None:
-        self._append([{"type": "halving", **{name: getattr(e, name) for name in _DECIDED}} for e in entries])
+    def record_decisions(self, entries: Sequence[Entry]) -> None:
+        self._append(
+            {"type": "decision", **{name: getattr(e, name) for name in ("number", *_DECIDED)}} for e in entries
+        )
 
-    def withdraw(self, entries: list[Entry]) -> None:
+    def withdraw(self, entries: Sequence[Entry]) -> None:
         """As if they had never been asked for."""
-        self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}])
-
-    def record_choice(self, keywords: dict[str, int]) -> None:
-        self._append([{"type": "choice", **keywords}])
+        self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}] if entries else [])
 
     def record_fitness(self, entry: Entry, run_id: str, value: float | None, reason: str | None) -> None:
         self._append([{"type": "fitness", "number": entry.number, "run_id": run_id, "value": value, "reason": reason}])
 
+    def end(self, choice: Size | None) -> None:
+        self._append([{"type": "end", "choice": choice}])
 
-def _lines(lines: list[dict[str, Any]]) -> bytes:
+
+def _text(lines: Iterable[Line]) -> bytes:
     return "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines).encode()
 
 
-def _whole(line: dict[str, Any], kinds: dict[str, Any]) -> dict[str, Any]:
+def _whole(line: Line, kinds: dict[str, Any]) -> Line:
     if not all(isinstance(line[name], kind) for name, kind in kinds.items()):
         raise TypeError
     return line
@@ -180,52 +200,69 @@ def host_of(manifest: Path) -> str | None:
         return None
 
 
-def read_manifest(path: Path) -> Manifest:
-    header: dict[str, Any] = {}
-    settings: dict[str, dict[str, Any]] = {}
-    entries: dict[int, Entry] = {}
-    sources: dict[tuple[str, str | None], Sources] = {}
-    keywords: dict[str, dict[str, Any]] = {}
-    choice = None
-    lines, is_damaged = path.read_bytes().split(b"\n"), False
-    for text in lines:
-        try:
-            line = json.loads(text)
-            kind = line.pop("type")
-            if kind == "launch":
-                refuse_newer_format(line, path)
-                header = _whole(line, _HEADER)
-            elif kind == "settings":
-                settings[line["key"]] = _whole(
-                    line["settings"], _SCRIPT_SETTINGS if "command" in line["settings"] else _SETTINGS
-                )
-            elif kind == "entry":
-                entries[line["number"]] = Entry(settings=settings[line["settings_key"]], **_whole(line, _ENTRY))
-            elif kind == "halving":
-                entry = entries[line["number"]]
-                entry.rung_id, entry.stopped, entry.race = line["rung_id"], line["stopped"], line.get("race")
-            elif kind == "fitness":
-                entries[line.pop("number")].fitness = _whole(line, {"run_id": str, "value": object, "reason": object})
-            elif kind == "sources":
-                own = keywords[line["key"][0]] = line["keywords"] or keywords[line["key"][0]]
-                sources[line["key"][0], line["key"][1]] = Sources(line["main_file"], line["files"], own)
-            elif kind == "withdrawn":
-                entries = {number: entries[number] for number in sorted(entries.keys() - set(line["numbers"]))}
-            elif kind == "choice":
-                choice = line
-            else:
-                is_damaged = True
-        except UsageError:
-            raise
-        except (ValueError, KeyError, TypeError, AttributeError):
-            # A last line without its end is being written, or was cut short by a crash.
-            is_damaged = is_damaged or text is not lines[-1] or b"\0" in text
-    return Manifest(path.stem, header, list(entries.values()), is_damaged or not header, sources, choice)
+class _Reader:
+    def __init__(self, path: Path, upgrade: ManifestUpgrade) -> None:
+        self._path, self.manifest = path, Manifest(path.stem)
+        self._setups, self._bodies = dict[str, StoredSetup](), dict[str, Body]()
+        self._parents, self._entries = dict[str, Entry](), dict[int, Entry]()
+        texts = path.read_bytes().split(b"\n")
+        for text in texts:
+            try:
+                for line in upgrade.line(json.loads(text)):
+                    self._read(line.pop("type"), line)
+            except UsageError:
+                raise
+            except (ValueError, KeyError, TypeError, AttributeError):
+                # A last line without its end is being written, or was cut short by a crash.
+                self.manifest.is_damaged |= text is not texts[-1] or b"\0" in text
+        for line in upgrade.last_lines():
+            self._read(line.pop("type"), line)
+        self.manifest.entries = list(self._entries.values())
+        self.manifest.is_damaged |= self.manifest.header is None
+
+    def _entry(self, line: Line) -> Entry:
+        line.update(setup=self._setups[line["setup"]], body=line["body"] and self._bodies[line["body"]])
+        return Entry(**_whole(line, _ENTRY), relative=self._parents.get(line.get("parent") or ""))
+
+    def _read(self, kind: str, line: Line) -> None:
+        manifest = self.manifest
+        match kind:
+            case "launch":
+                refuse_newer_format({"format": line.pop("format")}, self._path)
+                ranked_by = RankedBy(allow=tuple(line["ranked_by"].pop("allow")), **line.pop("ranked_by"))
+                manifest.header = Header(ranked_by=ranked_by, **_whole(line, _HEADER))
+            case "terms":
+                line["cells"] = tuple(StoredCell(self._setups[setup], part) for setup, part in line["cells"])
+                line |= {name: line[name] and Size(*line[name]) for name in ("most", "had")}
+                manifest.terms, manifest.has_ended = Terms(**line), False
+            case "setup":
+                _whole(line["recorded"], _SCRIPT_SETTINGS if "command" in line["recorded"] else _SETTINGS)
+                key = line.pop("id")
+                self._setups[key] = StoredSetup(**line)
+            case "body":
+                self._bodies[line["digest"]] = Body(**line)
+            case "parent":
+                self._parents[family_of(line["run_id"])] = self._entry(line)
+            case "entry":
+                self._entries[line["number"]] = self._entry(line)
+            case "decision":
+                vars(self._entries[line["number"]]).update({name: line[name] for name in _DECIDED})
+            case "fitness":
+                entry = self._entries[line.pop("number")]
+                entry.fitness = _whole(line, {"run_id": str, "value": object, "reason": object})
+            case "withdrawn":
+                for number in line["numbers"]:
+                    self._entries.pop(number, None)
+            case "end":
+                manifest.has_ended, manifest.choice = True, line["choice"] and Size(*line["choice"])
+            case _:
+                raise ValueError
 
 
-def read_manifests(out: OutputFolder) -> list[Manifest]:
-    """Oldest first."""
-    manifests = [read_manifest(path) for path in out.manifests()]
+def read_manifests(out: OutputFolder, *, to_train: bool = False) -> list[Manifest]:
+    """Oldest first. Only `to_train` is sure to give all that their runs are made of, which can take longer."""
+    upgrade = ManifestUpgrade(out, reads_runs=to_train)
+    manifests = [_Reader(path, upgrade).manifest for path in out.manifests()]
     for place, manifest in enumerate(manifests):
         if manifest.is_between_stages:
             manifest.entries = _not_overtaken(manifest.entries, manifests[place + 1 :])
@@ -247,8 +284,8 @@ def newest_entries(manifests: list[Manifest]) -> list[Entry]:
     newest: dict[tuple[str, str, int], Entry] = {}
     raced: dict[tuple[str, str], list[Entry]] = {}
     for manifest in manifests:
-        # What a race decided about a robot holds until a later launch asks for that robot.
-        for entry in manifest.entries:
+        # What a race decided about a robot holds until a later launch asks for that robot, other than to compare it.
+        for entry in (entry for entry in manifest.entries if not (entry.race or {}).get("compared")):
             for earlier in raced.pop(entry.key[:2], ()):
                 newest[earlier.key] = replace(newest[earlier.key], race=None)
         for entry in manifest.entries:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict
 from sweeprun.store.atomic import read_json, read_sealed, write_json, write_sealed
 from sweeprun.store.layout import FORMAT, RunFolder, refuse_newer_format
 from sweeprun.store.locks import is_locked
+from sweeprun.store.migrate.runs import upgrade_result
 from sweeprun.store.outcomes import Measurements
 
 Status = Literal["pending", "running", "done", "stopped", "invalid", "diverged", "failed", "timeout", "interrupted"]
@@ -65,6 +66,7 @@ def read_result(folder: RunFolder) -> RunState | None:
     refuse_newer_format(content, folder.result)
     if not intact:
         return None
+    content = upgrade_result(content)
     del content["sha256"], content["format"]
     return RunState.from_dict(content, folder.result)
 

@@ -13,12 +13,14 @@ from typing import Any, Literal
 from sweeprun.errors import UsageError
 from sweeprun.store.atomic import read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
+from sweeprun.store.migrate.runs import upgrade_search
 
 TrialState = Literal["running", "scored", "stopped", "unscored", "failed", "rejected"]
 NO_LIMIT = 10**9  # of trials, under a deadline
+START = "start"  # the name of the trial that a search begins with
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
     number: int  # among all that were asked for, the rejected too
     parameters: dict[str, Any]
@@ -38,6 +40,10 @@ class Trial:
     def words(self) -> str:
         return " ".join(f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in self.parameters.items())
 
+    @property
+    def introduction(self) -> str:
+        return f"The parameters of {self.name}: {self.words}"
+
 
 @dataclass
 class SearchRecord:
@@ -50,10 +56,15 @@ class SearchRecord:
 
     def __post_init__(self) -> None:
         self.counted = [trial for trial in self.trials if trial.name]
+        self.named = {trial.name: trial for trial in self.trials if trial.name}
         self.best_first: list[Trial] = []
         for trial in self.counted:
             self.place(trial)
         self._written, self._lines = len(self.trials), 0
+
+    def name(self, trial: Trial, name: str) -> None:
+        trial.name, self.named[name] = name, trial
+        self.counted.append(trial)
 
     def place(self, trial: Trial) -> None:
         """Among the best, once it has its values."""
@@ -89,13 +100,14 @@ def read_search(out: OutputFolder) -> SearchRecord | None:
     refuse_newer_format(content or {}, out.search)
     if not (content and intact):
         raise UsageError(f"{out.search} is damaged. Delete it: the search then starts again, and reuses what it can.")
+    content = upgrade_search(content)
     trials = [Trial(**trial) for trial in content["trials"]]
     with contextlib.suppress(ValueError, TypeError):  # a crash has cut the last line short
         for line in changes.splitlines():
             trial = Trial(**json.loads(line))
             trials[trial.number : trial.number + 1] = [trial]
     earlier = [content["conclusion"]["verdict"]["winner"]] if content["conclusion"] else []
-    winners = [name for name in content.get("winners", ()) if name not in earlier] + earlier
+    winners = [name for name in content["winners"] if name not in earlier] + earlier
     return SearchRecord(
-        content["terms"], content["wanted"], trials, content["conclusion"], winners, content.get("keywords")
+        content["terms"], content["wanted"], trials, content["conclusion"], winners, content["keywords"]
     )

@@ -99,6 +99,10 @@ def test_loads_and_stress_end_in_plain_words(cli, open_report):
     said = cli("eval", "--stress", "--episodes", 1).stdout
     assert all(f"{kind}=" in said for kind in ("payload", "friction", "motor_strength", "latency", "noise", "push"))
     assert "the winner" in said and "as they were trained" in said
-    assert "done" in cli(*said.split("sweeprun ")[-1].split(), "--steps", "+1024").stdout
+    advice = said.split("sweeprun ")[-1].split()
+    changed = {word.partition("=")[0] for word in advice if "=" in word}
+    longer = [record for record in cli.json(*advice, "--steps", "+1024") if record["steps"] == 2048]
+    assert changed and [record["status"] for record in longer] == ["done"] * 2
+    assert all(changed < record["settings"]["env_kwargs"].keys() for record in longer)
     cli("plot", "--loads", sweeprun.read_results(cli.folder / "runs")[0].run_id, "-o", "loads.svg")
     assert "waist" in (cli.folder / "loads.svg").read_text()

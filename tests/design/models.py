@@ -5,11 +5,11 @@ import mujoco
 import numpy as np
 
 from sweeprun import Robot, compat
-from sweeprun.bodysearch.maker import Maker
 from sweeprun.design.order import Change
 from sweeprun.design.workshop import built
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
+from sweeprun.study.search.maker import Maker
 from tests.support import ROBOTS
 
 PUP = (ROBOTS / "pup.urdf").read_text()

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from sweeprun import Robot, UsageError
-from sweeprun.bodysearch.maker import Maker
 from sweeprun.design.order import Fitting, Motor, read_motors
 from sweeprun.design.workshop import built
 from sweeprun.errors import InvalidRobot
+from sweeprun.study.search.maker import Maker
 from sweeprun.task.model.drives import ratings_of
 from tests.design.models import PUP, assert_same, changed, compiled, made, model_of, xml_of
 from tests.support import ROBOTS

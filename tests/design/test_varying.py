@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import sweeprun
-from sweeprun.bodysearch.maker import Maker
 from sweeprun.robot.snapshot import standalone_files
+from sweeprun.study.search.maker import Maker
 from tests.design.models import compiled
 from tests.support import ROBOTS, TINY
 

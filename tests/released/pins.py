@@ -19,12 +19,3 @@ def departures(now, released, tolerance=1e-9, where=""):
     else:
         is_same = now == released and isinstance(now, bool) == isinstance(released, bool)
     return [] if is_same else [f"{where} is {now!r}, and was {released!r}"]
-
-
-def kinds(value):
-    """Its shape in JSON, for a value whose numbers depend on the CPU. A list goes by its first item."""
-    if isinstance(value, dict):
-        return {key: kinds(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [kinds(item) for item in value[:1]]
-    return type(value).__name__

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import sweeprun
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import RunState
-from sweeprun.sweep.execution import table_keeper
+from sweeprun.study.execution import table_keeper
 
 SCRIPT = """sh -c 'echo {\\"eprewmean\\": 3, \\"curve\\": [[1, 2], [2, 3]]} > "$0"/score.json' {dir} {xml} {seed}"""
 

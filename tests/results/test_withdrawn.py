@@ -11,9 +11,10 @@ from sweeprun.cli.tables import print_rankings
 from sweeprun.results import by_robot
 from sweeprun.results.lookup import find_runs
 from sweeprun.store.layout import OutputFolder
-from sweeprun.sweep.commands.stopping import drop_robot
+from sweeprun.store.manifest import new_launch_id, read_manifests
+from sweeprun.study.commands.stopping import drop_robot
 from tests.results.test_ranking import seeds
-from tests.sweep.test_race import JUDGE, bodies
+from tests.study.test_race import JUDGE, bodies
 
 
 @pytest.fixture
@@ -87,8 +88,9 @@ def test_seeds_from_before_an_edit_of_the_script_are_not_left_beside_the_new(tmp
 def test_a_run_that_two_settings_ask_for_is_listed_once(launch, tmp_path):
     launch(bodies(tmp_path, 30))
     (manifest,) = (tmp_path / "out/launches").glob("*.jsonl")
-    key = next(line["key"] for line in map(json.loads, manifest.read_text().splitlines()) if line["type"] == "settings")
-    manifest.with_stem(f"{manifest.stem}0").write_text(manifest.read_text().replace(key, "other"))
+    other = manifest.read_text().replace('"recorded": {', '"recorded": {"note": "other", ')
+    manifest.with_stem(new_launch_id()).write_text(other)
+    assert len({entry.key for each in read_manifests(OutputFolder(tmp_path / "out")) for entry in each.entries}) == 2
     assert len(sweeprun.read_results(tmp_path / "out")) == 1
 
 

@@ -27,7 +27,7 @@ def hash_file(path: str) -> str | None:
 
 def changed_file(sources: Mapping[str, str]) -> str | None:
     # A file that is absent is no change: on a cluster's worker the same code may lie elsewhere.
-    return next((path for path, digest in sources.items() if hash_file(path) not in (None, digest)), None)
+    return next((path for path, digest in sources.items() if not (hash_file(path) or digest).startswith(digest)), None)
 
 
 def require_unchanged(sources: Mapping[str, str]) -> None:

@@ -1,0 +1,59 @@
+"""Settings as formats 1 to 3 stored them: only in part, with the rest left to the defaults of the time."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from sweeprun.store.atomic import digest_of
+
+Table = dict[str, Any]
+# A record left these out at these values.
+_PPO: Table = {"final_noise": None, "termination_cost": 0.0, "saturation_cost": 0.0, "starts": 1, "trial_share": 0.04}
+_PPO |= {"noise_step": 0.7, "horizon_stretch": 1.0, "ending": 0.0, "cooling": 0, "mirror": False, "draft": False}
+
+
+@cache
+def _task_defaults() -> dict[str, Table]:
+    """Those of 0.3.0. The releases before it had the same, for fewer kwargs."""
+    return dict(json.loads(Path(__file__).with_name("task_defaults.json").read_bytes()))
+
+
+def _whole_ppo(recorded: Mapping[str, Any]) -> Table:
+    """With the settings that then followed from the others."""
+    ppo = _PPO | dict(recorded)
+    was_fitted = ppo["starts"] > 1 or ppo["horizon_stretch"] > 1
+    return ppo | {
+        "lr_schedule": "constant" if ppo["ending"] or ppo["cooling"] else ppo["lr_schedule"],
+        "trial_share": 0.0 if ppo["ending"] else ppo["trial_share"],
+        "try_all_starts": not ppo["ending"],
+        "quiet_servos": ppo["starts"] > 1 and ppo["log_std_init"] == 0,
+        "balancing_entropy": 0.3 if was_fitted else 1.0,
+        "balancing_cost": 0.0 if was_fitted and ppo["termination_cost"] == 250 else 1.0,
+    }
+
+
+def upgrade_recorded(recorded: Mapping[str, Any]) -> Table:
+    """A record's `settings`."""
+    return {**recorded, "ppo": _whole_ppo(recorded["ppo"])} if "ppo" in recorded else dict(recorded)
+
+
+def spelt_out(typed: Mapping[str, Any], recorded: Mapping[str, Any]) -> Table:
+    """From the keywords that the user gave, and an upgraded record's settings."""
+    settings = {**typed, **{name: value for name, value in recorded.items() if value is not None}}
+    if settings.get("command"):
+        return settings
+    kwargs = _task_defaults().get(settings["env"], {}) | settings["env_kwargs"]
+    return settings | {"env_kwargs": kwargs, "scale_lr": settings.get("scale_lr", False) and not recorded}
+
+
+def task_text(recorded: Mapping[str, Any], sources: Mapping[str, str]) -> str:
+    """A record's `task`, which format 1 does not store."""
+    words = [recorded.get("command") or recorded["env"]]
+    defaults = _task_defaults().get(words[0], {})
+    kwargs = recorded.get("env_kwargs", {}).items()
+    words += [f"{name}={json.dumps(value)}" for name, value in kwargs if (name, value) not in defaults.items()]
+    has_own_files = "{name}" in recorded.get("command", "")
+    shared = sorted(digest for path, digest in sources.items() if not has_own_files or path.endswith((".py", ".sh")))
+    return " ".join(words + [f"#{digest_of(shared)[:6]}"] * bool(shared))

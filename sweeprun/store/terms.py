@@ -1,0 +1,83 @@
+"""What a study was asked to do, in the form in which it is stored. `continue` needs nothing else."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from sweeprun.store.atomic import digest_of
+
+
+@dataclass(frozen=True)
+class StoredSetup:
+    """All that decides a run but its body, its seed and its parent. It is resolved once, and never again."""
+
+    recorded: dict[str, Any]  # the `settings` of its records
+    task: str
+    settings: dict[str, Any] = field(default_factory=dict)  # with every default spelt out
+    files: dict[str, str] = field(default_factory=dict)  # the hashes of its reward and parent, by path in a run
+    motors: str | None = None  # the hash of that file
+    sources: dict[str, str] = field(default_factory=dict)  # of the user's code that is read where it lies
+    frozen: dict[str, str] = field(default_factory=dict)  # and of that which is among `files`
+    cwd: str = "."
+    sys_path: list[str] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def id(self) -> str:
+        return digest_of(asdict(self))[:12]
+
+    @cached_property
+    def key(self) -> str:
+        """A robot's runs under one key replace each other."""
+        return digest_of(self.recorded)[:12]
+
+    @cached_property
+    def key_at_any_length(self) -> str:
+        return digest_of({**self.recorded, "steps": None})[:12]
+
+
+@dataclass(frozen=True)
+class Body:
+    """A robot's snapshot. The files themselves are in the output folder's store."""
+
+    digest: str
+    main_file: str
+    files: Mapping[str, str]  # their hashes, by path in a run's folder
+
+
+class StoredCell(NamedTuple):
+    """One way in which a study trains each robot: a point of its grid, on one of its tasks."""
+
+    setup: StoredSetup
+    part: dict[str, Any] | None  # in a ranking over several tasks
+
+
+class Size(NamedTuple):
+    steps: int
+    seeds: int
+
+
+NOTHING = Size(0, 0)
+
+
+@dataclass(frozen=True)
+class Terms:
+    rule: Literal["all", "halving", "race", "comparison", "search"] = "all"
+    cells: tuple[StoredCell, ...] = ()  # for a newcomer. A study of robots that were here before has none
+    halving: int | None = None
+    min_steps: int | None = None
+    finalists: tuple[str, ...] = ()  # the names of those that reach a race's final whatever they score before it
+    skip_flagged: bool = False
+    deadline: float | None = None
+    most: Size | None = None  # under a deadline
+    had: Size = NOTHING  # what its robots go on from
+
+
+@dataclass(frozen=True)
+class RankedBy:
+    text: str | None = None  # None leaves it to the task
+    is_given: bool = False  # or else the launch goes along with its folder
+    is_function: bool = False
+    allow: tuple[str, ...] = ()
+    group_by: str | None = None

@@ -1,0 +1,151 @@
+"""`launch`, `Sweep` and `read_results`: sweeprun for Python programs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import replace
+from types import TracebackType
+from typing import Any, Self
+
+from sweeprun.errors import UsageError
+from sweeprun.results import Result, Results
+from sweeprun.results.view import FolderView
+from sweeprun.robot.discover import expand
+from sweeprun.robot.source import Robot, as_robot
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
+from sweeprun.store.layout import OutputFolder
+from sweeprun.study import lifetime
+from sweeprun.study.commands.comparing import comparison
+from sweeprun.study.commands.continuing import Continuation, Wish
+from sweeprun.study.errands import errand_for
+from sweeprun.study.jobfile import read_job
+from sweeprun.study.launcher import Launcher
+from sweeprun.study.rules.rule import Rule
+
+
+def _is_several(robots: Any) -> bool:
+    return isinstance(robots, Iterable) and not isinstance(robots, str | bytes)
+
+
+def as_robots(robots: Any) -> list[Robot]:
+    """One folder or glob stands for its files. In a list, each item is one robot, so results line up."""
+    if _is_several(robots):
+        return [as_robot(item) for item in robots]
+    robot = as_robot(robots)
+    return [robot] if robot is robots or robot.path is None else list(map(Robot.from_path, expand(robot.path)))
+
+
+class Sweep:
+    """Keeps its processes warm from one robot or generation to the next. The keywords mirror the flags.
+
+    Leaving the `with` block waits for all runs. Leaving it on an exception stops them at a checkpoint.
+    Without `with`, the end of the script does the same.
+    """
+
+    def __init__(self, **keywords: Any) -> None:
+        settings, options = split_keywords(keywords)
+        self._settings, self._options = settings, replace(options, out=str(OutputFolder(options.out).path))
+        self._open()
+
+    def _open(self) -> None:
+        self._own, self._pid = Launcher(self._options), os.getpid()
+        lifetime.close_after(self, self._own)
+
+    @property
+    def _launcher(self) -> Launcher:
+        """A forked copy of this sweep has none of its threads, so it becomes a launch of its own."""
+        if self._pid != os.getpid():
+            self._open()
+        return self._own
+
+    def submit(
+        self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
+    ) -> Future[Result]:
+        """Queue one run. A bad body gives a record with a null score; a bad setting raises UsageError."""
+        launcher, options, one = self._launcher, self._options, as_robot(robot)
+        if options.race or options.halving or options.shard or options.deadline:
+            raise UsageError(
+                "halving, races, shards and deadlines need all the robots at once. Use sweep.launch(robots)."
+            )
+        own = merge_keywords(*(check_names(each, SETTING_NAMES) for each in (one.settings, settings)))
+        one = replace(one, name=name or one.name, tags={**one.tags, **(tags or {})}, settings=own)
+        with launcher.exclusive():
+            errand = errand_for([one], self._settings, options)
+            requests = launcher.planner.resolve([one], errand.cells)
+            if len(requests) > 1 or len(requests[0].seeds) > 1 or options.tasks:
+                raise UsageError(
+                    "a future holds one run. Submit each seed (seed=S, seeds=1) and task, or use sweep.launch."
+                )
+            plan = launcher.plan(requests)
+            launcher.begin(errand.terms)
+            launcher.record_new(plan.items)
+            launcher.planned(plan, Rule())
+        return launcher.submit(plan.items)[0]
+
+    def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
+        """Train a whole generation and wait for it."""
+        bodies = [replace(robot, tags={**tags, **robot.tags}) if tags else robot for robot in as_robots(robots)]
+        errand = errand_for(bodies, self._settings, self._options, settings)
+        return self._launcher.unless_halted(errand.run(self._launcher))
+
+    def close(self, *, cancel: bool = False) -> None:
+        if cancel:
+            self._launcher.halt("the sweep was cancelled.")
+        lifetime.close(self._launcher)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self.close(cancel=kind is not None)
+
+
+def launch(
+    robots: Any = (),
+    *,
+    job: str | os.PathLike[str] | None = None,
+    tags: Mapping[str, Any] | None = None,
+    **keywords: Any,
+) -> Results:
+    """Train every robot, and return their records in input order. The keywords mirror the flags."""
+    if job is not None:
+        paths = [as_robot(each).path for each in (robots if _is_several(robots) else [robots])]
+        if None in paths:
+            raise UsageError("a job file goes with robots that are files. Give its settings as keywords instead.")
+        flags = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
+        robots, keywords = read_job(os.fspath(job), flags, list(filter(None, paths)))
+    with Sweep(**keywords) as sweep:
+        return sweep.launch(robots, tags=tags)
+
+
+def compare(first: Any, second: Any, **keywords: Any) -> Results:
+    """Train two robots on fresh seeds. Each is a robot, or a name in the output folder. See the `verdict`."""
+    errand = comparison([first, second], keywords)
+    with Launcher(errand.options) as launcher:
+        return launcher.unless_halted(errand.run(launcher))
+
+
+def carry_on(
+    out: str | os.PathLike[str] = "runs",
+    *,
+    top: Any = None,
+    steps: Any = None,
+    seeds: Any = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    add: Any = (),
+    trials: Any = None,
+    **machine: Any,
+) -> Results:
+    """`sweeprun continue`. It returns all the folder's records."""
+    view, wish = FolderView(OutputFolder(out).open_existing()), Wish.read(top, steps, seeds, env_kwargs, trials)
+    machine = check_names(machine, ("deadline", "jobs", "cpus", "lease", "cluster"))
+    for errand in Continuation(view, machine).errands(as_robots(add), wish):
+        with Launcher(errand.options) as launcher:
+            errand.run(launcher)
+            launcher.unless_halted(read_results(out))
+    return read_results(out)
+
+
+def read_results(out: str | os.PathLike[str] = "runs", *, all: bool = False) -> Results:
+    """The records in an output folder. With `all`, also those that a newer run has replaced."""
+    return FolderView(OutputFolder(out).open_existing()).read(everything=all)

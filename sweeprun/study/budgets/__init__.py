@@ -1,0 +1,1 @@
+"""When a study stops, and how large its runs may be."""

@@ -1,0 +1,80 @@
+"""`compare`: the final of a race, for robots that the user picks."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sweeprun.errors import UsageError
+from sweeprun.results import Result, Results
+from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.view import FolderView
+from sweeprun.robot.source import as_robot
+from sweeprun.settings import OPTION_NAMES, RACE_SEEDS, SETTING_NAMES, check_names, split_keywords
+from sweeprun.store.layout import OutputFolder
+from sweeprun.study.errands import Errand, terms_of
+from sweeprun.study.planning.cells import Cell, Cells
+from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.planning.stored import StoredRuns
+
+
+def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
+    """Each is a name in the output folder, whose stored copy and settings are used, or else a robot."""
+    keywords = {"seeds": RACE_SEEDS, **check_names(keywords, SETTING_NAMES + OPTION_NAMES)}
+    for name in keywords.keys() & {"race", "halving", "shard", "deadline"}:
+        raise UsageError(f"a comparison trains every seed in full, so it does not take {name}.")
+    for each in given:
+        if isinstance(each, str | os.PathLike) and not _is_xml(each) and OutputFolder(each).launches.is_dir():
+            raise UsageError(f"{each} is an output folder, and no robot. To see folders together: sweeprun results A B")
+    own = {name: value for name, value in keywords.items() if name in SETTING_NAMES}
+    _, options = split_keywords({name: value for name, value in keywords.items() if name not in own})
+    out = OutputFolder(options.out)
+    known = FolderView(out.open_existing()).read() if out.launches.is_dir() else Results([])
+    named = [_trained(known, each) for each in given]
+    own.setdefault("seed", _first_fresh_seed(known, {record.name for record in named if record}))
+    if not options.names_a_ranking and any(named):
+        if not known.criterion.fitness.names:
+            raise UsageError(f"this folder is ranked by {known.rank_by}, a Python function. Give rank_by.")
+        options = replace(options, rank_by=known.criterion.fitness, allow=options.allow or known.criterion.allow)
+    runs = StoredRuns(options)
+    firsts = [_under(runs.planned(runs.entry_of(record)), own) for record in named if record]
+    stored = [i.with_seed(i.settings.seed + place) for i in firsts for place in range(i.settings.seeds)]
+    robots = [as_robot(each) for each, record in zip(given, named, strict=True) if not record]
+    if robots and firsts and firsts[0].settings.steps_before:
+        raise UsageError(f"{firsts[0].entry.name} was trained on by `continue`. Enter the other with `continue --add`.")
+    # A new body is trained as the one that it is compared with was.
+    cells = Cells.like([Cell(firsts[0].setup, None)]) if firsts else Cells.asked_for(split_keywords(own)[0], options)
+    return Errand(options, replace(terms_of(options), rule="comparison"), stored, robots, cells)
+
+
+def _under(item: PlannedRun, settings: Mapping[str, Any]) -> PlannedRun:
+    for name in settings.keys() & {"motors", "init_from"}:
+        raise UsageError(f"{item.entry.name} is compared as it was built and begun. For another {name}, give its file.")
+    return item.under(item.setup.but(**settings))
+
+
+def _is_xml(given: Any) -> bool:
+    return str(given).lstrip().startswith("<")
+
+
+def _trained(known: Results, name: Any) -> Result | None:
+    if isinstance(name, Result):
+        return best_of(find_runs(known, name.run_id, None), known.criterion)
+    if not isinstance(name, str | os.PathLike) or _is_xml(text := os.fspath(name)):
+        return None
+    is_name = any(text in (record.name, record.run_id) for record in known)
+    if not is_name and os.path.isdir(text):
+        raise UsageError(f"{text} is a folder. Give two robots, each as a file or as a name in the output folder.")
+    if not is_name and (os.path.exists(text) or not known):
+        return None
+    record = best_of(find_runs(known, text, None), known.criterion)
+    if record.combined:
+        raise UsageError(f"{record.name} is ranked over several tasks. Launch its job file with --race instead.")
+    return record
+
+
+def _first_fresh_seed(known: Results, names: set[str]) -> int:
+    """Past all that may have led to this comparison. Its own seeds do not count, so that it can be run again."""
+    chosen_by = [record for record in known if not (record.race and record.race.get("compared"))]
+    own = [record.seed for record in chosen_by if record.name in names]
+    return 1 + max([*own, *(record.seed for record in chosen_by if len(names) < 2)], default=-1)

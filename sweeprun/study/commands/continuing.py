@@ -1,0 +1,259 @@
+"""`continue`: a folder's studies are opened again, to finish them, or with more steps, seeds or robots."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+from itertools import count, islice
+from typing import Any, NamedTuple
+
+from sweeprun.errors import UsageError
+from sweeprun.results import Result
+from sweeprun.results.criterion import criterion_of_folder
+from sweeprun.results.grouping import withdrawn_as
+from sweeprun.results.ranking import Row, leaders, rank
+from sweeprun.results.record import cleaned_advice
+from sweeprun.results.view import FolderView, currency
+from sweeprun.robot.source import Robot
+from sweeprun.settings import Options
+from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
+from sweeprun.store.atomic import digest_of
+from sweeprun.store.launch import live_launches
+from sweeprun.store.manifest import Entry, Manifest, newest_entries
+from sweeprun.store.terms import Size, Terms
+from sweeprun.study.budgets import wall_clock
+from sweeprun.study.errands import Errand
+from sweeprun.study.planning.cells import Cells
+from sweeprun.study.planning.naming import Namer
+from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.planning.stored import StoredRuns
+from sweeprun.study.proposers import resized
+from sweeprun.study.rules.elimination import FEWEST_IN_A_RACE
+from sweeprun.study.search.api import Search, reopened_search
+from sweeprun.study.search.best import check_best, follow_the_leader
+from sweeprun.values import parse_count
+
+_UNFINISHED = ("pending", "interrupted", "failed", "timeout")
+# For a policy that has learned its gait already.
+_GENTLY = {"starts": 1, "log_std_init": -1.0}
+
+
+class Wish(NamedTuple):
+    """What the leaders are to get."""
+
+    top: int | None = None
+    steps: str | None = None  # +N more, or N in all
+    seeds: int | None = None
+    env_kwargs: Mapping[str, Any] | None = None
+    trials: str | None = None  # for a search
+
+    @classmethod
+    def read(cls, top: Any, steps: Any, seeds: Any, env_kwargs: Mapping[str, Any] | None, trials: Any) -> "Wish":
+        top, seeds = (None if n is None else parse_count(flag, n) for flag, n in (("--top", top), ("--seeds", seeds)))
+        return cls(top, steps and str(steps).strip(), seeds, env_kwargs, trials and str(trials))
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.steps or self.seeds or self.env_kwargs)
+
+
+class Continuation:
+    def __init__(self, view: FolderView, machine: Mapping[str, Any]) -> None:
+        """`machine` has the options that say where to train, and a new deadline."""
+        self._view, self._machine = view, {**machine, "out": str(view.out.path)}
+        self._look()
+
+    def _look(self) -> None:
+        self._records, self._stored = self._view.read(), StoredRuns(Options(**self._machine))
+        self._by_run = {(record.name, record.run_id): record for record in self._records}
+        manifests = self._stored.manifests
+        self._newest = {entry.key: manifest.launch_id for manifest in manifests for entry in manifest.entries}
+        self._is_current = currency(newest_entries(manifests))
+        # A search proposes its trials again by itself.
+        self._launches = [each for each in manifests if each.terms.rule != "search"]
+
+    def errands(self, added: Sequence[Robot], wish: Wish) -> Iterator[Errand | Search]:
+        """Each must have been run before the next is asked for."""
+        out, is_for_leaders = self._view.out, wish.is_given or wish.top
+        if added and wish.is_given:
+            raise UsageError("--add enters robots as the others were trained. Give them more in a second command.")
+        if wish.trials and (added or is_for_leaders):
+            raise UsageError("--trials extends a search as it was. Give its leaders more in a second command.")
+        if wish.top and not (wish.is_given or "deadline" in self._machine):
+            raise UsageError("--top says who gets more. Add --steps, --seeds, --env-kwarg or --deadline.")
+        if out.search.exists():
+            check_best(out)
+        if added:
+            yield from self._with_added(added)
+        elif is_for_leaders:
+            if not (rows := [row for each in self._ranked() for row in each[: wish.top]]):
+                raise UsageError("no robot here has a score yet. `sweeprun continue` alone finishes their runs.")
+            yield self._with_more(rows, wish)
+        else:
+            if live_launches(out):
+                raise UsageError(f"a sweep is running in {out.path} already. `sweeprun status` shows it.")
+            if search := reopened_search(out, wish.trials, self._machine):
+                yield search
+                self._look()
+            if not self._records:
+                raise UsageError("no run has been asked for here, so there is nothing to go on with.")
+            yield from self._unfinished()
+        follow_the_leader(out)
+
+    def _ranked(self) -> list[list[Row]]:
+        return [[row for row in each.rows if row.rank] for each in rank(self._records, self._records.criterion)]
+
+    def _reopened(self, manifest: Manifest, entries: Sequence[Entry], size: Size | None, **changes: Any) -> Errand:
+        terms, criterion = replace(manifest.terms, most=None, **changes), criterion_of_folder([manifest])
+        if not criterion.fitness.names and terms.rule in ("race", "halving"):
+            raise UsageError(f"it was ranked by {criterion.text}, a Python function. Run that script again instead.")
+        ranked_by = manifest.header.ranked_by if manifest.header else None
+        rank_by = criterion.fitness if ranked_by and ranked_by.is_given and criterion.fitness.names else None
+        keywords: dict[str, Any] = {
+            **self._machine,
+            "deadline": terms.deadline and datetime.fromtimestamp(terms.deadline),
+        }
+        keywords.update(rank_by=rank_by, allow=criterion.allow, group_by=criterion.group_by)
+        options = Options(**keywords, skip_flagged=terms.skip_flagged)
+        items = [self._stored.planned(entry) for entry in entries if self._is_current(entry)]
+        if terms.rule == "race" or terms.deadline:
+            items = [item for item in items if item.place == 0]
+        if size:
+            items = [item.with_seed(item.entry.seed) for item in resized(items, size)]
+        return Errand(options, terms, items)
+
+    def _unfinished(self) -> Iterator[Errand]:
+        """Each launch that has runs to train or a decision to make, oldest first. One errand may finish several."""
+        for place in range(len(self._launches)):
+            manifest = self._launches[place]
+            terms, newest = manifest.terms, [e for e in manifest.entries if self._newest[e.key] == manifest.launch_id]
+            records = ((entry, self._by_run.get((entry.name, entry.current_run_id))) for entry in newest)
+            left = [e for e, record in records if record and record.status in _UNFINISHED and not withdrawn_as(record)]
+            # Unless a later launch has taken it over.
+            decides = (terms.rule != "all" or terms.most) and any(e.seed == manifest.entries[0].seed for e in newest)
+            if decides and (left or (not manifest.has_ended and (terms.rule == "race" or terms.most))):
+                yield self._to_its_end(manifest)
+            elif left:
+                yield self._reopened(manifest, left, None, rule="all", halving=None, deadline=None, cells=())
+            else:
+                continue
+            self._look()
+
+    def _to_its_end(self, manifest: Manifest) -> Errand:
+        terms, deadline = manifest.terms, Options(**self._machine).deadline
+        if manifest.is_between_stages and (terms.deadline or 0) > wall_clock.now():
+            deadline = deadline or terms.deadline
+        if deadline and (terms.most or terms.rule == "race"):
+            return self._reopened(manifest, _last_stage(manifest), terms.most, deadline=deadline)
+        return self._again(manifest, _last_stage(manifest))
+
+    def _again(self, manifest: Manifest, entries: Sequence[Entry], **changes: Any) -> Errand:
+        """A deadline's stage is repeated without the clock."""
+        if not manifest.terms.most:
+            return self._reopened(manifest, entries, None, deadline=None, **changes)
+        last = manifest.entries[-1]
+        seeds = manifest.choice.seeds if manifest.choice else last.setup.settings["seeds"]
+        is_a_race = manifest.terms.rule == "race" and (not manifest.choice or any(entry.race for entry in entries))
+        size = Size(last.setup.settings["steps"], max(seeds, FEWEST_IN_A_RACE * is_a_race))
+        errand = self._reopened(manifest, entries, size, rule="race" if is_a_race else "all", deadline=None, **changes)
+        cells = tuple(cell.but(**size._asdict()).stored for cell in self._stored.cells(manifest.terms.cells))
+        return errand._replace(terms=replace(errand.terms, cells=cells))
+
+    def _with_added(self, added: Sequence[Robot]) -> Iterator[Errand]:
+        """The last race, or else launch, again with these too. They then catch up with all the others."""
+        launches = [each for each in reversed(self._launches) if each.entries and each.terms.cells]
+        if not (manifest := max(launches, key=lambda each: each.terms.rule == "race", default=None)):
+            raise UsageError("--add enters robots in a launch or a race, and this folder has none.")
+        new = set(map(Namer(self._view.out.path, newest_entries(self._stored.manifests)).identify, added))
+        entries = [entry for entry in _last_stage(manifest) if entry.identity not in new and self._is_current(entry)]
+        winners = tuple(row.name for row in leaders(self._records, self._records.criterion))
+        errand = self._again(manifest, entries, finalists=winners)
+        cells, options = self._stored.cells(errand.terms.cells), replace(errand.options, **self._machine)
+        keys, tasks = {cell.setup.stored.key for cell in cells}, {cell.setup.stored.task for cell in cells}
+        rivals = {entry.name for entry in entries if entry.setup.key in keys}
+        lengths, seeds = _what_all_have_had([r for r in self._records if r.name in rivals and r.task in tasks])
+        terms = replace(errand.terms, deadline=options.deadline)
+        yield errand._replace(options=options, terms=terms, robots=added, cells=Cells.like(cells))
+        wishes = [Wish(steps=str(n)) for n in lengths if n > max(cell.setup.settings.planned_steps for cell in cells)]
+        wishes += [Wish(seeds=seeds)] * (terms.rule == "all" and seeds > cells[0].setup.settings.seeds)
+        for wish in wishes if not options.deadline else ():
+            self._look()
+            names = {entry.name for entry in newest_entries(self._stored.manifests) if entry.identity in new}
+            rows = [
+                row for each in self._ranked() for row in each if row.name in names and row.records[0].task in tasks
+            ]
+            if rows := [row for row in rows if row.steps <= int(wish.steps or NO_CEILING)]:
+                yield self._with_more(rows, wish)
+
+    def _with_more(self, rows: Sequence[Row], wish: Wish) -> Errand:
+        """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
+        criterion, items = self._records.criterion, list[PlannedRun]()
+        options = Options(**self._machine, allow=criterion.allow, group_by=criterion.group_by)
+        firsts = [[self._stored.planned(self._stored.entry_of(r)) for r in _one_for_each_task(row)] for row in rows]
+        if wish.steps and not any(item.settings.recorded["steps"] for own in firsts for item in own):
+            raise UsageError("--steps does nothing for a command without {steps}. Give --seeds instead.")
+        had = Size(max(i.entry.planned_steps for own in firsts for i in own), min(len(_seeds_of(row)) for row in rows))
+        if options.deadline:  # which gives all the same
+            steps = _total(wish.steps, had.steps) if wish.steps else NO_CEILING
+            wish = wish._replace(steps=str(steps), seeds=wish.seeds or MOST_SEEDS_BY_A_DEADLINE)
+        for row, own in zip(rows, firsts, strict=True):
+            seeds = _seeds_of(row, wish.seeds)
+            for item in (_going_on(each, wish, seeds) for each in own):
+                items += [item.with_seed(seed) for seed in (seeds[:1] if options.deadline else seeds)]
+        return Errand(options, Terms(deadline=options.deadline, had=had), items)
+
+
+def _last_stage(manifest: Manifest) -> list[Entry]:
+    """Of a deadline's stages, the last that it began. Any other launch has only one."""
+    return [
+        e for e in manifest.entries if not manifest.terms.most or e.planned_steps == manifest.entries[-1].planned_steps
+    ]
+
+
+def _what_all_have_had(records: Sequence[Result]) -> tuple[list[int], int]:
+    """The lengths at which each of these robots has been trained, and the fewest seeds."""
+    lengths, seeds = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set)
+    for record in (record for record in records if not withdrawn_as(record) and record.status != "invalid"):
+        lengths[record.name].add(record.planned_steps or 0)
+        seeds[record.name].add(record.seed)
+    return sorted(set.intersection(*lengths.values())) if lengths else [], min(map(len, seeds.values()), default=0)
+
+
+def _one_for_each_task(row: Row) -> list[Result]:
+    return list({record.combined and record.combined["task"]: record for record in row.records}.values())
+
+
+def _seeds_of(row: Row, wanted: int | None = None) -> list[int]:
+    """Those that it has, and then the lowest that it lacks."""
+    own = sorted({record.seed for record in row.records})
+    lacking = (seed for seed in count(own[0]) if seed not in own)
+    return sorted([*own, *islice(lacking, wanted)][:wanted]) if wanted else own
+
+
+def _total(steps: str, had: int) -> int:
+    return had * steps.startswith("+") + parse_count("--steps", steps.lstrip("+"))
+
+
+def _going_on(item: PlannedRun, wish: Wish, seeds: Sequence[int]) -> PlannedRun:
+    """Under other conditions it gets by default as many steps again."""
+    name, had, settings = item.entry.name, item.entry.planned_steps, item.settings
+    changes = {"seed": seeds[0], "seeds": len(seeds), "env_kwargs": wish.env_kwargs or {}}
+    setup = item.setup.but(**changes)
+    is_changed = setup.settings.env_kwargs != settings.env_kwargs
+    total = _total(wish.steps, had) if wish.steps else 2 * had if is_changed else had
+    if settings.trainer.rounded(total) == had and not is_changed:
+        return item.under(setup if total != NO_CEILING else setup.but(steps=total))
+    if total <= had:
+        raise UsageError(f"{name} has had {had:,} steps already. For more, write --steps +{wish.steps}.")
+    if not settings.trainer.is_ours or not (is_changed or settings.hyper.depends_on_steps):
+        return item.under(setup.but(steps=total)).as_another_entrant(wish.steps)
+    if item.finished and item.finished.cleaned:
+        raise UsageError(
+            f"{name} has no policy to go on from: {cleaned_advice(setup.out.run(item.entry.run_id).path)}."
+        )
+    rate = settings.hyper.learning_rate / (1 if settings.steps_before or settings.hyper.cooling else 2)
+    longer = item.under(setup.going_on(name, had, steps=total, ppo={**_GENTLY, "learning_rate": rate}), item.run)
+    longer = longer.as_another_entrant((wish.steps, wish.env_kwargs))
+    if longer.entry.combined and wish.env_kwargs:
+        longer.entry.combined["set"] = digest_of([longer.entry.combined["set"], repr(wish.env_kwargs)])[:6]
+    return longer

@@ -1,0 +1,126 @@
+"""The runs of an output folder as they were asked for. They keep their ids, and need none of the user's robots."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from sweeprun.errors import SweeprunError, UsageError
+from sweeprun.provenance import deciding_versions
+from sweeprun.results import Result
+from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.record import why_no_policy
+from sweeprun.results.view import FolderView
+from sweeprun.settings import Options
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.manifest import Entry, Manifest, read_manifests
+from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.terms import StoredCell, StoredSetup
+from sweeprun.study.planning.cells import Cell
+from sweeprun.study.planning.runs import PlannedRun, Run
+from sweeprun.study.planning.setups import Setup
+from sweeprun.task.user.sources import changed_file, hash_file
+
+KeepFile = Callable[[str, bytes], None]
+
+
+class StoredRuns:
+    def __init__(self, options: Options, keep_file: KeepFile | None = None) -> None:
+        self._options, self._out = options, OutputFolder(options.out)
+        self._keep_file = keep_file or self._out.keep_file
+        self._setups: dict[str, Setup] = {}
+        self._at_hand: set[str] = set()
+
+    @cached_property
+    def manifests(self) -> list[Manifest]:
+        return read_manifests(self._out, to_train=True)
+
+    @cached_property
+    def _entries(self) -> dict[tuple[str, str], Entry]:
+        return {(entry.name, entry.current_run_id): entry for each in self.manifests for entry in each.entries}
+
+    @property
+    def search_cells(self) -> Sequence[StoredCell]:
+        return next((m.terms.cells for m in reversed(self.manifests) if m.terms.rule == "search" and m.entries), ())
+
+    def entry_of(self, record: Result) -> Entry:
+        if (entry := self._entries.get((record.name, record.run_id))) is None:
+            raise UsageError(
+                f"the list of runs has lost {record.name}. Launch it again first: that trains nothing twice."
+            )
+        if entry.problem:
+            raise UsageError(f"{record.name} has no stored copy to use, as it is invalid. Launch it again first.")
+        return entry
+
+    def setup(self, stored: StoredSetup) -> Setup:
+        if stored.id not in self._setups:
+            self._setups[stored.id] = setup = Setup.reopened(stored, self._options)
+            sources = setup.code({}).sources
+            gone = (path for path in sources if not (setup.settings.trainer.is_ours or os.path.exists(path)))
+            if path := changed_file(sources) or next(gone, None):
+                raise UsageError(
+                    f"{path} is not as it was when these runs began, so new ones could not be compared with them. "
+                    "Put it back, or launch the robots again."
+                )
+        return self._setups[stored.id]
+
+    def cells(self, stored: Iterable[StoredCell]) -> list[Cell]:
+        return [Cell(self.setup(setup), part) for setup, part in stored]
+
+    def run(self, entry: Entry) -> Run:
+        if not (entry.body and entry.body.files and bool(entry.parent) == bool(entry.relative)):
+            raise UsageError(f"the folder has no copy of {entry.name}. Launch that again from its own file.")
+        own = self.setup(entry.setup), entry.body, entry.name, recipe_of(entry.run_id), entry.seed, entry.planned_steps
+        run = Run(*own, self.run(entry.relative) if entry.relative else None, entry.sources)
+        for path, sha256 in run.files.items():
+            if sha256 not in self._at_hand and not (self._out.files / sha256).is_file():
+                self._keep_file(sha256, self._copy_of(entry, path, sha256).read_bytes())
+            self._at_hand.add(sha256)
+        return run
+
+    def _copy_of(self, entry: Entry, path: str, sha256: str) -> Path:
+        """`clean` removes the stored files of which a run has its own copy."""
+        for pattern in (entry.current_run_id, f"{recipe_of(entry.run_id)}-*", "*"):
+            for folder in self._out.runs.glob(pattern):
+                if hash_file(str(folder / path)) == sha256:
+                    return folder / path
+        raise UsageError(f"the folder has lost its copy of {entry.name}. Launch that again from its own file.")
+
+    def planned(self, entry: Entry) -> PlannedRun:
+        """To be listed anew."""
+        return PlannedRun(entry, self.setup(entry.setup), None if entry.problem else self.run(entry)).with_seed(
+            entry.seed
+        )
+
+    def parent_of(self, key: str, family: str | None) -> Run | None:
+        """That of the latest runs under these settings, or of one family among several."""
+        children = (entry for entry in reversed(self._entries.values()) if entry.setup.key == key)
+        return next((self.run(e.relative) for e in children if e.relative and family in (None, e.parent)), None)
+
+    def parent_named(self, name: str) -> Run:
+        """For `--init-from`: a robot's best run, as far as it has trained."""
+        records = FolderView(self._out).read()
+        try:
+            record = best_of(find_runs(records, name, None), records.criterion)
+        except SweeprunError as error:
+            raise UsageError(f"--init-from: {error}") from None
+        if why := why_no_policy(record):
+            raise UsageError(f"--init-from: {record.name} has no policy to start from: {why}.")
+        return replace(self.run(self.entry_of(record)), steps=record.steps or 0)
+
+
+def upgrades(versions: dict[str, str]) -> list[str]:
+    """What has changed since, of all that decides a result."""
+    return [
+        "sweeprun has changed how it trains or scores" if "sweeprun" in name else f"{name} went from {then} to {now}"
+        for name, now in deciding_versions().items()
+        if (then := versions.get(name, now)) != now
+    ]
+
+
+def upgrade_notes(items: Sequence[PlannedRun]) -> list[str]:
+    setups = {id(item.setup): item.setup.stored for item in items if item.run and not item.finished}.values()
+    changes = dict.fromkeys(change for stored in setups for change in upgrades(stored.versions))
+    going_on = "They go on from what they have learned. To have all trained alike, launch the robots again."
+    return [f"Since these runs began, {' and '.join(changes)}. {going_on}"] * bool(changes)

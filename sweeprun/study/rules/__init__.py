@@ -1,0 +1,1 @@
+"""Who goes on, with more steps or more seeds."""

@@ -1,0 +1,78 @@
+"""From parameters to a robot: by a template, the user's function or a plain file, and then by `--vary KIND:...`."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from sweeprun.design.order import MOTOR_KINDS, Catalogue, read_motors
+from sweeprun.design.workshop import built, motor_joints
+from sweeprun.errors import InvalidRobot, NoMatch, UsageError
+from sweeprun.robot.snapshot import standalone_files
+from sweeprun.robot.source import Robot, as_robot
+from sweeprun.study.search.space import Choices, Space, read_space
+from sweeprun.study.search.template import Template, has_blanks
+
+
+class Maker:
+    space: Space
+
+    def __init__(self, source: Any, vary: Any, motors: str | None, packages: Mapping[str, str]) -> None:
+        if not callable(source) and not isinstance(source, str | os.PathLike):
+            raise UsageError(f"a search takes a file's path or a function, not {type(source).__name__}.")
+        self.is_plain = not callable(source) and not has_blanks(os.fspath(source))
+        self.space, self.changes = read_space(vary, scales=self.is_plain)
+        self._packages, self._catalogue = packages, read_motors(motors) if motors else Catalogue({}, [])
+        own = [name for name in self.space if name not in self.changes]
+        self.template = None if callable(source) or (self.is_plain and not own) else Template(source, own)
+        self.plain = self._read_plain(os.fspath(source)) if self.is_plain else None
+        self._base: Callable[[dict[str, Any]], Any] = self.template or (
+            source if callable(source) else lambda _: self.plain
+        )
+        for name, change in self.changes.items():
+            if change.kind in MOTOR_KINDS and not motors:
+                raise UsageError(f"--vary {change.kind} picks from a file of motors. Give one with --motors.")
+            for value in self.space[name].grid() if change.kind == "motor" else ():
+                self._catalogue.motor(value)
+
+    def _read_plain(self, path: str) -> Robot:
+        """Once, as MJCF, so that an edit cannot change a search under way."""
+        try:
+            robot = built(Robot.from_path(path), self._packages)
+            files = standalone_files(robot, "robot.xml")
+        except InvalidRobot as error:
+            raise UsageError(str(error)) from None
+        return replace(Robot.from_xml(files.pop("robot.xml"), assets=files), notices=robot.notices)
+
+    @cached_property
+    def _joints(self) -> list[str]:
+        """A template has no one set of joints, so there each pattern stands for its own."""
+        if not self.plain:
+            return [line.pattern for line in self._catalogue.fittings] + [c.pattern for c in self.changes.values()]
+        try:
+            return motor_joints(self.plain)
+        except InvalidRobot as error:
+            raise UsageError(str(error).removeprefix("<xml>: ")) from None
+
+    def unchanged(self) -> dict[str, Any]:
+        """The parameters that leave the file's own robot, with the motors that its `--motors` names."""
+        values: dict[str, Any] = {}
+        for name, change in self.changes.items():
+            if change.kind not in MOTOR_KINDS:
+                values[name] = 1 if isinstance(self.space[name], Choices) else 1.0
+            elif own := self._catalogue.own_choice(change, self._joints):
+                values[name] = own
+        return values
+
+    def __call__(self, parameters: Mapping[str, Any]) -> Robot:
+        robot = as_robot(self._base({name: value for name, value in parameters.items() if name not in self.changes}))
+        chosen = {change: parameters[name] for name, change in self.changes.items()}
+        fittings = self._catalogue.fitted({c: value for c, value in chosen.items() if c.kind in MOTOR_KINDS})
+        factors = [c._replace(factor=float(value)) for c, value in chosen.items() if c.kind not in MOTOR_KINDS]
+        try:
+            return built(robot, self._packages, factors, fittings) if factors or fittings else robot
+        except NoMatch as error:
+            raise UsageError(str(error).removeprefix("<xml>: ")) from None
+        except InvalidRobot as error:
+            return Robot(defect=str(error).removeprefix("<xml>: "))

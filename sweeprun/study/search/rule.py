@@ -1,0 +1,112 @@
+"""A search's rule: a trial that is far behind stops early, and the best few are tried again and meet in a final."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import groupby
+
+from sweeprun.errors import SweeprunError
+from sweeprun.results import Result
+from sweeprun.results.grouping import withdrawn_as
+from sweeprun.results.ranking import rows_of
+from sweeprun.store.trials import START, SearchRecord, Trial
+from sweeprun.study.lookahead import Guess
+from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.roster import Roster
+from sweeprun.study.rules.rounds import Round
+from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Rule
+from sweeprun.study.search import choices
+from sweeprun.study.search.budget import SearchBudget
+from sweeprun.study.search.choices import FINALISTS, MOST_CONTENDERS
+from sweeprun.study.search.request import SearchRequest
+from sweeprun.values import listed
+
+
+def scores_of(records: Sequence[Result], request: SearchRequest) -> list[float] | None:
+    """None unless every run is sound and has each fitness."""
+    level = [[record.but(race=None) for record in records]]
+    scores = [rows_of(level, records[0].combined, each, alike=True)[0].seeds for each in request.criteria]
+    return [each.mean or 0.0 for each in scores] if all(each.may_win and not each.nulls for each in scores) else None
+
+
+class SearchRule(Rule):
+    """Which trials fall behind depends on the order in which they end, so the search's record keeps those choices."""
+
+    compares_robots = True
+
+    def __init__(self, request: SearchRequest, record: SearchRecord, budget: SearchBudget) -> None:
+        self._request, self._record, self._budget = request, record, budget
+        self._early_values = [trial.early_values for trial in record.counted if trial.early_values]
+        self._sure_finalists: list[Trial] = []  # chosen when the last trial has begun, so that no seed is wasted
+        self.entrants: dict[str | None, Entrant] = {}  # by the trial's name
+        self.final = Cohort([], [])
+
+    def cohorts(self, items: list[PlannedRun], roster: Roster) -> Iterator[Cohort]:
+        for name, own in groupby(items, key=lambda item: item.entry.name):
+            trial = self._record.named[name]
+            entrant = self.entrants[name] = Entrant(list(own))
+            may_stop = self._request.stop_early and name != START and entrant.proposed[0].settings.trainer.is_ours
+            pauses = trial.state == "stopped" or (trial.state == "running" and may_stop and not trial.early_values)
+            yield Cohort([entrant], [*[Round(share=choices.EARLY_SHARE)] * pauses, Round()], self._request.criteria[0])
+
+    def cut(self, cohort: Cohort, roster: Roster) -> Cut:
+        if cohort is self.final:
+            first = [self._record.named[each.name].values or () for each in cohort.entrants]
+            again = [scores_of(each.records, self._request) for each in cohort.entrants]
+            kept = [cohort.entrants[index] for index in choices.after_a_retest(first, again)[:FINALISTS]]
+            return Cut(kept, left_after=2, news=_introduction([*kept, *cohort.byes]))
+        (entrant,) = cohort.entrants
+        if (trial := self._record.named[entrant.name]).state == "running":
+            trial.early_values = scores_of(entrant.records, self._request)
+            is_hopeless = choices.is_hopeless(trial.early_values, self._early_values)
+            self._early_values += [trial.early_values] if trial.early_values else []
+            if not (is_hopeless and any(item.entry.rung_id for item in entrant.proposed)):
+                return Cut([entrant])
+        return Cut([], "the search stopped it here, as it was far behind.")
+
+    def _many_contenders(self, best_first: Sequence[Trial]) -> list[Trial]:
+        """For a final that takes all."""
+        space, sure = self._request.space, [trial for trial in self._sure_finalists if trial in best_first]
+        points = [[x for name, each in space.items() for x in each.coordinates(t.parameters[name])] for t in best_first]
+        order = choices.by_score_and_neighbours(points, [(trial.values or [0])[0] for trial in best_first])
+        return [*sure, *(best_first[index] for index in order if best_first[index] not in sure)][:MOST_CONTENDERS]
+
+    def finalists(self, roster: Roster) -> list[Cohort]:
+        request, record, first = self._request, self._record, self._request.settings.seeds
+        sound = [t for t in record.best_first if not withdrawn_as(roster.record_of(self.entrants[t.name].proposed[0]))]
+        best, is_single = [trial for trial in sound if trial.name != START], len(request.criteria) == 1
+        takes_all = is_single and self._budget.final_takes_all
+        kept = [best[index] for index in choices.contenders([t.values or () for t in best], len(record.counted))]
+        # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
+        byes = [self.entrants[trial.name] for trial in sound if trial.name in (START, *record.winners[-1:])]
+        contenders = (self.entrants[trial.name] for trial in (self._many_contenders(best) if takes_all else kept))
+        entrants = [each for each in contenders if each not in byes]
+        behind = [item for each in self.entrants.values() if each not in entrants + byes for item in each.proposed]
+        roster.mark(behind, by=request.criteria[0].text, left_after=1)
+        if not entrants + byes:
+            raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
+        rounds = [Round(range(first + 1, first + 1 + request.final_seeds), is_final=True)]
+        if is_single and len(entrants) > FINALISTS and not takes_all:
+            rounds.insert(0, Round(range(first, first + 1)))
+        else:
+            roster.announce(_introduction(entrants + byes))
+        self.final = Cohort(entrants, rounds, request.criteria[0], byes=byes)
+        return [self.final]
+
+    def likely(self, cohorts: Collection[Cohort]) -> Iterator[Guess]:
+        """Spare cores begin the final early, for the starting body and for those that lead so far."""
+        if not cohorts or (self.final in cohorts and self.final.round.is_final):
+            return
+        record, budget, takes_all = self._record, self._budget, self._budget.final_takes_all
+        leaders = record.best_first[:MOST_CONTENDERS]
+        if takes_all:
+            leaders = self._sure_finalists or self._many_contenders([t for t in record.best_first if t.name != START])
+            if budget.has_no_time_for_trials and not self._sure_finalists:
+                leaders = self._sure_finalists = leaders[: MOST_CONTENDERS - choices.LATECOMERS]
+        names = [START, *(trial.name for trial in leaders)]
+        firsts = [item for name in names if name in self.entrants for item in self.entrants[name].at(0)]
+        # The first is the retest's.
+        for place in range(int(takes_all), 1 + max(budget.most_final_seeds, self._request.final_seeds)):
+            yield from ((item, item.entry.seed + self._request.settings.seeds + place, None) for item in firsts)
+
+
+def _introduction(finalists: Sequence[Entrant]) -> str:
+    return f"The final, on fresh seeds: {listed([each.name for each in finalists], 9)}."

@@ -1,1 +1,0 @@
-"""The Python API: planning runs, queueing them, retrying them and halving."""

@@ -1,1 +1,0 @@
-"""Choosing who goes on. The `*_rules` modules see only scores; a selector carries them out on a roster of runs."""

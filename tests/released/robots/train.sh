@@ -1,1 +1,0 @@
-# Named by a command, so its bytes are part of an id.
