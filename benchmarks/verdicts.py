@@ -65,6 +65,6 @@ if __name__ == "__main__":
         "race": race,
         **{w: three_tasks(w) for w in (MEAN_RANK, WORST, WEIGHTS)},
     }.items():
-        for seeds in range(3 if way is race else 2, 6):
+        for seeds in (3, 4, 5) if way in (plain, race) else (3, 5):
             cells = (cell(way, robots, seeds, repeats) for robots in (2, 3, 10, 50))
             print(f"| {label} | {seeds} | {' | '.join(cells)} |", flush=True)

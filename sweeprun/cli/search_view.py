@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 class SearchView(Observer):
     def __init__(self, request: "SearchRequest", once_planned: Callable[[str], None]) -> None:
         self._request, self._once_planned, self._has_begun = request, once_planned, False
+        self._said: set[str] = set()
 
     def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
         if not self._has_begun:
@@ -29,6 +30,9 @@ class SearchView(Observer):
             stderr.line(f"steps   {settings.trainer.describe_steps()}")
             stderr.line(f"cores   {capacity.slots(settings.cores_per_job)} at once, limited by {capacity.limited_by}")
             self._once_planned(launch_id)
+        for note in (note for note in plan.notes if note not in self._said):
+            self._said.add(note)
+            self.notice(note)
 
     def notice(self, text: str) -> None:
         stderr.line(text, "yellow")

@@ -150,6 +150,11 @@ def rows_of(
 ) -> list[Row]:
     """In the entrants' order. With `alike`, all count as having gone equally far."""
     rows = [_row(records, combined, criterion) for records in entrants]
+    _combine(rows, combined, alike=alike)
+    return rows
+
+
+def _combine(rows: Sequence[Row], combined: Mapping[str, Any] | None, *, alike: bool = False) -> None:
     # Ranks are taken among those that went at least as far.
     for reached in {row.reached for row in rows} if combined else ():
         rivals = [row for row in rows if alike or row.reached >= reached]
@@ -158,7 +163,6 @@ def rows_of(
         for row, seeds in zip(rivals, scores, strict=True):
             if row.reached == reached:
                 row.seeds, row.sign = seeds, -1 if combined["combine"] == MEAN_RANK else 1
-    return rows
 
 
 def _row(records: Sequence[Result], combined: Mapping[str, Any] | None, criterion: Criterion) -> Row:
@@ -205,6 +209,8 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     combined, criterion = entered.combined, entered.criterion
     rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
     _mark_outgrown(rows)
+    # A row that has no rank takes no place from the others.
+    _combine([row for row in rows if not (row.is_outgrown or row.withdrawn_as)], combined)
     _readmit(rows)
     rows.sort(key=lambda row: (bool(row.withdrawn_as), row.is_outgrown, row.seeds.standing(row.reached)))
     scored = [row for row in rows if row.mean is not None and not (row.is_outgrown or row.withdrawn_as)]

@@ -19,6 +19,8 @@ _STRONGEST = 5
 _PEERS = 10  # whose spread a robot shares. Those far behind may vary on quite another scale
 
 Interval = tuple[float, float]
+# Seeds, of two robots together. If each seed learns or not by chance, fewer look like a clear win over 5% of the time.
+FEWEST_TO_BE_SURE = 6
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,7 @@ class SeedScores:
 
     def surely_beats(self, other: "SeedScores") -> bool:
         interval = self.lead_interval(other)
-        return interval is not None and interval[0] > 0
+        return interval is not None and interval[0] > 0 and len(self.values) + len(other.values) >= FEWEST_TO_BE_SURE
 
 
 def around(centre: float | None, margin: float | None) -> Interval | None:

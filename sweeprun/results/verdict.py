@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.seed_scores import FEWEST_TO_BE_SURE
 from sweeprun.results.variants import Variants
 from sweeprun.values import listed, plural, score_text
 
@@ -56,8 +57,8 @@ def verdict_of(ranking: Ranking) -> Verdict:
         gap = f"{score_text(lead)}{unit}" + f" ({interval_text(within)})" * bool(within)
         if sure:
             text += f" It beats {next_best}, the next best, by {gap}."
-        elif within is None:
-            text += f" Its lead of {gap} over {next_best} may be luck: more seeds, or --race, would tell."
+        elif within is None or len(first.seeds.values) + len(rivals[0].seeds.values) < FEWEST_TO_BE_SURE:
+            text += f" Its lead of {gap} over {next_best} may be luck: more seeds would tell."
         else:
             text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}." if close else ""
             text += f" Its lead over {next_best} is {gap}."

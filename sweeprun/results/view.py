@@ -28,11 +28,14 @@ def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
         return entry.identity, "command" in entry.settings, entry.settings.get("motors")
 
     bodies = {robot(entry): entry.digest for entry in newest}
+    latest = {entry.identity: entry for entry in newest}
     recipes = {entry.key[:2]: recipe_of(entry.run_id) for entry in newest}
 
     def is_current(entry: Entry) -> bool:
-        recipe = recipe_of(entry.run_id)
-        return bodies.get(robot(entry), entry.digest) == entry.digest and recipes.get(entry.key[:2], recipe) == recipe
+        last, recipe = latest.get(entry.identity, entry), recipe_of(entry.run_id)
+        is_edited = len({entry.main_hash, last.main_hash} - {None}) > 1 and entry.digest != last.digest
+        is_the_body = bodies.get(robot(entry), entry.digest) == entry.digest and not is_edited
+        return is_the_body and recipes.get(entry.key[:2], recipe) == recipe
 
     return is_current
 

@@ -46,6 +46,7 @@ class Entry:
     run_id: str
     body: Body | None = None
     problem: str | None = None  # why it has none
+    main_hash: str | None = None  # of the user's own file, before it was converted or given motors
     tags: dict[str, Any] = field(default_factory=dict)
     origins: dict[str, str] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)

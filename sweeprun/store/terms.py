@@ -72,6 +72,10 @@ class Terms:
     deadline: float | None = None
     most: Size | None = None  # under a deadline
     had: Size = NOTHING  # what its robots go on from
+    # Of `continue --add`: who came, and the lengths and the seeds that all the others had had by then.
+    newcomers: tuple[str, ...] = ()
+    lengths: tuple[int, ...] = ()
+    seeds: int = 0
 
 
 @dataclass(frozen=True)

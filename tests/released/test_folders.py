@@ -143,7 +143,17 @@ def test_a_newcomer_starts_from_the_same_parent_and_catches_up(unpack):
     assert {robot.name: robot.best.steps for robot in results.ranking()} == dict.fromkeys(
         ["worm", "stronger", "new"], 384
     )
-    assert len({Path(r.dir, "parent/policy.pth").read_bytes() for r in results if r.steps == 256}) == 1
+    firsts = [Path(record.dir, "parent/policy.pth").read_bytes() for record in results if record.steps == 256]
+    assert firsts == firsts[:1] * 3
+
+
+def test_a_search_whose_bodies_would_now_differ_gets_its_final_but_no_more_trials(unpack):
+    out, _ = unpack("0.3.0 search")
+    template = Path(out, "search-files/body/template.xml")
+    template.write_text(template.read_text().replace("{{ gear }}", "{{ gear + 1 }}"))  # as a mended builder might
+    with pytest.raises(sweeprun.UsageError, match=r"sweeprun has changed .* another body.* continue --trials 3"):
+        sweeprun.carry_on(out, trials="+1")
+    assert sweeprun.carry_on(out, trials=3).verdict.fresh_seeds
 
 
 def test_the_same_launch_takes_the_place_of_the_old_runs_and_says_why(unpack, caplog):

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+import sweeprun
 from sweeprun import Results
 from sweeprun.cli.tables import print_rankings
 from sweeprun.results.ranking import rank
@@ -92,3 +93,18 @@ def test_a_leader_with_a_seed_that_gave_no_score_is_not_sure():
 def test_a_figure_that_one_seed_lacks_has_no_mean():
     records = [replace(record, metrics={"thermal_load": record.seed or None}) for record in seeds("a", [1, 2])]
     assert rank(records, "eprewmean")[0].rows[0].mean_of("thermal_load") is None
+
+
+@pytest.mark.parametrize(("count", "sure"), [(2, False), (3, True)])
+def test_two_seeds_each_are_never_sure(count, sure):
+    """Equal robots whose seeds learn or not by chance would look like this one time in eight."""
+    scores = {"a": 20.0, "b": 0.0}
+    records = [
+        sweeprun.Result(
+            robot=name, name=name, run_id=f"{name}-s{seed}-1", seed=seed, status="done", eprewmean=score + seed / 9
+        )
+        for name, score in scores.items()
+        for seed in range(count)
+    ]
+    verdict = sweeprun.Results(record.but(settings={"command": "train"}) for record in records).verdict
+    assert verdict.sure == sure and ("may be luck" in verdict.text) != sure

@@ -154,6 +154,8 @@ class Folder:
         for table in tables:
             assert len({(robot.name, robot.runs[0].settings["ppo"]["gamma"]) for robot in table}) == len(table)
             self._check_rivals([robot for robot in table if robot.rank])
+            if self.job == "tasks":
+                assert all(robot.score <= len(table) for robot in table if robot.rank), "a mean rank is among rivals"
             assert not self.dropped & {robot.name for robot in table if robot.rank}
 
     def _check_rivals(self, rivals):
@@ -186,7 +188,7 @@ def test_after_any_commands_the_folder_tells_the_truth(tmp_path, monkeypatch, jo
         command = getattr(folder, name)()
         if rng.random() < 0.4:
             folder.run(command, stop_after=rng.randint(1, 4))
-            folder.run(rng.choice([command, folder.finish()]) if name != "add" else command)  # it has yet to catch up
+            folder.run(rng.choice([command, folder.finish()]))
         else:
             folder.run(command)
         folder.check()

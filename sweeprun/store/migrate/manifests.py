@@ -44,6 +44,7 @@ class ManifestUpgrade:
     def __init__(self, out: OutputFolder, *, reads_runs: bool) -> None:
         self._out, self._reads_runs = out, reads_runs
         self._families: dict[str, list[Table]] = {}  # the lines that make each known as a parent
+        self._names: set[str] = set()
         self._begin()
 
     def _begin(self) -> None:
@@ -149,7 +150,11 @@ class ManifestUpgrade:
                 name: options[name] for name in options.keys() & {"halving", "min_steps", "finalists", "skip_flagged"}
             }
             terms |= {"deadline": options.get("deadline"), "most": (most["steps"], most["seeds"]) if most else None}
-            cells = [] if rule == "comparison" else list(usual.items())
+            # `continue` for robots that were here before says nothing of how to train a newcomer.
+            goes_on = any(recorded.get("steps_before") for recorded in self._recorded.values())
+            goes_on |= self._header.get("command", [])[1:2] == ["continue"] and self._cells.keys() <= self._names
+            cells = [] if rule == "comparison" or (goes_on and rule != "search") else list(usual.items())
+            self._names |= self._cells.keys()
             lines.append({"type": "terms", "rule": rule, "cells": cells, "had": (0, 0), **terms})
             lines += [self._end] if self._end else []
         self._begin()

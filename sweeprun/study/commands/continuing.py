@@ -1,6 +1,6 @@
 """`continue`: a folder's studies are opened again, to finish them, or with more steps, seeds or robots."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -20,7 +20,7 @@ from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.launch import live_launches
 from sweeprun.store.manifest import Entry, Manifest, newest_entries
-from sweeprun.store.terms import Size, Terms
+from sweeprun.store.terms import Size, StoredCell, Terms
 from sweeprun.study.budgets import wall_clock
 from sweeprun.study.errands import Errand
 from sweeprun.study.planning.cells import Cells
@@ -60,7 +60,9 @@ class Wish(NamedTuple):
 class Continuation:
     def __init__(self, view: FolderView, machine: Mapping[str, Any]) -> None:
         """`machine` has the options that say where to train, and a new deadline."""
-        self._view, self._machine = view, {**machine, "out": str(view.out.path)}
+        self._view = view
+        self._machine: dict[str, Any] = {**machine, "out": str(view.out.path)}
+        self._deadline = Options(**self._machine).deadline
         self._look()
 
     def _look(self) -> None:
@@ -107,14 +109,10 @@ class Continuation:
         terms, criterion = replace(manifest.terms, most=None, **changes), criterion_of_folder([manifest])
         if not criterion.fitness.names and terms.rule in ("race", "halving"):
             raise UsageError(f"it was ranked by {criterion.text}, a Python function. Run that script again instead.")
-        ranked_by = manifest.header.ranked_by if manifest.header else None
-        rank_by = criterion.fitness if ranked_by and ranked_by.is_given and criterion.fitness.names else None
-        keywords: dict[str, Any] = {
-            **self._machine,
-            "deadline": terms.deadline and datetime.fromtimestamp(terms.deadline),
-        }
-        keywords.update(rank_by=rank_by, allow=criterion.allow, group_by=criterion.group_by)
-        options = Options(**keywords, skip_flagged=terms.skip_flagged)
+        is_named = manifest.header and manifest.header.ranked_by.is_given and criterion.fitness.names
+        keywords = self._machine | {"deadline": terms.deadline and datetime.fromtimestamp(terms.deadline)}
+        keywords.update(rank_by=criterion.fitness if is_named else None, allow=criterion.allow, halving=terms.halving)
+        options = Options(**keywords, group_by=criterion.group_by, skip_flagged=terms.skip_flagged)
         items = [self._stored.planned(entry) for entry in entries if self._is_current(entry)]
         if terms.rule == "race" or terms.deadline:
             items = [item for item in items if item.place == 0]
@@ -129,8 +127,8 @@ class Continuation:
             terms, newest = manifest.terms, [e for e in manifest.entries if self._newest[e.key] == manifest.launch_id]
             records = ((entry, self._by_run.get((entry.name, entry.current_run_id))) for entry in newest)
             left = [e for e, record in records if record and record.status in _UNFINISHED and not withdrawn_as(record)]
-            # Unless a later launch has taken it over.
-            decides = (terms.rule != "all" or terms.most) and any(e.seed == manifest.entries[0].seed for e in newest)
+            is_taken_over = not any(entry.seed == manifest.entries[0].seed for entry in newest)
+            decides = (terms.rule != "all" or terms.most or self._deadline) and not is_taken_over
             if decides and (left or (not manifest.has_ended and (terms.rule == "race" or terms.most))):
                 yield self._to_its_end(manifest)
             elif left:
@@ -138,52 +136,60 @@ class Continuation:
             else:
                 continue
             self._look()
+        for manifest in self._launches:
+            yield from self._catching_up(manifest.terms, manifest.entries)
 
     def _to_its_end(self, manifest: Manifest) -> Errand:
-        terms, deadline = manifest.terms, Options(**self._machine).deadline
+        terms, deadline = manifest.terms, self._deadline
         if manifest.is_between_stages and (terms.deadline or 0) > wall_clock.now():
             deadline = deadline or terms.deadline
-        if deadline and (terms.most or terms.rule == "race"):
+        if deadline:
             return self._reopened(manifest, _last_stage(manifest), terms.most, deadline=deadline)
-        return self._again(manifest, _last_stage(manifest))
+        return self._again(manifest, _last_stage(manifest), deadline=None)
 
     def _again(self, manifest: Manifest, entries: Sequence[Entry], **changes: Any) -> Errand:
-        """A deadline's stage is repeated without the clock."""
+        """A deadline's stage is repeated at its own size."""
         if not manifest.terms.most:
-            return self._reopened(manifest, entries, None, deadline=None, **changes)
+            return self._reopened(manifest, entries, None, **changes)
         last = manifest.entries[-1]
         seeds = manifest.choice.seeds if manifest.choice else last.setup.settings["seeds"]
         is_a_race = manifest.terms.rule == "race" and (not manifest.choice or any(entry.race for entry in entries))
         size = Size(last.setup.settings["steps"], max(seeds, FEWEST_IN_A_RACE * is_a_race))
-        errand = self._reopened(manifest, entries, size, rule="race" if is_a_race else "all", deadline=None, **changes)
+        errand = self._reopened(manifest, entries, size, rule="race" if is_a_race else "all", **changes)
         cells = tuple(cell.but(**size._asdict()).stored for cell in self._stored.cells(manifest.terms.cells))
         return errand._replace(terms=replace(errand.terms, cells=cells))
 
     def _with_added(self, added: Sequence[Robot]) -> Iterator[Errand]:
-        """The last race, or else launch, again with these too. They then catch up with all the others."""
+        """The last race, or else launch, again with these too."""
         launches = [each for each in reversed(self._launches) if each.entries and each.terms.cells]
         if not (manifest := max(launches, key=lambda each: each.terms.rule == "race", default=None)):
             raise UsageError("--add enters robots in a launch or a race, and this folder has none.")
-        new = set(map(Namer(self._view.out.path, newest_entries(self._stored.manifests)).identify, added))
+        new = tuple(map(Namer(self._view.out.path, newest_entries(self._stored.manifests)).identify, added))
         entries = [entry for entry in _last_stage(manifest) if entry.identity not in new and self._is_current(entry)]
         winners = tuple(row.name for row in leaders(self._records, self._records.criterion))
-        errand = self._again(manifest, entries, finalists=winners)
-        cells, options = self._stored.cells(errand.terms.cells), replace(errand.options, **self._machine)
-        keys, tasks = {cell.setup.stored.key for cell in cells}, {cell.setup.stored.task for cell in cells}
+        errand = self._again(manifest, entries, finalists=winners, deadline=self._deadline)
+        cells = _usual_cells(errand.terms.cells, entries)
+        keys, tasks = {cell.setup.key for cell in cells}, {cell.setup.task for cell in cells}
         rivals = {entry.name for entry in entries if entry.setup.key in keys}
         lengths, seeds = _what_all_have_had([r for r in self._records if r.name in rivals and r.task in tasks])
-        terms = replace(errand.terms, deadline=options.deadline)
-        yield errand._replace(options=options, terms=terms, robots=added, cells=Cells.like(cells))
-        wishes = [Wish(steps=str(n)) for n in lengths if n > max(cell.setup.settings.planned_steps for cell in cells)]
-        wishes += [Wish(seeds=seeds)] * (terms.rule == "all" and seeds > cells[0].setup.settings.seeds)
-        for wish in wishes if not options.deadline else ():
-            self._look()
-            names = {entry.name for entry in newest_entries(self._stored.manifests) if entry.identity in new}
+        terms = replace(errand.terms, cells=cells, newcomers=() if self._deadline else new, lengths=lengths)
+        terms = replace(terms, seeds=seeds if terms.rule == "all" else 0)
+        yield errand._replace(terms=terms, robots=added, cells=Cells.like(self._stored.cells(cells)))
+        self._look()
+        yield from self._catching_up(terms, self._launches[-1].entries)
+
+    def _catching_up(self, terms: Terms, entries: Sequence[Entry]) -> Iterator[Errand]:
+        """Newcomers get the further steps and seeds that all the others had when they came."""
+        own = [entry for entry in entries if entry.identity in terms.newcomers and self._is_current(entry)]
+        names, tasks = {entry.name for entry in own}, {entry.setup.task for entry in own}
+        longer = [steps for steps in terms.lengths if steps > max((e.planned_steps for e in own), default=NO_CEILING)]
+        for steps, seeds in [*((steps, 0) for steps in longer), (0, terms.seeds)] if own else ():
             rows = [
                 row for each in self._ranked() for row in each if row.name in names and row.records[0].task in tasks
             ]
-            if rows := [row for row in rows if row.steps <= int(wish.steps or NO_CEILING)]:
-                yield self._with_more(rows, wish)
+            if rows := [row for row in rows if _length(row) < steps or len(_seeds_of(row)) < seeds]:
+                yield self._with_more(rows, Wish(steps=str(steps) if steps else None, seeds=seeds))
+                self._look()
 
     def _with_more(self, rows: Sequence[Row], wish: Wish) -> Errand:
         """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
@@ -210,13 +216,29 @@ def _last_stage(manifest: Manifest) -> list[Entry]:
     ]
 
 
-def _what_all_have_had(records: Sequence[Result]) -> tuple[list[int], int]:
+def _usual_cells(cells: tuple[StoredCell, ...], entries: Sequence[Entry]) -> tuple[StoredCell, ...]:
+    """The study's own, unless every robot had other settings. Then those that most had."""
+    if not entries or {cell.setup.key for cell in cells} & {entry.setup.key for entry in entries}:
+        return cells
+    robots = defaultdict[str, dict[str, StoredCell]](dict)
+    for entry in entries:
+        robots[entry.identity].setdefault(entry.setup.key, StoredCell(entry.setup, entry.combined))
+    kinds = Counter(tuple(own) for own in robots.values())
+    return tuple(max(robots.values(), key=lambda own: kinds[tuple(own)]).values())
+
+
+def _length(row: Row) -> int:
+    return max(record.planned_steps or 0 for record in row.records)
+
+
+def _what_all_have_had(records: Sequence[Result]) -> tuple[tuple[int, ...], int]:
     """The lengths at which each of these robots has been trained, and the fewest seeds."""
     lengths, seeds = defaultdict[str, set[int]](set), defaultdict[str, set[int]](set)
     for record in (record for record in records if not withdrawn_as(record) and record.status != "invalid"):
         lengths[record.name].add(record.planned_steps or 0)
         seeds[record.name].add(record.seed)
-    return sorted(set.intersection(*lengths.values())) if lengths else [], min(map(len, seeds.values()), default=0)
+    common = set.intersection(*lengths.values()) if lengths else set()
+    return tuple(sorted(common)), min(map(len, seeds.values()), default=0)
 
 
 def _one_for_each_task(row: Row) -> list[Result]:

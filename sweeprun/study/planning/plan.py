@@ -23,6 +23,7 @@ from sweeprun.study.planning.naming import Namer, absolute_path, repeat_of
 from sweeprun.study.planning.runs import PlannedRun, Run
 from sweeprun.study.planning.setups import Setup
 from sweeprun.study.planning.stored import KeepFile, StoredRuns, upgrade_notes, upgrades
+from sweeprun.task.user.sources import hash_file
 from sweeprun.values import listed, plural, to_strict_json
 from sweeprun.version import __version__
 
@@ -131,6 +132,7 @@ class Planner:
         """Its run, for `with_seed`, and the files that this needs, by their hashes."""
         robot, (setup, part), identity = request.robot, request.cell, request.identity
         entry = Entry(label_of(robot), name, identity, 0, setup.stored, 0, digest_of([identity, setup.stored.key])[:16])
+        entry.main_hash = hash_file(absolute_path(robot)) if robot.path else None
         entry.tags, upgrade = request.tags, setup.settings.trainer.is_ours
         try:
             snapshot = setup.snapshot(robot, self._known_digests[upgrade])

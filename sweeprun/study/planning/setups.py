@@ -16,6 +16,7 @@ from sweeprun.provenance import CHECKS, deciding_versions
 from sweeprun.robot.snapshot import Snapshot, take_snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings, overridden
+from sweeprun.settings.presets import PRESETS
 from sweeprun.settings.stored import restored
 from sweeprun.settings.trainer import Inputs
 from sweeprun.store.atomic import digest_of
@@ -25,7 +26,7 @@ from sweeprun.store.terms import StoredSetup
 
 _CODE_AND_SETTINGS = (".py", ".sh", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".gin")
 _NAMING_FILES = ("reward", "motors", "init_from", "init_steps")  # these count by what is in the files
-_OF_A_PRESET: dict[str, Any] = {"ppo": {}, "n_envs": None, "preset": None, "engine": "auto"}
+_CHOOSING_A_PRESET = {"env", "preset", "n_envs"}
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,21 @@ class Setup:
 
     def but(self, **changes: Any) -> "Setup":
         """The files that it has are kept, unless the changes name others."""
-        own = replace(self.settings, **_OF_A_PRESET) if changes.keys() & {"env", "preset"} else self.settings
-        settings = overridden(own, changes)
-        if changes.keys() & {"env", "command", *_NAMING_FILES}:
+        settings = overridden(
+            self._less_its_preset() if changes.keys() & _CHOOSING_A_PRESET else self.settings, changes
+        )
+        is_the_users = settings.env != self.settings.env and not (settings.task.is_built_in and not self.stored.sources)
+        if is_the_users or changes.keys() & {"command", *_NAMING_FILES}:
             return Setup.of(settings, self.options)
         return self._with(settings)
+
+    def _less_its_preset(self) -> Settings:
+        """With only what differs from that, so that another can take its place."""
+        settings, preset = self.settings, PRESETS[self.settings.preset_name]
+        usual = vars(preset.resolve({}, settings.env_count))
+        ppo = {name: value for name, value in vars(settings.hyper).items() if value != usual[name]}
+        n_envs = None if settings.env_count == preset.n_envs else settings.env_count
+        return replace(settings, ppo=ppo, n_envs=n_envs, scale_lr=False) if settings.trainer.is_ours else settings
 
     def going_on(self, name: str, had: int, **changes: Any) -> "Setup":
         """For runs that start from a robot's own, of `had` steps."""
@@ -79,7 +90,7 @@ class Setup:
         before, shown = self.settings.recorded, self.stored.recorded
         recorded = {k: shown.get(k, v) if before.get(k) == v else v for k, v in settings.recorded.items()}
         stored = replace(self.stored, recorded=recorded, settings=settings.spelt_out, **more)
-        if settings.env_kwargs != self.settings.env_kwargs:
+        if (settings.env, settings.env_kwargs) != (self.settings.env, self.settings.env_kwargs):
             stored = replace(stored, task=settings.trainer.describe_task(self.inputs))
         return replace(self, settings=settings, stored=stored)
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from sweeprun.errors import InvalidRobot
-from sweeprun.results.ranking import rank
+from sweeprun.results import Results, Verdict
 from sweeprun.results.record import Result, snapshot_of
-from sweeprun.results.verdict import verdict_of
 from sweeprun.results.view import FolderView
 from sweeprun.robot.snapshot import published_files
 from sweeprun.robot.source import Robot
@@ -52,29 +51,24 @@ def follow_the_leader(out: OutputFolder) -> None:
     """Keeps a search's conclusion and best.xml true, after its trials have had more or one has been dropped."""
     if not ((search := read_search(out)) and (found := search.conclusion)):
         return
-    records, earlier = FolderView(out, warns=False).read(), found["verdict"]["winner"]
-    trials = [record for record in records if record.name in search.named]
-    # Under other conditions its leaders have a ranking of their own, which comes later.
-    ranking = rank(
-        trials, records.criterion.but(search.terms["--rank-by"][0] if records.criterion.fitness.names else None)
-    )[0]
-    if not ranking.leader or (verdict := verdict_of(ranking)).text == found["verdict"]["text"]:
+    records = (view := FolderView(out, warns=False)).read()
+    tasks = {cell.setup.task for each in view.manifests if each.terms.rule == "search" for cell in each.terms.cells}
+    trials = [record for record in records if record.name in search.named and record.task in tasks]
+    criterion = records.criterion.but(search.terms["--rank-by"][0] if records.criterion.fitness.names else None)
+    verdict, earlier = Results(trials, criterion).verdict, Verdict(**found["verdict"])
+    front = [name for name in _front(search) if name not in out.dropped_names()]
+    if not verdict.winner or (verdict.text, front) == (earlier.text, _front(search)):
         return
-    winner, front = (
-        search.named[ranking.leader.name],
-        [name for name in _front(search) if name not in out.dropped_names()],
-    )
-    if winner.name != earlier or front != _front(search):
+    if (verdict.winner, front) != (earlier.winner, _front(search)):
         check_best(out)
-        write_best(out, trials, ranking.leader.name, front)
-    mattered = [line for line in found["lines"] if line.startswith("What mattered")]
-    found |= {
-        "verdict": asdict(verdict),
-        "parameters": winner.parameters,
-        "lines": [verdict.text, winner.introduction, *mattered],
-    }
-    found |= {"gain": None, "gain_interval": None, "at_edge": found["at_edge"] if winner.name == earlier else {}}
-    found["front"] = [point for point in found["front"] if point["name"] in front]
+        write_best(out, trials, verdict.winner, front)
+    if (verdict.winner, verdict.score, front) != (earlier.winner, earlier.score, _front(search)):
+        winner, mattered = search.named[verdict.winner], [each for each in found["lines"] if "mattered" in each]
+        found.update(parameters=winner.parameters, gain=None, gain_interval=None, at_edge={})
+        found.update(
+            lines=["", winner.introduction, *mattered], front=[p for p in found["front"] if p["name"] in front]
+        )
+    found["verdict"], found["lines"][0] = asdict(verdict), verdict.text
     with holding(out.search_lock) as is_ours:
         if is_ours:
             search.write(out)

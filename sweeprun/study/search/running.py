@@ -21,7 +21,8 @@ from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import run_study
 from sweeprun.study.planning.cells import Cell, Cells, require_a_fitness
 from sweeprun.study.planning.runs import PlannedRun
-from sweeprun.study.planning.stored import StoredRuns
+from sweeprun.study.planning.setups import Setup
+from sweeprun.study.planning.stored import StoredRuns, upgrades
 from sweeprun.study.search.best import check_best, write_best
 from sweeprun.study.search.budget import SearchBudget
 from sweeprun.study.search.conclusion import conclude
@@ -65,7 +66,9 @@ def run_search(request: SearchRequest, launcher: Launcher, cells: Cells | None =
             earlier = _runs_of_trials(request, record, stored)
             if is_new_request:
                 _require_the_same(out, *(_meaning(each, request) for each in (own, cells.of({}))))
-                _require_the_same_bodies(request, record, out, cells)
+            changes = upgrades(own[0].setup.stored.versions)
+            if is_new_request or (changes and request.trials > len(record.counted)):
+                _require_the_same_bodies(request, record, cells.of({})[0].setup, changes)
             cells = Cells.like([cell.but(seed=request.settings.seed, seeds=request.settings.seeds) for cell in own])
         launcher.open([cell.setup.settings for cell in cells.of({})])
         proposer, budget = (
@@ -143,13 +146,17 @@ def _require_the_same(out: OutputFolder, earlier: dict[str, Any], asked: dict[st
             )
 
 
-def _require_the_same_bodies(request: SearchRequest, record: SearchRecord, out: OutputFolder, cells: Cells) -> None:
+def _require_the_same_bodies(request: SearchRequest, record: SearchRecord, setup: Setup, upgraded: list[str]) -> None:
     for trial in record.counted:
         digest = None
         with contextlib.suppress(InvalidRobot):
-            digest = cells.of({})[0].setup.snapshot(request.make(trial.parameters)).digest
+            digest = setup.snapshot(request.make(trial.parameters)).digest
         if digest != trial.digest:
+            cause, remedy = "the template, or a file that it uses, has changed", "Undo the change"
+            if upgraded:
+                cause = f"{' and '.join(upgraded)}, and the same parameters give another body,"
+                remedy = f"End it with `sweeprun continue --trials {len(record.counted)}`"
             raise UsageError(
-                f"the template, or a file that it uses, has changed since {trial.name} was trained in {out.path}, "
-                "so old and new trials could not be compared. Undo the change, or search in another --out."
+                f"{cause} since {trial.name} was trained in {setup.out.path}, so old and new trials could not be "
+                f"compared. {remedy}, or search in another --out."
             )
