@@ -99,23 +99,33 @@ class KernelCache:
         """After compiling outside `load`."""
         _seal(self.folder)
 
+    @contextlib.contextmanager
+    def compiling(self, name: str, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Around the first use of the kernels called `name`. Of many processes that start together, one compiles them.
+
+        A second would write over a sealed file, which then counts as damaged.
+        """
+        ready = self.folder / f"{name}.ready"
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a cache may be deleted at any time
+        with ready.with_suffix(".lock").open("a") as lock:
+            if not ready.exists():
+                announce()
+                with contextlib.suppress(OSError):  # a file system without locks only compiles twice
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+            _seal(self.folder)
+            ready.touch()
+
     def load(self, use_kernels: Callable[[], object], notify: Callable[[str], None], name: str = "all") -> None:
-        """Makes the first use of the kernels called `name`. Of many sweeps that start together, one compiles them."""
+        """Makes the first use of the kernels called `name`, and says so if that compiles them."""
 
         @cache
         def announce() -> None:
             notify(self._notice)
 
-        ready = self.folder / f"{name}.ready"
-        with (self.folder / "lock").open("a") as lock, event.install_listener("numba:compile", _Announcer(announce)):
-            if not ready.exists():
-                announce()
-                with contextlib.suppress(OSError):  # a file system without locks only compiles twice
-                    fcntl.flock(lock, fcntl.LOCK_EX)
+        with self.compiling(name, announce), event.install_listener("numba:compile", _Announcer(announce)):
             try:
                 use_kernels()
             except Exception:
                 _discard_damaged(self.folder, everything=True)
                 use_kernels()
-            _seal(self.folder)
-            ready.touch()

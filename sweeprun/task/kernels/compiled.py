@@ -4,6 +4,7 @@ import ctypes
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -197,6 +198,13 @@ def register_kernels() -> None:
         register_jitable(**_OPTIONS)(primitives.KERNELS.pop())
 
 
+def _copy_for(name: str, function: Any) -> Any:
+    """numba keeps one index for each function's name, which two tasks must not write at once."""
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ = f"{function.__name__}_{name}"
+    return copy
+
+
 @cache
 def _functions_for(rules_type: Any) -> tuple[Any, Any]:
     """The C function, and the one that lays rules out for it."""
@@ -204,9 +212,10 @@ def _functions_for(rules_type: Any) -> tuple[Any, Any]:
     signature = types.int64(types.intp, types.CPointer(rules_type), types.intp, types.intp)
     # The cache would not notice an edit to a part from elsewhere, and other processes could no longer read it.
     is_ours = all(each.instance_class.__module__.startswith("sweeprun.task.") for each in rules_type[0])
-    with CACHE.in_use():
-        pack = numba.njit(cache=is_ours, no_cfunc_wrapper=True, **_OPTIONS)(_pack)
-        return numba.cfunc(signature, cache=is_ours, **_OPTIONS)(_dispatch), pack
+    name, options = digest_of(rules_type.name)[:16], {"cache": is_ours, **_OPTIONS}
+    with CACHE.compiling(name), CACHE.in_use():
+        pack = numba.njit((rules_type, types.intp), no_cfunc_wrapper=True, **options)(_copy_for(name, _pack))
+        return numba.cfunc(signature, **options)(_copy_for(name, _dispatch)), pack
 
 
 def _most_words(value: Any) -> int:
