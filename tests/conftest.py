@@ -11,6 +11,11 @@ from tests.support import Cli
 
 # As in a run's own process, and before any test imports torch.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+_MOST_IDLE_BACKENDS = 2  # each may hold gigabytes
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "in_process: `cli` runs its commands in the test's own process")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -19,42 +24,49 @@ def _own_leases():
     os.environ["SWEEPRUN_LEASE_NAMESPACE"] = f"sweeprun-test-{secrets.token_hex(4)}"
 
 
-@pytest.fixture(autouse=True, scope="module")
-def _warm_servers(request, _own_leases):
-    """A file's launches from Python share their fork servers, as those of one `Sweep` do. Each takes seconds to warm.
-
-    A file about how processes begin and end opts out, with the mark `cold_servers`.
-    """
+@pytest.fixture(autouse=True, scope="session")
+def _warm_servers(_own_leases):
+    """Launches from this process share their fork servers, as those of one `Sweep` do. Each takes seconds to warm."""
     idle = {}
 
     class Shared(LocalBackend):
         def close(self):
             if self._jobs or self._broken or self.terms in idle:
                 super().close()
-            else:
-                self._cores.stop_waiting()
-                self._said.clear()
-                idle[self.terms] = self
+                return
+            self._cores.stop_waiting()
+            self._said.clear()
+            idle[self.terms] = self
+            if len(idle) > _MOST_IDLE_BACKENDS:
+                LocalBackend.close(idle.pop(next(iter(idle))))
 
-    def make(topology, **options):
+    def make(topology, *, jobs, lease):
         environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-        terms = repr((os.getpid(), topology, options, environment))
-        backend = idle.pop(terms, None) or Shared(topology, **options)
-        backend.terms = terms
+        terms = (os.getpid(), repr(topology), lease, frozenset(environment.items()))
+        backend = idle.pop(terms, None) or Shared(topology, lease=lease)
+        backend.terms, backend._capacity = terms, topology.capacity(jobs)
         return backend
 
     with pytest.MonkeyPatch.context() as patch:
-        if not request.node.get_closest_marker("cold_servers"):
-            patch.setattr(backends, "LocalBackend", make)
+        patch.setattr(backends, "LocalBackend", make)
         yield
     for backend in idle.values():
         LocalBackend.close(backend)
 
 
+@pytest.fixture(autouse=True)
+def _cold_servers(request):
+    """A test of how processes begin and end has its own, with the mark `cold_servers`."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("cold_servers"):
+            patch.setattr(backends, "LocalBackend", LocalBackend)
+        yield
+
+
 @pytest.fixture
-def cli(tmp_path):
-    """The real command, run in an empty folder."""
-    with Cli(tmp_path) as command:
+def cli(request, tmp_path):
+    """The real command, run in an empty folder. With the mark `in_process` its calls share the warm fork servers."""
+    with Cli(tmp_path, in_process=bool(request.node.get_closest_marker("in_process"))) as command:
         yield command
 
 

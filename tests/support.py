@@ -1,9 +1,13 @@
 """Helpers for tests that use real processes."""
 
 import contextlib
+import gc
+import io
 import json
+import logging
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +17,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from sweeprun.cli.main import main
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import try_lock
 from sweeprun.task import registry
@@ -122,8 +127,8 @@ def is_alive(pid):
 class Cli:
     """Runs `sweeprun`. All that it starts carries a mark, by which leftovers are found and ended."""
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, in_process=False):
+        self.folder, self._in_process = Path(folder), in_process
         self.env = {**os.environ, "SWEEPRUN_TEST_MARK": secrets.token_hex(8)}
 
     def start(self, *arguments, **options):
@@ -132,11 +137,30 @@ class Cli:
         return subprocess.Popen(command, cwd=self.folder, text=True, **options)
 
     def __call__(self, *arguments, status=0, **options):
+        code, out, err = (self._run_here if self._in_process else self._run)(arguments, **options)
+        assert code == status, f"{out}\n{err}"
+        assert "Traceback" not in (err or "")
+        return subprocess.CompletedProcess(arguments, code, out, err)
+
+    def _run(self, arguments, **options):
         process = self.start(*arguments, **options)
         out, err = process.communicate(timeout=600)
-        assert process.returncode == status, f"{out}\n{err}"
-        assert "Traceback" not in (err or "")
-        return subprocess.CompletedProcess(process.args, process.returncode, out, err)
+        return process.returncode, out, err
+
+    def _run_here(self, arguments):
+        out, err = io.StringIO(), io.StringIO()
+        with contextlib.ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                stack.callback(signal.signal, number, signal.getsignal(number))
+            stack.callback(gc.set_threshold, *gc.get_threshold())
+            patch.chdir(self.folder)
+            patch.setattr(sys, "argv", ["sweeprun", *map(str, arguments)])
+            patch.setattr(sys, "stdout", out)
+            patch.setattr(sys, "stderr", err)
+            patch.setattr(logging.root, "handlers", [])  # pytest's would keep warnings from stderr
+            with pytest.raises(SystemExit) as ended:
+                main()
+        return ended.value.code, out.getvalue(), err.getvalue()
 
     def json(self, *arguments, **options):
         return strict_json(self(*arguments, "--json", **options).stdout)

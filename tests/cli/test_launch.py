@@ -59,6 +59,7 @@ def test_on_a_terminal_progress_is_a_live_panel(cli):
 
 
 @two_cores
+@pytest.mark.in_process
 def test_a_run_on_two_cores_holds_both(cli):
     flags = ("--steps", 512, "--n-envs", 4, "--cores-per-job", 2, "--eval-episodes", 0)
     (record,) = cli.json("launch", *write_worms(cli.folder, 1), *flags)
@@ -131,6 +132,7 @@ def test_check_gives_up_on_each_model_that_hangs_the_compiler(cli):
     assert ["took over 0.5 s" in verdict["reason"] for verdict in verdicts] == [True, True]
 
 
+@pytest.mark.in_process
 def test_a_dry_run_estimates_and_writes_nothing(cli):
     text = cli(
         "launch", *write_worms(cli.folder, 2), "--dry-run", "--seeds", 2, "--ppo", "use_sde=1", *TINY_FLAGS
@@ -140,6 +142,7 @@ def test_a_dry_run_estimates_and_writes_nothing(cli):
     assert not (cli.folder / "runs").exists()
 
 
+@pytest.mark.in_process
 def test_a_dry_run_names_the_robots_that_its_checks_refuse(cli):
     (good,) = write_worms(cli.folder, 1)
     (cli.folder / "limp.xml").write_text(re.sub("<actuator>.*</actuator>", "", worm(), flags=re.DOTALL))
@@ -149,6 +152,7 @@ def test_a_dry_run_names_the_robots_that_its_checks_refuse(cli):
     assert "unknown, as every robot that was checked is invalid" in cli("launch", "limp.xml", "--dry-run").stdout
 
 
+@pytest.mark.in_process
 def test_the_plan_knows_what_halving_stopped_and_what_continues(cli):
     plain = ("launch", *write_worms(cli.folder, 3), "--steps", 384, *TINY_FLAGS)
     halving = (*plain, "--halving", 3, "--min-steps", 128)
@@ -163,6 +167,7 @@ def test_the_plan_knows_what_halving_stopped_and_what_continues(cli):
     assert "1 already finished, 2 to continue from a checkpoint" in cli(*plain).stderr
 
 
+@pytest.mark.in_process
 def test_every_view_tells_a_robots_variants_apart(cli):
     (cli.folder / "job.toml").write_text("steps = 256\n[grid]\nppo.gamma = [0.9, 0.8]\n")
     command = ("launch", *write_worms(cli.folder, 1), "--job", "job.toml", *TINY_FLAGS)
@@ -194,6 +199,7 @@ def test_doctor_shows_a_lease(cli):
     assert all(word in text for word in ("physical core", "quota", "GiB available", "mujoco 4."))
 
 
+@pytest.mark.in_process
 def test_check_shows_what_walk_chose_and_a_kwarg_overrides_it(cli):
     shown = cli("check", ROBOTS / "dog.xml", ROBOTS / "biped.xml", "--env", "walk").stdout
     assert re.search(r"dog +home +12 own servo .* 60 degrees", shown)
@@ -202,6 +208,7 @@ def test_check_shows_what_walk_chose_and_a_kwarg_overrides_it(cli):
     assert checked["choices"]["max_tilt"] == "none"
 
 
+@pytest.mark.in_process
 def test_a_real_looking_quadruped_learns_to_walk(cli):
     (record,) = cli.json("launch", ROBOTS / "dog.xml", "--env", "walk", "--steps", "100k", "--eval-episodes", 3)
     assert record["distance"] > 3 and abs(record["zero_action_return"]) < 0.1

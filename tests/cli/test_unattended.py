@@ -39,6 +39,7 @@ def records(cli):
     return list(sweeprun.read_results(cli.folder / "runs")) if started else []
 
 
+@pytest.mark.in_process
 def test_a_night_of_trouble_ends_with_the_results_of_a_calm_one(cli):
     command = ("launch", *write_worms(cli.folder, 1), "--steps", "120k", "--checkpoint-every", 0.2, *TINY_FLAGS)
     command += ("--ppo", "n_epochs=2", "--retries", 1)

@@ -5,13 +5,13 @@ from tests.support import Cli, worm
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory, _own_leases):
+def trained(tmp_path_factory, _warm_servers):
     """A command whose `runs` folder holds three robots with two seeds each, and two broken files."""
     folder = tmp_path_factory.mktemp("trained")
     files = {"worm": worm(), "weak": worm(1), HOSTILE: worm(12), "torn1": "<mujoco>", "torn2": "<mujoco>"}
     for name, text in files.items():
         (folder / f"{name}.xml").write_text(text)
     flags = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "1", "--tensorboard")
+    Cli(folder, in_process=True)("launch", ".", "--steps", "512", "--seeds", "2", "--engine", "fused", *flags, status=1)
     with Cli(folder) as command:
-        command("launch", ".", "--steps", "512", "--seeds", "2", "--engine", "fused", *flags, status=1)
         yield command

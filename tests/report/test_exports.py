@@ -49,6 +49,7 @@ def stock_tags(tmp_path_factory):
 
 
 @pytest.mark.parametrize("engine", ["fused", "sb3"])
+@pytest.mark.in_process
 def test_tensorboard_events_have_sb3s_tags_and_the_runs_curve(engine, trained, cli, stock_tags):
     if engine == "fused":
         record = next(record for record in trained.json("results") if record["status"] == "done")

@@ -35,8 +35,6 @@ from tests.support import (
     worm,
 )
 
-pytestmark = pytest.mark.cold_servers
-
 ENV_MODULE = """
 import gymnasium
 from gymnasium.envs.mujoco.half_cheetah_v5 import HalfCheetahEnv
@@ -252,6 +250,7 @@ def test_model_zip_opens_where_sweeprun_is_not_installed(sweep):
     assert sum(path.stat().st_size for path in Path(result.dir).rglob("*")) < 500_000
 
 
+@pytest.mark.cold_servers
 def test_a_fresh_process_gives_what_a_forked_one_gives(sweep, tmp_path, monkeypatch):
     forked = sweep.submit(worm(32)).result()
     monkeypatch.setenv("SWEEPRUN_START", "fresh")
@@ -260,6 +259,7 @@ def test_a_fresh_process_gives_what_a_forked_one_gives(sweep, tmp_path, monkeypa
     assert (len(fresh.cpus), fresh.torch_threads) == (len(forked.cpus), forked.torch_threads) == (1, 1)
 
 
+@pytest.mark.cold_servers
 def test_the_stock_engine_equals_a_plain_script_from_a_thread_of_a_parent_that_has_trained(tmp_path):
     xml = str(stock_xml("Hopper-v5"))
     plain = PPO("MlpPolicy", gymnasium.make("Hopper-v5", xml_file=xml), seed=0).learn(2049)
@@ -276,6 +276,7 @@ def test_the_stock_engine_equals_a_plain_script_from_a_thread_of_a_parent_that_h
     assert (results[0].engine, results[0].steps, state()) == ("sb3", 4096, before)
 
 
+@pytest.mark.cold_servers
 def test_leaving_the_block_on_an_exception_stops_its_processes(tmp_path):
     with pytest.raises(KeyError), Sweep(out=tmp_path, command="sleep 600") as sweep:
         future = sweep.submit(WORM)

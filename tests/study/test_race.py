@@ -71,7 +71,7 @@ def test_a_spare_core_trains_ahead_and_changes_nothing(tmp_path):
 @pytest.fixture(scope="module")
 def raced(tmp_path_factory):
     """The results of a calm race. Then a shell and a command that has been killed and repeated, and its output."""
-    with Cli(tmp_path_factory.mktemp("raced")) as cli:
+    with Cli(tmp_path_factory.mktemp("raced"), in_process=True) as cli:
         names = write_worms(cli.folder, 13)
         calm = sweeprun.launch([cli.folder / name for name in names], out=cli.folder / "calm", jobs=1, seeds=3, **RACE)
         command = ("launch", *names, "--race", "--seeds", 3, "--steps", 384, "--rank-by", "distance", *TINY_FLAGS)

@@ -27,8 +27,6 @@ from tests.support import (
     write_worms,
 )
 
-pytestmark = pytest.mark.cold_servers
-
 HEAD = "import multiprocessing, os, resource, sys, sweeprun\nfrom tests.support import SCRIPT, worm\n"
 
 
@@ -66,6 +64,7 @@ __import__("atexit").register(os.mkdir, "go")""",
     assert (tmp_path / "runs" / "results.csv").read_text().count(",done,") == 3
 
 
+@pytest.mark.cold_servers
 def test_a_forgotten_sweep_finishes_and_lets_its_processes_go(tmp_path):
     before = set(psutil.Process().children())
     future = sweeprun.Sweep(out=tmp_path, command=held_until(tmp_path / "go")).submit(worm())
@@ -78,6 +77,7 @@ def test_a_forgotten_sweep_finishes_and_lets_its_processes_go(tmp_path):
 @pytest.mark.parametrize(
     ("callback", "answer"), [(lambda sweep: sweep.launch([worm(2)])[0].status, "done"), (sweeprun.Sweep.close, None)]
 )
+@pytest.mark.cold_servers
 def test_a_callback_may_launch_or_close(tmp_path, callback, answer):
     heard = []
     with sweeprun.Sweep(out=tmp_path, command=held_until(tmp_path / "go")) as sweep:
@@ -86,6 +86,7 @@ def test_a_callback_may_launch_or_close(tmp_path, callback, answer):
     assert heard == [answer]
 
 
+@pytest.mark.cold_servers
 def test_a_callback_that_exits_stops_the_sweep(tmp_path):
     def go_once_all_are_queued():
         wait_until(lambda: len(sweeprun.read_results(tmp_path)) == 3)
@@ -156,6 +157,7 @@ def test_time_spent_suspended_is_not_held_against_a_run(cli):
     assert launcher.returncode == 0
 
 
+@pytest.mark.in_process
 def test_an_interrupt_at_a_rung_leaves_the_rest_to_the_same_command(cli):
     command = ("launch", *write_worms(cli.folder, 4), *TINY_FLAGS, "-j", 1)
     command += ("--halving", 2, "--min-steps", 128, "--steps", 256)
@@ -203,6 +205,7 @@ def test_a_deleted_working_folder_is_named(cli):
     assert done.returncode == 2 and "working directory no longer exists" in done.stderr
 
 
+@pytest.mark.cold_servers
 def test_a_file_system_without_locks_is_named(tmp_path, monkeypatch):
     def refuse(*_):
         raise OSError(38, "Function not implemented")
@@ -227,6 +230,7 @@ def test_another_host_s_check_folder_is_left_alone(tmp_path):
     ("starter", "refusal"),
     [("threading.Thread.start", RuntimeError("can't start new thread")), ("subprocess.Popen", BlockingIOError(11, ""))],
 )
+@pytest.mark.cold_servers
 def test_a_limit_on_processes_is_named(tmp_path, monkeypatch, starter, refusal):
     def refuse(*_, **__):
         raise refusal

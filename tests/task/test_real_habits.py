@@ -156,6 +156,7 @@ def test_a_record_carries_flags_and_metrics(tmp_path):
     assert [record.to_dict() for record in sweeprun.read_results(tmp_path)] == [fallen.to_dict(), sound.to_dict()]
 
 
+@pytest.mark.in_process
 def test_a_scene_stands_for_the_robot_that_it_includes(cli):
     (cli.folder / "pup.xml").write_text(WORM.replace('<geom type="plane" size="0 0 1"/>', ""))
     (cli.folder / "yard.xml").write_text(f'<mujoco><include file="pup.xml"/><worldbody>{FLOOR}</worldbody></mujoco>')
@@ -189,6 +190,7 @@ def test_ground_that_is_a_signed_distance_field_is_no_fall(player, env):
     assert player(xml, env).play(lambda _: np.zeros(4), 3).postures == {"upright": 3}
 
 
+@pytest.mark.in_process
 def test_a_stray_end_tag_is_dropped_with_a_notice(cli):
     (cli.folder / "worm.xml").write_text(WORM + "</mujoco>\n</worldbody>")
     (checked,) = cli.json("check", "worm.xml")

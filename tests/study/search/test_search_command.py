@@ -133,6 +133,7 @@ def test_the_shipped_templates_make_robots():
     assert mujoco.MjModel.from_xml_string(Template(REPO / "jobs" / "runner.xml", sizes)(sizes).xml).nu == 4
 
 
+@pytest.mark.in_process
 def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_report):
     (cli.folder / "parts").mkdir()
     (cli.folder / "parts" / "tip.obj").write_text(
