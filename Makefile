@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# tests/conftest.py gives the order of the files.
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 CORE_TESTS := tests/task/test_locomotion.py tests/task/test_walk.py tests/task/test_terrain.py tests/task/test_measures.py \
 	tests/robot/test_checks.py tests/train/test_compiled.py tests/train/test_starts.py tests/study/test_halving.py \
@@ -12,11 +14,11 @@ run: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q sweeprun  # the tests start hundreds of Pythons
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(PYTEST)
 
 # The oldest libraries lie in a folder of their own, ahead of those in .venv.
 test-oldest: .venv/oldest/.installed
-	PYTHONPATH=$(CURDIR)/.venv/oldest $(BIN)/pytest -n 2 --dist loadfile $(CORE_TESTS)
+	PYTHONPATH=$(CURDIR)/.venv/oldest $(PYTEST) $(CORE_TESTS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 import shutil
@@ -7,15 +8,42 @@ import pytest
 from sweeprun.machine.interpreter import THREAD_VARIABLES
 from sweeprun.machine.local import LocalBackend
 from sweeprun.study.execution import backends
-from tests.support import Cli
+from tests.support import REPO, Cli
 
 # As in a run's own process, and before any test imports torch.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
-_MOST_IDLE_BACKENDS = 2  # each may hold gigabytes
+_MOST_IDLE_BACKENDS = 3  # each may hold gigabytes
+_SET_IN_PASSING = ("PYTEST_CURRENT_TEST", "TORCHINDUCTOR_CACHE_DIR")
+# The longest files begin, so that the workers end together. The first two compile different kernels.
+_FIRST = (
+    "cli/test_unattended.py",
+    "task/test_parts.py",
+    "released/test_folders.py",
+    "cluster/test_dask_sweeps.py",
+    "cli/test_launch.py",
+    "report/test_page.py",
+    "export/test_export.py",
+    "report/test_rendering.py",
+    "study/test_api.py",
+    "task/test_reward.py",
+    "train/test_swift.py",
+    "train/test_compiled.py",
+    "train/test_resume.py",
+    "study/test_sturdiness.py",
+    "study/test_race.py",
+    "cli/test_morning.py",
+    "train/test_products.py",
+)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "in_process: `cli` runs its commands in the test's own process")
+
+
+def pytest_collection_modifyitems(items):
+    places = {REPO / "tests" / name: place for place, name in enumerate(_FIRST)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+    gc.freeze()  # or each full collection scans all that torch and the rest have imported
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -27,30 +55,33 @@ def _own_leases():
 @pytest.fixture(autouse=True, scope="session")
 def _warm_servers(_own_leases):
     """Launches from this process share their fork servers, as those of one `Sweep` do. Each takes seconds to warm."""
-    idle = {}
+    idle = []
 
     class Shared(LocalBackend):
         def close(self):
-            if self._jobs or self._broken or self.terms in idle:
+            if self._jobs or self._broken:
                 super().close()
                 return
             self._cores.stop_waiting()
             self._said.clear()
-            idle[self.terms] = self
+            idle.append(self)
             if len(idle) > _MOST_IDLE_BACKENDS:
-                LocalBackend.close(idle.pop(next(iter(idle))))
+                LocalBackend.close(idle.pop(0))
 
     def make(topology, *, jobs, lease):
-        environment = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
+        environment = {name: value for name, value in os.environ.items() if name not in _SET_IN_PASSING}
         terms = (os.getpid(), repr(topology), lease, frozenset(environment.items()))
-        backend = idle.pop(terms, None) or Shared(topology, lease=lease)
+        if fitting := [each for each in idle if each.terms == terms]:
+            idle.remove(backend := max(fitting, key=lambda each: len(each._servers)))
+        else:
+            backend = Shared(topology, lease=lease)
         backend.terms, backend._capacity = terms, topology.capacity(jobs)
         return backend
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(backends, "LocalBackend", make)
         yield
-    for backend in idle.values():
+    for backend in idle:
         LocalBackend.close(backend)
 
 

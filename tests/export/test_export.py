@@ -38,7 +38,7 @@ ALONE = "import runpy, sys; sys.modules.update(dict.fromkeys(['sweeprun', 'torch
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory, _own_leases):
+def trained(tmp_path_factory):
     out = tmp_path_factory.mktemp("exported") / "runs"
     robots = [sweeprun.Robot.from_path(path, name=name, **own) for name, (path, own) in CASES.items()]
     ppo = {"n_steps": 64, "learning_rate": 3e-3}

@@ -23,7 +23,7 @@ SWIFT = {"env": "march", "env_kwargs": {"episode_seconds": 2.4, **CONDITIONS}, "
 
 
 @pytest.fixture(scope="module")
-def sweep(tmp_path_factory, _own_leases):
+def sweep(tmp_path_factory):
     with sweeprun.Sweep(out=tmp_path_factory.mktemp("swift"), **SWIFT) as warm:
         yield warm
 
