@@ -110,7 +110,8 @@ class Continuation:
         if not criterion.fitness.names and terms.rule in ("race", "halving"):
             raise UsageError(f"it was ranked by {criterion.text}, a Python function. Run that script again instead.")
         is_named = manifest.header and manifest.header.ranked_by.is_given and criterion.fitness.names
-        keywords = self._machine | {"deadline": terms.deadline and datetime.fromtimestamp(terms.deadline)}
+        keywords = dict(self._machine)
+        keywords.update(deadline=terms.deadline and datetime.fromtimestamp(terms.deadline))
         keywords.update(rank_by=criterion.fitness if is_named else None, allow=criterion.allow, halving=terms.halving)
         options = Options(**keywords, group_by=criterion.group_by, skip_flagged=terms.skip_flagged)
         items = [self._stored.planned(entry) for entry in entries if self._is_current(entry)]
