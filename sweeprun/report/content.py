@@ -1,5 +1,6 @@
 """What the report shows, as plain data for its scripts."""
 
+import itertools
 import os
 import re
 import shlex
@@ -214,7 +215,10 @@ def _command(header: Header) -> str:
     """A script's own arguments may be secrets, and a cluster's address names a host."""
     if header.from_python:
         return " ".join(["python", *[os.path.basename(word) for word in header.command if word.endswith(".py")][:1]])
-    return re.sub(r"(--cluster[ =])\S+", r"\1ADDRESS", shlex.join(header.command))
+    return shlex.join(
+        "ADDRESS" if before == "--cluster" else re.sub(r"^(--cluster=).*", r"\1ADDRESS", word)
+        for before, word in itertools.pairwise(["", *header.command])
+    )
 
 
 def without_folders(views: Sequence[FolderView]) -> Callable[[str], str]:

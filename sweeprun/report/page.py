@@ -12,6 +12,7 @@ from typing import Any
 from plotly.offline import get_plotlyjs
 
 from sweeprun.report import content
+from sweeprun.report.arguments import Arguments
 from sweeprun.report.media import media_for
 from sweeprun.report.overview import look
 from sweeprun.results.ranking import rank
@@ -20,6 +21,7 @@ from sweeprun.store.outputs import Output
 from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
+_QUOTING = ("reason", "reasons", "warnings")  # these may quote what a script printed
 _SCRIPTS = (
     "elements.js",
     "leaderboard.js",
@@ -40,6 +42,7 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
     records = overview.records
     rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
     media, links = media_for(rankings, pictures, clips), content.Links(target.absolute().parent)
+    manifests = [manifest for each in views for manifest in each.manifests]
     data = {
         "title": ", ".join(each.out.path.resolve().name for each in views),
         "time": int(now * 1000),
@@ -53,9 +56,10 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "failures": content.describe_failures(overview),
         "timeline": timeline,
         "timeSplit": content.time_split(records),
-        **content.describe_setup(records, [manifest for each in views for manifest in each.manifests]),
+        **content.describe_setup(records, manifests),
     }
-    Output(target).write(_html(_for_display(data, content.without_folders(views))).encode())
+    shown = _for_display(data, content.without_folders(views), Arguments.of(records, manifests))
+    Output(target).write(_html(shown).encode())
     return media.notices
 
 
@@ -63,16 +67,19 @@ def looks_like_a_report(data: bytes) -> bool:
     return b"<title>sweeprun report</title>" in data[:1000] and data.endswith(b"</html>\n")
 
 
-def _for_display(value: Any, shorten: Callable[[str], str]) -> Any:
+def _for_display(value: Any, shorten: Callable[[str], str], arguments: Arguments, is_quoted: bool = False) -> Any:
     """Six digits are all that a chart can show, and control characters are spelt out."""
     if isinstance(value, float):
         return float(f"{value:.6g}") if math.isfinite(value) else None
     if isinstance(value, str):
-        return printable(shorten(value))
+        return printable(shorten(arguments.left_out(value, also_singly=is_quoted)))
     if isinstance(value, list | tuple):
-        return [_for_display(item, shorten) for item in value]
+        return [_for_display(item, shorten, arguments, is_quoted) for item in value]
     if isinstance(value, dict):
-        return {name: _for_display(item, shorten) for name, item in value.items()}
+        return {
+            _for_display(name, shorten, arguments): _for_display(item, shorten, arguments, name in _QUOTING)
+            for name, item in value.items()
+        }
     return value
 
 
