@@ -61,7 +61,7 @@ upgrade = click.Command("upgrade", params=convert.params, callback=convert.callb
     "--sample", metavar="N", help="Draw N bodies from the ranges.  [default: a grid, with 5 values of a range]"
 )
 @click.option("--seed", metavar="S", default="0", help="For the sample.  [default: 0]")
-@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of earlier variants.")
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of its earlier variants.")
 @package_flag
 @_motors_flag
 def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, output: str, **flags: Any) -> None:
@@ -79,9 +79,7 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
 
     count, first = None if sample is None else parse_count("--sample", sample), parse_count("--seed", seed, minimum=0)
     make = Maker(file, parse_assignments("--vary", vary, read=str), flags["motors"], given(flags).get("package", {}))
-    paths, problems = write_variants(
-        make, Path(file).name.partition(".")[0], Path(os.path.expanduser(output)), count, first
-    )
+    paths, problems = write_variants(make, file, Path(os.path.expanduser(output)), count, first)
     for line in (*(make.plain.notices if make.plain else ()), *problems):
         stderr.line(line, "yellow")
     stdout.line(f"Wrote {plural(len(paths), 'robot')}. To rank them: sweeprun launch {shlex.quote(output)} --env march")

@@ -4,28 +4,45 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from sweeprun.design.order import read_motors
-from sweeprun.design.workshop import built
-from sweeprun.errors import UsageError
+from sweeprun.design.order import no_joints, read_motors
+from sweeprun.design.workshop import built, require_compiling
+from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.robot.snapshot import files_read
 from sweeprun.robot.source import Robot
 from sweeprun.robot.upgrade import upgrade_file
-from sweeprun.store.outputs import Output
+from sweeprun.store.outputs import Output, hash_of
 
 
 def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None) -> tuple[Path, tuple[str, ...]]:
     """`new` is a file, or a folder for one. Returns that file, and a sentence for each kind of change."""
     if not os.path.lexists(old):
         raise UsageError(f"{old!r}: no such file.")
-    given = Robot.from_path(old)
-    robot = built(given, packages, fittings=read_motors(motors).fittings if motors else ())
-    is_a_folder = new.endswith(os.sep) or (robot is not given and (os.path.isdir(new) or not Path(new).suffix))
+    given, fittings = Robot.from_path(old), read_motors(motors).fittings if motors else []
+    if motors and not fittings:
+        raise no_joints(motors)
+    robot = built(given, packages, fittings=fittings)
+    is_a_folder = new.endswith(os.sep) or os.path.isdir(new) or (robot is not given and not Path(new).suffix)
     target = Path(new, Path(old).stem + ".xml") if is_a_folder else Path(new)
+    output, notices = Output(target, source=old), robot.notices
     try:
-        if robot is given:
-            return target, upgrade_file(Path(old), target)
         if target.exists() and target.samefile(old):
-            raise UsageError(f"{new!r} is the robot's own file. Choose another name for the result.")
-        Output(target).write({target.name: (robot.xml or "").encode(), **robot.assets})
+            raise UsageError(f"{str(target)!r} is the robot's own file. Choose another name for the result.")
+        if target.suffix.lower() == ".urdf":
+            raise UsageError(f"the result is MJCF, not URDF. Name it {target.with_suffix('.xml')}.")
+        earlier, is_its_own = output.unchanged().get(target.name), output.has_the_same_source()
+        if earlier and is_a_folder and is_its_own is False:
+            raise UsageError(f"{target} was made from another robot. Delete it, or give -o another name.")
+        if robot is given:
+            notices = upgrade_file(Path(old), target)
+        else:
+            output.write({target.name: (robot.xml or "").encode(), **robot.assets}, files_read(given, packages))
     except OSError as error:
         raise UsageError(f"cannot write {str(target)!r}: {error.strerror}. Choose another place for it.") from None
-    return target, robot.notices
+    if earlier and not is_its_own and earlier != hash_of(target):
+        notices += (f"It replaces the earlier {target}, which may have been another robot's.",)
+    try:
+        if robot is given:  # written all the same, since the repair is best made in today's syntax
+            require_compiling(Robot.from_path(target))
+    except InvalidRobot as error:
+        raise InvalidRobot(f"wrote {error}") from None
+    return target, notices

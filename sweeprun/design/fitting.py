@@ -9,11 +9,22 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.inertia import Mass, by_id, is_unnamed
-from sweeprun.design.mounting import MOUNT, Mount, link_before, may_hold_point, mounts_of, reweigh, store_numbers
+from sweeprun.design.mounting import (
+    MOUNT,
+    Mount,
+    link_before,
+    may_hold_point,
+    mounts_of,
+    outweighed,
+    require_within_links,
+    reweigh,
+    spread_motors,
+    store_numbers,
+)
 from sweeprun.design.order import Fitting, Motor, fittings_by_joint
 from sweeprun.design.transmissions import joints_of_actuator
 from sweeprun.errors import InvalidRobot, NoMatch
-from sweeprun.task.model.actuators import Actuator, actuators_of
+from sweeprun.task.model.actuators import Actuator, actuators_of, has_range
 from sweeprun.task.model.body import HINGE, Body, fits, matching, name_of, plain_name
 from sweeprun.task.model.drives import PREFIX, Rating, ratings_of
 from sweeprun.values import listed
@@ -128,8 +139,7 @@ def _change_masses(spec: Any, model: mujoco.MjModel, gains: Any) -> None:
     masses = {}
     for link in (np.flatnonzero(gains[1:]) + 1).tolist():
         if model.body_mass[link] + gains[link] <= 0:
-            name = name_of(model, "body", link)
-            raise InvalidRobot(f"the motors that are replaced weigh more than {name}. Lower `replaces`.")
+            raise outweighed(model, link)
         masses[link] = Mass.of(model, link).times(1 + gains[link] / model.body_mass[link])
     reweigh(spec, model, masses)
 
@@ -141,6 +151,39 @@ def _armature(model: mujoco.MjModel, motor: Motor, mount: Mount) -> float:
     return max(mount.armature, SPIN_UP_S * rating.peak / rating.top_speed, float(model.opt.timestep) * rating.slope)
 
 
+def _take_over(actuator: Any, servo: Actuator | None, own: Sequence[Actuator], model: mujoco.MjModel) -> Any:
+    """Gives a new servo the old one's range. Returns the new control that means the same, in each keyframe."""
+    if servo is None:
+        torques = (model.key_ctrl[:, each.controls[0]] * each.gain * each.gear for each in own if each.kind == "motor")
+        return np.clip(sum(torques, np.zeros(model.nkey)), *actuator.forcerange)
+
+    def angle(controls: Any) -> Any:
+        return (servo.gain * controls + servo.offset) / (servo.stiffness * servo.gear or math.inf)
+
+    control = servo.controls[0]
+    if has_range(limits := np.sort(angle(model.actuator_ctrlrange[control]))):
+        actuator.ctrlrange, actuator.ctrllimited = limits, bool(model.actuator_ctrllimited[control])
+    return angle(model.key_ctrl[:, control])
+
+
+def _rewrite_keys(spec: Any, old: mujoco.MjModel, kept: dict[str, int], controls: dict[str, Any]) -> None:
+    """The actuators have other places now. `kept` has the old places of those that stay."""
+    for key in spec.keys:
+        key.ctrl, key.act = np.zeros(0), np.zeros(0)
+    if not (old.key_ctrl.any() or old.key_act.any() or np.any(list(controls.values()))):
+        return
+    new = spec.compile()
+    ctrl, act = np.zeros((old.nkey, new.nu)), np.zeros((old.nkey, new.na))
+    for name, values in controls.items():
+        ctrl[:, compat.controls_of(new, new.actuator(name).id)[0]] = values
+    for name, was in kept.items():
+        now, states = new.actuator(name).id, np.arange(old.actuator_actnum[was])
+        ctrl[:, compat.controls_of(new, now)] = old.key_ctrl[:, compat.controls_of(old, was)]
+        act[:, new.actuator_actadr[now] + states] = old.key_act[:, old.actuator_actadr[was] + states]
+    for key, its_ctrl, its_act in zip(spec.keys, ctrl, act, strict=False):
+        key.ctrl, key.act = its_ctrl, its_act
+
+
 def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
     """The motors' point masses must be off, and are left off."""
     model = spec.compile()
@@ -148,6 +191,8 @@ def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
     joints, actuators, gains = by_id(spec, model, "joint"), by_id(spec, model, "actuator"), np.zeros(model.nbody)
     replaced = _replaced(model, chosen)
     names = {each.index: actuators[each.index].name for each in replaced}
+    kept = {actuators[i].name: i for i in range(compat.actuator_count(model)) if i not in names}
+    held, controls = spread_motors(model), {}
     settings = {
         each.index: compat.settings_of(actuators[each.index], (*_OF_THE_CONTROLLER, "armature")) for each in replaced
     }
@@ -166,20 +211,22 @@ def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
         old = mounts.get(index, Mount(armature=rotors))
         store_numbers(spec, MOUNT + joint.name, mount := _mount(fitting, old))
         gains[link_before(model, index)] += mount.spread - (old.spread if old.mass else fitting.replaces)
+        held[link_before(model, index)] += 0.0 if old.mass else fitting.replaces
         if joint.name in ratings:
             compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - ratings[joint.name].drag)
         joint.actfrclimited, joint.actfrcrange = False, (0, 0)
         joint.armature = _armature(model, fitting.motor, mount)
         actuator = add_drive(spec, joint, _rating(fitting.motor, mount.ratio), pd)
+        controls[actuator.name] = _take_over(actuator, servo, own, model)
         for name, value in settings[(servo or drivers[0]).index].items() if drivers else ():
             if name in _OF_THE_CONTROLLER:
                 setattr(actuator, name, value)
         for sensor, watched in sensors:
             if watched in (names[each.index] for each in drivers):
                 sensor.objname = actuator.name
+    require_within_links(model, held)
     _change_masses(spec, model, gains)
-    for key in spec.keys:  # the controls are others now
-        key.ctrl, key.act = np.zeros(0), np.zeros(0)
+    _rewrite_keys(spec, model, kept, controls)
 
 
 def shorten_timestep(spec: Any, fittings: Sequence[Fitting]) -> list[str]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.inertia import Mass, by_id, fix_masses
-from sweeprun.task.model.body import Body, plain_name
+from sweeprun.errors import InvalidRobot
+from sweeprun.task.model.body import Body, name_of, plain_name
 
 MOUNT = "sweeprun/mount/"  # then the joint's name
 
@@ -52,11 +53,28 @@ def reweigh(spec: Any, model: mujoco.MjModel, masses: dict[int, Mass]) -> None:
         mass.write(links[link])
 
 
-def grown(model: mujoco.MjModel, growths: dict[int, float]) -> dict[int, float]:
-    """The factor on each link's whole mass, when all of it but its motors grows. The points must be off."""
+def spread_motors(model: mujoco.MjModel) -> Any:
+    """By link, how much of its mass is motors."""
     motors = np.zeros(model.nbody)
     for joint, mount in mounts_of(model).items():
         motors[link_before(model, joint)] += mount.spread
+    return motors
+
+
+def outweighed(model: mujoco.MjModel, link: int) -> InvalidRobot:
+    name = name_of(model, "body", link)
+    return InvalidRobot(f"the motors that are replaced weigh more than {name}. Lower `replaces`.")
+
+
+def require_within_links(model: mujoco.MjModel, motors: Any) -> None:
+    """A link may be all motor, within the six digits that a file may have."""
+    for link in np.flatnonzero(motors[1:] > model.body_mass[1:] * (1 + 1e-5)) + 1:
+        raise outweighed(model, int(link))
+
+
+def grown(model: mujoco.MjModel, growths: dict[int, float]) -> dict[int, float]:
+    """The factor on each link's whole mass, when all of it but its motors grows. The points must be off."""
+    require_within_links(model, motors := spread_motors(model))
     return {
         link: 1 + (growth - 1) * max(0.0, 1 - motors[link] / model.body_mass[link])
         for link, growth in growths.items()

@@ -99,7 +99,7 @@ def fittings_by_joint(fittings: Sequence[Fitting], joints: Sequence[str]) -> dic
     for joint, choice in sorted(_choices_by_joint("ratio", fittings, joints).items()):
         if joint not in fitted:
             raise NoMatch(
-                f"--vary ratio:{choice.pattern} matches {joint}, which has no motor. Give it one in [joints]."
+                f"--vary ratio:{choice.pattern} matches {joint}, which has no motor under [joints]. Add its line."
             )
         fitted[joint] = fitted[joint]._replace(ratio=choice.ratio)
     return fitted
@@ -138,6 +138,7 @@ class Order(NamedTuple):
     files: dict[str, bytes]  # or else MJCF, as robot.xml with its assets
     changes: Sequence[Change]
     fittings: Sequence[Fitting]
+    only_compiles: bool = False
 
 
 class Made(NamedTuple):
@@ -200,6 +201,10 @@ def _catalogue(content: dict[str, Any]) -> Catalogue:
             raise UsageError(f"joints.{pattern}.ratio must be above zero.")
         catalogue.fittings.append(fitting)
     return catalogue
+
+
+def no_joints(path: str) -> UsageError:
+    return UsageError(f'--motors: {path} puts no motor on any joint. Add a [joints] table, with "*" = "MOTOR".')
 
 
 def read_motors(path: str) -> Catalogue:

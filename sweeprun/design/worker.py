@@ -63,6 +63,9 @@ def make(order: Order) -> Made:
             spec, assets, notices = import_urdf(order.urdf)
         else:
             write_files(Path(folder), order.files)
+            if order.only_compiles:
+                mujoco.MjModel.from_xml_path(f"{folder}/robot.xml")
+                return Made("", {}, [], [])
             spec, notices = _as_compiled(mujoco.MjSpec.from_file(f"{folder}/robot.xml"), Path(folder, "robot.xml")), []
             assets = {name: data for name, data in order.files.items() if not name.endswith(".xml")}
         spec.compiler.fusestatic = spec.compiler.discardvisual = False  # they would renumber what is being changed

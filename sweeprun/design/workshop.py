@@ -78,6 +78,15 @@ def motor_joints(robot: Robot) -> list[str]:
     return _made(robot, Order(None, {}, (), ())).motor_joints
 
 
+def require_compiling(robot: Robot) -> None:
+    """Raises InvalidRobot."""
+    try:
+        _made(robot, Order(None, {}, (), (), only_compiles=True))
+    except InvalidRobot as error:
+        cause = str(error).removesuffix(" Correct that.")
+        raise InvalidRobot(f"{cause} The fault is in the file itself: `sweeprun check` shows where.") from None
+
+
 def built(
     robot: Robot, packages: Mapping[str, str], changes: Sequence[Change] = (), fittings: Sequence[Fitting] = ()
 ) -> Robot:

@@ -23,6 +23,7 @@ class Urdf(NamedTuple):
     text: str
     meshes: dict[str, bytes]  # by their `filename`. A visual that is missing is left out
     notices: list[str]
+    paths: tuple[str, ...] = ()  # of the meshes
 
 
 def _addresses(filename: str, folder: str, packages: Mapping[str, str]) -> Iterator[str]:
@@ -63,7 +64,7 @@ def gather_urdf(robot: Robot, packages: Mapping[str, str]) -> Urdf | None:
     if document.root.tag != "robot":
         return None
     _refuse_xacro(document, gatherer.label)
-    meshes, missing = dict[str, bytes](), dict[str, None]()
+    meshes, missing, paths = dict[str, bytes](), dict[str, None](), list[str]()
     compilers = [each for block in document.root.find("mujoco") for each in block.find("compiler")]
     folders = [each.get("meshdir") for each in compilers if each.get("meshdir")]
     for shape in (shape for link in document.root.find("link") for shape in link.find("collision", "visual")):
@@ -72,6 +73,7 @@ def gather_urdf(robot: Robot, packages: Mapping[str, str]) -> Urdf | None:
             addresses += [address_of(at, tail) for at in folders for tail in (name, os.path.basename(address_of(name)))]
             if found := gatherer.follow(mesh, "filename", addresses):
                 meshes[name] = found.content.data
+                paths += filter(None, [found.disk_path])
             elif shape.tag == "visual":
                 missing[os.path.basename(name)] = None
             else:
@@ -79,4 +81,4 @@ def gather_urdf(robot: Robot, packages: Mapping[str, str]) -> Urdf | None:
                 advice = f"Say where that package is: --package {package[1]}=DIR" if package else "Correct the path"
                 raise InvalidRobot(f"{mesh.describe()}: the collision mesh {name} is missing. {advice}.")
     notice = f"It is drawn without {plural(len(missing), 'missing visual')}: {listed(list(missing))}."
-    return Urdf(document.text, meshes, [notice] * bool(missing))
+    return Urdf(document.text, meshes, [notice] * bool(missing), tuple(paths))

@@ -13,6 +13,7 @@ from sweeprun.errors import UsageError
 from sweeprun.store.atomic import digest_of, read_json, write_atomically, write_json
 
 RECEIPTS = ".sweeprun-receipts"
+_SOURCE = "/source"  # in a receipt, where no file can have this name
 Receipt = dict[str, list[str]]
 
 
@@ -34,10 +35,19 @@ def in_the_way(path: Path, advice: str) -> UsageError:
 class Output:
     """A file that a command writes, with those that belong to it, such as a robot's meshes."""
 
-    def __init__(self, main: Path, option: str = "-o") -> None:
+    def __init__(self, main: Path, option: str = "-o", source: str | Path | None = None) -> None:
+        """`source` is the robot's file that it is made from."""
         self.main, self._folder = main, main.parent
         self._receipt = self._folder / RECEIPTS / digest_of(main.name)[:16]
         self._advice = f"Move it away, or choose another {option}."
+        # Both paths, so that it is still known after the folder has moved, with the source or without.
+        paths = (real := os.path.realpath(source), os.path.relpath(real, self._folder.resolve())) if source else ()
+        self._source = [digest_of(os.fsencode(path).hex())[:16] for path in paths]
+
+    def has_the_same_source(self) -> bool | None:
+        """As when it was last written. None if its receipt does not say."""
+        earlier = (read_json(self._receipt) or {}).get(_SOURCE)
+        return any(each in earlier for each in self._source) if isinstance(earlier, list) else None
 
     def unchanged(self) -> dict[str, str]:
         """Its files that are still as they were written, with their hashes."""
@@ -59,15 +69,21 @@ class Output:
         if others and not self._receipt.exists():
             raise UsageError(f"{self._folder} holds other files, such as {others[0].name}. Give -o a new folder.")
 
-    def write(self, files: Mapping[str, bytes] | bytes) -> None:
+    def write(self, files: Mapping[str, bytes] | bytes, inputs: Iterable[str | Path] = ()) -> list[str]:
         """By their paths from the main file's folder. Those that it had last time and no longer needs are removed.
 
-        Raises UsageError, and writes nothing, if that would change a file of the user's or of another output.
+        Raises UsageError, and writes nothing, if that would change a file of the user's or of another output, or one
+        of the command's `inputs`. Returns the earlier files that were replaced or removed.
         """
         files = {self.main.name: files} if isinstance(files, bytes) else files
         hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         ours, others = self.unchanged(), self._of_other_outputs()
         changed = [name for name in files if (ours.get(name) or hash_of(self._folder / name)) != hashes[name]]
+        lost = sorted((ours.keys() & changed) | (ours.keys() - files.keys() - others.keys()))
+        read = {os.path.realpath(path) for path in inputs}
+        for path in (self._folder / name for name in (*changed, *lost)):
+            if os.path.realpath(path) in read:
+                raise UsageError(f"{path} is one of the robot's own files. Choose another place for the result.")
         for name in changed:
             if name in others and os.path.lexists(self._folder / name):
                 raise UsageError(f"{self._folder / name} is a part of another result there. {self._advice}")
@@ -84,6 +100,7 @@ class Output:
         if spare := ours.keys() - files.keys():
             self._remove(spare - others.keys())
             self._keep({name: [hashes[name]] for name in files if name in receipt})
+        return lost
 
     def claim(self, files: Mapping[str, bytes]) -> None:
         """Where there is no receipt: what sweeprun is known to have written, worked out again."""
@@ -109,7 +126,7 @@ class Output:
 
     def _keep(self, receipt: Receipt) -> None:
         self._receipt.parent.mkdir(parents=True, exist_ok=True)
-        write_json(self._receipt, receipt)
+        write_json(self._receipt, receipt | ({_SOURCE: self._source} if self._source else {}))
 
     def _remove(self, names: Iterable[str]) -> None:
         for name in names:

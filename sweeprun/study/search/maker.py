@@ -1,15 +1,16 @@
 """From parameters to a robot: by a template, the user's function or a plain file, and then by `--vary KIND:...`."""
 
+import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from sweeprun.design.order import MOTOR_KINDS, Catalogue, read_motors
+from sweeprun.design.order import MOTOR_KINDS, Catalogue, no_joints, read_motors
 from sweeprun.design.workshop import built, motor_joints
 from sweeprun.errors import InvalidRobot, NoMatch, UsageError
-from sweeprun.robot.snapshot import standalone_files
+from sweeprun.robot.snapshot import files_read, standalone_files
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.study.search.space import Choices, Space, read_space
 from sweeprun.study.search.template import Template, has_blanks
@@ -35,6 +36,8 @@ class Maker:
                 raise UsageError(f"--vary {change.kind} picks from a file of motors. Give one with --motors.")
             for value in self.space[name].grid() if change.kind == "motor" else ():
                 self._catalogue.motor(value)
+        if motors and not self._catalogue.fittings and all(each.kind != "motor" for each in self.changes.values()):
+            raise no_joints(motors)
 
     def _read_plain(self, path: str) -> Robot:
         """Once, as MJCF, so that an edit cannot change a search under way."""
@@ -65,8 +68,21 @@ class Maker:
                 values[name] = own
         return values
 
+    def files_read(self, path: str, points: Iterable[Mapping[str, Any]]) -> set[str]:
+        """All that the bodies at these points are made from. `path` is the source's."""
+        if not self.template:
+            return set(files_read(Robot.from_path(path), self._packages))
+        paths = set[str]()
+        for parameters in points:
+            with contextlib.suppress(InvalidRobot):  # it is left out
+                paths.update(files_read(self.template(self._own(parameters)), self._packages))
+        return paths | {str(self.template.folder / name) for name in self.template.sources}
+
+    def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in parameters.items() if name not in self.changes}
+
     def __call__(self, parameters: Mapping[str, Any]) -> Robot:
-        robot = as_robot(self._base({name: value for name, value in parameters.items() if name not in self.changes}))
+        robot = as_robot(self._base(self._own(parameters)))
         chosen = {change: parameters[name] for name, change in self.changes.items()}
         fittings = self._catalogue.fitted({c: value for c, value in chosen.items() if c.kind in MOTOR_KINDS})
         factors = [c._replace(factor=float(value)) for c, value in chosen.items() if c.kind not in MOTOR_KINDS]

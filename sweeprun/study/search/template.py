@@ -51,7 +51,7 @@ def has_blanks(path: str) -> bool:
     try:
         text = to_text(Path(path).read_bytes())
     except OSError as error:
-        raise UsageError(f"the template {path} cannot be read: {error.strerror}.") from None
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     return "{{" in text or "{%" in text
 
 

@@ -1,0 +1,126 @@
+"""What `convert` and `variants` write, and what they leave alone."""
+
+from pathlib import Path
+
+import pytest
+
+from sweeprun import UsageError
+from sweeprun.design.converting import convert
+from sweeprun.design.order import Fitting, Motor
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.tags import tags_in
+from sweeprun.study.search.maker import Maker
+from sweeprun.study.search.variants import write_variants
+from tests.design.models import changed, model_of
+from tests.robot.robot_files import write
+
+LEG = """<mujoco>{head}<worldbody><body name="trunk"><freejoint/><geom size="0.1" mass="1"/>{shapes}
+<body pos="0.3 0 0"><joint name="knee" axis="0 1 0"/><geom size="0.02" mass="0.5"/>
+<body pos="0.1 0 0"><joint name="ankle" axis="0 1 0"/><geom size="0.02"/></body></body></body></worldbody>
+<actuator><position joint="knee" kp="30" gear="2" ctrlrange="-1 3"/>
+<position name="ankle" joint="ankle" kp="5" timeconst="0.1"/></actuator>
+<keyframe><key ctrl="1 0.25" act="0.125"/></keyframe></mujoco>"""
+MOTOR = "[motors.a]\npeak_torque = 2\nno_load_speed = 200\n"
+
+
+def leg(head="", shapes=""):
+    return LEG.format(head=head, shapes=shapes)
+
+
+def fitted(xml, *changes, replaces=0.0, mass=0.0):
+    return changed(xml, *changes, fittings=[Fitting("knee", Motor(2, 200, mass=mass), 6, replaces)])
+
+
+def variants(file, vary, folder="out", motors=None):
+    return write_variants(Maker(file, vary, motors, {}), file, Path(folder), None, 0)
+
+
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+@pytest.fixture(autouse=True)
+def robots(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {"a/leg.xml": leg(), "b/leg.xml": leg("<option gravity='0 0 -1'/>"), "bare.toml": MOTOR}
+    write(tmp_path, {**files, "motors.toml": MOTOR + '[joints]\nknee = "a"'})
+
+
+@pytest.mark.parametrize("other", ["out/leg-2.xml", "b/leg.xml"])
+def test_the_variants_of_another_file_are_kept(other):
+    variants("a/leg.xml", {"size": "1,2"})
+    before = contents()
+    with pytest.raises(UsageError, match="variants of another file"):
+        variants(other, {"size": "3"})
+    assert contents() == before
+
+
+def test_varying_a_file_again_names_what_is_gone():
+    variants("a/leg.xml", {"size": "1,2"})
+    _, (notice,) = variants("a/leg.xml", {"size": "1"})
+    assert "leg-2.xml" in notice and "leg-1.xml" not in notice
+
+
+@pytest.mark.parametrize(("blank", "vary"), [("", {"size": "2"}), ("<!-- {{ x }} -->", {"x": "1"})])
+def test_a_variant_that_its_source_has_come_to_include_is_kept(blank, vary):
+    variants("a/leg.xml", {"size": "1"})
+    Path("a/leg.xml").write_text(f'<mujoco>{blank}<include file="../out/leg-1.xml"/></mujoco>')
+    with pytest.raises(UsageError, match="robot's own files"):
+        variants("a/leg.xml", vary)
+
+
+@pytest.mark.parametrize("motors", [None, "motors.toml"])
+def test_another_robots_conversion_is_replaced_only_by_name_and_with_a_notice(motors):
+    convert("a/leg.xml", "out/", {}, motors)
+    assert not convert("a/leg.xml", "out", {}, motors)[1]
+    with pytest.raises(UsageError, match="another robot"):
+        convert("b/leg.xml", "out/", {}, motors)
+    assert "replaces the earlier" in convert("b/leg.xml", "out/leg.xml", {}, motors)[1][-1]
+
+
+def test_a_conversion_keeps_the_file_that_its_robot_includes():
+    convert("a/leg.xml", "out/", {}, None)
+    Path("scene.xml").write_text('<mujoco><include file="out/leg.xml"/></mujoco>')
+    with pytest.raises(UsageError, match="robot's own files"):
+        convert("scene.xml", "out/leg.xml", {}, "motors.toml")
+
+
+def test_mjcf_is_not_written_under_a_urdfs_name():
+    with pytest.raises(UsageError, match="not URDF"):
+        convert("a/leg.xml", "leg.urdf", {}, None)
+
+
+def test_a_file_that_does_not_compile_is_not_called_well():
+    Path("bad.xml").write_text(leg(shapes='<geom type="mesh" mesh="none"/>'))
+    with pytest.raises(InvalidRobot, match=r"bad\.xml: MuJoCo cannot"):
+        variants("bad.xml", {"size": "1"})
+    with pytest.raises(InvalidRobot, match=r"new\.xml: MuJoCo cannot"):
+        convert("bad.xml", "new.xml", {}, None)
+
+
+def test_a_variant_of_a_variant_keeps_its_tags():
+    variants("a/leg.xml", {"size": "1.1", "mass:trunk": "2"})
+    (path,), _ = variants("out/leg-1.xml", {"size": "3"}, "again")
+    assert tags_in(str(path)) == {"size": 3.3, "mass_trunk": 2}
+
+
+def test_motors_that_go_on_no_joint_are_refused():
+    with pytest.raises(UsageError, match="no motor on any joint"):
+        convert("a/leg.xml", "out/", {}, "bare.toml")
+    with pytest.raises(UsageError, match="no motor on any joint"):
+        variants("a/leg.xml", {"size": "2"}, motors="bare.toml")
+    assert variants("a/leg.xml", {"motor:knee": "a"}, motors="bare.toml")[0]
+
+
+@pytest.mark.parametrize("mass", [0, 1.2, 2])
+def test_a_link_cannot_have_held_more_motor_than_it_weighs(mass):
+    with pytest.raises(InvalidRobot, match="weigh more than"):
+        fitted(leg(), replaces=1.2, mass=mass)
+
+
+def test_a_fitted_servo_keeps_its_range_and_its_keyframes_and_so_do_the_others():
+    model = model_of(fitted(fitted(leg())))
+    knee, ankle = model.actuator("knee"), model.actuator("ankle")
+    assert knee.ctrlrange.tolist() == [-0.5, 1.5]  # its gear was 2
+    assert model.key_ctrl[0, [knee.id, ankle.id]].tolist() == [0.5, 0.25]
+    assert model.key_act[0, ankle.actadr[0]] == 0.125
