@@ -45,6 +45,6 @@ def _evaluate(context: JobContext, settings: Settings, job: TrainingJob, folder:
         return Outcome(failed=str(problem))
     if misfit := start_from_parent(model, folder, own_noise=False):
         return Outcome(failed=f"its policy does not fit this task: {misfit}.")
-    scores, cautions, loads, friction = evaluate(model, settings, xml, folder, report)
+    scores, cautions, loads, friction = evaluate(model, settings, xml, folder, report, feet=job.wants_loads)
     outcome = Outcome(warnings=found.warnings, flags=found.flags, friction=friction(), **scores).warned(cautions)
     return replace(outcome, metrics={**found.metrics, **outcome.metrics}, loads=loads() if job.wants_loads else None)

@@ -32,12 +32,19 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    model: Engine, settings: Settings, xml: Path, folder: JobFolder, each_step: Callable[[], None]
+    model: Engine,
+    settings: Settings,
+    xml: Path,
+    folder: JobFolder,
+    each_step: Callable[[], None],
+    *,
+    feet: bool = False,
 ) -> Evaluation:
     if not settings.eval_episodes:
         return Evaluation({}, [])
     env, policy = make_env(settings.env, xml, settings.kwargs_in(folder)), model.deterministic_policy()
     player = runtime_of(settings.env).player(env, each_step)
+    player.measures_feet = feet
     episodes: list[Episode] = []
     for _ in range(settings.eval_episodes):
         episodes.append(player.play(policy))

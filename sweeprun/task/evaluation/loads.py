@@ -1,6 +1,5 @@
 """What each joint and each foot has to bear, at the physics' own rate and after every limit."""
 
-import copy
 import math
 from collections import defaultdict
 from typing import Any
@@ -18,6 +17,7 @@ from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.stance import ground_contacts
 
 _POINTS, _FOOTFALL_S = 300, 4.0  # that are kept for drawing
+_MOST_WAITING = 10  # episodes whose feet have not been worked out
 _UNRATED = Rating(math.inf, math.inf)
 _OVERHEATS = Caution(
     "overheats",
@@ -29,7 +29,7 @@ _OVERHEATS = Caution(
 class Loads:
     """A motor is sized by its worst episode, so each figure of a joint is the highest among the episodes."""
 
-    def __init__(self, stance: Body) -> None:
+    def __init__(self, stance: Body, *, with_feet: bool = True) -> None:
         model, self._stance, self._levers = stance.model, stance, levers_of(stance)
         is_driven = self._levers.any(axis=0) & (model.jnt_type[model.dof_jntid] != FREE)
         self._dofs = np.flatnonzero(is_driven & stance.has_body[model.dof_bodyid])
@@ -42,9 +42,11 @@ class Loads:
         self._figures = defaultdict[str, list[Any]](list)  # a row for each episode, and a column for each joint
         self._joules: list[float] = []
         self._points: list[Any] = []
-        self._hardest: tuple[float, Take] | None = None
+        self._with_feet, self._waiting = with_feet, list[Take]()
+        self._feet: list[list[dict[str, Any]]] = []  # for each episode
 
-    def add(self, take: Take) -> None:
+    def add(self, take: Take, share_played: float = 1.0) -> None:
+        """An episode that was cut short uses energy as if it had gone on at its own rate, or falling would save it."""
         dofs, limits = self._dofs, limits_in(take, self._levers)
         speeds = take.states.qvel[:, dofs]
         drag = take.model.dof_damping - self._stance.model.dof_damping  # `motor_strength` changes it
@@ -59,12 +61,24 @@ class Loads:
         for name, values in figures.items():
             self._figures[name].append(values)
         # A drive that brakes gives nothing back to the battery.
-        self._joules.append((watts + torques**2 * self._heat).clip(0).sum() * take.model.opt.timestep)
+        self._joules.append((watts + torques**2 * self._heat).clip(0).sum() * take.model.opt.timestep / share_played)
         drawn = np.linspace(0, len(torques) - 1, _POINTS).astype(int)[:, None].repeat(dofs.size, axis=1)
         rows = np.vstack([drawn, sizes.argmax(axis=0), np.abs(speeds).argmax(axis=0)])
         self._points.append(np.dstack([speeds * np.sign(torques), sizes])[rows, np.arange(dofs.size)])
-        if self._hardest is None or rms @ rms > self._hardest[0]:
-            self._hardest = rms @ rms, take
+        self._waiting += [take] * self._with_feet
+        if len(self._waiting) >= _MOST_WAITING:
+            self._work_out_feet()
+
+    def _work_out_feet(self) -> None:
+        self._feet += [_feet(self._stance, take) for take in self._waiting]
+        self._waiting.clear()
+
+    def _worst_feet(self) -> list[dict[str, Any]]:
+        """Each with its highest peak, and its footfalls in the episode with the most torque."""
+        self._work_out_feet()
+        hardest = np.square(self._figures["rms_torque"]).sum(axis=1).argmax()
+        peaks = np.max([[foot["peak_force"] for foot in feet] for feet in self._feet], axis=0).tolist()
+        return [foot | {"peak_force": peak} for foot, peak in zip(self._feet[hardest], peaks, strict=True)]
 
     def _angles(self, take: Take, dof: int) -> Any:
         model, joint = take.model, take.model.dof_jntid[dof]
@@ -112,22 +126,25 @@ class Loads:
             points = [self._points[hottest][:_POINTS, column], *(each[_POINTS:, column] for each in self._points)]
             numbers = {name: float(value) if math.isfinite(value) else None for name, value in figures.items()}
             joints.append({"name": name, **numbers, "points": np.vstack(points).round(4).tolist()})
-        feet = _feet(self._stance, self._hardest[1]) if self._hardest else []
+        feet = self._worst_feet() if self._with_feet else []
         return {"episodes": len(self._joules), "joints": joints, "feet": feet}
 
 
 def _feet(stance: Body, take: Take) -> list[dict[str, Any]]:
-    """Each step's contacts are worked out again, under the torques that were logged."""
-    links, model = [foot.body for foot in find_feet(stance)], copy.copy(take.model)
-    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ACTUATION)
+    """Each step's contacts are worked out again, from the warm start and under the torques that were logged."""
+    links, model = [foot.body for foot in find_feet(stance)], take.model
     data, force, step = mujoco.MjData(model), np.zeros(6), model.opt.timestep
     on_links = np.zeros((len(take.qfrc_actuator), model.nbody))
-    for row in take.states.each(data) if links else ():
-        data.qfrc_applied[:] = take.qfrc_actuator[row]
-        mujoco.mj_forward(model, data)
+    link_of = np.append(model.body_weldid[model.geom_bodyid], 0)  # a flex has geom -1
+    for row in take.at_last_stages.each(data) if links else ():
+        for stage in (mujoco.mj_fwdPosition, mujoco.mj_fwdVelocity, mujoco.mj_fwdActuation):
+            stage(model, data)
+        # The actuators stay on, as a solver may use their gains. What a delay or a plugin remembered is made up for.
+        data.qfrc_applied[:] = take.qfrc_actuator[row] - data.qfrc_actuator
+        mujoco.mj_forwardSkip(model, data, mujoco.mjtStage.mjSTAGE_VEL, 1)
         for contact in np.flatnonzero(ground_contacts(stance, data)):
             mujoco.mj_contactForce(model, data, contact, force)
-            on_links[row, model.body_weldid[model.geom_bodyid[data.contact.geom[contact]]]] += force[0]
+            on_links[row, link_of[data.contact.geom[contact]]] += force[0]
     shown, feet = round(_FOOTFALL_S / step), []
     first = max(0, min(shown, len(on_links) - shown))  # once it has got going
     for link, forces in zip(links, on_links[:, links].T, strict=True):

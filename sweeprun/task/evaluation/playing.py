@@ -47,6 +47,7 @@ class Player:
     ) -> None:
         self.env, self.watcher, self._each_step, self._keeps_info = env, watcher, each_step, keeps_info
         self.episode = Episode()  # the one under way, or else the last
+        self.measures_feet = True  # which only `loads` shows, and which costs as much as playing
         self._loads: Loads | None = None
         self._gait: list[States] = []
         self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
@@ -78,8 +79,10 @@ class Player:
         return episode
 
     def _keep(self, stance: Body, take: Take) -> None:
-        self._loads = self._loads or Loads(stance)
-        self._loads.add(take._replace(model=copy.copy(take.model)) if self.watcher.model_varies else take)
+        self._loads = self._loads or Loads(stance, with_feet=self.measures_feet)
+        steps = len(take.at_control_steps.qpos) - 1
+        share = steps / self._full_steps if self.episode.terminated and self._full_steps else 1.0
+        self._loads.add(take._replace(model=copy.copy(take.model)) if self.watcher.model_varies else take, share)
         if (room := _GAIT_STEPS - sum(len(states.qpos) for states in self._gait)) > 1:
             self._gait.append(take.at_control_steps.at(slice(room)))
 

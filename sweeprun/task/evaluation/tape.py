@@ -17,14 +17,17 @@ class States(NamedTuple):
     qpos: Any
     qvel: Any
     act: Any
+    ctrl: Any
     mocap_pos: Any
+    qacc_warmstart: Any  # a solver with few iterations ends elsewhere from another start
 
     def at(self, rows: Any) -> "States":
         return States._make(field[rows] for field in self)
 
     def each(self, data: mujoco.MjData) -> Iterator[int]:
-        for row, (qpos, qvel, act, mocap_pos) in enumerate(zip(*self, strict=True)):
+        for row, (qpos, qvel, act, ctrl, mocap_pos, warmstart) in enumerate(zip(*self, strict=True)):
             data.qpos[:], data.qvel[:], data.act[:], data.mocap_pos.flat = qpos, qvel, act, mocap_pos
+            data.ctrl[:], data.qacc_warmstart[:] = ctrl, warmstart
             yield row
 
 
@@ -34,6 +37,7 @@ class Take(NamedTuple):
     model: mujoco.MjModel
     at_control_steps: States  # instead, the start and the end of each control step
     states: States
+    at_last_stages: States  # where the forces were worked out. Only under RK4 is that not the start
     qfrc_actuator: Any
     actuator_force: Any
     actuator_velocity: Any
@@ -44,7 +48,7 @@ class Tape:
 
     def __init__(self, model: mujoco.MjModel, data: mujoco.MjData) -> None:
         self._model, self._data = model, data
-        self._fields = [getattr(data, name).ravel() for name in (*States._fields, *Take._fields[3:])]
+        self._fields = [getattr(data, name).ravel() for name in (*States._fields, *Take._fields[4:])]
         self._rows: list[Any] = []
         self._times: list[float] = []
         self._ends: list[int] = []
@@ -78,4 +82,6 @@ class Tape:
         # The last row at each step's start, which leaves out the stages of RK4. Its forces are still the last step's.
         halves = np.rint(2 * (times - times[0]) / self._model.opt.timestep)
         starts = np.flatnonzero((halves % 2 == 0) & (np.diff(halves, append=np.inf) > 0))
-        return Take(self._model, states.at(self._ends), states.at(starts[:-1]), *(each[starts[1:]] for each in forces))
+        first, is_rk4 = states.at(starts[:-1]), self._model.opt.integrator == mujoco.mjtIntegrator.mjINT_RK4
+        last = states.at(starts[:-1] + 3) if is_rk4 else first
+        return Take(self._model, states.at(self._ends), first, last, *(each[starts[1:]] for each in forces))
