@@ -21,6 +21,9 @@ _FEWEST_TRIALS, _MOST_TRIALS, _PROBES = 10, 200, 512
 _EVIDENCE, _EVIDENCE_FOR_EACH = 3.0, 0.5
 _FITS, _STEPS_BETWEEN, _STRIDE = 12, 30, 1.5
 _MOST_DOUBT = 0.25  # the part of the shares that may go elsewhere, in another fit or where no trial has looked
+# Of the variance, when each trial is foretold from the others. What passes for noise may be a parameter's fine pattern.
+_MOST_UNEXPLAINED = 0.25
+_FOLDS = 5
 _LOG_WEIGHTS, _LOG_NOISE, _PRIOR_WIDTH = (-12.0, 5.0), (-12.0, 4.0), 3.0
 
 
@@ -73,13 +76,25 @@ class _Fit(NamedTuple):
         return cls(logs, inverse, variance, evidence, off @ off / 2 - evidence, off / _PRIOR_WIDTH - gradient)
 
 
+def _bounds(count: int) -> list[tuple[float, float]]:
+    return [_LOG_WEIGHTS] * count + [_LOG_NOISE]
+
+
+def _best_fit(gaps: Array, values: Array) -> _Fit:
+    """From a smooth start alone, the fit would take a fine pattern for noise."""
+    bounds, fits = _bounds(count := gaps.shape[-1]), []
+    for start in (np.append(np.full(count, weight), -3) for weight in (-1.0, 2.0)):
+        end = optimize.minimize(lambda logs: _Fit.of(logs, gaps, values)[-2:], start, jac=True, bounds=bounds, tol=1e-5)
+        fits.append(_Fit.of(end.x, gaps, values))
+    return min(fits, key=lambda fit: fit.loss)
+
+
 def _likely_fits(gaps: Array, values: Array) -> list[_Fit]:
-    """The best fit, and then others that the trials allow too, by Metropolis's walk. Empty if noise explains them."""
-    count, rng = gaps.shape[-1], np.random.default_rng(0)
-    start, bounds = np.append(np.full(count, -1.0), -3), [_LOG_WEIGHTS] * count + [_LOG_NOISE]
-    best = optimize.minimize(lambda logs: _Fit.of(logs, gaps, values)[-2:], start, jac=True, bounds=bounds, tol=1e-5)
-    fits = [fit := _Fit.of(best.x, gaps, values)]
-    if fit.evidence < _EVIDENCE + _EVIDENCE_FOR_EACH * count:
+    """The best fit, and then others that the trials allow too, by Metropolis's walk. Empty if too much is noise."""
+    bounds, rng = _bounds(count := gaps.shape[-1]), np.random.default_rng(0)
+    fits = [fit := _best_fit(gaps, values)]
+    left_out = fit.inverse @ values / np.diag(fit.inverse)
+    if fit.evidence < _EVIDENCE + _EVIDENCE_FOR_EACH * count or np.mean(left_out**2) > _MOST_UNEXPLAINED:
         return []
     for step in range(1, _FITS * _STEPS_BETWEEN):
         logs, which = fit.logs.copy(), step % len(bounds)
@@ -101,6 +116,16 @@ def _effects(fit: _Fit, points: Array, values: Array, probes: Array, is_choice: 
         unknown = 2 * (2 - _matern(moves[:, which])[0]) - ((change @ fit.inverse) * change).sum(axis=1)
         effects.append([np.mean((change @ fit.inverse @ values) ** 2), fit.variance * max(0, unknown.mean())])
     return np.array(effects).T
+
+
+def _jackknife_error(shares: Array, points: Array, values: Array, probes: Array, is_choice: NDArray[np.bool_]) -> float:
+    """From fits that each lack some of the trials. At a cliff a few decide the shares, and no one fit shows that."""
+    moved, folds = [], values.argsort().argsort() % _FOLDS
+    for kept in (folds != fold for fold in range(_FOLDS)):
+        fit = _best_fit(_gaps(points[kept, None], points[kept], is_choice), values[kept])
+        effects = _effects(fit, points[kept], values[kept], probes, is_choice)[0]
+        moved.append(np.abs(effects / effects.sum() - shares).sum() / 2 if effects.any() else 1.0)
+    return float(np.sqrt((_FOLDS - 1) * np.mean(np.square(moved))))
 
 
 def _probes(dimension: Range | Choices, scored: Array, ruled_out: list[float], rng: np.random.Generator) -> Array:
@@ -141,5 +166,7 @@ def importances(trials: Sequence[Trial], space: Space) -> dict[str, float] | Non
     least, most = (each / each.sum(axis=1, keepdims=True) for each in (effects[:, 0], effects.sum(axis=1)))
     shares = dict(zip(names, mean := least.mean(axis=0), strict=True))
     if np.quantile(np.abs(most - mean).sum(axis=1) / 2, 0.9) > _MOST_DOUBT:
+        return None
+    if _jackknife_error(mean, points, values, probes, is_choice) > _MOST_DOUBT:
         return None
     return {name: float(shares.get(name, 0)) for name in sorted(space, key=lambda name: -shares.get(name, 0))}
