@@ -30,8 +30,6 @@ def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None)
         if target.suffix.lower() == ".urdf":
             raise UsageError(f"the result is MJCF, not URDF. Name it {target.with_suffix('.xml')}.")
         earlier, is_its_own = output.unchanged().get(target.name), output.has_the_same_source()
-        if earlier and is_a_folder and is_its_own is False:
-            raise UsageError(f"{target} was made from another robot. Delete it, or give -o another name.")
         if robot is given:
             notices = upgrade_file(Path(old), target)
         else:
@@ -39,7 +37,8 @@ def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None)
     except OSError as error:
         raise UsageError(f"cannot write {str(target)!r}: {error.strerror}. Choose another place for it.") from None
     if earlier and not is_its_own and earlier != hash_of(target):
-        notices += (f"It replaces the earlier {target}, which may have been another robot's.",)
+        whose = "may have been" if is_its_own is None else "was"
+        notices += (f"It replaces the earlier {target}, which {whose} made from another file.",)
     try:
         if robot is given:  # written all the same, since the repair is best made in today's syntax
             require_compiling(Robot.from_path(target))

@@ -70,12 +70,10 @@ def test_a_variant_that_its_source_has_come_to_include_is_kept(blank, vary):
 
 
 @pytest.mark.parametrize("motors", [None, "motors.toml"])
-def test_another_robots_conversion_is_replaced_only_by_name_and_with_a_notice(motors):
+def test_another_robots_conversion_is_not_replaced_in_silence(motors):
     convert("a/leg.xml", "out/", {}, motors)
     assert not convert("a/leg.xml", "out", {}, motors)[1]
-    with pytest.raises(UsageError, match="another robot"):
-        convert("b/leg.xml", "out/", {}, motors)
-    assert "replaces the earlier" in convert("b/leg.xml", "out/leg.xml", {}, motors)[1][-1]
+    assert "was made from another file" in convert("b/leg.xml", "out/", {}, motors)[1][-1]
 
 
 def test_a_conversion_keeps_the_file_that_its_robot_includes():
