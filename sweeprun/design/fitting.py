@@ -96,7 +96,7 @@ def is_from_a_data_sheet(rating: Rating) -> bool:
 
 def _gives(motor: Motor, rating: Rating) -> bool:
     own = _rating(motor, motor.no_load_speed / rating.top_speed)
-    # `--vary torque` scales both torques and leaves the heat, which then tells the motor.
+    # In an older file `--vary torque` may have scaled both torques and left the heat, which then tells the motor.
     strength = rating.peak / own.peak if own.heat else 1.0
     expected = own.peak * strength, own.continuous * strength, own.heat
     return np.allclose(expected, (rating.peak, rating.continuous, rating.heat), rtol=1e-4, atol=0)

@@ -10,7 +10,7 @@ from sweeprun import compat
 from sweeprun.design.direction import welded_to
 from sweeprun.design.fitting import is_from_a_data_sheet, unweighed_motors
 from sweeprun.design.inertia import Mass, by_id
-from sweeprun.design.mounting import grown, reweigh, store_numbers
+from sweeprun.design.mounting import grown, mounts_of, reweigh, store_numbers
 from sweeprun.design.order import Change
 from sweeprun.design.stretching import lengthen, resize
 from sweeprun.design.transmissions import joints_of_actuator, joints_of_tendon
@@ -96,9 +96,22 @@ def _scale_force(actuator: Any, each: Actuator, factor: float) -> None:
         actuator.biasprm[:3] *= factor
 
 
+def _refuse_bought_motors(model: mujoco.MjModel, chosen: list[Actuator]) -> None:
+    """They would be stronger at the same mass and heat. A URDF's efforts have neither."""
+    mounts, ratings = mounts_of(model), ratings_of(model)
+    for joint in sorted({joint for each in chosen for joint in joints_of_actuator(each)}):
+        rating = ratings.get(plain_name(model, "joint", joint))
+        if rating and (is_from_a_data_sheet(rating) or (joint in mounts and mounts[joint].mass)):
+            raise NoMatch(
+                f"--vary torque matches {name_of(model, 'joint', joint)}, whose motor's torque is that of its data "
+                "sheet. Vary motor: or ratio: instead."
+            )
+
+
 def _scale_torque(spec: Any, body: Body, change: Change) -> None:
     model, factor, ratings, chosen = body.model, change.factor, ratings_of(body.model), _matched(body, change).actuators
     actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
+    _refuse_bought_motors(model, chosen)
     for each in chosen:
         _scale_force(actuators[each.index], each, factor)
     for tendon in {each.tendon for each in chosen if each.tendon is not None}:
@@ -107,7 +120,7 @@ def _scale_torque(spec: Any, body: Body, change: Change) -> None:
         multiply(joint, actfrcrange=factor)
         if rating := ratings.get(joint.name):
             compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") + rating.drag * (factor - 1))
-            scaled = {name: getattr(rating, name) * factor for name in ("peak", "continuous", "drag")}
+            scaled = {name: getattr(rating, name) * factor for name in ("peak", "drag")}
             store_numbers(spec, PREFIX + joint.name, rating._replace(**scaled))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from sweeprun.robot.address import address_of
 from sweeprun.robot.content import Content
 from sweeprun.robot.markup import Document, Element
 
@@ -95,7 +96,37 @@ class Model:
                     reference.element.replace_with("")
                     self.references.remove(reference)
 
+    def drop_unused_assets(self) -> None:
+        """The meshes, height fields and textures that come from files, and that nothing names."""
+        parts = [part for part in self.with_attached() if part.documents]
+        if not any(part.references for part in parts):
+            return
+        unused: set[Element] = set()
+        for kind in ("mesh", "hfield", "material", "texture"):  # each may name only those after it
+            users = (each for part in parts for each in part.root.walk() if each not in unused)
+            named = {each.get(attribute) for each in users for attribute in (kind, "objname", "refname")}
+            for part in parts:
+                for asset in (asset for assets in part.root.find("asset") for asset in assets.find(kind)):
+                    name = _asset_name(asset)
+                    # An attached model's names get a prefix.
+                    is_named = name in named if part is self else any(each.endswith(name) for each in named)
+                    if not is_named and asset.get("type") != "skybox":
+                        unused.update(asset.walk())
+        dropped = {each.element for part in parts for each in part.references} & unused
+        textures = tuple(_asset_name(each) for each in dropped if each.tag == "texture")
+        for material in (each for each in unused if each.tag == "material"):
+            if any(each.get("texture").endswith(textures) for each in material.walk()):
+                dropped.add(material)
+        for element in dropped:
+            element.replace_with("")
+        for part in parts:
+            part.references = [each for each in part.references if each.element not in dropped]
+
     def forget_folders(self) -> None:
         """Makes each asset's path start from this model's own folder."""
         for compiler in self.compilers() if self.documents else ():
             compiler.unset("meshdir", "texturedir", "assetdir", "strippath")
+
+
+def _asset_name(asset: Element) -> str:
+    return asset.get("name") or posixpath.splitext(posixpath.basename(address_of(asset.get("file"))))[0]

@@ -78,6 +78,7 @@ def standalone_files(robot: Robot, name: str, prefix: str = "") -> dict[str, byt
     for part in model.with_attached():
         upgrade_model(part)
         part.drop_unattached()
+    model.drop_unused_assets()
     placed = _renumbered(model, name=name, prefix=prefix) if model.references else {name: model.file}
     return {path: file.content().data for path, file in placed.items()}
 

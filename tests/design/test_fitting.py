@@ -118,7 +118,7 @@ def test_a_motor_weighs_the_same_on_any_limb(saved, motor, change, factor, struc
 
 def test_a_template_takes_motors_and_changes_as_a_file_does(saved):
     template = saved(PUP.replace('value="4.4"', 'value="{{ trunk }}"'), "pup.urdf")
-    vary = {"length:*_thigh": 1.2, "mass:*_shin": 2, "torque:*": 2, "damping:*": 3, "motor:*_knee": "large"}
+    vary = {"length:*_thigh": 1.2, "mass:*_shin": 2, "damping:*": 3, "motor:*_knee": "large"}
     assert_same(xml_of(made(template, {"trunk": 4.4, **vary}, MOTORS)), xml_of(made(URDF, vary, MOTORS)))
 
 
@@ -137,7 +137,7 @@ def test_a_motor_with_no_line_keeps_the_ratio_that_its_joint_has(saved, with_lin
 
 
 def test_motors_whose_file_lacks_their_masses_are_known_by_their_curves(saved):
-    whole = xml_of(made(URDF, {"motor:*": "large", "ratio:*": 9, "torque:*": 0.8}, MOTORS))
+    whole = xml_of(made(URDF, {"motor:*": "large", "ratio:*": 9}, MOTORS))
     earlier = saved(re.sub('<numeric name="sweeprun/mount/.*?/>', "", whole))
     assert_same(xml_of(made(earlier, {"size": 1.2}, MOTORS)), xml_of(made(URDF, {"size": 1.2}, MOTORS)))
     bare = built(Robot.from_path(earlier), {}, fittings=[SAMPLE.fittings[0]._replace(replaces=0)])

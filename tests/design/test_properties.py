@@ -28,30 +28,32 @@ def robot(seed):
 
 
 @pytest.fixture
-def factors(request):
-    return np.random.default_rng(list(request.node.name.encode())).uniform(1.1, 1.6, len(CHANGES)).tolist()
+def changes(request, seed):
+    """A fitted motor's torque is its data sheet's."""
+    factors = np.random.default_rng(list(request.node.name.encode())).uniform(1.1, 1.6, len(CHANGES)).tolist()
+    every = [(*change, factor) for change, factor in zip(CHANGES, factors, strict=True)]
+    return [change for change in every if not (seed % 2 and change[0] == "torque")]
 
 
-def test_a_factor_and_its_inverse_undo_each_other(robot, factors):
-    for change, factor in zip(CHANGES, factors, strict=True):
+def test_a_factor_and_its_inverse_undo_each_other(robot, changes):
+    for *change, factor in changes:
         assert_same(changed(changed(robot, (*change, factor)), (*change, 1 / factor)), robot)
 
 
-def test_the_order_of_two_changes_does_not_matter(robot, factors, seed):
-    changes = [(*change, factor) for change, factor in zip(CHANGES, factors, strict=True)]
+def test_the_order_of_two_changes_does_not_matter(robot, changes, seed):
     once = {change: changed(robot, change) for change in changes}
     for first, second in list(itertools.combinations(changes, 2))[seed // 2 :: 2]:
         assert_same(changed(once[first], second), changed(once[second], first))
 
 
-def test_a_factor_next_to_one_changes_nothing(robot):
+def test_a_factor_next_to_one_changes_nothing(robot, changes):
     """A factor of exactly 1 is never applied."""
-    assert_same(changed(robot, *((*change, 1 + 1e-10) for change in CHANGES)), robot)
+    assert_same(changed(robot, *((*change, 1 + 1e-10) for *change, _ in changes)), robot)
 
 
-def test_motors_may_be_fitted_before_a_change_or_with_it(robot, factors):
+def test_motors_may_be_fitted_before_a_change_or_with_it(robot, changes):
     fitted = changed(robot, fittings=MOTORS)
-    for change in ((*change, factor) for change, factor in zip(CHANGES, factors, strict=True)):
+    for change in (each for each in changes if each[0] != "torque"):
         assert_same(changed(robot, change, fittings=MOTORS), changed(fitted, change))
 
 

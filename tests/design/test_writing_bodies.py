@@ -2,17 +2,20 @@
 
 from pathlib import Path
 
+import mujoco
+import numpy as np
 import pytest
 
-from sweeprun import UsageError
+from sweeprun import Robot, UsageError
 from sweeprun.design.converting import convert
 from sweeprun.design.order import Fitting, Motor
 from sweeprun.errors import InvalidRobot
+from sweeprun.robot.snapshot import published_files
 from sweeprun.robot.tags import tags_in
 from sweeprun.study.search.maker import Maker
 from sweeprun.study.search.variants import write_variants
 from tests.design.models import changed, model_of
-from tests.robot.robot_files import write
+from tests.robot.robot_files import png, tetrahedron, write
 
 LEG = """<mujoco>{head}<worldbody><body name="trunk"><freejoint/><geom size="0.1" mass="1"/>{shapes}
 <body pos="0.3 0 0"><joint name="knee" axis="0 1 0"/><geom size="0.02" mass="0.5"/>
@@ -122,3 +125,25 @@ def test_a_fitted_servo_keeps_its_range_and_its_keyframes_and_so_do_the_others()
     assert knee.ctrlrange.tolist() == [-0.5, 1.5]  # its gear was 2
     assert model.key_ctrl[0, [knee.id, ankle.id]].tolist() == [0.5, 0.25]
     assert model.key_act[0, ankle.actadr[0]] == 0.125
+
+
+def test_a_bought_motor_cannot_be_made_stronger_for_nothing():
+    Path("leg.xml").write_text(fitted(leg(), mass=0.2))
+    with pytest.raises(UsageError, match="motor: or ratio:"):
+        variants("leg.xml", {"torque:*": "2"})
+    assert variants("leg.xml", {"torque:ankle": "2"})[0]
+
+
+def test_assets_that_nothing_names_are_not_published(tmp_path):
+    head = """<default><default class="part"><geom type="mesh" mesh="used"/></default></default><asset>
+    <mesh file="../used.obj"/><mesh name="old" file="../private.obj"/><hfield file="../private.png" size="1 1 1 1"/>
+    <texture name="a" type="2d" file="../used.png"/><material name="worn" texture="a"/>
+    <texture name="b" type="2d" file="../private.png"/><material name="spare"><layer texture="b" role="rgb"/></material>
+    <texture type="skybox" file="../sky.png"/></asset>"""
+    files = dict.fromkeys(("used.obj", "private.obj"), tetrahedron())
+    files |= dict.fromkeys(("used.png", "private.png", "sky.png"), png(1))
+    path = write(tmp_path, {"c/leg.xml": leg(head, '<geom class="part" material="worn"/>'), **files})
+    published = published_files(Robot.from_path(path), "robot.xml")
+    assert {Path(name).name for name in published} == {"robot.xml", "used.obj", "used.png", "sky.png"}
+    old, new = (mujoco.MjModel.from_xml_path(str(each)) for each in (path, write(tmp_path / "far", published)))
+    np.testing.assert_array_equal(new.body_inertia, old.body_inertia)

@@ -32,7 +32,9 @@ CASES = {
     "a built-in texture": mjcf(
         head=assets('<texture type="2d" builtin="flat" width="2" height="2" file="../private.png"/>')
     ),
-    "a face beside a whole cube": mjcf(head=assets('<texture file="../used.png" fileup="../private.png"/>')),
+    "a face beside a whole cube": mjcf(
+        head=assets('<texture type="skybox" file="../used.png" fileup="../private.png"/>')
+    ),
     "a grid": mjcf('<flexcomp name="f" count="2 2 1" dim="2" file="../private.obj"><edge equality="true"/></flexcomp>'),
 }
 

@@ -140,8 +140,9 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
         "v 0 0 0\nv 1 0 0\nv 0 1 0\nv 0 0 1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
     )
     (cli.folder / "parts" / "assets.xml").write_text('<mujoco><asset><mesh file="tip.obj"/></asset></mujoco>')
+    seen = '<geom type="mesh" mesh="tip" pos="0 9 0" contype="0" conaffinity="0"/>'
     xml = WORM.replace('gear="8"', 'gear="{{ gear }}"').replace(
-        "<worldbody>", '<include file="parts/assets.xml"/><worldbody>'
+        "<worldbody>", '<include file="parts/assets.xml"/><worldbody>' + seen
     )
     (cli.folder / "t.xml").write_text(xml.replace("fromto", 'mass="{{ weight }}" fromto', 1))
     command = ("search", "t.xml", "--vary", "gear=2:12", "--vary", "weight=1.0:4", "--trials", 12, "--steps", 640)
