@@ -43,7 +43,7 @@ def train(path, settings, *, stop_at=None, steps=640, xml=None):
     rollout = {"n_steps": 128 // settings.get("n_envs", 1), "n_epochs": 2}
     given = {"steps": 640, "eval_episodes": 1, "env_kwargs": {"max_episode_steps": 50}, **settings}
     given["ppo"] = {**rollout, **settings.get("ppo", {})}
-    job = TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=Settings(**given).keywords)
+    job = TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=Settings(**given).spelt_out)
     job.write(folder, durable=False)
     Driver(context, job).run()
     return json.loads(folder.outcome.read_text()) if folder.outcome.exists() else None
