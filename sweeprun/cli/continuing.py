@@ -40,7 +40,7 @@ def carry_on(
     """
     from sweeprun.cli import launching
     from sweeprun.cli.viewing import view_of
-    from sweeprun.study.commands.continuing import Wish
+    from sweeprun.study.commands.leaders import Wish
 
     # A shell gives `--add new/*.xml` as one value and several arguments.
     is_a_folder = bool(arguments) and (not add or os.path.isdir(os.path.join(arguments[0], "launches")))

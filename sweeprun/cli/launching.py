@@ -23,7 +23,8 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.study.commands.continuing import Continuation, Wish
+from sweeprun.study.commands.continuing import Continuation
+from sweeprun.study.commands.leaders import Wish
 from sweeprun.study.commands.preview import dry_run
 from sweeprun.study.errands import Errand
 from sweeprun.study.execution.scheduler import STOPPED_ON_REQUEST

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from sweeprun.errors import UsageError
-from sweeprun.results import Result, Results
+from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot, as_robot
@@ -16,7 +16,8 @@ from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_ke
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study import lifetime
 from sweeprun.study.commands.comparing import comparison
-from sweeprun.study.commands.continuing import Continuation, Wish
+from sweeprun.study.commands.continuing import Continuation
+from sweeprun.study.commands.leaders import Wish
 from sweeprun.study.errands import errand_for
 from sweeprun.study.jobfile import read_job
 from sweeprun.study.launcher import Launcher
@@ -142,7 +143,8 @@ def carry_on(
     for errand in Continuation(view, machine).errands(as_robots(add), wish):
         with Launcher(errand.options) as launcher:
             errand.run(launcher)
-            launcher.unless_halted(read_results(out))
+            if launcher.halted:
+                raise SweepStopped(launcher.halted, read_results(out))
     return read_results(out)
 
 

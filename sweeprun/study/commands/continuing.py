@@ -4,57 +4,32 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from itertools import count, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.grouping import withdrawn_as
 from sweeprun.results.ranking import Row, leaders, rank
-from sweeprun.results.record import cleaned_advice
 from sweeprun.results.view import FolderView, currency
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options
-from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
-from sweeprun.store.atomic import digest_of
+from sweeprun.settings.keywords import NO_CEILING
 from sweeprun.store.launch import live_launches
 from sweeprun.store.manifest import Entry, Manifest, newest_entries
 from sweeprun.store.terms import Size, StoredCell, Terms
 from sweeprun.study.budgets import wall_clock
+from sweeprun.study.commands.leaders import Wish, seeds_of, with_more
 from sweeprun.study.errands import Errand
 from sweeprun.study.planning.cells import Cells
 from sweeprun.study.planning.naming import Namer
-from sweeprun.study.planning.runs import PlannedRun
 from sweeprun.study.planning.stored import StoredRuns
 from sweeprun.study.proposers import resized
 from sweeprun.study.rules.elimination import FEWEST_IN_A_RACE
 from sweeprun.study.search.api import Search, reopened_search
 from sweeprun.study.search.best import check_best, follow_the_leader
-from sweeprun.values import parse_count
 
 _UNFINISHED = ("pending", "interrupted", "failed", "timeout")
-# For a policy that has learned its gait already.
-_GENTLY = {"starts": 1, "log_std_init": -1.0}
-
-
-class Wish(NamedTuple):
-    """What the leaders are to get."""
-
-    top: int | None = None
-    steps: str | None = None  # +N more, or N in all
-    seeds: int | None = None
-    env_kwargs: Mapping[str, Any] | None = None
-    trials: str | None = None  # for a search
-
-    @classmethod
-    def read(cls, top: Any, steps: Any, seeds: Any, env_kwargs: Mapping[str, Any] | None, trials: Any) -> "Wish":
-        top, seeds = (None if n is None else parse_count(flag, n) for flag, n in (("--top", top), ("--seeds", seeds)))
-        return cls(top, steps and str(steps).strip(), seeds, env_kwargs, trials and str(trials))
-
-    @property
-    def is_given(self) -> bool:
-        return bool(self.steps or self.seeds or self.env_kwargs)
 
 
 class Continuation:
@@ -188,26 +163,14 @@ class Continuation:
             rows = [
                 row for each in self._ranked() for row in each if row.name in names and row.records[0].task in tasks
             ]
-            if rows := [row for row in rows if _length(row) < steps or len(_seeds_of(row)) < seeds]:
+            if rows := [row for row in rows if _length(row) < steps or len(seeds_of(row)) < seeds]:
                 yield self._with_more(rows, Wish(steps=str(steps) if steps else None, seeds=seeds))
                 self._look()
 
     def _with_more(self, rows: Sequence[Row], wish: Wish) -> Errand:
-        """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
-        criterion, items = self._records.criterion, list[PlannedRun]()
+        criterion = self._records.criterion
         options = Options(**self._machine, allow=criterion.allow, group_by=criterion.group_by)
-        firsts = [[self._stored.planned(self._stored.entry_of(r)) for r in _one_for_each_task(row)] for row in rows]
-        if wish.steps and not any(item.settings.recorded["steps"] for own in firsts for item in own):
-            raise UsageError("--steps does nothing for a command without {steps}. Give --seeds instead.")
-        had = Size(max(i.entry.planned_steps for own in firsts for i in own), min(len(_seeds_of(row)) for row in rows))
-        if options.deadline:  # which gives all the same
-            steps = _total(wish.steps, had.steps) if wish.steps else NO_CEILING
-            wish = wish._replace(steps=str(steps), seeds=wish.seeds or MOST_SEEDS_BY_A_DEADLINE)
-        for row, own in zip(rows, firsts, strict=True):
-            seeds = _seeds_of(row, wish.seeds)
-            for item in (_going_on(each, wish, seeds) for each in own):
-                items += [item.with_seed(seed) for seed in (seeds[:1] if options.deadline else seeds)]
-        return Errand(options, Terms(deadline=options.deadline, had=had), items)
+        return with_more(rows, wish, self._stored, options)
 
 
 def _last_stage(manifest: Manifest) -> list[Entry]:
@@ -240,43 +203,3 @@ def _what_all_have_had(records: Sequence[Result]) -> tuple[tuple[int, ...], int]
         seeds[record.name].add(record.seed)
     common = set.intersection(*lengths.values()) if lengths else set()
     return tuple(sorted(common)), min(map(len, seeds.values()), default=0)
-
-
-def _one_for_each_task(row: Row) -> list[Result]:
-    return list({record.combined and record.combined["task"]: record for record in row.records}.values())
-
-
-def _seeds_of(row: Row, wanted: int | None = None) -> list[int]:
-    """Those that it has, and then the lowest that it lacks."""
-    own = sorted({record.seed for record in row.records})
-    lacking = (seed for seed in count(own[0]) if seed not in own)
-    return sorted([*own, *islice(lacking, wanted)][:wanted]) if wanted else own
-
-
-def _total(steps: str, had: int) -> int:
-    return had * steps.startswith("+") + parse_count("--steps", steps.lstrip("+"))
-
-
-def _going_on(item: PlannedRun, wish: Wish, seeds: Sequence[int]) -> PlannedRun:
-    """Under other conditions it gets by default as many steps again."""
-    name, had, settings = item.entry.name, item.entry.planned_steps, item.settings
-    changes = {"seed": seeds[0], "seeds": len(seeds), "env_kwargs": wish.env_kwargs or {}}
-    setup = item.setup.but(**changes)
-    is_changed = setup.settings.env_kwargs != settings.env_kwargs
-    total = _total(wish.steps, had) if wish.steps else 2 * had if is_changed else had
-    if settings.trainer.rounded(total) == had and not is_changed:
-        return item.under(setup if total != NO_CEILING else setup.but(steps=total))
-    if total <= had:
-        raise UsageError(f"{name} has had {had:,} steps already. For more, write --steps +{wish.steps}.")
-    if not settings.trainer.is_ours or not (is_changed or settings.hyper.depends_on_steps):
-        return item.under(setup.but(steps=total)).as_another_entrant(wish.steps)
-    if item.finished and item.finished.cleaned:
-        raise UsageError(
-            f"{name} has no policy to go on from: {cleaned_advice(setup.out.run(item.entry.run_id).path)}."
-        )
-    rate = settings.hyper.learning_rate / (1 if settings.steps_before or settings.hyper.cooling else 2)
-    longer = item.under(setup.going_on(name, had, steps=total, ppo={**_GENTLY, "learning_rate": rate}), item.run)
-    longer = longer.as_another_entrant((wish.steps, wish.env_kwargs))
-    if longer.entry.combined and wish.env_kwargs:
-        longer.entry.combined["set"] = digest_of([longer.entry.combined["set"], repr(wish.env_kwargs)])[:6]
-    return longer

@@ -1,10 +1,8 @@
 """From robots and settings to runs. Every usage error is raised here, before anything starts."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from sweeprun.errors import InvalidRobot, UsageError
@@ -15,16 +13,15 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE, Entry, read_manifests
-from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.run_state import FINAL, read_result
 from sweeprun.store.terms import Body
 from sweeprun.study.planning.cells import Cell, Cells, another_entrant, require_a_fitness
 from sweeprun.study.planning.naming import Namer, absolute_path, repeat_of
+from sweeprun.study.planning.notes import Notes
 from sweeprun.study.planning.runs import PlannedRun, Run
 from sweeprun.study.planning.setups import Setup
-from sweeprun.study.planning.stored import KeepFile, StoredRuns, upgrade_notes, upgrades
+from sweeprun.study.planning.stored import KeepFile, StoredRuns
 from sweeprun.task.user.sources import hash_file
-from sweeprun.values import listed, plural, to_strict_json
+from sweeprun.values import to_strict_json
 from sweeprun.version import __version__
 
 
@@ -64,7 +61,7 @@ class Planner:
         self._earlier = {entry.key: entry for manifest in manifests for entry in manifest.entries}
         self._namer = Namer(self._out.path, (entry for manifest in manifests for entry in manifest.entries))
         self._tags: set[str] = set()
-        self._tasks = {entry.setup.task for entry in self._earlier.values()}
+        self.notes = Notes(self._out, self._earlier).about
         # By whether the robot was upgraded and judged, which a script's is not.
         self._known_digests: dict[bool, set[str]] = {True: set(), False: set()}
         for manifest in manifests:
@@ -88,7 +85,7 @@ class Planner:
                 seeds = range(settings.seed, settings.seed + (1 if first_seeds else settings.seeds))
                 listings.update(keys := [(identity, cell.setup.stored.key, seed) for seed in seeds])
                 if not robot.is_built:
-                    cell.setup.fittings  # noqa: B018
+                    cell.setup.require_motors()
                 requests.append(
                     Request(robot, cell, repeat_of(identity, max(map(listings.__getitem__, keys))), seeds, tags)
                 )
@@ -146,9 +143,8 @@ class Planner:
             entry.notices += scene_notices(absolute_path(robot), self._scenes)
         files = {f"{RunFolder.ROBOT}/{path}": file.sha256 for path, file in snapshot.files.items()}
         run = Run.of(setup, Body(snapshot.digest, snapshot.main_file, files), name, self._relative(request))
-        return PlannedRun(entry, setup, run), {file.sha256: file.data for file in snapshot.files.values()} | dict(
-            setup.contents
-        )
+        contents = {file.sha256: file.data for file in snapshot.files.values()}
+        return PlannedRun(entry, setup, run), {**contents, **setup.contents}
 
     def _relative(self, request: Request) -> Run | None:
         setup = request.cell.setup
@@ -174,48 +170,3 @@ class Planner:
             raise UsageError(f"--init-from: {item.entry.problem}")
         self._keep(contents)
         return item.run
-
-    def notes(self, items: Sequence[PlannedRun]) -> list[str]:
-        """What the user may not expect of these runs."""
-        children = (item.run for item in items if item.run and not item.settings.steps_before)
-        relatives = {run.relative.id: run.relative for run in children if run.relative}.values()
-        notes = [
-            f"Each seed starts from {run.name}'s run of that seed and {run.steps:,} steps, which is trained if need be."
-            for run in relatives
-        ]
-        ours, theirs, self._tasks = {item.setup.stored.task for item in items}, self._tasks, set()
-        if theirs and ours and not ours & theirs:
-            others = listed(sorted(theirs))
-            notes += [f"The runs in {self._out.path} are on another task ({others}), so these are ranked apart."]
-        new = [item for item in items if not item.finished]
-        if any(
-            self._lengths.get((item.entry.at_any_length, item.entry.seed), math.inf) < item.entry.planned_steps
-            for item in new
-            if item.settings.hyper.depends_on_steps and not item.settings.steps_before
-        ):
-            advice = "To go on from the policies here, use `sweeprun continue --steps +N`."
-            notes += [f"Under this preset a longer run is another run, so it starts from nothing. {advice}"]
-        return (
-            notes
-            + upgrade_notes(new)
-            + [
-                f"{plural(count, 'finished run')} will train again, because {why}. `results --all` shows the old."
-                for why, count in Counter(filter(None, map(self._why_again, new))).items()
-            ]
-        )
-
-    @cached_property
-    def _lengths(self) -> dict[tuple[tuple[str, str], int], int]:
-        return {(entry.at_any_length, entry.seed): entry.planned_steps for entry in self._earlier.values()}
-
-    def _why_again(self, item: PlannedRun) -> str:
-        """If a run of this very robot under these settings has finished."""
-        now, then = item.entry, self._earlier.get(item.entry.key)
-        if not then or then.digest != now.digest or recipe_of(then.run_id) == recipe_of(now.run_id):
-            return ""
-        before, after = ({**e.setup.sources, **e.setup.frozen, **e.sources} for e in (then, now))
-        edits = [
-            f"{path} has changed" for path, digest in after.items() if not digest.startswith(before.get(path, "?"))
-        ]
-        state = read_result(self._out.run(then.run_id))
-        return " and ".join(upgrades(then.setup.versions) + edits) if state and state.status in FINAL else ""

@@ -142,6 +142,9 @@ class Setup:
             raise UsageError(f"--motors: {path} puts no motor on a joint. Add a [joints] table to it.")
         return fittings
 
+    def require_motors(self) -> None:
+        _ = self.fittings
+
     def snapshot(self, robot: Robot, known: Container[str] = ()) -> Snapshot:
         """As MJCF, and with its motors. A script gets a URDF as it is. Raises InvalidRobot."""
         is_ours = self.settings.trainer.is_ours

@@ -7,7 +7,6 @@ from functools import cached_property
 from pathlib import Path
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.provenance import deciding_versions
 from sweeprun.results import Result
 from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.record import why_no_policy
@@ -108,19 +107,3 @@ class StoredRuns:
         if why := why_no_policy(record):
             raise UsageError(f"--init-from: {record.name} has no policy to start from: {why}.")
         return replace(self.run(self.entry_of(record)), steps=record.steps or 0)
-
-
-def upgrades(versions: dict[str, str]) -> list[str]:
-    """What has changed since, of all that decides a result."""
-    return [
-        "sweeprun has changed how it trains or scores" if "sweeprun" in name else f"{name} went from {then} to {now}"
-        for name, now in deciding_versions().items()
-        if (then := versions.get(name, now)) != now
-    ]
-
-
-def upgrade_notes(items: Sequence[PlannedRun]) -> list[str]:
-    setups = {id(item.setup): item.setup.stored for item in items if item.run and not item.finished}.values()
-    changes = dict.fromkeys(change for stored in setups for change in upgrades(stored.versions))
-    going_on = "They go on from what they have learned. To have all trained alike, launch the robots again."
-    return [f"Since these runs began, {' and '.join(changes)}. {going_on}"] * bool(changes)

@@ -20,9 +20,10 @@ from sweeprun.store.trials import SearchRecord, read_search
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import run_study
 from sweeprun.study.planning.cells import Cell, Cells, require_a_fitness
+from sweeprun.study.planning.notes import upgrades
 from sweeprun.study.planning.runs import PlannedRun
 from sweeprun.study.planning.setups import Setup
-from sweeprun.study.planning.stored import StoredRuns, upgrades
+from sweeprun.study.planning.stored import StoredRuns
 from sweeprun.study.search.best import check_best, write_best
 from sweeprun.study.search.budget import SearchBudget
 from sweeprun.study.search.conclusion import conclude
