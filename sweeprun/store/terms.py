@@ -72,6 +72,7 @@ class Terms:
     deadline: float | None = None
     most: Size | None = None  # under a deadline
     had: Size = NOTHING  # what its robots go on from
+    wish: dict[str, Any] | None = None  # what `continue` was to give them
     # Of `continue --add`: who came, and the lengths and the seeds that all the others had had by then.
     newcomers: tuple[str, ...] = ()
     lengths: tuple[int, ...] = ()

@@ -69,7 +69,7 @@ def test_tables_for_a_paper_keep_names_as_text_and_take_several_folders(cli):
     assert r"2 & 50\%\_\textbar{}x & 5.05" in cli("results", "a", "b", "--latex").stdout
     cli("report", "a", "b", "--pictures", 0, "-o", "both.html")
     page = (cli.folder / "both.html").read_text()
-    assert "plain wins" in page and str(cli.folder) not in page
+    assert "plain leads with eprewmean 7.05" in page and str(cli.folder) not in page
     assert "is an output folder" in cli("compare", "a", "b", status=2).stderr
 
 

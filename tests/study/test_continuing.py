@@ -159,3 +159,16 @@ def test_a_comparison_under_other_settings_trains_as_a_launch_would(change):
         compared = sweeprun.compare("a", "b", seeds=2, **change)[0]
         (direct,) = sweeprun.launch(["a.xml"], seed=compared.seed, **keywords | change)
     assert (compared.run_id, compared.settings, compared.task) == (direct.run_id, direct.settings, direct.task)
+
+
+def test_repeating_an_interrupted_plus_gives_nobody_twice_as_much():
+    def dying(xml, seed, steps):
+        return pretend(xml, seed, steps) if 'model="0"' not in xml else 1 / 0
+
+    launched("runs", 1, robots=3, steps=4096)
+    with pytest.raises(ZeroDivisionError), SimulatedMachine(1, dying).in_use():
+        sweeprun.carry_on(steps="+2048")
+    assert [robot.best.steps for robot in sweeprun.read_results().ranking()] == [6144, 6144, 4096]
+    for expected in (6144, 8192):
+        with SimulatedMachine(1, pretend).in_use():
+            assert [robot.best.steps for robot in sweeprun.carry_on(steps="+2048").ranking()] == [expected] * 3

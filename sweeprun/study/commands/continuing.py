@@ -62,6 +62,9 @@ class Continuation:
             check_best(out)
         if added:
             yield from self._with_added(added)
+        elif (last := self._launches[-1:]) and not last[0].has_ended and last[0].terms.wish == wish.stored:
+            # The same command again finishes it. Its leaders may be others by now, and some have had their +N.
+            yield self._to_its_end(last[0])
         elif is_for_leaders:
             if not (rows := [row for each in self._ranked() for row in each[: wish.top]]):
                 raise UsageError("no robot here has a score yet. `sweeprun continue` alone finishes their runs.")

@@ -15,7 +15,7 @@ from sweeprun.store.terms import Size, Terms
 from sweeprun.study.errands import Errand
 from sweeprun.study.planning.runs import PlannedRun
 from sweeprun.study.planning.stored import StoredRuns
-from sweeprun.values import parse_count
+from sweeprun.values import parse_count, to_strict_json
 
 # For a policy that has learned its gait already.
 _GENTLY = {"starts": 1, "log_std_init": -1.0}
@@ -36,13 +36,17 @@ class Wish(NamedTuple):
         return cls(top, steps and str(steps).strip(), seeds, env_kwargs, trials and str(trials))
 
     @property
+    def stored(self) -> dict[str, Any]:
+        return dict(to_strict_json("--env-kwarg", self._asdict()))
+
+    @property
     def is_given(self) -> bool:
         return bool(self.steps or self.seeds or self.env_kwargs)
 
 
 def with_more(rows: Sequence[Row], wish: Wish, stored: StoredRuns, options: Options) -> Errand:
     """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
-    items: list[PlannedRun] = []
+    items, asked = list[PlannedRun](), wish.stored
     firsts = [[stored.planned(stored.entry_of(r)) for r in _one_for_each_task(row)] for row in rows]
     if wish.steps and not any(item.settings.recorded["steps"] for own in firsts for item in own):
         raise UsageError("--steps does nothing for a command without {steps}. Give --seeds instead.")
@@ -54,7 +58,7 @@ def with_more(rows: Sequence[Row], wish: Wish, stored: StoredRuns, options: Opti
         seeds = seeds_of(row, wish.seeds)
         for item in (_going_on(each, wish, seeds) for each in own):
             items += [item.with_seed(seed) for seed in (seeds[:1] if options.deadline else seeds)]
-    return Errand(options, Terms(deadline=options.deadline, had=had), items)
+    return Errand(options, Terms(deadline=options.deadline, had=had, wish=asked), items)
 
 
 def _one_for_each_task(row: Row) -> list[Result]:
