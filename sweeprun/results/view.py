@@ -14,7 +14,7 @@ from sweeprun.results.grouping import task_of, withdraw
 from sweeprun.results.record import Result
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
-from sweeprun.store.run_ids import recipe_of, split_run_id
+from sweeprun.store.run_ids import lineage_of, recipe_of, split_run_id
 from sweeprun.store.run_state import FINAL, RunState, read_result, read_state
 from sweeprun.store.terms import StoredSetup
 from sweeprun.values import listed, plural
@@ -55,7 +55,7 @@ def _recover(out: OutputFolder, manifests: Sequence[Manifest]) -> tuple[list[Ent
     damaged = [out.manifest(each.launch_id).name for each in manifests if each.is_damaged]
     if manifests and not damaged:
         return [], None
-    listed_lineages = {entry.run_id.rpartition("-")[0] for each in manifests for entry in each.entries}
+    listed_lineages = {lineage_of(entry.run_id) for each in manifests for entry in each.entries}
     found: dict[str, Entry] = {}
     unlisted = filter(None, map(split_run_id, os.listdir(out.runs) if out.runs.is_dir() else ()))
     # Of a lineage, the longest stands for all.

@@ -1,5 +1,16 @@
 """A run's id is its recipe, its seed and its steps, as in 3f9c1a7be02d44c8-s0-200704."""
 
+import re
+
+
+def is_run_id(name: str) -> bool:
+    return bool(re.fullmatch(r"[0-9a-f]{16}-s\d+-\d+", name))
+
+
+def lineage_of(run_id: str) -> str:
+    """Its id without the steps."""
+    return run_id.rpartition("-")[0]
+
 
 def recipe_of(run_id: str) -> str:
     return run_id.partition("-")[0]

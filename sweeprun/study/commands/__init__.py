@@ -1,1 +1,1 @@
-"""What works on a folder or on robots without being a launch: check, eval, compare, clean and stop."""
+"""What works on a folder or on robots without being a launch: check, eval, compare, continue, clean and stop."""

@@ -1,7 +1,6 @@
 """`clean`: frees the space that the losers take, and keeps every score."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,10 +15,8 @@ from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.manifest import read_manifests
 from sweeprun.store.outputs import hash_of
-from sweeprun.store.run_ids import family_of
+from sweeprun.store.run_ids import family_of, is_run_id, lineage_of
 from sweeprun.store.run_state import FINAL, files_are_whole, read_result, write_result
-
-_RUN_ID = re.compile(r"[0-9a-f]{16}-s\d+-\d+")
 
 
 class Cleaned(NamedTuple):
@@ -35,7 +32,7 @@ def _bulky_files(folder: RunFolder) -> list[Path]:
 
 def _run_folders(out: OutputFolder) -> list[RunFolder]:
     """The user may keep others among them."""
-    return [out.run(name) for name in sorted(os.listdir(out.runs)) if _RUN_ID.fullmatch(name)]
+    return [out.run(name) for name in sorted(os.listdir(out.runs)) if is_run_id(name)]
 
 
 def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
@@ -50,13 +47,13 @@ def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
     unfinished = [record.run_id for record in records if record.status not in (*FINAL, "stopped", "invalid")]
     # So may the next stage of a deadline.
     staged = [entry.run_id for manifest in view.manifests if manifest.is_between_stages for entry in manifest.entries]
-    needed = {run_id.rpartition("-")[0] for run_id in (*unfinished, *staged)}
+    needed = {lineage_of(run_id) for run_id in (*unfinished, *staged)}
     # A child's id is made from its parent's policy, so without that its score could not be found again.
     kept |= {part for record in records for part in Path(record.settings.get("init_from") or "").parts[-2:]}
     parents = {entry.parent for manifest in view.manifests for entry in manifest.entries}
     for folder in _run_folders(view.out):
         run_id = folder.path.name
-        if run_id not in kept and run_id.rpartition("-")[0] not in needed and family_of(run_id) not in parents:
+        if run_id not in kept and lineage_of(run_id) not in needed and family_of(run_id) not in parents:
             yield folder
 
 
