@@ -101,11 +101,16 @@ class Robot:
         return cls(xml=text, name=name, base_dir=folder, assets=assets, tags=tags or {}, settings=settings)
 
 
+def is_xml_text(text: str) -> bool:
+    """And so no path or name."""
+    return text.lstrip("\ufeff \t\r\n").startswith("<")
+
+
 def as_robot(value: object) -> Robot:
     """A Robot from any of the forms that the API accepts."""
     if isinstance(value, Robot):
         return value
-    if isinstance(value, str) and value.lstrip("\ufeff \t\r\n").startswith("<"):
+    if isinstance(value, str) and is_xml_text(value):
         return Robot.from_xml(value)
     if isinstance(value, str | os.PathLike):
         return Robot.from_path(value)

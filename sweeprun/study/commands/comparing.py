@@ -9,7 +9,7 @@ from sweeprun.errors import UsageError
 from sweeprun.results import Result, Results
 from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.view import FolderView
-from sweeprun.robot.source import as_robot
+from sweeprun.robot.source import as_robot, is_xml_text
 from sweeprun.settings import OPTION_NAMES, RACE_SEEDS, SETTING_NAMES, check_names, split_keywords
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study.errands import Errand, terms_of
@@ -24,7 +24,7 @@ def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
     for name in keywords.keys() & {"race", "halving", "shard", "deadline"}:
         raise UsageError(f"a comparison trains every seed in full, so it does not take {name}.")
     for each in given:
-        if isinstance(each, str | os.PathLike) and not _is_xml(each) and OutputFolder(each).launches.is_dir():
+        if isinstance(each, str | os.PathLike) and not is_xml_text(str(each)) and OutputFolder(each).launches.is_dir():
             raise UsageError(f"{each} is an output folder, and no robot. To see folders together: sweeprun results A B")
     own = {name: value for name, value in keywords.items() if name in SETTING_NAMES}
     _, options = split_keywords({name: value for name, value in keywords.items() if name not in own})
@@ -53,14 +53,10 @@ def _under(item: PlannedRun, settings: Mapping[str, Any]) -> PlannedRun:
     return item.under(item.setup.but(**settings))
 
 
-def _is_xml(given: Any) -> bool:
-    return str(given).lstrip().startswith("<")
-
-
 def _trained(known: Results, name: Any) -> Result | None:
     if isinstance(name, Result):
         return best_of(find_runs(known, name.run_id, None), known.criterion)
-    if not isinstance(name, str | os.PathLike) or _is_xml(text := os.fspath(name)):
+    if not isinstance(name, str | os.PathLike) or is_xml_text(text := os.fspath(name)):
         return None
     is_name = any(text in (record.name, record.run_id) for record in known)
     if not is_name and os.path.isdir(text):
