@@ -21,7 +21,7 @@ from sweeprun.provenance import installed_versions
 from sweeprun.store.atomic import write_atomically
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format, working_folder
 from sweeprun.store.migrate.manifests import ManifestUpgrade
-from sweeprun.store.run_ids import family_of
+from sweeprun.store.run_ids import family_of, steps_of
 from sweeprun.store.terms import Body, RankedBy, Size, StoredCell, StoredSetup, Terms
 
 SCRIPT_ENGINE = "command"
@@ -86,6 +86,11 @@ class Entry:
     @property
     def current_run_id(self) -> str:
         return self.rung_id or self.run_id
+
+    @property
+    def steps(self) -> int:
+        """Where its current run stops."""
+        return steps_of(self.current_run_id)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,10 @@ def recipe_of(run_id: str) -> str:
     return run_id.partition("-")[0]
 
 
+def steps_of(run_id: str) -> int:
+    return int(run_id.rpartition("-")[2])
+
+
 def split_run_id(run_id: str) -> tuple[str, int] | None:
     """Its lineage and its steps."""
     lineage, _, steps = run_id.rpartition("-")
@@ -24,4 +28,4 @@ def split_run_id(run_id: str) -> tuple[str, int] | None:
 
 def family_of(run_id: str) -> str:
     """Its id without the seed."""
-    return f"{recipe_of(run_id)}-{run_id.rpartition('-')[2]}"
+    return f"{recipe_of(run_id)}-{steps_of(run_id)}"

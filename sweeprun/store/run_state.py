@@ -8,7 +8,7 @@ from sweeprun.store.atomic import read_json, read_sealed, write_json, write_seal
 from sweeprun.store.layout import FORMAT, RunFolder, refuse_newer_format
 from sweeprun.store.locks import is_locked
 from sweeprun.store.migrate.runs import upgrade_result
-from sweeprun.store.outcomes import Measurements
+from sweeprun.store.outcomes import Figures, Measurements
 
 Status = Literal["pending", "running", "done", "stopped", "invalid", "diverged", "failed", "timeout", "interrupted"]
 # Trying these again would only give the same.
@@ -26,9 +26,9 @@ class Span(TypedDict):
     end: float | None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class RunState(Measurements):
-    """What differs between the launches that asked for a run is not here, but in their manifests."""
+@dataclass(frozen=True, kw_only=True)
+class Standing(Figures):
+    """All of a record that comes from its run's folder."""
 
     status: Status
     reason: str | None = None
@@ -37,8 +37,14 @@ class RunState(Measurements):
     attempts: int = 0
     spans: list[Span] = field(default_factory=list)
     cached: bool = False  # to whoever asked just now; never written
-    eval_episodes: int | None = None
     cleaned: bool = False  # its policy and checkpoints were removed on purpose
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunState(Standing, Measurements):
+    """What differs between the launches that asked for a run is not here, but in their manifests."""
+
+    eval_episodes: int | None = None
     file_sizes: dict[str, int] = field(default_factory=dict)
     # For people who open the file:
     run_id: str | None = None
