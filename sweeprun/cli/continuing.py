@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import deadline_flag, given, json_flag, robots_named
+from sweeprun.cli.flags import deadline_flag, given, json_flag, reading_flags, robots_named
 from sweeprun.errors import UsageError
 
 
@@ -16,6 +16,7 @@ from sweeprun.errors import UsageError
 @click.option("--seeds", metavar="N", help="Seeds for each of them, in all.")
 @click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="Train them on under this change.")
 @click.option("--add", metavar="FILE...", multiple=True, help="Enter these robots in the last launch or race.")
+@reading_flags
 @click.option("--trials", metavar="+N", help="Extend a search.")
 @deadline_flag
 @click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]")

@@ -36,8 +36,11 @@ ranking_flags = _flags(
     click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
 )
 
-package_flag = click.option(
-    "--package", metavar="NAME=DIR", multiple=True, help="Where a URDF's package is; repeatable."
+reading_flags = _flags(
+    click.option("--package", metavar="NAME=DIR", multiple=True, help="Where a URDF's package is; repeatable."),
+    click.option("--up", metavar="AXIS", help="The file's axis that points up, as in y or -z.  [default: worked out]"),
+    click.option("--forward", metavar="AXIS", help="The file's axis that points forward.  [default: worked out]"),
+    click.option("--passive", metavar="PATTERN", multiple=True, help="Joints that have no motor; repeatable."),
 )
 
 task_flags = _flags(
@@ -50,7 +53,7 @@ task_flags = _flags(
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
     click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for march, walk, track or reach."),
     click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints."),
-    package_flag,
+    reading_flags,
     click.option("--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M]"),
     click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import given, json_flag, package_flag, robots_named, task_flags
+from sweeprun.cli.flags import given, json_flag, reading_flags, robots_named, task_flags
 
 _motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints.")
 
@@ -36,14 +36,15 @@ def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
 @click.command()
 @click.argument("old", metavar="FILE")
 @click.option("-o", "--output", "new", metavar="NEW.xml|DIR/", required=True, help="Where to write the new file.")
-@package_flag
+@reading_flags
 @_motors_flag
 def convert(old: str, new: str, **flags: Any) -> None:
     """Write the MJCF that is trained: from a URDF, or from MuJoCo's old syntax. Also called upgrade."""
     from sweeprun.cli.terminal import stdout
     from sweeprun.design import converting
+    from sweeprun.robot.reading import Reading
 
-    path, notices = converting.convert(old, new, given(flags).get("package", {}), flags["motors"])
+    path, notices = converting.convert(old, new, Reading.among(given(flags)), flags["motors"])
     for notice in notices or ["Nothing in it needed an upgrade or a repair."]:
         stdout.line(notice)
     stdout.line(f"Wrote {path}.")
@@ -62,7 +63,7 @@ upgrade = click.Command("upgrade", params=convert.params, callback=convert.callb
 )
 @click.option("--seed", metavar="S", default="0", help="For the sample.  [default: 0]")
 @click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of its earlier variants.")
-@package_flag
+@reading_flags
 @_motors_flag
 def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, output: str, **flags: Any) -> None:
     """Write bodies that differ from a robot's file or a template, ready for launch.
@@ -70,6 +71,7 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
     KIND is length, mass, torque, stiffness, damping or size, and each value is a factor on the file's own.
     """
     from sweeprun.cli.terminal import stderr, stdout
+    from sweeprun.robot.reading import Reading
     from sweeprun.study.search.api import require_extra
     from sweeprun.values import parse_assignments, parse_count, plural
 
@@ -78,7 +80,7 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
     from sweeprun.study.search.variants import write_variants
 
     count, first = None if sample is None else parse_count("--sample", sample), parse_count("--seed", seed, minimum=0)
-    make = Maker(file, parse_assignments("--vary", vary, read=str), flags["motors"], given(flags).get("package", {}))
+    make = Maker(file, parse_assignments("--vary", vary, read=str), flags["motors"], Reading.among(given(flags)))
     paths, problems = write_variants(make, file, Path(os.path.expanduser(output)), count, first)
     for line in (*(make.plain.notices if make.plain else ()), *problems):
         stderr.line(line, "yellow")

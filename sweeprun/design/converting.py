@@ -1,26 +1,26 @@
 """`sweeprun convert`: writes out the MJCF that would be trained."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from sweeprun.design.order import no_joints, read_motors
 from sweeprun.design.workshop import built, require_compiling
 from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import files_read
 from sweeprun.robot.source import Robot
 from sweeprun.robot.upgrade import upgrade_file
 from sweeprun.store.outputs import Output, hash_of
 
 
-def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None) -> tuple[Path, tuple[str, ...]]:
+def convert(old: str, new: str, reading: Reading, motors: str | None) -> tuple[Path, tuple[str, ...]]:
     """`new` is a file, or a folder for one. Returns that file, and a sentence for each kind of change."""
     if not os.path.lexists(old):
         raise UsageError(f"{old!r}: no such file.")
     given, fittings = Robot.from_path(old), read_motors(motors).fittings if motors else []
     if motors and not fittings:
         raise no_joints(motors)
-    robot = built(given, packages, fittings=fittings)
+    robot = built(given, reading, fittings=fittings)
     is_a_folder = new.endswith(os.sep) or os.path.isdir(new) or (robot is not given and not Path(new).suffix)
     target = Path(new, Path(old).stem + ".xml") if is_a_folder else Path(new)
     output, notices = Output(target, source=old), robot.notices
@@ -33,7 +33,7 @@ def convert(old: str, new: str, packages: Mapping[str, str], motors: str | None)
         if robot is given:
             notices = upgrade_file(Path(old), target)
         else:
-            output.write({target.name: (robot.xml or "").encode(), **robot.assets}, files_read(given, packages))
+            output.write({target.name: (robot.xml or "").encode(), **robot.assets}, files_read(given, reading.package))
     except OSError as error:
         raise UsageError(f"cannot write {str(target)!r}: {error.strerror}. Choose another place for it.") from None
     if earlier and not is_its_own and earlier != hash_of(target):

@@ -1,7 +1,7 @@
 """Putting real motors on a robot's joints."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from typing import Any
 
 import mujoco
@@ -25,7 +25,7 @@ from sweeprun.design.order import Fitting, Motor, fittings_by_joint
 from sweeprun.design.transmissions import joints_of_actuator
 from sweeprun.errors import InvalidRobot, NoMatch
 from sweeprun.task.model.actuators import Actuator, actuators_of, has_range
-from sweeprun.task.model.body import HINGE, Body, fits, matching, name_of, plain_name
+from sweeprun.task.model.body import FREE, HINGE, Body, fits, matching, name_of, plain_name
 from sweeprun.task.model.drives import PREFIX, Rating, ratings_of
 from sweeprun.values import listed
 
@@ -120,12 +120,12 @@ def weigh_earlier_motors(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
     return [notice] if unknown else []
 
 
-def _replaced(model: mujoco.MjModel, chosen: dict[int, Fitting]) -> list[Actuator]:
-    replaced = [each for each in actuators_of(model) if joints_of_actuator(each) & chosen.keys()]
+def _replaced(model: mujoco.MjModel, chosen: Set[int]) -> list[Actuator]:
+    replaced = [each for each in actuators_of(model) if joints_of_actuator(each) & chosen]
     for each in replaced:
-        if left := sorted(joints_of_actuator(each) - chosen.keys()):
+        if left := sorted(joints_of_actuator(each) - chosen):
             both = " and ".join(name_of(model, "joint", j) for j in (min(joints_of_actuator(each) - {*left}), left[0]))
-            raise NoMatch(f"one actuator drives {both}, and only the first gets a motor. Give both one, or neither.")
+            raise NoMatch(f"one actuator drives {both}, and only the first is matched. Match both, or neither.")
     return replaced
 
 
@@ -184,12 +184,17 @@ def _rewrite_keys(spec: Any, old: mujoco.MjModel, kept: dict[str, int], controls
         key.ctrl, key.act = its_ctrl, its_act
 
 
+def _take_drag_off(joint: Any, ratings: dict[str, Rating]) -> None:
+    if joint.name in ratings:
+        compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - ratings[joint.name].drag)
+
+
 def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
     """The motors' point masses must be off, and are left off."""
     model = spec.compile()
     chosen, mounts, ratings = _chosen(model, fittings), mounts_of(model), ratings_of(model)
     joints, actuators, gains = by_id(spec, model, "joint"), by_id(spec, model, "actuator"), np.zeros(model.nbody)
-    replaced = _replaced(model, chosen)
+    replaced = _replaced(model, chosen.keys())
     names = {each.index: actuators[each.index].name for each in replaced}
     kept = {actuators[i].name: i for i in range(compat.actuator_count(model)) if i not in names}
     held, controls = spread_motors(model), {}
@@ -212,8 +217,7 @@ def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
         store_numbers(spec, MOUNT + joint.name, mount := _mount(fitting, old))
         gains[link_before(model, index)] += mount.spread - (old.spread if old.mass else fitting.replaces)
         held[link_before(model, index)] += 0.0 if old.mass else fitting.replaces
-        if joint.name in ratings:
-            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - ratings[joint.name].drag)
+        _take_drag_off(joint, ratings)
         joint.actfrclimited, joint.actfrcrange = False, (0, 0)
         joint.armature = _armature(model, fitting.motor, mount)
         actuator = add_drive(spec, joint, _rating(fitting.motor, mount.ratio), pd)
@@ -227,6 +231,30 @@ def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
     require_within_links(model, held)
     _change_masses(spec, model, gains)
     _rewrite_keys(spec, model, kept, controls)
+
+
+def passive_joints(model: mujoco.MjModel, patterns: Sequence[str]) -> set[int]:
+    """Raises NoMatch."""
+    among = np.flatnonzero(model.jnt_type != FREE).tolist()
+    return {joint for pattern in patterns for joint in matching(model, "joint", among, pattern, "--passive")}
+
+
+def take_motors_off(spec: Any, patterns: Sequence[str]) -> None:
+    """The motors' point masses must be off, and those of these joints stay off."""
+    model = spec.compile()
+    passive, ratings = passive_joints(model, patterns), ratings_of(model)
+    joints, actuators = by_id(spec, model, "joint"), by_id(spec, model, "actuator")
+    gone = {actuators[each.index].name: actuators[each.index] for each in _replaced(model, passive)}
+    kept = {each.name: index for index, each in actuators.items() if each.name not in gone}
+    if not kept:
+        raise NoMatch("--passive leaves it no motor. Narrow the pattern.")
+    sensors = [each for each in spec.sensors if each.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR and each.objname in gone]
+    names = {prefix + joints[index].name for index in passive for prefix in (PREFIX, MOUNT)}
+    for each in (*sensors, *gone.values(), *(each for each in spec.numerics if each.name in names)):
+        compat.delete_from(spec, each)
+    for index in passive:
+        _take_drag_off(joints[index], ratings)
+    _rewrite_keys(spec, model, kept, {})
 
 
 def shorten_timestep(spec: Any, fittings: Sequence[Fitting]) -> list[str]:

@@ -1,15 +1,17 @@
 """From a URDF to a robot that stands: a free root, motors, a floor and a stance."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from sweeprun.design.fitting import SPIN_UP_S, add_drive
+from sweeprun.design.fitting import SPIN_UP_S, add_drive, passive_joints
 from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.links import Drive, Links
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.errors import InvalidRobot
+from sweeprun.robot.reading import Reading, vector_of
 from sweeprun.robot.urdf import Urdf
 from sweeprun.task.model.body import HINGE, Body, plain_name
 from sweeprun.task.model.drives import Rating
@@ -49,10 +51,24 @@ def _upright(model: mujoco.MjModel) -> Any:
     return np.array([forward, np.cross(upward, forward), upward])
 
 
-def _add_drives(spec: Any, drives: dict[str, Drive], notices: list[str]) -> None:
+def upright(model: mujoco.MjModel, up: str | None, forward: str | None) -> tuple[Any, list[str]]:
+    guessed = _upright(model)
+    upward = np.array(vector_of(up)) if up else guessed[2]
+    ahead = np.array(vector_of(forward)) if forward else guessed[0]
+    if ahead @ upward:
+        other = next(axis for axis in (guessed[0], guessed[2]) if not axis @ upward)
+        ahead, upward = (ahead, other) if forward else (other, upward)
+    turn = np.array([ahead, np.cross(upward, ahead), upward])
+    names = ["-" * int(row.sum() < 0) + "xyz"[np.abs(row).argmax()] for row in turn]
+    notice = f"Its {names[2]} {'is' if up else 'seems to be'} up and its {names[0]} forward, so it was turned."
+    return turn, [] if np.allclose(turn, np.eye(3)) else [notice]
+
+
+def _add_drives(spec: Any, drives: dict[str, Drive], passive: Sequence[str], notices: list[str]) -> None:
     model = spec.compile()
+    free = {plain_name(model, "joint", joint) for joint in passive_joints(model, passive)}
     scale, lacking, huge = 9.81 * model.body_mass.sum() * model.stat.extent, [], {}
-    for joint in (joint for joint in spec.joints if joint.name in drives):
+    for joint in (joint for joint in spec.joints if joint.name in drives.keys() - free):
         effort, velocity, mimics = drives[joint.name]
         if mimics:
             if mimics[0] not in drives:
@@ -101,22 +117,20 @@ def _stand(spec: Any, notices: list[str]) -> None:
         notices.append(f"Links that overlap at rest pass through each other: {listed(['/'.join(p) for p in pairs])}.")
 
 
-def import_urdf(urdf: Urdf) -> tuple[Any, dict[str, bytes], list[str]]:
+def import_urdf(urdf: Urdf, reading: Reading) -> tuple[Any, dict[str, bytes], list[str]]:
     """Its MjSpec, its assets, and what was repaired."""
     links = Links(urdf)
     spec, notices = mujoco.MjSpec.from_string(links.text, assets=links.assets), links.notices
     for mesh in spec.meshes:
         mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # it is never used, and a flat mesh has no volume
-    turn = _upright(spec.compile())
+    turn, turned = upright(spec.compile(), reading.up, reading.forward)
+    notices += turned
     # Read again, so that what the importer has fused is plain MJCF.
     spec = mujoco.MjSpec.from_string(spec.to_xml(), assets=links.assets)
     if not np.allclose(turn, np.eye(3)):
         spec.worldbody.first_body().quat = quaternion_of(turn)
         if not spec.option.gravity[2]:  # it was given along the file's own up
             spec.option.gravity = turn @ spec.option.gravity
-        notices.append(
-            f"Its {'xyz'[turn[2].argmax()]} seems to be up and its {'xyz'[turn[0].argmax()]} forward, so it was turned."
-        )
     if not any(geom.contype for geom in spec.geoms):
         raise InvalidRobot("none of its links has a <collision>, so it would fall through the floor. Add some.")
     for link in spec.bodies:
@@ -124,7 +138,7 @@ def import_urdf(urdf: Urdf) -> tuple[Any, dict[str, bytes], list[str]]:
         for geom in link.geoms:
             geom.group = _SOLIDS if geom.contype and has_looks else 0 if geom.contype else _LOOKS
     spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
-    _add_drives(spec, links.drives, notices)
+    _add_drives(spec, links.drives, reading.passive, notices)
     if not spec.actuators:
         raise InvalidRobot("it has no joint that a motor could drive. Give it revolute, continuous or prismatic ones.")
     _stand(spec, notices)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sweeprun.encoding import to_text
 from sweeprun.errors import NoMatch, UsageError, unknown_name
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.urdf import Urdf
 from sweeprun.values import is_number, unquoted
 
@@ -138,6 +139,7 @@ class Order(NamedTuple):
     files: dict[str, bytes]  # or else MJCF, as robot.xml with its assets
     changes: Sequence[Change]
     fittings: Sequence[Fitting]
+    reading: Reading = Reading()
     only_compiles: bool = False
 
 

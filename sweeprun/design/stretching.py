@@ -120,7 +120,7 @@ def _lowest(model: mujoco.MjModel, qpos: Any) -> float:
     )
 
 
-def _roots(body: Body) -> list[int]:
+def roots_of(body: Body) -> list[int]:
     return np.flatnonzero(body.has_body & ~body.has_body[body.model.body_parentid]).tolist()
 
 
@@ -133,13 +133,13 @@ def _move_roots(spec: Any, body: Body, shifts: dict[int, Any]) -> None:
         place(links[root], links[parent], position, model.body_quat[root])
 
 
-def _set_down(spec: Any, old: Body) -> None:
+def set_down_as(spec: Any, old: Body) -> None:
     """In the file's pose and in each key, its lowest point is as high as it was."""
     if not (lift := lifting(old)).any():
         return
     body = Body(spec.compile())
     rise = _lowest(old.model, None) - _lowest(body.model, None)
-    _move_roots(spec, body, dict.fromkeys(_roots(body), np.array([0, 0, rise])))
+    _move_roots(spec, body, dict.fromkeys(roots_of(body), np.array([0, 0, rise])))
     new = spec.compile()
     for key, was, qpos in zip(spec.keys, old.model.key_qpos, body.model.key_qpos, strict=False):
         key.qpos = qpos + lift * (_lowest(old.model, was) - _lowest(new, qpos))
@@ -160,7 +160,7 @@ def _refuse_flexes(model: mujoco.MjModel, links: Iterable[int]) -> None:
 
 def resize(spec: Any, body: Body, factor: float) -> None:
     """`body` is that of the spec as it is now."""
-    model, floor, roots = body.model, _floor_height(body), _roots(body)
+    model, floor, roots = body.model, _floor_height(body), roots_of(body)
     stretches = dict.fromkeys(np.flatnonzero(body.has_body).tolist(), _Stretch(np.eye(3) * factor, np.zeros(3)))
     _refuse_flexes(model, stretches)
     _stretch_masses(spec, model, stretches)
@@ -177,7 +177,7 @@ def resize(spec: Any, body: Body, factor: float) -> None:
         key.qpos = qpos
     _keep_loops_closed(spec, body, stretches, factor)
     if floor is None:
-        _set_down(spec, body)
+        set_down_as(spec, body)
     scale_travel(spec, body, factor)
 
 
@@ -198,6 +198,6 @@ def lengthen(spec: Any, body: Body, links: list[int], factor: float) -> bool:
     _stretch_masses(spec, model, stretches)
     _stretch_contents(spec, model, stretches, is_whole=False)
     _keep_loops_closed(spec, body, stretches, 1.0)
-    _set_down(spec, body)
+    set_down_as(spec, body)
     scale_travel(spec, body, 1.0)
     return bool(stretches)

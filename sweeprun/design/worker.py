@@ -11,7 +11,7 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, weigh_earlier_motors
+from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, take_motors_off, weigh_earlier_motors
 from sweeprun.design.inertia import name_everything, without_added_names
 from sweeprun.design.mounting import add_points
 from sweeprun.design.order import Made, Order
@@ -43,6 +43,12 @@ def _change(spec: Any, order: Order) -> list[str]:
     if not compat.has_dc_motors() and any(each.motor.corner_speed for each in order.fittings):
         notices.append("This MuJoCo has no <dcmotor>, so its motors lose torque from rest, and not from their corner.")
     add_points(spec, -1)
+    if not order.urdf and order.reading.passive:
+        take_motors_off(spec, order.reading.passive)
+    if order.reading.up or order.reading.forward:
+        from sweeprun.design.turning import turn_as_told
+
+        notices += turn_as_told(spec, order.reading, is_imported=bool(order.urdf))
     # A motor takes over the gains of the servo that it replaces, which a pattern may name.
     of_gains = sorted(change for change in order.changes if change.kind in ("stiffness", "damping"))
     for change in of_gains:
@@ -60,7 +66,7 @@ def make(order: Order) -> Made:
         if order.urdf:
             from sweeprun.design.importing import import_urdf  # its mesh library is slow to import
 
-            spec, assets, notices = import_urdf(order.urdf)
+            spec, assets, notices = import_urdf(order.urdf, order.reading)
         else:
             write_files(Path(folder), order.files)
             if order.only_compiles:

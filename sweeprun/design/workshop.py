@@ -6,13 +6,14 @@ import signal
 import socket
 import subprocess
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from sweeprun.design.order import Change, Fitting, Made, Order
 from sweeprun.errors import InvalidRobot
 from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot, label_of
 from sweeprun.robot.urdf import gather_urdf
@@ -87,16 +88,15 @@ def require_compiling(robot: Robot) -> None:
         raise InvalidRobot(f"{cause} The fault is in the file itself: `sweeprun check` shows where.") from None
 
 
-def built(
-    robot: Robot, packages: Mapping[str, str], changes: Sequence[Change] = (), fittings: Sequence[Fitting] = ()
-) -> Robot:
+def built(robot: Robot, reading: Reading, changes: Sequence[Change] = (), fittings: Sequence[Fitting] = ()) -> Robot:
     """The robot as MJCF, with its changes and motors. One that needs nothing comes back as it is.
 
     Raises InvalidRobot.
     """
-    urdf, changes = gather_urdf(robot, packages), [change for change in changes if change.factor != 1]
-    if not (urdf or changes or fittings):
+    reading = Reading() if robot.is_built else reading  # a second turn would be one too many
+    urdf, changes = gather_urdf(robot, reading.package), [change for change in changes if change.factor != 1]
+    if not (urdf or changes or fittings or reading.overrides):
         return robot
-    made = _made(robot, Order(urdf, {}, changes, fittings))
+    made = _made(robot, Order(urdf, {}, changes, fittings, reading))
     notices = (*robot.notices, *made.notices)
     return replace(robot, path=None, xml=made.xml, assets=made.assets, notices=notices, is_built=True)

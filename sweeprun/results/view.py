@@ -23,9 +23,10 @@ from sweeprun.values import listed, plural
 def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
     """Whether an entry is of what its name was last launched as: that body, and under its settings, that recipe."""
 
-    def robot(entry: Entry) -> tuple[str, bool, str | None]:
+    def robot(entry: Entry) -> tuple[str, bool, str]:
         """These make another snapshot of the same file."""
-        return entry.identity, "command" in entry.settings, entry.settings.get("motors")
+        made = [entry.settings.get(name) for name in ("motors", "up", "forward", "passive")]
+        return entry.identity, "command" in entry.settings, repr(made)
 
     bodies = {robot(entry): entry.digest for entry in newest}
     latest = {entry.identity: entry for entry in newest}

@@ -8,7 +8,7 @@ import posixpath
 import sys
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sweeprun.encoding import to_text
@@ -99,6 +99,10 @@ class Robot:
         except InvalidRobot as error:
             return cls(defect=str(error), name=name, base_dir=folder, tags=tags or {}, settings=settings)
         return cls(xml=text, name=name, base_dir=folder, assets=assets, tags=tags or {}, settings=settings)
+
+    def read_with(self, settings: Mapping[str, Any]) -> Robot:
+        """Its own settings go over these."""
+        return replace(self, settings={**settings, **self.settings})
 
 
 def is_xml_text(text: str) -> bool:

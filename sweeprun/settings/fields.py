@@ -10,6 +10,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results.record import Result, why_no_policy
+from sweeprun.robot.reading import Reading
 from sweeprun.settings.hyperparameters import Hyperparameters, read_hyperparameters
 from sweeprun.settings.per_sweep import OPTION_NAMES
 from sweeprun.settings.presets import PRESETS
@@ -21,7 +22,7 @@ from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import parse_choice, parse_count, parse_duration, parse_flag
 
 ENGINES = ("auto", "fused", "sb3")
-_ROBOT_ENDINGS = (".xml", ".mjcf", ".urdf")
+_ROBOT_ENDINGS = (".xml", ".mjcf", ".urdf", ".xacro")
 _FILE_ENDINGS = (*_ROBOT_ENDINGS, ".zip")
 _SHORT_ENDING = 16_384
 _MAX_SEED, _MAX_SEEDS = 2**32 - 1, 1_000_000
@@ -46,18 +47,12 @@ def _parent(name: str, value: Any) -> str:
     return os.path.abspath(text) if os.sep in text or _is_a_file_of_a_parent(text) else text
 
 
-def _packages(name: str, value: Any) -> dict[str, str]:
-    return {
-        key: os.path.abspath(os.path.expanduser(read_text(name, at))) for key, at in read_table(name, value).items()
-    }
-
-
 def _is_a_file_of_a_parent(text: str) -> bool:
     return os.path.isfile(text) or RunFolder(Path(text)).model.exists() or text.lower().endswith(_FILE_ENDINGS)
 
 
 @dataclass(frozen=True)
-class SettingValues:
+class SettingValues(Reading):
     env: str = DEFAULT_TASK.id
     env_kwargs: Mapping[str, Any] = field(default_factory=dict)
     steps: int = 1_000_000
@@ -82,9 +77,9 @@ class SettingValues:
     init_steps: int | None = None  # by default, `steps`
     steps_before: int = 0  # of `steps`, those that the policy of `init_from` has had. `continue` sets it
     motors: str | None = None
-    package: Mapping[str, str] = field(default_factory=dict)  # where a URDF's packages are
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("steps", "seeds", "n_envs", "cores_per_job", "init_steps"):
             read_field(self, name, parse_count, optional=name in ("n_envs", "init_steps"))
         for name in ("seed", "eval_episodes", "retries", "steps_before"):
@@ -98,7 +93,6 @@ class SettingValues:
         read_field(self, "command", read_text, optional=True)
         read_field(self, "reward", read_text, optional=True)
         read_field(self, "motors", read_text, optional=True)
-        read_field(self, "package", _packages)
         read_field(self, "init_from", _parent, optional=True)
         read_field(self, "engine", parse_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
@@ -116,6 +110,10 @@ class SettingValues:
     @cached_property
     def task(self) -> Task:
         return find_task(self.env)
+
+    @cached_property
+    def reading(self) -> Reading:
+        return Reading.among(vars(self))
 
     @property
     def parent_file(self) -> str | None:

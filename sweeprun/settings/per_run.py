@@ -36,4 +36,4 @@ class Settings(SettingValues):
 
     @cached_property
     def recorded(self) -> dict[str, Any]:
-        return self.trainer.recorded() | ({"motors": self.motors} if self.motors else {})
+        return self.trainer.recorded() | self.reading.overrides | ({"motors": self.motors} if self.motors else {})

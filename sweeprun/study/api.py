@@ -11,6 +11,7 @@ from sweeprun.errors import UsageError
 from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
+from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
 from sweeprun.store.layout import OutputFolder
@@ -139,7 +140,7 @@ def carry_on(
 ) -> Results:
     """`sweeprun continue`. It returns all the folder's records."""
     view, wish = FolderView(OutputFolder(out).open_existing()), Wish.read(top, steps, seeds, env_kwargs, trials)
-    machine = check_names(machine, ("deadline", "jobs", "cpus", "lease", "cluster"))
+    machine = check_names(machine, ("deadline", "jobs", "cpus", "lease", "cluster", *READING_NAMES))
     for errand in Continuation(view, machine).errands(as_robots(add), wish):
         with Launcher(errand.options) as launcher:
             errand.run(launcher)

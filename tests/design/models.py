@@ -7,6 +7,7 @@ import numpy as np
 from sweeprun import Robot, compat
 from sweeprun.design.order import Change
 from sweeprun.design.workshop import built
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
 from sweeprun.study.search.maker import Maker
@@ -28,7 +29,7 @@ def xml_of(robot):
 
 def changed(xml, *changes, fittings=()):
     """Each change is a kind, a pattern and a factor."""
-    return xml_of(built(Robot.from_xml(xml), {}, [Change(*change) for change in changes], fittings))
+    return xml_of(built(Robot.from_xml(xml), Reading(), [Change(*change) for change in changes], fittings))
 
 
 def model_of(xml):
@@ -37,7 +38,7 @@ def model_of(xml):
 
 def made(source, vary, motors=None):
     """What `variants` makes with one value for each parameter."""
-    make = Maker(source, {name: [value] for name, value in vary.items()}, motors, {})
+    make = Maker(source, {name: [value] for name, value in vary.items()}, motors, Reading())
     return make(dict(zip(make.space, vary.values(), strict=True)))
 
 

@@ -10,6 +10,7 @@ from sweeprun import Robot, UsageError
 from sweeprun.design.order import Fitting, Motor, read_motors
 from sweeprun.design.workshop import built
 from sweeprun.errors import InvalidRobot
+from sweeprun.robot.reading import Reading
 from sweeprun.study.search.maker import Maker
 from sweeprun.task.model.drives import ratings_of
 from tests.design.models import PUP, assert_same, changed, compiled, made, model_of, xml_of
@@ -69,9 +70,9 @@ def test_choosing_the_files_own_motor_changes_nothing():
 
 def test_a_search_of_some_joints_starts_from_the_files_own_motor(with_lines):
     vary = {"motor:*_knee": ["small", "large"], "ratio:*_knee": (4, 9)}
-    assert Maker(URDF, vary, MOTORS, {}).unchanged() == {"motor_knee": "medium", "ratio_knee": 7}
+    assert Maker(URDF, vary, MOTORS, Reading()).unchanged() == {"motor_knee": "medium", "ratio_knee": 7}
     mixed = with_lines('"*" = "medium"', '"front_*" = "large"')
-    assert Maker(URDF, vary, mixed, {}).unchanged() == {"ratio_knee": 1}
+    assert Maker(URDF, vary, mixed, Reading()).unchanged() == {"ratio_knee": 1}
 
 
 def test_choices_of_motor_and_ratio_meet_on_each_joint():
@@ -140,16 +141,16 @@ def test_motors_whose_file_lacks_their_masses_are_known_by_their_curves(saved):
     whole = xml_of(made(URDF, {"motor:*": "large", "ratio:*": 9}, MOTORS))
     earlier = saved(re.sub('<numeric name="sweeprun/mount/.*?/>', "", whole))
     assert_same(xml_of(made(earlier, {"size": 1.2}, MOTORS)), xml_of(made(URDF, {"size": 1.2}, MOTORS)))
-    bare = built(Robot.from_path(earlier), {}, fittings=[SAMPLE.fittings[0]._replace(replaces=0)])
+    bare = built(Robot.from_path(earlier), Reading(), fittings=[SAMPLE.fittings[0]._replace(replaces=0)])
     assert mass(bare) == pytest.approx(9.4, rel=1e-5)
     with pytest.raises(UsageError, match="Give --motors"):
         made(earlier, {"size": 1.2})
-    other = built(Robot.from_path(earlier), {}, fittings=[Fitting("*", Motor(1, 100, mass=0.5), replaces=0.75)])
+    other = built(Robot.from_path(earlier), Reading(), fittings=[Fitting("*", Motor(1, 100, mass=0.5), replaces=0.75)])
     assert "what `replaces` says" in other.notices[0]
 
 
 def test_a_motor_of_unknown_mass_weighs_what_it_replaces():
-    robot = built(Robot.from_path(URDF), {}, fittings=[Fitting("*", Motor(2, 200), 7, replaces=0.4)])
+    robot = built(Robot.from_path(URDF), Reading(), fittings=[Fitting("*", Motor(2, 200), 7, replaces=0.4)])
     assert mass(robot) == pytest.approx(9.4, rel=1e-5)
 
 

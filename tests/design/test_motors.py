@@ -11,6 +11,7 @@ from sweeprun import compat
 from sweeprun.design.order import read_motors
 from sweeprun.design.workshop import built
 from sweeprun.results.loads import conclusions
+from sweeprun.robot.reading import Reading
 from sweeprun.task.evaluation.loads import Loads
 from sweeprun.task.evaluation.tape import Tape
 from sweeprun.task.model.body import Body
@@ -39,7 +40,7 @@ def crane(tmp_path):
     def fit(gravity=-9.81, motors=MOTORS):
         (path := tmp_path / "motors.toml").write_text(motors)
         robot = sweeprun.Robot.from_xml(CRANE.format(gravity))
-        return compiled(built(robot, {}, fittings=read_motors(str(path)).fittings))
+        return compiled(built(robot, Reading(), fittings=read_motors(str(path)).fittings))
 
     return fit
 

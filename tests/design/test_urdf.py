@@ -11,6 +11,7 @@ import sweeprun
 from sweeprun.design.workshop import built
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.discover import expand
+from sweeprun.robot.reading import Reading
 from tests.design.models import PUP, compiled
 from tests.support import TINY, TINY_FLAGS, worm
 
@@ -23,7 +24,7 @@ def imported(tmp_path):
     def convert(text, where="pup.urdf", **packages):
         (path := tmp_path / where).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        robot = built(sweeprun.Robot.from_path(path), packages)
+        robot = built(sweeprun.Robot.from_path(path), Reading(packages))
         return compiled(robot), " ".join(robot.notices)
 
     return convert

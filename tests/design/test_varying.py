@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 import sweeprun
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.study.search.maker import Maker
 from tests.design.models import compiled
@@ -12,7 +13,7 @@ PUP, DOG = ROBOTS / "pup.urdf", ROBOTS / "dog.xml"
 
 
 def varied(path, what, factor):
-    make = Maker(path, {what: [factor]}, None, {})
+    make = Maker(path, {what: [factor]}, None, Reading())
     return make(dict.fromkeys(make.space, factor))
 
 

@@ -10,6 +10,7 @@ from sweeprun import Robot, UsageError
 from sweeprun.design.converting import convert
 from sweeprun.design.order import Fitting, Motor
 from sweeprun.errors import InvalidRobot
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import published_files
 from sweeprun.robot.tags import tags_in
 from sweeprun.study.search.maker import Maker
@@ -35,7 +36,7 @@ def fitted(xml, *changes, replaces=0.0, mass=0.0):
 
 
 def variants(file, vary, folder="out", motors=None):
-    return write_variants(Maker(file, vary, motors, {}), file, Path(folder), None, 0)
+    return write_variants(Maker(file, vary, motors, Reading()), file, Path(folder), None, 0)
 
 
 def contents():
@@ -74,21 +75,21 @@ def test_a_variant_that_its_source_has_come_to_include_is_kept(blank, vary):
 
 @pytest.mark.parametrize("motors", [None, "motors.toml"])
 def test_another_robots_conversion_is_not_replaced_in_silence(motors):
-    convert("a/leg.xml", "out/", {}, motors)
-    assert not convert("a/leg.xml", "out", {}, motors)[1]
-    assert "was made from another file" in convert("b/leg.xml", "out/", {}, motors)[1][-1]
+    convert("a/leg.xml", "out/", Reading(), motors)
+    assert not convert("a/leg.xml", "out", Reading(), motors)[1]
+    assert "was made from another file" in convert("b/leg.xml", "out/", Reading(), motors)[1][-1]
 
 
 def test_a_conversion_keeps_the_file_that_its_robot_includes():
-    convert("a/leg.xml", "out/", {}, None)
+    convert("a/leg.xml", "out/", Reading(), None)
     Path("scene.xml").write_text('<mujoco><include file="out/leg.xml"/></mujoco>')
     with pytest.raises(UsageError, match="robot's own files"):
-        convert("scene.xml", "out/leg.xml", {}, "motors.toml")
+        convert("scene.xml", "out/leg.xml", Reading(), "motors.toml")
 
 
 def test_mjcf_is_not_written_under_a_urdfs_name():
     with pytest.raises(UsageError, match="not URDF"):
-        convert("a/leg.xml", "leg.urdf", {}, None)
+        convert("a/leg.xml", "leg.urdf", Reading(), None)
 
 
 def test_a_file_that_does_not_compile_is_not_called_well():
@@ -96,7 +97,7 @@ def test_a_file_that_does_not_compile_is_not_called_well():
     with pytest.raises(InvalidRobot, match=r"bad\.xml: MuJoCo cannot"):
         variants("bad.xml", {"size": "1"})
     with pytest.raises(InvalidRobot, match=r"new\.xml: MuJoCo cannot"):
-        convert("bad.xml", "new.xml", {}, None)
+        convert("bad.xml", "new.xml", Reading(), None)
 
 
 def test_a_variant_of_a_variant_keeps_its_tags():
@@ -107,7 +108,7 @@ def test_a_variant_of_a_variant_keeps_its_tags():
 
 def test_motors_that_go_on_no_joint_are_refused():
     with pytest.raises(UsageError, match="no motor on any joint"):
-        convert("a/leg.xml", "out/", {}, "bare.toml")
+        convert("a/leg.xml", "out/", Reading(), "bare.toml")
     with pytest.raises(UsageError, match="no motor on any joint"):
         variants("a/leg.xml", {"size": "2"}, motors="bare.toml")
     assert variants("a/leg.xml", {"motor:knee": "a"}, motors="bare.toml")[0]

@@ -11,6 +11,7 @@ from sweeprun.design.workshop import built
 from sweeprun.results import Result
 from sweeprun.results.loads import conclusions
 from sweeprun.results.ranking import rank
+from sweeprun.robot.reading import Reading
 from tests.task.bodies import DOG
 
 # Two weights of 1 kg on level arms of 0.25 m, on a heavy base. Each takes 2.4525 N m to hold.
@@ -42,7 +43,7 @@ def fitted(tmp_path):
         tables = [f"[motors.{name}]\npeak_torque = 4\nno_load_speed = 1000\n{more}\n" for name, more in known.items()]
         joints = [f'{name} = {{ motor = "{name}", ratio = 1 }}\n' for name in known]
         (path := tmp_path / "motors.toml").write_text("".join([*tables, "[joints]\n", *joints]))
-        return built(sweeprun.Robot.from_xml(crane()), {}, fittings=read_motors(str(path)).fittings).xml
+        return built(sweeprun.Robot.from_xml(crane()), Reading(), fittings=read_motors(str(path)).fittings).xml
 
     return fit
 

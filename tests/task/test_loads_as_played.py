@@ -7,6 +7,7 @@ import pytest
 import sweeprun
 from sweeprun.design.order import read_motors
 from sweeprun.design.workshop import built
+from sweeprun.robot.reading import Reading
 from sweeprun.task.evaluation.loads import Loads
 from sweeprun.task.evaluation.tape import Tape
 from sweeprun.task.model.feet import find_feet
@@ -28,7 +29,7 @@ wheel = { motor = "only", ratio = 1 }"""
 @pytest.mark.parametrize("push", [0, 3])
 def test_a_fall_saves_no_electrical_energy(player, tmp_path, push):
     (path := tmp_path / "motors.toml").write_text(MOTOR)
-    xml = built(sweeprun.Robot.from_xml(POST), {}, fittings=read_motors(str(path)).fittings).xml
+    xml = built(sweeprun.Robot.from_xml(POST), Reading(), fittings=read_motors(str(path)).fittings).xml
     playing = player(xml, control="direct", reset_noise_scale=0, episode_seconds=6, push=push, max_tilt=30)
     episode = playing.play(lambda _: np.ones(1, np.float32))
     metrics = playing.metrics([episode])

@@ -9,6 +9,7 @@ from sweeprun.errors import UsageError
 from sweeprun.results import Result, Results
 from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.view import FolderView
+from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import as_robot, is_xml_text
 from sweeprun.settings import OPTION_NAMES, RACE_SEEDS, SETTING_NAMES, check_names, split_keywords
 from sweeprun.store.layout import OutputFolder
@@ -36,10 +37,14 @@ def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
         if not known.criterion.fitness.names:
             raise UsageError(f"this folder is ranked by {known.rank_by}, a Python function. Give rank_by.")
         options = replace(options, rank_by=known.criterion.fitness, allow=options.allow or known.criterion.allow)
+    # Those that are named have been read already.
+    reading = {name: own.pop(name) for name in READING_NAMES if name in own}
+    if all(named) and (idle := reading.keys() - {"package"}):
+        raise UsageError(f"these robots are compared as they were built. For another --{min(idle)}, give their files.")
     runs = StoredRuns(options)
     firsts = [_under(runs.planned(runs.entry_of(record)), own) for record in named if record]
     stored = [i.with_seed(i.settings.seed + place) for i in firsts for place in range(i.settings.seeds)]
-    robots = [as_robot(each) for each, record in zip(given, named, strict=True) if not record]
+    robots = [as_robot(each).read_with(reading) for each, record in zip(given, named, strict=True) if not record]
     if robots and firsts and firsts[0].settings.steps_before:
         raise UsageError(f"{firsts[0].entry.name} was trained on by `continue`. Enter the other with `continue --add`.")
     # A new body is trained as the one that it is compared with was.

@@ -12,6 +12,7 @@ from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.grouping import withdrawn_as
 from sweeprun.results.ranking import Row, leaders, rank
 from sweeprun.results.view import FolderView, currency
+from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options
 from sweeprun.settings.keywords import NO_CEILING
@@ -34,9 +35,10 @@ _UNFINISHED = ("pending", "interrupted", "failed", "timeout")
 
 class Continuation:
     def __init__(self, view: FolderView, machine: Mapping[str, Any]) -> None:
-        """`machine` has the options that say where to train, and a new deadline."""
+        """`machine` has the options that say where to train, a new deadline, and how added robots are read."""
         self._view = view
         self._machine: dict[str, Any] = {**machine, "out": str(view.out.path)}
+        self._reading = {name: self._machine.pop(name) for name in READING_NAMES if name in machine}
         self._deadline = Options(**self._machine).deadline
         self._look()
 
@@ -52,6 +54,8 @@ class Continuation:
     def errands(self, added: Sequence[Robot], wish: Wish) -> Iterator[Errand | Search]:
         """Each must have been run before the next is asked for."""
         out, is_for_leaders = self._view.out, wish.is_given or wish.top
+        if self._reading and not added:
+            raise UsageError(f"--{min(self._reading)} says how a new robot's file is read. Give that after --add.")
         if added and wish.is_given:
             raise UsageError("--add enters robots as the others were trained. Give them more in a second command.")
         if wish.trials and (added or is_for_leaders):
@@ -61,7 +65,7 @@ class Continuation:
         if out.search.exists():
             check_best(out)
         if added:
-            yield from self._with_added(added)
+            yield from self._with_added([robot.read_with(self._reading) for robot in added])
         elif (last := self._launches[-1:]) and not last[0].has_ended and last[0].terms.wish == wish.stored:
             # The same command again finishes it. Its leaders may be others by now, and some have had their +N.
             yield self._to_its_end(last[0])

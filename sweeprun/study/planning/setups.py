@@ -13,6 +13,7 @@ from sweeprun.design.order import Fitting, read_motors
 from sweeprun.design.workshop import built
 from sweeprun.errors import UsageError
 from sweeprun.provenance import CHECKS, deciding_versions
+from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.snapshot import Snapshot, take_snapshot
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings, overridden
@@ -111,7 +112,7 @@ class Setup:
     @cached_property
     def digest(self) -> str:
         """Of all that decides a result, but for the body, the seed, a relative, and where training stops."""
-        left_out = (*_NAMING_FILES, *["steps"] * (not self.settings.hyper.depends_on_steps))
+        left_out = (*_NAMING_FILES, *READING_NAMES, *["steps"] * (not self.settings.hyper.depends_on_steps))
         decisive = {name: value for name, value in self.settings.recorded.items() if name not in left_out}
         parent = {path: sha256 for path, sha256 in self.stored.files.items() if not path.startswith(RunFolder.REWARD)}
         return digest_of([self._task, decisive, parent, self.stored.versions])
@@ -146,8 +147,8 @@ class Setup:
         _ = self.fittings
 
     def snapshot(self, robot: Robot, known: Container[str] = ()) -> Snapshot:
-        """As MJCF, and with its motors. A script gets a URDF as it is. Raises InvalidRobot."""
+        """As MJCF, and with its motors. A script gets a URDF as it is, if it can. Raises InvalidRobot."""
         is_ours = self.settings.trainer.is_ours
-        if not robot.is_built and (is_ours or self.settings.motors):
-            robot = built(robot, self.settings.package, fittings=self.fittings)
+        if not robot.is_built and (is_ours or self.settings.motors or self.settings.reading.overrides):
+            robot = built(robot, self.settings.reading, fittings=self.fittings)
         return take_snapshot(robot, upgrade=is_ours, known=known)

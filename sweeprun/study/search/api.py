@@ -66,7 +66,7 @@ def reopened_search(out: OutputFolder, trials: str | None, machine: Mapping[str,
     own = {
         name: str(out.search_files / record.keywords[name]) for name in record.keywords.keys() & {"template", "motors"}
     }
-    settings: dict[str, Any] = {**cells[0].setup.settings.spelt_out, "reward": None, "package": {}}
+    settings: dict[str, Any] = {**cells[0].setup.settings.spelt_out, "reward": None}
     request = request_for({**settings, **record.keywords, **own, **machine, "trials": max(1, wanted)}, None)
     return Search(replace(request, settings=cells[0].setup.settings), Cells.like(cells))
 

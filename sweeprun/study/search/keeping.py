@@ -27,6 +27,7 @@ def keep_request(request: SearchRequest, out: OutputFolder) -> dict[str, Any] | 
         files |= {f"{_BODY}/{path}": text.encode() for path, text in make.template.sources.items()}
     elif make.plain:
         name = Path(name).stem + ".xml"
+        keywords |= dict.fromkeys(request.settings.reading.overrides)  # this copy has been read that way already
         files |= {
             f"{_BODY}/{path}": data
             for path, data in {name: (make.plain.xml or "").encode(), **make.plain.assets}.items()

@@ -10,6 +10,7 @@ from typing import Any
 from sweeprun.design.order import MOTOR_KINDS, Catalogue, no_joints, read_motors
 from sweeprun.design.workshop import built, motor_joints
 from sweeprun.errors import InvalidRobot, NoMatch, UsageError
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import files_read, standalone_files
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.study.search.space import Choices, Space, read_space
@@ -19,12 +20,12 @@ from sweeprun.study.search.template import Template, has_blanks
 class Maker:
     space: Space
 
-    def __init__(self, source: Any, vary: Any, motors: str | None, packages: Mapping[str, str]) -> None:
+    def __init__(self, source: Any, vary: Any, motors: str | None, reading: Reading) -> None:
         if not callable(source) and not isinstance(source, str | os.PathLike):
             raise UsageError(f"a search takes a file's path or a function, not {type(source).__name__}.")
         self.is_plain = not callable(source) and not has_blanks(os.fspath(source))
         self.space, self.changes = read_space(vary, scales=self.is_plain)
-        self._packages, self._catalogue = packages, read_motors(motors) if motors else Catalogue({}, [])
+        self._reading, self._catalogue = reading, read_motors(motors) if motors else Catalogue({}, [])
         own = [name for name in self.space if name not in self.changes]
         self.template = None if callable(source) or (self.is_plain and not own) else Template(source, own)
         self.plain = self._read_plain(os.fspath(source)) if self.is_plain else None
@@ -42,11 +43,11 @@ class Maker:
     def _read_plain(self, path: str) -> Robot:
         """Once, as MJCF, so that an edit cannot change a search under way."""
         try:
-            robot = built(Robot.from_path(path), self._packages)
+            robot = built(Robot.from_path(path), self._reading)
             files = standalone_files(robot, "robot.xml")
         except InvalidRobot as error:
             raise UsageError(str(error)) from None
-        return replace(Robot.from_xml(files.pop("robot.xml"), assets=files), notices=robot.notices)
+        return replace(Robot.from_xml(files.pop("robot.xml"), assets=files), notices=robot.notices, is_built=True)
 
     @cached_property
     def _joints(self) -> list[str]:
@@ -71,11 +72,11 @@ class Maker:
     def files_read(self, path: str, points: Iterable[Mapping[str, Any]]) -> set[str]:
         """All that the bodies at these points are made from. `path` is the source's."""
         if not self.template:
-            return set(files_read(Robot.from_path(path), self._packages))
+            return set(files_read(Robot.from_path(path), self._reading.package))
         paths = set[str]()
         for parameters in points:
             with contextlib.suppress(InvalidRobot):  # it is left out
-                paths.update(files_read(self.template(self._own(parameters)), self._packages))
+                paths.update(files_read(self.template(self._own(parameters)), self._reading.package))
         return paths | {str(self.template.folder / name) for name in self.template.sources}
 
     def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
@@ -87,7 +88,7 @@ class Maker:
         fittings = self._catalogue.fitted({c: value for c, value in chosen.items() if c.kind in MOTOR_KINDS})
         factors = [c._replace(factor=float(value)) for c, value in chosen.items() if c.kind not in MOTOR_KINDS]
         try:
-            return built(robot, self._packages, factors, fittings) if factors or fittings else robot
+            return built(robot, self._reading, factors, fittings) if factors or fittings else robot
         except NoMatch as error:
             raise UsageError(str(error).removeprefix("<xml>: ")) from None
         except InvalidRobot as error:

@@ -71,7 +71,7 @@ def read_request(given: Mapping[str, Any]) -> SearchRequest:
         raise UsageError(
             'a search needs a score that stands alone, and a rank does not. Set combine = "worst" or "weights".'
         )
-    make = Maker(own["template"], own.get("vary"), settings.motors, settings.package)
+    make = Maker(own["template"], own.get("vary"), settings.motors, settings.reading)
     space = make.space
     if own.get("sampler") == "grid":
         require_a_small_grid(space)

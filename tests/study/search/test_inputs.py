@@ -5,6 +5,7 @@ import pytest
 import sweeprun
 from sweeprun import UsageError
 from sweeprun.results.expression import Expression, NoValue
+from sweeprun.robot.reading import Reading
 from sweeprun.study.search import template
 from sweeprun.study.search.maker import Maker
 from sweeprun.study.search.space import Range, require_a_small_grid
@@ -15,7 +16,7 @@ def rendered(tmp_path):
     def render(text, vary=None, **others):
         for name, content in {"t": text, **others}.items():
             (tmp_path / f"{name}.xml").write_text(content)
-        make = Maker(tmp_path / "t.xml", vary or {"x": "2"}, None, {})
+        make = Maker(tmp_path / "t.xml", vary or {"x": "2"}, None, Reading())
         return make({name: dimension.grid()[0] for name, dimension in make.space.items()}).xml
 
     return render
