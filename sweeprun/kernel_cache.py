@@ -3,30 +3,20 @@
 import contextlib
 import fcntl
 import hashlib
+import logging
 import os
 import socket
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numba
 import numpy
 import scipy
 from llvmlite import binding
-from numba.core import event
 
-
-class _Announcer(event.Listener):  # type: ignore[misc]
-    def __init__(self, announce: Callable[[], None]) -> None:
-        self._announce = announce
-
-    def on_start(self, _: Any) -> None:
-        self._announce()
-
-    def on_end(self, _: Any) -> None:
-        pass
+_warn = logging.getLogger("sweeprun").warning
 
 
 def _cpu() -> str:
@@ -39,15 +29,6 @@ def _cpu() -> str:
 
 def _checksum(kernel: Path) -> bytes:
     return hashlib.sha256(kernel.read_bytes()).digest()
-
-
-def _seal(folder: Path) -> None:
-    """numba would run a damaged kernel, and crash or give wrong numbers."""
-    with contextlib.suppress(OSError):
-        files = set(folder.glob("*/*"))
-        for kernel in files:
-            if kernel.suffix == ".nbc" and kernel.with_suffix(".sum") not in files:
-                kernel.with_suffix(".sum").write_bytes(_checksum(kernel))
 
 
 def _discard_damaged(folder: Path, *, everything: bool) -> None:
@@ -96,11 +77,15 @@ class KernelCache:
             numba.config.CACHE_DIR = theirs
 
     def seal(self) -> None:
-        """After compiling outside `load`."""
-        _seal(self.folder)
+        """After compiling. numba would run a damaged kernel, and crash or give wrong numbers."""
+        with contextlib.suppress(OSError):
+            files = set(self.folder.glob("*/*"))
+            for kernel in files:
+                if kernel.suffix == ".nbc" and kernel.with_suffix(".sum") not in files:
+                    kernel.with_suffix(".sum").write_bytes(_checksum(kernel))
 
     @contextlib.contextmanager
-    def compiling(self, name: str, announce: Callable[[], None] = lambda: None) -> Iterator[None]:
+    def compiling(self, name: str, notify: Callable[[str], None] = _warn) -> Iterator[None]:
         """Around the first use of the kernels called `name`. Of many processes that start together, one compiles them.
 
         A second would write over a sealed file, which then counts as damaged.
@@ -109,21 +94,16 @@ class KernelCache:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a cache may be deleted at any time
         with ready.with_suffix(".lock").open("a") as lock:
             if not ready.exists():
-                announce()
+                notify(self._notice)
                 with contextlib.suppress(OSError):  # a file system without locks only compiles twice
                     fcntl.flock(lock, fcntl.LOCK_EX)
             yield
-            _seal(self.folder)
+            self.seal()
             ready.touch()
 
     def load(self, use_kernels: Callable[[], object], notify: Callable[[str], None], name: str = "all") -> None:
         """Makes the first use of the kernels called `name`, and says so if that compiles them."""
-
-        @cache
-        def announce() -> None:
-            notify(self._notice)
-
-        with self.compiling(name, announce), event.install_listener("numba:compile", _Announcer(announce)):
+        with self.compiling(name, notify):
             try:
                 use_kernels()
             except Exception:

@@ -1,6 +1,5 @@
 """policy.npz and play.py. For child processes only."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -47,8 +46,8 @@ def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
     }
 
 
-def write(progress: Callable[[], object], run: str, folder: str) -> None:
-    settings, target = trained_in(RunFolder(Path(run))), Path(folder)
+def write(run: str, target: Path) -> None:
+    settings = trained_in(RunFolder(Path(run)))
     prepare_process()
     do_without_dynamo()
     env = make_env(settings.env, target / ROBOT, settings.env_kwargs)

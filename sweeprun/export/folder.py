@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.machine.calls import CallFailed, call
+from sweeprun.machine.calls import Child
 from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results.record import Result, snapshot_of, why_no_policy
 from sweeprun.robot.snapshot import published_files
@@ -15,8 +15,7 @@ from sweeprun.task.registry import find_task
 ROBOT, POLICY = "robot.xml", "policy.npz"
 
 
-def export_run(record: Result, target: Path) -> list[str]:
-    """Returns the names of the files."""
+def export_run(record: Result, target: Path) -> None:
     if why := why_no_policy(record):
         raise SweeprunError(f"{record.name} has no policy to export: {why}.")
     if not find_task(record.env or "").is_built_in:
@@ -27,15 +26,13 @@ def export_run(record: Result, target: Path) -> list[str]:
     output.check_own_folder()
     if (stored := snapshot_of(record)) is None or not stored.exists():
         raise SweeprunError(f"the stored copy of {record.name} is missing. Launch it again to restore it.")
-    with scratch_folder() as scratch:
-        folder = Path(scratch, "export")
+    with scratch_folder() as folder, Child() as child:
         write_files(folder, published_files(Robot.from_path(stored), ROBOT))
         try:
-            call("sweeprun.export.contents:write", scratch, run=record.dir, folder=str(folder))
-        except CallFailed as error:
-            raise SweeprunError(f"cannot export {record.name}: {error}.") from None
+            child.call("sweeprun.export.contents:write", record.dir, folder)
+        except SweeprunError as error:
+            raise SweeprunError(f"cannot export {record.name}: {str(error).rstrip('.')}.") from None
         files = {
             str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()
         }
     output.write(files)
-    return list(files)

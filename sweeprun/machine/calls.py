@@ -1,77 +1,139 @@
-"""One call in a process of its own, for work in which a model or a graphics driver may crash or hang."""
+"""Calling functions in a child process, for work in which a model, a user's env or a driver may crash or hang."""
 
-import json
+import contextlib
+import logging
 import os
 import pkgutil
-import signal
-import subprocess
+import socket
 import sys
+import tempfile
+import threading
 from collections.abc import Callable
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Self
 
+from sweeprun import unshared
 from sweeprun.errors import SweeprunError
-from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.machine.interpreter import TiedProcess, python_command, single_threaded_environment
 from sweeprun.machine.lifeline import tie_group_to
 from sweeprun.machine.logs import CappedLog
-from sweeprun.store.atomic import read_json, write_json
 
 Progress = Callable[[], object]
-LIMIT_S, _HOUR_S = 120, 3600
+LIMIT_S = 120
+_log = logging.getLogger("sweeprun")
 
 
 class CallFailed(SweeprunError):
+    """The function raised an error that is not sweeprun's own, or its process was lost."""
+
+
+class Crashed(CallFailed):
     pass
 
 
-def call(job: str, scratch: Path, backend: str = "disable", limit: int = LIMIT_S, **arguments: Any) -> Any:
-    """Calls MODULE:FUNCTION, which gets `progress` first and must call that every `limit` seconds."""
-    request, answer = scratch / "request.json", scratch / "answer.json"
-    write_json(request, {"job": job, "limit": limit, "arguments": arguments}, durable=False)
-    answer.unlink(missing_ok=True)
-    environment = {**single_threaded_environment(), "MUJOCO_GL": backend}
-    environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it to match, and refuses any other
-    lifeline, ours = os.pipe()
-    command = python_command("sweeprun.machine.calls", str(request), str(answer), str(lifeline))
-    try:
-        with open(lifeline, "rb"), open(ours, "wb"):
-            child = subprocess.run(
-                command,
-                env=environment,
-                cwd=scratch,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=_HOUR_S,
-                pass_fds=[lifeline],
-                process_group=0,
-            )
-    except subprocess.TimeoutExpired:
-        raise CallFailed("it took over an hour") from None
-    # The answer decides: some drivers crash while the process exits.
-    if content := read_json(answer):
-        if "error" in content:
-            raise CallFailed(content["error"].rstrip("."))
-        return content["value"]
-    if child.returncode == -signal.SIGALRM:
-        raise CallFailed(f"it made no progress for {limit} s")
-    log = CappedLog(None)
-    log.write(child.stderr)
-    ending = signal.strsignal(-child.returncode) if child.returncode < 0 else f"exit status {child.returncode}"
-    raise CallFailed(log.last_words(errors_only=True) or f"its process ended early ({ending})")
+class Stalled(CallFailed):
+    pass
+
+
+class Child:
+    """Its process starts with the first call, and again after one that lost it. It ends with ours, however that ends.
+
+    `gl` is its MUJOCO_GL. None leaves that as the user has it.
+    """
+
+    def __init__(self, gl: str | None = "disable") -> None:
+        self._gl, self._lock = gl, threading.Lock()
+        self._process: TiedProcess | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            self._end()
+
+    def call(self, function: str, *arguments: Any, limit: float = LIMIT_S) -> Any:
+        """Calls MODULE:FUNCTION, which has `limit` seconds, and as many again after each `progress()`.
+
+        Arguments and value travel as pickles. A SweeprunError is raised here as it was there.
+        """
+        with self._lock:
+            self._process = self._process or self._start()
+            try:
+                value, error = self._ask(function, arguments, limit)
+            except (EOFError, OSError):
+                raise Crashed(self._end()) from None
+            except BaseException:
+                self._end()
+                raise
+        if error:
+            raise error
+        return value
+
+    def _start(self) -> TiedProcess:
+        environment = single_threaded_environment()
+        if self._gl:
+            environment["MUJOCO_GL"] = self._gl
+            environment.pop("PYOPENGL_PLATFORM", None)  # MuJoCo sets it to match, and refuses any other
+        ours, theirs = socket.socketpair()
+        self._connection, self._output = Connection(ours.detach()), tempfile.TemporaryFile()  # noqa: SIM115
+        with theirs:
+            return TiedProcess(python_command(__name__), [theirs.fileno()], self._output.fileno(), environment)
+
+    def _ask(self, function: str, arguments: tuple[Any, ...], limit: float) -> Any:
+        self._connection.send((function, arguments))
+        while self._connection.poll(limit):
+            if not isinstance(answer := self._connection.recv(), logging.LogRecord):
+                return answer
+            if _log.isEnabledFor(answer.levelno):
+                _log.handle(answer)
+        raise Stalled(f"it made no progress for {limit:g} s")
+
+    def _end(self) -> str:
+        """Returns how its process ended."""
+        assert self._process is not None
+        status, self._process, log = self._process.end(), None, CappedLog(None)
+        with self._connection, self._output:
+            self._output.seek(0)
+            log.write(self._output.read())
+        return log.describe_exit(status)
+
+
+def progress() -> None:
+    """For a function in a child: it has got further, so its time limit begins anew."""
+    _log.log(1, "progress")
 
 
 def main() -> None:
-    request, answer = json.loads(Path(sys.argv[1]).read_bytes()), Path(sys.argv[2])
+    descriptor, lifeline = map(int, sys.argv[1:])
+    tie_group_to(lifeline)
+    # The caller learns of a crash when this closes, so no process that we start may keep it.
+    os.set_inheritable(unshared.keep(descriptor), False)
+    connection = Connection(descriptor)
+    _log.addHandler(QueueHandler(SimpleNamespace(put_nowait=connection.send)))
+    _log.setLevel(1)
+    with contextlib.suppress(EOFError):
+        while True:
+            function, arguments = connection.recv()
+            try:
+                connection.send((pkgutil.resolve_name(function)(*arguments), None))
+            except SweeprunError as error:
+                connection.send((None, error))
+            except (Exception, SystemExit) as error:
+                connection.send((None, CallFailed(f"{type(error).__name__}: {error}".rstrip("."))))
 
-    def progress() -> None:
-        # The kernel acts on it, so it also ends a hang in C.
-        signal.alarm(request["limit"])
 
-    tie_group_to(int(sys.argv[3]))
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    progress()
-    try:
-        content = {"value": pkgutil.resolve_name(request["job"])(progress, **request["arguments"])}
-    except Exception as error:
-        content = {"error": str(error) if isinstance(error, SweeprunError) else f"{type(error).__name__}: {error}"}
-    write_json(answer, content, durable=False)
+def call(job: str, scratch: Path, backend: str = "disable", limit: int = LIMIT_S, **arguments: Any) -> Any:
+    with Child(backend) as child:
+        try:
+            return child.call(f"{__name__}:_with_progress", job, str(scratch), arguments, limit=limit)
+        except SweeprunError as error:
+            raise CallFailed(str(error).rstrip(".")) from None
+
+
+def _with_progress(job: str, scratch: str, arguments: dict[str, Any]) -> Any:
+    os.chdir(scratch)
+    return pkgutil.resolve_name(job)(progress, **arguments)

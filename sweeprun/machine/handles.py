@@ -6,14 +6,12 @@ import math
 import os
 import signal
 import socket
-import subprocess
 import time
 from dataclasses import replace
 from typing import Any
 
 from sweeprun import unshared
-from sweeprun.errors import too_many_processes
-from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.machine.interpreter import TiedProcess, python_command, single_threaded_environment
 from sweeprun.machine.jobs import STOP_GRACE_S, Ended, Ending, Job
 from sweeprun.machine.logs import CappedLog
 
@@ -47,24 +45,11 @@ class ForkServerHandle:
         self.unanswered = 0
         self.output = Output(CappedLog(None))
         self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
-        lifeline, self._lifeline = map(unshared.keep, os.pipe())
-        descriptors = (theirs.fileno(), events.fileno(), lifeline)
-        try:
-            self.process = subprocess.Popen(
-                python_command("sweeprun.machine.fork_server", module, *map(str, descriptors)),
-                stdin=subprocess.DEVNULL,
-                stdout=self.output.writer,
-                stderr=self.output.writer,
-                pass_fds=descriptors,
-                env={**single_threaded_environment(), "SWEEPRUN_REBUILD_KERNELS": "1" * after_a_crash},
-                start_new_session=True,  # Ctrl-C is for the launcher alone
-            )
-        except BlockingIOError:
-            raise too_many_processes() from None
-        finally:
-            theirs.close()
-            unshared.close(lifeline)
-            unshared.close(self.output.writer)
+        command = python_command("sweeprun.machine.fork_server", module)
+        environment = {**single_threaded_environment(), "SWEEPRUN_REBUILD_KERNELS": "1" * after_a_crash}
+        with theirs:
+            self.process = TiedProcess(command, (theirs.fileno(), events.fileno()), self.output.writer, environment)
+        unshared.close(self.output.writer)
 
     def request(self, request: dict[str, Any], job: "JobHandle") -> None:
         self.unanswered += 1
@@ -75,17 +60,8 @@ class ForkServerHandle:
         unshared.close(job.output.writer)
         unshared.close(lifeline)
 
-    def cut_lifeline(self) -> None:
-        unshared.close(self._lifeline)
-        self._lifeline = -1
-
     def close(self) -> int:
-        self.cut_lifeline()
-        try:
-            status = self.process.wait(2)
-        except subprocess.TimeoutExpired:
-            self.process.kill()
-            status = self.process.wait()
+        status = self.process.end()
         self._requests.close()
         unshared.close(self.output.reader)
         return status
@@ -157,13 +133,4 @@ class JobHandle:
             return Ended(key, self._ending or ("lost" if status is None else "exited"))
         if status == -signal.SIGKILL and oom_kills > self._oom_kills:
             return Ended(key, "crashed", "killed by the kernel (SIGKILL) because memory ran out")
-        return Ended(key, "crashed", describe_exit(status, log))
-
-
-def describe_exit(status: int, log: CappedLog) -> str:
-    words = log.last_words(errors_only=status < 0)
-    if status >= 0:
-        return f"{words} (exit status {status})" if words else f"exited with status {status}"
-    names = {member.value: member.name for member in signal.Signals}
-    killed = f"killed by {names.get(-status, f'signal {-status}')}"
-    return f"{killed} ({words})" if words else killed
+        return Ended(key, "crashed", log.describe_exit(status))

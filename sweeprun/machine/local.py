@@ -18,7 +18,7 @@ import psutil
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
 from sweeprun.machine.fork_server import MAX_MESSAGE_BYTES
-from sweeprun.machine.handles import ForkServerHandle, JobHandle, Output, describe_exit
+from sweeprun.machine.handles import ForkServerHandle, JobHandle, Output
 from sweeprun.machine.jobs import Capacity, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.machine.memory import MemoryGate
 from sweeprun.machine.topology import Topology
@@ -214,7 +214,7 @@ class LocalBackend:
                 self._crashed.add(server.module)
             self._strikes[server.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
             if self._strikes[server.module] >= _STRIKES:
-                cause = describe_exit(status, server.output.log)
+                cause = server.output.log.describe_exit(status)
                 self._broken[server.module] = f"sweeprun's worker process could not start: {cause}"
         # Its running jobs carry on, and each is known to have ended when its pipe does.
         for handle in list(self._jobs.values()):
@@ -235,7 +235,7 @@ class LocalBackend:
 
     def close(self) -> None:
         for server in self._servers.values():
-            server.cut_lifeline()
+            server.process.cut_lifeline()
         self._inbox.close()
         for handle in self._jobs.values():
             handle.close()

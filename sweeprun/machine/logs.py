@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 from pathlib import Path
 
 from sweeprun.store.atomic import write_atomically
@@ -36,7 +37,15 @@ class CappedLog:
                 kept = whole[:_KEPT_AT_EACH_END] + _CUT + whole[-_KEPT_AT_EACH_END:]
                 write_atomically(self._path, kept, durable=False)
 
-    def last_words(self, *, errors_only: bool = False) -> str:
+    def describe_exit(self, status: int) -> str:
+        words = self._last_words(errors_only=status < 0)
+        if status >= 0:
+            return f"{words} (exit status {status})" if words else f"exited with status {status}"
+        names = {member.value: member.name for member in signal.Signals}
+        killed = f"killed by {names.get(-status, f'signal {-status}')}"
+        return f"{killed} ({words})" if words else killed
+
+    def _last_words(self, *, errors_only: bool) -> str:
         """From the last line that names an error onwards, or else the last line."""
         text = _ESCAPES.sub("", self._tail.decode(errors="replace"))
         lines = [line.strip() for line in text.splitlines() if line.strip()]

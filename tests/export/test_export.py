@@ -49,7 +49,7 @@ def trained(tmp_path_factory):
 def test_play_sees_and_does_what_the_env_and_the_policy_do(trained, tmp_path, name):
     record = trained[name]
     write_files(tmp_path, standalone_files(sweeprun.Robot.from_path(CASES[name][0]), "robot.xml"))
-    contents.write(lambda: None, record.dir, str(tmp_path))
+    contents.write(record.dir, tmp_path)
     play, policy = runpy.run_path(str(tmp_path / "play.py")), record.load_policy()
     env, episode = (
         make_env(record.env, CASES[name][0], record.settings["env_kwargs"]),
