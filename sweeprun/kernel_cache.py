@@ -7,6 +7,7 @@ import logging
 import os
 import socket
 import tempfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -90,7 +91,8 @@ class KernelCache:
 
         A second would write over a sealed file, which then counts as damaged.
         """
-        ready = self.folder / f"{name}.ready"
+        # numba keeps the kernels of two installs apart, even if their sources are the same.
+        ready = self.folder / f"{name}-{zlib.crc32(os.fsencode(__file__)):08x}.ready"
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # a cache may be deleted at any time
         with ready.with_suffix(".lock").open("a") as lock:
             if not ready.exists():
