@@ -1,7 +1,6 @@
 """The Dask backend: it carries a job to another machine's local backend, and the job's files back.
 
-In the launcher, `backend` picks a worker, `connection` holds the Dask client, and a `link` talks to each
-worker. On a worker, `agent` is the task that a link starts, and it opens a `session` at the worker's `worker_host`.
+In the launcher, `backend` picks a worker and a `link` talks to it. There, `agent` runs a `session` for each launch.
 """
 
 from importlib.util import find_spec
@@ -15,6 +14,5 @@ def connect(cluster: object, *, jobs: int | None = None, lease: bool = True) -> 
     if find_spec("distributed") is None:
         raise UsageError('--cluster needs Dask. In sweeprun\'s source folder, run: pip install ".[dask]"')
     from sweeprun.cluster.backend import ClusterBackend
-    from sweeprun.cluster.target import find_target
 
-    return ClusterBackend(find_target(cluster), jobs=jobs, lease=lease)
+    return ClusterBackend(cluster, jobs=jobs, lease=lease)

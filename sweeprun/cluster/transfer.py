@@ -1,7 +1,4 @@
-"""Keeping a copy of a folder on another machine: what has changed here, and how to apply that there.
-
-A change is a tuple that Dask can send as it is. Names are bytes, because a script's need not be UTF-8.
-"""
+"""Keeping a copy of a folder on another machine: what has changed here, and how to apply that there."""
 
 import contextlib
 import os
@@ -9,17 +6,22 @@ import secrets
 import stat
 import time
 from collections.abc import Collection, Iterator
-from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from sweeprun.store.atomic import TEMPORARY_SUFFIX
-
-Change = tuple[Any, ...]
 
 # Bounds a message, and so the memory that a large file takes on its way through the scheduler.
 PIECE_BYTES = 4 * 2**20
 # A file that keeps changing is sent again at no more than this rate.
 _RESENT_BYTES_PER_S = 2**20
+
+
+class Change(NamedTuple):
+    kind: Literal["more", "keep", "discard", "remove", "rename", "log"]
+    name: str
+    content: bytes = b""
+    source: str = ""  # of a rename
 
 
 class Stamp(NamedTuple):
@@ -39,14 +41,10 @@ def pieces_of(path: Path, name: str) -> Iterator[Change]:
     with path.open("rb") as file:
         stamp, offset = Stamp.of(os.fstat(file.fileno())), 0
         while stamp.size - offset > PIECE_BYTES:
-            yield "more", os.fsencode(name), file.read(PIECE_BYTES)
+            yield Change("more", name, file.read(PIECE_BYTES))
             offset += PIECE_BYTES
         rest = file.read(stamp.size - offset)
-        yield "keep" if Stamp.of(os.fstat(file.fileno())) == stamp else "discard", os.fsencode(name), rest
-
-
-def size_of(change: Change) -> int:
-    return sum(len(part) for part in change if isinstance(part, bytes))
+        yield Change("keep" if Stamp.of(os.fstat(file.fileno())) == stamp else "discard", name, rest)
 
 
 class Original:
@@ -82,7 +80,7 @@ class Original:
         missing = self._copied.keys() - present.keys()
         for name in missing if final else missing & self._missing:
             del self._copied[name]
-            yield "remove", os.fsencode(name), b""
+            yield Change("remove", name)
         self._missing = missing
         if final and last:
             yield from self._send(self._last, last)
@@ -94,13 +92,13 @@ class Original:
             source = vacated.get(stamp)
             if source and self._copied.get(source) == stamp:
                 self._copied[name] = self._copied.pop(source)
-                yield "rename", os.fsencode(name), os.fsencode(source)
+                yield Change("rename", name, source=source)
 
     def _send(self, name: str, stamp: Stamp) -> Iterator[Change]:
         path = self._folder / name
         with contextlib.suppress(FileNotFoundError, PermissionError, IsADirectoryError):
             for piece in pieces_of(path, name):
-                if piece[0] == "keep":
+                if piece.kind == "keep":
                     # If it was replaced since the scan, the stamp is not that of what was read.
                     self._copied[name] = stamp if _still_has(path, stamp) else Stamp(0, 0, 0)
                     self._not_before[name] = time.monotonic() + stamp.size / _RESENT_BYTES_PER_S
@@ -121,28 +119,26 @@ class Copy:
         self._folder, self._durable, self._fleeting = folder, durable, fleeting
         self._partial = folder / f".arriving.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
 
-    def _path(self, name: bytes) -> Path:
-        relative = PurePosixPath(os.fsdecode(name))
-        if relative.is_absolute() or ".." in relative.parts:
-            raise OSError(f"{relative} lies outside its folder")
-        return self._folder / relative
+    def _path(self, name: str) -> Path:
+        if name.startswith("/") or ".." in name.split("/"):
+            raise OSError(f"{name} lies outside its folder")
+        return self._folder / name
 
     def apply(self, change: Change) -> None:
-        kind, name, content = change
-        path = self._path(name)
-        if kind == "discard":
+        path = self._path(change.name)
+        if change.kind == "discard":
             self.abandon()
-        elif kind == "remove":
+        elif change.kind == "remove":
             path.unlink(missing_ok=True)
-        elif kind == "rename":
-            self._move(self._path(content), path)
+        elif change.kind == "rename":
+            self._move(self._path(change.source), path)
         else:
             with self._partial.open("ab") as file:
-                file.write(content)
-                if kind == "keep" and self._durable and path.name not in self._fleeting:
+                file.write(change.content)
+                if change.kind == "keep" and self._durable and path.name not in self._fleeting:
                     file.flush()
                     os.fsync(file.fileno())
-            if kind == "keep":
+            if change.kind == "keep":
                 self._move(self._partial, path)
 
     def _move(self, source: Path, target: Path) -> None:

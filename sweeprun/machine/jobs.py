@@ -67,6 +67,14 @@ class Capacity:
     limited_by: str
     max_jobs: int
 
+    @classmethod
+    def of(cls, cores: int, limited_by: str, jobs: int | None) -> "Capacity":
+        if jobs is not None and jobs < cores:
+            return cls(cores, f"--jobs {jobs}", jobs)
+        if jobs is not None and jobs > cores:
+            limited_by += f", so --jobs {jobs} cannot be reached"
+        return cls(cores, limited_by, cores)
+
     def slots(self, cores_per_job: int = 1) -> int:
         return min(self.max_jobs, self.cores // cores_per_job)
 

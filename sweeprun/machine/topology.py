@@ -35,11 +35,7 @@ class Topology:
             limited_by = "the machine's size"
         if self.quota is not None and self.quota < cores:
             cores, limited_by = max(1, math.floor(self.quota)), f"a cgroup quota of {self.quota:g} cores"
-        if jobs is not None and jobs < cores:
-            return Capacity(cores, f"--jobs {jobs}", jobs)
-        if jobs is not None and jobs > cores:
-            limited_by += f", so --jobs {jobs} cannot be reached"
-        return Capacity(cores, limited_by, cores)
+        return Capacity.of(cores, limited_by, jobs)
 
 
 def read_topology(

@@ -11,7 +11,7 @@ import sweeprun
 from sweeprun import cluster as cluster_package
 from sweeprun.cluster import backend
 from tests.cluster.dask_cluster import DaskCluster
-from tests.support import is_alive, wait_until, write_worms
+from tests.support import REPO, is_alive, wait_until, write_worms
 
 SCORING = "sh -c 'printf \"eprewmean\\n7\\n\" > $0/progress.csv' {dir}"
 
@@ -20,7 +20,7 @@ def shadowing(folder, path, text):
     """The environment of a process that finds this file before the installed one."""
     (folder / path).parent.mkdir(parents=True)
     (folder / path).write_text(text)
-    return {"PYTHONPATH": str(folder)}
+    return {"PYTHONPATH": f"{folder}:{REPO}"}
 
 
 def test_unfit_workers_are_refused_by_name_and_the_scheduler_needs_no_sweeprun(tmp_path, cli):
@@ -35,7 +35,7 @@ def test_unfit_workers_are_refused_by_name_and_the_scheduler_needs_no_sweeprun(t
         assert "antique" in message and "mujoco 3.0 where the launcher has" in message
         assert not (tmp_path / "runs").exists()
 
-        cluster.add_worker("fit", env={"PYTHONPATH": ""})
+        cluster.add_worker("fit", env={"PYTHONPATH": str(REPO)})
         cluster.wait_for_workers()
         notices = " ".join(cli(*launch).stderr.split())
         assert "The worker bare (tcp://127.0.0.1:" in notices and "cannot import sweeprun" in notices

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from sweeprun.cluster import transfer
-from sweeprun.cluster.transfer import Copy, Original
+from sweeprun.cluster.transfer import Change, Copy, Original
 
 
 class Pair:
@@ -21,7 +21,7 @@ class Pair:
         changes = list(self.original.changes(final=final))
         for change in changes:
             self.copy.apply(change)
-        return [(kind, os.fsdecode(name)) for kind, name, _ in changes]
+        return [(change.kind, change.name) for change in changes]
 
     def copied(self):
         return {path.name: path.read_text() for path in self.there.iterdir()}
@@ -96,4 +96,4 @@ def test_a_file_that_keeps_changing_is_held_back_until_the_end(pair, monkeypatch
 
 def test_a_name_cannot_leave_the_folder(pair):
     with pytest.raises(OSError, match="outside"):
-        pair.copy.apply(("keep", b"../escaped", b""))
+        pair.copy.apply(Change("keep", "../escaped"))
