@@ -1,9 +1,6 @@
 """The workshop's process. It answers each order with what it made, or with why it could not."""
 
-import signal
-import sys
 import tempfile
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -81,20 +78,11 @@ def make(order: Order) -> Made:
         return Made(without_added_names(spec.to_xml()), assets, notices, joints)
 
 
-def main() -> None:
-    connection = Connection(int(sys.argv[1]))
-    while True:
-        try:
-            order = connection.recv()
-        except EOFError:
-            return
-        signal.alarm(int(sys.argv[2]))  # the kernel acts on it, so it also ends a hang in C
-        answer: Made | Exception
-        try:
-            answer = make(order)
-        except InvalidRobot as error:
-            answer = error
-        except Exception as error:  # MuJoCo's own error types share no narrower base
-            answer = InvalidRobot(f"MuJoCo cannot build it: {' '.join(str(error).split()).rstrip('.')}. Correct that.")
-        signal.alarm(0)
-        connection.send(answer)
+def answer(order: Order) -> Made:
+    try:
+        return make(order)
+    except InvalidRobot:
+        raise
+    except Exception as error:  # MuJoCo's own error types share no narrower base
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InvalidRobot(f"MuJoCo cannot build it: {cause}. Correct that.") from None

@@ -8,7 +8,7 @@ from pathlib import Path
 import mujoco
 
 from sweeprun.errors import InvalidRobot, OutOfMemory
-from sweeprun.machine.calls import Progress
+from sweeprun.machine.calls import progress
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
@@ -33,7 +33,7 @@ def load_model(path: Path, root: Path) -> mujoco.MjModel:
     raise InvalidRobot(reason.replace(f"{root}/", placeholder("")))
 
 
-def unread_files(progress: Progress, folder: str, names: list[str]) -> list[str]:
+def unread_files(folder: str, names: list[str]) -> list[str]:
     """Those that the first of them compiles without. They are removed from the folder."""
     main, unread = os.path.join(folder, names[0]), []
     compiled_in = os.fsdecode(mujoco.MjModel.from_xml_path(main).paths).split("\0")

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 
 from sweeprun.errors import InvalidRobot
-from sweeprun.machine.calls import CallFailed, call
+from sweeprun.machine.calls import CallFailed, Child
 from sweeprun.machine.scratch import scratch_folder
 from sweeprun.robot.address import address_of, is_absolute
 from sweeprun.robot.content import Content
@@ -88,10 +88,10 @@ def published_files(robot: Robot, name: str, prefix: str = "") -> dict[str, byte
     files = standalone_files(robot, name, prefix)
     if len(files) == 1 or not any(b"discardvisual" in data for data in files.values()):
         return files
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, Child() as child:
         write_files(scratch / "robot", files)
         try:
-            unread = call("sweeprun.robot.load:unread_files", scratch, folder=str(scratch / "robot"), names=[*files])
+            unread = child.call("sweeprun.robot.load:unread_files", str(scratch / "robot"), [*files])
         except CallFailed as error:
             raise InvalidRobot(f"{label_of(robot)}: MuJoCo cannot load it: {error}. Correct the model.") from None
     return {path: data for path, data in files.items() if path not in unread}
