@@ -81,6 +81,10 @@ def clock_text(moment: float) -> str:
     return f"{then:%H:%M}" if then - datetime.now() < timedelta(hours=23) else f"{then:%H:%M on %d %b}"
 
 
+def eta_text(seconds: float) -> str:
+    return f"{clock_text(datetime.now().timestamp() + seconds)}, in {format_duration(max(1, round(seconds)))}"
+
+
 def parse_flag(name: str, value: Any) -> bool:
     if isinstance(value := unquoted(value), bool) or (is_number(value) and value in (0, 1)):
         return bool(value)

@@ -26,6 +26,8 @@ def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
     return click.option(declaration, is_flag=True, default=None, help=text)
 
 
+jobs_flag = click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]")
+
 ranking_flags = _flags(
     click.option(
         "--rank-by",
@@ -58,7 +60,7 @@ task_flags = _flags(
     click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
     click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
-    click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]"),
+    jobs_flag,
     click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32."),
     click.option("--timeout", metavar="T", help="The longest that one run may take, as in 90s, 15m or 8h."),
 )

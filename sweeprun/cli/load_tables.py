@@ -32,7 +32,7 @@ def _joint_row(joint: dict[str, Any]) -> list[str]:
 def print_loads(records: Results) -> None:
     """Of each robot's best seed."""
     for row in (row for ranking in rank(records, records.criterion) for row in ranking.rows):
-        record = row.best or row.records[0]
+        record = row.shown
         if not record.loads:
             stdout.line(f"{record.name} has no loads: {record.reason or 'they are measured only on built-in tasks.'}")
             continue

@@ -11,7 +11,8 @@ from typing import BinaryIO
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.machine.logs import SIZE_AFTER_CUT
 from sweeprun.results import Result
-from sweeprun.results.lookup import find_runs, most_telling
+from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.record import FAILURES
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
@@ -45,15 +46,11 @@ class Tail:
                 newest.seek(old.tell() if old.tell() <= now.st_size else 0)
                 return self._rest_of(newest)
             unread = self._rest_of(old)
-            read_so_far = old.tell()
-        # The new file is the old one cut short, or a longer copy of it from a cluster's worker.
-        for position in (read_so_far, SIZE_AFTER_CUT):
-            newest.seek(max(0, position - len(self._last)))
-            if newest.read(len(self._last)) == self._last:
-                return unread + self._rest_of(newest)
-        was_cut = now.st_size >= SIZE_AFTER_CUT
-        newest.seek(SIZE_AFTER_CUT * was_cut)
-        return unread + _SKIPPED * was_cut + self._rest_of(newest)
+        if now.st_size < SIZE_AFTER_CUT:
+            return unread + self._rest_of(newest)
+        # The new file is the old one cut short. If that has happened twice, it no longer ends as we have read.
+        newest.seek(SIZE_AFTER_CUT - len(self._last))
+        return unread + _SKIPPED * (newest.read(len(self._last)) != self._last) + self._rest_of(newest)
 
     def _rest_of(self, file: BinaryIO) -> bytes:
         data = file.read()
@@ -68,7 +65,8 @@ class Tail:
 def print_log(view: FolderView, name: str, seed: str | None, *, follow: bool) -> None:
     records = view.read()
     runs = find_runs(records, name, seed)
-    record = most_telling(runs, records.criterion)
+    urgent = (record for statuses in (("running",), FAILURES) for record in runs if record.status in statuses)
+    record = next(urgent, None) or best_of(runs, records.criterion)
     if len(runs) > 1:
         stderr.line(f"{record.name}, seed {record.seed} ({record.run_id}). --seed or a run's id picks another.", "dim")
     # A progress bar's carriage returns become lines.

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from sweeprun.cli import judging, preparing, searching, taking_away, viewing
+from sweeprun.cli import judging, preparing, searching, viewing
 from sweeprun.cli.continuing import carry_on
 from sweeprun.cli.flags import given, json_flag, launch_flags, robots_named, task_flags
 from sweeprun.errors import SweeprunError, UsageError
@@ -39,7 +39,6 @@ class _ByTopic(click.Group):
         *preparing.COMMANDS,
         *viewing.COMMANDS,
         *judging.COMMANDS,
-        *taking_away.COMMANDS,
         searching.search,
         carry_on,
     ),

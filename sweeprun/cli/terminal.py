@@ -5,10 +5,8 @@ import errno
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, TextIO
-
-from rich.cells import cell_len
 
 from sweeprun.values import printable
 
@@ -57,24 +55,43 @@ class Stream:
     def line(self, text: str = "", style: str | None = None) -> None:
         self.write(self.styled(printable(text), style) + "\n")
 
-    def json_array(self, items: Sequence[Any]) -> None:
+    def json_array(self, items: Iterable[Any]) -> None:
         """One item to a line, which keeps it fit for grep."""
-        self.write(
-            "[\n" + ",\n".join(json.dumps(item, allow_nan=False) for item in items) + "\n]\n" if items else "[]\n"
-        )
+        lines = ",\n".join(json.dumps(item, allow_nan=False) for item in items)
+        self.write(f"[\n{lines}\n]\n" if lines else "[]\n")
 
-    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], left: set[str]) -> None:
-        """Columns named in `left` are text; the rest are numbers. A column with nothing in it is left out."""
-        columns = []
-        for index, title in enumerate(header):
-            cells = [title, *(printable(row[index]) for row in rows)]
-            if any(cells[1:]):
-                sizes = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
-                gaps = (" " * (width - size) for width in [max(sizes)] for size in sizes)
-                columns.append([c + gap if title in left else gap + c for c, gap in zip(cells, gaps, strict=True)])
-        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-        if lines:
+    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[str]) -> None:
+        if lines := aligned(header, rows, left):
             self.write("\n".join([self.styled(lines[0], "bold"), *lines[1:]]) + "\n")
+
+    def fitted(self, text: str, width: int) -> str:
+        """As it will be printed, and cut to that many columns."""
+        text = printable(text).encode(self.encoding, "backslashreplace").decode(self.encoding)
+        if width_of(text) <= width:
+            return text
+        from rich.cells import set_cell_size
+
+        return set_cell_size(text, max(0, width - 3)) + "..."
+
+
+def width_of(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len  # --help does without it
+
+    return cell_len(text)
+
+
+def aligned(header: Sequence[str], rows: Sequence[Sequence[str]], left: Collection[str], gap: str = "  ") -> list[str]:
+    """Columns named in `left` are text; the rest are numbers. A column with nothing in it is left out."""
+    columns = []
+    for index, title in enumerate(header):
+        cells = [title, *(printable(row[index]) for row in rows)]
+        if any(cells[1:]):
+            width = max(map(width_of, cells))
+            spaces = (" " * (width - width_of(cell)) for cell in cells)
+            columns.append([c + space if title in left else space + c for c, space in zip(cells, spaces, strict=True)])
+    return [gap.join(cells).rstrip() for cells in zip(*columns, strict=True)]
 
 
 stdout, stderr = Stream("stdout"), Stream("stderr")

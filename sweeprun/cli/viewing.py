@@ -1,15 +1,19 @@
-"""The commands that look at an output folder. Each imports what it needs when it runs."""
+"""The commands that read an output folder. Each imports what it needs when it runs."""
 
 import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sweeprun.cli.flags import folder_argument, folders_argument, json_flag, out_flag, ranking_flags
+from sweeprun.cli.flags import folder_argument, folders_argument, given, jobs_flag, json_flag, out_flag, ranking_flags
+from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import UsageError
+from sweeprun.store.layout import OutputFolder
 from sweeprun.store.outputs import Output
+from sweeprun.values import count_text, parse_count, parse_duration, plural, score_text
 
 if TYPE_CHECKING:
     from sweeprun.results.view import FolderView
@@ -17,7 +21,6 @@ if TYPE_CHECKING:
 
 def view_of(folder: str) -> "FolderView":
     from sweeprun.results.view import FolderView
-    from sweeprun.store.layout import OutputFolder
 
     return FolderView(OutputFolder(folder).open_existing())
 
@@ -49,10 +52,8 @@ def results(
 ) -> None:
     """Print the ranking of an output folder, or of several together."""
     from sweeprun.cli.tables import print_rankings
-    from sweeprun.cli.terminal import stdout
-    from sweeprun.results import by_robot as robots
     from sweeprun.results import table
-    from sweeprun.results.ranking import in_rank_order
+    from sweeprun.results.ranking import in_rank_order, rank
     from sweeprun.results.view import read_together
 
     form, *others = [name for name in ("as_json", "as_csv", "markdown", "latex") if flags.pop(name)] or [""]
@@ -61,13 +62,19 @@ def results(
     views = [view_of(folder) for folder in folders or ["runs"]]
     records = read_together(views, everything=everything, launch=launch).ranked_by(**flags)
     ordered = in_rank_order(records, records.criterion) if flags["rank_by"] else records
-    if form == "as_json":
-        rows = table.curve_points(ordered) if curves else (record.to_dict() for record in ordered)
-        stdout.json_array(list(robots.robot_rows(records) if by_robot else rows))
-    elif by_robot or form in ("markdown", "latex"):
-        stdout.write({"markdown": robots.as_markdown, "latex": robots.as_latex}.get(form, robots.as_csv)(records))
-    elif curves or form:
-        stdout.write((table.curves_as_csv if curves else table.as_csv)(ordered))
+    if form in ("markdown", "latex"):
+        write = table.as_markdown if form == "markdown" else table.as_latex
+        stdout.write("\n".join(map(write, rank(records, records.criterion))))
+    elif by_robot or curves:
+        header, rows = table.robots(records) if by_robot else table.curves(ordered)
+        if form == "as_json":
+            stdout.json_array(dict(zip(header, row, strict=True)) for row in rows)
+        else:
+            stdout.write(table.as_csv((header, rows)))
+    elif form == "as_json":
+        stdout.json_array(record.to_dict() for record in ordered)
+    elif form:
+        stdout.write(table.as_csv(table.runs(ordered)))
     else:
         print_rankings(records, records.criterion)
 
@@ -79,7 +86,6 @@ def results(
 def status(folder: str, watch: bool, as_json: bool) -> None:
     """Show what is running, who leads, what failed and the time left."""
     from sweeprun.cli.status import print_status
-    from sweeprun.cli.terminal import stdout
 
     if watch and as_json:
         raise UsageError("choose one of --watch and --json.")
@@ -111,21 +117,15 @@ def logs(name: str, folder: str, seed: str | None, follow: bool) -> None:
 @click.option("--clips", metavar="N", default="3", help="Film the first N, and draw their loads.  [default: 3]")
 def report(folders: tuple[str, ...], output: str | None, pictures: str, clips: str) -> None:
     """Write one HTML file with the verdict, the robots in motion, curves and failures."""
-    from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.report.page import looks_like_a_report, write_report
-    from sweeprun.values import parse_count
 
     views = [view_of(folder) for folder in folders or ["runs"]]
     usual = Path(*folders[:1] or ["runs"], "report.html").expanduser()
     if not output and os.access(usual.parent, os.W_OK):
         Output(usual).set_aside(looks_like_a_report)
     target = destination(output or usual, (".html", ".htm"))
-    for notice in write_report(
-        views,
-        target,
-        pictures=parse_count("--pictures", pictures, minimum=0),
-        clips=parse_count("--clips", clips, minimum=0),
-    ):
+    drawn, filmed = parse_count("--pictures", pictures, minimum=0), parse_count("--clips", clips, minimum=0)
+    for notice in write_report(views, target, pictures=drawn, clips=filmed):
         stderr.line(notice, "yellow")
     stdout.line(f"Wrote {target}.")
 
@@ -142,11 +142,9 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
 
     NAME is a robot's name, its path, a run's id or `best`. Several are shown side by side.
     """
-    from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.report import rendering
     from sweeprun.results.lookup import best_of, find_runs
     from sweeprun.results.variants import Variants
-    from sweeprun.values import parse_duration, score_text
 
     seconds, pixels = parse_duration("--duration", duration), rendering.parse_size(size)
     records = view_of(folder).read()
@@ -166,4 +164,87 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     stdout.line(f"Wrote {target}.")
 
 
-COMMANDS = (results, status, logs, report, replay)
+@click.command("eval")
+@click.argument("names", metavar="[NAME...]", nargs=-1)
+@out_flag
+@click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="As in terrain=rough; repeatable.")
+@click.option("--episodes", metavar="N", help="Episodes for each policy.  [default: as after its training]")
+@click.option("--rank-by", metavar="EXPRESSION", help="For the table.  [default: the folder's, or eval_mean]")
+@click.option("--loads", is_flag=True, help="Show what each joint and foot has to bear.")
+@click.option("--stress", is_flag=True, help="Play the best few with payloads, ice, weak motors, latency and more.")
+@jobs_flag
+@json_flag
+def evaluate(
+    names: tuple[str, ...], folder: str, episodes: str | None, as_json: bool, loads: bool, stress: bool, **flags: Any
+) -> int:
+    """Score trained policies again, without training.
+
+    NAME is a robot's name, its path, a run's id or `best`. Without one, it takes all.
+    """
+    from sweeprun.cli.load_tables import print_loads, print_stress
+    from sweeprun.cli.tables import print_rankings
+    from sweeprun.study.commands import evaluating
+
+    records = evaluating.evaluate(names, out=folder, episodes=episodes, loads=loads, stress=stress, **given(flags))
+    if as_json:
+        stdout.json_array([record.to_dict() for record in records])
+    elif loads or stress:
+        if loads:
+            print_loads(records)
+        if stress:
+            print_stress(records, folder)
+    else:
+        print_rankings(records, records.criterion)
+    return int(any(record.status == "failed" for record in records))
+
+
+@click.command()
+@click.argument("name")
+@out_flag
+@click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of an earlier export.")
+@click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
+def export(name: str, folder: str, output: str, seed: str | None) -> None:
+    """Write a robot and its policy, with a play.py that needs only numpy and mujoco.
+
+    NAME is a robot's name, its path, a run's id or `best`.
+    """
+    from sweeprun.export.folder import export_run
+    from sweeprun.results.lookup import best_run
+
+    record, target = best_run(view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
+    export_run(record, target)
+    stdout.line(f"Wrote {record.name}, seed {record.seed}. Play it with: python {shlex.quote(str(target / 'play.py'))}")
+
+
+@click.command()
+@folder_argument
+@click.option("--x", metavar="EXPRESSION", help="With --y: one expression against another, in place of curves.")
+@click.option("--y", metavar="EXPRESSION", help="As in 'distance / mass'.")
+@click.option("--loads", metavar="NAME", help="Draw this robot's torques against speed, and its footfalls.")
+@click.option("--top", metavar="N", default="10", help="Draw the curves of the first N robots.  [default: 10]")
+@click.option("-o", "--output", metavar="FILE.pdf|.svg|.png", required=True, help="Where to write it.")
+def plot(folder: str, x: str | None, y: str | None, loads: str | None, top: str, output: str) -> None:
+    """Draw learning curves, one expression against another, or a robot's loads."""
+    from sweeprun.report.figures import write_figure
+
+    target = destination(output, (".pdf", ".svg", ".png"))
+    write_figure(view_of(folder).read(), target, x, y, parse_count("--top", top), loads)
+    stdout.line(f"Wrote {target}.")
+
+
+@click.command()
+@folder_argument
+@click.option("--keep-best", metavar="N", required=True, help="Keep the policies of each ranking's first N robots.")
+@click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")
+def clean(folder: str, keep_best: str, dry_run: bool) -> None:
+    """Free the losers' policies and checkpoints. Their scores stay."""
+    from sweeprun.study.commands import cleaning
+
+    done = cleaning.clean(OutputFolder(folder), parse_count("--keep-best", keep_best, minimum=0), dry_run=dry_run)
+    what = f"{plural(done.files, 'file')}, with the policies of {plural(done.runs, 'run')}"
+    stdout.line(f"{'Would free' if dry_run else 'Freed'} {count_text(done.size)}B in {what}. The scores stay.")
+    for note in done.notes:
+        stdout.line(note)
+
+
+COMMANDS = (results, status, logs, report, replay, evaluate, export, plot, clean)

@@ -1,11 +1,9 @@
 """Where a sweep stands, for `status` and the report: what runs, what failed, and how long the rest will take."""
 
-import os
 import re
 import statistics
 import time
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
 from sweeprun.results import Results
@@ -14,24 +12,31 @@ from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import Manifest
-from sweeprun.store.run_ids import split_run_id
+from sweeprun.store.run_ids import steps_of
 from sweeprun.store.run_state import Span
-from sweeprun.store.trials import SearchRecord, read_search
+from sweeprun.store.trials import read_search
 from sweeprun.study.rules.rounds import STANDARD_RACE, runs_in_all
 
 # An exit status is no mere figure: it is the cause.
 _FIGURE = re.compile(r"(?<![\w.])(?<!status )-?\d[\d,]*(\.\d+)?(e[-+]?\d+)?")
 
 
-@dataclass
 class Overview:
-    records: Results
-    is_live: bool  # whether any launcher is still at work
-    eta_s: float | None
-    eta_is_for_rung: bool  # halving has yet to decide what comes after it
-    damage: str | None = None
-    search: SearchRecord | None = None
-    folder: str = "runs"
+    def __init__(self, view: FolderView) -> None:
+        # Launches first: one that ends in between then shows as live once more, and not as having left runs undone.
+        live = live_launches(view.out)
+        self.view, self.is_live, self.records, self.search = view, bool(live), view.read(), read_search(view.out)
+        launches = [each for each in view.manifests if each.launch_id in live]
+        wanted = {entry.current_run_id for each in launches for entry in each.entries}
+        due = {r.run_id: r for r in self.records if r.status in ("pending", "running") and r.run_id in wanted}
+        self.eta_s, self.eta_is_for_rung = _eta(self.records, list(due.values())), False
+        if deadlines := [each.terms.deadline for each in launches if each.terms.deadline]:
+            self.eta_s = max(deadlines) - time.time()
+        elif races := [each for each in launches if each.terms.rule == "race" and each.entries]:
+            if self.eta_s is not None and (rate := sum(record.steps_per_s or 0 for record in self.running)):
+                self.eta_s += sum(map(_steps_of_later_rounds, races)) / rate
+        else:  # halving may have yet to decide what comes next
+            self.eta_is_for_rung = any(steps_of(run_id) < (each.planned_steps or 0) for run_id, each in due.items())
 
     @property
     def counts(self) -> dict[str, int]:
@@ -54,47 +59,16 @@ class Overview:
         return sorted(groups.values(), key=len, reverse=True)
 
 
-def look(view: FolderView) -> Overview:
-    # Launches first: one that ends in between then shows as live once more, and not as having left runs undone.
-    live = set(live_launches(view.out))
-    records = view.read()
-    wanted = {entry.current_run_id for each in view.manifests if each.launch_id in live for entry in each.entries}
-    due = {r.run_id: r for r in records if r.status in ("pending", "running") and r.run_id in wanted}
-    at_rung = any(target_steps(record) < (record.planned_steps or 0) for record in due.values())
-    launches = [each for each in view.manifests if each.launch_id in live]
-    eta, asked = _eta(records, list(due.values())), [each.terms for each in launches]
-    if deadlines := [each.deadline for each in asked if each.deadline]:
-        eta, at_rung = max(deadlines) - time.time(), False
-    elif eta is not None and any(each.rule == "race" for each in asked):
-        eta, at_rung = eta + sum(_later_rounds_s(each, records) for each in launches), False
-    folder = min(str(view.out.path), os.path.relpath(view.out.path), key=len)
-    return Overview(records, bool(live), eta, at_rung, view.damage, read_search(view.out), folder)
-
-
-def _later_rounds_s(race: Manifest, records: Results) -> float:
+def _steps_of_later_rounds(race: Manifest) -> float:
     """Beyond the runs that it has asked for so far."""
-    running = [record for record in records if record.status == "running" and record.steps_per_s]
-    if not (race.terms.rule == "race" and running and race.entries):
-        return 0.0
     robots, first = len({entry.key[:2] for entry in race.entries}), race.entries[0]
     runs = runs_in_all(STANDARD_RACE.rounds(robots, first.setup.settings["seeds"]), robots, first.planned_steps)
-    steps = runs * first.planned_steps - sum(int(entry.current_run_id.rpartition("-")[2]) for entry in race.entries)
-    return max(0.0, steps) / sum(record.steps_per_s or 0 for record in running)
-
-
-def target_steps(record: Result) -> int:
-    """Where this run stops: before its planned steps, if that is a rung of halving."""
-    parts = split_run_id(record.run_id)
-    return parts[1] if parts else record.planned_steps or 0
-
-
-def score_so_far(record: Result) -> float | None:
-    return next((score for _, score in reversed(record.curve) if score is not None), None)
+    return max(0.0, runs * first.planned_steps - sum(entry.steps for entry in race.entries))
 
 
 def _eta(records: Results, due: list[Result]) -> float | None:
     running = [record for record in due if record.status == "running"]
-    paces = [r.wall_s / (r.steps or target_steps(r)) for r in records if r.wall_s and r.status in SCORED]
+    paces = [r.wall_s / (r.steps or steps_of(r.run_id)) for r in records if r.wall_s and r.status in SCORED]
     paces += [1 / record.steps_per_s for record in running if record.steps_per_s]
     if not running or not paces:
         return None
@@ -102,7 +76,7 @@ def _eta(records: Results, due: list[Result]) -> float | None:
     rungs = {record.steps or 0 for record in records if record.status == "stopped"}
 
     def seconds_left(record: Result) -> float:
-        target = target_steps(record)
+        target = steps_of(record.run_id)
         if record.steps is None:  # a script's steps cannot be seen
             span = current_span(record)
             return max(0, target * usual_pace - ((span["end"] or 0) - span["start"] if span else 0))

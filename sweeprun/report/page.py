@@ -5,7 +5,6 @@ import math
 import re
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from plotly.offline import get_plotlyjs
 from sweeprun.report import content
 from sweeprun.report.arguments import Arguments
 from sweeprun.report.media import media_for
-from sweeprun.report.overview import look
+from sweeprun.report.overview import Overview
 from sweeprun.results.ranking import rank
 from sweeprun.results.view import FolderView, read_together
 from sweeprun.store.outputs import Output
@@ -36,9 +35,9 @@ _SCRIPTS = (
 
 def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, clips: int) -> list[str]:
     """Returns what the user should know about missing pictures."""
-    overview, now = look(view := views[0]), time.time()
+    overview, now = Overview(view := views[0]), time.time()
     if views[1:]:
-        overview = replace(overview, records=read_together(views), search=None)
+        overview.records, overview.search = read_together(views), None
     records = overview.records
     rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
     media, links = media_for(rankings, pictures, clips), content.Links(target.absolute().parent)

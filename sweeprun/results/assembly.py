@@ -8,19 +8,16 @@ from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry
-from sweeprun.store.run_state import DROPPED, FINAL, RunState
+from sweeprun.store.outcomes import field_names
+from sweeprun.store.run_state import DROPPED, FINAL, RunState, Standing
 
 _PAUSED = "it waits at a rung for halving or the race to decide."
-# Any other field of a state must be a field of the record too, or making one fails.
-_NOT_IN_RECORDS = ("eval_episodes", "file_sizes", "first_step_at", "read_files")
 
 
 def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
     if (is_dropped := entry.name in out.dropped_names()) and state.status in ("pending", "interrupted"):
         state = RunState(status="stopped", reason=DROPPED, steps=state.steps)
-    values, status, reason = state.as_dict(), state.status, state.reason
-    for name in _NOT_IN_RECORDS:
-        del values[name]
+    values, status, reason = {name: getattr(state, name) for name in field_names(Standing)}, state.status, state.reason
     if status == "done" and entry.rung_id:
         why = DROPPED if is_dropped else entry.stopped
         status, reason = ("stopped", why) if why else ("pending", _PAUSED)

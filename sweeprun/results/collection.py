@@ -8,7 +8,7 @@ from sweeprun.errors import SweeprunError
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Vocabulary
 from sweeprun.results.ranking import Ranking, Row, leaders, rank
-from sweeprun.results.record import FIELDS, Result, nested_columns, snapshot_of
+from sweeprun.results.record import FIELDS, Result, as_table, snapshot_of
 from sweeprun.results.verdict import Verdict, verdict_of
 from sweeprun.robot.source import Robot
 
@@ -42,7 +42,7 @@ class Results(Sequence[Result]):
 
     @property
     def rank_by(self) -> str:
-        texts = {self.criterion.on_task(record.settings).text for record in self}
+        texts = {self.criterion.fitness_on(record.settings).text for record in self}
         return texts.pop() if len(texts) == 1 else self.criterion.text
 
     @rank_by.setter
@@ -123,12 +123,8 @@ class Results(Sequence[Result]):
             import pandas
         except ImportError:
             raise SweeprunError("to_pandas() needs pandas: pip install pandas") from None
-        nested = nested_columns(self)
-        rows = [
-            record.to_dict() | {column: getattr(record, table).get(key) for column, (table, key) in nested.items()}
-            for record in self
-        ]
-        return pandas.DataFrame(rows, columns=[*FIELDS, *nested])
+        header, rows = as_table(self, FIELDS)
+        return pandas.DataFrame(rows, columns=header)
 
 
 class SweepStopped(SweeprunError):

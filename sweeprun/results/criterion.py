@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
@@ -13,8 +14,8 @@ from sweeprun.store.manifest import Manifest
 from sweeprun.store.terms import RankedBy
 from sweeprun.task.registry import find_task
 
-DEFAULT_RANK_BY = "eprewmean"
-_UNNAMED = Formula(DEFAULT_RANK_BY)  # it gives way to a task's own
+_formula = cache(Formula)
+_UNNAMED = Formula("eprewmean")  # it gives way to a task's own
 _ALLOWABLE = (*BARRING, *BARRING_A_GAIT, *BARRING_THE_PAY)
 
 
@@ -23,7 +24,6 @@ class Criterion:
     fitness: Fitness = _UNNAMED
     allow: tuple[str, ...] = ()
     group_by: str | None = None  # a tag
-    _of_tasks: dict[str, Fitness] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(cls, rank_by: Any) -> "Criterion":
@@ -49,23 +49,16 @@ class Criterion:
 
     def fitness_for(self, record: Result) -> Fitness:
         """One task of several may have a fitness of its own."""
-        return self._named((record.combined and record.combined.get("rank_by")) or self._tasks_own(record.settings))
+        own = record.combined and record.combined.get("rank_by")
+        return _formula(own) if own else self.fitness_on(record.settings)
+
+    def fitness_on(self, settings: Mapping[str, Any]) -> Fitness:
+        """For runs with these recorded settings."""
+        own = "env" in settings and find_task(settings["env"]).rank_by(settings["env_kwargs"])
+        return _formula(own) if own and self.fitness is _UNNAMED else self.fitness
 
     def on_task(self, settings: Mapping[str, Any]) -> "Criterion":
-        """For runs with these recorded settings."""
-        return replace(self, fitness=self._named(own)) if (own := self._tasks_own(settings)) else self
-
-    def _tasks_own(self, settings: Mapping[str, Any]) -> str | None:
-        if self.fitness is not _UNNAMED or "env" not in settings:
-            return None
-        return find_task(settings["env"]).rank_by(settings["env_kwargs"])
-
-    def _named(self, own: str | None) -> Fitness:
-        if not own:
-            return self.fitness
-        if own not in self._of_tasks:
-            self._of_tasks[own] = Formula(own)
-        return self._of_tasks[own]
+        return replace(self, fitness=self.fitness_on(settings))
 
     def value(self, record: Result) -> float | None:
         return self.fitness_for(record).of(record)

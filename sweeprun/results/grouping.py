@@ -74,7 +74,7 @@ def split(records: Sequence[Result], criterion: Criterion) -> list[Field]:
         else:
             # Thousands of records share a few settings.
             if id(record.settings) not in texts:
-                texts[id(record.settings)] = shared_task(record.settings, criterion.on_task(record.settings).fitness)
+                texts[id(record.settings)] = shared_task(record.settings, criterion.fitness_on(record.settings))
             task = texts[id(record.settings)] or record.task or task_of(record.settings)
             # Seeds are pooled for the very same body and settings, under whatever names.
             entrant = recipe_of(record.run_id), record.settings.get("steps"), criterion.fitness.tags_read(record)

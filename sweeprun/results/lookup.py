@@ -4,18 +4,18 @@ from sweeprun.errors import SweeprunError, UsageError, unknown_name
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import leaders, rank
-from sweeprun.results.record import FAILURES, SCORED, Result
+from sweeprun.results.record import SCORED, Result
 from sweeprun.values import parse_count
 
 _NAMES_LISTED = 20
 
 
-def find_runs(records: Results, name: str, seed: str | None) -> list[Result]:
+def find_runs(records: Results, name: str, seed: str | None = None) -> list[Result]:
     """By a robot's name, its path, a run's id, or else `best`."""
     found = [record for record in records if record.name == name]
     found = found or [record for record in records if name in (record.robot, record.run_id)]
-    if not found:
-        found = _leader(records) if name == "best" else []
+    if not found and name == "best":
+        found = _leader(records)
     if not found:
         names = {record.name for record in records}
         error = unknown_name("robot", name, names)
@@ -42,11 +42,8 @@ def _leader(records: Results) -> list[Result]:
 def best_of(runs: list[Result], criterion: Criterion) -> Result:
     """The best seed; of the task that was launched last, if there are several."""
     trained = [record for record in runs if record.status in SCORED] or runs
-    row = rank(trained, criterion)[-1].rows[0]
-    return row.best or row.records[0]
+    return rank(trained, criterion)[-1].rows[0].shown
 
 
-def most_telling(runs: list[Result], criterion: Criterion) -> Result:
-    """Whose log is wanted: one that is running, else one that failed, else the best."""
-    urgent = (record for statuses in (("running",), FAILURES) for record in runs if record.status in statuses)
-    return next(urgent, None) or best_of(runs, criterion)
+def best_run(records: Results, name: str, seed: str | None = None) -> Result:
+    return best_of(find_runs(records, name, seed), records.criterion)

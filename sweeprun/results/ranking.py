@@ -5,47 +5,70 @@ import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from sweeprun.flags import FROM_SCRATCH
-from sweeprun.results.combining import MEAN_RANK, WEIGHTS, combine
+from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import Field, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
-from sweeprun.results.variants import differing, flatten
+from sweeprun.results.variants import Variants, differing, flatten
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
 
+_COMBINED_MEASURES = {MEAN_RANK: "mean rank", WEIGHTS: "weighted sum", WORST: "worst task"}
 
-@dataclass
+
 class Row:
     """One body under one set of settings, over its seeds."""
 
-    records: list[Result]  # each run once
-    counted: list[Result]  # those that its score is from
-    names: list[str]
-    seeds: SeedScores
-    best: Result | None  # the sound seed with the highest score
-    barring: list[str]  # the flags for which some of its runs may not win
-    left_after: int | None  # the round of a race
-    on_fresh_seeds: bool  # its score is from a race's final alone
-    by_task: dict[str, SeedScores] = field(default_factory=dict)  # in a ranking over several
-    varied: dict[str, Any] = field(default_factory=dict)  # its values of the settings that differ
-    sign: int = 1
+    sign = 1  # a mean rank is kept negated, so that higher is better
     rank: int | None = None
-    ties_with_best: bool = False
-    is_outgrown: bool = False  # a row of longer runs stands for the robot, or until those are done, one of shorter runs
+    ties_with_best = False
+    is_outgrown = False  # a row of longer runs stands for the robot, or until those are done, one of shorter runs
+    varied: dict[str, Any]  # its values of the settings that differ in its ranking
+
+    def __init__(self, records: Sequence[Result], combined: Mapping[str, Any] | None, criterion: Criterion) -> None:
+        def task(record: Result) -> str | None:
+            return record.combined["task"] if combined and record.combined else None
+
+        def marked(record: Result, mark: str) -> Any:
+            return record.race.get(mark) if record.race and record.race["by"] == criterion.text else None
+
+        runs: dict[tuple[str | None, int], Result] = {}
+        for record in records:
+            key = task(record), record.seed
+            runs[key] = max(runs.get(key, record), record, key=_progress)
+        self.records = list(runs.values())  # each run once
+        self.names = list(dict.fromkeys(record.name for record in records))
+        self.name = self.label = self.names[0]  # its ranking adds to the label what sets it apart from its namesakes
+        self.settings, self.withdrawn_as = self.records[0].settings, withdrawn_as(self.records[0])
+
+        fresh = [record for record in self.records if marked(record, "fresh")]
+        self.on_fresh_seeds = {task(r) for r in fresh if r.status in SCORED} == set(map(task, self.records))
+        is_finalist = any(not marked(record, "compared") for record in fresh)
+        last_round = max(marked(record, "left_after") or 0 for record in self.records)
+        self.left_after: int | None = None if is_finalist else last_round or None
+
+        self.counted = fresh if self.on_fresh_seeds else self.records  # those that its score is from
+        self.seeds = SeedScores.of(self.counted, criterion)
+        self.by_task = {
+            name: SeedScores.of([record for record in self.counted if task(record) == name], criterion)
+            for name in (combined["weights"] if combined else ())
+        }
+        sound = [record for record in self.counted if not criterion.barring(record)]
+        scores = [(value, record) for record in sound if (value := criterion.value(record)) is not None]
+        self.best = max(scores, key=lambda pair: pair[0])[1] if scores else None
+        self.shown = self.best or self.records[0]  # the run that stands for it
+        barring = [self.withdrawn_as, *(flag for record in self.records for flag in criterion.barring(record))]
+        self.barring = list(dict.fromkeys(filter(None, barring)))  # the flags for which some of its runs may not win
 
     @property
-    def name(self) -> str:
-        return self.names[0]
-
-    @property
-    def withdrawn_as(self) -> str | None:
-        return withdrawn_as(self.records[0])
+    def flags(self) -> list[str]:
+        return list(dict.fromkeys(flag for record in self.records for flag in record.flags))
 
     @property
     def mean(self) -> float | None:
@@ -106,7 +129,6 @@ class Ranking:
     rows: list[Row]
     tasks: list[str]  # those that it combines
     varied: list[str]  # the settings that differ between its rows
-    notes: list[str]
     criterion: Criterion
 
     @property
@@ -122,6 +144,22 @@ class Ranking:
     def contenders(self) -> list[Row]:
         """The leader, and the sound robots that went as far."""
         return [row for row in self.rows if row.rank and row.seeds.may_win and row.reached == self.rows[0].reached]
+
+    @property
+    def notes(self) -> list[str]:
+        scored, notes = [row for row in self.rows if row.rank], []
+        if any(row.is_outgrown for row in self.rows):
+            notes.append(
+                "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
+            )
+        if compared := differing([row.varied for row in scored]):
+            notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
+        if len(scored) > 1 and any(len(row.records) == (len(self.tasks) or 1) and not row.left_after for row in scored):
+            notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
+        has_trained = any(record.eprewmean is not None for row in self.rows for record in row.records)
+        if has_trained and all(row.mean is None for row in self.rows):
+            notes.append(f"No run has a value for {self.criterion.text}. Rank by another field.")
+        return notes
 
 
 def rank(records: Iterable[Result], rank_by: Any) -> list[Ranking]:
@@ -142,63 +180,23 @@ def in_rank_order(records: Sequence[Result], rank_by: Any) -> list[Result]:
 
 
 def rows_of(
-    entrants: Sequence[Sequence[Result]],
-    combined: Mapping[str, Any] | None,
-    criterion: Criterion,
-    *,
-    alike: bool = False,
+    entrants: Sequence[Sequence[Result]], combined: Mapping[str, Any] | None, criterion: Criterion, alike: bool = False
 ) -> list[Row]:
     """In the entrants' order. With `alike`, all count as having gone equally far."""
-    rows = [_row(records, combined, criterion) for records in entrants]
-    _combine(rows, combined, alike=alike)
+    rows = [Row(records, combined, criterion) for records in entrants]
+    if combined:
+        _combine(rows, combined, alike)
     return rows
 
 
-def _combine(rows: Sequence[Row], combined: Mapping[str, Any] | None, *, alike: bool = False) -> None:
+def _combine(rows: Sequence[Row], combined: Mapping[str, Any], alike: bool = False) -> None:
     # Ranks are taken among those that went at least as far.
-    for reached in {row.reached for row in rows} if combined else ():
+    for reached in {row.reached for row in rows}:
         rivals = [row for row in rows if alike or row.reached >= reached]
-        assert combined is not None
         scores = combine([row.by_task for row in rivals], combined["combine"], combined["weights"])
         for row, seeds in zip(rivals, scores, strict=True):
             if row.reached == reached:
                 row.seeds, row.sign = seeds, -1 if combined["combine"] == MEAN_RANK else 1
-
-
-def _row(records: Sequence[Result], combined: Mapping[str, Any] | None, criterion: Criterion) -> Row:
-    def task(record: Result) -> str | None:
-        return record.combined["task"] if combined and record.combined else None
-
-    def marked(record: Result, mark: str) -> Any:
-        return record.race.get(mark) if record.race and record.race["by"] == criterion.text else None
-
-    runs: dict[tuple[str | None, int], Result] = {}
-    for record in records:
-        known = runs.get(key := (task(record), record.seed))
-        if known is None or _progress(record) > _progress(known):
-            runs[key] = record
-    distinct = list(runs.values())
-    fresh = [record for record in distinct if marked(record, "fresh")]
-    has_final = all(any(task(r) == name and r.status in SCORED for r in fresh) for name in map(task, distinct))
-    counted = fresh if has_final else distinct
-    sound = [(value, r) for r in counted if (value := criterion.value(r)) is not None and not criterion.barring(r)]
-    barring = (flag for record in distinct for flag in criterion.barring(record))
-    is_finalist = any(not marked(record, "compared") for record in fresh)
-    rounds = (marked(record, "left_after") or 0 for record in distinct)
-    return Row(
-        records=distinct,
-        counted=counted,
-        names=list(dict.fromkeys(record.name for record in records)),
-        seeds=SeedScores.of(counted, criterion),
-        best=max(sound, key=lambda pair: pair[0])[1] if sound else None,
-        barring=list(dict.fromkeys(filter(None, [*map(withdrawn_as, distinct), *barring]))),
-        left_after=None if is_finalist else max(rounds, default=0) or None,
-        on_fresh_seeds=has_final,
-        by_task={
-            name: SeedScores.of([record for record in counted if task(record) == name], criterion)
-            for name in (combined["weights"] if combined else ())
-        },
-    )
 
 
 def _progress(record: Result) -> tuple[bool, bool, int, bool]:
@@ -209,39 +207,33 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     combined, criterion = entered.combined, entered.criterion
     rows = rows_of([[records[place] for place in entrant] for entrant in entered.entrants], combined, criterion)
     _mark_outgrown(rows)
-    # A row that has no rank takes no place from the others.
-    _combine([row for row in rows if not (row.is_outgrown or row.withdrawn_as)], combined)
+    if combined:  # a row that has no rank takes no place from the others
+        _combine([row for row in rows if not (row.is_outgrown or row.withdrawn_as)], combined)
     _readmit(rows)
     rows.sort(key=lambda row: (bool(row.withdrawn_as), row.is_outgrown, row.seeds.standing(row.reached)))
     scored = [row for row in rows if row.mean is not None and not (row.is_outgrown or row.withdrawn_as)]
     for place, row in enumerate(scored, 1):
         row.rank = place
-    measure = _combined_measure(combined) if combined else criterion.text
-    unit, tasks = ("", list(combined["weights"])) if combined else (criterion.fitness.unit, [])
-    if measure in PAY and not combined:
-        unit = pay_unit(rows[0].records[0].settings)
-    ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), [], criterion)
-    contenders = ranking.contenders
+    if combined:
+        measure, unit, tasks = _COMBINED_MEASURES[combined["combine"]], "", list(combined["weights"])
+    else:
+        measure, tasks = criterion.text, []
+        unit = pay_unit(rows[0].settings) if measure in PAY else criterion.fitness.unit
+    ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), criterion)
+    _mark_ties(ranking.contenders, len(scored))
+    return ranking
+
+
+def _mark_ties(contenders: list[Row], scored: int) -> None:
     finalists = [row for row in contenders if row.on_fresh_seeds]
     for row, seeds in zip(finalists, as_finalists([row.seeds for row in finalists]), strict=True):
         row.seeds = seeds
     # Only fresh seeds leave behind the luck that beat those who went out earlier.
-    picked_among = len(contenders if finalists else scored)
+    picked_among = len(contenders) if finalists else scored
     for row, seeds in zip(contenders, as_rivals([row.seeds for row in contenders], picked_among), strict=True):
         row.seeds = seeds
     for index in tied_with_first([row.seeds for row in contenders]):
         contenders[index].ties_with_best = True
-    if any(row.is_outgrown for row in rows):
-        ranking.notes.append(
-            "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
-        )
-    if compared := differing([row.varied for row in scored]):
-        ranking.notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
-    if len(scored) > 1 and any(len(row.records) == (len(tasks) or 1) and not row.left_after for row in scored):
-        ranking.notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
-    if all(row.mean is None for row in rows) and any(r.eprewmean is not None for row in rows for r in row.records):
-        ranking.notes.append(f"No run has a value for {criterion.text}. Rank by another field.")
-    return ranking
 
 
 def _mark_outgrown(rows: list[Row]) -> None:
@@ -251,7 +243,7 @@ def _mark_outgrown(rows: list[Row]) -> None:
         by_name[row.name, row.withdrawn_as].append(row)
     for own in by_name.values():
         for shorter, longer in itertools.permutations(own, 2):
-            before, after = shorter.records[0].settings, longer.records[0].settings
+            before, after = shorter.settings, longer.settings
             goes_on = after.get("steps_before") or {**before, "steps": None} == {**after, "steps": None}
             if goes_on and (after["steps"] or 0, longer.steps) > (before["steps"] or 0, shorter.steps):
                 is_done = longer.mean is not None and not longer.stopped_at
@@ -271,15 +263,13 @@ def pay_unit(settings: Mapping[str, Any]) -> str:
     return find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
 
 
-def _combined_measure(combined: Mapping[str, Any]) -> str:
-    return {MEAN_RANK: "mean rank", WEIGHTS: "weighted sum"}.get(combined["combine"], "worst task")
-
-
 def _mark_varied(rows: list[Row]) -> list[str]:
-    flat = [_comparable(row.records[0]) for row in rows]
+    flat, robots = [_comparable(row.records[0]) for row in rows], [row for row in rows if not row.is_outgrown]
     varied = differing(flat)
+    among_all, among_robots = (Variants((r.name, r.settings) for r in each) for each in (rows, robots))
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
+        row.label = (among_all if row.is_outgrown else among_robots).label(row.name, row.settings)
     return varied
 
 

@@ -1,7 +1,7 @@
 """A run's record."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -10,8 +10,8 @@ from sweeprun.errors import SweeprunError
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
-from sweeprun.store.outcomes import Figures, field_names
-from sweeprun.store.run_state import Span, Status
+from sweeprun.store.outcomes import field_names
+from sweeprun.store.run_state import Standing
 
 if TYPE_CHECKING:
     from sweeprun.results.policy import TrainedPolicy
@@ -37,33 +37,25 @@ class _Curve:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Result(Figures):
+class Result(Standing):
     """One robot and seed. docs/output-folder.md explains each field."""
 
     robot: str
     name: str
     run_id: str
     dir: str | None = None
-    status: Status
-    reason: str | None = None
     curve: _Curve = _Curve()
-    zero_action_return: float | None = None
-    control_step: float | None = None
     env: str | None = None
     seed: int = 0
     planned_steps: int | None = None
     engine: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
-    cached: bool = False
-    attempts: int = 0
-    spans: list[Span] = field(default_factory=list)
     fitness: float | None = None
     fitness_reason: str | None = None
     task: str | None = None
     race: dict[str, Any] | None = None
     combined: dict[str, Any] | None = None
-    cleaned: bool = False
     loads: dict[str, Any] | None = None  # this and the next come only from `evaluate`
     stress: dict[str, Any] | None = None
 
@@ -121,7 +113,11 @@ def snapshot_of(record: Result) -> Path | None:
         return None
 
 
-def nested_columns(records: Iterable[Result]) -> dict[str, tuple[str, str]]:
-    """For tables: `metrics.mass`, `tags.legs` and so on, each with its field and its key."""
-    keys = {(table, key): None for record in records for table in ("metrics", "tags") for key in getattr(record, table)}
-    return {f"{table}.{key}": (table, key) for table, key in sorted(keys, key=lambda pair: pair[0])}
+def as_table(records: Sequence[Result], fields: Sequence[str]) -> tuple[list[str], list[list[Any]]]:
+    """A header and rows, with a further column for each metric and tag, as in `metrics.mass` and `tags.legs`."""
+    nested = {(table, key): None for table in ("metrics", "tags") for each in records for key in getattr(each, table)}
+    rows = [
+        [*(getattr(record, name) for name in fields), *(getattr(record, table).get(key) for table, key in nested)]
+        for record in records
+    ]
+    return [*fields, *(f"{table}.{key}" for table, key in nested)], rows

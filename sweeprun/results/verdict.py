@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
 from sweeprun.results.seed_scores import FEWEST_TO_BE_SURE
-from sweeprun.results.variants import Variants
 from sweeprun.values import listed, plural, score_text
 
 _DOUBTS = {"idle": "does no better than standing still", "fell": "falls over", "vibrates": "vibrates"}
@@ -42,26 +41,24 @@ def verdict_of(ranking: Ranking) -> Verdict:
         text = _flagged(ranking, None)
         return Verdict(f"No sound robot has a score.{text}" if text else "No robot has a score.")
     rivals, unit = ranking.contenders[1:], f" {ranking.unit}" * bool(ranking.unit)
-    variants = Variants((row.name, row.records[0].settings) for row in ranking.contenders)
-    label = {id(row): variants.label(row.name, row.records[0].settings) for row in ranking.contenders}
     close = [row for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
-    tied, next_best = [row.name for row in close], label[id(rivals[0])] if rivals else ""
+    tied = [row.name for row in close]
     interval, seeds = first.interval, "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied and not first.seeds.nulls
     score = f"{ranking.measure} {score_text(first.mean)}{unit}"
-    text = f"{label[id(first)]} {'wins' if sure else 'leads'} with {score} ({basis})."
+    text = f"{first.label} {'wins' if sure else 'leads'} with {score} ({basis})."
     lead = first.seeds.lead_over(rivals[0].seeds)[0] if rivals else None
     within = first.seeds.lead_interval(rivals[0].seeds) if rivals else None
     if rivals:
         gap = f"{score_text(lead)}{unit}" + f" ({interval_text(within)})" * bool(within)
         if sure:
-            text += f" It beats {next_best}, the next best, by {gap}."
+            text += f" It beats {rivals[0].label}, the next best, by {gap}."
         elif within is None or len(first.seeds.values) + len(rivals[0].seeds.values) < FEWEST_TO_BE_SURE:
-            text += f" Its lead of {gap} over {next_best} may be luck: more seeds would tell."
+            text += f" Its lead of {gap} over {rivals[0].label} may be luck: more seeds would tell."
         else:
-            text += f" It cannot be told apart from {listed([label[id(row)] for row in close])}." if close else ""
-            text += f" Its lead over {next_best} is {gap}."
+            text += f" It cannot be told apart from {listed([row.label for row in close])}." if close else ""
+            text += f" Its lead over {rivals[0].label} is {gap}."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
     second = rivals[0].name if rivals else None, lead, within
@@ -79,7 +76,7 @@ def _doubts(first: Row) -> str:
 
 def _frozen(ranking: Ranking, first: Row) -> str:
     """A frozen run lowers a robot's score, but only under a fitness from the evaluation."""
-    names = [row.name for row in ranking.rows if row.rank and any("frozen" in r.flags for r in row.records)]
+    names = [row.name for row in ranking.rows if row.rank and "frozen" in row.flags]
     if not names or not ranking.criterion.fitness.needs_evaluation:
         return ""
     doubt = "its score is too low" if names == [first.name] else "this order may be wrong"

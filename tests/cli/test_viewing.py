@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from benchmarks.report_scale import ROLLOUT, finish, list_runs, made_up_progress
 from sweeprun.cli.logs import Tail
 from sweeprun.machine.logs import MAX_LOG_BYTES, CappedLog
-from sweeprun.report.overview import look
+from sweeprun.report.overview import Overview
 from sweeprun.results.view import FolderView
 from sweeprun.store.atomic import write_json
 from sweeprun.store.layout import OutputFolder
@@ -108,8 +108,8 @@ def test_the_eta_is_the_work_left_over_the_cores_but_no_less_than_the_longest_ru
         list_runs(out, [f"abandoned{n}" for n in range(9)], 1, 2 * STEPS)
         entries = list_runs(out, [f"robot{n}" for n in range(2 + queued)], 1, STEPS)
         with under_way(out, entries[:2]):
-            assert look(FolderView(out)).eta_s == pytest.approx(expected)
-        assert look(FolderView(out)).eta_s is None
+            assert Overview(FolderView(out)).eta_s == pytest.approx(expected)
+        assert Overview(FolderView(out)).eta_s is None
 
 
 def test_a_log_cannot_drive_the_terminal(crowded):

@@ -9,7 +9,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sweeprun.results import Result
-from sweeprun.results.table import as_csv
+from sweeprun.results.table import as_csv, runs
 from tests.report.sweeps import HOSTILE
 from tests.support import TINY_FLAGS, write_worms
 
@@ -28,7 +28,7 @@ def test_pandas_reads_the_csv_with_numbers_as_numbers(trained):
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", '=a,"b"\nc'])
 def test_no_csv_cell_is_a_formula(text):
     record = Result(robot=text, name=text, run_id="a", status="done", reason=text, warnings=[text], eprewmean=-1.5)
-    (row,) = csv.DictReader(io.StringIO(as_csv([record])))
+    (row,) = csv.DictReader(io.StringIO(as_csv(runs([record]))))
     assert [row[name] for name in ("robot", "name", "reason", "warnings")] == [f"'{text}"] * 4
     assert row["eprewmean"] == "-1.5"
 

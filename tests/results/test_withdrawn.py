@@ -8,8 +8,9 @@ import pytest
 
 import sweeprun
 from sweeprun.cli.tables import print_rankings
-from sweeprun.results import by_robot
+from sweeprun.results import table
 from sweeprun.results.lookup import find_runs
+from sweeprun.results.ranking import rank
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import new_launch_id, read_manifests
 from sweeprun.study.commands.stopping import drop_robot
@@ -39,7 +40,7 @@ def test_a_dropped_robot_keeps_its_numbers_and_loses_its_place(launch, tmp_path,
     assert "b0" not in results.verdict.text
     print_rankings(results, results.criterion)
     assert "dropped" in next(line for line in capfd.readouterr().out.splitlines() if " b0 " in line)
-    assert "b0 (dropped)" in by_robot.as_markdown(results)
+    assert "b0 (dropped)" in table.as_markdown(*rank(results, results.criterion))
     (out / "dropped.txt").write_text("")
     assert sweeprun.read_results(out).best.name == "b0"
 
@@ -102,7 +103,7 @@ def test_a_robot_that_is_trained_on_is_listed_once(status, score):
     )
     results = sweeprun.Results([short, long])
     assert [(robot.name, robot.rank, robot.score) for robot in results.ranking()] == [("a", 1, score)]
-    assert len(list(csv.DictReader(by_robot.as_csv(results).splitlines()))) == 1
+    assert len(list(csv.DictReader(table.as_csv(table.robots(results)).splitlines()))) == 1
 
 
 @pytest.mark.parametrize(("again", "order"), [(1, ["won", "near", "far"]), (20, ["far", "won", "near"])])
