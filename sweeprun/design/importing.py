@@ -6,62 +6,25 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun.design.facing import upright
 from sweeprun.design.fitting import SPIN_UP_S, add_drive, passive_joints
 from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.links import Drive, Links
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.errors import InvalidRobot
-from sweeprun.robot.reading import Reading, vector_of
+from sweeprun.robot.reading import Reading
 from sweeprun.robot.urdf import Urdf
-from sweeprun.task.model.body import HINGE, Body, plain_name
+from sweeprun.task.model.body import Body, plain_name
 from sweeprun.task.model.drives import Rating
-from sweeprun.task.model.feet import chain_to
 from sweeprun.task.model.pose import find_pose
 from sweeprun.task.model.soundness import overlaps
-from sweeprun.task.model.stance import standing, starting_pose
+from sweeprun.task.model.stance import standing
 from sweeprun.values import listed
 
 # In units of the robot's weight times its length: an effort where none is given, and one that is no real motor's.
 _USUAL_EFFORT, _PLACEHOLDER = 0.3, 5.0
 _USUAL_RAD_S = 20.0
 _LOOKS, _SOLIDS = 2, 3  # geom groups, of which viewers show the first
-
-
-def _upright(model: mujoco.MjModel) -> Any:
-    """The turn that makes z its up and x its forward, as rows in its own frame."""
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
-    ends = [link for link in range(2, model.nbody) if link not in model.body_parentid]
-    chains = [chain for link in ends if len(chain := chain_to(model, link)) > 2]
-    hinges = np.abs(data.xaxis[model.jnt_type == HINGE])
-    if len(chains) < 2 or not len(hinges):
-        return np.eye(3)
-    hips = data.xpos[[*{chain[-2] for chain in chains}]]
-    longest = sorted(chains, key=lambda chain: -np.linalg.norm(data.xipos[chain[0]] - data.subtree_com[1]))[:4]
-    away = np.mean([data.xipos[chain[0]] - data.subtree_com[1] for chain in longest], axis=0)
-    spreads = np.ptp(hips, axis=0)
-    is_flat = len(hips) >= 4 and np.sort(spreads)[0] < 0.3 * np.sort(spreads)[1]
-    if is_flat and spreads.argmin() == 1:
-        up = 1
-    else:
-        up = 1 if not is_flat and abs(away[1]) > 2 * abs(away[2]) and abs(away[1]) > 2 * abs(away[0]) else 2
-    # Most of a legged robot's joints bend fore and aft, so their axes point sideways.
-    is_across_x = (hinges[:, 0] > 0.9).sum() > (hinges[:, 3 - up] > 0.9).sum() + 1
-    forward, upward = np.eye(3)[3 - up if is_across_x else 0], np.eye(3)[up]
-    return np.array([forward, np.cross(upward, forward), upward])
-
-
-def upright(model: mujoco.MjModel, up: str | None, forward: str | None) -> tuple[Any, list[str]]:
-    guessed = _upright(model)
-    upward = np.array(vector_of(up)) if up else guessed[2]
-    ahead = np.array(vector_of(forward)) if forward else guessed[0]
-    if ahead @ upward:
-        other = next(axis for axis in (guessed[0], guessed[2]) if not axis @ upward)
-        ahead, upward = (ahead, other) if forward else (other, upward)
-    turn = np.array([ahead, np.cross(upward, ahead), upward])
-    names = ["-" * int(row.sum() < 0) + "xyz"[np.abs(row).argmax()] for row in turn]
-    notice = f"Its {names[2]} {'is' if up else 'seems to be'} up and its {names[0]} forward, so it was turned."
-    return turn, [] if np.allclose(turn, np.eye(3)) else [notice]
 
 
 def _add_drives(spec: Any, drives: dict[str, Drive], passive: Sequence[str], notices: list[str]) -> None:
@@ -102,12 +65,7 @@ def _add_drives(spec: Any, drives: dict[str, Drive], passive: Sequence[str], not
 
 def _stand(spec: Any, notices: list[str]) -> None:
     body = Body(spec.compile())
-    pose = find_pose(body)
-    qpos = starting_pose(body, None) if pose is None else pose
-    for equality in range(body.model.neq):
-        follower, leader = body.model.jnt_qposadr[[body.model.eq_obj1id[equality], body.model.eq_obj2id[equality]]]
-        qpos[follower] = body.model.eq_data[equality, :2] @ (1, qpos[leader])
-    stance = standing(body, qpos)
+    stance = standing(body, find_pose(body))
     spec.add_key(name="home", qpos=stance.rest.qpos)
     spec.worldbody.first_body().pos = standing(body, body.model.qpos0.copy()).rest.qpos[:3]
     pairs = [[plain_name(body.model, "body", link) for link in pair] for pair in overlaps(stance)]

@@ -115,9 +115,7 @@ def _keep_loops_closed(spec: Any, old: Body, stretches: dict[int, _Stretch], siz
 
 def _lowest(model: mujoco.MjModel, qpos: Any) -> float:
     body = Body(model, qpos)
-    return float(
-        min(((balls[:, 2] - balls[:, 3]).min() for balls in balls_by_link(body, body.rest).values()), default=0)
-    )
+    return float(min(((balls[:, 2] - balls[:, 3]).min() for balls in balls_by_link(body).values()), default=0))
 
 
 def roots_of(body: Body) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sweeprun.design.importing import upright
+from sweeprun.design.facing import upright
 from sweeprun.design.inertia import by_id, matrix_of, quaternion_of
 from sweeprun.design.mounting import store_numbers
 from sweeprun.design.shapes import place

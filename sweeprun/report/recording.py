@@ -1,6 +1,7 @@
 """Plays a run's first evaluation episode again and keeps its poses. For child processes only."""
 
 import math
+import pickle
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,8 @@ import mujoco
 import numpy as np
 
 from sweeprun.errors import SweeprunError
-from sweeprun.machine.calls import Progress
+from sweeprun.machine.calls import progress
+from sweeprun.report.filming import Played
 from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.stored import trained_in
@@ -20,17 +22,14 @@ from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.values import finite_or_none
 
 
-def record(progress: Progress, run: str, motion: str, seconds: float) -> dict[str, Any]:
+def record(run: str, seconds: float) -> Played:
     folder = RunFolder(Path(run))
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     do_without_dynamo()
     policy, settings = TrainedPolicy(folder.path), trained_in(folder)
     player = runtime_of(settings.env).player(make_env(settings.env, job.xml(folder), settings.kwargs_in(folder)))
-    distances: list[float] = []
-    goals: list[tuple[float, ...]] = []
-    times: list[float] = []
-    poses: list[Any] = []
+    moments: list[tuple[Any, ...]] = []
 
     def simulation() -> tuple[mujoco.MjModel, mujoco.MjData]:
         if found := simulation_of(player.env):
@@ -39,11 +38,9 @@ def record(progress: Progress, run: str, motion: str, seconds: float) -> dict[st
 
     def keep_pose() -> None:
         model, data = simulation()
-        times.append(data.time)
-        distances.append(player.episode.distance or 0.0)
-        goals.append(player.watcher.target())
-        poses.append(np.empty(mujoco.mj_stateSize(model, POSE)))
-        mujoco.mj_getState(model, data, poses[-1], POSE)
+        pose = np.empty(mujoco.mj_stateSize(model, POSE))
+        mujoco.mj_getState(model, data, pose, POSE)
+        moments.append((data.time, pose, player.episode.distance or 0.0, player.watcher.target()))
 
     def act(observation: Any) -> Any:
         progress()
@@ -58,12 +55,8 @@ def record(progress: Progress, run: str, motion: str, seconds: float) -> dict[st
         warnings.append("The physics blew up, and the video ends just before that.")
     else:
         keep_pose()
+    times, poses, distances, goals = map(np.array, zip(*moments, strict=True))
     # Only steps forward count: an env may set its clock back.
     elapsed = np.concatenate([[0.0], np.cumsum(np.diff(times).clip(min=0))])
-    Motion(simulation()[0], elapsed, np.array(poses), np.array(distances), np.array(goals)).save(Path(motion))
-    return {
-        "score": finite_or_none(episode.score),
-        "distance": finite_or_none(episode.distance),
-        "seconds": float(elapsed[-1]),
-        "warnings": warnings,
-    }
+    motion = pickle.dumps(Motion(simulation()[0], elapsed, poses, distances, goals))
+    return Played(finite_or_none(episode.score), finite_or_none(episode.distance), float(elapsed[-1]), warnings, motion)

@@ -1,13 +1,15 @@
 """From recorded episodes to an MP4, a GIF or a WebP that plays in real time. For child processes only."""
 
 import contextlib
+import io
 import math
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+import pickle
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from sweeprun.machine.calls import progress
 from sweeprun.report.camera import Camera
 from sweeprun.report.motion import Motion
 
@@ -40,10 +42,8 @@ class Tile:
         return image
 
 
-def write_video(
-    named_motions: Sequence[tuple[str, Path]], size: tuple[int, int], target: Path, progress: Callable[[], object]
-) -> None:
-    motions, is_picture = [(name, Motion.load(folder)) for name, folder in named_motions], target.suffix != ".mp4"
+def draw(named_motions: Sequence[tuple[str, bytes]], size: tuple[int, int], suffix: str) -> bytes:
+    motions, is_picture = [(name, pickle.loads(motion)) for name, motion in named_motions], suffix != ".mp4"
     frame_s = _frame_time(motions[0][1], _GIF_FRAME_S if is_picture else _MP4_FRAME_S)
     if is_picture:
         frame_s = round(frame_s / _GIF_TICK_S) * _GIF_TICK_S
@@ -61,7 +61,8 @@ def write_video(
                     frame.paste(tile.at(number * frame_s), (index % columns * size[0], index // columns * size[1]))
                 yield frame
 
-        {".gif": _write_gif, ".webp": _write_webp, ".mp4": _write_mp4}[target.suffix](frames(), frame_s, target)
+        {".gif": _write_gif, ".webp": _write_webp, ".mp4": _write_mp4}[suffix](frames(), frame_s, video := io.BytesIO())
+    return video.getvalue()
 
 
 def _frame_time(motion: Motion, wanted: float) -> float:
@@ -70,20 +71,21 @@ def _frame_time(motion: Motion, wanted: float) -> float:
     return float(step * max(1, round(wanted / step))) if step > 0 else wanted
 
 
-def _write_gif(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
+def _write_gif(frames: Iterator[Image.Image], frame_s: float, target: io.BytesIO) -> None:
     # One palette and no dithering: what stays the same between frames then takes no bytes.
     first = next(frames).quantize(64, Image.Quantize.MAXCOVERAGE, kmeans=1)
     rest = (frame.quantize(palette=first, dither=Image.Dither.NONE) for frame in frames)
-    first.save(target, save_all=True, append_images=rest, duration=round(frame_s * 1000), loop=0)
+    first.save(target, "GIF", save_all=True, append_images=rest, duration=round(frame_s * 1000), loop=0)
 
 
-def _write_webp(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
-    next(frames).save(target, save_all=True, append_images=list(frames), duration=round(frame_s * 1000), quality=55)
+def _write_webp(frames: Iterator[Image.Image], frame_s: float, target: io.BytesIO) -> None:
+    first, *rest = frames
+    first.save(target, "WEBP", save_all=True, append_images=rest, duration=round(frame_s * 1000), quality=55)
 
 
-def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: Path) -> None:
+def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: io.BytesIO) -> None:
     import imageio.v2 as imageio
 
-    with imageio.get_writer(target, fps=1 / frame_s, macro_block_size=2, quality=6) as writer:
+    with imageio.get_writer(target, "mp4", fps=1 / frame_s, macro_block_size=2, quality=6) as writer:
         for frame in frames:
             writer.append_data(np.asarray(frame))

@@ -1,28 +1,33 @@
 """Videos and pictures, with real OpenGL."""
 
-import contextlib
 import io
 import os
+import pickle
+import signal
 import threading
-from pathlib import Path
 
 import imageio.v2 as imageio
 import numpy as np
-import psutil
 import pytest
 from PIL import Image
 
 from sweeprun import Result
-from sweeprun.machine.calls import call
-from sweeprun.report import rendering
+from sweeprun.report import filming, rendering
 from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE, without_opengl
-from tests.support import ROBOTS, wait_until, worm
+from tests.support import ROBOTS, worm
 
 
 @pytest.fixture(scope="module")
-def backend(tmp_path_factory):
-    return rendering.find_backend(tmp_path_factory.mktemp("probe"))
+def drawer():
+    with rendering.drawing_child() as child:
+        yield child
+
+
+def last_frame(drawer, motion, size):
+    with Image.open(io.BytesIO(drawer.call(filming.DRAW, [("", pickle.dumps(motion))], size, ".gif"))) as gif:
+        gif.seek(gif.n_frames - 1)
+        return gif.convert("RGB")
 
 
 def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
@@ -33,8 +38,8 @@ def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
         in done.stdout
     )
     # So little training moves it less than those digits can vouch for.
-    (played,) = rendering.film([Result(**best)], tmp_path / "worm.gif", 60, (64, 64))
-    assert (played["score"], played["distance"]) == pytest.approx((best["eval_mean"], best["distance"]), rel=1e-3)
+    (played,) = filming.film([Result(**best)], tmp_path / "worm.gif", 60, (64, 64))
+    assert (played.score, played.distance) == pytest.approx((best["eval_mean"], best["distance"]), rel=1e-3)
     with imageio.get_reader(trained.folder / "worm.mp4") as video:
         frames = list(video.iter_data())
         assert video.get_meta_data()["fps"] == 25
@@ -51,7 +56,7 @@ def test_several_robots_share_a_gif_drawn_by_osmesa(trained, tmp_path):
         assert (gif.size, gif.n_frames, gif.info["duration"]) == ((192, 64), 6, 80)
 
 
-def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backend):
+def test_the_camera_follows_a_body_that_leaves_its_floor_behind(drawer):
     import mujoco
 
     from sweeprun.report.motion import Motion
@@ -59,18 +64,14 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(tmp_path, backen
     xml = worm().replace('size="0 0 1"', 'size="1 1 1"').replace('type="capsule"', 'type="capsule" rgba="1 0 0 1"')
     poses = np.array([[x, 0, 0, 0] for x in (0.0, 100.0, 200.0)])
     model = mujoco.MjModel.from_xml_string(xml)
-    Motion(model, np.array([0, 0.5, 1]), poses, poses[:, 0], np.empty((3, 0))).save(tmp_path / "motion")
-    motions, target = [("", str(tmp_path / "motion"))], tmp_path / "far.gif"
-    call("sweeprun.report.render_job:video", tmp_path, backend, motions=motions, size=(160, 96), target=str(target))
-    with Image.open(target) as gif:
-        gif.seek(gif.n_frames - 1)
-        last = np.asarray(gif.convert("RGB")).astype(int)
+    motion = Motion(model, np.array([0, 0.5, 1]), poses, poses[:, 0], np.empty((3, 0)))
+    last = np.asarray(last_frame(drawer, motion, (160, 96))).astype(int)
     rows, columns = np.nonzero(last[..., 0] - last[..., 1] > 80)
     assert (rows.mean(), columns.mean()) == pytest.approx((48, 80), abs=8)
 
 
 @pytest.mark.parametrize("terrain", ["slope", "rough", "stairs", "gaps"])
-def test_a_terrain_is_drawn_under_a_light_sky_and_with_a_grid(tmp_path, backend, terrain):
+def test_a_terrain_is_drawn_under_a_light_sky_and_with_a_grid(drawer, terrain):
     import mujoco
 
     from sweeprun.report.motion import POSE, Motion
@@ -80,38 +81,33 @@ def test_a_terrain_is_drawn_under_a_light_sky_and_with_a_grid(tmp_path, backend,
     env.reset(seed=0)
     pose = np.empty(mujoco.mj_stateSize(env.model, POSE))
     mujoco.mj_getState(env.model, env.data, pose, POSE)
-    Motion(env.model, np.zeros(1), pose[None], np.zeros(1), np.empty((1, 0))).save(tmp_path / "motion")
-    motions, target = [("", str(tmp_path / "motion"))], tmp_path / "terrain.gif"
-    call("sweeprun.report.render_job:video", tmp_path, backend, motions=motions, size=(320, 180), target=str(target))
-    with Image.open(target) as gif:
-        brightness = np.asarray(gif.convert("L")).astype(int)
+    motion = Motion(env.model, np.zeros(1), pose[None], np.zeros(1), np.empty((1, 0)))
+    brightness = np.asarray(last_frame(drawer, motion, (320, 180)).convert("L")).astype(int)
     assert brightness[:10].min() > 150, "the sky"
     ground = brightness[90:160, :80]
     assert np.median(ground) < 225, "the ground is not lost in the fog"
     assert 0.002 < (ground > np.median(ground) + 18).mean() < 0.3, "the grid's lines"
 
 
-def test_a_body_that_hangs_is_given_up(tmp_path, monkeypatch, backend):
-    monkeypatch.setattr(rendering, "find_backend", lambda scratch: backend)
+def test_a_body_that_hangs_is_given_up(tmp_path, monkeypatch, drawer):
     monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 2)
     os.mkfifo(tmp_path / "hanging.xml")
-    assert rendering.draw_pictures([tmp_path / "hanging.xml"]) == {}
+    assert rendering.draw_pictures(drawer, [tmp_path / "hanging.xml"]) == {}
 
 
-def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path):
+def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path, drawer):
     fatal, torn, good = tmp_path / "fatal.xml", tmp_path / "torn.xml", ROBOTS / "crawler4.xml"
     os.mkfifo(fatal)
     torn.write_text("<mujoco>")
 
-    def child_at_the_first_body():
-        for child in psutil.Process().children():
-            with contextlib.suppress(psutil.Error):
-                if Path(child.cwd(), "0.jpg").exists():
-                    return child
-        return None
+    pid = drawer.call("os:getpid")
 
-    threading.Thread(target=lambda: wait_until(child_at_the_first_body).kill(), daemon=True).start()
-    pictures = rendering.draw_pictures([fatal, torn, good])
+    def kill_it_at_the_first_body():
+        with fatal.open("w"):
+            os.kill(pid, signal.SIGKILL)
+
+    threading.Thread(target=kill_it_at_the_first_body, daemon=True).start()
+    pictures = rendering.draw_pictures(drawer, [fatal, torn, good])
     assert list(pictures) == [good]
     pixels = np.asarray(Image.open(io.BytesIO(pictures[good]))).astype(int)
     assert (pixels[..., 0] - pixels[..., 2] > 60).mean() > 0.03  # it is orange

@@ -16,10 +16,10 @@ from sweeprun.task.locomotor.noise import limb_joints
 from sweeprun.task.locomotor.observation import Observed
 from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, must_balance, try_out
 from sweeprun.task.model import posture
-from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, is_wheel, name_of, plain_name
+from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, is_wheel, plain_name
 from sweeprun.task.model.feet import find_feet
-from sweeprun.task.model.pose import find_pose, with_angles
-from sweeprun.task.model.stance import find_key, has_weight, key_names, limit_violations, standing, starting_pose
+from sweeprun.task.model.pose import find_pose
+from sweeprun.task.model.stance import find_key, has_weight, key_names, standing, starting_pose, with_angles
 from sweeprun.task.user.reward.running import Reward
 
 # The action range is chosen to grow with the time that the limbs take over a move.
@@ -42,20 +42,15 @@ def heading_of(options: Mapping[str, Any]) -> Any:
 
 def _stance_of(body: Body, options: Mapping[str, Any]) -> tuple[Body, str]:
     """With where it comes from."""
-    key, found = find_key(body.model, options["keyframe"]), None
-    if options["find_stance"] and not key and not options["keyframe"]:
-        key = (0, key_names(body.model)[0] or "its only key") if body.model.nkey == 1 else None
-        found = None if key or not has_weight(body) else find_pose(body)
-    qpos, source = (starting_pose(body, key), key[1] if key else "qpos0") if found is None else (found, "found")
+    key, finds = find_key(body.model, options["keyframe"]), options["find_stance"] and not options["keyframe"]
+    if finds and not key and body.model.nkey == 1:
+        key = 0, key_names(body.model)[0] or "its only key"
+    qpos, source = starting_pose(body, key), key[1] if key else "qpos0"
+    if finds and not key and has_weight(body) and not np.array_equal(found := find_pose(body), qpos):
+        qpos, source = found, "found"
     if options["pose"]:
-        angles = {
-            pattern: float(angle) for pattern, _, angle in (p.rpartition(":") for p in options["pose"].split(","))
-        }
-        qpos = with_angles(body, qpos, angles)
-        for joint, _ in limit_violations(body, qpos):
-            low, high = body.model.jnt_range[joint]
-            where = f"{name_of(body.model, 'joint', joint)} outside its limits of {low:.3g} to {high:.3g}"
-            raise InvalidRobot(f"pose puts {where}. Give an angle between them, in radians.")
+        pairs = (each.rpartition(":") for each in options["pose"].split(","))
+        qpos = with_angles(body, qpos, {pattern: float(angle) for pattern, _, angle in pairs})
     return standing(body, qpos), source
 
 

@@ -20,6 +20,7 @@ _SETTLING_S = (2.0, 2.0, 4.0)
 _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
 _FIRMNESSES = (1.0, 2.0, 4.0)
 _AMPLE = 0.7  # of its weight times its height, which is about what real robots' motors give
+_SUNK = 0.4  # of its height
 _FLAT_HEIGHT = 0.2  # as a share of the length
 _TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
 
@@ -98,10 +99,10 @@ def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height:
         return Collapse()
     data = stance.rest
     # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
-    # balance, so where zero action leaves it says nothing.
+    # balance, so where zero action leaves it says nothing. Nor does it for one that sinks to the ground.
     if has_a_wide_base(stance, height):
         settled = settle(stance, controls)
-        if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT):
+        if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT) and settled.drop < _SUNK * height:
             height, data = height - max(0.0, settled.drop), settled.data
     if posture.stands_tall(stance, height):
         return Collapse(height / 2, posture.trunk_box(stance, data, height, _TALL_CLEARANCE))

@@ -42,18 +42,27 @@ def _bodies_driven_by(model: mujoco.MjModel, actuator: int) -> list[int]:
     return [model.jnt_bodyid[target]]
 
 
+def equalities(model: mujoco.MjModel, *kinds: str) -> dict[int, list[int]]:
+    """Those that are active and of these kinds, such as "WELD", with the bodies that each joins."""
+    found = {}
+    for equality in np.flatnonzero(model.eq_active0).tolist():
+        kind = mujoco.mjtEq(int(model.eq_type[equality])).name.removeprefix("mjEQ_")
+        ends = [int(end) for end in (model.eq_obj1id[equality], model.eq_obj2id[equality]) if end >= 0]
+        if kind not in kinds:
+            continue
+        if kind == "TENDON":
+            ends = [body for tendon in ends for body in _bodies_on_tendon(model, tendon)]
+        elif kind == "JOINT":
+            ends = model.jnt_bodyid[ends].tolist()
+        elif model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE:
+            ends = model.site_bodyid[ends].tolist()
+        found[equality] = ends
+    return found
+
+
 def _joined_bodies(model: mujoco.MjModel) -> Iterator[list[int]]:
     """The bodies of each equality and of each flex."""
-    kinds = mujoco.mjtEq
-    for equality in np.flatnonzero(model.eq_active0):
-        kind = kinds(int(model.eq_type[equality]))
-        ends = [end for end in (model.eq_obj1id[equality], model.eq_obj2id[equality]) if end >= 0]
-        if kind in (kinds.mjEQ_CONNECT, kinds.mjEQ_WELD):
-            yield list(model.site_bodyid[ends]) if model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE else ends
-        elif kind == kinds.mjEQ_JOINT:
-            yield list(model.jnt_bodyid[ends])
-        elif kind == kinds.mjEQ_TENDON:
-            yield [body for tendon in ends for body in _bodies_on_tendon(model, tendon)]
+    yield from equalities(model, "CONNECT", "WELD", "JOINT", "TENDON").values()
     for flex in range(model.nflex):
         vertices = model.flex_vertbodyid[model.flex_vertadr[flex] :][: model.flex_vertnum[flex]]
         nodes = model.flex_nodebodyid[model.flex_nodeadr[flex] :][: model.flex_nodenum[flex]]
@@ -78,9 +87,10 @@ class Body:
     All else in the model is scenery or a prop. "At rest" means at `qpos`, which is by default the file's own pose.
     """
 
-    def __init__(self, model: mujoco.MjModel, qpos: NDArray[np.float64] | None = None) -> None:
+    def __init__(self, model: mujoco.MjModel, qpos: Any = None, trees: Iterable[int] = ()) -> None:
+        """`trees` are for a model that has no actuators yet."""
         self.model = model
-        self._trees = _robots_trees(model)
+        self._trees = _robots_trees(model) or list(trees)
         self.has_body: NDArray[np.bool_] = np.isin(model.body_treeid, self._trees)
         self.has_geom: NDArray[np.bool_] = self.has_body[model.geom_bodyid]
         self.mass = float(model.body_mass[self.has_body].sum())
@@ -116,6 +126,17 @@ class Body:
                 own = np.flatnonzero(model.jnt_bodyid == body).tolist()
                 joints += [joint for joint in own if not model.jnt_limited[joint]]
         return joints
+
+    @cached_property
+    def limb_joints(self) -> list[int]:
+        """All of its joints but those."""
+        own = np.flatnonzero(self.has_body[self.model.jnt_bodyid]).tolist()
+        return [joint for joint in own if joint not in self.root_joints]
+
+    @cached_property
+    def scratch(self) -> mujoco.MjData:
+        """For trying other poses."""
+        return mujoco.MjData(self.model)
 
     @cached_property
     def trunks(self) -> list[int]:
@@ -167,9 +188,14 @@ def is_wheel(stance: Body, joint: int) -> bool:
     if model.jnt_type[joint] != HINGE or model.jnt_limited[joint] or model.jnt_stiffness[joint]:
         return False
     mujoco.mj_comPos(model, data)
-    carried = model.jnt_bodyid[joint]
-    off_axis = np.linalg.norm(np.cross(data.subtree_com[carried] - data.xanchor[joint], data.xaxis[joint]))
-    return bool(off_axis < 0.005 * stance.length and not (model.body_parentid == carried).any())
+    link, anchor, axis = model.jnt_bodyid[joint], data.xanchor[joint], data.xaxis[joint]
+    if ((model.body_weldid[model.body_parentid] == link) & (model.body_jntnum > 0)).any():
+        return False
+    # Its shape too, since many files put a link's mass at its joint.
+    geoms = data.geom_xpos[model.body_weldid[model.geom_bodyid] == link]
+    centres = np.array([data.subtree_com[link], geoms.mean(axis=0) if len(geoms) else anchor])
+    mass, shape = np.linalg.norm(np.cross(centres - anchor, axis), axis=1) / stance.length
+    return bool(mass < 0.005 and shape < 0.02)
 
 
 def extents(model: mujoco.MjModel, data: mujoco.MjData, geoms: Any, axes: Any) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """A robot's feet, found from its shape: the ends of the limbs that reach down to the ground."""
 
 import itertools
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import mujoco
@@ -48,9 +49,10 @@ def solid_geoms(body: Body) -> Any:
     return collides & body.has_geom
 
 
-def balls_by_link(body: Body, data: mujoco.MjData) -> dict[int, Any]:
-    """For each jointed body that can collide, rows of x, y, z and a radius, in the world."""
-    model, rows = body.model, dict[int, list[Any]]()
+@lru_cache(1)
+def balls_by_link(body: Body) -> dict[int, Any]:
+    """For each jointed body that can collide, rows of x, y, z and a radius, in the world at rest."""
+    model, data, rows = body.model, body.rest, dict[int, list[Any]]()
     for geom in np.flatnonzero(solid_geoms(body)).tolist():
         centres, radius = _balls_of(model, geom)
         placed = data.geom_xpos[geom] + centres @ data.geom_xmat[geom].reshape(3, 3).T
@@ -65,7 +67,7 @@ def chain_to(model: mujoco.MjModel, link: int) -> list[int]:
 
 def find_feet(stance: Body) -> list[Foot]:
     """None for a body that lies on the ground, or has no ground to stand on."""
-    model, data, links = stance.model, stance.rest, balls_by_link(stance, stance.rest)
+    model, data, links = stance.model, stance.rest, balls_by_link(stance)
     bottoms = {link: (balls[:, 2] - balls[:, 3]).min() for link, balls in links.items()}
     floor = min(bottoms.values(), default=np.inf)
     height = stance.rest_height - floor

@@ -1,149 +1,230 @@
-"""A standing pose for a robot whose file has none: feet level and under the hips, knees bent, within the limits."""
+"""A standing pose for a robot whose file has none: feet level, knees bent, the trunk clear, and balanced."""
 
-import math
-from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
-from sweeprun.task.model.body import HINGE, SLIDE, Body, is_wheel, matching
-from sweeprun.task.model.feet import balls_by_link, chain_to
-from sweeprun.task.model.stance import Pose, limit_violations, starting_pose
+from sweeprun.task.model.body import HINGE, Body, equalities
+from sweeprun.task.model.feet import balls_by_link
+from sweeprun.task.model.limbs import PARALLEL, Limb, across, limbs_of
+from sweeprun.task.model.solving import gaps, middle_of, place, position_of, solve
+from sweeprun.task.model.stance import UP, Pose, closed, limit_violations, starting_pose
 
-# From hip to foot, as a share of the leg's length: on three legs or more, on two points, and on two flat feet.
+# From hip to foot, as a share of the leg's length: on three legs or on wheels, on two points, and on two flat feet.
 _BENT, _BENT_ON_POINTS, _BENT_ON_SOLES = 0.72, 0.85, 0.94
 _STRAIGHT = 0.97
-_MARGIN_RAD = 0.05
+# The slopes of a sprawling leg: of its thigh and its shin, or of the whole if it has no knee.
+_SPRAWLED = {2: np.exp([0.15j, -1.45j]), 1: np.exp([-0.8j])}
+_CLEARANCE = 0.15  # under the trunk, as a share of a leg's length
+_MARGIN_RAD, _SPRAWLED_MARGIN_RAD = 0.05, 0.25
+_TILTED = 0.5  # the sine of a hinge's slope
 
 
 class Leg(NamedTuple):
-    """Seen from the side, with x + iz for a place."""
+    """Places are in the world, at rest."""
 
-    joints: list[int]  # hip, knee and perhaps ankle. All turn about y
-    hip: complex
-    thigh: complex
-    shin: complex  # to the ankle, or else to the tip
-    sole: complex  # from there to the middle of what touches the ground
+    limb: Limb
+    moved: list[int]  # the joints that a stance may change
+    hip: Any
+    axis: Any  # about which it bends
+    along: Any  # level, in the plane in which it bends, and forwards or else outwards
+    sides: Any  # the lengths of its thigh and shin, or of the whole if it has no knee
+    length: float
+    foot: Any  # the centre of its tip, or the point over the middle of its sole that is level with its ankle
+    below: float  # from there down to the ground
+    has_sole: bool
 
-    @property
-    def length(self) -> float:
-        return abs(self.thigh) + abs(self.shin)
-
-
-def _side_view(points: Any) -> Any:
-    return points[..., 0] + 1j * points[..., 2]
-
-
-def _pitching_joints(body: Body, link: int) -> list[int]:
-    model, chain = body.model, chain_to(body.model, link)
-    own = [j for j in range(model.njnt) if model.jnt_bodyid[j] in chain and j not in body.root_joints]
-    pitching = [joint for joint in own if model.jnt_type[joint] == HINGE and abs(body.axis(joint)[1]) > 0.9]
-    return [joint for joint in pitching if not is_wheel(body, joint)]
+    def knee_angle(self, points: Any) -> float:
+        """From its hip, knee and ankle. It is positive with the knee `along`."""
+        thigh, shin = np.diff(points[:3], axis=0) @ (self.along + 1j * UP) if self.limb.bends else (0, 0)
+        return float(np.angle(thigh * np.conj(shin)))
 
 
-def _below_the_waist(joints: list[int], others: list[list[int]]) -> list[int]:
-    """Less those that it shares with another whole limb. Toes share a leg, but are too short to count."""
-    limbs = [other for other in others if len({*other} - {*joints}) >= 2]
-    return [joint for joint in joints if not any(joint in other for other in limbs)][:3]
-
-
-def _leg_of(body: Body, joints: list[int], balls: Any) -> Leg | None:
-    if len(joints) < 2:
+def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
+    """None if no joint can lower its end."""
+    anchors, axes = body.rest.xanchor, body.rest.xaxis
+    lifts = [j for j in limb.joints if body.model.jnt_type[j] == HINGE and abs(axes[j, 2]) < PARALLEL]
+    levers = {joint: round(across(limb.tip - anchors[joint], axes[joint]), 6) for joint in lifts}
+    if not any(levers.values()):
         return None
-    hip, knee, *ankle = _side_view(body.rest.xanchor[joints])
-    if ankle:
-        bottoms = balls[:, 2] - balls[:, 3]
-        lowest = balls[bottoms < bottoms.min() + 0.02 * abs(ankle[0] - hip), 0]
-        end, sole = ankle[0], complex((lowest.min() + lowest.max()) / 2, bottoms.min()) - ankle[0]
-    else:
-        reach = np.abs(_side_view(balls) - knee) + balls[:, 3]
-        tip = balls[reach > 0.98 * reach.max()].mean(axis=0)
-        end, sole = _side_view(tip), -1j * tip[3]
-    leg = Leg(joints, hip, knee - hip, end - knee, sole)
-    return leg if min(abs(leg.thigh), abs(leg.shin)) > 0.15 * leg.length else None
+    bends = limb.bends or [max(lifts, key=levers.__getitem__)]
+    points, axis = np.vstack([anchors[bends], limb.tip]), body.axis(bends[0])
+    is_level = abs(axis[2]) < _TILTED
+    along = np.cross(axis, UP) / across(axis, UP) if is_level else np.eye(3)[0]
+    outwards = along @ (points[0] + limb.tip - 2 * body.centre(body.rest))
+    along = along * np.copysign(1, along[0] if abs(along[0]) > PARALLEL and not sprawls else outwards)
+    sides, foot, below = across(np.diff(points, axis=0), axis), limb.tip, limb.radius
+    if has_sole := len(bends) > 2 and not sprawls and not limb.is_wheeled:
+        sides, bottoms = sides[:2], limb.balls[:, 2] - limb.balls[:, 3]
+        sole = limb.balls[bottoms < bottoms.min() + 0.02 * sides.sum(), :2]
+        foot, below = np.append((sole.min(axis=0) + sole.max(axis=0)) / 2, points[2, 2]), points[2, 2] - bottoms.min()
+    elif len(bends) > 2:
+        sides = np.array([sides[0], sides[1:].sum()])
+    moved = [*(bends if is_level else limb.joints), *(joint for each in limb.branches for joint in each.joints)]
+    return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, has_sole)
 
 
-def _legs_of(body: Body) -> list[Leg]:
-    """Arms, necks and tails begin higher up, or do not reach as low."""
-    links = balls_by_link(body, body.rest)
-    ends = [link for link in links if not any(link in chain_to(body.model, other)[1:] for other in links)]
-    chains = {link: _pitching_joints(body, link) for link in ends}
-    found = (_leg_of(body, _below_the_waist(chains[link], [*chains.values()]), links[link]) for link in ends)
-    limbs = [*{leg.joints[0]: leg for leg in found if leg}.values()]
-    # A limb that does not hang down is a leg only as one of four or more light ones. Else it is a spine or a tail.
-    light = [leg for leg in limbs if body.model.body_subtreemass[body.model.jnt_bodyid[leg.joints[0]]] < body.mass / 4]
-    limbs = light if len(light) >= 4 else [leg for leg in limbs if (leg.thigh + leg.shin).imag < -0.5 * leg.length]
-    hips, reaches = (min((leg.hip.imag - share * leg.length for leg in limbs), default=0) for share in (0, 1))
-    return [
+def _sprawls(body: Body, leg: Leg) -> bool:
+    """Two of three signs: it swings about an upright axis, it bends sideways, and it reaches away from the trunk."""
+    first = leg.limb.joints[0]
+    swings = abs(body.axis(first)[2]) > PARALLEL and abs(leg.axis[2]) < _TILTED
+    outwards = leg.along * np.sign(leg.along @ (leg.hip + leg.foot - 2 * body.centre(body.rest)))
+    reaches = ((leg.limb.points - body.rest.xanchor[first]) @ outwards).max() > 0.4 * leg.length
+    return int(swings) + int(abs(leg.along[0]) < PARALLEL) + int(reaches) >= 2
+
+
+def _legs_among(body: Body, limbs: list[Limb], sprawls: bool) -> list[Leg]:
+    model, legs = body.model, [leg for limb in limbs if (leg := _leg(body, limb, sprawls))]
+    # A limb that does not hang down is a leg as one of three light ones, or beside its twin. Else it is a spine.
+    light = [model.body_subtreemass[model.jnt_bodyid[leg.limb.joints[0]]] < body.mass / 4 for leg in legs]
+    legs = [
         leg
-        for leg in limbs
-        if leg.hip.imag < hips + 0.2 * leg.length and leg.hip.imag - leg.length < reaches + 0.3 * leg.length
+        for leg, is_light in zip(legs, light, strict=True)
+        if leg.foot[2] < leg.hip[2] - 0.5 * leg.length
+        or (is_light and sum(light) >= 3)
+        or any(across(other.hip - leg.hip, leg.axis) < 0.3 * abs((other.hip - leg.hip) @ leg.axis) for other in legs)
     ]
+    # Arms, necks and tails do not reach as low, or begin higher up.
+    reach = min((leg.hip[2] - leg.length - leg.below for leg in legs), default=0)
+    legs = [leg for leg in legs if leg.hip[2] - 1.35 * (leg.length + leg.below) < reach]
+    return [leg for leg in legs if leg.hip[2] < min(each.hip[2] for each in legs) + 0.3 * leg.length]
 
 
-def _bend(body: Body, leg: Leg, foot: complex, knee_side: int) -> tuple[Any, float]:
-    """The joints' angles that put its foot there, and how far inside their limits they then are."""
-    model, way, (thigh, shin) = body.model, foot - leg.sole - leg.hip, (abs(leg.thigh), abs(leg.shin))
-    reach = np.clip(abs(way), 1.001 * abs(thigh - shin) + 1e-9, 0.999 * leg.length)
-    to_knee = (
-        thigh
-        * way
-        / abs(way)
-        * np.exp(1j * knee_side * math.acos((thigh**2 + reach**2 - shin**2) / (2 * thigh * reach)))
-    )
-    turns = np.angle([to_knee / leg.thigh, (reach * way / abs(way) - to_knee) / leg.shin, 1])[: len(leg.joints)]
-    # A positive angle about y turns x towards -z.
-    moves = -np.diff(turns, prepend=0) * np.sign(body.rest.xaxis[leg.joints, 1])
-    angles = body.rest.qpos[model.jnt_qposadr[leg.joints]] + moves
-    low, high = np.where(model.jnt_limited[leg.joints], model.jnt_range[leg.joints].T, [[-np.pi], [np.pi]])
-    angles -= 2 * np.pi * np.round((angles - (low + high) / 2) / (2 * np.pi))
-    return angles.clip(low, high), float(np.minimum(angles - low, high - angles).min())
+class Legs:
+    """A robot's legs, and how to stand on them. The trunk stays as it is at rest."""
+
+    def __init__(self, body: Body) -> None:
+        self._body, limbs = body, limbs_of(body)
+        legs = _legs_among(body, limbs, sprawls=False)
+        self.sprawl = len(legs) > 2 and 2 * sum(_sprawls(body, leg) for leg in legs) >= len(legs)
+        self.all = _legs_among(body, limbs, sprawls=True) if self.sprawl else legs
+        self.have_knees = any(leg.limb.bends for leg in self.all)
+        self._lengths = np.array([leg.length for leg in self.all])
+        trunk = balls_by_link(body).get(body.trunks[0] if self.all else 0, np.zeros((0, 4)))
+        self._belly = min([*(trunk[:, 2] - trunk[:, 3]), *(leg.hip[2] for leg in self.all)], default=0)
+        followers = [int(body.model.eq_obj1id[each]) for each in equalities(body.model, "JOINT")]
+        joints = [*followers, *(joint for leg in self.all for joint in leg.moved)]
+        self._solve = partial(solve, body, joints, margin=_SPRAWLED_MARGIN_RAD if self.sprawl else _MARGIN_RAD)
+
+    def lift_the_trunk(self, qpos: Pose) -> bool:
+        place(self._body, data := self._body.scratch, qpos)
+        lowest = [position_of(self._body, data, leg.limb.end, leg.foot)[2, -1] - leg.below for leg in self.all]
+        return bool(np.median(lowest + _CLEARANCE / 3 * self._lengths) < self._belly)
+
+    def stand_already(self) -> bool:
+        body, legs = self._body, self.all
+        if not self.lift_the_trunk(body.rest.qpos):
+            return False
+        if self.sprawl or not self.have_knees:
+            return True
+        feet = np.array([leg.foot - body.centre(body.rest) for leg in legs]) @ legs[0].along
+        ground = min(leg.foot[2] - leg.below for leg in legs)
+        return (
+            not any(limit_violations(body, body.model.qpos0))  # then its pose at rest is only a guess
+            and max(feet.min(), -feet.max()) < 0.15 * self._lengths.max()
+            and all(
+                (not leg.limb.bends or across(leg.limb.points[2] - leg.hip, leg.axis) < _STRAIGHT * leg.length)
+                and abs((leg.foot - leg.hip) @ leg.along) < 0.5 * leg.length
+                and leg.foot[2] < min(leg.hip[2] - 0.35 * leg.length, ground + leg.below + 0.25 * leg.length)
+                for leg in legs
+            )
+        )
+
+    def _targets(self) -> Any:
+        """From each hip to where its foot belongs, as a complex number: along, and up."""
+        legs, lengths = self.all, self._lengths
+        if self.sprawl:
+            ways = np.array([leg.sides @ _SPRAWLED[len(leg.sides)] for leg in legs])
+        else:
+            is_biped = len(legs) <= 2 and not legs[0].limb.is_wheeled
+            bend = _BENT if not is_biped else _BENT_ON_SOLES if legs[0].has_sole else _BENT_ON_POINTS
+            ways = -1j * lengths * [bend if leg.limb.bends else 1 for leg in legs]
+        hips = np.array([leg.hip[2] - leg.below for leg in legs])
+        clear = max(self._belly - _CLEARANCE * lengths.min(), (hips - _STRAIGHT * lengths).max())
+        ups = min((hips + ways.imag).max(), clear) - hips
+        return np.minimum(ways.real, np.sqrt(np.maximum((_STRAIGHT * lengths) ** 2 - ups**2, 0))) + 1j * ups
+
+    def _misses(self, targets: Any, data: mujoco.MjData) -> Any:
+        """For each leg: how far along and up its foot is from its target, its sole's slope, and its hinges' slope."""
+        rows = np.zeros((len(targets), 4, self._body.model.nv + 1))
+        for leg, target, own in zip(self.all, targets, rows, strict=True):
+            position = partial(position_of, self._body, data, leg.limb.end)
+            foot = position(leg.foot)
+            own[:2] = leg.along @ foot, foot[2]
+            own[:2, -1] -= target.real + leg.along @ leg.hip, target.imag + leg.hip[2]
+            if leg.has_sole:
+                own[2] = leg.along @ (position(leg.foot + leg.length * UP) - foot)
+            if abs(leg.axis[2]) >= _TILTED:
+                own[3] = (position(leg.foot + leg.length * leg.axis) - foot)[2]
+        return rows / self._lengths.mean()
+
+    def _misses_with_knees(self, targets: Any, sides: Any, data: mujoco.MjData) -> list[Any]:
+        """Each knee is drawn to that side of the line from hip to foot, and a linkage's second knee to the other."""
+        rows = [*self._misses(targets, data)]
+        for leg, target, side in zip(self.all, targets, sides, strict=True):
+            limbs = [limb for limb in (leg.limb, *leg.limb.branches) if limb.bends]
+            for limb, turn in zip(limbs, (0.8 * side, -0.8 * side), strict=False):
+                wanted = leg.sides[0] * np.exp(1j * (np.angle(target) + turn))
+                knee = position_of(self._body, data, self._body.model.jnt_bodyid[limb.bends[0]], limb.points[1])
+                knee[:, -1] -= limb.points[0] + wanted.real * leg.along + wanted.imag * UP
+                rows.append(np.array([leg.along, UP]) @ knee / leg.length)
+        return rows
+
+    def _costs(self, targets: Any, sides: Any, qpos: Pose) -> Any:
+        body, data = self._body, self._body.scratch
+        place(body, data, qpos)
+        costs, loops = np.linalg.norm(self._misses(targets, data)[..., -1], axis=1), gaps(body, data)
+        for nth, leg in enumerate(self.all):
+            tip = position_of(body, data, leg.limb.end, leg.limb.tip)[:, -1]
+            costs[nth] += 0.03 * (sides[nth] * leg.knee_angle(np.vstack([data.xanchor[leg.limb.bends], tip])) < 0)
+            costs[nth] += np.abs(loops[loops[:, body.model.jnt_dofadr[leg.moved]].any(axis=1), -1]).sum() / leg.length
+        return costs
+
+    def _each_placed(self, targets: Any) -> Any:
+        """A leg has a solution for each way that its knee can point, and its limits may hide one from a start."""
+        model, own, middle = self._body.model, self._body.rest.qpos, middle_of(self._body)
+        drawn = np.array([leg.knee_angle(leg.limb.points) for leg in self.all])
+        # A biped's knees point forwards and an insect's outwards. Others point back, unless they are drawn bent.
+        usual = 1 if len(drawn) <= 2 or self.sprawl else -1
+        is_linkage = np.array([bool(leg.limb.branches) for leg in self.all])
+        is_bent = (np.abs(drawn) > np.where(is_linkage, 0.02, 0.5)) & (np.abs(drawn) < 3) & (not self.sprawl)
+        sides = np.where(is_bent, np.sign(drawn), usual)
+        owners = np.repeat(range(model.njnt), np.diff([*model.jnt_qposadr, model.nq]))
+        best, least = own.copy(), np.full(len(drawn), np.inf)
+        for start, pull in [(own, 0)] * bool(is_bent.any()) + [(own, 1), (middle, 1), (middle, -1), (own, -1)]:
+            qpos = self._solve(start, partial(self._misses_with_knees, targets, pull * sides), steps=10 * abs(pull))
+            qpos = self._solve(qpos, partial(self._misses, targets), steps=20)
+            for nth, cost in enumerate(self._costs(targets, sides, qpos)):
+                if cost < least[nth] - 0.01:
+                    at = np.isin(owners, self.all[nth].moved)
+                    best[at], least[nth] = qpos[at], cost
+            if least.max() < 0.01:
+                break
+        return best
+
+    def _misses_together(self, targets: Any, data: mujoco.MjData) -> list[Any]:
+        """Level feet matter most. Feet that are under the hips all move as far as puts the centre of mass over them."""
+        body, along = self._body, self.all[0].along
+        alongs, heights, *slopes = self._misses(targets, data).swapaxes(0, 1)
+        if not self.sprawl and all(leg.along @ along > PARALLEL for leg in self.all):
+            centre, hips = np.zeros((3, body.model.nv)), np.mean([leg.hip for leg in self.all], axis=0)
+            mujoco.mj_jacSubtreeCom(body.model, data, centre, body.trunks[0])
+            lean = along @ np.column_stack([centre, data.subtree_com[body.trunks[0]] - hips]) / self._lengths.mean()
+            lean[-1] = lean[-1].clip(-0.3, 0.3)
+            alongs = alongs - lean
+        return [6 * (heights - heights.mean(axis=0)), heights, alongs, *(3 * each for each in slopes)]
+
+    def stance(self) -> Pose:
+        targets = self._targets()
+        return closed(self._body, self._solve(self._each_placed(targets), partial(self._misses_together, targets)))
 
 
-def _posed(body: Body, legs: list[Leg], bend: float, shift: float) -> tuple[Pose, float]:
-    qpos, margins = body.rest.qpos.copy(), []
-    ground = max(leg.hip.imag + leg.sole.imag - bend * leg.length for leg in legs)
-    for leg in legs:
-        # A biped's knees point forwards, and those of other robots back, if their limits let them.
-        sides = (1, -1) if len(legs) <= 2 else (-1, 1)
-        usual, other = (_bend(body, leg, complex(leg.hip.real + shift, ground), side) for side in sides)
-        angles, margin = usual if usual[1] >= min(other[1], _MARGIN_RAD) else other
-        qpos[body.model.jnt_qposadr[leg.joints]] = angles
-        margins.append(margin)
-    return qpos, min(margins)
-
-
-def _stands_already(body: Body, legs: list[Leg]) -> bool:
-    feet = [leg.hip + leg.thigh + leg.shin + leg.sole for leg in legs]
-    return not any(limit_violations(body, body.rest.qpos)) and all(
-        abs(leg.thigh + leg.shin) < _STRAIGHT * leg.length
-        and abs(foot.real - leg.hip.real) < 0.5 * leg.length
-        and foot.imag < min(leg.hip.imag - 0.4 * leg.length, min(each.imag for each in feet) + 0.25 * leg.length)
-        for leg, foot in zip(legs, feet, strict=True)
-    )
-
-
-def find_pose(body: Body) -> Pose | None:
-    """None if the file's own pose will do, or if it has no legs that bend fore and aft."""
-    start = Body(body.model, starting_pose(body, None))
-    mujoco.mj_comPos(start.model, start.rest)
-    if not (legs := _legs_of(start)) or _stands_already(body, legs):
-        return None
-    usual = _BENT if len(legs) > 2 else _BENT_ON_SOLES if len(legs[0].joints) > 2 else _BENT_ON_POINTS
-    bends = sorted(np.linspace(0.5, 0.98, 25), key=lambda bend: abs(bend - usual))
-    bend = max(bends, key=lambda bend: min(_MARGIN_RAD, _posed(start, legs, bend, 0)[1]))
-    shift, middle = 0.0, np.mean([leg.hip.real for leg in legs])
-    for _ in range(4):  # until its centre of mass is over the middle of its feet
-        posed = Body(body.model, _posed(start, legs, bend, shift)[0])
-        shift = float(np.clip(posed.centre(posed.rest)[0] - middle, -0.2 * legs[0].length, 0.2 * legs[0].length))
-    return _posed(start, legs, bend, shift)[0]
-
-
-def with_angles(body: Body, qpos: Pose, angles: Mapping[str, float]) -> Pose:
-    """Sets the joints that match each pattern."""
-    model, posed = body.model, qpos.copy()
-    scalar = [j for j in range(model.njnt) if model.jnt_type[j] in (HINGE, SLIDE) and j not in body.root_joints]
-    for pattern, angle in angles.items():
-        posed[model.jnt_qposadr[matching(model, "joint", scalar, pattern, "pose")]] = angle
-    return posed
+def find_pose(body: Body) -> Pose:
+    """Its starting pose if that stands, or if it has no legs that can lift it."""
+    start = starting_pose(body, None)
+    legs = Legs(Body(body.model, start))
+    if not legs.all or legs.stand_already():
+        return start
+    return stance if legs.lift_the_trunk(stance := legs.stance()) else start

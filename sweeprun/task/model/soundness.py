@@ -1,7 +1,6 @@
 """Signs that a model is broken, though it loads: wrong units, misplaced mass, and parts that cannot move."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import mujoco
 import numpy as np
@@ -10,7 +9,7 @@ from sweeprun import compat
 from sweeprun.errors import InvalidRobot
 from sweeprun.flags import Caution
 from sweeprun.task.model.actuators import actuators_of
-from sweeprun.task.model.body import FREE, SLIDE, Body, extents, name_of
+from sweeprun.task.model.body import FREE, SLIDE, Body, equalities, extents, name_of
 from sweeprun.task.model.feet import solid_geoms
 from sweeprun.task.model.measures import geom_volume
 from sweeprun.values import listed
@@ -25,9 +24,7 @@ def refuse_what_cannot_move(body: Body) -> None:
     model = body.model
     if not any(model.actuator_gear[compat.output_of(model, each.index)].any() for each in actuators_of(model)):
         raise InvalidRobot("no actuator can exert a force, since each has a gear of 0. Give them gears.")
-    for equality in np.flatnonzero(model.eq_active0 & (model.eq_type == int(mujoco.mjtEq.mjEQ_WELD))).tolist():
-        ends: Any = [model.eq_obj1id[equality], model.eq_obj2id[equality]]
-        ends = model.site_bodyid[ends] if model.eq_objtype[equality] == mujoco.mjtObj.mjOBJ_SITE else np.array(ends)
+    for equality, ends in equalities(model, "WELD").items():
         if body.has_body[ends].any() and (model.body_treeid[ends] < 0).any():
             weld = name_of(model, "equality", equality).replace("equality", "the weld", 1)
             raise InvalidRobot(f"it cannot travel, since {weld} holds it to the world. Remove that weld.")

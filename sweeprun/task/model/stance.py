@@ -1,7 +1,7 @@
 """How a robot stands: its starting pose, set down on the ground."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import mujoco
@@ -9,14 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeprun.errors import InvalidRobot
-from sweeprun.task.model.body import FREE, HINGE, SLIDE, Body
+from sweeprun.task.model.actuators import actuators_of
+from sweeprun.task.model.body import FREE, HINGE, SLIDE, Body, matching, name_of
 from sweeprun.task.model.ground import ground_geoms
+from sweeprun.task.model.solving import gaps, place, solve
 
 Pose = NDArray[np.float64]
 
 FILES_OWN_POSE = "qpos0"
 UP = np.array([0.0, 0.0, 1.0])
 _STANDING_KEYS = ("home", "stand", "standing")
+_CLOSED = 1e-4  # of its length
+_POSING_STEPS, _ROUNDING = 9, 0.05
 
 
 def key_names(model: mujoco.MjModel) -> list[str]:
@@ -58,7 +62,45 @@ def starting_pose(body: Body, key: tuple[int, str] | None) -> Pose:
         # Somewhat past the limit, so that the joint can move both ways.
         further = min(abs(move), np.ptp(model.jnt_range[joint]) / 4)
         qpos[model.jnt_qposadr[joint]] += move + np.sign(move) * further
-    return qpos
+    return closed(body, qpos)
+
+
+def loop_gap(body: Body, qpos: Pose) -> float:
+    """The widest gap in any of its loops, in metres, or between coupled joints, in their own unit."""
+    if not body.model.neq:
+        return 0.0
+    place(body, body.scratch, qpos)
+    return float(np.abs(gaps(body, body.scratch)[:, -1]).max(initial=0))
+
+
+def closed(body: Body, qpos: Pose, held: Collection[int] = ()) -> Pose:
+    """With its loops closed and its coupled joints in step. Driven joints move only if the others cannot do that."""
+    driven = {each.joint for each in actuators_of(body.model)} if body.model.neq else set()
+    moved = qpos
+    for kept in ({*held, *driven}, held):
+        if loop_gap(body, moved) > _CLOSED * body.length:
+            moved = solve(body, [joint for joint in body.limb_joints if joint not in kept], qpos)
+    return moved
+
+
+def with_angles(body: Body, qpos: Pose, angles: Mapping[str, float]) -> Pose:
+    """Sets the joints that match each pattern, and the rest of their linkages follow. Raises InvalidRobot."""
+    model, wanted = body.model, dict[int, float]()
+    scalar = [joint for joint in body.limb_joints if model.jnt_type[joint] in (HINGE, SLIDE)]
+    for pattern, angle in angles.items():
+        wanted |= dict.fromkeys(matching(model, "joint", scalar, pattern, "pose"), angle)
+    at, posed = model.jnt_qposadr[list(wanted)], qpos.copy()
+    # Little by little, or a linkage might close the other way round.
+    for values in np.linspace(qpos[at], list(wanted.values()), _POSING_STEPS)[1:]:
+        posed[at] = values
+        posed = closed(body, posed, wanted)
+    for joint, _ in limit_violations(body, posed):
+        low, high = model.jnt_range[joint]
+        where = f"{name_of(model, 'joint', joint)} outside its limits of {low:.3g} to {high:.3g}"
+        raise InvalidRobot(f"pose puts {where}. Give an angle between them, in radians.")
+    if np.abs((posed := closed(body, posed))[at] - list(wanted.values())).max() > _ROUNDING:
+        raise InvalidRobot("pose pulls a linkage or coupled joints apart. Set only driven joints, within their reach.")
+    return posed
 
 
 def lifting(body: Body) -> Pose:

@@ -1,0 +1,176 @@
+"""Which way is up for a robot, and which is forward.
+
+Each sign in the robot scores each of the 24 ways to set it down. ROS's convention decides what they leave open.
+"""
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from sweeprun.robot.reading import vector_of
+from sweeprun.task.model.body import Body, plain_name
+from sweeprun.task.model.limbs import PARALLEL, Limb, limbs_of, span
+from sweeprun.task.model.solving import middle_of, place, position_of
+
+_AXES = np.vstack([np.eye(3), -np.eye(3)])
+# The rows of each are forward, left and up.
+_TURNS = np.array([(x, np.cross(z, x), z) for x, z in itertools.permutations(_AXES, 2) if not x @ z])
+_FORWARD, _LEFT, _UP = range(3)
+# ROS's, and then those of CAD programs, whose front view faces -y under z and z under y.
+_USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
+_CLEAR = 0.25  # a lead in the score
+_SIDES = {"left": "l", "right": "r", "front": "f", "fore": "f", "rear": "b", "back": "b", "hind": "b"}
+_SIDES |= {"l": "l", "r": "r", "f": "f", "b": "b", "h": "b"}
+# As in FL, RH and lm. An r beside l or r is the rear.
+_CODES = {
+    code: (side, end.translate({ord("h"): "b", ord("r"): "b"}))
+    for side, end in itertools.product("lr", "fbhrm")
+    for code in (side + end, end + side)
+}
+
+Sign = tuple[str, Any]  # what it is, and its score for each turn
+
+
+def _unit(vector: Any, full: float) -> Any:
+    """It is shorter than 1 if the vector is shorter than `full`."""
+    return vector / max(float(np.linalg.norm(vector)), full, 1e-12)
+
+
+def _words(name: str) -> list[str]:
+    """Each side is one letter."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+    words = [part for word in words for part in re.split("^(left|right|front|rear|hind)", word) if part]
+    return [part for word in words for part in _CODES.get(word, (_SIDES.get(word, word),))]
+
+
+def _between_twins(parts: list[tuple[list[str], Any]], first: str, second: str) -> Any:
+    """The mean way from a part of the second side to the one whose name differs only in being of the first."""
+    twins = defaultdict[tuple[str, ...], dict[str, Any]](dict)
+    for words, at in parts:
+        if len(sides := {first, second} & {*words}) == 1:
+            twins[tuple("" if word in sides else word for word in words)][sides.pop()] = at
+    ways = [each[first] - each[second] for each in twins.values() if len(each) == 2]
+    return np.mean(ways, axis=0) if ways else np.zeros(3)
+
+
+def _signs_in_names(body: Body, turns: Any) -> Iterator[Sign]:
+    model, rest = body.model, body.rest
+    places = {"joint": rest.xipos[model.jnt_bodyid], "body": rest.xipos, "geom": rest.geom_xpos}
+    parts = [
+        ([kind, *_words(plain_name(model, kind, nth))], at) for kind in places for nth, at in enumerate(places[kind])
+    ]
+    near = 0.05 * body.length
+    # Left and right are now and then named as seen from the front, so they count for less.
+    yield "its names for left and right", 2 * turns[:, _LEFT] @ _unit(_between_twins(parts, "l", "r"), near)
+    yield "its names for front and rear", 3 * turns[:, _FORWARD] @ _unit(_between_twins(parts, "f", "b"), near)
+    if heads := [at for words, at in parts if {"head", "neck"} & {*words}]:
+        way = _unit(np.mean(heads, axis=0) - body.centre(rest), 3 * near)
+        yield "its head", np.minimum(turns[:, _FORWARD] @ way + turns[:, _UP] @ way, 0.7)
+
+
+def _symmetry(body: Body, axes: Any) -> Any:
+    """From 0 to 1 for each axis: whether its limbs are their own mirror image along it."""
+    misses = []
+    # A joint may be anchored anywhere along its axis, and a link's mass may be copied from its twin unmirrored.
+    for places in (body.rest.xanchor[body.limb_joints], body.rest.xipos[body.model.jnt_bodyid[body.limb_joints]]):
+        points = places - places.mean(axis=0)
+        mirrored = points - 2 * (axes @ points.T)[..., None] * axes[:, None]
+        misses.append(np.linalg.norm(points[:, None] - mirrored[:, None], axis=-1).min(axis=2).mean(axis=1))
+    return np.clip(1 - np.min(misses, axis=0) / (0.05 * body.length), 0, 1)
+
+
+def _legs(body: Body) -> list[Limb]:
+    """The limbs that are like its longest pair."""
+    limbs = limbs_of(body)
+    spans = [span(body, limb) for limb in limbs]
+    for limb, length in zip(limbs, spans, strict=True):
+        alike = [
+            other
+            for other, its in zip(limbs, spans, strict=True)
+            if len(other.joints) == len(limb.joints) and abs(its - length) <= 0.2 * length
+        ]
+        if len(alike) > 1:
+            return alike
+    return []
+
+
+def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
+    model, rest, (forwards, lefts, ups) = body.model, body.rest, turns.transpose(1, 0, 2)
+    firsts = [leg.joints[0] if leg.joints else model.body_jntadr[leg.end] for leg in legs]
+    hips, length = rest.xanchor[firsts], span(body, legs[0])
+    place(body, middle := body.scratch, middle_of(body))
+    feet = [(leg.tip + position_of(body, middle, leg.end, leg.tip)[:, -1]) / 2 for leg in legs]
+    # Legs that can turn all the way round may have been drawn in the air.
+    is_held = all(model.jnt_limited[leg.joints].all() for leg in legs)
+    down = _unit(np.mean(feet, axis=0) - (hips.mean(axis=0) + rest.xipos[body.trunks[0]]) / 2, 0.5 * length)
+    yield "where its feet are", (3 if is_held else 1.5) * ups @ -down
+    spreads = np.ptp(turns @ hips.T, axis=-1)
+    if len(legs) > 2:
+        yield "the plane of its hips", -3 * spreads[:, _UP] / (np.sort(spreads)[:, 1] + 0.1 * length)
+    # Most legs bend fore and aft. Those that swing about an upright axis stand in two rows instead.
+    swings = (len(legs) > 2) & (np.abs(ups @ rest.xaxis[firsts].T).mean(axis=1) > PARALLEL)
+    axles = [model.body_jntadr[leg.end] if leg.is_wheeled else (leg.bends or leg.joints)[-1] for leg in legs]
+    rows = np.clip(2 * (spreads[:, _FORWARD] - spreads[:, _LEFT]) / (spreads.max(axis=1) + 1e-9), -0.5, 0.5) + 0.5
+    _, sideways, upwards = ((turns @ rest.xaxis[axles].T) ** 2).mean(axis=-1).T
+    yield "the way that its legs swing", np.where(swings, rows, sideways + upwards / 4)
+    if all(leg.bends for leg in legs):
+        knees = np.mean([_knee_way(body, leg, middle) for leg in legs], axis=0)
+        yield "its knees", (0.3 if len(legs) == 2 and not legs[0].is_wheeled else -0.2) * forwards @ knees
+    if len(legs) == 2 and all(len(leg.bends) > 2 and not leg.is_wheeled for leg in legs):
+        soles = np.vstack([leg.balls[:, :3] - leg.points[2] for leg in legs]) @ forwards.T
+        ahead = (soles.max(axis=0) + soles.min(axis=0)) / (np.ptp(soles, axis=0) + 0.05 * length)
+        is_level = (np.abs(forwards @ down) < 0.5) & (np.abs(lefts @ rest.xaxis[axles[0]]) > 0.5)
+        yield "its toes", np.clip(3 * ahead, -0.7, 0.7) * is_level
+
+
+def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
+    """Where its knee points in the middle of its range, if the leg hung as it is drawn."""
+    hip, knee = leg.bends[:2]
+    end = position_of(body, middle, body.model.jnt_bodyid[knee], leg.points[2])[:, -1]
+    bend = np.cross(_unit(middle.xanchor[knee] - middle.xanchor[hip], 0), _unit(end - middle.xanchor[knee], 0))
+    return _unit(np.cross(_unit(leg.tip - leg.points[0], 0), body.axis(knee)) * (bend @ middle.xaxis[knee]), 0.3)
+
+
+def _axis_name(vector: Any) -> str:
+    return ("x", "y", "z", "-x", "-y", "-z")[int((_AXES @ vector).argmax())]
+
+
+def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
+    """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
+    body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
+    turns = _TURNS if up or forward else _TURNS @ frame
+    for row, given in ((_UP, up), (_FORWARD, forward)):
+        turns = turns[turns[:, row] @ vector_of(given) > 0.5] if given else turns
+    legs = _legs(body) if body.limb_joints else []
+    signs = dict([*_signs_in_names(body, turns), *(_signs_in_legs(body, legs, turns) if legs else ())])
+    if legs:
+        signs["its symmetry"] = 1.5 * _symmetry(body, turns[:, _LEFT])
+    if placed is not None:
+        signs["its joint to the world"] = 2 * turns[:, _UP] @ frame[_UP] + 0.3 * turns[:, _FORWARD] @ frame[_FORWARD]
+    shown = np.sum([*signs.values()], axis=0)
+    usual = turns[:, _UP] @ (_USUAL_UP @ frame) + turns[:, _FORWARD] @ (_USUAL_FORWARD @ frame)
+    best = int((shown + usual).round(6).argmax())
+    turn = turns[best]
+
+    doubts = []
+    rivals, questions = turns[shown > shown[best] - _CLEAR], {_UP: "which way is up", _FORWARD: "where its front is"}
+    if unknown := [text for row, text in questions.items() if legs and (rivals[:, row] @ turn[row] < 0.5).any()]:
+        doubts.append(f"Little in it shows {' or '.join(unknown)}.")
+    if against := [name for name, each in signs.items() if each.max() - each[best] > max(0.9, np.ptp(each) / 3)]:
+        doubts.append(f"That does not fit {', nor '.join(against)}.")
+    is_turned = not np.allclose(turn, np.eye(3))
+    if not (is_turned or doubts):
+        return turn, []
+    ros = int(np.trace(turns, axis1=1, axis2=2).argmax())
+    leads = {name: scores[best] - scores[ros] for name, scores in signs.items()}
+    reasons = [name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR]
+    why = f", going by {', and by '.join(reasons)}" if reasons else ""
+    why = ", as given" if up and forward else why if is_turned else ", as in ROS"
+    decided = f"Its {_axis_name(turn[_UP])} is taken as up and its {_axis_name(turn[_FORWARD])} as forward{why}"
+    advice = "See it with `sweeprun check --picture`; --up and --forward set them." if doubts else ""
+    return turn, [" ".join([decided + (", so it was turned." if is_turned else "."), *doubts, advice]).strip()]

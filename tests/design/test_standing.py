@@ -1,0 +1,118 @@
+"""Which way up a robot starts, and in what stance."""
+
+import hashlib
+import re
+
+import mujoco
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import sweeprun
+from sweeprun.design.workshop import built
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.reading import Reading
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.feet import balls_by_link, find_feet
+from sweeprun.task.model.pose import find_pose
+from sweeprun.task.model.stance import loop_gap, standing, with_angles
+from tests.design.builds import BUILDS, five_bar, urdf
+from tests.design.models import compiled
+from tests.task.bodies import reordered
+
+TURNS = Rotation.create_group("O").as_matrix().round()
+BACKWARDS = np.diag([-1.0, -1, 1])
+
+
+@pytest.fixture
+def started(tmp_path):
+    def start(text, **flags):
+        (path := tmp_path / "made.urdf").write_text(text)
+        robot = built(sweeprun.Robot.from_path(path), Reading(**flags))
+        model = compiled(robot)
+        return Body(model, model.key("home").qpos), " ".join(robot.notices)
+
+    return start
+
+
+def places(stance):
+    """Of its links, in the order of their names."""
+    names = sorted(stance.model.body(link).name for link in range(1, stance.model.nbody))
+    return np.array([stance.rest.body(name).xipos for name in names])
+
+
+def nameless(name):
+    return "part" + str(int(hashlib.sha256(name.encode()).hexdigest()[:8], 16))
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_every_build_stands_on_all_its_feet_with_its_trunk_clear(started, build):
+    stance, notices = started(urdf(build))
+    bottoms = {link: (balls[:, 2] - balls[:, 3]).min() for link, balls in balls_by_link(stance).items()}
+    assert [bottoms[foot.body] for foot in find_feet(stance)] == pytest.approx([0] * len(BUILDS[build]), abs=0.002)
+    assert bottoms[stance.trunks[0]] > 0.07
+    assert "taken as up" not in notices
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_any_axes_and_any_order_of_links_give_the_same_standing_body(started, build):
+    expected, rng = places(started(urdf(build))[0]), np.random.default_rng(len(build))
+    for turn in rng.permutation(TURNS)[:6]:
+        stance, notices = started(urdf(build, turn, rng))
+        assert places(stance) == pytest.approx(expected, abs=0.002), turn
+        assert ("so it was turned" in notices) != np.allclose(turn, np.eye(3))
+
+
+@pytest.mark.parametrize(
+    "short", [("FL", "FR", "RL", "RR"), ("lf", "rf", "lh", "rh"), ("LFront", "RFront", "LBack", "RBack")]
+)
+def test_short_names_say_where_the_front_is(started, short):
+    codes = dict(zip(BUILDS["quadruped"], short, strict=True))
+    text = urdf("quadruped", BACKWARDS, rename=lambda name: re.sub("|".join(codes), lambda at: codes[at[0]], name))
+    stance, notices = started(text)
+    assert stance.rest.body(f"{short[0]}_hip_link").xpos[:2] == pytest.approx((0.1, 0.08), abs=0.001)
+    assert "its -x as forward, going by its names for front and rear" in notices
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_without_names_it_starts_rightly_or_says_that_it_may_not(started, build):
+    stance, notices = started(urdf(build, rename=nameless))
+    assert "was turned" not in notices
+    for turn in np.random.default_rng(len(build)).permutation(TURNS)[:6]:
+        turned, notices = started(urdf(build, turn, rename=nameless))
+        assert np.allclose(places(turned), places(stance), atol=0.002) or "--forward" in notices, turn
+
+
+def test_names_that_are_mirrored_do_not_turn_it_over(started):
+    swap = {"left": "right", "right": "left"}
+    _, notices = started(urdf("quadruped", rename=lambda name: re.sub("left|right", lambda at: swap[at[0]], name)))
+    assert "its x as forward, as in ROS. That does not fit its names for left and right." in notices
+
+
+def test_the_flags_overrule_every_sign(started):
+    stance, _ = started(urdf("quadruped"), forward="-x")
+    assert stance.rest.body("front_left_hip_link").xpos[0] == pytest.approx(-0.1)
+
+
+def knees_of(stance):
+    return np.array([stance.rest.body(f"leg{nth}_{end}").xpos for nth in range(4) for end in "ab"])
+
+
+def found(xml):
+    body = Body(mujoco.MjModel.from_xml_string(xml))
+    return standing(body, find_pose(body))
+
+
+@pytest.mark.parametrize("knee_x", [0.008, -0.005])
+def test_a_linkage_that_is_drawn_straight_bends_with_its_loops_closed(knee_x):
+    stance = found(five_bar(knee_x))
+    assert loop_gap(stance, stance.rest.qpos) < 1e-4 and stance.rest.qpos[2] < 0.15
+    assert knees_of(found(reordered(five_bar(knee_x)))) == pytest.approx(knees_of(stance), abs=0.001)
+
+
+def test_a_linkage_follows_the_joints_that_pose_sets():
+    stance = found(five_bar(0.04))
+    qpos = with_angles(stance, stance.rest.qpos, {"*_a_motor": -0.6, "*_b_motor": 0.5})
+    assert loop_gap(stance, qpos) < 1e-4 and qpos[[7, 9]] == pytest.approx((-0.6, 0.5))
+    with pytest.raises(InvalidRobot, match="pulls a linkage"):
+        with_angles(stance, stance.rest.qpos, {"*": 0.7})
