@@ -47,10 +47,8 @@ def print_status(view: FolderView, *, watch: bool) -> None:
         began, overview = time.monotonic(), Overview(view)
         last, on_terminal = not (watch and overview.is_live), stdout.isatty()
         width, height = shutil.get_terminal_size() if on_terminal else (sys.maxsize, sys.maxsize)
-        # One row stays free for the prompt.
-        lines = [
-            stdout.styled(stdout.fitted(text, width), style) for text, style in _screen(overview, width, height - 1)
-        ]
+        screen = _screen(overview, width, height - 1)  # one row stays free for the prompt
+        lines = [stdout.styled(stdout.fitted(text, width), style) for text, style in screen]
         if watch and on_terminal:
             # Drawn over the last frame, with no mode to restore if we are killed.
             stdout.write("\x1b[H" + "".join(f"\x1b[2K{line}\n" for line in lines) + "\x1b[J")
@@ -67,7 +65,7 @@ def _screen(overview: Overview, width: int, height: int) -> list[Line]:
     counts = ", ".join(f"{count:,} {status}" for status, count in overview.counts.items())
     head = textwrap.wrap(f"{plural(len(overview.records), 'run')}: {counts}", width)
     lines: list[Line] = [*((line, "bold") for line in head), _state(overview)]
-    search = overview.search and _search(overview.search)
+    search = _search(overview.search) if overview.search else None
     sections = [search, _running(overview, width), _leaders(overview, width), _failures(overview)]
     shown = [section for section in sections if section and section.rows]
     # The shortest take their rows first, and the others share what is left, so that none crowds out another.
@@ -108,10 +106,8 @@ def _running(overview: Overview, width: int) -> Section:
     variants = Variants((record.name, record.settings) for record in running)
     several_seeds = len({record.seed for record in overview.records}) > 1
     several_hosts = len({record.host for record in running if record.host}) > 1
-    hosts = [f"{(record.host or '').partition('.')[0]}:" * several_hosts for record in running]
-    places = [
-        _shortened(host + format_cpu_list(r.cpus or ()), width // 6) for host, r in zip(hosts, running, strict=True)
-    ]
+    places = [f"{(r.host or '').partition('.')[0]}:" * several_hosts + format_cpu_list(r.cpus or ()) for r in running]
+    places = [_shortened(place, width // 6) for place in places]
     room, rows = width - max(map(width_of, ["cpu", *places])) - _FIGURES_WIDTH, []
     for record, place in zip(running, places, strict=True):
         name = _shortened(variants.label(record.name, record.settings) + f" s{record.seed}" * several_seeds, room)
@@ -144,10 +140,8 @@ def _sparkline(scores: list[float]) -> str:
 def _leaders(overview: Overview, width: int) -> Section:
     rankings, rows = rank(overview.records, overview.records.criterion), list[Line]()
     for ranking in rankings:
-        top = [row for row in ranking.rows[:_LEADERS] if row.rank]
-        cells = [
-            [str(r.rank), _shortened(r.label, width - _FIGURES_WIDTH), score_text(r.mean), _remarks(r)] for r in top
-        ]
+        top, room = [row for row in ranking.rows[:_LEADERS] if row.rank], width - _FIGURES_WIDTH
+        cells = [[str(row.rank), _shortened(row.label, room), score_text(row.mean), _remarks(row)] for row in top]
         rows += [(ranking.task, "dim")] * (len(rankings) > 1 and bool(top))
         rows += [(line, None) for line in aligned(["#", "robot", "", "notes"], cells, {"robot", "notes"}, " ")[1:]]
     measures = ", ".join(dict.fromkeys(ranking.measure for ranking in rankings))

@@ -1,4 +1,4 @@
-"""Writes a task into an export: play.py, from the source of its own parts, and the numbers that those hold."""
+"""Writes a task into an export: play.py, which is player.py with the source of the task's parts, and their numbers."""
 
 import ast
 import inspect
@@ -18,8 +18,7 @@ from sweeprun.task.kernels.primitives import places
 from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, slots_of
 from sweeprun.task.runtime import Portable
 
-_PLAYER = Path(__file__).with_name("player")
-_IMPORT = re.compile(r"^(?:from|import) .*", re.MULTILINE)
+_PLAYER = Path(__file__).with_name("player.py")
 _AFTER_A_RESET = HOOKS[HOOKS.index("act") :]  # play.py starts from a saved state
 _START = ("qpos", "qvel", "act", "ctrl", "history", "mocap_pos", "mocap_quat")
 _IN_THE_PLAYER = ("ray_down",)
@@ -99,13 +98,9 @@ def script_for(rules: Rules) -> str:
         classes.append(
             f"class {kind.__name__}(Numbers):\n" + textwrap.indent("\n\n".join(members or ["pass"]), " " * 4)
         )
-    # Each module's docstring is left out, and its imports go to the top.
-    own = [(_PLAYER / f"{name}.py").read_text().partition("\n\n")[2] for name in ("saved", "episode", "viewer")]
-    imports = source.imports | {line for line in _IMPORT.findall("".join(own)) if "sweeprun" not in line}
-    head = ["from __future__ import annotations", *sorted(imports, key=lambda line: (line[0] == "f", line))]
     sections = [
-        (_PLAYER / "__init__.py").read_text() + "\n" + "\n".join(head),
-        *(_IMPORT.sub("", text).strip() for text in own),
+        _PLAYER.read_text().rstrip(),
+        "\n".join(sorted(source.imports)),
         "\n".join(source.constants),
         *source.functions,
         *classes,

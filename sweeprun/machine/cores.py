@@ -4,8 +4,8 @@ import re
 import time
 from pathlib import Path
 
-from sweeprun.machine import leases
 from sweeprun.machine.cgroups import read_text
+from sweeprun.machine.leases import Leases
 from sweeprun.machine.topology import Topology
 
 _LOAD_WINDOW_S = 0.1
@@ -18,14 +18,11 @@ class CpuLoad:
     """Which CPUs were busy between one look and the next."""
 
     def __init__(self) -> None:
-        self._sample, self.sampled_at = self._read(), time.monotonic()
-
-    @staticmethod
-    def _read() -> dict[int, tuple[int, int]]:
-        return parse_cpu_times(read_text(Path("/proc/stat")))
+        self._sample: dict[int, tuple[int, int]] = {}
+        self.busy_cpus()
 
     def busy_cpus(self) -> set[int]:
-        before, self._sample, self.sampled_at = self._sample, self._read(), time.monotonic()
+        before, self._sample = self._sample, parse_cpu_times(read_text(Path("/proc/stat")))
         return {
             cpu
             for cpu, (idle, total) in self._sample.items()
@@ -42,8 +39,8 @@ def parse_cpu_times(stat: str) -> dict[int, tuple[int, int]]:
 class CorePool:
     def __init__(self, topology: Topology, *, lease: bool) -> None:
         self._topology = topology
-        self._leases = leases.Leases() if lease and leases.SUPPORTED and topology.can_pin else None
-        self._load = CpuLoad()
+        self._leases = Leases(are_on=lease and topology.can_pin)
+        self._load, self._sampled_at = CpuLoad(), time.monotonic()
         self._busy: set[int] = set()
         self._ours_since_sample: set[int] = set()
         self._giving_way_since: float | None = None
@@ -54,44 +51,35 @@ class CorePool:
         """The best free cores, or None while other sweeps hold them or have first claim."""
         free = [cpu for cpu in self._topology.cpus if cpu not in self.held]
         for cpu in self._best_first(free) if len(free) > count else free:
-            if len(self._gathered) < count and cpu not in self._gathered and self._take(cpu):
+            if len(self._gathered) < count and cpu not in self._gathered and self._leases.take(cpu):
                 self._gathered.append(cpu)
         # Only a job that can start takes a core back. Two that each kept a part could wait for ever.
         if self._should_give_way(can_start=len(self._gathered) >= count):
             self._scatter()
         # A job for several cores keeps those that it has gathered: they are never all free at one moment.
         if len(self._gathered) < count:
-            if self._leases:
-                self._leases.announce_waiting(self._topology.cpus, len(self.held))
+            self._leases.announce_waiting(self._topology.cpus, len(self.held))
             return None
         taken, self._gathered = tuple(self._gathered[:count]), self._gathered[count:]
         self.held.update(taken)
-        if self._leases:
-            self._leases.stop_waiting()
+        self._leases.stop_waiting()
         return taken
-
-    def _take(self, cpu: int) -> bool:
-        return self._leases is None or self._leases.take(cpu)
 
     def _scatter(self) -> None:
         while self._gathered:
-            cpu = self._gathered.pop()
-            if self._leases:
-                self._leases.release(cpu)
+            self._leases.release(self._gathered.pop())
 
     def _should_give_way(self, *, can_start: bool) -> bool:
-        if not (
-            self._leases and self._gathered and self._leases.another_has_first_claim(self._gathered, len(self.held))
-        ):
+        if not (self._gathered and self._leases.another_has_first_claim(self._gathered, len(self.held))):
             self._giving_way_since = None
             return False
         self._giving_way_since = self._giving_way_since or time.monotonic()
         return not can_start or time.monotonic() - self._giving_way_since < _GIVE_WAY_S
 
     def _best_first(self, free: list[int]) -> list[int]:
-        if time.monotonic() - self._load.sampled_at >= _LOAD_WINDOW_S:
+        if time.monotonic() - self._sampled_at >= _LOAD_WINDOW_S:
             self._busy = self._load.busy_cpus() - self._ours_since_sample - self.held
-            self._ours_since_sample.clear()
+            self._ours_since_sample, self._sampled_at = set(), time.monotonic()
         working = self._busy | self.held
         siblings = self._topology.siblings
         return sorted(free, key=lambda cpu: (cpu in self._busy, not working.isdisjoint(siblings[cpu])))
@@ -100,11 +88,9 @@ class CorePool:
         for cpu in cpus:
             self.held.remove(cpu)
             self._ours_since_sample.add(cpu)
-            if self._leases:
-                self._leases.release(cpu)
+            self._leases.release(cpu)
 
     def stop_waiting(self) -> None:
         self._scatter()
         self._giving_way_since = None
-        if self._leases:
-            self._leases.stop_waiting()
+        self._leases.stop_waiting()

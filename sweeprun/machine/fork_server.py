@@ -36,31 +36,28 @@ class ForkServer:
 
     def warm(self) -> None:
         # macOS's system libraries are not safe to use after a fork.
-        if sys.platform == "linux":
-            lifeline.tie_group_to(self._lifeline)
-            gc.disable()  # it would scan torch's heap again and again as that grows
-            module, *word = self._module.split(":", 1)
-            importlib.import_module(module).warm(lambda text: self._tell("notice", text=text), *word)
-            gc.freeze()  # or the collector's writes would make each fork copy the whole heap
-            gc.enable()
-            lifeline.untie(self._lifeline)
-            self._forks = self._may_fork()
-        else:
-            self._tell(
-                "notice", text="Forking is off on this system. Each run starts a new Python, which takes seconds."
-            )
+        why_not = self._import() if sys.platform == "linux" else "this system is not Linux"
+        if why_not:
+            self._notify(f"Forking is off, because {why_not}. Each run starts a new Python, which takes seconds.")
+        self._forks = not why_not
         self._tell("ready")
 
-    def _may_fork(self) -> bool:
-        """A fork would inherit the locks of other threads, but not the threads that release them."""
-        others = [task for task in Path("/proc/self/task").iterdir() if task.name != str(os.getpid())]
-        names = ", ".join(sorted({read_text(task / "comm").strip() for task in others}))
-        why = f"a library has started a thread ({names})" if others else "SWEEPRUN_START is fresh"
-        if is_off := bool(others) or os.environ.get("SWEEPRUN_START") == "fresh":
-            self._tell(
-                "notice", text=f"Forking is off, because {why}. Each run starts a new Python, which takes seconds."
-            )
-        return not is_off
+    def _notify(self, text: str) -> None:
+        self._tell("notice", text=text)
+
+    def _import(self) -> str | None:
+        """Returns why this process must not be forked."""
+        lifeline.tie_group_to(self._lifeline)
+        gc.disable()  # it would scan torch's heap again and again as that grows
+        module, *word = self._module.split(":", 1)
+        importlib.import_module(module).warm(self._notify, *word)
+        gc.freeze()  # or the collector's writes would make each fork copy the whole heap
+        gc.enable()
+        lifeline.untie(self._lifeline)
+        # A fork would inherit the locks of other threads, but not the threads that release them.
+        if others := [task for task in Path("/proc/self/task").iterdir() if task.name != str(os.getpid())]:
+            return f"a library has started a thread ({', '.join(sorted({read_text(t / 'comm') for t in others}))})"
+        return "SWEEPRUN_START is fresh" if os.environ.get("SWEEPRUN_START") == "fresh" else None
 
     def serve(self) -> None:
         self._signals = woken, waker = os.pipe()

@@ -7,7 +7,7 @@ import os
 import signal
 import socket
 import time
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from sweeprun import unshared
@@ -42,7 +42,6 @@ class ForkServerHandle:
     def __init__(self, module: str, events: socket.socket, *, after_a_crash: bool) -> None:
         self.module = module
         self.ready = False
-        self.unanswered = 0
         self.output = Output(CappedLog(None))
         self._requests, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         command = python_command("sweeprun.machine.fork_server", module)
@@ -52,7 +51,6 @@ class ForkServerHandle:
         unshared.close(self.output.writer)
 
     def request(self, request: dict[str, Any], job: "JobHandle") -> None:
-        self.unanswered += 1
         lifeline, job.lifeline = map(unshared.keep, os.pipe())
         # If the fork server has just died, the job's pipe ends at once and the job counts as lost.
         with contextlib.suppress(ConnectionError):
@@ -75,6 +73,7 @@ class JobHandle:
         self.output = Output(CappedLog(job.log))
         self.pid: int | None = None
         self.lifeline = -1  # our end of it
+        self.memory = 0
         self.disk_full = False
         self._suspended_s = 0.0
         self.heard_at = self._started_at = time.monotonic()
@@ -123,14 +122,11 @@ class JobHandle:
         return max(self._kill_at, now + 0.01)
 
     def ending(self, status: int | None, oom_kills: int) -> Ended:
-        return replace(self._how_it_ended(status, oom_kills), suspended_s=self._suspended_s)
-
-    def _how_it_ended(self, status: int | None, oom_kills: int) -> Ended:
-        key, log = self.job.key, self.output.log
+        ended = partial(Ended, self.job.key, suspended_s=self._suspended_s)
         if self.disk_full:
-            return Ended(key, "disk_full")
-        if self._ending or status is None or status == 0:
-            return Ended(key, self._ending or ("lost" if status is None else "exited"))
+            return ended("disk_full")
+        if self._ending or not status:
+            return ended(self._ending or ("lost" if status is None else "exited"))
         if status == -signal.SIGKILL and oom_kills > self._oom_kills:
-            return Ended(key, "crashed", "killed by the kernel (SIGKILL) because memory ran out")
-        return Ended(key, "crashed", log.describe_exit(status))
+            return ended("crashed", "killed by the kernel (SIGKILL) because memory ran out")
+        return ended("crashed", self.output.log.describe_exit(status))

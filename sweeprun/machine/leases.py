@@ -18,8 +18,6 @@ from typing import NamedTuple
 from sweeprun import unshared
 from sweeprun.machine.cgroups import read_text
 
-SUPPORTED = sys.platform == "linux"
-
 
 class Waiter(NamedTuple):
     """Ordered by claim: who holds the fewest cores, then who has waited longest."""
@@ -29,13 +27,18 @@ class Waiter(NamedTuple):
 
 
 class Leases:
-    def __init__(self) -> None:
+    """Those that are off give every core to whoever asks, and see no other sweep."""
+
+    def __init__(self, *, are_on: bool = True) -> None:
+        self._are_on = are_on and sys.platform == "linux"
         self._prefix = os.environ.get("SWEEPRUN_LEASE_NAMESPACE", "sweeprun")
         self._token = secrets.token_hex(4)
         self._held: dict[int, int] = {}
         self._waiting: tuple[Waiter, int] | None = None
 
     def _bind(self, name: str) -> int | None:
+        if not self._are_on:
+            return -1
         with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM) as lease:
             try:
                 lease.bind(f"\0{self._prefix}/{name}")
@@ -46,7 +49,7 @@ class Leases:
             return unshared.keep(lease.detach())
 
     def _bound(self, pattern: str) -> list[re.Match[str]]:
-        table = read_text(Path("/proc/net/unix"))
+        table = read_text(Path("/proc/net/unix")) if self._are_on else ""
         return list(re.finditer(rf" @{re.escape(self._prefix)}/{pattern}$", table, re.MULTILINE))
 
     def take(self, cpu: int) -> bool:
@@ -87,5 +90,4 @@ class Leases:
         ]
 
     def another_has_first_claim(self, cpus: Collection[int], in_use: int) -> bool:
-        ours = self._claim(in_use)
-        return any(waiter < ours for waiter in self.other_waiters(cpus))
+        return any(waiter < self._claim(in_use) for waiter in self.other_waiters(cpus))

@@ -8,7 +8,7 @@ import selectors
 import signal
 import socket
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ import psutil
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.cores import CorePool
 from sweeprun.machine.fork_server import MAX_MESSAGE_BYTES
-from sweeprun.machine.handles import ForkServerHandle, JobHandle, Output
+from sweeprun.machine.handles import ForkServerHandle, JobHandle
 from sweeprun.machine.jobs import Capacity, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.machine.memory import MemoryGate
 from sweeprun.machine.topology import Topology
@@ -32,6 +32,7 @@ _SUSPENDED_S = 1.0  # a wait that is this much too long
 _DESCRIPTORS_PER_JOB, _SPARE_DESCRIPTORS = 4, 64
 # A fork server that fails twice while warming will not get better. A kill from outside counts for less.
 _STRIKES, _STRIKES_FOR_A_FAULT = 20, 10
+_CRASHES = (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGABRT)
 
 
 class LocalBackend:
@@ -42,8 +43,7 @@ class LocalBackend:
         self._groups = ControlGroups()
         self._memory = MemoryGate(self._groups)
         self._servers: dict[str, ForkServerHandle] = {}
-        self._strikes: Counter[str] = Counter()
-        self._crashed: set[str] = set()  # while warming, as a damaged kernel would make them
+        self._failures: defaultdict[str, list[int]] = defaultdict(list)  # how its servers ended while warming
         self._broken: dict[str, str] = {}
         self._jobs: dict[str, JobHandle] = {}
         self._events: list[Event] = []
@@ -70,13 +70,10 @@ class LocalBackend:
 
     def warm(self, module: str) -> None:
         if module not in self._servers and module not in self._broken:
-            server = self._servers[module] = ForkServerHandle(
-                module, self._outbox, after_a_crash=module in self._crashed
-            )
-            self._watch(server.output, partial(self._read_server, server))
-
-    def _watch(self, output: Output, handler: Callable[[], None]) -> None:
-        self._selector.register(output.reader, selectors.EVENT_READ, handler)
+            # A damaged kernel would crash it while it warms.
+            after_a_crash = any(-status in _CRASHES for status in self._failures[module])
+            server = self._servers[module] = ForkServerHandle(module, self._outbox, after_a_crash=after_a_crash)
+            self._selector.register(server.output.reader, selectors.EVENT_READ, partial(self._read_server, server))
 
     def start(self, module: str, cores: int, claim: Callable[[], Job | None]) -> bool:
         self.warm(module)
@@ -85,9 +82,8 @@ class LocalBackend:
                 self._events.append(Ended(job.key, "crashed", self._broken[module]))
             return True
         server = self._servers[module]
-        if not server.ready or server.unanswered >= _MAX_UNANSWERED:
-            return False
-        cpus = self._reserve(module, cores)
+        unanswered = sum(handle.pid is None and handle.server is server for handle in self._jobs.values())
+        cpus = self._reserve(module, cores) if server.ready and unanswered < _MAX_UNANSWERED else None
         if cpus is None:
             return False
         job = None
@@ -104,7 +100,7 @@ class LocalBackend:
         if len(self._jobs) >= self._capacity.max_jobs or len(self._cores.held) + cores > self._capacity.cores:
             return None
         # With nothing running there is nothing of ours to wait for.
-        if self._jobs and not self._memory.has_room(module):
+        if self._jobs and not self._memory.has_room(module, ((h.job.module, h.memory) for h in self._jobs.values())):
             self._say_once("Memory is short, so further runs wait until there is room.")
         elif cpus := self._cores.acquire(cores):
             return cpus
@@ -115,8 +111,7 @@ class LocalBackend:
 
     def _launch(self, job: Job, cpus: tuple[int, ...], server: ForkServerHandle) -> None:
         handle = self._jobs[job.key] = JobHandle(job, cpus, server, self._groups.oom_kills())
-        self._memory.observe(job.module, job.key, 0)
-        self._watch(handle.output, partial(self._read_job, handle))
+        self._selector.register(handle.output.reader, selectors.EVENT_READ, partial(self._read_job, handle))
         report_every = max(0.5, self._capacity.max_jobs / _REPORTS_PER_S)
         request = {
             "key": job.key,
@@ -175,17 +170,16 @@ class LocalBackend:
             server = self._servers.get(message["module"])
             if server and server.process.pid == message["server"]:
                 server.ready = True
-                del self._strikes[server.module]
-                self._crashed.discard(server.module)
+                self._failures[server.module].clear()
         elif handle := self._jobs.get(message.get("key", "")):
             key = handle.job.key
             handle.heard_at = time.monotonic()
             if kind == "started":
-                handle.server.unanswered -= 1
                 handle.has_started(message["pid"])
                 self._events.append(Started(key, socket.gethostname(), message["pid"], tuple(message["cpus"])))
             elif kind == "progress":
-                self._memory.observe(handle.job.module, key, message["memory"])
+                handle.memory = message["memory"]
+                self._memory.observe(handle.job.module, handle.memory)
                 self._events.append(Progress(key, message["report"]))
             elif kind == "disk_full":
                 handle.disk_full = True
@@ -210,10 +204,8 @@ class LocalBackend:
         del self._servers[server.module]
         status = server.close()
         if not server.ready:
-            if -status in (signal.SIGSEGV, signal.SIGILL, signal.SIGBUS, signal.SIGABRT):
-                self._crashed.add(server.module)
-            self._strikes[server.module] += 1 if status == -signal.SIGKILL else _STRIKES_FOR_A_FAULT
-            if self._strikes[server.module] >= _STRIKES:
+            (failures := self._failures[server.module]).append(status)
+            if sum(1 if each == -signal.SIGKILL else _STRIKES_FOR_A_FAULT for each in failures) >= _STRIKES:
                 cause = server.output.log.describe_exit(status)
                 self._broken[server.module] = f"sweeprun's worker process could not start: {cause}"
         # Its running jobs carry on, and each is known to have ended when its pipe does.
@@ -226,11 +218,8 @@ class LocalBackend:
             self._selector.unregister(handle.output.reader)
             handle.output.drain()
         handle.close()
-        if handle.pid is None:
-            handle.server.unanswered -= 1
         del self._jobs[handle.job.key]
         self._cores.release(handle.cpus)
-        self._memory.forget(handle.job.module, handle.job.key)
         self._events.append(handle.ending(status, self._groups.oom_kills()))
 
     def close(self) -> None:

@@ -1,6 +1,6 @@
 """Whether there is memory for one more job."""
 
-from collections import defaultdict
+from collections.abc import Iterable
 
 import psutil
 
@@ -24,21 +24,14 @@ class MemoryGate:
     def __init__(self, groups: ControlGroups) -> None:
         self._groups = groups
         self._largest: dict[str, int] = {}
-        self._in_use: defaultdict[str, dict[str, int]] = defaultdict(dict)
 
     def _expected(self, module: str) -> int:
         return self._largest.get(module, _FIRST_GUESS)
 
-    def has_room(self, module: str) -> bool:
-        still_to_grow = sum(
-            self._expected(kind) * len(jobs) - sum(jobs.values()) for kind, jobs in self._in_use.items()
-        )
+    def observe(self, module: str, used: int) -> None:
+        self._largest[module] = max(used, self._largest.get(module, _SMALLEST_GUESS))
+
+    def has_room(self, module: str, running: Iterable[tuple[str, int]]) -> bool:
+        """Each running job comes as its module, and what it uses now."""
+        still_to_grow = sum(self._expected(kind) - used for kind, used in running)
         return available_memory(self._groups) - still_to_grow >= self._expected(module) + _RESERVE
-
-    def observe(self, module: str, key: str, used: int) -> None:
-        self._in_use[module][key] = used
-        if used:
-            self._largest[module] = max(used, self._largest.get(module, _SMALLEST_GUESS))
-
-    def forget(self, module: str, key: str) -> None:
-        del self._in_use[module][key]

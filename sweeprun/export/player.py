@@ -1,15 +1,76 @@
-"""Runs a task's parts, which `script` puts after this, as they are and uncompiled."""
+"""Plays a trained policy. It needs only numpy and mujoco.
 
+python play.py              in MuJoCo's viewer (on macOS: mjpython play.py)
+python play.py --headless   one episode, and then its distance
+"""
+
+from __future__ import annotations
+
+import argparse
 import bisect
 import ctypes
-from collections.abc import Sequence
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import mujoco
 import numpy as np
 
-from sweeprun.export.player.saved import Array, task
+Array = Any
+HERE = Path(__file__).parent
+
+
+@cache
+def saved() -> dict[str, Array]:
+    return dict(np.load(HERE / "policy.npz"))
+
+
+class Numbers:
+    """Those whose names begin with `prefix`, as attributes."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def __getattr__(self, name: str) -> Any:
+        key = f"{self._prefix}.{name}"
+        if not any(f"{other}.".startswith(f"{key}.") for other in saved()):
+            raise AttributeError(name)
+        return vars(self).setdefault(name, saved()[key][()] if key in saved() else Numbers(key))
+
+
+task = Numbers("task")
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "tanh": np.tanh,
+    "relu": lambda x: np.maximum(x, 0),
+    "elu": lambda x: np.where(x > 0, x, np.expm1(np.minimum(x, 0))),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "gelu": lambda x: x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2,
+}
+
+
+def policy(observation: Array) -> Array:
+    """From a raw observation to the action, without the noise of training."""
+    net = saved()
+    x = np.clip((observation - net["obs_mean"]) / net["obs_std"], -net["obs_clip"], net["obs_clip"])
+    for layer in range(net["layers"]):
+        x = ACTIVATIONS[str(net["activation"])](x) if layer else x
+        x = x @ net[f"weight{layer}"].T + net[f"bias{layer}"]
+    return np.clip(x, net["action_low"], net["action_high"]).astype(np.float32)
+
+
+def load_model() -> mujoco.MjModel:
+    if not mujoco.get_mju_user_warning():  # or MuJoCo would write MUJOCO_LOG.TXT
+        mujoco.set_mju_user_warning(lambda text: print(text, file=sys.stderr))
+    model = mujoco.MjModel.from_xml_path(str(HERE / str(saved()["scene"])))
+    for name, value in saved().items():  # what the task changed in it, such as the gains of its servos
+        if name.startswith("model."):
+            getattr(model, name[6:])[:] = value
+    return model
 
 
 class Memory:
@@ -83,3 +144,24 @@ class Episode:
         self.run("pay")  # which moves the goal on
         self.steps, self.distance = self.steps + 1, self.now.distance
         self.is_over = any(self.run("ends")) or self.steps >= task.episode_steps
+
+
+def play(episode: Episode) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--headless", action="store_true")
+    if parser.parse_args().headless:
+        while not episode.is_over:
+            episode.step(policy(episode.observe()))
+        print(f"seconds: {episode.data.time:.2f}")
+        print(f"distance: {episode.distance:.3f}")
+        return
+    from mujoco import viewer
+
+    with viewer.launch_passive(episode.model, episode.data) as window:
+        window.cam.type, window.cam.trackbodyid = mujoco.mjtCamera.mjCAMERA_TRACKING, int(task.trunk)
+        while window.is_running():
+            due = time.monotonic() + task.frame_skip * episode.model.opt.timestep
+            with window.lock():
+                episode.reset() if episode.is_over else episode.step(policy(episode.observe()))
+            window.sync()
+            time.sleep(max(0, due - time.monotonic()))
