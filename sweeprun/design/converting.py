@@ -4,11 +4,10 @@ import os
 from pathlib import Path
 
 from sweeprun.design.order import no_joints, read_motors
-from sweeprun.design.workshop import built, require_compiling
+from sweeprun.design.workshop import built, files_read, require_compiling
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.robot.reading import Reading
-from sweeprun.robot.snapshot import files_read
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, stem_of
 from sweeprun.robot.upgrade import upgrade_file
 from sweeprun.store.outputs import Output, hash_of
 
@@ -22,7 +21,7 @@ def convert(old: str, new: str, reading: Reading, motors: str | None) -> tuple[P
         raise no_joints(motors)
     robot = built(given, reading, fittings=fittings)
     is_a_folder = new.endswith(os.sep) or os.path.isdir(new) or (robot is not given and not Path(new).suffix)
-    target = Path(new, Path(old).stem + ".xml") if is_a_folder else Path(new)
+    target = Path(new, stem_of(old) + ".xml") if is_a_folder else Path(new)
     output, notices = Output(target, source=old), robot.notices
     try:
         if target.exists() and target.samefile(old):
@@ -33,7 +32,7 @@ def convert(old: str, new: str, reading: Reading, motors: str | None) -> tuple[P
         if robot is given:
             notices = upgrade_file(Path(old), target)
         else:
-            output.write({target.name: (robot.xml or "").encode(), **robot.assets}, files_read(given, reading.package))
+            output.write({target.name: (robot.xml or "").encode(), **robot.assets}, files_read(given, reading))
     except OSError as error:
         raise UsageError(f"cannot write {str(target)!r}: {error.strerror}. Choose another place for it.") from None
     if earlier and not is_its_own and earlier != hash_of(target):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from sweeprun.task.model.body import plain_name
 
@@ -14,11 +13,13 @@ _UNNAMED = r"unnamed_\w+_by_sweeprun"
 
 
 def matrix_of(quaternion: Any) -> Any:
-    return Rotation.from_quat(np.array(quaternion), scalar_first=True).as_matrix()
+    mujoco.mju_quat2Mat(matrix := np.zeros(9), np.array(quaternion) / np.linalg.norm(quaternion))
+    return matrix.reshape(3, 3)
 
 
 def quaternion_of(matrix: Any) -> Any:
-    return Rotation.from_matrix(matrix).as_quat(canonical=True, scalar_first=True)
+    mujoco.mju_mat2Quat(quaternion := np.zeros(4), np.ravel(matrix).astype(float))
+    return -quaternion if quaternion[0] < 0 else quaternion
 
 
 def by_id(spec: Any, model: mujoco.MjModel, kind: str) -> dict[int, Any]:
@@ -64,6 +65,10 @@ class Mass(NamedTuple):
             return self.times(0.0)
         spread = self.spread + np.outer(away, away) * mass * self.mass / total
         return Mass(total, self.centre + away * mass / total, spread, self.axes)
+
+    def plus(self, other: "Mass") -> "Mass":
+        both = self.with_point(other.mass, other.centre)
+        return both._replace(spread=both.spread + other.spread)
 
     def write(self, link: Any) -> None:
         own = self.axes.T @ self.spread @ self.axes

@@ -95,7 +95,7 @@ def may_hold_point(body: Body, joint: int, point: float) -> bool:
 
 def add_points(spec: Any, sign: int) -> None:
     """Puts each motor's point mass on its link, or with a sign of -1 takes it off."""
-    if not any(each.name.startswith(MOUNT) for each in spec.numerics):
+    if not any(each.name.startswith(MOUNT) and Mount(*each.data).mass for each in spec.numerics):
         return
     model, masses = spec.compile(), dict[int, Mass]()
     body = Body(model)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from sweeprun.encoding import to_text
 from sweeprun.errors import NoMatch, UsageError, unknown_name
 from sweeprun.robot.reading import Reading
-from sweeprun.robot.urdf import Urdf
+from sweeprun.robot.source import Robot
 from sweeprun.values import is_number, unquoted
 
 SCALED_KINDS = ("length", "mass", "torque", "stiffness", "damping", "size")
@@ -135,7 +135,7 @@ class Catalogue(NamedTuple):
 
 
 class Order(NamedTuple):
-    urdf: Urdf | None
+    urdf: Robot | None
     files: dict[str, bytes]  # or else MJCF, as robot.xml with its assets
     changes: Sequence[Change]
     fittings: Sequence[Fitting]
@@ -148,6 +148,7 @@ class Made(NamedTuple):
     assets: dict[str, bytes]
     notices: list[str]
     motor_joints: list[str]
+    paths: Sequence[str] = ()  # of the files that a URDF was read from
 
 
 def _numbers(where: str, table: Any, known: Sequence[str]) -> dict[str, float]:

@@ -9,10 +9,14 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, take_motors_off, weigh_earlier_motors
+from sweeprun.design.importing import import_urdf
 from sweeprun.design.inertia import name_everything, without_added_names
 from sweeprun.design.mounting import add_points
 from sweeprun.design.order import Made, Order
 from sweeprun.design.scaling import scale
+from sweeprun.design.turning import turn_as_told
+from sweeprun.design.urdf.files import Files
+from sweeprun.design.urdf.links import Links
 from sweeprun.errors import InvalidRobot
 from sweeprun.store.atomic import write_files
 
@@ -43,8 +47,6 @@ def _change(spec: Any, order: Order) -> list[str]:
     if not order.urdf and order.reading.passive:
         take_motors_off(spec, order.reading.passive)
     if order.reading.up or order.reading.forward:
-        from sweeprun.design.turning import turn_as_told
-
         notices += turn_as_told(spec, order.reading, is_imported=bool(order.urdf))
     # A motor takes over the gains of the servo that it replaces, which a pattern may name.
     of_gains = sorted(change for change in order.changes if change.kind in ("stiffness", "damping"))
@@ -61,9 +63,11 @@ def _change(spec: Any, order: Order) -> list[str]:
 def make(order: Order) -> Made:
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
         if order.urdf:
-            from sweeprun.design.importing import import_urdf  # its mesh library is slow to import
-
-            spec, assets, notices = import_urdf(order.urdf, order.reading)
+            links = Links(files := Files(order.urdf, order.reading.package))
+            if order.only_compiles:
+                return Made("", {}, [], [], files.paths)
+            spec, assets = links.spec, links.assets
+            notices = import_urdf(links, order.reading, [each.pattern for each in order.fittings])
         else:
             write_files(Path(folder), order.files)
             if order.only_compiles:

@@ -15,7 +15,8 @@ from sweeprun.robot.limits import MAX_XML_BYTES
 from sweeprun.robot.markup import Document
 
 ROBOT_SUFFIXES = (".xml", ".mjcf")
-_URDF_FOLDERS = ("", "urdf", "robots")  # where a ROS package keeps them
+_URDF_FOLDERS = ("", "urdf", "URDF", "robots", "xacro")  # where a ROS package keeps them
+_DEFINITIONS = ("xacro:macro", "xacro:property", "xacro:arg", "xacro:include")
 _MAX_INCLUDE_DEPTH = 3
 
 
@@ -28,7 +29,7 @@ def expand(argument: str) -> list[str]:
         if robots := _robots_in(path):
             return robots
         raise UsageError(
-            f"the folder {argument!r} holds no robots: no .xml, .mjcf or .urdf files, or only include fragments. "
+            f"the folder {argument!r} holds no robots: no .xml, .mjcf, .urdf or .xacro files, or only fragments. "
             f"To look in its subfolders too, give {os.path.join(argument, '**', '*.xml')!r}."
         )
     if os.path.lexists(path):
@@ -49,7 +50,7 @@ def _robots_matching(pattern: str) -> list[str]:
     # "robots/*" is not meant to take in the README, while "*.txt" is meant as it stands.
     robots = [path for path in files if path.lower().endswith(ROBOT_SUFFIXES)]
     robots = robots or [path for folder in matches if os.path.isdir(folder) for path in _mjcf_in(folder)]
-    urdfs = [path for path in files if path.lower().endswith(".urdf")]
+    urdfs = _urdfs_among(files)
     if urdfs and all(map(_is_a_package_list, robots)):
         return urdfs
     return robots or [path for folder in matches if os.path.isdir(folder) for path in _robots_in(folder)] or files
@@ -100,6 +101,12 @@ class _File:
         elements = document.elements if document else []
         return [address_of(element.get("file")) for element in elements if element.tag in ("include", "model")]
 
+    def may_make_links(self) -> bool:
+        """Of xacro: it does more than define macros, colours or Gazebo's settings. In doubt it may."""
+        tags = {each.tag for each in self.document.root.children} if self.document else {"link"}
+        is_a_list = "xacro:include" in tags and tags <= {*_DEFINITIONS[1:]}
+        return is_a_list or any(tag == "link" or (tag.startswith("xacro:") and tag not in _DEFINITIONS) for tag in tags)
+
     def beside(self, name: str) -> str:
         return os.path.join(os.path.dirname(self.path), name)
 
@@ -126,10 +133,19 @@ def _is_a_package_list(path: str) -> bool:
 
 def _robots_in(folder: str) -> list[str]:
     """URDF counts only where there is no MJCF, which is often a conversion of it."""
-    patterns = [os.path.join(glob.escape(folder), below, "*.[uU][rR][dD][fF]") for below in _URDF_FOLDERS]
-    return _mjcf_in(folder) or next(
-        filter(None, (sorted(glob.glob(each), key=_natural_order) for each in patterns)), []
-    )
+    patterns = [os.path.join(glob.escape(folder), below, "*") for below in _URDF_FOLDERS]
+    found = (_urdfs_among(sorted(glob.glob(each), key=_natural_order)) for each in patterns)
+    return _mjcf_in(folder) or next(filter(None, found), [])
+
+
+def _urdfs_among(paths: list[str]) -> list[str]:
+    """Xacro counts only where there is no URDF, which is often an expansion of it."""
+    if urdfs := [path for path in paths if path.lower().endswith(".urdf") and not os.path.isdir(path)]:
+        return urdfs
+    files = [_File(path) for path in paths if path.lower().endswith(".xacro") and not os.path.isdir(path)]
+    elements = [each for file in files if file.document for each in file.document.elements]
+    included = {os.path.basename(address_of(each.get("filename"))) for each in elements if each.tag == "xacro:include"}
+    return [file.path for file in files if os.path.basename(file.path) not in included and file.may_make_links()]
 
 
 def _mjcf_in(folder: str) -> list[str]:

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Sequence
 from functools import cached_property
 
-from sweeprun.encoding import to_utf8
+from sweeprun.encoding import to_text, to_utf8
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
 from sweeprun.robot.address import address_of
@@ -246,6 +246,13 @@ class Gatherer:
     def _refuse(self, element: Element, problem: str, attribute: str = "file") -> None:
         if self._strict:
             raise InvalidRobot(f"{element.describe(attribute)}: {problem}")
+
+
+def is_urdf(robot: Robot) -> bool:
+    """Or xacro. Raises InvalidRobot."""
+    gatherer = Gatherer(robot)
+    data = gatherer.main_content.data
+    return b"<robot" in data.replace(b"\0", b"") and Document(to_text(data), gatherer.label).root.tag == "robot"
 
 
 def _those_opened(element: Element, attributes: tuple[str, ...]) -> tuple[str, ...]:

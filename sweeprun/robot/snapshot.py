@@ -15,7 +15,6 @@ from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import File, Model
 from sweeprun.robot.source import Robot, label_of
-from sweeprun.robot.urdf import gather_urdf
 from sweeprun.store.atomic import write_files
 
 MAIN_NAME = "robot.xml"
@@ -63,11 +62,9 @@ def take_snapshot(robot: Robot, *, upgrade: bool = True, known: Container[str] =
     )
 
 
-def files_read(robot: Robot, packages: Mapping[str, str]) -> list[str]:
+def mjcf_paths(robot: Robot) -> list[str]:
     """The paths of the robot's own file and of all that it names. Raises InvalidRobot."""
     gatherer = Gatherer(robot, strict=False)
-    if urdf := gather_urdf(robot, packages):
-        return list(filter(None, [gatherer.finder.main_path, *urdf.paths]))
     named = (each.file.found.disk_path for part in gatherer.gather().with_attached() for each in part.references)
     return list(filter(None, [gatherer.finder.main_path, *named]))
 

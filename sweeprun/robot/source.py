@@ -5,10 +5,12 @@ from __future__ import annotations
 import itertools
 import os
 import posixpath
+import re
 import sys
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import Any
 
 from sweeprun.encoding import to_text
@@ -126,6 +128,11 @@ def as_robot(value: object) -> Robot:
 def label_of(robot: Robot) -> str:
     """The record's `robot`: the path as given."""
     return robot.path or robot.name or "<xml>"
+
+
+def stem_of(path: PathLike) -> str:
+    """dog, of dog.xml or of dog.urdf.xacro."""
+    return re.sub(r"(?i)\.(urdf|xacro)$", "", PurePath(path).stem)
 
 
 def _is_spec(value: object) -> bool:

@@ -8,7 +8,7 @@ from sweeprun.robot.address import address_of
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
 from sweeprun.robot.model import Model, Reference
-from sweeprun.robot.snapshot import files_read
+from sweeprun.robot.snapshot import mjcf_paths
 from sweeprun.robot.source import Robot
 from sweeprun.store.outputs import Output
 
@@ -29,7 +29,7 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
     if not _references_hold_from(folder, model, gatherer.finder.passed_over):
         _repoint_assets(model, folder)
         _inline_includes(model)
-    Output(new, source=old).write(model.file.content().data, files_read(Robot.from_path(old), {}))
+    Output(new, source=old).write(model.file.content().data, mjcf_paths(Robot.from_path(old)))
     return tuple(notices)
 
 

@@ -1,14 +1,15 @@
+import os
 import re
 import signal
 
 import mujoco
 import numpy as np
-import psutil
 import pytest
 import trimesh
 
 import sweeprun
-from sweeprun.design.workshop import built
+from sweeprun.design.order import Fitting, Motor
+from sweeprun.design.workshop import _child, built
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.discover import expand
 from sweeprun.robot.reading import Reading
@@ -47,8 +48,16 @@ def test_it_gets_a_root_motors_a_floor_and_a_stance(imported):
     [
         (TRUNK_INERTIA, '<inertia ixx="0" iyy="0" izz="0" ixy="0" ixz="0" iyz="0"/>', "trunk"),
         (TRUNK_INERTIA, '<inertia ixx="1" iyy="0.01" izz="0.01" ixy="0" ixz="0" iyz="0"/>', "trunk"),
-        ('effort="18"', 'effort="1000"', "placeholder: 1000 N m on a robot of 9.4 kg. --motors"),
         ('effort="18"', 'effort="0"', "no effort"),
+        ("collision>", "visual>", "its visuals collide"),
+        ("front_left_knee", "unnamed_knee", ""),
+        ("<dynamics", "<dynamic", "Did you mean `dynamics`?"),
+        ("damping=", "dampng=", "Did you mean `damping`?"),
+        ("velocity=", 'velocity="0.5" was=', "only 0.5 rad/s. Walking needs about"),
+        ("velocity=", "was=", "no velocity for"),
+        ("velocity=", 'velocity="400" was=', "400 rad/s, which is a placeholder or in degrees"),
+        ('damping="0.02"', 'damping="100"', "damping of 100 holds"),
+        ('damping="0.02"', 'friction="18"', "friction of 18 holds"),
         ("</robot>", '<gazebo reference="trunk"><sensor:camera/></gazebo></robot>', ""),
         (
             "</robot>",
@@ -73,10 +82,21 @@ def test_another_encoding_gives_the_same_robot(imported):
     assert (imported(PUP.replace("\n", "\r\n").encode("utf-16"))[0].key_qpos == imported(PUP)[0].key_qpos).all()
 
 
-def test_a_mimic_joint_follows_and_has_no_motor(imported):
-    mimic = '<mimic joint="front_left_hip" multiplier="-2"/><parent link="front_left_thigh"/>'
-    model, _ = imported(PUP.replace('<parent link="front_left_thigh"/>', mimic))
-    assert (model.nu, model.neq, model.eq_data[0, 1]) == (11, 1, -2)
+def test_wrong_units_are_named(imported):
+    assert "grams" in imported(re.sub(r'mass value="([^"]*)', r'mass value="\1e3', PUP))[1]
+    assert "a mesh in mm" in imported(PUP.replace(TRUNK_BOX, '<box size="400 160 100"/>'))[1]
+
+
+def test_a_slow_motor_that_is_replaced_is_not_doubted():
+    slow = sweeprun.Robot.from_xml(PUP.replace("velocity=", 'velocity="0.5" was='))
+    assert not built(slow, Reading(), fittings=[Fitting("*", Motor(20, 20))]).notices
+
+
+def test_legs_with_only_visuals_stand_as_solid_ones_do(imported):
+    trunk, legs = PUP.split("</link>", 1)
+    model, notices = imported(trunk + "</link>" + legs.replace("collision>", "visual>"))
+    assert "its visuals collide" in notices and "trunk" not in notices
+    assert model.key_qpos == pytest.approx(imported(PUP)[0].key_qpos)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +127,12 @@ def test_a_package_elsewhere_is_named_by_a_flag(imported, tmp_path):
             '<link name="battery"><inertial><mass value="1"/></inertial></link></robot>',
             "holds link 'battery'",
         ),
-        ("collision>", "visual>", "collision"),
+        ("geometry>", "nothing>", "collision"),
+        ("<box", "<Box", r"pup.urdf, line \d+: <Box> is no shape.* <box>"),
+        ("<sphere radius", "<sphere size", r"line \d+: <sphere> has no radius"),
+        ('joint name="back_left_knee"', 'joint name="back_left_hip"', r"line \d+: .* name of the joint in line \d+"),
+        ("</robot>", '<link name="trunk"/></robot>', "name of the link in line"),
+        ('<axis xyz="1 0 0"/>', '<axis xyz="0 0 0"/>', "axis of 0 0 0"),
         ("revolute", "fixed", "joint"),
     ],
 )
@@ -138,10 +163,7 @@ def test_convert_writes_the_very_robot_that_is_trained(cli):
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_body_is_not_blamed_for_a_kill_of_the_process_that_builds_it(imported, how):
     imported(PUP)
-    (worker,) = [
-        child for child in psutil.Process().children() if "sweeprun.design.worker" in " ".join(child.cmdline())
-    ]
-    worker.send_signal(how)
+    os.kill(_child().call("os:getpid"), how)
     assert imported(PUP)[0].nu == 12
 
 

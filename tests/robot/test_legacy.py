@@ -121,7 +121,7 @@ def test_equality_anchors_were_global():
 @pytest.mark.parametrize(
     ("world", "expected"),
     [
-        ('<body pos="0.13/2 0 0.1"/>', 'line 4: <body pos="0.13/2 0 0.1">: it must be plain numbers'),
+        ('<body pos="half 0 0.1"/>', 'line 4: <body pos="half 0 0.1">: it must be plain numbers'),
         ('<body pos="1 2"/>', "it needs 3 numbers and has 2"),
         ('<body pos="1e999 0 0"/>', "it must be plain numbers"),
         ('<geom zaxis="0 0 0"/>', '<geom zaxis="0 0 0">: it gives no direction'),

@@ -10,11 +10,7 @@ from sweeprun.robot.discover import expand
 from tests.robot.robot_files import compile_snapshot, model_of, posed, reason_for, snapshot_of
 
 ROBOTS = Path(__file__).resolve().parents[3] / "shared" / "robots"
-BAD_POSITION = 'pos="0.13/2 0 0.1"'
 FAULTS = {
-    "modular-rl/environments/xmls/hopper_5.xml": BAD_POSITION,
-    "nge/WalkersKangaroo.xml": BAD_POSITION,
-    "nge/WalkersOstrich.xml": BAD_POSITION,
     "cogent/base_hopper_gap.xml": 'file="./assets/gap_terrain.png"',
 }
 

@@ -45,6 +45,6 @@ def test_the_old_robots_files_are_never_overwritten(tmp_path, name):
 
 
 def test_nothing_is_written_for_a_robot_that_cannot_be_upgraded(tmp_path):
-    with pytest.raises(InvalidRobot, match="1/2"):
-        upgrade_file(old_robot(tmp_path, '<body pos="1/2 0 0"/>'), tmp_path / "new.xml")
+    with pytest.raises(InvalidRobot, match="half"):
+        upgrade_file(old_robot(tmp_path, '<body pos="half 0 0"/>'), tmp_path / "new.xml")
     assert not (tmp_path / "new.xml").exists()

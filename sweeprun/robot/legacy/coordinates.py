@@ -1,6 +1,8 @@
 """Converts a model from global coordinates to ones that are relative to each body."""
 
 import math
+import re
+from collections.abc import Iterator
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.legacy.frames import AXES, NO_ROTATION, ORIGIN, Frame, Vector
@@ -15,12 +17,18 @@ _UNCONVERTIBLE = ("composite", "flexcomp", "frame", "replicate", "attach")
 _DOWN = (0.0, 0.0, -1.0)
 
 
-def make_local(model: Model) -> None:
+def make_local(model: Model) -> Iterator[str]:
+    """Yields notices."""
     for element in model.elements(*_UNCONVERTIBLE):
         raise InvalidRobot(
             f'{element.describe()} cannot be converted from coordinate="global". '
             "Take it out, run `sweeprun upgrade`, and add it to the result."
         )
+    for body in model.elements("body"):
+        if re.search(r"\d[*/]\d", body.get("pos")):
+            # MuJoCo 1 read up to the slash. It only says where the body's frame is, so any value gives the same robot.
+            yield f'A body has pos="{body.get("pos")}", which is arithmetic. In global coordinates it moves nothing.'
+            body.set("pos", re.sub(r"[*/]\S*", "", body.get("pos")))
     dialect = Dialect(model)
     body_frames = _convert_bodies(model, dialect)
     for section in model.root.find("equality"):

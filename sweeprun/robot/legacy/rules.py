@@ -54,7 +54,7 @@ def _global_coordinates(model: Model) -> Iterator[str]:
     if model.compiler.get("coordinate") == "global":
         from sweeprun.robot.legacy.coordinates import make_local  # few robots need it
 
-        make_local(model)
+        yield from make_local(model)
     for compiler in model.compilers():
         if compiler.get("coordinate") == "global":
             compiler.unset("coordinate")

@@ -8,10 +8,10 @@ from functools import cached_property
 from typing import Any
 
 from sweeprun.design.order import MOTOR_KINDS, Catalogue, no_joints, read_motors
-from sweeprun.design.workshop import built, motor_joints
+from sweeprun.design.workshop import built, files_read, motor_joints
 from sweeprun.errors import InvalidRobot, NoMatch, UsageError
 from sweeprun.robot.reading import Reading
-from sweeprun.robot.snapshot import files_read, standalone_files
+from sweeprun.robot.snapshot import standalone_files
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.study.search.space import Choices, Space, read_space
 from sweeprun.study.search.template import Template, has_blanks
@@ -72,11 +72,11 @@ class Maker:
     def files_read(self, path: str, points: Iterable[Mapping[str, Any]]) -> set[str]:
         """All that the bodies at these points are made from. `path` is the source's."""
         if not self.template:
-            return set(files_read(Robot.from_path(path), self._reading.package))
+            return set(files_read(Robot.from_path(path), self._reading))
         paths = set[str]()
         for parameters in points:
             with contextlib.suppress(InvalidRobot):  # it is left out
-                paths.update(files_read(self.template(self._own(parameters)), self._reading.package))
+                paths.update(files_read(self.template(self._own(parameters)), self._reading))
         return paths | {str(self.template.folder / name) for name in self.template.sources}
 
     def _own(self, parameters: Mapping[str, Any]) -> dict[str, Any]:

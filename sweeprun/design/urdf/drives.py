@@ -1,0 +1,112 @@
+"""Which of a URDF's joints get a motor, how strong it is, and which of its numbers cannot be meant."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from sweeprun.design.fitting import SPIN_UP_S, add_drive, passive_joints
+from sweeprun.design.mounting import MOUNT, Mount, store_numbers
+from sweeprun.design.urdf.links import Links
+from sweeprun.design.urdf.loops import followers
+from sweeprun.design.urdf.tree import Joint
+from sweeprun.errors import NoMatch
+from sweeprun.robot.markup import Element
+from sweeprun.task.model.body import extents, fits, plain_name
+from sweeprun.task.model.drives import Rating
+
+_USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
+_USUAL_RAD_S, _NO_REAL_RAD_S = 20.0, 200.0
+_TOO_SLOW = 0.3  # of the rate at which a pendulum of its length swings
+_DENSEST, _THINNEST = 8000, 0.02  # kg/m^3 of the box around it: solid steel, and far less than air
+_FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler", re.I), re.compile("motor|servo|act|drive", re.I)
+
+
+def _commanded(robot: Element) -> set[str]:
+    """The joints that ROS's controllers are given."""
+    first = [joint for block in robot.find("transmission") for joint in block.find("joint")]
+    second = [joint for block in robot.find("ros2_control") for joint in block.find("joint")]
+    return {joint.get("name") for joint in first + [each for each in second if each.find("command_interface")]}
+
+
+def _driven(links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passive: Sequence[str]) -> list[Joint]:
+    """In the model's order. A file that gives no joint a motor, as exporters write it, means all to have one."""
+    joints = sorted((each for each in links.joints.values() if not each.mimics), key=lambda j: model.joint(j.name).id)
+    told = {plain_name(model, "joint", each) for each in passive_joints(model, passive)}
+    commanded = _commanded(links.robot)
+    meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")] or joints
+    if free := [joint.name for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
+        links.notices.add("There is no effort for {}, so that has no motor. To drive it, give its <limit> one.", *free)
+    driven = [joint for joint in meant if joint.name not in told]
+
+    def claim_to_a_motor(joint: Joint) -> tuple[float, ...]:
+        """Motors sit near the trunk, and of two joints side by side, on the crank."""
+        named = bool(_MOTOR_NAME.search(joint.name)) - bool(_FREE_NAME.search(joint.name))
+        carried = model.body_subtreemass[model.body(joint.child).id]
+        return joint in driven, joint.name in commanded, named, -len(links.chain_to(joint.child)), -carried
+
+    if idle := [joint for joint in followers(moves, sorted(moves, key=claim_to_a_motor)) if joint in driven]:
+        text = "Its loops move {}, so that has no motor. If others are the free ones, name them with --passive."
+        links.notices.add(text, *(joint.name for joint in idle))
+    if not (driven := [joint for joint in driven if joint not in idle]):
+        raise NoMatch("--passive leaves it no motor. Narrow the pattern." if told else "its loops lock it. Cut one.")
+    return driven
+
+
+def _doubt_speed(links: Links, joint: Joint, rating: Rating, length: float) -> None:
+    lever, unit = (length / 4, "m/s") if joint.kind == "prismatic" else (1.0, "rad/s")
+    needed, given = lever * np.sqrt(9.81 / length), joint.number("limit", "velocity")
+    damping, friction = joint.number("dynamics", "damping"), joint.number("dynamics", "friction")
+    reached = max(0, rating.peak - friction) / (damping + rating.slope)
+    need = f"Walking needs about {needed:.2g} {unit}"
+    if not given and joint.number("limit", "effort"):
+        text = f"There is no velocity for {{}}, so that is {_USUAL_RAD_S:g} {unit}. {need}. --motors gives real ones."
+    elif rating.top_speed < _TOO_SLOW * needed:
+        text = f"The velocity of {{}} is only {given:g} {unit}. {need}: give the motor's own, or use --motors."
+    elif reached < _TOO_SLOW * needed:
+        cause = f"damping of {damping:g}" if friction < rating.peak / 2 else f"friction of {friction:g}"
+        text = f"A {cause} holds {{}} to {reached:.2g} {unit}. {need}: lower it in <dynamics>."
+    elif given >= _NO_REAL_RAD_S and not links.tree.is_a_wheel(joint):
+        text = f"The velocity of {{}} is {given:g} {unit}, which is a placeholder or in degrees. {need}."
+    else:
+        return
+    links.notices.add(text, joint.name)
+
+
+def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    sides = np.ptp(np.vstack([data.xpos[1:], *extents(model, data, np.arange(model.ngeom), np.eye(3))]), axis=0)
+    mass, volume = model.body_mass.sum(), sides.clip(sides.max() / 4).prod()
+    size = f"It is {sides.max():.3g} m long and weighs {mass:.4g} kg"
+    if mass > _DENSEST * volume:
+        links.notices.add(f"{size}, more than solid steel. If those are grams, divide its masses and inertias by 1000.")
+    elif mass < _THINNEST * volume:
+        links.notices.add(f'{size}, less than air. URDF is in metres: a mesh in mm needs scale="0.001 0.001 0.001".')
+
+
+def add_drives(links: Links, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]) -> None:
+    """`moves` are those of the joints in loops. `refitted` are the patterns of joints that will get other motors."""
+    spec, model = links.spec, links.spec.compile()
+    length, driven = model.stat.extent, _driven(links, model, moves, passive)
+    torque = _USUAL_EFFORT * 9.81 * model.body_mass.sum() * length
+    _doubt_units(links, model)
+    led = [joint for joint in links.joints.values() if joint not in driven and (joint.mimics or joint in moves)]
+    for joint in driven + led:
+        usual, added = torque / (length if joint.kind == "prismatic" else 1), spec.joint(joint.name)
+        rating = Rating(joint.number("limit", "effort") or usual, joint.number("limit", "velocity") or _USUAL_RAD_S)
+        spin_up = max(SPIN_UP_S, spec.option.timestep)
+        added.armature = spin_up * min(rating.peak, usual) / min(rating.top_speed, 2 * _USUAL_RAD_S)
+        if joint not in driven:
+            added.armature *= 1 if joint.mimics else 0.02  # a pin has no rotor, but a rod with no inertia would shake
+            continue
+        add_drive(spec, added, rating)
+        store_numbers(spec, MOUNT + joint.name, Mount(armature=added.armature))
+        if any(fits(joint.name, pattern) for pattern in refitted):
+            continue
+        if not joint.number("limit", "effort"):
+            guess = f"{torque:.2g} N m at {rating.top_speed:g} rad/s, which suits its size"
+            links.notices.add(f"There is no effort for {{}}, so that is {guess}. --motors gives real ones.", joint.name)
+        _doubt_speed(links, joint, rating, length)

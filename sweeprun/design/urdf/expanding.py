@@ -1,0 +1,68 @@
+"""Expands xacro without ROS. The library is given our ways to find and read a file."""
+
+import glob
+import re
+import resource
+from pathlib import Path
+from typing import Any
+from xml.dom import expatbuilder
+
+import psutil
+import xacro
+from xacro import substitution_args
+
+from sweeprun.design.urdf.files import Files, advice_for
+from sweeprun.encoding import to_text
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot import limits
+from sweeprun.robot.content import read_file
+from sweeprun.robot.markup import Document, line_breaks
+
+_MOST_MEMORY = 1024 * limits.MIB
+_NO_ELEMENT = re.compile(r"<!--.*?-->|<\?.*?\?>", re.DOTALL)
+
+
+def _dom(document: Document) -> Any:
+    """As forgiving as our own reader is of comments, and of prefixes that were never declared."""
+    text = _NO_ELEMENT.sub(lambda match: line_breaks(match[0]), document.text[: document.root.end])
+    return expatbuilder.parseString(text.lstrip("\ufeff"), namespaces=False)
+
+
+def expanded(document: Document, files: Files) -> Document:
+    """An include that is missing is left out, since it is most often of colours or of Gazebo's settings."""
+    missing: list[str] = []
+
+    def locate(filename: str) -> str:
+        folders = [Path(xacro.filestack[-1]).parent, files.folder]
+        wanted, pattern = filename.rpartition("/")[::2] if glob.has_magic(filename) else (filename, "")
+        if (found := files.locate(wanted or ".", folders)) and found.is_file():
+            files.paths.append(str(found))
+        return str(found / pattern) if found else filename
+
+    def parse(_: None, path: str) -> Any:
+        if not Path(path).is_file():
+            missing.append(path)
+            return _dom(Document("<robot/>", path))
+        return _dom(Document(to_text(read_file(path, limits.MAX_XML_BYTES)), path))
+
+    xacro.abs_filename_spec, xacro.parse = locate, parse
+    substitution_args._eval_find = lambda package: f"package://{package}"
+    xacro.init_stacks(str(files.folder / Path(document.label).name))
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    most = psutil.Process().memory_info().vms + _MOST_MEMORY
+    resource.setrlimit(resource.RLIMIT_AS, (most if soft < 0 else min(most, soft), hard))
+    try:
+        xacro.process_doc(dom := _dom(document))
+        text = dom.documentElement.toxml()
+    except Exception as error:  # an expression can raise anything
+        cause = " ".join(str(error).split()).rstrip(".") or "it needs too much memory"
+        where = f" in {Path(xacro.filestack[-1]).name}" if len(xacro.filestack) > 1 else ""
+        advice = f"It includes {missing[0]}, which is missing. {advice_for(missing[0])}" if missing else "Correct that."
+        raise InvalidRobot(f"its xacro cannot be expanded{where}: {cause}. {advice}") from None
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+    if len(text) > limits.MAX_XML_BYTES:
+        raise InvalidRobot(f"it expands to over {limits.MAX_XML_BYTES // limits.MIB} MiB. Make the model smaller.")
+    for path in missing:
+        files.notices.add(f"It is read without {{}}, which it includes but is missing. {advice_for(path)}", path)
+    return Document(text, f"{document.label} as expanded")

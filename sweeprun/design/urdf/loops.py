@@ -1,0 +1,221 @@
+"""Closes the loops that URDF had to cut, and finds the joints in them that only follow."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import mujoco
+import numpy as np
+
+from sweeprun.design.inertia import quaternion_of
+from sweeprun.design.urdf.elements import child, moved, numbers, pose_from, pose_of, text_in, turn_about
+from sweeprun.design.urdf.links import Links
+from sweeprun.design.urdf.tree import Joint
+
+_CLOSING = re.compile(r"(closing_.*)[_-](?:1|2|a|b|left|right)(?:_link|_frame)?", re.IGNORECASE)
+_PARALLEL = 0.999  # the cosine between two axes
+_MEETING = 0.1  # of a link's length: how far its tip may be from another link, to be pinned to it
+_NOTHING = 0.01  # of the most that any joint of a loop moves its ends
+
+
+class Loop(NamedTuple):
+    name: str
+    bodies: tuple[str, str]
+    poses: tuple[Any, Any]  # of the two frames that meet, each in its body
+    axis: Any = None  # of a pin, in those frames. None for a ball
+    is_a_weld: bool = False
+
+
+class Linkage:
+    """The robot's loops, in the file's own pose."""
+
+    def __init__(self, links: Links) -> None:
+        self._links, self._poses = links, {links.tree.root: np.eye(4)}
+        for body in sorted(links.joints, key=lambda body: len(links.chain_to(body))):
+            joint = links.joints[body]
+            self._poses[body] = self._pose_of(joint.parent) @ joint.pose
+        found = [*self._between_frames(), *self._of_gazebo(), *self._of_joints()] or [*self._of_meeting_tips()]
+        self.loops = [loop for loop in found if loop.bodies[0] != loop.bodies[1]]
+
+    def _pose_of(self, link: str) -> Any:
+        body, pose = self._links.frames[link]
+        return self._poses[body] @ pose
+
+    def _axis_of(self, body: str) -> Any:
+        return self._poses[body][:3, :3] @ self._links.joints[body].axis
+
+    def _sides(self, first: str, second: str) -> list[list[str]]:
+        """The bodies from each of the two up to where their chains join."""
+        chains = [self._links.chain_to(body) for body in (first, second)]
+        return [[body for body in own if body not in other] for own, other in (chains, chains[::-1])]
+
+    def _loop(self, name: str, ends: dict[str, Any], axis: Any = None, kind: str = "revolute") -> Iterator[Loop]:
+        """`ends` has a pose in each of two links."""
+        if len(ends) != 2 or kind not in ("revolute", "continuous", "ball", "spherical", "universal", "fixed"):
+            self._links.notices.add("The loop of {} is left open, as it is no pin, ball or weld of two links.", name)
+            return
+        (first, at), (second, to) = (self._links.frames[link] for link in ends)
+        poses = [frame @ pose for frame, pose in zip((at, to), ends.values(), strict=True)]
+        is_a_pin = kind in ("revolute", "continuous")
+        yield Loop(name, (first, second), (poses[0], poses[1]), axis if is_a_pin else None, kind == "fixed")
+
+    def _at(self, pose: Any, *links: str) -> dict[str, Any]:
+        """A pose in the world, in the frame of each."""
+        return {link: np.linalg.inv(self._pose_of(link)) @ pose for link in links if link in self._links.frames}
+
+    def _between_frames(self) -> Iterator[Loop]:
+        """onshape-to-robot writes closing_NAME_1 and _2, and for a pin the same with _z, further along its axis."""
+        pairs: dict[str, dict[str, Any]] = {}
+        for link in self._links.frames:
+            if named := _CLOSING.fullmatch(link):
+                pairs.setdefault(named[1], {})[link] = np.eye(4)
+        for name, ends in pairs.items():
+            has_an_axis = all(f"{link}_z" in self._links.frames for link in ends)
+            yield from self._loop(name, ends, np.array([0, 0, 1.0]) if has_an_axis else None)
+
+    def _of_gazebo(self) -> Iterator[Loop]:
+        """An SDF joint, whose pose is in its child's frame, or the plugin that stands for a fixed one."""
+        frames = self._links.frames
+        for each in (each for block in self._links.robot.find("gazebo") for each in block.find("joint", "plugin")):
+            tags = ("parent", "child") if each.tag == "joint" else ("parent_link", "child_link")
+            parent, end = (text_in(child(each, tag)).rpartition("::")[2] for tag in tags)
+            is_a_joint = each.tag == "joint" or "detachable" in each.get("name").lower()
+            if not is_a_joint or parent in ("", "world") or end in ("", "world"):
+                continue
+            given, axis = child(each, "pose"), child(child(each, "axis"), "xyz")
+            place, base = numbers(given, None, *[0] * 6), given.get("relative_to") if given else ""
+            base = next((link for link in (base, end) if link in frames), self._links.tree.root)
+            pose, way = self._pose_of(base) @ pose_from(place[:3], place[3:]), numbers(axis, None, 0, 0, 1)
+            if text_in(child(child(each, "axis"), "use_parent_model_frame")) in ("1", "true"):
+                way = way @ pose[:3, :3]
+            name = each.get("name") if each.tag == "joint" else end
+            yield from self._loop(name, self._at(pose, parent, end), way, each.get("type", "fixed"))
+
+    def _of_joints(self) -> Iterator[Loop]:
+        """A link's second parent, and the <loop_joint> of Isaac Sim."""
+        for joint in self._links.tree.second_parents:
+            ends = {joint.parent: joint.pose, joint.child: np.eye(4)}
+            yield from self._loop(joint.name, ends, joint.axis, joint.kind)
+        for each in self._links.robot.find("loop_joint"):
+            ends = {end.get("link"): pose_of(end) for end in each.find("link1", "link2")}
+            yield from self._loop(each.get("name"), {link: ends[link] for link in ends if link in self._links.frames})
+
+    def _tip_of(self, body: str) -> Any:
+        """From its joint to the far end of its shapes."""
+        corners = moved(self._poses[body], np.vstack([shape.corners for shape in self._links.shapes[body]]))
+        axis, corners = self._axis_of(body), corners - self._poses[body][:3, 3]
+        middle = (corners.min(axis=0) + corners.max(axis=0)) / 2
+        way = middle - axis * (middle @ axis)
+        return way * (corners @ way).max() / max(way @ way, 1e-18) + axis * (middle @ axis)
+
+    def _are_a_five_bar(self, sides: list[list[str]]) -> bool:
+        bodies = [body for side in sides for body in side]
+        return [len(side) for side in sides] == [2, 2] and self._are_parallel(bodies, self._axis_of(bodies[0]))
+
+    def _are_parallel(self, bodies: list[str], axis: Any) -> bool:
+        hinges = [body for body in bodies if self._links.joints[body].kind != "prismatic"]
+        return hinges == bodies and all(abs(self._axis_of(body) @ axis) > _PARALLEL for body in bodies)
+
+    def _of_meeting_tips(self) -> Iterator[Loop]:
+        """Five-bar legs whose file leaves the pins to a script: two limbs in one plane, one ending on the other."""
+        links, pinned = self._links, set[str]()
+        ends = [body for body in links.joints if links.shapes[body] and not links.tree.moving_below(body)]
+        # Fingers meet too, but further from the trunk.
+        tips = {body: self._tip_of(body) for body in ends if len(links.chain_to(body)) <= 3}
+        for first, second in itertools.permutations(sorted(tips, key=lambda body: tips[body] @ tips[body]), 2):
+            if {first, second} & pinned or not self._are_a_five_bar(self._sides(first, second)):
+                continue
+            pin, start, along = self._poses[first][:3, 3] + tips[first], self._poses[second][:3, 3], tips[second]
+            nearest = start + along * np.clip((pin - start) @ along / max(along @ along, 1e-18), 0.5, 1)
+            reach = _MEETING * np.linalg.norm(along)
+            # The two legs of a planar walker also meet, but in the middle of it.
+            middle = np.mean([pose[:3, 3] for pose in self._poses.values()], axis=0)
+            if np.linalg.norm(pin - nearest) < reach < abs((pin - middle) @ self._axis_of(first)):
+                pinned |= {first, second}
+                links.notices.add("The tip of {} lies on another link, and is pinned to it as a five-bar leg's.", first)
+                yield from self._loop(first, self._at(pose_from(pin), first, second))
+
+    def _turn(self, body: str, old: Any, new: Any) -> None:
+        """Makes its joint start where it has turned the one direction into the other."""
+        joint, axis = self._links.joints[body], self._axis_of(body)
+        angle = float(np.arctan2(np.cross(old, new) @ axis, old @ new - (old @ axis) * (new @ axis)))
+        before, turn = self._poses[body], turn_about(joint.axis, angle)
+        for each in (each for each in self._links.joints if body in self._links.chain_to(each)):
+            self._poses[each] = before @ turn @ np.linalg.inv(before) @ self._poses[each]
+        placed = np.linalg.inv(self._poses[self._links.parent_of(body)]) @ self._poses[body]
+        self._links.spec.body(body).quat, self._links.spec.joint(joint.name).ref = quaternion_of(placed[:3, :3]), angle
+
+    def _unfold(self, loop: Loop, sides: list[list[str]]) -> None:
+        """A five-bar whose two sides lie on each other would move as one stick. It starts as a kite instead."""
+        (knee, hip), (other_knee, _) = ([self._poses[body][:3, 3] for body in side] for side in sides)
+        axis, pin = self._axis_of(sides[0][0]), self._end_of(loop, 0)[:3, 3]
+        upper, lower, apart = np.linalg.norm(np.cross([knee - hip, pin - knee, other_knee - knee], axis), axis=1)
+        if apart > _MEETING * upper or not upper:
+            return
+        down = np.cross(axis, np.cross(knee - hip, axis)) / upper
+        if down[2] > 0.9 and not any(self._links.joints[side[1]].range for side in sides):
+            down = -down  # motors that turn all the way round have their zero anywhere
+        width = min(upper, 0.6 * lower)
+        for end, ((shin, thigh), sign) in enumerate(zip(sides, (1, -1), strict=True)):
+            out = sign * width * np.cross(axis, down)
+            self._turn(thigh, knee - hip, out + down * np.sqrt(upper**2 - width**2))
+            old = self._end_of(loop, end)[:3, 3] - self._poses[shin][:3, 3]
+            self._turn(shin, old, down * np.sqrt(lower**2 - width**2) - out)
+
+    def _end_of(self, loop: Loop, end: int) -> Any:
+        return self._poses[loop.bodies[end]] @ loop.poses[end]
+
+    def _points_of(self, loop: Loop) -> list[Any]:
+        """Those that are held together, in its two frames. Parallel hinges keep a pin straight by themselves."""
+        bodies = [body for side in self._sides(*loop.bodies) for body in side]
+        lever = max(np.linalg.norm(self._poses[body][:3, 3] - self._end_of(loop, 0)[:3, 3]) for body in bodies)
+        if loop.is_a_weld:
+            return [np.zeros(3), *np.eye(3)[:2] * lever / 2]
+        axis = None if loop.axis is None else loop.axis / np.linalg.norm(loop.axis)
+        if axis is None or self._are_parallel(bodies, self._end_of(loop, 0)[:3, :3] @ axis):
+            return [np.zeros(3)]
+        return [np.zeros(3), axis * lever / 2]
+
+    def close(self) -> None:
+        spec, pairs = self._links.spec, set[tuple[str, ...]]()
+        for loop in self.loops:
+            if self._are_a_five_bar(sides := self._sides(*loop.bodies)):
+                self._unfold(loop, sides)
+            for point in self._points_of(loop):
+                name = f"{loop.name}_loop_{len(spec.equalities) + 1}"
+                for end, body, pose in zip("ab", loop.bodies, loop.poses, strict=True):
+                    spec.body(body).add_site(name=f"{name}{end}", pos=moved(pose, point), group=4)
+                pin = spec.add_equality(type=mujoco.mjtEq.mjEQ_CONNECT, name=name, name1=f"{name}a", name2=f"{name}b")
+                pin.objtype, pin.solref = mujoco.mjtObj.mjOBJ_SITE, (2 * spec.option.timestep, 1)
+                pin.solimp[:2] = 0.99  # a light rod bears the whole robot
+            base = self._links.parent_of((sides[0] or sides[1])[-1])
+            pairs |= {*itertools.combinations(sorted([base, *sides[0], *sides[1]]), 2)}
+        for first, second in sorted(pairs):  # they are made to slide past each other
+            spec.add_exclude(bodyname1=first, bodyname2=second)
+
+    def moves(self) -> dict[Joint, Any]:
+        """For each joint in a loop, how a move of it parts the points that all the loops hold together."""
+        points = [(loop, moved(self._end_of(loop, 0), point)) for loop in self.loops for point in self._points_of(loop)]
+        moves: dict[Joint, Any] = {}
+        for row, (loop, point) in enumerate(points):
+            for sign, side in zip((1, -1), self._sides(*loop.bodies), strict=True):
+                for body in side:
+                    joint, axis = self._links.joints[body], self._axis_of(body)
+                    move = axis if joint.kind == "prismatic" else np.cross(axis, point - self._poses[body][:3, 3])
+                    moves.setdefault(joint, np.zeros((len(points), 3)))[row] = sign * move
+        return moves
+
+
+def followers(moves: dict[Joint, Any], order: list[Joint]) -> list[Joint]:
+    """As few as let the loops move, taken in that order. A motor on each would only fight the others."""
+    found: list[Joint] = []
+    least = _NOTHING * max((np.linalg.norm(move) for move in moves.values()), default=0)
+
+    def rank(joints: list[Joint]) -> int:
+        return int(np.linalg.matrix_rank([moves[joint].ravel() for joint in joints], tol=least)) if joints else 0
+
+    for joint in order:
+        if rank([*found, joint]) > rank(found) or not rank([joint]):  # the second only spins a rod or a pin
+            found.append(joint)
+    return found

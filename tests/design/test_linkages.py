@@ -1,0 +1,171 @@
+"""A URDF's loops, and its joints that are free, locked, coupled or wheels."""
+
+import mujoco
+import numpy as np
+import pytest
+
+from sweeprun import Robot
+from sweeprun.design.workshop import built
+from sweeprun.errors import InvalidRobot
+from sweeprun.robot.reading import Reading
+from tests.design.models import compiled
+
+DRIVEN = '<limit lower="-2" upper="2" effort="3" velocity="10"/>'
+CORNERS = {"fl": (0.15, 0.1), "fr": (0.15, -0.1), "bl": (-0.15, 0.1), "br": (-0.15, -0.1)}
+
+
+def link(name, shape='<box size="0.01 0.01 0.01"/>', at="0 0 0", turn="0 0 0", mass=0.05):
+    inertia = f'<inertia ixx="{mass / 2e3}" iyy="{mass / 2e3}" izz="{mass / 2e3}"/>'
+    return f"""<link name="{name}"><inertial><origin xyz="{at}"/><mass value="{mass}"/>{inertia}</inertial>
+    <collision><origin xyz="{at}" rpy="{turn}"/><geometry>{shape}</geometry></collision></link>"""
+
+
+def rod(name, x, z):
+    shape = f'<box size="0.01 0.01 {np.hypot(x, z)}"/>'
+    return link(name, shape, f"{x / 2} 0 {z / 2}", f"0 {np.arctan2(x, z)} 0")
+
+
+def joint(name, parent, at="0.1 0 0", inside=DRIVEN, kind="revolute", child=None):
+    return f"""<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child or name}"/>
+    <origin xyz="{at}"/><axis xyz="0 1 0"/>{inside}</joint>"""
+
+
+def imported(*parts, **flags):
+    trunk = link("trunk", '<box size="0.3 0.15 0.04"/>', mass=1)
+    text = f'<robot name="r">{trunk}{"".join(parts)}</robot>'
+    robot = built(Robot.from_xml(text), Reading(**{"up": "z", "forward": "x", **flags}))
+    return compiled(robot), " ".join(robot.notices)
+
+
+def driven(model):
+    return {model.actuator(index).name for index in range(model.nu)}
+
+
+def five_bars(pin, knees=DRIVEN):
+    """Four legs, each of two cranks and two rods that meet."""
+    for leg, (x, y) in CORNERS.items():
+        for side, way in (("a", 0.05), ("b", -0.05)):
+            name = leg + side
+            yield joint(f"{name}1", "trunk", f"{x} {y} 0") + rod(f"{name}1", way, -0.04)
+            yield joint(f"{name}2", f"{name}1", f"{way} 0 -0.04", knees, "continuous") + rod(f"{name}2", -way, -0.1)
+        yield pin(leg)
+
+
+def frames(leg):
+    ends = [(f"closing_{leg}_{n}", f"{leg}{side}2", x) for n, side, x in ((1, "a", -0.05), (2, "b", 0.05))]
+    return "".join(f'<link name="{name}"/>' + joint(name, on, f"{x} 0 -0.1", "", "fixed") for name, on, x in ends)
+
+
+def gazebo(leg):
+    return f"""<gazebo><joint name="{leg}" type="revolute"><parent>{leg}a2</parent><child>r::{leg}b2</child>
+    <pose>0.05 0 -0.1 0 0 0</pose><axis><xyz>0 1 0</xyz></axis></joint></gazebo>"""
+
+
+def isaac(leg):
+    return f"""<loop_joint name="{leg}" type="spherical"><link1 link="{leg}a2" xyz="-0.05 0 -0.1"/>
+    <link2 link="{leg}b2" xyz="0.05 0 -0.1"/></loop_joint>"""
+
+
+def gaps(model, data):
+    mujoco.mj_kinematics(model, data)
+    return np.linalg.norm(data.site_xpos[model.eq_obj1id] - data.site_xpos[model.eq_obj2id], axis=1)
+
+
+def after_a_second(model):
+    data = mujoco.MjData(model)
+    mujoco.mj_resetDataKeyframe(model, data, 0)
+    held, places = data.qpos.copy(), model.jnt_qposadr[model.actuator_trnid[:, 0]]
+    for _ in range(250):
+        data.ctrl = 5 * (held - data.qpos)[places]
+        mujoco.mj_step(model, data)
+    return data
+
+
+@pytest.mark.parametrize("knees", ["", DRIVEN], ids=["free", "with the exporter's effort"])
+@pytest.mark.parametrize("pin", [frames, gazebo, isaac, lambda _: ""], ids=["frames", "gazebo", "isaac", "unsaid"])
+def test_loops_are_closed_and_only_their_cranks_driven(pin, knees):
+    model, _ = imported(*five_bars(pin, knees))
+    assert driven(model) == {f"{leg}{side}1" for leg in CORNERS for side in "ab"}
+    data = after_a_second(model)
+    assert len(gaps(model, data)) == 4 and gaps(model, data).max() < 1e-3
+    assert data.qpos[2] > 0.1
+
+
+def test_passive_chooses_which_joints_of_a_loop_follow():
+    model, notices = imported(*five_bars(frames), passive="*b1,*b2")
+    assert driven(model) == {f"{leg}a{n}" for leg in CORNERS for n in "12"} and "Its loops move" not in notices
+
+
+def test_a_five_bar_that_is_folded_upwards_starts_open_and_below_its_trunk():
+    free = '<limit effort="3" velocity="10"/>'
+    parts = [
+        joint(f"{leg}{side}1", "trunk", f"{x} {y + aside} 0", free, "continuous")
+        + rod(f"{leg}{side}1", 0, 0.08)
+        + joint(f"{leg}{side}2", f"{leg}{side}1", "0 0 0.08", free, "continuous")
+        + rod(f"{leg}{side}2", 0, 0.16)
+        for leg, (x, y) in CORNERS.items()
+        for side, aside in (("a", 0), ("b", 0.011))
+    ]
+    model, _ = imported(*parts)
+    data = after_a_second(model)
+    assert model.nu == 8 and gaps(model, data).max() < 1e-3 and data.qpos[2] > 0.08
+    data.qpos[7:] = 0  # which is still the file's own pose
+    mujoco.mj_kinematics(model, data)
+    assert (data.body("fla2").xpos - data.body("fla1").xpos) @ data.body("trunk").xmat[2::3] == pytest.approx(0.08)
+
+
+def test_the_legs_of_a_planar_walker_are_not_pinned_together():
+    legs = [
+        joint(f"{leg}1", "trunk", "0 0 0") + rod(f"{leg}1", 0, -0.1) + joint(f"{leg}2", f"{leg}1", "0 0 -0.1")
+        for leg in "lr"
+    ]
+    model, _ = imported(*legs, rod("l2", 0, -0.1), rod("r2", 0, -0.1))
+    assert (model.neq, model.nu) == (0, 4)
+
+
+TRANSMISSION = '<transmission name="t"><joint name="b"/></transmission>'
+
+
+@pytest.mark.parametrize(
+    ("first", "more", "expected"),
+    [(DRIVEN, "", "a"), ("", "", "ab"), ("", TRANSMISSION, "b"), (DRIVEN, TRANSMISSION, "ab")],
+)
+def test_a_joint_with_no_effort_is_free_unless_the_file_means_otherwise(first, more, expected):
+    model, _ = imported(joint("a", "trunk", inside=first), link("a"), joint("b", "a", inside=""), link("b"), more)
+    assert driven(model) == set(expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "place"),
+    [("revolute", np.pi / 2, [0.1, 0, -0.2]), ("revolute", 0, [0.3, 0, 0]), ("prismatic", 0.05, [0.3, 0.05, 0])],
+)
+def test_a_locked_joint_keeps_its_value(kind, value, place):
+    lock = f'<limit lower="{value}" upper="{value}" effort="3"/>'
+    model, _ = imported(
+        joint("a", "trunk"), link("a"), joint("b", "a", inside=lock, kind=kind), link("b", at="0.2 0 0")
+    )
+    assert model.njnt == 2 and model.geom("b").pos == pytest.approx(place, abs=1e-6)
+
+
+def follows(name, leader):
+    return joint(name, "trunk", inside=f'<mimic joint="{leader}" multiplier="-2" offset="0.5"/>') + link(name)
+
+
+def test_a_chain_of_mimics_starts_and_stays_in_step():
+    model, _ = imported(follows("c", "b"), follows("b", "a"), joint("a", "trunk"), link("a"))
+    for c, b, a in (model.key_qpos[0, 7:], after_a_second(model).qpos[7:]):
+        assert (b, c) == pytest.approx((0.5 - 2 * a, 0.5 - 2 * b), abs=0.01)
+    assert driven(model) == {"a"}
+    with pytest.raises(InvalidRobot, match=r"line \d+.*mimics it in turn"):
+        imported(follows("c", "b"), follows("b", "c"), joint("a", "trunk"), link("a"))
+
+
+@pytest.mark.parametrize("limit", [0, 3.1416, 90, 1e16])
+def test_a_wheel_has_no_limits_however_it_is_written(limit):
+    inside = f'<limit lower="{-limit}" upper="{limit}" effort="1" velocity="30"/>'
+    wheel = link("w", '<cylinder radius="0.05" length="0.02"/>', turn="1.5708 0 0")
+    leg = joint("leg", "trunk", inside=inside) + rod("leg", 0, -0.1)
+    model, _ = imported(joint("a", "trunk"), link("a"), joint("w", "a", inside=inside), wheel, leg)
+    assert not model.joint("w").limited[0] and "w" in driven(model)
+    if 0 < limit < 100:
+        assert model.joint("leg").limited[0]
