@@ -13,6 +13,7 @@ import numpy as np
 import scipy.optimize  # noqa: F401  # the mirror needs it, and so the fork server imports it once for all checks
 
 from sweeprun.checks.user_env import check_user_env
+from sweeprun.design.facing import facing_otherwise
 from sweeprun.errors import InvalidRobot, OutOfMemory
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.machine.child import JobContext
@@ -30,6 +31,7 @@ from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare
 from sweeprun.task.model.body import FREE, Body
 from sweeprun.task.model.checks import refuse_missing_range
 from sweeprun.task.model.draft import draft_of
+from sweeprun.task.model.feet import balances_on_wheels
 from sweeprun.task.model.measures import volume_of
 from sweeprun.task.model.mirror import NoMirror
 from sweeprun.task.registry import DEFAULT_TASK
@@ -37,7 +39,7 @@ from sweeprun.task.runtime import Runtime
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import finite_or_none
 
-_FEW_STEPS = 10
+_FEW_STEPS, _ENOUGH_STEPS = 10, 500
 _MAX_EPISODES = 20
 _MOST_S = 20.0  # for zero action, and again for random actions
 _MAX_EPISODE_STEPS = 10_000
@@ -81,6 +83,8 @@ def check_robot(
         env = make_env(env_id, xml, kwargs)
         if not runtime.task.is_built_in:
             findings.warn(check_user_env(env, body.model, xml, lambda other: make_env(env_id, other, kwargs)))
+        elif not kwargs.get("direction") and (notice := facing_otherwise(body)):
+            findings.warn([Caution(None, notice)])
         findings.choices = runtime.choices(env.unwrapped)
         findings.warn(runtime.check_env(env.unwrapped))
         _note_shortcuts(runtime, env.unwrapped, findings)
@@ -128,7 +132,7 @@ def _play(player: Player, policy: Policy, episodes: int, steps: int) -> list[Epi
     started = time.monotonic()
     while len(played) < episodes or (sum(e.steps for e in played) < steps and len(played) < _MAX_EPISODES):
         played.append(player.play(policy, _MAX_EPISODE_STEPS, deadline=started + _MOST_S, taped=False))
-        if time.monotonic() - started > _MOST_S / 2:
+        if time.monotonic() - started > _MOST_S / 2 or sum(e.steps for e in played) >= _ENOUGH_STEPS:
             break
     return played
 
@@ -181,7 +185,10 @@ def _judge_zero_action(still: list[Episode], runtime: Runtime[Any], player: Play
         findings.warn([Caution("unstable", text)])
     elif short := [episode for episode in still if episode.terminated and episode.steps <= _FEW_STEPS]:
         share = "every episode ends" if len(short) == len(still) else "most episodes end"
-        if 2 * len(short) > len(still):
+        # A fault of the model has been named already, and no stance keeps a robot up on two wheels.
+        stance = player.watcher.stance
+        is_explained = "suspect_model" in findings.flags or (stance and balances_on_wheels(stance))
+        if 2 * len(short) > len(still) and not is_explained:
             text = f"With zero action {share} by step {max(episode.steps for episode in short)}: {cause}"
             findings.warn([Caution("short_episodes", text)])
     if longest == _MAX_EPISODE_STEPS and not any(episode.ended for episode in still) and not clocks(player.env):

@@ -13,10 +13,12 @@ import mujoco
 import numpy as np
 
 from sweeprun.robot.reading import vector_of
-from sweeprun.task.model.body import Body, plain_name
+from sweeprun.task.model.body import FREE, Body, plain_name
 from sweeprun.task.model.limbs import PARALLEL, Limb, limbs_of, span
 from sweeprun.task.model.solving import middle_of, place, position_of
+from sweeprun.task.model.stance import has_weight
 
+TURNED = "sweeprun/turned/"  # then the flags, as the name of a <numeric> in a file that they have turned
 _AXES = np.vstack([np.eye(3), -np.eye(3)])
 # The rows of each are forward, left and up.
 _TURNS = np.array([(x, np.cross(z, x), z) for x, z in itertools.permutations(_AXES, 2) if not x @ z])
@@ -140,16 +142,45 @@ def _axis_name(vector: Any) -> str:
     return ("x", "y", "z", "-x", "-y", "-z")[int((_AXES @ vector).argmax())]
 
 
+def _signs(body: Body, legs: list[Limb], turns: Any) -> dict[str, Any]:
+    signs = dict(_signs_in_names(body, turns))
+    if legs:
+        signs |= dict(_signs_in_legs(body, legs, turns)) | {"its symmetry": 1.5 * _symmetry(body, turns[:, _LEFT])}
+    return signs
+
+
+def _reasons(signs: dict[str, Any], best: int, other: int) -> str:
+    """The two signs that speak most for the best turn over the other."""
+    leads = {name: scores[best] - scores[other] for name, scores in signs.items()}
+    return ", and by ".join(name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR)
+
+
+def facing_otherwise(body: Body) -> str | None:
+    """For MJCF, which starts as it is written: a notice, if it clearly does not stand along z and face along x."""
+    is_told = any(plain_name(body.model, "numeric", nth).startswith(TURNED) for nth in range(body.model.nnumeric))
+    if is_told or not has_weight(body) or body.model.jnt_type[body.root_joints[0]] != FREE or not (legs := _legs(body)):
+        return None
+    signs, own = _signs(body, legs, _TURNS), int(np.trace(_TURNS, axis1=1, axis2=2).argmax())
+    shown = np.sum([*signs.values()], axis=0)
+    best = int((shown + _TURNS[:, _UP] @ _USUAL_UP + _TURNS[:, _FORWARD] @ _USUAL_FORWARD).round(6).argmax())
+    # Limbs without knees may be anything, so they need two signs.
+    is_legged = all(leg.bends or leg.is_wheeled for leg in legs)
+    if (
+        shown[best] < shown[own] + 2 * _CLEAR
+        or sum(each[best] > each[own] + _CLEAR for each in signs.values()) < 2 - is_legged
+    ):
+        return None
+    flags = f"--up {_axis_name(_TURNS[best, _UP])} --forward {_axis_name(_TURNS[best, _FORWARD])}"
+    return f"It starts as it is written, to go along x. Going by {_reasons(signs, best, own)}, it needs {flags}."
+
+
 def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
     """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
     body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
     turns = _TURNS if up or forward else _TURNS @ frame
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.5] if given else turns
-    legs = _legs(body) if body.limb_joints else []
-    signs = dict([*_signs_in_names(body, turns), *(_signs_in_legs(body, legs, turns) if legs else ())])
-    if legs:
-        signs["its symmetry"] = 1.5 * _symmetry(body, turns[:, _LEFT])
+    signs = _signs(body, legs := _legs(body), turns)
     if placed is not None:
         signs["its joint to the world"] = 2 * turns[:, _UP] @ frame[_UP] + 0.3 * turns[:, _FORWARD] @ frame[_FORWARD]
     shown = np.sum([*signs.values()], axis=0)
@@ -166,10 +197,8 @@ def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: 
     is_turned = not np.allclose(turn, np.eye(3))
     if not (is_turned or doubts):
         return turn, []
-    ros = int(np.trace(turns, axis1=1, axis2=2).argmax())
-    leads = {name: scores[best] - scores[ros] for name, scores in signs.items()}
-    reasons = [name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR]
-    why = f", going by {', and by '.join(reasons)}" if reasons else ""
+    reasons = _reasons(signs, best, int(np.trace(turns, axis1=1, axis2=2).argmax()))
+    why = reasons and f", going by {reasons}"
     why = ", as given" if up and forward else why if is_turned else ", as in ROS"
     decided = f"Its {_axis_name(turn[_UP])} is taken as up and its {_axis_name(turn[_FORWARD])} as forward{why}"
     advice = "See it with `sweeprun check --picture`; --up and --forward set them." if doubts else ""

@@ -5,15 +5,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sweeprun.design.facing import upright
+from sweeprun.design.facing import TURNED, upright
 from sweeprun.design.inertia import by_id, matrix_of, quaternion_of
 from sweeprun.design.mounting import store_numbers
 from sweeprun.design.shapes import place
 from sweeprun.design.stretching import roots_of, set_down_as
 from sweeprun.robot.reading import Reading
 from sweeprun.task.model.body import FREE, Body
-
-_TURNED = "sweeprun/turned/"  # then the flags
 
 
 def _turn_scenery(spec: Any, model: mujoco.MjModel, turn: Any) -> None:
@@ -57,7 +55,7 @@ def _turn(spec: Any, reading: Reading) -> list[str]:
 
 def turn_as_told(spec: Any, reading: Reading, *, is_imported: bool) -> list[str]:
     """The file remembers the flags, since a robot and its variants are often launched together. Returns notices."""
-    name = f"{_TURNED}up={reading.up or ''},forward={reading.forward or ''}"
+    name = f"{TURNED}up={reading.up or ''},forward={reading.forward or ''}"
     if any(each.name == name for each in spec.numerics):
         return ["It was made with this --up or --forward, so it is not turned again."]
     store_numbers(spec, name, (1,))

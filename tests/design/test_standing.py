@@ -106,7 +106,7 @@ def found(xml):
 @pytest.mark.parametrize("knee_x", [0.008, -0.005])
 def test_a_linkage_that_is_drawn_straight_bends_with_its_loops_closed(knee_x):
     stance = found(five_bar(knee_x))
-    assert loop_gap(stance, stance.rest.qpos) < 1e-4 and stance.rest.qpos[2] < 0.15
+    assert loop_gap(stance, stance.rest.qpos) < 1e-4 and stance.rest.qpos[2] < 0.15 and len(find_feet(stance)) == 4
     assert knees_of(found(reordered(five_bar(knee_x)))) == pytest.approx(knees_of(stance), abs=0.001)
 
 

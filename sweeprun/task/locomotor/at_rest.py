@@ -8,57 +8,67 @@ import numpy as np
 from sweeprun.flags import Caution
 from sweeprun.task.locomotor.setup import Robot
 from sweeprun.task.locomotor.tryout import has_a_wide_base, settle
-from sweeprun.task.model.actuators import actuators_of
+from sweeprun.task.model.actuators import Actuator, actuators_of
+from sweeprun.task.model.body import Body
 from sweeprun.task.model.ground import find_ground
+from sweeprun.task.model.pose import Legs
 from sweeprun.task.model.posture import height_above_ground
 from sweeprun.task.model.soundness import check_overlaps
 from sweeprun.task.model.stance import key_names
+from sweeprun.task.model.strength import too_strong, too_weak
 
 _SHAKING_RAD_S, _WATCHED_STEPS = 5.0, 50
 _MOST_SAG = 0.3  # of its height
+_LEEWAY = 1.3
 
 
 def check_at_rest(robot: Robot) -> Iterator[Caution]:
-    stance, model = robot.on_level, robot.on_level.model
+    stance = robot.on_level
+    height = height_above_ground(stance, stance.rest, find_ground(stance, robot.heading))
+    servos = [each for each in actuators_of(stance.model) if each.kind == "servo" and each.joint is not None]
     yield from check_overlaps(stance)
-    actuators, height = (
-        actuators_of(model),
-        height_above_ground(stance, stance.rest, find_ground(stance, robot.heading)),
-    )
-    servos = [each for each in actuators if each.kind == "servo" and each.joint is not None]
-    if (
-        robot.choices["keyframe"] == "qpos0"
-        and not robot.options["keyframe"]
-        and model.nkey == 1
-        and key_names(model)[0]
-    ):
-        name = key_names(model)[0]
-        yield Caution(
-            None, f"Its only key is not used, since it is not named home. To start there, pass keyframe={name}."
-        )
-    if "held at 0" not in robot.choices["control"] and any(
-        each.is_told_a_speed and each.joint in {servo.joint for servo in servos} for each in actuators
-    ):
+    yield from _unused(robot, servos)
+    if np.isfinite(height):
+        found = _lying(stance), too_strong(stance), _unsteady(robot, servos, height) if servos else None
+        yield from filter(None, found)
+
+
+def _unused(robot: Robot, servos: list[Actuator]) -> Iterator[Caution]:
+    model, keys = robot.on_level.model, key_names(robot.on_level.model)
+    if robot.choices["keyframe"] == "qpos0" and not robot.options["keyframe"] and len(keys) == 1 and keys[0]:
+        text = "Its only key is not used, since it is not named home."
+        yield Caution(None, f"{text} To start there, pass keyframe={keys[0]}.")
+    paired = (each.is_told_a_speed and each.joint in {servo.joint for servo in servos} for each in actuators_of(model))
+    if "held at 0" not in robot.choices["control"] and any(paired):
         text = "Its joints have velocity servos beside their position servos, and the policy drives both."
         yield Caution(None, f"{text} To hold the velocity targets at 0, pass hold_speed_targets=true.")
-    if not servos or not np.isfinite(height):
-        return
+
+
+def _lying(stance: Body) -> Caution | None:
+    legs = Legs(stance)
+    if len(legs.all) < 2 or not legs.have_knees or legs.lift_the_trunk(stance.rest.qpos):
+        return None
+    advice = "See it with `sweeprun check --picture`, and set its joints with --env-kwarg pose=PATTERN:ANGLE."
+    return Caution(None, f"It has legs, but starts with its trunk on the ground. {advice}")
+
+
+def _unsteady(robot: Robot, servos: list[Actuator], height: float) -> Caution | None:
+    stance, model = robot.on_level, robot.on_level.model
     settled, speeds = settle(stance, robot.level_controls), []
     for _ in range(_WATCHED_STEPS):
         mujoco.mj_step(model, settled.data)
         speeds.append(settled.data.qvel[model.jnt_dofadr[[servo.joint for servo in servos]]])
     shaking = np.median(np.abs(np.diff(speeds, axis=0)), axis=0)
     if shaking.max() > _SHAKING_RAD_S:
-        worst, speed = servos[shaking.argmax()], np.abs(speeds).max()
-        gains = f"kp {worst.stiffness:g} and kv {abs(worst.damping):g}"
-        text = (
-            f"At rest it shakes at {speed:.0f} rad/s: {gains} are too much for a timestep of {model.opt.timestep:g} s."
-        )
-        yield Caution("suspect_model", f'{text} Lower those gains or the timestep, or use integrator="implicitfast".')
-    elif (
-        "own servo" in robot.choices["control"]
-        and has_a_wide_base(stance, height)
-        and settled.drop > _MOST_SAG * height
-    ):
-        sag = f"it sags from {height:.2g} m to {height - settled.drop:.2g} m"
-        yield Caution("suspect_model", f"Its servos cannot hold the stance: {sag}. Raise their kp or their forcerange.")
+        worst = servos[shaking.argmax()]
+        gains = f"kp {worst.stiffness:g} and kv {abs(worst.damping):g} are too much for a timestep of"
+        text = f"At rest it shakes at {np.abs(speeds).max():.0f} rad/s: {gains} {model.opt.timestep:g} s."
+        return Caution("suspect_model", f'{text} Lower those gains or the timestep, or use integrator="implicitfast".')
+    # A body that must balance falls however strong it is, so only the sums can tell, and they are rough.
+    if not has_a_wide_base(stance, height):
+        return too_weak(stance, _LEEWAY)
+    weak = too_weak(stance, 1) if settled.drop > _MOST_SAG * height / 3 else None
+    if weak or settled.drop < _MOST_SAG * height or "own servo" not in robot.choices["control"]:
+        return weak
+    sag = f"it sags from {height:.2g} m to {height - settled.drop:.2g} m"
+    return Caution("suspect_model", f"Its servos cannot hold the stance: {sag}. Raise their kp or their forcerange.")

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import mujoco
 import numpy as np
 
-from sweeprun.task.model.body import Body
+from sweeprun.task.model.body import Body, equalities, is_wheel
 
 # Each is a share of the centre of mass's height, above the robot's lowest point.
 _FOOT_BELOW, _SOLE_BELOW, _BELLY_BELOW = 0.4, 0.25, 0.15
-_FLAT = 0.12  # a height, as a share of the length
+_FLAT, _TOUCHING = 0.12, 0.01  # heights, as shares of the length
 _CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])
 _AROUND = np.array([way for way in itertools.product((-1, 0, 1), repeat=3) if any(way)])
 
@@ -72,12 +72,32 @@ def find_feet(stance: Body) -> list[Foot]:
     floor = min(bottoms.values(), default=np.inf)
     height = stance.rest_height - floor
     low = [link for link in links if bottoms[link] < floor + _FOOT_BELOW * height and link not in stance.trunks]
+    ends = [link for link in low if not any(link in chain_to(model, other)[1:] for other in low)]
+    # The two shins of a linkage are one foot.
+    pairs = [model.body_weldid[pair].tolist() for pair in equalities(model, "CONNECT").values()]
+    spare = {
+        max(pair, key=lambda link: (round(bottoms[link], 4), *data.xpos[link].round(4)))
+        for pair in pairs
+        if {*pair} <= {*ends}
+    }
     feet = []
-    for link in low:
-        if not any(link in chain_to(model, other)[1:] for other in low):
+    for link in ends:
+        if link not in spare:
             sole = links[link][links[link][:, 2] - links[link][:, 3] < bottoms[link] + _SOLE_BELOW * height]
             if not model.jnt_limited[model.body_jntadr[link]] and not sole[:, 3].any():
                 sole = links[link]  # all of a wheel's rim comes round
             feet.append(Foot(link, (sole[:, :3] - data.xpos[link]) @ data.xmat[link].reshape(3, 3), sole[:, 3]))
-    lies = bottoms.get(stance.trunks[0], np.inf) < floor + _BELLY_BELOW * height
+    lies = bool(feet) and bottoms.get(stance.trunks[0], np.inf) < floor + _BELLY_BELOW * height
     return [] if lies and height < _FLAT * stance.length else feet
+
+
+def contacts_of(stance: Body, foot: Foot) -> Any:
+    """Where it touches the ground at rest."""
+    points = stance.rest.xpos[foot.body] + foot.centres @ stance.rest.xmat[foot.body].reshape(3, 3).T
+    points[:, 2] -= foot.radii
+    return points[points[:, 2] < points[:, 2].min() + _TOUCHING * stance.length]
+
+
+def balances_on_wheels(stance: Body) -> bool:
+    feet = find_feet(stance)
+    return 0 < len(feet) <= 2 and all(is_wheel(stance, stance.model.body_jntadr[foot.body]) for foot in feet)

@@ -16,6 +16,7 @@ from sweeprun.values import listed
 
 _LONGEST_M = 50.0
 _LEAST_TRAVEL_RAD = 0.12  # a whole turn, read as degrees, is just under this
+_DEGREES = 14, 360  # real joints have up to two turns each way, and a far greater number stands for no limit
 _JAMMED = 0.03  # of its length
 _USUAL_DENSITY = 1000.0
 
@@ -43,6 +44,11 @@ def _wrong_units(body: Body) -> Iterator[Caution]:
         )
         advice = 'Add <compiler angle="radian"/>.'
         yield Caution("suspect_range", f"{travel}, so radians seem to be read as degrees. {advice}")
+    furthest = {joint: np.abs(model.jnt_range[joint]).max() for joint in driven if joint is not None}
+    if wide := [joint for joint, limit in furthest.items() if _DEGREES[0] <= limit <= _DEGREES[1]]:
+        limits = "{:g} to {:g} rad".format(*model.jnt_range[min(wide)])
+        text = f"The {name_of(model, 'joint', min(wide))} has limits of {limits}, which look like degrees"
+        yield Caution("suspect_range", f"{text}, so nothing stops it. Divide them by 57.3.")
 
 
 def _misplaced_mass(body: Body) -> Iterator[Caution]:

@@ -1,0 +1,72 @@
+"""What `check` says of numbers that cannot be meant, and of starts that look wrong."""
+
+import mujoco
+import numpy as np
+import pytest
+
+import sweeprun
+from sweeprun.checks.job import check_robot
+from sweeprun.design.workshop import built
+from sweeprun.robot.reading import Reading
+from sweeprun.task.registry import find_task
+from tests.design.builds import BUILDS, five_bar, urdf
+from tests.task.bodies import DOG, TORQUE_DOG
+
+
+@pytest.fixture
+def checked(tmp_path):
+    def check(text, **kwargs):
+        if text.startswith("<robot"):
+            (tmp_path / "made.urdf").write_text(text)
+            text = built(sweeprun.Robot.from_path(tmp_path / "made.urdf"), Reading()).xml
+        (path := tmp_path / "made.xml").write_text(text)
+        return check_robot(path, tmp_path, find_task("march").id, {"episode_seconds": 1, **kwargs})
+
+    return check
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_a_sound_build_gets_no_warning_and_can_fall(checked, build):
+    found = checked(urdf(build))
+    assert (found.reason, found.warnings) == (None, []) and found.choices["fall_height"] != "none"
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_one_that_is_too_weak_is_told_once_what_it_needs_and_keeps_its_fall_rule(checked, build):
+    found = checked(urdf(build, effort=0.03))
+    (warning,) = found.warnings
+    assert "has only 0.03 N m. Standing takes" in warning and found.flags == ["suspect_model"]
+    assert found.choices["fall_height"] != "none"
+
+
+def test_the_torque_that_it_is_told_is_what_a_knee_bears(checked):
+    # A quarter of 1.8 kg, on a shin of 0.1 m that slopes by about 0.7 rad.
+    (warning,) = checked(urdf("quadruped", effort=0.1)).warnings
+    assert float(warning.partition("Standing takes ")[2].split()[0]) == pytest.approx(0.27, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (urdf("quadruped", effort=100), "placeholder: 100 N m on a robot of 1.8 kg. Standing takes"),
+        (TORQUE_DOG.replace("-18 18", "-5000 5000"), "placeholder: 5000 N m"),
+        (five_bar(0.04).replace(' forcerange="-1.5 1.5"', ""), "has no limit on a robot of 1.68 kg. Standing takes"),
+        (urdf("quadruped", ranges=60), "limits of -90 to 90 rad, which look like degrees"),
+    ],
+    ids=["effort", "gear", "unlimited", "degrees"],
+)
+def test_a_number_that_cannot_be_meant_is_named(checked, text, words):
+    (warning,) = checked(text).warnings
+    assert words in warning
+
+
+def test_mjcf_that_faces_backwards_is_told_the_flags_unless_it_has_a_direction(checked):
+    spec = mujoco.MjSpec.from_string(DOG)
+    spec.worldbody.first_body().quat = 0, 0, 0, 1
+    spec.keys[0].qpos = np.r_[0, 0, 0.3, 0, 0, 0, 1, np.array(spec.keys[0].qpos)[7:]]
+    assert "it needs --up z --forward -x." in checked(spec.to_xml()).warnings[0]
+    assert not checked(spec.to_xml(), direction=180).warnings
+
+
+def test_one_that_starts_on_its_belly_is_told_so(checked):
+    assert "starts with its trunk on the ground" in checked(urdf("flat hexapod"), pose="*:0").warnings[0]
