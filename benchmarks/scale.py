@@ -23,7 +23,7 @@ SIMULATED = f"""
 from sweeprun.cli.main import main
 from sweeprun.machine import local, memory, topology
 from sweeprun.settings.script_trainer import ScriptTrainer
-from sweeprun.study.execution import backends
+from sweeprun.study import launcher
 
 cpus = range({SLOTS})
 pretended = topology.Topology(tuple(cpus), dict.fromkeys(cpus, frozenset()), dict.fromkeys(cpus, 0), None, True)
@@ -33,7 +33,7 @@ def backend(options):
     made._can_pin = False
     return made
 
-backends.make_backend = backend
+launcher.make_backend = backend
 memory._FIRST_GUESS = memory._SMALLEST_GUESS = 20 * memory.MB
 ScriptTrainer.job_module = "benchmarks.pretend_run"
 main()

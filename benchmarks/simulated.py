@@ -14,8 +14,7 @@ from sweeprun.store.findings import Findings, write_findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.study.budgets import wall_clock
-from sweeprun.study.execution import backends
+from sweeprun.study import launcher, wall_clock
 from sweeprun.study.execution.work import CHECK_MODULE
 
 # From a robot's XML, a seed and a number of steps, to the distance then and the seconds for each step.
@@ -41,16 +40,16 @@ class SimulatedMachine:
     @contextlib.contextmanager
     def in_use(self) -> Iterator["SimulatedMachine"]:
         with (
-            mock.patch.object(backends, "make_backend", lambda _: self),
-            mock.patch.object(wall_clock, "source", lambda: self.now),
+            mock.patch.object(launcher, "make_backend", lambda _: self),
+            mock.patch.object(wall_clock, "now", lambda: self.now),
             mock.patch.object(wall_clock, "alarm", self._alarm),
             mock.patch("os.fsync"),
         ):
             yield self
 
     @contextlib.contextmanager
-    def _alarm(self, at: float, ring: Callable[[], None]) -> Iterator[None]:
-        self._alarms = [(at, ring)]
+    def _alarm(self, at: float | None, ring: Callable[[], None]) -> Iterator[None]:
+        self._alarms = [(at, ring)] if at else []
         yield
         self._alarms = []
 

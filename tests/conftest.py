@@ -7,7 +7,7 @@ import pytest
 
 from sweeprun.machine.interpreter import THREAD_VARIABLES
 from sweeprun.machine.local import LocalBackend
-from sweeprun.study.execution import backends
+from sweeprun.study import launcher
 from tests.support import REPO, Cli
 
 # As in a run's own process, and before any test imports torch.
@@ -85,7 +85,7 @@ def _warm_servers(_own_leases):
         return backend
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(backends, "LocalBackend", make)
+        patch.setattr(launcher, "LocalBackend", make)
         yield
     for backend in idle:
         LocalBackend.close(backend)
@@ -96,7 +96,7 @@ def _cold_servers(request):
     """A test of how processes begin and end has its own, with the mark `cold_servers`."""
     with pytest.MonkeyPatch.context() as patch:
         if request.node.get_closest_marker("cold_servers"):
-            patch.setattr(backends, "LocalBackend", LocalBackend)
+            patch.setattr(launcher, "LocalBackend", LocalBackend)
         yield
 
 

@@ -8,9 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweeprun import Result, UsageError
-from sweeprun.settings import Settings, overridden, split_keywords
 from sweeprun.settings.hyperparameters import Hyperparameters
-from sweeprun.settings.stored import restored
+from sweeprun.settings.keywords import Settings, overridden, restored, split_keywords
 from sweeprun.store.migrate.settings import upgrade_recorded
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
 

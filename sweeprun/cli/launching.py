@@ -14,7 +14,6 @@ from sweeprun.cli.search_view import SearchView
 from sweeprun.cli.tables import print_rankings
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.results import Result, Results, SweepStopped
-from sweeprun.results.assembly import make_record
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORED
 from sweeprun.results.verdict import verdict_of
@@ -30,7 +29,7 @@ from sweeprun.study.errands import Errand
 from sweeprun.study.execution.scheduler import STOPPED_ON_REQUEST
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.observer import Observer
-from sweeprun.study.search.api import Search
+from sweeprun.study.search.running import Search
 
 _GIVE_UP_AFTER = 5
 
@@ -38,14 +37,10 @@ _GIVE_UP_AFTER = 5
 def preview(robots: Sequence[Robot], settings: Settings, options: Options, *, as_json: bool) -> int:
     dry = dry_run(robots, settings, options)
     if as_json:
-        out = OutputFolder(options.out)
-        records = (
-            dry.prior.stopped.get(place) or make_record(out, i.entry, i.known_state)
-            for place, i in enumerate(dry.plan.items)
-        )
+        records = (dry.plan.stopped.get(run) or run.record() for run in dry.plan.runs)
         stdout.json_array([record.to_dict() for record in records])
     else:
-        print_dry_run(dry, options)
+        print_dry_run(dry)
     return 0
 
 

@@ -3,27 +3,24 @@
 from collections.abc import Iterable
 
 from sweeprun.cli.terminal import stdout
-from sweeprun.machine.jobs import Capacity
 from sweeprun.results.grouping import task_of
 from sweeprun.results.variants import Variants
-from sweeprun.settings import Options
 from sweeprun.study.commands.preview import DryRun
-from sweeprun.study.commands.prior_work import PriorWork
-from sweeprun.study.planning.plan import Plan
-from sweeprun.study.rules.rule import Rule
+from sweeprun.study.observer import Plan
+from sweeprun.study.planning.runs import Run
 from sweeprun.values import format_duration, plural
 
 _VARIANTS_SHOWN = 4
 
 
-def plan_lines(plan: Plan, prior: PriorWork, capacity: Capacity, options: Options, rule: Rule) -> list[str]:
-    every = plan.settings
+def plan_lines(plan: Plan) -> list[str]:
+    every, capacity, options, rule = plan.settings, plan.capacity, plan.options, plan.rule
     robots = plural(plan.count, "robot")
-    runs = plural(len(plan.items), "run")
+    runs = plural(len(plan.runs), "run")
     begun = {
-        "already finished": sum(item.finished is not None for item in plan.items),
-        f"already stopped by {rule.name}": sum(record.status == "stopped" for record in prior.stopped.values()),
-        "to continue from a checkpoint": len(prior.continuing),
+        "already finished": sum(run.finished is not None for run in plan.runs),
+        f"already stopped by {rule.name}": sum(record.status == "stopped" for record in plan.stopped.values()),
+        "to continue from a checkpoint": len(plan.continuing),
     }
     shard = " in shard {}/{}".format(*options.shard) if options.shard else ""
     wide = max((settings.cores_per_job for settings in every), default=1)
@@ -50,31 +47,30 @@ def _variants(texts: Iterable[str]) -> str:
     return "; ".join(distinct[:_VARIANTS_SHOWN]) + f"; and {more} more" * (more > 0)
 
 
-def _state(dry: DryRun, place: int) -> str:
-    item = dry.plan.items[place]
-    if place in dry.prior.stopped:
-        return dry.prior.stopped[place].status
-    if item.finished:
-        return "finished" if item.finished.status == "done" else f"finished as {item.finished.status}"
-    if reason := dry.reason_invalid(item):
+def _state(dry: DryRun, run: Run) -> str:
+    if run in dry.plan.stopped:
+        return dry.plan.stopped[run].status
+    if run.finished:
+        return "finished" if run.finished.status == "done" else f"finished as {run.finished.status}"
+    if reason := dry.reason_invalid(run):
         return f"invalid: {reason}"
-    return "to continue" if place in dry.prior.continuing else "to train"
+    return "to continue" if run in dry.plan.continuing else "to train"
 
 
-def print_dry_run(dry: DryRun, options: Options) -> None:
-    for line in plan_lines(dry.plan, dry.prior, dry.capacity, options, dry.rule):
+def print_dry_run(dry: DryRun) -> None:
+    for line in plan_lines(dry.plan):
         stdout.line(line)
     stdout.line()
-    variants = Variants((item.entry.name, item.entry.settings) for item in dry.plan.items)
+    variants = Variants((run.name, run.settings) for run in dry.plan.runs)
     rows = [
         [
-            variants.label(item.entry.name, item.entry.settings),
-            str(item.entry.seed),
-            f"{item.entry.planned_steps:,}" if item.entry.settings["steps"] else "",
-            item.entry.run_id,
-            _state(dry, place),
+            variants.label(run.name, run.settings),
+            str(run.seed),
+            f"{run.planned_steps:,}" if run.settings["steps"] else "",
+            run.run_id,
+            _state(dry, run),
         ]
-        for place, item in enumerate(dry.plan.items)
+        for run in dry.plan.runs
     ]
     stdout.table(["robot", "seed", "steps", "run", "state"], rows, left={"robot", "run", "state"})
     stdout.line()

@@ -13,18 +13,14 @@ from sweeprun.cli.plan_view import plan_lines
 from sweeprun.cli.terminal import stderr
 from sweeprun.errors import too_many_processes
 from sweeprun.flags import BARRING
-from sweeprun.machine.jobs import Capacity
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings
-from sweeprun.study.commands.prior_work import find_prior_work
-from sweeprun.study.execution.breaker import failure_signature
-from sweeprun.study.observer import Observer
-from sweeprun.study.planning.plan import Plan
+from sweeprun.study.execution.endings import failure_signature
+from sweeprun.study.observer import Observer, Plan
 from sweeprun.study.planning.runs import Run
-from sweeprun.study.rules.rule import Rule
 from sweeprun.values import clock_text, count_text, format_duration, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
@@ -51,10 +47,9 @@ class Tally:
         self._reached: dict[str, int] = {}  # by lineage
         self._samples: deque[tuple[float, int]] = deque()
 
-    def expect(self, plan: Plan, rule: Rule) -> None:
+    def expect(self, plan: Plan) -> None:
         """The steps of the whole job, with the rounds that a rule has yet to ask for."""
-        costs = {id(settings): rule.cost(plan.count, settings) for settings in plan.settings}
-        self._expected = round(sum(costs[id(item.settings)] * item.entry.planned_steps for item in plan.items))
+        self._expected = round(sum(plan.expected_steps.values()))
 
     def reach(self, lineage: str, steps: int) -> None:
         self._reached[lineage] = max(steps, self._reached.get(lineage, 0))
@@ -122,15 +117,15 @@ class ProgressView(Observer):
         self._last_active: Active | None = None
         self._said: set[str] = set()
 
-    def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
-        self._tally.expect(plan, rule)
+    def planned(self, plan: Plan, launch_id: str) -> None:
+        self._tally.expect(plan)
         if self._thread.is_alive():  # a later stage of a deadline
             self._several_seeds = True
             return
-        for line in plan_lines(plan, find_prior_work(plan, self._options, rule), capacity, self._options, rule):
+        for line in plan_lines(plan):
             stderr.line(line)
-        self._several_seeds = rule.adds_seeds or len({item.entry.seed for item in plan.items}) > 1
-        self._variants = Variants((item.entry.name, item.entry.settings) for item in plan.items)
+        self._several_seeds = plan.rule.adds_seeds or len({run.seed for run in plan.runs}) > 1
+        self._variants = Variants((run.name, run.settings) for run in plan.runs)
         self._once_planned(launch_id)
         try:
             self._thread.start()
@@ -169,14 +164,14 @@ class ProgressView(Observer):
             self._last_active = self._tally.active.pop(run.id, None)
             self._tally.remaining.pop(run.id, None)
 
-    def finished(self, run: Run | None, record: Result) -> None:
+    def finished(self, run: Run, record: Result) -> None:
         status = "at the rung" if record.status == "stopped" else record.status
         with self._mutex:
             self._tally.ended[status] += 1
-            if run:  # one that has no score will not train on
-                self._tally.reach(run.lineage, run.steps if record.status in SCORED else record.planned_steps or 0)
-            if run and (active := self._last_active) and active.run.id == run.id:
-                self._tally.count_the_rest(active, record.steps if run.settings.trainer.is_ours else None)
+            # One that has no score will not train on.
+            self._tally.reach(run.lineage, run.steps if record.status in SCORED else record.planned_steps or 0)
+            if (active := self._last_active) and active.run.id == run.id:
+                self._tally.count_the_rest(active, record.steps if run.setup.settings.trainer.is_ours else None)
         if record.cached or record.status in ("pending", "interrupted"):
             return
         who = self._variants.label(record.name, record.settings) + f" seed {record.seed}" * self._several_seeds

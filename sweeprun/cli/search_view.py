@@ -1,29 +1,24 @@
 """What `sweeprun search` does with the terminal."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from sweeprun.cli.terminal import stderr
-from sweeprun.machine.jobs import Capacity
 from sweeprun.store.findings import Findings
 from sweeprun.store.trials import NO_LIMIT
-from sweeprun.study.observer import Observer
-from sweeprun.study.planning.plan import Plan
-from sweeprun.study.rules.rule import Rule
+from sweeprun.study.observer import Observer, Plan
+from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import plural
-
-if TYPE_CHECKING:
-    from sweeprun.study.search.request import SearchRequest
 
 
 class SearchView(Observer):
-    def __init__(self, request: "SearchRequest", once_planned: Callable[[str], None]) -> None:
+    def __init__(self, request: SearchRequest, once_planned: Callable[[str], None]) -> None:
         self._request, self._once_planned, self._has_begun = request, once_planned, False
         self._said: set[str] = set()
 
-    def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, launch_id: str) -> None:
         if not self._has_begun:
-            request, settings, self._has_begun = self._request, plan.items[0].settings, True
+            request, settings, self._has_begun = self._request, plan.settings[0], True
+            capacity = plan.capacity
             by = " and ".join(criterion.text for criterion in request.criteria)
             trials = plural(request.trials, "trial") if request.trials < NO_LIMIT else "as many trials as fit,"
             stderr.line(f"search  {trials} by {request.sampler}, for {by}")

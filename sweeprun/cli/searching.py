@@ -36,7 +36,8 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     """
     from sweeprun.cli.launching import Supervision
     from sweeprun.errors import UsageError
-    from sweeprun.study.search.api import Search, request_for
+    from sweeprun.study.search.request import SearchRequest
+    from sweeprun.study.search.running import Search
     from sweeprun.values import parse_assignments
 
     if detach and as_json:
@@ -45,5 +46,5 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     own["where"] = own["where"] or None
     own["vary"] = parse_assignments("--vary", flags.pop("vary"), read=str) or None
     own["start"] = parse_assignments("--start", flags.pop("start")) or None
-    errand = Search(request_for({**own, **given(flags)}, job))
+    errand = Search(SearchRequest({**own, **given(flags)}, job))
     return Supervision(errand.options, detach=detach).search(errand, as_json=as_json)

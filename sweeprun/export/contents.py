@@ -10,7 +10,7 @@ import torch
 from sweeprun.export.folder import POLICY, ROBOT
 from sweeprun.export.script import numbers_of, script_for
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
-from sweeprun.settings.stored import trained_in
+from sweeprun.settings.keywords import trained_in
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import clocks
 from sweeprun.task.evaluation.playing import EVALUATION_SEED, MAX_EPISODE_STEPS

@@ -62,7 +62,7 @@ class Overview:
 def _steps_of_later_rounds(race: Manifest) -> float:
     """Beyond the runs that it has asked for so far."""
     robots, first = len({entry.key[:2] for entry in race.entries}), race.entries[0]
-    runs = runs_in_all(STANDARD_RACE.rounds(robots, first.setup.settings["seeds"]), robots, first.planned_steps)
+    runs = runs_in_all(STANDARD_RACE.rounds(robots, first.setup.spelt_out["seeds"]), robots, first.planned_steps)
     return max(0.0, runs * first.planned_steps - sum(entry.steps for entry in race.entries))
 
 

@@ -13,7 +13,7 @@ from sweeprun.machine.calls import progress
 from sweeprun.report.filming import Played
 from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
-from sweeprun.settings.stored import trained_in
+from sweeprun.settings.keywords import trained_in
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.guard import simulation_of

@@ -5,20 +5,8 @@ The command line, job files and the Python API all build these two. Both take va
 """
 
 from sweeprun.settings.fields import SETTING_NAMES
-from sweeprun.settings.keywords import RACE_SEEDS, check_names, merge_keywords, overridden, split_keywords
-from sweeprun.settings.per_run import Settings
+from sweeprun.settings.keywords import Settings, check_names, split_keywords
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
 from sweeprun.settings.readers import flag_of
 
-__all__ = [
-    "OPTION_NAMES",
-    "RACE_SEEDS",
-    "SETTING_NAMES",
-    "Options",
-    "Settings",
-    "check_names",
-    "flag_of",
-    "merge_keywords",
-    "overridden",
-    "split_keywords",
-]
+__all__ = ["OPTION_NAMES", "SETTING_NAMES", "Options", "Settings", "check_names", "flag_of", "split_keywords"]

@@ -1,23 +1,70 @@
-"""From keywords, as the API and job files give them, to `Settings` and `Options`."""
+"""From keywords, as the API, job files and the output folder have them, to `Settings` and `Options`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.settings.fields import SETTING_NAMES
+from sweeprun.settings.fields import SETTING_NAMES, SettingValues
 from sweeprun.settings.hyperparameters import Hyperparameters
-from sweeprun.settings.per_run import Settings
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
+from sweeprun.settings.ppo_trainer import PpoTrainer
 from sweeprun.settings.readers import read_table
+from sweeprun.settings.script_trainer import ScriptTrainer
+from sweeprun.store.jobs import TrainingJob
+from sweeprun.store.layout import RunFolder
 from sweeprun.task.registry import find_task
-from sweeprun.values import parse_flag
+from sweeprun.values import parse_flag, to_strict_json
 
 RACE_SEEDS = 5
 NO_CEILING, MOST_SEEDS_BY_A_DEADLINE = 10**10, 64
 
 
-def check_names(keywords: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Settings(SettingValues):
+    """One robot's, together with the trainer that they choose."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.trainer.validate()
+
+    @cached_property
+    def trainer(self) -> PpoTrainer | ScriptTrainer:
+        """All that differs between sweeprun's own PPO and a user's script is asked of this."""
+        return PpoTrainer(self) if self.command is None else ScriptTrainer(self)
+
+    @property
+    def planned_steps(self) -> int:
+        return self.trainer.rounded(self.steps)
+
+    @cached_property
+    def spelt_out(self) -> dict[str, Any]:
+        """The keywords that make it again, whatever the defaults are by then. This is what is stored."""
+        keywords = asdict(self)
+        if self.trainer.is_ours:
+            keywords |= {name: self.recorded[name] for name in ("ppo", "n_envs", "engine")}
+            keywords |= {"env_kwargs": self.task.with_defaults({}) | dict(self.env_kwargs), "scale_lr": False}
+        return dict(to_strict_json("settings", keywords))
+
+    @cached_property
+    def recorded(self) -> dict[str, Any]:
+        """The `settings` field of a record: what decides the result, apart from robot, seed and versions."""
+        return self.trainer.recorded() | self.reading.overrides | ({"motors": self.motors} if self.motors else {})
+
+
+def restored(stored: Mapping[str, Any]) -> Settings:
+    kwargs = stored.get("env_kwargs", {})
+    # The release that stored them may have let through what does nothing.
+    idle = find_task(stored.get("env", Settings.env)).idle_kwargs(kwargs, has_reward=bool(stored.get("reward")))
+    return Settings(**{**stored, "env_kwargs": {name: value for name, value in kwargs.items() if name not in idle}})
+
+
+def trained_in(folder: RunFolder) -> Settings:
+    return restored(TrainingJob.read(folder).settings)
+
+
+def check_names(keywords: Mapping[str, Any], known: tuple[str, ...] = SETTING_NAMES) -> dict[str, Any]:
     """The keywords under their own names. A flag's spelling (`no-lease`, `env_kwarg`) is taken too."""
     checked = {}
     for given, value in keywords.items():
@@ -57,4 +104,4 @@ def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = T
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
-    return replace(settings, **merge_keywords(asdict(settings), check_names(overrides, SETTING_NAMES)))
+    return replace(settings, **merge_keywords(asdict(settings), check_names(overrides)))

@@ -1,18 +1,50 @@
 """What holds for a whole sweep. None of it changes a run's result."""
 
+import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
 from sweeprun.results.combining import MEAN_RANK, WAYS, WEIGHTS, WORST
 from sweeprun.results.criterion import Criterion, read_allowed, read_group
-from sweeprun.results.fitness import as_fitness
-from sweeprun.settings.named_tasks import NamedTask, read_tasks
+from sweeprun.results.fitness import Formula, as_fitness
 from sweeprun.settings.readers import read_field, read_table, read_text
-from sweeprun.values import parse_choice, parse_count, parse_cpu_list, parse_deadline, parse_flag
+from sweeprun.values import is_number, parse_choice, parse_count, parse_cpu_list, parse_deadline, parse_flag
+
+_CONFLICTS = (
+    *(("deadline", other, "chooses the steps for all robots") for other in ("halving", "shard")),
+    *(("race", other, "compares all robots in its own way") for other in ("halving", "shard")),
+    ("shard", "halving", "sees only its own robots"),
+    ("cpus", "cluster", "chooses among this machine's CPUs"),
+)
+
+
+class NamedTask(NamedTuple):
+    """One of several tasks for each robot, whose scores make one ranking."""
+
+    settings: Mapping[str, Any]
+    weight: float
+    fitness: Formula | None  # if not the sweep's
+
+
+def _read_task(name: str, table: Any) -> NamedTask:
+    if isinstance(table, NamedTask):
+        return table
+    settings = read_table(name, table)
+    weight, rank_by = settings.pop("weight", 1.0), settings.pop("rank_by", None)
+    if not is_number(weight) or not 0 < weight < math.inf:
+        raise UsageError(f"{name}.weight must be a number above zero, not {weight!r}.")
+    for key in settings.keys() & {"seed", "seeds"}:
+        raise UsageError(f"{name} sets {key}, but all tasks get the same seeds. Set it once, for the whole launch.")
+    return NamedTask(settings, float(weight), None if rank_by is None else Formula(rank_by, f"{name}.rank_by"))
+
+
+def _read_tasks(name: str, value: Any) -> dict[str, NamedTask]:
+    tables = read_table(name, value).items()
+    return {read_text("a task's name", key): _read_task(f"{name}.{key}", table) for key, table in tables}
 
 
 class _Moment(float):
@@ -52,30 +84,21 @@ class Options:
         read_field(self, "allow", read_allowed)
         read_field(self, "group_by", read_group, optional=True)
         read_field(self, "skip_flagged", parse_flag)
-        read_field(self, "tasks", read_tasks)
+        read_field(self, "tasks", _read_tasks)
         read_field(self, "combine", parse_choice, optional=True, choices=WAYS)
         read_field(
             self, "deadline", lambda n, v: v if isinstance(v, _Moment) else _Moment(parse_deadline(n, v)), optional=True
         )
         read_field(self, "grid", _points)
-        if self.deadline and (self.halving or self.shard):
-            raise UsageError(
-                "--deadline chooses the steps for all robots, so it goes with neither --halving nor --shard."
-            )
+        for first, second, why in _CONFLICTS:
+            if getattr(self, first) and getattr(self, second):
+                raise UsageError(f"--{first} {why}, so it cannot go with --{second}. Drop one.")
         if self.combine and not self.tasks:
             raise UsageError("combine does nothing without several tasks. Add [tasks.NAME] tables, or drop it.")
         if self.combine == WORST and any(task.weight != 1 for task in self.tasks.values()):
             raise UsageError('a weight does nothing with combine = "worst". Drop one.')
-        if self.race and (self.halving or self.shard):
-            raise UsageError(
-                "--race compares all robots in its own way, so it goes with neither --halving nor --shard."
-            )
         if self.min_steps and not self.halving:
             raise UsageError("--min-steps does nothing without --halving. Add --halving 3, or drop it.")
-        if self.halving and self.shard:
-            raise UsageError("--halving compares all robots, but a --shard sees only its own. Drop one.")
-        if self.cluster is not None and self.cpus:
-            raise UsageError("--cpus chooses among this machine's CPUs, so it cannot go with --cluster.")
 
     @cached_property
     def criterion(self) -> Criterion:

@@ -3,24 +3,25 @@
 import json
 import zipfile
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
-from sweeprun.results.grouping import task_of, with_code
+from sweeprun.results.grouping import task_of
 from sweeprun.results.record import cleaned_advice
+from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.hyperparameters import PPO_NAMES, Hyperparameters
 from sweeprun.settings.presets import PRESETS
-from sweeprun.settings.trainer import Inputs, Trainer
 from sweeprun.store.findings import Findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import read_manifests
 from sweeprun.store.run_state import RunState, read_result
 from sweeprun.task.registry import BUILT_IN
-from sweeprun.task.user.reward.source import read_reward, stored_at
+from sweeprun.task.user.sources import mentions
 from sweeprun.values import listed, plural
 
 _JOB_MODULES = {"fused": "sweeprun.train.fused_job", "sb3": "sweeprun.train.job"}
@@ -73,7 +74,11 @@ def parent_files(init_from: str | None, out: OutputFolder | None = None) -> dict
     return files
 
 
-class PpoTrainer(Trainer):
+@dataclass
+class PpoTrainer:
+    settings: SettingValues
+    # sweeprun itself loads the robot and trains. So it upgrades, checks and evaluates the robot, sees the steps go by,
+    # and can continue a shorter run.
     is_ours = True
     timeout_advice = "Launch it again to continue from its checkpoint."
 
@@ -163,25 +168,23 @@ class PpoTrainer(Trainer):
             "n_envs": settings.env_count,
             "ppo": settings.hyper.recorded(),
             "init_from": settings.init_from,
-            **({"steps_before": settings.steps_before} if settings.steps_before else {}),
-            **({"init_steps": settings.init_steps} if settings.init_steps else {}),
-            **({"reward": settings.reward} if settings.reward else {}),
+            **{name: value for name in ("steps_before", "init_steps", "reward") if (value := getattr(settings, name))},
         }
 
-    def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
-        settings = self.settings
-        sources, parent = settings.task.sources(settings.env_kwargs), parent_files(settings.parent_run, out)
-        if not settings.reward:
-            return Inputs(sources, parent)
-        reward = read_reward(settings.reward)
-        return Inputs(sources, {**parent, stored_at(settings.reward): reward.data}, {settings.reward: reward.sha256})
+    def sources(self, *, local: bool) -> dict[str, str]:
+        """The hash of each of the user's files that its runs read where it lies."""
+        return self.settings.task.sources(self.settings.env_kwargs)
 
-    def describe_task(self, inputs: Inputs) -> str:
-        at_default = self.settings.task.at_default_in_code(self.settings.env_kwargs)
-        return with_code(task_of(self.recorded(), at_default=at_default), (inputs.sources | inputs.frozen).values())
+    def sources_named_after(self, name: str) -> dict[str, str] | None:
+        """Those that only the robot of this name reads. None if its name can change nothing."""
+        return None
 
-    def may_report(self, inputs: Inputs, metric: str) -> bool | None:
-        return super().may_report(inputs, metric) if self.settings.task.keeps_info else None
+    def describe_task(self) -> str:
+        return task_of(self.recorded(), at_default=self.settings.task.at_default_in_code(self.settings.env_kwargs))
+
+    def may_report(self, sources: Iterable[str], metric: str) -> bool | None:
+        """Whether the user's code may give a metric of this name. None if it can give none."""
+        return any(mentions(path, metric) for path in sources) if self.settings.task.keeps_info else None
 
     def score_cautions(self, state: RunState) -> list[Caution]:
         cautions, hyper = [], self.settings.hyper
@@ -257,6 +260,7 @@ class PpoTrainer(Trainer):
         return text + f", preset {settings.preset_name}" * (settings.preset_name != "sb3")
 
     def remarks(self) -> Iterable[str]:
+        """For the plan: what in these settings may not do what the user meant."""
         settings, batch_size = self.settings, self.settings.hyper.batch_size
         if settings.env_count > 1 and settings.rollout > settings.usual_rollout and not settings.scale_lr:
             growth = settings.rollout / settings.usual_rollout

@@ -11,14 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.results.grouping import with_code
+from sweeprun.flags import Caution
 from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.readers import flag_of
-from sweeprun.settings.trainer import Inputs, Trainer
-from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import SCRIPT_ENGINE
 from sweeprun.task.user.imports import imported_by, module_files, own_folders
-from sweeprun.task.user.sources import hash_file
+from sweeprun.task.user.sources import hash_file, mentions
 
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
@@ -37,20 +35,16 @@ def _files_among(words: list[str]) -> dict[str, str]:
     return {path: digest for path in paths if (digest := hash_file(path))}
 
 
-class ScriptTrainer(Trainer):
-    is_ours = False
+class ScriptTrainer:
+    is_ours = False  # so the robot's files are an unchecked copy, and a run cannot pause
     timeout_advice = "Raise --timeout."
     engine = SCRIPT_ENGINE
     job_module = "sweeprun.train.command"
 
-    @property
-    def _command(self) -> str:
-        return self.settings.command or ""
-
-    @property
-    def _words(self) -> list[str]:
+    def __init__(self, settings: SettingValues) -> None:
+        self.settings, self._command = settings, settings.command or ""
         try:
-            return shlex.split(self._command)
+            self._words = shlex.split(self._command)
         except ValueError as error:
             raise UsageError(f"--command cannot be split into words: {error}.") from None
 
@@ -71,22 +65,31 @@ class ScriptTrainer(Trainer):
     def recorded(self) -> dict[str, Any]:
         return {"command": self._command, "steps": self.settings.steps if "{steps}" in self._command else None}
 
-    def inputs(self, *, local: bool, out: OutputFolder | None = None) -> Inputs:
+    def sources(self, *, local: bool) -> dict[str, str]:
         words = self._words
         if local and not PLACEHOLDER.search(words[0]) and shutil.which(words[0]) is None:
             raise UsageError(f"--command starts with {words[0]!r}, which is no program here. No shell is involved.")
-        return Inputs(_files_among(words))
+        return _files_among(words)
 
-    def inputs_named_after(self, name: str) -> dict[str, str] | None:
+    def sources_named_after(self, name: str) -> dict[str, str] | None:
         if "{name}" not in self._command:
             return None
         return _files_among([word.replace("{name}", name) for word in self._words if "{name}" in word])
 
-    def describe_task(self, inputs: Inputs) -> str:
-        return with_code(self._command, inputs.sources.values())
+    def describe_task(self) -> str:
+        return self._command
 
-    def may_report(self, inputs: Inputs, metric: str) -> bool | None:
-        return metric in re.findall(r"\w+", self._command) or super().may_report(inputs, metric)
+    def describe_engine(self) -> str:
+        return self.engine
+
+    def may_report(self, sources: Iterable[str], metric: str) -> bool | None:
+        return metric in re.findall(r"\w+", self._command) or any(mentions(path, metric) for path in sources)
+
+    def score_cautions(self, state: object) -> list[Caution]:
+        return []
+
+    def estimate_seconds(self, findings: object) -> float | None:
+        return None
 
     def describe_steps(self) -> str:
         return f"{self.settings.steps:,}" if "{steps}" in self._command else "as the script decides"

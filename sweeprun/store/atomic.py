@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import secrets
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,15 @@ def sync_folder(folder: Path) -> None:
 
 def write_json(path: Path, content: Any, *, durable: bool = True) -> None:
     write_atomically(path, json.dumps(content, allow_nan=False).encode() + b"\n", durable=durable)
+
+
+def append_lines(path: Path, lines: Iterable[Any]) -> None:
+    """Of JSON. A crash may cut the last one short."""
+    if text := "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines):
+        with path.open("a") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
 
 
 def read_json(path: Path) -> dict[str, Any] | None:

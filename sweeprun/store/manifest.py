@@ -10,7 +10,8 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,22 +19,23 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.provenance import installed_versions
-from sweeprun.store.atomic import write_atomically
+from sweeprun.store.atomic import append_lines, write_json
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format, working_folder
 from sweeprun.store.migrate.manifests import ManifestUpgrade
+from sweeprun.store.outcomes import fields_of
 from sweeprun.store.run_ids import family_of, steps_of
-from sweeprun.store.terms import Body, RankedBy, Size, StoredCell, StoredSetup, Terms
+from sweeprun.store.terms import Body, RankedBy, Size, StoredSetup, Terms
 
 SCRIPT_ENGINE = "command"
 Line = dict[str, Any]
+Guard = Callable[[], AbstractContextManager[None]]
 # What a line must have, to be of use.
 _HEADER = {"cwd": str, "command": list, "versions": dict}
 _SETTINGS, _SCRIPT_SETTINGS = {"env": str, "env_kwargs": dict, "steps": int}, {"command": str, "steps": int | None}
 _ENTRY = {**dict.fromkeys(("robot", "name", "identity", "run_id"), str), "seed": int, "tags": dict, "notices": list}
-_DECIDED = ("rung_id", "stopped", "race")
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """One robot and seed, as one launch asked for it. It holds all that is needed to train it."""
 
@@ -44,7 +46,7 @@ class Entry:
     setup: StoredSetup
     planned_steps: int
     run_id: str
-    body: Body | None = None
+    body: Body = field(default_factory=Body)
     problem: str | None = None  # why it has none
     main_hash: str | None = None  # of the user's own file, before it was converted or given motors
     tags: dict[str, Any] = field(default_factory=dict)
@@ -67,8 +69,13 @@ class Entry:
         return self.setup.recorded
 
     @property
-    def digest(self) -> str | None:
-        return self.body.digest if self.body else None
+    def digest(self) -> str:
+        return self.body.digest
+
+    @property
+    def files(self) -> dict[str, str]:
+        """For its run's folder, with their hashes."""
+        return {**self.body.files, **self.setup.files}
 
     @property
     def key(self) -> tuple[str, str, int]:
@@ -127,19 +134,17 @@ def new_launch_id() -> str:
 
 
 class ManifestWriter:
-    def __init__(self, path: Path, ranked_by: RankedBy, command: list[str] | None) -> None:
-        self._path, self._count, self._written = path, 0, set[str]()
+    def __init__(self, path: Path, ranked_by: RankedBy, command: list[str] | None, guard: Guard = nullcontext) -> None:
+        """Each addition is made within `guard`."""
+        self._path, self._guard, self._count, self._written = path, guard, 0, set[str]()
         self._terms: Terms | None = None
         where = socket.gethostname(), os.getpid(), working_folder(), installed_versions()
         header = Header(time.time(), *where, command or sys.orig_argv, command is None, ranked_by)
-        write_atomically(path, _text([{"type": "launch", "format": FORMAT, **asdict(header)}]))
+        write_json(path, {"type": "launch", "format": FORMAT, **asdict(header)})
 
     def _append(self, lines: Iterable[Line]) -> None:
-        if text := _text(lines):
-            with self._path.open("ab") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
+        with self._guard():
+            append_lines(self._path, lines)
 
     def _is_new(self, key: str) -> bool:
         is_new = key not in self._written
@@ -148,62 +153,44 @@ class ManifestWriter:
 
     def _setup(self, setup: StoredSetup) -> Iterator[Line]:
         if self._is_new(setup.id):
-            yield {"type": "setup", "id": setup.id, **asdict(setup)}
+            yield {"type": "setup", "id": setup.id, **fields_of(setup, StoredSetup)}
 
     def _entry(self, entry: Entry, kind: str) -> Iterator[Line]:
         """After the lines that it refers to."""
         yield from self._setup(entry.setup)
-        if entry.body and self._is_new(entry.body.digest):
-            yield {"type": "body", **vars(entry.body)}
+        if self._is_new(entry.digest):
+            yield {"type": "body", **entry.body._asdict()}
         if entry.relative and self._is_new(family_of(entry.relative.run_id)):
             yield from self._entry(entry.relative, "parent")
-        values = {name: value for name, value in vars(entry).items() if name != "relative"}
-        yield {"type": kind, **values, "setup": entry.setup.id, "body": entry.digest}
+        if kind == "entry":
+            entry.number, self._count = self._count, self._count + 1
+        yield {"type": kind, **fields_of(entry, Entry, setup=entry.setup.id, body=entry.digest, relative=None)}
 
     def begin(self, terms: Terms) -> None:
-        if terms == self._terms and terms.rule == "all" and not terms.deadline:  # a `Sweep` goes on as it was
-            return
-        self._terms = terms
-        setups = [line for cell in terms.cells for line in self._setup(cell.setup)]
-        self._append([*setups, {"type": "terms", **vars(terms), "cells": [(c.setup.id, c.part) for c in terms.cells]}])
+        if terms != self._terms or terms.rule != "all" or terms.deadline:  # or else a `Sweep` goes on as it was
+            self._terms = terms
+            self._append(line for cell in terms.cells for line in self._setup(cell))
+            self._append([{"type": "terms", **vars(terms), "cells": [cell.id for cell in terms.cells]}])
 
     def add(self, entries: Sequence[Entry]) -> None:
-        for entry in entries:
-            entry.number, self._count = self._count, self._count + 1
         self._append(line for entry in entries for line in self._entry(entry, "entry"))
 
-    def record_decisions(self, entries: Sequence[Entry]) -> None:
-        self._append(
-            {"type": "decision", **{name: getattr(e, name) for name in ("number", *_DECIDED)}} for e in entries
-        )
+    def change(self, entries: Sequence[Entry], *names: str) -> None:
+        """Records what these fields of theirs are now."""
+        self._append({"type": "change", **{name: getattr(e, name) for name in ("number", *names)}} for e in entries)
 
-    def withdraw(self, entries: Sequence[Entry]) -> None:
+    def withdraw(self, entries: Iterable[Entry]) -> None:
         """As if they had never been asked for."""
-        self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}] if entries else [])
-
-    def record_fitness(self, entry: Entry, run_id: str, value: float | None, reason: str | None) -> None:
-        self._append([{"type": "fitness", "number": entry.number, "run_id": run_id, "value": value, "reason": reason}])
+        self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}])
 
     def end(self, choice: Size | None) -> None:
         self._append([{"type": "end", "choice": choice}])
-
-
-def _text(lines: Iterable[Line]) -> bytes:
-    return "".join(json.dumps(line, allow_nan=False) + "\n" for line in lines).encode()
 
 
 def _whole(line: Line, kinds: dict[str, Any]) -> Line:
     if not all(isinstance(line[name], kind) for name, kind in kinds.items()):
         raise TypeError
     return line
-
-
-def host_of(manifest: Path) -> str | None:
-    try:
-        with manifest.open("rb") as file:
-            return str(json.loads(file.readline())["host"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
 
 
 class _Reader:
@@ -227,8 +214,9 @@ class _Reader:
         self.manifest.is_damaged |= self.manifest.header is None
 
     def _entry(self, line: Line) -> Entry:
-        line.update(setup=self._setups[line["setup"]], body=line["body"] and self._bodies[line["body"]])
-        return Entry(**_whole(line, _ENTRY), relative=self._parents.get(line.get("parent") or ""))
+        line.update(setup=self._setups[line["setup"]], body=self._bodies[line["body"]])
+        line.update(relative=self._parents.get(line.get("parent", "")))
+        return Entry(**_whole(line, _ENTRY))
 
     def _read(self, kind: str, line: Line) -> None:
         manifest = self.manifest
@@ -238,7 +226,7 @@ class _Reader:
                 ranked_by = RankedBy(allow=tuple(line["ranked_by"].pop("allow")), **line.pop("ranked_by"))
                 manifest.header = Header(ranked_by=ranked_by, **_whole(line, _HEADER))
             case "terms":
-                line["cells"] = tuple(StoredCell(self._setups[setup], part) for setup, part in line["cells"])
+                line["cells"] = tuple(self._setups[setup] for setup in line["cells"])
                 line |= {name: line[name] and Size(*line[name]) for name in ("most", "had")}
                 manifest.terms, manifest.has_ended = Terms(**line), False
             case "setup":
@@ -251,11 +239,8 @@ class _Reader:
                 self._parents[family_of(line["run_id"])] = self._entry(line)
             case "entry":
                 self._entries[line["number"]] = self._entry(line)
-            case "decision":
-                vars(self._entries[line["number"]]).update({name: line[name] for name in _DECIDED})
-            case "fitness":
-                entry = self._entries[line.pop("number")]
-                entry.fitness = _whole(line, {"run_id": str, "value": object, "reason": object})
+            case "change":
+                self._entries[line["number"]] = replace(self._entries[line["number"]], **line)
             case "withdrawn":
                 for number in line["numbers"]:
                     self._entries.pop(number, None)

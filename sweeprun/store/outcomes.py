@@ -15,6 +15,11 @@ Other = TypeVar("Other", bound="Measurements")
 field_names: Callable[[Any], tuple[str, ...]] = cache(lambda kind: tuple(each.name for each in fields(kind)))
 
 
+def fields_of(value: object, kind: type, /, **changes: Any) -> dict[str, Any]:
+    """Those of its fields that `kind` has. Unlike `asdict`, this copies nothing."""
+    return {name: getattr(value, name) for name in field_names(kind)} | changes
+
+
 @dataclass(frozen=True, kw_only=True)
 class Figures:
     """What a training measures that reaches its record. docs/output-folder.md explains each field."""
@@ -64,11 +69,11 @@ class Measurements(Figures):
         return replace(self, **cast(Any, joined))
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in field_names(type(self))}
+        return fields_of(self, type(self))
 
     def as_kind(self, kind: type[Other], **more: Any) -> Other:
         """The same measurements in another class, with the fields that it adds."""
-        return kind(**{**{name: getattr(self, name) for name in field_names(Measurements)}, **more})
+        return kind(**fields_of(self, Measurements, **more))
 
     @classmethod
     def from_dict(cls, content: dict[str, Any], source: Path) -> Self:

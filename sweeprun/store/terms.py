@@ -1,11 +1,12 @@
 """What a study was asked to do, in the form in which it is stored. `continue` needs nothing else."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sweeprun.store.atomic import digest_of
+from sweeprun.store.outcomes import fields_of
 
 
 @dataclass(frozen=True)
@@ -14,7 +15,7 @@ class StoredSetup:
 
     recorded: dict[str, Any]  # the `settings` of its records
     task: str
-    settings: dict[str, Any] = field(default_factory=dict)  # with every default spelt out
+    spelt_out: dict[str, Any] = field(default_factory=dict)  # its settings, with every default
     files: dict[str, str] = field(default_factory=dict)  # the hashes of its reward and parent, by path in a run
     motors: str | None = None  # the hash of that file
     sources: dict[str, str] = field(default_factory=dict)  # of the user's code that is read where it lies
@@ -22,10 +23,11 @@ class StoredSetup:
     cwd: str = "."
     sys_path: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
+    part: dict[str, Any] | None = None  # in a ranking over several tasks
 
     @cached_property
     def id(self) -> str:
-        return digest_of(asdict(self))[:12]
+        return digest_of(fields_of(self, StoredSetup))[:12]
 
     @cached_property
     def key(self) -> str:
@@ -37,20 +39,12 @@ class StoredSetup:
         return digest_of({**self.recorded, "steps": None})[:12]
 
 
-@dataclass(frozen=True)
-class Body:
+class Body(NamedTuple):
     """A robot's snapshot. The files themselves are in the output folder's store."""
 
-    digest: str
-    main_file: str
-    files: Mapping[str, str]  # their hashes, by path in a run's folder
-
-
-class StoredCell(NamedTuple):
-    """One way in which a study trains each robot: a point of its grid, on one of its tasks."""
-
-    setup: StoredSetup
-    part: dict[str, Any] | None  # in a ranking over several tasks
+    digest: str = ""  # for a robot that cannot be read
+    main_file: str = ""
+    files: Mapping[str, str] = {}  # their hashes, by path in a run's folder
 
 
 class Size(NamedTuple):
@@ -58,20 +52,18 @@ class Size(NamedTuple):
     seeds: int
 
 
-NOTHING = Size(0, 0)
-
-
 @dataclass(frozen=True)
 class Terms:
     rule: Literal["all", "halving", "race", "comparison", "search"] = "all"
-    cells: tuple[StoredCell, ...] = ()  # for a newcomer. A study of robots that were here before has none
+    # For a newcomer: each point of the grid, on each task. A study of robots that were here before has none.
+    cells: tuple[StoredSetup, ...] = ()
     halving: int | None = None
     min_steps: int | None = None
     finalists: tuple[str, ...] = ()  # the names of those that reach a race's final whatever they score before it
     skip_flagged: bool = False
     deadline: float | None = None
     most: Size | None = None  # under a deadline
-    had: Size = NOTHING  # what its robots go on from
+    had: Size | None = None  # what its robots go on from
     wish: dict[str, Any] | None = None  # what `continue` was to give them
     # Of `continue --add`: who came, and the lengths and the seeds that all the others had had by then.
     newcomers: tuple[str, ...] = ()

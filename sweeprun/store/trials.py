@@ -1,17 +1,16 @@
 """search.json: a search's terms, every body that it has asked for, and what it concluded.
 
-Each change to a trial is a line of search.jsonl, until there are enough of those to write the whole again.
+While it runs, each change to a trial is a line of search.jsonl.
 """
 
 import bisect
 import contextlib
 import json
-import os
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from sweeprun.errors import UsageError
-from sweeprun.store.atomic import read_sealed, write_sealed
+from sweeprun.store.atomic import append_lines, read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
 from sweeprun.store.migrate.runs import upgrade_search
 
@@ -60,7 +59,7 @@ class SearchRecord:
         self.best_first: list[Trial] = []
         for trial in self.counted:
             self.place(trial)
-        self._written, self._lines = len(self.trials), 0
+        self._written = len(self.trials)
 
     def name(self, trial: Trial, name: str) -> None:
         trial.name, self.named[name] = name, trial
@@ -69,25 +68,18 @@ class SearchRecord:
     def place(self, trial: Trial) -> None:
         """Among the best, once it has its values."""
         if trial.values:
-            bisect.insort(
-                self.best_first, trial, key=lambda each: ([-value for value in each.values or ()], each.number)
-            )
+            bisect.insort(self.best_first, trial, key=lambda each: ([-v for v in each.values or ()], each.number))
 
     def write(self, out: OutputFolder) -> None:
         write_sealed(out.search, {"format": FORMAT, **asdict(self)})
         out.search_changes.unlink(missing_ok=True)
-        self._written, self._lines = len(self.trials), 0
+        self._written = len(self.trials)
 
     def write_change(self, out: OutputFolder, trial: Trial) -> None:
         """With all trials that have been asked for since the last."""
         changed = [trial] * (trial.number < self._written) + self.trials[self._written :]
-        with out.search_changes.open("a") as file:
-            file.write("".join(json.dumps(vars(each)) + "\n" for each in changed))
-            file.flush()
-            os.fsync(file.fileno())
-        self._written, self._lines = len(self.trials), self._lines + len(changed)
-        if self._lines > 2 * len(self.trials):
-            self.write(out)
+        append_lines(out.search_changes, map(vars, changed))
+        self._written = len(self.trials)
 
 
 def read_search(out: OutputFolder) -> SearchRecord | None:

@@ -1,10 +1,13 @@
 """`launch`, `Sweep` and `read_results`: sweeprun for Python programs."""
 
+import atexit
+import multiprocessing.util
 import os
+import sys
+import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from dataclasses import replace
-from types import TracebackType
 from typing import Any, Self
 
 from sweeprun.errors import UsageError
@@ -13,9 +16,9 @@ from sweeprun.results.view import FolderView
 from sweeprun.robot.discover import expand
 from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import Robot, as_robot
-from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords, split_keywords
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_keywords
+from sweeprun.settings.keywords import merge_keywords
 from sweeprun.store.layout import OutputFolder
-from sweeprun.study import lifetime
 from sweeprun.study.commands.comparing import comparison
 from sweeprun.study.commands.continuing import Continuation
 from sweeprun.study.commands.leaders import Wish
@@ -37,6 +40,18 @@ def as_robots(robots: Any) -> list[Robot]:
     return [robot] if robot is robots or robot.path is None else list(map(Robot.from_path, expand(robot.path)))
 
 
+def _close_at_exit(launcher: Launcher) -> None:
+    if getattr(sys, "last_value", None) is not None:
+        launcher.halt("the script ended on an exception.")
+    launcher.close()
+
+
+def _close(launcher: Launcher, at_exit: multiprocessing.util.Finalize) -> None:
+    launcher.close()
+    at_exit.cancel()
+    atexit.unregister(at_exit)
+
+
 class Sweep:
     """Keeps its processes warm from one robot or generation to the next. The keywords mirror the flags.
 
@@ -51,7 +66,12 @@ class Sweep:
 
     def _open(self) -> None:
         self._own, self._pid = Launcher(self._options), os.getpid()
-        lifetime.close_after(self, self._own)
+        # One that is never closed still finishes its runs, and then lets its processes go. These do nothing in a fork.
+        self._at_exit = multiprocessing.util.Finalize(None, _close_at_exit, [self._own], exitpriority=0)
+        atexit.register(self._at_exit)  # before the exit handlers of whatever it uses. A pool's workers skip these
+        # The collector may run on any thread, the scheduler's included.
+        closing = threading.Thread(target=_close, args=(self._own, self._at_exit), daemon=True)
+        self._when_collected = multiprocessing.util.Finalize(self, closing.start)
 
     @property
     def _launcher(self) -> Launcher:
@@ -69,7 +89,7 @@ class Sweep:
             raise UsageError(
                 "halving, races, shards and deadlines need all the robots at once. Use sweep.launch(robots)."
             )
-        own = merge_keywords(*(check_names(each, SETTING_NAMES) for each in (one.settings, settings)))
+        own = merge_keywords(check_names(one.settings), check_names(settings))
         one = replace(one, name=name or one.name, tags={**one.tags, **(tags or {})}, settings=own)
         with launcher.exclusive():
             errand = errand_for([one], self._settings, options)
@@ -78,27 +98,27 @@ class Sweep:
                 raise UsageError(
                     "a future holds one run. Submit each seed (seed=S, seeds=1) and task, or use sweep.launch."
                 )
-            plan = launcher.plan(requests)
-            launcher.begin(errand.terms)
-            launcher.record_new(plan.items)
-            launcher.planned(plan, Rule())
-        return launcher.submit(plan.items)[0]
+            runs = launcher.plan(requests)
+            launcher.manifest.begin(errand.terms)
+            launcher.enter(runs, Rule())
+        return launcher.submit(runs)[0]
 
     def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
         """Train a whole generation and wait for it."""
         bodies = [replace(robot, tags={**tags, **robot.tags}) if tags else robot for robot in as_robots(robots)]
-        errand = errand_for(bodies, self._settings, self._options, settings)
+        errand = errand_for(bodies, self._settings, self._options, **settings)
         return self._launcher.unless_halted(errand.run(self._launcher))
 
     def close(self, *, cancel: bool = False) -> None:
         if cancel:
             self._launcher.halt("the sweep was cancelled.")
-        lifetime.close(self._launcher)
+        _close(self._launcher, self._at_exit)
+        self._when_collected.cancel()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.close(cancel=kind is not None)
 
 

@@ -17,7 +17,8 @@ from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError
 from sweeprun.robot.discover import expand
 from sweeprun.robot.source import Robot
-from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, merge_keywords
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names
+from sweeprun.settings.keywords import merge_keywords
 
 _SECTIONS = ("robots", "robot", "grid", "tags")
 _TABLES = ("ppo", "env_kwargs")
@@ -155,7 +156,7 @@ def _without_flags(settings: Mapping[str, Any], flags: Mapping[str, Any]) -> dic
 
 def _grid_points(grid: Mapping[str, Any], flags: Mapping[str, Any]) -> list[dict[str, Any]]:
     axes: list[list[dict[str, Any]]] = []
-    for name, values in _without_flags(check_names(grid, SETTING_NAMES), flags).items():
+    for name, values in _without_flags(check_names(grid), flags).items():
         for key, choices in values.items() if name in _TABLES else [(None, values)]:
             if not isinstance(choices, list) or not choices:
                 raise UsageError(f"grid.{name}{f'.{key}' if key else ''} must be a list of the values to try.")

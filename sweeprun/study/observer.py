@@ -1,19 +1,86 @@
-"""Who hears of all that happens in a sweep."""
+"""Who hears of all that happens in a sweep, and the plan that it is shown."""
 
 import logging
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sweeprun.machine.jobs import Capacity
 from sweeprun.results import Result
+from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings
-from sweeprun.study.planning.plan import Plan
-from sweeprun.study.planning.runs import Run
-from sweeprun.study.rules.rule import Rule
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.run_state import read_state
+from sweeprun.study.planning.runs import Lineages, Run
+from sweeprun.study.rules.rule import Cohort, Entrant, Rule, answered
+
+
+@dataclass
+class Plan:
+    """Runs that have been proposed, and how much of them is done already. Looking at that changes nothing."""
+
+    runs: list[Run]
+    rule: Rule
+    capacity: Capacity
+    options: Options
+    notes: list[str]
+
+    def __post_init__(self) -> None:
+        self.settings: list[Settings] = list({id(run.setup): run.setup.settings for run in self.runs}.values())
+        self.count = len({run.identity for run in self.runs})  # of its robots
+
+    @cached_property
+    def expected_steps(self) -> dict[Run, float]:
+        """With those of the further runs that its rule is expected to ask for."""
+        costs = {id(settings): self.rule.cost(self.count, settings) for settings in self.settings}
+        return {run: costs[id(run.setup.settings)] * run.planned_steps for run in self.runs}
+
+    @cached_property
+    def stopped(self) -> dict[Run, Result]:
+        """By its rule, whose early rounds are played again for as long as finished runs decide them."""
+        stopped: dict[Run, Result] = {}
+        for cohort in self.rule.cohorts(self.runs):
+            while (
+                cohort.entrants and cohort.round.is_early and all(_has_played(each, cohort) for each in cohort.entrants)
+            ):
+                cut = self.rule.cut(cohort)
+                for each in set(cohort.entrants) - set(cut.kept):
+                    rungs = zip(each.proposed, each.records, strict=True)
+                    stopped |= {
+                        run: rung.but(reason=cut.why)
+                        for run, rung in rungs
+                        if not run.finished and rung.status == "stopped"
+                    }
+                cohort.entrants, cohort.ended = cut.kept, cohort.ended + 1
+        return stopped
+
+    @cached_property
+    def continuing(self) -> dict[Run, int]:
+        """With about the step that each has reached."""
+        lineages = Lineages(OutputFolder(self.options.out))
+        unfinished = (run for run in self.runs if not (run.problem or run.finished or run in self.stopped))
+        folders = {run: run.folder if run.folder.checkpoint.exists() else lineages.donor_for(run) for run in unfinished}
+        return {run: read_state(folder).steps or 0 for run, folder in folders.items() if folder}
+
+
+def _has_played(entrant: Entrant, cohort: Cohort) -> bool:
+    """Whether the folder has all its results for this round, which are then its records."""
+    entrant.futures, this = [], cohort.round
+    if this.steps and entrant.read_curves(entrant.proposed, this.steps, cohort.criterion):
+        return True
+    for run in map(replace, entrant.proposed):
+        run.pause_at(this.until(run.setup.settings.steps))
+        rung = run.for_now()
+        record = rung.record(None if rung.finished or rung.problem else read_state(rung.folder))
+        if not rung.finished and record.status != "invalid":
+            return False
+        entrant.futures.append(answered(record))
+    return True
 
 
 class Observer:
     """Most of these are called on the scheduler's thread, so they must not block."""
 
-    def planned(self, plan: Plan, rule: Rule, capacity: Capacity, launch_id: str) -> None:
+    def planned(self, plan: Plan, launch_id: str) -> None:
         for note in plan.notes:
             self.notice(note)
 
@@ -41,5 +108,5 @@ class Observer:
     def left(self, run: Run) -> None:
         """It is neither queued nor running any more."""
 
-    def finished(self, run: Run | None, record: Result) -> None:
+    def finished(self, run: Run, record: Result) -> None:
         pass

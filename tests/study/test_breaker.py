@@ -1,4 +1,4 @@
-from sweeprun.study.execution.breaker import failure_signature
+from sweeprun.study.execution.endings import failure_signature
 
 
 def test_a_cause_is_the_same_across_runs_and_differs_between_other_files():

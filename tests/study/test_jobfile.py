@@ -4,10 +4,10 @@ import pytest
 
 import sweeprun
 from sweeprun import UsageError
-from sweeprun.settings import merge_keywords, overridden, split_keywords
+from sweeprun.settings.keywords import merge_keywords, overridden, split_keywords
 from sweeprun.study.jobfile import read_job
-from sweeprun.study.planning.cells import Cells
 from sweeprun.study.planning.plan import Planner
+from sweeprun.study.planning.setups import Cells
 from tests.support import REPO, write_worms
 
 JOB = """

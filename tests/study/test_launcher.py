@@ -4,14 +4,12 @@ import pytest
 
 import sweeprun
 from sweeprun.settings import split_keywords
-from sweeprun.study import launcher as launcher_module
-from sweeprun.study.budgets.budget import Budget
 from sweeprun.study.errands import errand_for
 from sweeprun.study.launcher import Launcher
-from sweeprun.study.loop import run_study
+from sweeprun.study.loop import Budget, Proposal, Proposer, run_study
 from sweeprun.study.observer import Observer
-from sweeprun.study.planning.cells import Cells
-from sweeprun.study.proposers import Proposal, Proposer
+from sweeprun.study.planning import runs
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.rules.rounds import Round
 from sweeprun.study.rules.rule import Cohort, Entrant, Rule
 from tests.support import SCRIPT, TINY, repeatable, worm
@@ -38,18 +36,18 @@ def test_a_new_proposer_and_a_new_rule_need_nothing_of_the_loop(tmp_path):
             if not self.left:
                 return None
             requests = launcher.planner.resolve([sweeprun.Robot.from_path(self.left[-1])], cells)
-            plan = launcher.plan(requests, for_any_seed=True)
+            plan = launcher.plan(requests)
             self.left.pop().unlink()  # further seeds are of the snapshot
             return Proposal(lambda _: plan)
 
     class RetestA(Rule):
-        def cohorts(self, items, roster):
-            return [Cohort([Entrant(items)], [Round(), *[Round(range(7, 8))] * (items[0].entry.name == "a")])]
+        def cohorts(self, items):
+            return [Cohort([Entrant(items)], [Round(), *[Round(range(7, 8))] * (items[0].name == "a")])]
 
     with Launcher(options) as launcher:
         cells = Cells.asked_for(settings, options)
-        launcher.open([settings])
-        results = [record for _, record in run_study(launcher, OneByOne(), RetestA(), Budget()).runs]
+        launcher.open(cells.of({}))
+        results = list(run_study(launcher, OneByOne(), RetestA(), Budget()).records.values())
     assert [(r.name, r.seed, r.status) for r in results] == [("a", 0, "done"), ("a", 7, "done"), ("b", 0, "done")]
     assert sorted((r.name, r.seed) for r in sweeprun.read_results(tmp_path / "runs")) == [("a", 0), ("a", 7), ("b", 0)]
     (plain,) = sweeprun.launch([worm(3)], seed=7, **keywords)
@@ -68,10 +66,10 @@ def test_an_observers_exception_reaches_the_caller(tmp_path, hook):
 
 
 def test_a_record_that_cannot_be_made_fails_only_its_own_future(tmp_path, monkeypatch):
-    def make_record(out, entry, state, real=launcher_module.make_record):
+    def make_record(out, entry, state, real=runs.make_record):
         return real(out, entry, state) if entry.name == "good" else 1 / 0
 
-    monkeypatch.setattr(launcher_module, "make_record", make_record)
+    monkeypatch.setattr(runs, "make_record", make_record)
     with sweeprun.Sweep(out=tmp_path, command=SCRIPT) as sweep:
         bad, good = sweep.submit(worm(3), name="bad"), sweep.submit(worm(4), name="good")
         assert isinstance(bad.exception(timeout=120), ZeroDivisionError)

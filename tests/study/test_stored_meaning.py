@@ -9,7 +9,7 @@ import pytest
 import sweeprun
 from sweeprun import provenance
 from sweeprun.settings import Settings, fields, presets
-from sweeprun.settings.stored import trained_in
+from sweeprun.settings.keywords import trained_in
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.registry import find_task
 from tests.support import change_task, worm, write_worms

@@ -228,7 +228,10 @@ def test_another_host_s_check_folder_is_left_alone(tmp_path):
 
 @pytest.mark.parametrize(
     ("starter", "refusal"),
-    [("threading.Thread.start", RuntimeError("can't start new thread")), ("subprocess.Popen", BlockingIOError(11, ""))],
+    [
+        ("threading.Thread.start", RuntimeError("can't start new thread")),
+        ("subprocess.Popen.__init__", BlockingIOError(11, "")),
+    ],
 )
 @pytest.mark.cold_servers
 def test_a_limit_on_processes_is_named(tmp_path, monkeypatch, starter, refusal):

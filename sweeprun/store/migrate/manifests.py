@@ -9,10 +9,11 @@ from sweeprun.store.atomic import digest_of, read_json, read_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, RunFolder
 from sweeprun.store.migrate.runs import is_old, upgrade_result
 from sweeprun.store.migrate.settings import Table, spelt_out, task_text, upgrade_recorded
-from sweeprun.store.run_ids import family_of
+from sweeprun.store.run_ids import family_of, lineage_of
 
 _RULES = {"AnySeed": "search", "Comparison": "comparison", "Race": "race", "Halving": "halving"}
 _DECIDING = ("mujoco", "gymnasium", "stable-baselines3", "sweeprun-numerics")
+_FITNESS = ("run_id", "value", "reason")
 _TRIAL = re.compile(r"start|trial-\d+")
 
 
@@ -56,13 +57,15 @@ class ManifestUpgrade:
         self._keywords: dict[str, Table] = {}
         self._sources: dict[tuple[str, str | None], Table] = {}
         self._setups: dict[tuple[object, ...], Table] = {}
-        self._cells: defaultdict[str, dict[str, Table | None]] = defaultdict(dict)  # by the robot's name
+        self._cells: defaultdict[str, dict[str, None]] = defaultdict(dict)  # by the robot's name
 
     def line(self, line: Table) -> Iterator[Table]:
         kind = line["type"]
         self._is_old |= kind == "settings" or (kind == "launch" and is_old(line))
-        if not self._is_old or kind in ("fitness", "withdrawn"):
+        if not self._is_old or kind == "withdrawn":
             yield line
+        elif kind == "fitness":
+            yield {"type": "change", "number": line["number"], "fitness": {name: line[name] for name in _FITNESS}}
         elif kind == "launch":
             self._header, self._options = line, line.pop("options", {})
             yield _header(line)
@@ -74,7 +77,7 @@ class ManifestUpgrade:
         elif kind == "halving":
             if (line.get("race") or {}).get("fresh") and not self._options.get("deadline"):
                 self._end = {"type": "end", "choice": None}
-            yield {"race": None, **line, "type": "decision"}
+            yield {"type": "change", **{name: line.get(name) for name in ("number", "rung_id", "stopped", "race")}}
         elif kind == "choice":
             self._end = {"type": "end", "choice": (line["steps"], line["seeds"])}
         else:
@@ -85,12 +88,12 @@ class ManifestUpgrade:
         made_of = self._sources.get((key, line["digest"]), {})
         if not made_of and self._reads_runs and not line["problem"]:
             # A race's loser has only a shorter run.
-            folders = self._out.runs.glob(f"{line['run_id'].rpartition('-')[0]}-*")
+            folders = self._out.runs.glob(f"{lineage_of(line['run_id'])}-*")
             made_of = next(filter(None, (_made_of(RunFolder(path)) for path in folders)), {})
         if made_of and key not in self._keywords:
             self._keywords[key] = made_of["keywords"]
         lines = self._lines(line, self._recorded[key], made_of, self._keywords.get(key, {}))
-        self._cells[line["name"]].setdefault(line["setup"], line.get("combined"))
+        self._cells[line["name"]][line["setup"]] = None
         self._families[family_of(line["run_id"])] = [*lines[:-1], {**line, "type": "parent"}]
         return lines
 
@@ -104,22 +107,24 @@ class ManifestUpgrade:
         own = {path: digest for path, digest in sources.items() if path not in recorded.get("command", path)}
         entry["sources"] = own if "{name}" in recorded.get("command", "") else {}
         task = entry.pop("task", None) or task_text(recorded, sources)
-        if (key := (id(recorded), id(keywords), task, *others.values())) not in self._setups:
+        part = entry.get("combined")
+        if (key := (id(recorded), id(keywords), task, part and part["task"], *others.values())) not in self._setups:
             frozen = {path: digest for path, digest in sources.items() if path == recorded.get("reward")}
             setup = {
                 "recorded": recorded,
                 "task": task,
-                "settings": spelt_out(keywords, recorded),
+                "spelt_out": spelt_out(keywords, recorded),
                 "files": others,
                 "sources": {path: digest for path, digest in sources.items() if path not in frozen | entry["sources"]},
                 "frozen": frozen,
                 "cwd": self._header.get("cwd", "."),
                 "versions": {name: v for name, v in self._header.get("versions", {}).items() if name in _DECIDING},
+                "part": part,
             }
             self._setups[key] = {"type": "setup", "id": digest_of(setup), **setup}
-        entry["setup"], entry["body"] = self._setups[key]["id"], entry.pop("digest")
+        entry["setup"], entry["body"] = self._setups[key]["id"], entry.pop("digest") or ""
         body = {"type": "body", "digest": entry["body"], "main_file": made_of.get("main_file", ""), "files": robot}
-        return [*(self._parent(parent) if parent else ()), self._setups[key], *[body] * bool(entry["body"]), entry]
+        return [*(self._parent(parent) if parent else ()), self._setups[key], body, entry]
 
     def _parent(self, family: str) -> list[Table]:
         """A robot's file that was trained only as a parent is in no manifest."""
@@ -153,9 +158,9 @@ class ManifestUpgrade:
             # `continue` for robots that were here before says nothing of how to train a newcomer.
             goes_on = any(recorded.get("steps_before") for recorded in self._recorded.values())
             goes_on |= self._header.get("command", [])[1:2] == ["continue"] and self._cells.keys() <= self._names
-            cells = [] if rule == "comparison" or (goes_on and rule != "search") else list(usual.items())
+            cells = [] if rule == "comparison" or (goes_on and rule != "search") else list(usual)
             self._names |= self._cells.keys()
-            lines.append({"type": "terms", "rule": rule, "cells": cells, "had": (0, 0), **terms})
+            lines.append({"type": "terms", "rule": rule, "cells": cells, "had": None, **terms})
             lines += [self._end] if self._end else []
         self._begin()
         return lines

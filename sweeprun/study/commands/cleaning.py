@@ -75,8 +75,7 @@ def _spare_files(out: OutputFolder) -> list[Path]:
     spare = set[str | None]().union(*held.values())
     for manifest in read_manifests(out):
         for entry in manifest.entries:
-            files = {**entry.setup.files, **(entry.body.files if entry.body else {})}
-            spare -= set(files.values()) - held.get(entry.current_run_id, set())
+            spare -= set(entry.files.values()) - held.get(entry.current_run_id, set())
     return [path for path in out.files.glob("*") if path.name in spare and hashed(path) == path.name]
 
 

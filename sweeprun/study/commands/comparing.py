@@ -11,11 +11,11 @@ from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.view import FolderView
 from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import as_robot, is_xml_text
-from sweeprun.settings import OPTION_NAMES, RACE_SEEDS, SETTING_NAMES, check_names, split_keywords
+from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_keywords
+from sweeprun.settings.keywords import RACE_SEEDS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study.errands import Errand, terms_of
-from sweeprun.study.planning.cells import Cell, Cells
-from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.planning.stored import StoredRuns
 
 
@@ -41,21 +41,17 @@ def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
     reading = {name: own.pop(name) for name in READING_NAMES if name in own}
     if all(named) and (idle := reading.keys() - {"package"}):
         raise UsageError(f"these robots are compared as they were built. For another --{min(idle)}, give their files.")
-    runs = StoredRuns(options)
-    firsts = [_under(runs.planned(runs.entry_of(record)), own) for record in named if record]
-    stored = [i.with_seed(i.settings.seed + place) for i in firsts for place in range(i.settings.seeds)]
+    firsts = list(map(StoredRuns(options).run_of, filter(None, named)))
+    for name in own.keys() & {"motors", "init_from"} if firsts else ():
+        raise UsageError(f"{firsts[0].name} is compared as it was built and begun. For another {name}, give its file.")
+    firsts = [run.under(run.setup.but(**own)) for run in firsts]
+    stored = [run.with_seed(run.setup.settings.seed + n) for run in firsts for n in range(run.setup.settings.seeds)]
     robots = [as_robot(each).read_with(reading) for each, record in zip(given, named, strict=True) if not record]
-    if robots and firsts and firsts[0].settings.steps_before:
-        raise UsageError(f"{firsts[0].entry.name} was trained on by `continue`. Enter the other with `continue --add`.")
+    if robots and firsts and firsts[0].setup.settings.steps_before:
+        raise UsageError(f"{firsts[0].name} was trained on by `continue`. Enter the other with `continue --add`.")
     # A new body is trained as the one that it is compared with was.
-    cells = Cells.like([Cell(firsts[0].setup, None)]) if firsts else Cells.asked_for(split_keywords(own)[0], options)
-    return Errand(options, replace(terms_of(options), rule="comparison"), stored, robots, cells)
-
-
-def _under(item: PlannedRun, settings: Mapping[str, Any]) -> PlannedRun:
-    for name in settings.keys() & {"motors", "init_from"}:
-        raise UsageError(f"{item.entry.name} is compared as it was built and begun. For another {name}, give its file.")
-    return item.under(item.setup.but(**settings))
+    cells = Cells.like([firsts[0].setup]) if firsts else Cells.asked_for(split_keywords(own)[0], options)
+    return Errand(options, terms_of(options, rule="comparison"), stored, robots, cells)
 
 
 def _trained(known: Results, name: Any) -> Result | None:

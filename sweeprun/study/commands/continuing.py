@@ -18,17 +18,16 @@ from sweeprun.settings import Options
 from sweeprun.settings.keywords import NO_CEILING
 from sweeprun.store.launch import live_launches
 from sweeprun.store.manifest import Entry, Manifest, newest_entries
-from sweeprun.store.terms import Size, StoredCell, Terms
-from sweeprun.study.budgets import wall_clock
+from sweeprun.store.terms import Size, StoredSetup, Terms
+from sweeprun.study import wall_clock
 from sweeprun.study.commands.leaders import Wish, seeds_of, with_more
-from sweeprun.study.errands import Errand
-from sweeprun.study.planning.cells import Cells
+from sweeprun.study.errands import Errand, resized
 from sweeprun.study.planning.naming import Namer
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.planning.stored import StoredRuns
-from sweeprun.study.proposers import resized
-from sweeprun.study.rules.elimination import FEWEST_IN_A_RACE
-from sweeprun.study.search.api import Search, reopened_search
-from sweeprun.study.search.best import check_best, follow_the_leader
+from sweeprun.study.rules.rounds import FEWEST_IN_A_RACE
+from sweeprun.study.search.conclusion import check_best, follow_the_leader
+from sweeprun.study.search.running import Search, reopened_search
 
 _UNFINISHED = ("pending", "interrupted", "failed", "timeout")
 
@@ -96,12 +95,10 @@ class Continuation:
         keywords.update(deadline=terms.deadline and datetime.fromtimestamp(terms.deadline))
         keywords.update(rank_by=criterion.fitness if is_named else None, allow=criterion.allow, halving=terms.halving)
         options = Options(**keywords, group_by=criterion.group_by, skip_flagged=terms.skip_flagged)
-        items = [self._stored.planned(entry) for entry in entries if self._is_current(entry)]
+        runs = [self._stored.run(entry) for entry in entries if self._is_current(entry)]
         if terms.rule == "race" or terms.deadline:
-            items = [item for item in items if item.place == 0]
-        if size:
-            items = [item.with_seed(item.entry.seed) for item in resized(items, size)]
-        return Errand(options, terms, items)
+            runs = [run for run in runs if run.place == 0]
+        return Errand(options, terms, list(resized(runs, size)) if size else runs)
 
     def _unfinished(self) -> Iterator[Errand]:
         """Each launch that has runs to train or a decision to make, oldest first. One errand may finish several."""
@@ -135,11 +132,11 @@ class Continuation:
         if not manifest.terms.most:
             return self._reopened(manifest, entries, None, **changes)
         last = manifest.entries[-1]
-        seeds = manifest.choice.seeds if manifest.choice else last.setup.settings["seeds"]
+        seeds = manifest.choice.seeds if manifest.choice else last.setup.spelt_out["seeds"]
         is_a_race = manifest.terms.rule == "race" and (not manifest.choice or any(entry.race for entry in entries))
-        size = Size(last.setup.settings["steps"], max(seeds, FEWEST_IN_A_RACE * is_a_race))
+        size = Size(last.setup.spelt_out["steps"], max(seeds, FEWEST_IN_A_RACE * is_a_race))
         errand = self._reopened(manifest, entries, size, rule="race" if is_a_race else "all", **changes)
-        cells = tuple(cell.but(**size._asdict()).stored for cell in self._stored.cells(manifest.terms.cells))
+        cells = tuple(cell.but(**size._asdict()) for cell in self._stored.cells(manifest.terms.cells))
         return errand._replace(terms=replace(errand.terms, cells=cells))
 
     def _with_added(self, added: Sequence[Robot]) -> Iterator[Errand]:
@@ -152,11 +149,12 @@ class Continuation:
         winners = tuple(row.name for row in leaders(self._records, self._records.criterion))
         errand = self._again(manifest, entries, finalists=winners, deadline=self._deadline)
         cells = _usual_cells(errand.terms.cells, entries)
-        keys, tasks = {cell.setup.key for cell in cells}, {cell.setup.task for cell in cells}
+        keys, tasks = {cell.key for cell in cells}, {cell.task for cell in cells}
         rivals = {entry.name for entry in entries if entry.setup.key in keys}
         lengths, seeds = _what_all_have_had([r for r in self._records if r.name in rivals and r.task in tasks])
-        terms = replace(errand.terms, cells=cells, newcomers=() if self._deadline else new, lengths=lengths)
-        terms = replace(terms, seeds=seeds if terms.rule == "all" else 0)
+        terms = replace(errand.terms, cells=cells, newcomers=new, lengths=(), seeds=0)
+        if not self._deadline:
+            terms = replace(terms, lengths=lengths, seeds=seeds if terms.rule == "all" else 0)
         yield errand._replace(terms=terms, robots=added, cells=Cells.like(self._stored.cells(cells)))
         self._look()
         yield from self._catching_up(terms, self._launches[-1].entries)
@@ -187,13 +185,13 @@ def _last_stage(manifest: Manifest) -> list[Entry]:
     ]
 
 
-def _usual_cells(cells: tuple[StoredCell, ...], entries: Sequence[Entry]) -> tuple[StoredCell, ...]:
+def _usual_cells(cells: tuple[StoredSetup, ...], entries: Sequence[Entry]) -> tuple[StoredSetup, ...]:
     """The study's own, unless every robot had other settings. Then those that most had."""
-    if not entries or {cell.setup.key for cell in cells} & {entry.setup.key for entry in entries}:
+    if not entries or {cell.key for cell in cells} & {entry.setup.key for entry in entries}:
         return cells
-    robots = defaultdict[str, dict[str, StoredCell]](dict)
+    robots = defaultdict[str, dict[str, StoredSetup]](dict)
     for entry in entries:
-        robots[entry.identity].setdefault(entry.setup.key, StoredCell(entry.setup, entry.combined))
+        robots[entry.identity].setdefault(entry.setup.key, entry.setup)
     kinds = Counter(tuple(own) for own in robots.values())
     return tuple(max(robots.values(), key=lambda own: kinds[tuple(own)]).values())
 

@@ -19,20 +19,20 @@ from sweeprun.results.record import SCORES, snapshot_of, why_no_policy
 from sweeprun.results.stress import LADDERS, ladders_for
 from sweeprun.results.table import write_table
 from sweeprun.results.view import FolderView
-from sweeprun.settings import Options, Settings, overridden
+from sweeprun.settings import Options, Settings
+from sweeprun.settings.keywords import overridden, restored
 from sweeprun.settings.ppo_trainer import parent_files
-from sweeprun.settings.stored import restored
 from sweeprun.store.atomic import write_files
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.outcomes import Outcome
 from sweeprun.store.run_state import read_result, write_result
-from sweeprun.study.execution.backends import make_backend
+from sweeprun.study import launcher
+from sweeprun.study.execution.endings import EVALUATED
 from sweeprun.task.user.reward.source import stored_at
 
 _MODULE = "sweeprun.train.evaluate_job"
-_EVALUATED = ("eval_mean", "eval_std", "distance", "reward_parts", "metrics", "warnings", "flags", "loads")
 _STRESSED_ROBOTS, _STRESSED_EPISODES = 3, 3
 
 
@@ -158,7 +158,7 @@ def _job(key: int, asked: _Asked, scratch: Path) -> Job:
 
 def _run_all(asked: list[_Asked], options: Options) -> list[Outcome]:
     waiting, outcomes = list(enumerate(asked))[::-1], dict[int, Outcome]()
-    with scratch_folder() as scratch, contextlib.closing(make_backend(options)) as backend:
+    with scratch_folder() as scratch, contextlib.closing(launcher.make_backend(options)) as backend:
         while len(outcomes) < len(asked):
             while waiting:
                 module = waiting[-1][1].settings.task.warmed_for(_MODULE)
@@ -184,7 +184,7 @@ def _fill_in(folder: RunFolder, outcome: Outcome) -> bool:
 
 
 def _record(record: Result, settings: Settings, outcome: Outcome, is_another_task: bool) -> Result:
-    changed: dict[str, Any] = {name: getattr(outcome, name) for name in _EVALUATED}
+    changed: dict[str, Any] = {name: getattr(outcome, name) for name in (*EVALUATED, "loads")}
     if is_another_task:
         now = {name: value for name, value in settings.recorded.items() if name == "env_kwargs"}
         changed.update(settings={**record.settings, **now}, zero_action_return=None)

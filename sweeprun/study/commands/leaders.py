@@ -13,7 +13,7 @@ from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.terms import Size, Terms
 from sweeprun.study.errands import Errand
-from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.stored import StoredRuns
 from sweeprun.values import parse_count, to_strict_json
 
@@ -46,19 +46,19 @@ class Wish(NamedTuple):
 
 def with_more(rows: Sequence[Row], wish: Wish, stored: StoredRuns, options: Options) -> Errand:
     """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
-    items, asked = list[PlannedRun](), wish.stored
-    firsts = [[stored.planned(stored.entry_of(r)) for r in _one_for_each_task(row)] for row in rows]
-    if wish.steps and not any(item.settings.recorded["steps"] for own in firsts for item in own):
+    runs, asked = list[Run](), wish.stored
+    firsts = [[stored.run_of(r) for r in _one_for_each_task(row)] for row in rows]
+    if wish.steps and not any(run.settings["steps"] for own in firsts for run in own):
         raise UsageError("--steps does nothing for a command without {steps}. Give --seeds instead.")
-    had = Size(max(i.entry.planned_steps for own in firsts for i in own), min(len(seeds_of(row)) for row in rows))
+    had = Size(max(i.planned_steps for own in firsts for i in own), min(len(seeds_of(row)) for row in rows))
     if options.deadline:  # which gives all the same
         steps = _total(wish.steps, had.steps) if wish.steps else NO_CEILING
         wish = wish._replace(steps=str(steps), seeds=wish.seeds or MOST_SEEDS_BY_A_DEADLINE)
     for row, own in zip(rows, firsts, strict=True):
         seeds = seeds_of(row, wish.seeds)
-        for item in (_going_on(each, wish, seeds) for each in own):
-            items += [item.with_seed(seed) for seed in (seeds[:1] if options.deadline else seeds)]
-    return Errand(options, Terms(deadline=options.deadline, had=had, wish=asked), items)
+        for run in (_going_on(each, wish, seeds) for each in own):
+            runs += [run.with_seed(seed) for seed in (seeds[:1] if options.deadline else seeds)]
+    return Errand(options, Terms(deadline=options.deadline, had=had, wish=asked), runs)
 
 
 def _one_for_each_task(row: Row) -> list[Result]:
@@ -76,26 +76,24 @@ def _total(steps: str, had: int) -> int:
     return had * steps.startswith("+") + parse_count("--steps", steps.lstrip("+"))
 
 
-def _going_on(item: PlannedRun, wish: Wish, seeds: Sequence[int]) -> PlannedRun:
+def _going_on(run: Run, wish: Wish, seeds: Sequence[int]) -> Run:
     """Under other conditions it gets by default as many steps again."""
-    name, had, settings = item.entry.name, item.entry.planned_steps, item.settings
+    name, had, settings = run.name, run.planned_steps, run.setup.settings
     changes = {"seed": seeds[0], "seeds": len(seeds), "env_kwargs": wish.env_kwargs or {}}
-    setup = item.setup.but(**changes)
+    setup = run.setup.but(**changes)
     is_changed = setup.settings.env_kwargs != settings.env_kwargs
     total = _total(wish.steps, had) if wish.steps else 2 * had if is_changed else had
     if settings.trainer.rounded(total) == had and not is_changed:
-        return item.under(setup if total != NO_CEILING else setup.but(steps=total))
+        return run.under(setup if total != NO_CEILING else setup.but(steps=total))
     if total <= had:
         raise UsageError(f"{name} has had {had:,} steps already. For more, write --steps +{wish.steps}.")
     if not settings.trainer.is_ours or not (is_changed or settings.hyper.depends_on_steps):
-        return item.under(setup.but(steps=total)).as_another_entrant(wish.steps)
-    if item.finished and item.finished.cleaned:
-        raise UsageError(
-            f"{name} has no policy to go on from: {cleaned_advice(setup.out.run(item.entry.run_id).path)}."
-        )
+        return run.under(setup.but(steps=total), change=wish.steps)
+    if run.finished and run.finished.cleaned:
+        raise UsageError(f"{name} has no policy to go on from: {cleaned_advice(run.folder.path)}.")
     rate = settings.hyper.learning_rate / (1 if settings.steps_before or settings.hyper.cooling else 2)
-    longer = item.under(setup.going_on(name, had, steps=total, ppo={**_GENTLY, "learning_rate": rate}), item.run)
-    longer = longer.as_another_entrant((wish.steps, wish.env_kwargs))
-    if longer.entry.combined and wish.env_kwargs:
-        longer.entry.combined["set"] = digest_of([longer.entry.combined["set"], repr(wish.env_kwargs)])[:6]
+    setup = setup.going_on(name, had, steps=total, ppo={**_GENTLY, "learning_rate": rate})
+    longer = run.under(setup, run, change=(wish.steps, wish.env_kwargs))
+    if longer.combined and wish.env_kwargs:
+        longer.combined["set"] = digest_of([longer.combined["set"], repr(wish.env_kwargs)])[:6]
     return longer

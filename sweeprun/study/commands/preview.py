@@ -1,26 +1,28 @@
 """Looking before training: `check` and `--dry-run`. Neither writes to the output folder."""
 
+import contextlib
 import math
 import statistics
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 from sweeprun.errors import UsageError
-from sweeprun.machine.jobs import Capacity
 from sweeprun.results.view import control_step_warning
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings, read_findings
-from sweeprun.study.commands.prior_work import PriorWork, find_prior_work
+from sweeprun.store.layout import JobFolder
 from sweeprun.study.errands import terms_of
-from sweeprun.study.execution.backends import make_backend
-from sweeprun.study.launcher import Launcher
-from sweeprun.study.planning.cells import Cells
-from sweeprun.study.planning.plan import Plan, Planner
-from sweeprun.study.planning.runs import PlannedRun
+from sweeprun.study.execution.work import lay_out_check
+from sweeprun.study.launcher import Launcher, make_backend
+from sweeprun.study.observer import Plan
+from sweeprun.study.planning.plan import Planner
+from sweeprun.study.planning.runs import Run
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.rules.elimination import rule_of
-from sweeprun.study.rules.rule import Rule
 
 _SAMPLED_ROBOTS = 8
 _ONE_RUN = {"seeds": 1, "init_from": None, "init_steps": None}
@@ -43,21 +45,25 @@ class CheckedRobot:
     draft: str | None
 
 
-def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) -> list[CheckedRobot]:
+def check_robots(
+    robots: Sequence[Robot], settings: Settings, options: Options, keep: Path | None = None
+) -> list[CheckedRobot]:
+    """In `keep`, each sound robot leaves the job of its check, under its place in the list."""
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         # Checks are brief, so they need not queue behind another sweep's hour-long runs.
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False, grid=options.grid)
         with Launcher(local) as launcher:
             singles = [replace(robot, settings={**robot.settings, **_ONE_RUN}) for robot in robots]
-            items = launcher.plan(launcher.planner.resolve(singles, Cells.asked_for(settings, local))).items
-            records = [future.result() for future in launcher.check(items)]
-        checked = []
-        for item, record in zip(items, records, strict=True):
-            key = item.run and item.run.check_key
-            found = (read_findings(launcher.out.findings(key)) if key else None) or Findings()
+            runs = launcher.plan(launcher.planner.resolve(singles, Cells.asked_for(settings, local)))
+            records = [future.result() for future in launcher.check(runs)]
+        checked: list[CheckedRobot] = []
+        for run, record in zip(runs, records, strict=True):
+            found = read_findings(launcher.out.findings(run.check_key or "")) or Findings()
             reason = None if record.status == "pending" else record.reason
-            facts = found.controls, found.mass, found.control_step, item.settings.trainer.estimate_seconds(found)
-            warnings = [*item.entry.notices, *found.warnings]
+            if keep and not reason:
+                lay_out_check(run, JobFolder(keep / str(len(checked))))
+            facts = found.controls, found.mass, found.control_step, run.setup.settings.trainer.estimate_seconds(found)
+            warnings = [*run.notices, *found.warnings]
             status = "invalid" if reason else "ok"
             chosen = found.flags, found.choices, found.mirror, found.draft
             checked.append(CheckedRobot(record.robot, record.name, status, reason, warnings, *facts, *chosen))
@@ -68,18 +74,14 @@ def check_robots(robots: Sequence[Robot], settings: Settings, options: Options) 
     return checked
 
 
-@dataclass(frozen=True)
-class DryRun:
+class DryRun(NamedTuple):
     plan: Plan
-    rule: Rule
-    prior: PriorWork
-    capacity: Capacity
     estimated_s: float | None
-    checked: dict[tuple[str, str], CheckedRobot] = field(default_factory=dict)  # by robot and settings
+    checked: dict[tuple[str, str], CheckedRobot]  # a sample, by robot and settings
 
-    def reason_invalid(self, item: PlannedRun) -> str | None:
-        robot = self.checked.get(item.entry.key[:2])
-        return robot.reason if robot else item.entry.problem
+    def reason_invalid(self, run: Run) -> str | None:
+        robot = self.checked.get(run.key[:2])
+        return robot.reason if robot else run.problem
 
 
 def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> DryRun:
@@ -87,30 +89,19 @@ def dry_run(robots: Sequence[Robot], settings: Settings, options: Options) -> Dr
         raise UsageError("--deadline plans from what it measures, so it has no dry run. Give --steps instead.")
     rule, planner = rule_of(terms_of(options), options.criterion), Planner(options, keep_file=lambda *_: None)
     requests = planner.resolve(robots, Cells.asked_for(settings, options), first_seeds=rule.adds_seeds)
-    rule.validate([request.cell.setup.settings for request in requests])
-    backend = make_backend(options)
-    capacity = backend.capacity()
-    backend.close()
-    plan = planner.plan(requests)
-    plan.notes, prior = planner.notes(plan.items), find_prior_work(plan, options, rule)
-    places = [i for i, item in enumerate(plan.items) if item.run and not item.finished and i not in prior.stopped]
-    open_items = [plan.items[place] for place in places]
-    if not open_items or not all(item.settings.trainer.is_ours for item in open_items):
-        return DryRun(plan, rule, prior, capacity, None if open_items else 0.0)
-    keys = {item.entry.key[:2] for item in open_items}
-    robots_by_key = {
-        (r.identity, r.cell.setup.stored.key): replace(r.robot, settings=asdict(r.cell.setup.settings))
-        for r in requests
-    }
-    sample = [key for key in robots_by_key if key in keys][:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]
-    found = check_robots([robots_by_key[key] for key in sample], settings, replace(options, grid=({},)))
-    checked = dict(zip(sample, found, strict=True))
+    rule.validate([request.setup.settings for request in requests])
+    with contextlib.closing(make_backend(options)) as backend:
+        runs = planner.plan(requests)
+        plan = Plan(runs, rule, backend.capacity(), options, list(planner.history.notes(runs)))
+    left = [run for run in plan.runs if not (run.problem or run.finished or run in plan.stopped)]
+    if not left or not all(run.setup.settings.trainer.is_ours for run in left):
+        return DryRun(plan, None if left else 0.0, {})
+    keys, by_key = list(dict.fromkeys(run.key[:2] for run in left)), {(r.identity, r.setup.key): r for r in requests}
+    sample = {key: by_key[key] for key in keys[:: math.ceil(len(keys) / _SAMPLED_ROBOTS)]}
+    singles = [replace(each.robot, settings=asdict(each.setup.settings)) for each in sample.values()]
+    checked = dict(zip(sample, check_robots(singles, settings, replace(options, grid=({},))), strict=True))
     times = [robot.estimated_s or 0.0 for robot in checked.values()]
-    costs = {id(each): rule.cost(plan.count, each) for each in plan.settings}
-    shares = [
-        max(0, costs[id(item.settings)] - prior.continuing.get(place, 0) / item.entry.planned_steps)
-        for place, item in zip(places, open_items, strict=True)
-    ]
+    shares = [max(0, plan.expected_steps[run] - plan.continuing.get(run, 0)) / run.planned_steps for run in left]
     core_seconds, longest = statistics.fmean(times) * sum(shares), max(times) * min(1, max(shares))
-    slots = max(1, capacity.slots(settings.cores_per_job))
-    return DryRun(plan, rule, prior, capacity, max(core_seconds / slots, longest) if any(times) else None, checked)
+    slots = max(1, plan.capacity.slots(settings.cores_per_job))
+    return DryRun(plan, max(core_seconds / slots, longest) if any(times) else None, checked)

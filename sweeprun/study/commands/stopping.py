@@ -7,7 +7,7 @@ from sweeprun.results.lookup import find_runs
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder
-from sweeprun.study.search.best import follow_the_leader
+from sweeprun.study.search.conclusion import follow_the_leader
 
 _PATIENCE_S = 30.0
 

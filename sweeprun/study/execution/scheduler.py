@@ -4,27 +4,28 @@ import contextlib
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, cast
 
 from sweeprun.errors import SweeprunError, too_many_processes
+from sweeprun.flags import BARRING
 from sweeprun.machine.child import DISK_FULL_ERRORS
 from sweeprun.machine.jobs import Backend, Ended, Event, Job, Notice, Progress, Started
 from sweeprun.results import Result
+from sweeprun.settings import Options
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import is_locked
-from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState, read_result
+from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState
 from sweeprun.study.execution import endings
-from sweeprun.study.execution.breaker import Breaker
-from sweeprun.study.execution.callbacks import Callbacks
-from sweeprun.study.execution.futures import RunFuture
-from sweeprun.study.execution.work import CHECK_STALL_S, Check, Lineages, Training
+from sweeprun.study.execution.futures import Callbacks, RunFuture
+from sweeprun.study.execution.table_keeper import TableKeeper
+from sweeprun.study.execution.work import Check, Training
 from sweeprun.study.observer import Observer
-from sweeprun.study.planning.runs import Run
+from sweeprun.study.planning.runs import Lineages, Run
 from sweeprun.task.user.sources import changed_file
 
 # For what sends no event: another launch's lock, and `sweeprun stop`, which may come from another host.
@@ -35,22 +36,14 @@ STOPPED_ON_REQUEST = "`sweeprun stop` stopped the sweep."
 
 class Scheduler:
     def __init__(
-        self,
-        out: OutputFolder,
-        launch_id: str,
-        backend: Backend,
-        observer: Observer,
-        breaker: Breaker,
-        on_tick: Callable[[], None],
-        *,
-        skipping: Collection[str] = (),
+        self, options: Options, launch_id: str, backend: Backend, observer: Observer, give_up_after: int | None
     ) -> None:
-        self.backend, self.breaker = backend, breaker
+        self._out, self._launch_id, self._observer = OutputFolder(options.out), launch_id, observer
+        self.backend, self.breaker = backend, endings.Breaker(give_up_after)
+        self.table, self._lineages = TableKeeper(self._out, observer.notice), Lineages(self._out)
         self.halted: str | None = None  # why no more runs will start
-        self._skipping = skipping  # the flags for which a robot is not trained
+        self._skipping = set(BARRING) - set(options.allow) if options.skip_flagged else set()
         self._told: set[str | None] = set()  # the checks whose findings the observer has heard
-        self._out, self._launch_id, self._observer, self._on_tick = out, launch_id, observer, on_tick
-        self._lineages = Lineages(out)
         self._inbox: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._inbox_lock, self._accepting = threading.Lock(), True
         self._checks: dict[str, Check] = {}
@@ -60,12 +53,11 @@ class Scheduler:
         self._unanswered: set[RunFuture] = set()
         self._held_elsewhere: list[Training] = []
         self._running: dict[str, Check | Training] = {}
-        self._closing = self._forget_stopped = False
-        self._dropped = out.dropped_names()
+        self._closing = self._callback_is_closing = self._forget_stopped = False
+        self._dropped = self._out.dropped_names()
         self._closed = threading.Event()
-        self.callbacks, self._callback_is_closing = Callbacks(backend.wake, self.halt), False
         try:
-            self.callbacks.start()
+            self.callbacks = Callbacks(backend.wake, self.halt)
             threading.Thread(target=self._main, name="sweeprun-scheduler", daemon=True).start()
         except RuntimeError:
             raise too_many_processes() from None
@@ -151,17 +143,14 @@ class Scheduler:
         if (dropped := self._out.dropped_names()) != self._dropped:
             self._dropped = dropped
             for training in [each for each in self._trainings.values() if each.run.name in dropped]:
-                if training.key in self._running:
-                    self.backend.stop(training.key)
-                else:
-                    self._answer(training, _DROPPED)
+                self._give_up(training, _DROPPED)
         held, self._held_elsewhere = self._held_elsewhere, []
         for training in held:
             if is_locked(training.folder.lock):
                 self._held_elsewhere.append(training)
             else:
                 self._training_queue.appendleft(training)
-        self._on_tick()
+        self.table.write_if_due()
 
     @contextlib.contextmanager
     def _minding_the_disk(self, work: Check | Training) -> Iterator[None]:
@@ -184,70 +173,66 @@ class Scheduler:
             if self.halted or run.name in self._dropped:
                 future.answer(self._not_started() if self.halted else _DROPPED)
                 continue
-            known = self._trainings.get(Training.key_of(run))
-            training = self._trainings[Training.key_of(run)] = known or Training(self._out, run)
+            new = Training(run)
+            training = self._trainings.setdefault(new.key, new)
             training.futures.append(future)
             future.is_training = training.key in self._running
             future.when_done(partial(self._on_future_done, training.key))
-            if known is None:
+            if training is new:
                 self._observer.queued(run)
                 with self._minding_the_disk(training):
                     self._check_first(training)
 
-    def _on_future_done(self, key: str, future: object) -> None:
-        if isinstance(future, RunFuture) and future.cancelled():
+    def _on_future_done(self, key: str, future: Future[Result]) -> None:
+        if future.cancelled():
             self._post(partial(self._drop_if_unwanted, key))
 
     def _drop_if_unwanted(self, key: str) -> None:
-        training = self._trainings.get(key)
-        if training and all(future.cancelled() for future in training.futures):
-            if key in self._running:
-                self.backend.stop(key)
-            else:
-                self._answer(training, self._not_started())
+        if (training := self._trainings.get(key)) and training.is_cancelled:
+            self._give_up(training, self._not_started())
+
+    def _give_up(self, training: Training, state: RunState) -> None:
+        if training.key in self._running:
+            self.backend.stop(training.key)
+        else:
+            self._answer(training, state)
 
     def _check_first(self, training: Training) -> None:
         key = training.run.check_key
-        if key is None:
-            self._admit(training, Findings())
-        elif (
-            key not in self._checks
-            and (findings := read_findings(self._out.findings(key)))
-            and not changed_file(findings.read_files)
-        ):
+        findings = None if key in self._checks else read_findings(self._out.findings(key)) if key else Findings()
+        if findings and not changed_file(findings.read_files):
             self._admit(training, findings)
-        else:
+        elif key:
             if key not in self._checks:
-                self._checks[key] = Check(self._out, self._launch_id, training.run)
+                self._checks[key] = Check(training.run, key, self._launch_id)
                 self._check_queue.append(self._checks[key])
             self._checks[key].waiting.append(training)
             if not training.run.is_only_checked:
                 self.backend.warm(training.module)
 
     def _admit(self, training: Training, findings: Findings, log: bytes = b"") -> None:
-        training.findings = findings
-        self.breaker.checks_work = True
-        if not training.run.is_only_checked and training.run.check_key not in self._told:
-            self._told.add(training.run.check_key)
-            self._observer.checked(training.run.name, findings)
+        run, training.findings, self.breaker.checks_work = training.run, findings, True
+        if not run.is_only_checked and run.check_key not in self._told:
+            self._told.add(run.check_key)
+            self._observer.checked(run.name, findings)
         if refusal := endings.refusal(findings, self._skipping):
             self._conclude(training, refusal, log if findings.failed else b"")
-        elif training.run.is_only_checked:
+        elif run.is_only_checked:
             self._answer(training, endings.with_findings(RunState(status="pending"), findings))
-        elif (parent := training.run.parent) and not parent.is_finished_in(self._out):
-            trained = RunFuture(lambda state: cast(Result, state), self.callbacks)
-            trained.when_done(lambda _: self._post(partial(self._follow_parent, training, trained.result())))
-            self._add_all([(parent, trained)])
-        else:
-            self._follow_parent(training, parent and read_result(self._out.run(parent.id)))
-
-    def _follow_parent(self, training: Training, parent: Any) -> None:
-        if not self._is_wanted(training):
-            return
-        if reason := parent and endings.why_no_parent(parent, training.run):
-            self._conclude(training, endings.with_findings(RunState(status="failed", reason=reason), training.findings))
-        else:
+        elif not run.relative:
             self._training_queue.append(training)
+        elif (parent := run.relative.with_seed(run.seed)).finished:
+            self._follow(training, parent.record())
+        else:
+            trained = RunFuture(parent.record, self.callbacks)
+            trained.when_done(lambda _: self._post(partial(self._follow, training, trained.result())))
+            self._add_all([(parent, trained)])
+
+    def _follow(self, training: Training, parent: Result) -> None:
+        if not (reason := endings.why_no_parent(parent)):
+            self._training_queue.append(training)
+        elif self._is_wanted(training):
+            self._conclude(training, endings.with_findings(RunState(status="failed", reason=reason), training.findings))
 
     def _is_wanted(self, training: Training) -> bool:
         return self._trainings.get(training.key) is training
@@ -298,15 +283,13 @@ class Scheduler:
                     self._training_ended(work, event)
         elif isinstance(work, Training) and isinstance(event, Started):
             work.has_started(event)
-            for future in work.futures:
-                future.is_training = True
             self._observer.started(work.run, event.cpus)
         elif isinstance(work, Training) and isinstance(event, Progress) and "steps" in event.report:
             self._observer.progressed(work.run, event.report["steps"], event.report["eprewmean"])
 
     def _check_ended(self, check: Check, ended: Ended) -> None:
         findings = check.findings()
-        if findings is None and not self.halted and check.tries.allow_another(ended):
+        if findings is None and not self.halted and check.gets_another_try(ended):
             self._check_queue.appendleft(check)
             return
         log = check.clean_up()
@@ -315,13 +298,10 @@ class Scheduler:
             if findings:
                 self._admit(training, findings, log)
             else:
-                failure = endings.failure(check.run, ended, check.tries.used, silent_check_s=CHECK_STALL_S)
-                self._conclude(training, replace(failure, attempts=check.tries.used), log)
+                self._conclude(training, check.cut_short(ended), log)
 
     def _training_ended(self, training: Training, ended: Ended) -> None:
-        training.has_ended(ended)
-        wanted = not self.halted and not all(future.cancelled() for future in training.futures)
-        if state := training.judged_outcome():
+        if state := training.has_ended(ended):
             self._conclude(training, state)
         elif training.run.name in self._dropped:
             training.record(training.cut_short(Ended(ended.key, "stopped")))
@@ -329,16 +309,16 @@ class Scheduler:
         elif self._forget_stopped:
             training.folder.live.unlink(missing_ok=True)
             self._answer(training, self._not_started())
-        elif not wanted:
+        elif self.halted or training.is_cancelled:
             self._conclude(training, training.cut_short(Ended(ended.key, "stopped")))
-        elif ended.how == "stopped" or training.tries.allow_another(ended):
+        elif ended.how == "stopped" or training.gets_another_try(ended):
             # Stopped, yet wanted: it was cancelled and then asked for again.
             self._training_queue.appendleft(training)
         else:
             self._conclude(training, training.cut_short(ended))
 
     def _conclude(self, training: Training, state: RunState, log: bytes = b"") -> None:
-        self._answer(training, state if training.run.is_only_checked else training.record(state, log))
+        self._answer(training, training.record(state, log))
 
     def _answer(self, training: Training, state: RunState) -> None:
         if not self._is_wanted(training):
@@ -347,7 +327,7 @@ class Scheduler:
         training.unlock()
         self._observer.left(training.run)
         waiting = (other.run for other in self._trainings.values())
-        tripped = self.breaker.trips_on(training.run, state, waiting, in_check=not training.started)
+        tripped = self.breaker.trips_on(training.run, state, waiting, in_check=not training.attempts)
         for future in training.futures:
             future.answer(state)
         if tripped and self._trainings:

@@ -9,7 +9,7 @@ from pathlib import Path, PurePath
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.snapshot import take_snapshot
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, stem_of
 from sweeprun.store.manifest import Entry
 
 _MAX_FOLDERS = 4
@@ -87,5 +87,5 @@ def _candidates(identity: str, robot: Robot) -> list[str]:
     if robot.name or robot.path is None:
         return [str(robot.name or f"robot-{identity[:8]}")]
     path = PurePath(absolute_path(robot))
-    parts = [*path.parts[1:-1], path.stem or "robot"]
+    parts = [*path.parts[1:-1], stem_of(path.name) or "robot"]
     return ["-".join(parts[-depth:]) for depth in range(1, min(len(parts), _MAX_FOLDERS) + 1)]

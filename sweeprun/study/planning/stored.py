@@ -1,7 +1,7 @@
 """The runs of an output folder as they were asked for. They keep their ids, and need none of the user's robots."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,13 @@ from sweeprun.results.lookup import best_of, find_runs
 from sweeprun.results.record import why_no_policy
 from sweeprun.results.view import FolderView
 from sweeprun.settings import Options
-from sweeprun.store.layout import OutputFolder
+from sweeprun.settings.keywords import restored
+from sweeprun.store.layout import OutputFolder, working_folder
 from sweeprun.store.manifest import Entry, Manifest, read_manifests
+from sweeprun.store.outcomes import fields_of
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.terms import StoredCell, StoredSetup
-from sweeprun.study.planning.cells import Cell
-from sweeprun.study.planning.runs import PlannedRun, Run
+from sweeprun.store.terms import StoredSetup
+from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.setups import Setup
 from sweeprun.task.user.sources import changed_file, hash_file
 
@@ -40,21 +41,18 @@ class StoredRuns:
         return {(entry.name, entry.current_run_id): entry for each in self.manifests for entry in each.entries}
 
     @property
-    def search_cells(self) -> Sequence[StoredCell]:
-        return next((m.terms.cells for m in reversed(self.manifests) if m.terms.rule == "search" and m.entries), ())
+    def search_cells(self) -> list[Setup]:
+        searches = (each for each in reversed(self.manifests) if each.terms.rule == "search" and each.entries)
+        return self.cells(next((each.terms.cells for each in searches), ()))
 
-    def entry_of(self, record: Result) -> Entry:
-        if (entry := self._entries.get((record.name, record.run_id))) is None:
-            raise UsageError(
-                f"the list of runs has lost {record.name}. Launch it again first: that trains nothing twice."
-            )
-        if entry.problem:
-            raise UsageError(f"{record.name} has no stored copy to use, as it is invalid. Launch it again first.")
-        return entry
+    def cells(self, stored: Iterable[StoredSetup]) -> list[Setup]:
+        return list(map(self._setup, stored))
 
-    def setup(self, stored: StoredSetup) -> Setup:
+    def _setup(self, stored: StoredSetup) -> Setup:
+        """Its working folder is the one that it had, unless that is gone."""
         if stored.id not in self._setups:
-            self._setups[stored.id] = setup = Setup.reopened(stored, self._options)
+            own = fields_of(stored, StoredSetup, cwd=stored.cwd if os.path.isdir(stored.cwd) else working_folder())
+            setup = Setup(**own, settings=restored(stored.spelt_out), options=self._options, is_reopened=True)
             sources = setup.code({}).sources
             gone = (path for path in sources if not (setup.settings.trainer.is_ours or os.path.exists(path)))
             if path := changed_file(sources) or next(gone, None):
@@ -62,21 +60,27 @@ class StoredRuns:
                     f"{path} is not as it was when these runs began, so new ones could not be compared with them. "
                     "Put it back, or launch the robots again."
                 )
+            self._setups[stored.id] = setup
         return self._setups[stored.id]
 
-    def cells(self, stored: Iterable[StoredCell]) -> list[Cell]:
-        return [Cell(self.setup(setup), part) for setup, part in stored]
+    def run_of(self, record: Result) -> Run:
+        if (entry := self._entries.get((record.name, record.run_id))) is None:
+            raise UsageError(f"the list of runs has lost {record.name}. Launch it again: that trains nothing twice.")
+        if entry.problem:
+            raise UsageError(f"{record.name} has no stored copy to use, as it is invalid. Launch it again first.")
+        return self.run(entry)
 
     def run(self, entry: Entry) -> Run:
-        if not (entry.body and entry.body.files and bool(entry.parent) == bool(entry.relative)):
+        if not entry.problem and not (entry.body.files and bool(entry.parent) == bool(entry.relative)):
             raise UsageError(f"the folder has no copy of {entry.name}. Launch that again from its own file.")
-        own = self.setup(entry.setup), entry.body, entry.name, recipe_of(entry.run_id), entry.seed, entry.planned_steps
-        run = Run(*own, self.run(entry.relative) if entry.relative else None, entry.sources)
-        for path, sha256 in run.files.items():
+        own = fields_of(
+            entry, Entry, setup=self._setup(entry.setup), relative=entry.relative and self.run(entry.relative)
+        )
+        for path, sha256 in entry.files.items() if not entry.problem else ():
             if sha256 not in self._at_hand and not (self._out.files / sha256).is_file():
                 self._keep_file(sha256, self._copy_of(entry, path, sha256).read_bytes())
             self._at_hand.add(sha256)
-        return run
+        return Run(**own).with_seed(entry.seed)
 
     def _copy_of(self, entry: Entry, path: str, sha256: str) -> Path:
         """`clean` removes the stored files of which a run has its own copy."""
@@ -85,12 +89,6 @@ class StoredRuns:
                 if hash_file(str(folder / path)) == sha256:
                     return folder / path
         raise UsageError(f"the folder has lost its copy of {entry.name}. Launch that again from its own file.")
-
-    def planned(self, entry: Entry) -> PlannedRun:
-        """To be listed anew."""
-        return PlannedRun(entry, self.setup(entry.setup), None if entry.problem else self.run(entry)).with_seed(
-            entry.seed
-        )
 
     def parent_of(self, key: str, family: str | None) -> Run | None:
         """That of the latest runs under these settings, or of one family among several."""
@@ -106,4 +104,4 @@ class StoredRuns:
             raise UsageError(f"--init-from: {error}") from None
         if why := why_no_policy(record):
             raise UsageError(f"--init-from: {record.name} has no policy to start from: {why}.")
-        return replace(self.run(self.entry_of(record)), steps=record.steps or 0)
+        return replace(self.run_of(record), planned_steps=record.steps or 0).with_seed(record.seed)

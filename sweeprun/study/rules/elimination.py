@@ -10,14 +10,10 @@ from sweeprun.results.grouping import split, withdrawn_as
 from sweeprun.results.seed_scores import SeedScores, in_order
 from sweeprun.settings import Settings
 from sweeprun.store.terms import Terms
-from sweeprun.study.lookahead import Guess
-from sweeprun.study.planning.runs import PlannedRun
-from sweeprun.study.roster import Roster
-from sweeprun.study.rules.rounds import STANDARD_RACE, Round, halving_rounds, survivors
-from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Rule
+from sweeprun.study.planning.runs import Run
+from sweeprun.study.rules.rounds import FEWEST_IN_A_RACE, STANDARD_RACE, Round, halving_rounds, survivors
+from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Guess, Rule, seed_scores
 from sweeprun.values import count_text, listed, plural
-
-FEWEST_IN_A_RACE = 3  # seeds
 
 
 def rule_of(terms: Terms, criterion: Criterion) -> Rule:
@@ -25,7 +21,7 @@ def rule_of(terms: Terms, criterion: Criterion) -> Rule:
 
 
 def _tie_breakers(entrants: Sequence[Entrant]) -> list[str]:
-    return [each.proposed[0].entry.run_id + each.name for each in entrants]
+    return [each.proposed[0].run_id + each.name for each in entrants]
 
 
 @dataclass
@@ -37,6 +33,8 @@ class Elimination(Rule):
     def __post_init__(self) -> None:
         self.adds_seeds = self.terms.rule == "race"
         self.name = "the race" if self.adds_seeds else self.terms.rule
+        if self.terms.rule == "comparison":
+            self.final_marks = {"fresh": True, "compared": True}
 
     def rounds(self, entrants: int, settings: Settings) -> list[Round]:
         if self.terms.halving:
@@ -65,28 +63,29 @@ class Elimination(Rule):
             return {"race": f"{by}, with at most {settings.seeds} seeds for a robot"}
         return {"compare": f"{by}, on {plural(settings.seeds, 'fresh seed')} each"}
 
-    def cohorts(self, items: list[PlannedRun], roster: Roster) -> Iterator[Cohort]:
+    def cohorts(self, runs: list[Run]) -> Iterator[Cohort]:
         """Those compete who share a ranking."""
-        is_a_comparison = self.terms.rule == "comparison"
-        if is_a_comparison and len({item.entry.run_id for item in items}) < len(items):
-            roster.announce("These are one and the same body, so there is nothing to tell apart.")
-        for field in split([roster.record_of(item) for item in items], self.criterion):
-            entrants = [Entrant([items[place] for place in places]) for places in field.entrants]
-            every = (item.settings for each in entrants for item in each.proposed)
+        for field in split([run.record() for run in runs], self.criterion):
+            entrants = [Entrant([runs[place] for place in places]) for places in field.entrants]
+            every = (run.setup.settings for each in entrants for run in each.proposed)
             # A race's rounds go by the fewest seeds, and halving's by the most steps.
             settings = min(every, key=lambda each: each.seeds if self.adds_seeds else -each.steps)
-            rounds = self.rounds(len(entrants), settings)
-            yield Cohort(entrants, rounds, field.criterion, field.combined, is_a_comparison=is_a_comparison)
+            cohort = Cohort(entrants, self.rounds(len(entrants), settings), field.criterion)
+            if self.terms.rule == "comparison" and len({run.id for run in runs}) < len(runs):
+                cohort.opening = Cut(
+                    entrants, news="These are one and the same body, so there is nothing to tell apart."
+                )
+            yield cohort
 
-    def cut(self, cohort: Cohort, roster: Roster) -> Cut:
-        entrants, scores = cohort.entrants, cohort.scores(cohort.entrants)
+    def cut(self, cohort: Cohort) -> Cut:
+        entrants, scores = cohort.entrants, seed_scores([each.records for each in cohort.entrants], cohort.criterion)
         for index, each in enumerate(entrants):
-            if all(withdrawn_as(roster.record_of(item)) for item in each.proposed):  # since its runs ended
+            if all(withdrawn_as(run.record()) for run in each.proposed):  # since its runs ended
                 scores[index] = SeedScores([], barred=True)
         order = survivors(cohort.round, scores, [each.earlier for each in entrants], _tie_breakers(entrants))
         for index, each in enumerate(entrants):
             each.earlier = scores[index]
-            is_sure = any(item.entry.name in self.terms.finalists for item in each.proposed)
+            is_sure = any(run.name in self.terms.finalists for run in each.proposed)
             order += [index] * (is_sure and index not in order and not scores[index].barred)
         kept, number, by = [entrants[index] for index in order], cohort.ended + 1, cohort.criterion.text
         at = f", at {cohort.round.steps:,} steps" if cohort.round.steps else ""
@@ -103,7 +102,7 @@ class Elimination(Rule):
 def _later_runs(cohort: Cohort) -> Iterator[Guess]:
     """All that later rounds may need: first for those who would go on if this one ended now, then for the rest."""
     ready = [each for each in cohort.entrants if all(future.done() for future in each.futures)]
-    scores, is_ready = cohort.scores(ready), set(ready).__contains__
+    scores, is_ready = seed_scores([each.records for each in ready], cohort.criterion), set(ready).__contains__
     order = [ready[index] for index in in_order(scores, _tie_breakers(ready)) if scores[index].may_win]
     order += [each for each in cohort.entrants if not is_ready(each)]
     later = list(itertools.pairwise(cohort.rounds[cohort.ended :]))
@@ -112,7 +111,7 @@ def _later_runs(cohort: Cohort) -> Iterator[Guess]:
     # A run that is under way is better continued than begun again.
     for is_begun_again in (False, True):
         for stage, each in waves:
-            for item, place in itertools.product(each.proposed, stage.seeds or ()):
+            for run, place in itertools.product(each.proposed, stage.seeds or ()):
                 follows = place == 0 and cohort.round.is_early and (not is_ready(each) or stage != later[0][1])
                 if follows == is_begun_again:
-                    yield item, item.entry.seed + place, stage.until(item.settings.steps)
+                    yield run, run.seed + place, stage.until(run.setup.settings.steps)

@@ -10,6 +10,7 @@ from sweeprun.results.seed_scores import SeedScores, in_order
 
 # Before this, eprewmean says little about how a body will end up.
 DEFAULT_MIN_STEPS = 100_000
+FEWEST_IN_A_RACE = 3  # seeds
 
 
 class Round(NamedTuple):

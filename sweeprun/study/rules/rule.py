@@ -10,57 +10,66 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import rows_of
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
-from sweeprun.study.lookahead import Guess
-from sweeprun.study.planning.runs import PlannedRun
-from sweeprun.study.roster import Roster
+from sweeprun.store.progress import COLUMN_OF, read_column
+from sweeprun.study.planning.runs import Run
 from sweeprun.study.rules.rounds import Round, runs_in_all
+
+Guess = tuple[Run, int, int | None]  # a robot's run, the seed, and the rung if it is to stop at one
+
+
+def answered(record: Result) -> Future[Result]:
+    future = Future[Result]()
+    future.set_result(record)
+    return future
 
 
 @dataclass(eq=False)
 class Entrant:
     """One body under one set of settings, with all its seeds, names and tasks."""
 
-    proposed: list[PlannedRun]
-    added: dict[int, list[PlannedRun]] = field(default_factory=dict)  # by the seed's place
+    proposed: list[Run]
+    added: dict[int, list[Run]] = field(default_factory=dict)  # by the seed's place
     futures: list[Future[Result]] = field(default_factory=list)  # of its latest round
     earlier: SeedScores | None = None  # in the round before
 
     @property
     def name(self) -> str:
-        return self.proposed[0].entry.name
+        return self.proposed[0].name
 
     @property
-    def runs(self) -> list[PlannedRun]:
-        return [*self.proposed, *(item for own in self.added.values() for item in own)]
+    def runs(self) -> list[Run]:
+        return [*self.proposed, *(run for own in self.added.values() for run in own)]
 
     @property
     def records(self) -> list[Result]:
         return [future.result() for future in self.futures]
 
-    def at(self, place: int) -> list[PlannedRun]:
-        return self.added.get(place) or [item for item in self.proposed if item.place == place]
+    def at(self, place: int) -> list[Run]:
+        return self.added.get(place) or [run for run in self.proposed if run.place == place]
 
+    def add(self, place: int) -> list[Run]:
+        """Its runs at a place that it has not had yet. They are of its snapshot, whatever has become of its files."""
+        if self.at(place):
+            return []
+        self.added[place] = [run.with_seed(run.seed + place) for run in self.at(0)]
+        return self.added[place]
 
-@dataclass(eq=False)
-class Cohort:
-    """Entrants that go through the same rounds, and are judged together after each."""
-
-    entrants: list[Entrant]
-    rounds: Sequence[Round]
-    criterion: Criterion = field(default_factory=Criterion)
-    combined: Mapping[str, Any] | None = None  # how several tasks make one score
-    byes: list[Entrant] = field(default_factory=list)  # who join for the final
-    is_a_comparison: bool = False
-    ended: int = 0  # rounds
-
-    @property
-    def round(self) -> Round:
-        return self.rounds[self.ended]
-
-    def scores(self, entrants: Iterable[Entrant], criterion: Criterion | None = None) -> list[SeedScores]:
-        """In their latest round, whatever has been decided about them before."""
-        level = [[record.but(race=None) for record in each.records] for each in entrants]
-        return [row.seeds for row in rows_of(level, self.combined, criterion or self.criterion, alike=True)]
+    def read_curves(self, runs: Sequence[Run], steps: int, criterion: Criterion) -> bool:
+        """Whether these have finished their full length, and their curves tell what a rung there would give."""
+        futures = []
+        for run in runs:
+            record, settings = run.record(), run.setup.settings
+            name = criterion.fitness_for(record).text
+            # Whether an unsteady robot had diverged by the rung is not in its curve, and nor are its flags.
+            is_plain = record.status == "done" and not (record.unstable_steps or criterion.barring(record))
+            if not is_plain or name not in COLUMN_OF or settings.hyper.ending:  # a rung has an ending of its own
+                return False
+            logged = read_column(run.folder.progress, COLUMN_OF[name])
+            if (at := min(settings.trainer.rounded(steps), run.planned_steps)) not in logged:
+                return False
+            futures.append(answered(record.but(**{name: logged[at]})))
+        self.futures += futures
+        return True
 
 
 class Cut(NamedTuple):
@@ -70,12 +79,35 @@ class Cut(NamedTuple):
     news: str = ""
 
 
+@dataclass(eq=False)
+class Cohort:
+    """Entrants that go through the same rounds, and are judged together after each."""
+
+    entrants: list[Entrant]
+    rounds: Sequence[Round]
+    criterion: Criterion = field(default_factory=Criterion)
+    opening: Cut | None = None  # before its first round
+    byes: list[Entrant] = field(default_factory=list)  # who join for the final
+    ended: int = 0  # rounds
+
+    @property
+    def round(self) -> Round:
+        return self.rounds[self.ended]
+
+
+def seed_scores(every: Sequence[Sequence[Result]], criterion: Criterion) -> list[SeedScores]:
+    """Of each entrant's records, whatever has been decided about them before."""
+    level = [[record.but(race=None) for record in records] for records in every]
+    return [row.seeds for row in rows_of(level, every[0][0].combined, criterion, alike=True)] if every else []
+
+
 class Rule:
     """This one trains every run in full."""
 
     name = ""
     compares_robots = False  # so it needs them all at once, and may ask for runs that were not proposed
     adds_seeds = False  # so only each robot's first is proposed
+    final_marks: Mapping[str, Any] = {"fresh": True}  # in the `race` of a final's records
 
     def validate(self, every: Sequence[Settings]) -> None:
         """Raises UsageError for settings under which it could do nothing."""
@@ -87,15 +119,15 @@ class Rule:
     def rounds(self, entrants: int, settings: Settings) -> list[Round]:
         return [Round()]
 
-    def cohorts(self, items: list[PlannedRun], roster: Roster) -> Iterable[Cohort]:
+    def cohorts(self, runs: list[Run]) -> Iterable[Cohort]:
         """Of the runs that have just been proposed."""
-        return [Cohort([Entrant(items)], [Round()])]
+        return [Cohort([Entrant(runs)], [Round()])]
 
-    def cut(self, cohort: Cohort, roster: Roster) -> Cut:
+    def cut(self, cohort: Cohort) -> Cut:
         """After each round but the last."""
         return Cut(cohort.entrants)
 
-    def finalists(self, roster: Roster) -> Iterable[Cohort]:
+    def finalists(self) -> Iterable[Cohort]:
         """Once all that was proposed has ended."""
         return ()
 

@@ -10,11 +10,11 @@ from sweeprun.results import Result
 from sweeprun.settings import Settings
 from sweeprun.store.terms import Size
 from sweeprun.store.trials import SearchRecord
-from sweeprun.study.budgets import wall_clock
-from sweeprun.study.budgets.affording import ENOUGH_STEPS, Pace, pilot_steps, too_little_time
-from sweeprun.study.budgets.budget import Budget, Stage
+from sweeprun.study import wall_clock
+from sweeprun.study.deadline import ENOUGH_STEPS, Pace, pilot_steps, too_little_time
 from sweeprun.study.launcher import Launcher
-from sweeprun.study.planning.cells import Cells
+from sweeprun.study.loop import Budget, Stage
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.rules.rule import Rule
 from sweeprun.study.search.choices import FINALISTS, MOST_CONTENDERS
 from sweeprun.study.search.request import SearchRequest
@@ -45,13 +45,14 @@ class SearchBudget(Budget):
 
     def stages(self, rule: Rule) -> Iterator[Stage]:
         """A search that has begun keeps its steps, or its trials could not be compared."""
-        is_open = self._deadline and not self._record.counted
-        self.standing = Stage(rule, Size(self._affordable_steps(), self._request.settings.seeds) if is_open else None)
+        self.standing = Stage(rule)
+        if self._deadline and not self._record.counted:
+            self.standing.size = Size(self._affordable_steps(self._deadline), self._request.settings.seeds)
         yield self.standing
 
     @property
     def _slots(self) -> int:
-        return max(1, self._launcher.slots(self._request.settings.cores_per_job))
+        return self._launcher.slots(self._request.settings.cores_per_job)
 
     @property
     def final_takes_all(self) -> bool:
@@ -81,23 +82,16 @@ class SearchBudget(Budget):
         self.has_no_time_for_trials = not self.has_time_for(slow * waves)
         return not self.has_no_time_for_trials
 
-    def _affordable_steps(self) -> int:
+    def _affordable_steps(self, deadline: float) -> int:
         """From a brief run of one body. Trials must be many, and come in several waves, for a search to learn."""
-        request, settings, launcher, deadline = (
-            self._request,
-            self._request.settings,
-            self._launcher,
-            self._deadline or 0,
-        )
+        request, settings, launcher = self._request, self._request.settings, self._launcher
         point = request.start or {name: each.grid()[len(each.grid()) // 2] for name, each in request.space.items()}
         robot = request.make(point)
         pilot = replace(robot, name="pilot", settings={**robot.settings, "steps": pilot_steps(settings), "seeds": 1})
-        items = launcher.plan(launcher.planner.resolve([pilot], self._cells), naming=False).items
-        records = [launcher.off_record(item).result() for item in items]
-        if unusable := next((record for record in records if record.status != "done"), None):
-            raise SweeprunError(
-                f"a deadline needs one body to time, and this one is {unusable.status}: {unusable.reason}"
-            )
+        runs = launcher.plan(launcher.planner.resolve([pilot], self._cells), naming=False)
+        records = [future.result() for future in launcher.submit(runs, off_record=True)]
+        if bad := next((record for record in records if record.status != "done"), None):
+            raise SweeprunError(f"a deadline needs one body to time, and this one is {bad.status}: {bad.reason}")
         trials = min(request.trials, _FEWEST_TRIALS)
         waves = max(math.ceil(trials * settings.seeds * len(records) / self._slots), min(_FEWEST_WAVES, trials))
         each = (deadline - wall_clock.now()) / (waves + self._final_waves(trials)) / _MARGIN

@@ -11,12 +11,10 @@ import optuna
 from optuna import distributions, samplers
 from optuna.trial import TrialState, create_trial
 
-from sweeprun.errors import UsageError
 from sweeprun.store.trials import Trial
 from sweeprun.study.search.choices import undominated
-from sweeprun.study.search.space import Choices, Space, require_a_small_grid
+from sweeprun.study.search.space import Choices, Space
 
-SAMPLERS = ("tpe", "cmaes", "random", "grid")
 # The samplers go by rank alone. Below all finished bodies come those that were stopped, and then those without a score.
 _STOPPED, _UNSCORED = -1e18, -1e19
 _MOST_KNOWN, _RANDOM_AT_FIRST, _MOST_IMITATED = 240, 8, 25
@@ -31,8 +29,6 @@ def _distribution(dimension: Any) -> distributions.BaseDistribution:
 
 class Optimiser:
     def __init__(self, name: str, space: Space, objectives: int, seed: int, earlier: Sequence[Trial]) -> None:
-        if name == "cmaes" and objectives > 1:
-            raise UsageError("CMA-ES takes one fitness. For a Pareto front, use --sampler tpe.")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self._name, self._space, self._objectives, self._seed = name, space, objectives, seed
         self._distributions = {key: _distribution(dimension) for key, dimension in space.items()}
@@ -41,7 +37,6 @@ class Optimiser:
 
     def _sampler(self) -> samplers.BaseSampler:
         if self._name == "grid":
-            require_a_small_grid(self._space)
             return samplers.GridSampler({key: dimension.grid() for key, dimension in self._space.items()}, self._seed)
         seed = (self._seed * 1_000_003 + self._asked) % 2**32  # or a resumed search would draw its first points again
         if self._name == "random":

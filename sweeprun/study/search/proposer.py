@@ -13,20 +13,15 @@ from sweeprun.robot.source import Robot
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.trials import NO_LIMIT, START, SearchRecord, Trial
-from sweeprun.study.budgets.budget import Stage
 from sweeprun.study.errands import terms_of
 from sweeprun.study.launcher import Launcher
-from sweeprun.study.planning.cells import Cells
-from sweeprun.study.planning.plan import Plan
-from sweeprun.study.planning.runs import PlannedRun
-from sweeprun.study.proposers import Proposal, Proposer
+from sweeprun.study.loop import Proposal, Proposer, Stage
+from sweeprun.study.planning.runs import Run
+from sweeprun.study.planning.setups import Cells
 from sweeprun.study.rules.rule import Entrant
 from sweeprun.study.search.choices import most_at_once
-from sweeprun.study.search.keeping import keep_assets, keep_request
-from sweeprun.study.search.optimiser import Optimiser
 from sweeprun.study.search.request import SearchRequest
-from sweeprun.study.search.rule import scores_of
-from sweeprun.values import plural, score_text
+from sweeprun.values import score_text
 
 _MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST, _MOST_REPEATS = 200, 5, 20
 _REPEAT = "it is a body that has been tried"
@@ -44,22 +39,18 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
 
 class Sampled(Proposer):
     def __init__(
-        self, request: SearchRequest, record: SearchRecord, launcher: Launcher, cells: Cells, earlier: list[PlannedRun]
+        self, request: SearchRequest, record: SearchRecord, launcher: Launcher, cells: Cells, earlier: list[Run]
     ) -> None:
         """`earlier` are the runs of the record's trials."""
-        self._request, self._record, self._launcher, self.cells, self._earlier = (
-            request,
-            record,
-            launcher,
-            cells,
-            earlier,
-        )
+        from sweeprun.study.search.optimiser import Optimiser  # Optuna is an extra
+
+        self._request, self._record, self._launcher = request, record, launcher
+        self._cells, self._earlier, self._out = cells, earlier, launcher.out
         for trial in record.trials:  # as a launch does, it tries again what may go better this time
             if trial.state == "failed":
                 trial.state, trial.reason = "running", None
-        self._optimiser = Optimiser(
-            request.sampler, request.space, len(request.criteria), request.settings.seed, record.trials
-        )
+        objectives, seed = len(request.criteria), request.settings.seed
+        self._optimiser = Optimiser(request.sampler, request.space, objectives, seed, record.trials)
         self.robots: dict[str, Robot] = {}  # by name, of those that it has made
         self._unchecked = deque(trial for trial in record.trials if trial.state == "running" and not trial.name)
         self._ended = sum(trial.state != "running" for trial in record.counted)
@@ -70,13 +61,12 @@ class Sampled(Proposer):
 
     def begin(self, stage: Stage) -> None:
         if size := stage.size:
-            cells = self.cells
-            self.cells = Cells(lambda own: cells.of({**own, "steps": size.steps}))
-        cells_stored = tuple(cell.stored for cell in self.cells.of({}))
-        self._launcher.begin(replace(terms_of(self._request.options), rule="search", cells=cells_stored))
-        self._record.write(self._launcher.out)  # first, so that its copies are never there without it
-        self._record.keywords = keep_request(self._request, self._launcher.out)
-        self._record.write(self._launcher.out)
+            cells = self._cells
+            self._cells = Cells(lambda own: cells.of({**own, "steps": size.steps}))
+        self._launcher.manifest.begin(terms_of(self._request.options, rule="search", cells=tuple(self._cells.of({}))))
+        self._record.write(self._out)  # first, so that its copies are never there without it
+        self._record.keywords = self._request.keep_in(self._out.search_files)
+        self._record.write(self._out)
 
     def ask(self) -> Proposal | None:
         request, trials = self._request, self._record.trials
@@ -84,33 +74,34 @@ class Sampled(Proposer):
             self.count = len(self._record.counted)
             return Proposal(self._list_again)
         is_too_wide = request.sampler in ("tpe", "cmaes") and self.count - self._ended >= most_at_once(request.trials)
-        if not self._unchecked and (is_too_wide or self._is_exhausted()):
+        if self._unchecked:
+            trial = self._unchecked.popleft()
+        elif is_too_wide or self._is_exhausted():
             return None
-        if not self._unchecked:
-            is_stuck = self._rejections[_REPEAT] >= _MOST_REPEATS
-            trials.append(
-                self._optimiser.ask_at_random() if is_stuck else self._optimiser.ask(None if trials else request.start)
-            )
-        trial, self.count = self._unchecked.popleft() if self._unchecked else trials[-1], self.count + 1
+        elif self._rejections[_REPEAT] >= _MOST_REPEATS:
+            trials.append(trial := self._optimiser.ask_at_random())
+        else:
+            trials.append(trial := self._optimiser.ask(None if trials else request.start))
+        self.count += 1
         if why := self._unmet(trial.parameters):
             return Proposal(lambda _: self._reject(trial, why))
-        items = self._plan(robot := self.robot(trial), naming=False).items
-        trial.digest, trial.recipes = items[0].entry.digest, sorted({recipe_of(item.entry.run_id) for item in items})
-        distinct = [] if self._twin(trial) else list({item.setup.stored.key: item for item in items}.values())
+        runs = self._plan(robot := self.robot(trial), naming=False)
+        trial.digest, trial.recipes = runs[0].digest, sorted({recipe_of(run.id) for run in runs})
+        distinct = [] if self._twin(trial) else list({run.setup.key: run for run in runs}.values())
         return Proposal(partial(self._admit, trial, robot), self._launcher.check(distinct))
 
-    def _list_again(self, _: object) -> Plan:
+    def _list_again(self, _: object) -> list[Run]:
         """The folder answers for those that have finished."""
-        listed = {item.entry.name for item in self._earlier}
-        lost = [self._plan(self.robot(trial)) for trial in self._record.counted if trial.name not in listed]
-        return Plan([*self._earlier, *(item for plan in lost for item in plan.items)])
+        listed = {run.name for run in self._earlier}
+        lost = (trial for trial in self._record.counted if trial.name not in listed)
+        return [*self._earlier, *(run for trial in lost for run in self._plan(self.robot(trial)))]
 
     def _is_exhausted(self) -> bool:
         if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
             return False
         if self.count > self._ended:
             return True
-        self._record.write(self._launcher.out)
+        self._record.write(self._out)
         commonest, times = self._rejections.most_common(1)[0]
         if self._record.best_first:
             self._launcher.announce(f"No further body is to be had: most are rejected, because {commonest}.")
@@ -122,15 +113,12 @@ class Sampled(Proposer):
 
     def robot(self, trial: Trial) -> Robot:
         made = self._request.make(trial.parameters)
-        keep_assets(self._request, made, self._launcher.out)
-        return replace(
-            made, name=trial.name or "candidate", tags={**self._request.tags, **made.tags, **trial.parameters}
-        )
+        self._request.make.keep_assets_in(self._out.search_files, made)
+        tags = {**self._request.tags, **made.tags, **trial.parameters}
+        return replace(made, name=trial.name or "candidate", tags=tags)
 
-    def _plan(self, robot: Robot, *, naming: bool = True) -> Plan:
-        return self._launcher.plan(
-            self._launcher.planner.resolve([robot], self.cells), naming=naming, for_any_seed=True
-        )
+    def _plan(self, robot: Robot, *, naming: bool = True) -> list[Run]:
+        return self._launcher.plan(self._launcher.planner.resolve([robot], self._cells), naming=naming)
 
     def _unmet(self, values: dict[str, float | None]) -> str | None:
         for constraint in self._request.where:
@@ -141,7 +129,7 @@ class Sampled(Proposer):
                 return f"in --where, {why}"
         return None
 
-    def _admit(self, trial: Trial, robot: Robot, checked: list[Result]) -> Plan | None:
+    def _admit(self, trial: Trial, robot: Robot, checked: list[Result]) -> list[Run]:
         """Gives it a name, unless it is not worth training."""
         # An unknown mass passes no --where. A script's bodies are not measured at all.
         unknown = dict.fromkeys(BODY_METRICS if self._request.settings.trainer.is_ours else ())
@@ -149,18 +137,16 @@ class Sampled(Proposer):
             flags = self._request.criteria[0].barring(record)
             why = record.reason or (flags and f"its check flags it {', '.join(flags)}") or None
             if why := why or self._unmet({**unknown, **record.metrics, **trial.parameters}):
-                self._reject(trial, why)
-                return None
+                return self._reject(trial, why)
         if twin := self._twin(trial):
             trial.values, trial.early_values = twin.values, twin.early_values
             trial.tells_nothing = twin.state == "running"
-            self._reject(trial, _REPEAT)
-            return None
+            return self._reject(trial, _REPEAT)
         name = START if self._request.start and trial.number == 0 else f"trial-{len(self._record.counted):03}"
         self._record.name(trial, name)
         self._by_recipes[tuple(trial.recipes)].append(trial)
         self._rejections.clear()
-        self._save(trial)
+        self._record.write_change(self._out, trial)
         self.robots[name] = replace(robot, name=name)
         return self._plan(self.robots[name])
 
@@ -170,20 +156,21 @@ class Sampled(Proposer):
         same, names = self._by_recipes.get(tuple(trial.recipes), ()), read & trial.parameters.keys()
         return next((other for other in same if all(other.parameters[n] == trial.parameters[n] for n in names)), None)
 
-    def _reject(self, trial: Trial, why: str) -> None:
+    def _reject(self, trial: Trial, why: str) -> list[Run]:
         trial.state, trial.reason = "rejected", why.removeprefix("candidate: ").rstrip(".")
         self._rejections[trial.reason] += 1
         self.count -= 1
-        self._save(trial)
+        self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
         if self._request.start and trial.number == 0:
             self._launcher.announce(f"The starting body is left out, because {trial.reason}.")
+        return []
 
     def tell(self, entrant: Entrant, *, was_stopped: bool) -> None:
         if (trial := self._record.named[entrant.name]).state != "running":
             return
         records = entrant.records
-        trial.values = None if was_stopped else scores_of(records, self._request)
+        trial.values = None if was_stopped else self._request.scores_of(records)
         trial.state = "stopped" if was_stopped else "scored" if trial.values else "unscored"
         if trial.state == "unscored":
             trial.early_values, trial.reason = None, _why_unscored(records, self._request)
@@ -191,17 +178,12 @@ class Sampled(Proposer):
         self._ended += 1
         trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), self._ended
         self._record.place(trial)
-        self._save(trial)
+        self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
         outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self._record.best_first[:1])
         count = f"{self._ended}" + f"/{self._request.trials}" * (self._request.trials < NO_LIMIT)
         self._launcher.announce(f"{count} {trial.name} ({trial.words}): {outcome}{best}")
-        ended = (
-            [t for t in self._record.counted if t.state != "running"] if self._ended == _MOST_FAILED_AT_FIRST else []
-        )
-        if ended and all(e.reason and e.reason == trial.reason for e in ended):
-            raise SweeprunError(f"the first {plural(len(ended), 'trial')} gave no score, because {trial.reason}")
-
-    def _save(self, trial: Trial) -> None:
-        self._record.write_change(self._launcher.out, trial)
+        first = self._record.counted if self._ended == _MOST_FAILED_AT_FIRST else []
+        if trial.reason and {each.reason for each in first if each.state != "running"} == {trial.reason}:
+            raise SweeprunError(f"the first {self._ended} trials gave no score, because {trial.reason}")

@@ -4,27 +4,16 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from sweeprun.errors import SweeprunError
-from sweeprun.results import Result
 from sweeprun.results.grouping import withdrawn_as
-from sweeprun.results.ranking import rows_of
 from sweeprun.store.trials import START, SearchRecord, Trial
-from sweeprun.study.lookahead import Guess
-from sweeprun.study.planning.runs import PlannedRun
-from sweeprun.study.roster import Roster
+from sweeprun.study.planning.runs import Run
 from sweeprun.study.rules.rounds import Round
-from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Rule
+from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Guess, Rule
 from sweeprun.study.search import choices
 from sweeprun.study.search.budget import SearchBudget
 from sweeprun.study.search.choices import FINALISTS, MOST_CONTENDERS
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import listed
-
-
-def scores_of(records: Sequence[Result], request: SearchRequest) -> list[float] | None:
-    """None unless every run is sound and has each fitness."""
-    level = [[record.but(race=None) for record in records]]
-    scores = [rows_of(level, records[0].combined, each, alike=True)[0].seeds for each in request.criteria]
-    return [each.mean or 0.0 for each in scores] if all(each.may_win and not each.nulls for each in scores) else None
 
 
 class SearchRule(Rule):
@@ -39,26 +28,26 @@ class SearchRule(Rule):
         self.entrants: dict[str | None, Entrant] = {}  # by the trial's name
         self.final = Cohort([], [])
 
-    def cohorts(self, items: list[PlannedRun], roster: Roster) -> Iterator[Cohort]:
-        for name, own in groupby(items, key=lambda item: item.entry.name):
+    def cohorts(self, runs: list[Run]) -> Iterator[Cohort]:
+        for name, own in groupby(runs, key=lambda run: run.name):
             trial = self._record.named[name]
             entrant = self.entrants[name] = Entrant(list(own))
-            may_stop = self._request.stop_early and name != START and entrant.proposed[0].settings.trainer.is_ours
+            may_stop = self._request.stop_early and name != START and self._request.settings.trainer.is_ours
             pauses = trial.state == "stopped" or (trial.state == "running" and may_stop and not trial.early_values)
             yield Cohort([entrant], [*[Round(share=choices.EARLY_SHARE)] * pauses, Round()], self._request.criteria[0])
 
-    def cut(self, cohort: Cohort, roster: Roster) -> Cut:
+    def cut(self, cohort: Cohort) -> Cut:
         if cohort is self.final:
             first = [self._record.named[each.name].values or () for each in cohort.entrants]
-            again = [scores_of(each.records, self._request) for each in cohort.entrants]
+            again = [self._request.scores_of(each.records) for each in cohort.entrants]
             kept = [cohort.entrants[index] for index in choices.after_a_retest(first, again)[:FINALISTS]]
             return Cut(kept, left_after=2, news=_introduction([*kept, *cohort.byes]))
         (entrant,) = cohort.entrants
         if (trial := self._record.named[entrant.name]).state == "running":
-            trial.early_values = scores_of(entrant.records, self._request)
+            trial.early_values = self._request.scores_of(entrant.records)
             is_hopeless = choices.is_hopeless(trial.early_values, self._early_values)
             self._early_values += [trial.early_values] if trial.early_values else []
-            if not (is_hopeless and any(item.entry.rung_id for item in entrant.proposed)):
+            if not (is_hopeless and any(run.rung_id for run in entrant.proposed)):
                 return Cut([entrant])
         return Cut([], "the search stopped it here, as it was far behind.")
 
@@ -69,9 +58,9 @@ class SearchRule(Rule):
         order = choices.by_score_and_neighbours(points, [(trial.values or [0])[0] for trial in best_first])
         return [*sure, *(best_first[index] for index in order if best_first[index] not in sure)][:MOST_CONTENDERS]
 
-    def finalists(self, roster: Roster) -> list[Cohort]:
+    def finalists(self) -> list[Cohort]:
         request, record, first = self._request, self._record, self._request.settings.seeds
-        sound = [t for t in record.best_first if not withdrawn_as(roster.record_of(self.entrants[t.name].proposed[0]))]
+        sound = [t for t in record.best_first if not withdrawn_as(self.entrants[t.name].proposed[0].record())]
         best, is_single = [trial for trial in sound if trial.name != START], len(request.criteria) == 1
         takes_all = is_single and self._budget.final_takes_all
         kept = [best[index] for index in choices.contenders([t.values or () for t in best], len(record.counted))]
@@ -79,16 +68,14 @@ class SearchRule(Rule):
         byes = [self.entrants[trial.name] for trial in sound if trial.name in (START, *record.winners[-1:])]
         contenders = (self.entrants[trial.name] for trial in (self._many_contenders(best) if takes_all else kept))
         entrants = [each for each in contenders if each not in byes]
-        behind = [item for each in self.entrants.values() if each not in entrants + byes for item in each.proposed]
-        roster.mark(behind, by=request.criteria[0].text, left_after=1)
         if not entrants + byes:
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         rounds = [Round(range(first + 1, first + 1 + request.final_seeds), is_final=True)]
-        if is_single and len(entrants) > FINALISTS and not takes_all:
-            rounds.insert(0, Round(range(first, first + 1)))
-        else:
-            roster.announce(_introduction(entrants + byes))
-        self.final = Cohort(entrants, rounds, request.criteria[0], byes=byes)
+        has_a_retest = is_single and len(entrants) > FINALISTS and not takes_all
+        rounds = [Round(range(first, first + 1))] * has_a_retest + rounds
+        opening = Cut(entrants, left_after=1, news="" if has_a_retest else _introduction(entrants + byes))
+        others = [each for each in self.entrants.values() if each not in byes]
+        self.final = Cohort(others, rounds, request.criteria[0], opening, byes)
         return [self.final]
 
     def likely(self, cohorts: Collection[Cohort]) -> Iterator[Guess]:
@@ -102,10 +89,10 @@ class SearchRule(Rule):
             if budget.has_no_time_for_trials and not self._sure_finalists:
                 leaders = self._sure_finalists = leaders[: MOST_CONTENDERS - choices.LATECOMERS]
         names = [START, *(trial.name for trial in leaders)]
-        firsts = [item for name in names if name in self.entrants for item in self.entrants[name].at(0)]
+        firsts = [run for name in names if name in self.entrants for run in self.entrants[name].at(0)]
         # The first is the retest's.
         for place in range(int(takes_all), 1 + max(budget.most_final_seeds, self._request.final_seeds)):
-            yield from ((item, item.entry.seed + self._request.settings.seeds + place, None) for item in firsts)
+            yield from ((run, run.seed + self._request.settings.seeds + place, None) for run in firsts)
 
 
 def _introduction(finalists: Sequence[Entrant]) -> str:

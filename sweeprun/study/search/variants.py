@@ -75,7 +75,7 @@ def write_variants(make: Maker, file: str, folder: Path, sample: int | None, see
         paths.append(folder / name)
     if not paths:
         raise SweeprunError(f"no body could be made. {problems[0]}")
-    lost = output.write(written, make.files_read(file, points) if output.unchanged() else ())
+    lost = output.write(written, make.files_read(points) if output.unchanged() else ())
     if gone := [name for name in lost if name in earlier]:
         problems.append(f"These replace the earlier variants in {folder}: {listed(gone)}.")
     return paths, problems

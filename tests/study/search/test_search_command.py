@@ -9,7 +9,7 @@ import sweeprun
 from sweeprun import UsageError
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import read_search
-from sweeprun.study.search.api import request_for
+from sweeprun.study.search.request import SearchRequest
 from sweeprun.study.search.template import Template
 from tests.support import REPO, TINY, TINY_FLAGS, WORM, wait_until, worm
 
@@ -127,7 +127,7 @@ def test_a_template_cannot_leave_its_sandbox(tmp_path, text):
 
 
 def test_the_shipped_templates_make_robots():
-    crawler = request_for({}, REPO / "jobs" / "search-crawler.toml")
+    crawler = SearchRequest({}, REPO / "jobs" / "search-crawler.toml")
     assert mujoco.MjModel.from_xml_string(crawler.make({**crawler.start, "legs": 6}).xml).nu == 12
     sizes = {"thigh": 0.2, "shin": 0.2, "back": 0.8, "spring": 20}
     assert mujoco.MjModel.from_xml_string(Template(REPO / "jobs" / "runner.xml", sizes)(sizes).xml).nu == 4

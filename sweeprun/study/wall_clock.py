@@ -5,19 +5,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-source = time.time
-
-
-def now() -> float:
-    return source()
+now = time.time
 
 
 @contextlib.contextmanager
-def alarm(at: float, ring: Callable[[], None]) -> Iterator[None]:
+def alarm(at: float | None, ring: Callable[[], None]) -> Iterator[None]:
     """It rings on another thread, unless the block has ended by then."""
-    timer = threading.Timer(at - now(), ring)
+    timer = threading.Timer((at or 0) - now(), ring)
     timer.daemon = True
-    timer.start()
+    if at:
+        timer.start()
     try:
         yield
     finally:

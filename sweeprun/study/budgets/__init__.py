@@ -1,1 +1,0 @@
-"""When a study stops, and how large its runs may be."""
