@@ -18,33 +18,24 @@ _RESENT_BYTES_PER_S = 2**20
 
 
 class Change(NamedTuple):
-    kind: Literal["more", "keep", "discard", "remove", "rename", "log"]
+    kind: Literal["more", "keep", "discard", "remove", "log"]
     name: str
     content: bytes = b""
-    source: str = ""  # of a rename
 
 
-class Stamp(NamedTuple):
-    """Tells one content of a file from the next, and survives a rename."""
-
-    inode: int
-    modified_ns: int
-    size: int
-
-    @classmethod
-    def of(cls, status: os.stat_result) -> "Stamp":
-        return cls(status.st_ino, status.st_mtime_ns, status.st_size)
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    """Tells one content of a file from the next."""
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def pieces_of(path: Path, name: str) -> Iterator[Change]:
     """The last piece says `keep`, or `discard` if the file was written to while it was read."""
     with path.open("rb") as file:
-        stamp, offset = Stamp.of(os.fstat(file.fileno())), 0
-        while stamp.size - offset > PIECE_BYTES:
-            yield Change("more", name, file.read(PIECE_BYTES))
-            offset += PIECE_BYTES
-        rest = file.read(stamp.size - offset)
-        yield Change("keep" if Stamp.of(os.fstat(file.fileno())) == stamp else "discard", name, rest)
+        before = os.fstat(file.fileno())
+        while before.st_size - file.tell() > PIECE_BYTES and (piece := file.read(PIECE_BYTES)):
+            yield Change("more", name, piece)
+        rest = file.read(PIECE_BYTES)
+        yield Change("keep" if _stamp(os.fstat(file.fileno())) == _stamp(before) else "discard", name, rest)
 
 
 class Original:
@@ -56,7 +47,7 @@ class Original:
         self._not_before: dict[str, float] = {}
         self._missing: set[str] = set()
 
-    def _scan(self) -> dict[str, Stamp]:
+    def _scan(self) -> dict[str, tuple[int, int, int]]:
         found = {}
         for parent, _, names in os.walk(self._folder):
             prefix = f"{parent}/"[len(str(self._folder)) + 1 :]
@@ -65,14 +56,13 @@ class Original:
                     continue
                 with contextlib.suppress(OSError):
                     if stat.S_ISREG((status := os.stat(f"{parent}/{name}")).st_mode):
-                        found[prefix + name] = Stamp.of(status)
+                        found[prefix + name] = _stamp(status)
         return found
 
     def changes(self, *, final: bool) -> Iterator[Change]:
         """With `final` the process has ended, and nothing is left for later."""
         present = self._scan()
         last = present.pop(self._last, None)
-        yield from self._renames(present)
         for name, stamp in present.items():
             if self._copied.get(name) != stamp and (final or time.monotonic() >= self._not_before.get(name, 0)):
                 yield from self._send(name, stamp)
@@ -85,31 +75,13 @@ class Original:
         if final and last:
             yield from self._send(self._last, last)
 
-    def _renames(self, present: dict[str, Stamp]) -> Iterator[Change]:
-        """So that a checkpoint does not travel again when it becomes the previous one."""
-        vacated = {stamp: name for name, stamp in self._copied.items() if present.get(name) != stamp}
-        for name, stamp in present.items():
-            source = vacated.get(stamp)
-            if source and self._copied.get(source) == stamp:
-                self._copied[name] = self._copied.pop(source)
-                yield Change("rename", name, source=source)
-
-    def _send(self, name: str, stamp: Stamp) -> Iterator[Change]:
-        path = self._folder / name
+    def _send(self, name: str, stamp: tuple[int, int, int]) -> Iterator[Change]:
         with contextlib.suppress(FileNotFoundError, PermissionError, IsADirectoryError):
-            for piece in pieces_of(path, name):
+            for piece in pieces_of(self._folder / name, name):
                 if piece.kind == "keep":
-                    # If it was replaced since the scan, the stamp is not that of what was read.
-                    self._copied[name] = stamp if _still_has(path, stamp) else Stamp(0, 0, 0)
-                    self._not_before[name] = time.monotonic() + stamp.size / _RESENT_BYTES_PER_S
+                    self._copied[name] = stamp
+                    self._not_before[name] = time.monotonic() + stamp[-1] / _RESENT_BYTES_PER_S
                 yield piece
-
-
-def _still_has(path: Path, stamp: Stamp) -> bool:
-    try:
-        return Stamp.of(path.stat()) == stamp
-    except OSError:
-        return False
 
 
 class Copy:
@@ -119,32 +91,23 @@ class Copy:
         self._folder, self._durable, self._fleeting = folder, durable, fleeting
         self._partial = folder / f".arriving.{secrets.token_hex(4)}{TEMPORARY_SUFFIX}"
 
-    def _path(self, name: str) -> Path:
-        if name.startswith("/") or ".." in name.split("/"):
-            raise OSError(f"{name} lies outside its folder")
-        return self._folder / name
-
     def apply(self, change: Change) -> None:
-        path = self._path(change.name)
+        if change.name.startswith("/") or ".." in change.name.split("/"):
+            raise OSError(f"{change.name} lies outside its folder")
+        path = self._folder / change.name
         if change.kind == "discard":
             self.abandon()
         elif change.kind == "remove":
             path.unlink(missing_ok=True)
-        elif change.kind == "rename":
-            self._move(self._path(change.source), path)
         else:
             with self._partial.open("ab") as file:
                 file.write(change.content)
                 if change.kind == "keep" and self._durable and path.name not in self._fleeting:
                     file.flush()
                     os.fsync(file.fileno())
-            if change.kind == "keep":
-                self._move(self._partial, path)
-
-    def _move(self, source: Path, target: Path) -> None:
-        if target.parent != self._folder:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
+        if change.kind == "keep":
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._partial.replace(path)
 
     def abandon(self) -> None:
         """Drop a file of which only a part has come."""
