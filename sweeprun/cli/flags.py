@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from sweeprun.errors import UsageError
+from sweeprun.values import parse_assignments
 
 if TYPE_CHECKING:
     from sweeprun.robot.source import Robot
@@ -27,6 +28,9 @@ def _switch(declaration: str, text: str) -> Callable[[Any], Any]:
 
 
 jobs_flag = click.option("-j", "--jobs", metavar="N", help="Runs at once.  [default: one for each usable core]")
+core_flags = _flags(jobs_flag, click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32."))
+cluster_flag = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+detach_flag = click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
 
 ranking_flags = _flags(
     click.option(
@@ -60,8 +64,7 @@ task_flags = _flags(
     click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
     click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
-    jobs_flag,
-    click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32."),
+    core_flags,
     click.option("--timeout", metavar="T", help="The longest that one run may take, as in 90s, 15m or 8h."),
 )
 
@@ -80,7 +83,7 @@ training_flags = _flags(
     click.option("--init-from", metavar="best|NAME|FILE|RUN_DIR", help="Start from a relative's policy."),
     click.option("--init-steps", metavar="N", help="For a robot FILE, which is trained first.  [default: --steps]"),
     click.option("--command", metavar="TEMPLATE", help="Run your own trainer, with {xml} {dir} {steps} {seed} {name}."),
-    click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers."),
+    cluster_flag,
     _switch("--no-lease", "Do not share cores with other sweeps on this host."),
     _switch("--tensorboard", "Write TensorBoard events in each run's folder."),
 )
@@ -107,7 +110,6 @@ folder_argument = click.argument("folder", metavar="[DIR]", default="runs")
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """Only what the user typed, so that a job file can fill in the rest."""
     from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, flag_of
-    from sweeprun.values import parse_assignments
 
     typed = {name: value for name, value in flags.items() if value is not None and value != ()}
     for name in {"ppo", "env_kwargs"} & typed.keys():

@@ -57,21 +57,18 @@ def _state(dry: DryRun, run: Run) -> str:
     return "to continue" if run in dry.plan.continuing else "to train"
 
 
-def print_dry_run(dry: DryRun) -> None:
+def print_dry_run(dry: DryRun, *, as_json: bool) -> None:
+    if as_json:
+        stdout.json_array((dry.plan.stopped.get(run) or run.record()).to_dict() for run in dry.plan.runs)
+        return
     for line in plan_lines(dry.plan):
         stdout.line(line)
     stdout.line()
     variants = Variants((run.name, run.settings) for run in dry.plan.runs)
-    rows = [
-        [
-            variants.label(run.name, run.settings),
-            str(run.seed),
-            f"{run.planned_steps:,}" if run.settings["steps"] else "",
-            run.run_id,
-            _state(dry, run),
-        ]
-        for run in dry.plan.runs
-    ]
+    rows = []
+    for run in dry.plan.runs:
+        steps = f"{run.planned_steps:,}" if run.settings["steps"] else ""
+        rows.append([variants.label(run.name, run.settings), str(run.seed), steps, run.run_id, _state(dry, run)])
     stdout.table(["robot", "seed", "steps", "run", "state"], rows, left={"robot", "run", "state"})
     stdout.line()
     if dry.estimated_s is None:

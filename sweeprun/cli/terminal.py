@@ -18,6 +18,7 @@ class Stream:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._panel: Sequence[str] = ()
         self.failure: OSError | None = None  # of a write that somebody still wanted
 
     @property
@@ -32,7 +33,7 @@ class Stream:
     def isatty(self) -> bool:
         return self._file is not None and self._file.isatty() and os.environ.get("TERM") != "dumb"
 
-    def write(self, text: str) -> int:
+    def write(self, text: str) -> None:
         if self._file is not None:
             try:
                 self._file.write(text.encode(self.encoding, "backslashreplace").decode(self.encoding))
@@ -43,17 +44,20 @@ class Stream:
                 # Or Python's own last flush would fail, and change the exit status.
                 with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
                     os.dup2(nowhere.fileno(), self._file.fileno())
-        return len(text)
-
-    def flush(self) -> None:
-        pass
 
     def styled(self, text: str, style: str | None) -> str:
         coloured = style and self.isatty() and not os.environ.get("NO_COLOR")
         return f"\x1b[{_STYLES[style or '']}m{text}\x1b[0m" if coloured else text
 
     def line(self, text: str = "", style: str | None = None) -> None:
-        self.write(self.styled(printable(text), style) + "\n")
+        self.show_panel(self._panel, above=self.styled(printable(text), style) + "\n")
+
+    def show_panel(self, lines: Sequence[str], above: str = "") -> None:
+        """These stay at the foot of a terminal, in place of the last ones. It leaves no mode for a kill to strand."""
+        erased = "\r\x1b[2K\x1b[1A\x1b[2K" * len(self._panel)
+        unwrapped = "".join(f"\x1b[?7l{line}\x1b[?7h\n" for line in lines)
+        self._panel = lines
+        self.write(erased + above + unwrapped)
 
     def json_array(self, items: Iterable[Any]) -> None:
         """One item to a line, which keeps it fit for grep."""
