@@ -13,9 +13,9 @@ from sweeprun.design.mounting import (
     MOUNT,
     Mount,
     link_before,
-    may_hold_point,
     mounts_of,
     outweighed,
+    require_weighed_motors,
     require_within_links,
     reweigh,
     spread_motors,
@@ -27,7 +27,6 @@ from sweeprun.errors import InvalidRobot, NoMatch
 from sweeprun.task.model.actuators import Actuator, actuators_of, has_range
 from sweeprun.task.model.body import FREE, HINGE, Body, fits, matching, name_of, plain_name
 from sweeprun.task.model.drives import PREFIX, Rating, ratings_of
-from sweeprun.values import listed
 
 # Without a rotor's inertia a light link shakes. A geared motor takes about this long to its top speed.
 SPIN_UP_S = 0.005
@@ -80,44 +79,6 @@ def _chosen(model: mujoco.MjModel, fittings: Sequence[Fitting]) -> dict[int, Fit
     for each in fittings:
         matching(model, "joint", among.values(), each.pattern, f"--vary {each.varies}" if each.varies else "--motors")
     return {among[name]: fitting for name, fitting in fittings_by_joint(fittings, list(among)).items()}
-
-
-def unweighed_motors(model: mujoco.MjModel) -> dict[int, Rating]:
-    """By joint, those whose file has their curve and not their mass."""
-    mounts, ratings = mounts_of(model), ratings_of(model)
-    names = {joint: plain_name(model, "joint", joint) for joint in range(model.njnt) if joint not in mounts}
-    return {joint: ratings[name] for joint, name in names.items() if name in ratings}
-
-
-def is_from_a_data_sheet(rating: Rating) -> bool:
-    """A URDF gives none of these."""
-    return bool(rating.corner_speed or rating.continuous or rating.heat)
-
-
-def _gives(motor: Motor, rating: Rating) -> bool:
-    own = _rating(motor, motor.no_load_speed / rating.top_speed)
-    # In an older file `--vary torque` may have scaled both torques and left the heat, which then tells the motor.
-    strength = rating.peak / own.peak if own.heat else 1.0
-    expected = own.peak * strength, own.continuous * strength, own.heat
-    return np.allclose(expected, (rating.peak, rating.continuous, rating.heat), rtol=1e-4, atol=0)
-
-
-def weigh_earlier_motors(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
-    """Finds in the file of motors those that the robot has without their masses. Returns notices."""
-    model, unknown = spec.compile(), []
-    chosen = _chosen(model, fittings)
-    for joint, rating in unweighed_motors(model).items():
-        name, replaces = plain_name(model, "joint", joint), chosen[joint].replaces if joint in chosen else 0.0
-        rotor = float(model.dof_armature[model.jnt_dofadr[joint]])
-        if motor := next((motor for motor in fittings[0].known if _gives(motor, rating)), None):
-            if motor.mass > replaces and not may_hold_point(Body(model), joint, motor.mass - replaces):
-                replaces = motor.mass  # it was fitted with another `replaces` than today's
-            mount = Mount(motor.mass, replaces, motor.no_load_speed / rating.top_speed, rotor)
-            store_numbers(spec, MOUNT + name, mount)
-        elif joint in chosen and is_from_a_data_sheet(rating):
-            unknown.append(name)
-    notice = f"The file of motors lacks those that {listed(unknown)} had, so each weighed what `replaces` says."
-    return [notice] if unknown else []
 
 
 def _replaced(model: mujoco.MjModel, chosen: Set[int]) -> list[Actuator]:
@@ -191,7 +152,7 @@ def _take_drag_off(joint: Any, ratings: dict[str, Rating]) -> None:
 
 def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:
     """The motors' point masses must be off, and are left off."""
-    model = spec.compile()
+    require_weighed_motors(model := spec.compile())
     chosen, mounts, ratings = _chosen(model, fittings), mounts_of(model), ratings_of(model)
     joints, actuators, gains = by_id(spec, model, "joint"), by_id(spec, model, "actuator"), np.zeros(model.nbody)
     replaced = _replaced(model, chosen.keys())

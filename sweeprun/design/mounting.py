@@ -7,8 +7,9 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.inertia import Mass, by_id, fix_masses
-from sweeprun.errors import InvalidRobot
+from sweeprun.errors import InvalidRobot, NoMatch
 from sweeprun.task.model.body import Body, name_of, plain_name
+from sweeprun.task.model.drives import ratings_of
 
 MOUNT = "sweeprun/mount/"  # then the joint's name
 
@@ -34,6 +35,24 @@ def mounts_of(model: mujoco.MjModel) -> dict[int, Mount]:
     numerics = {plain_name(model, "numeric", index): index for index in range(model.nnumeric)}
     found = {joint: numerics.get(MOUNT + plain_name(model, "joint", joint)) for joint in range(model.njnt)}
     return {joint: Mount(*model.numeric(index).data.tolist()) for joint, index in found.items() if index is not None}
+
+
+def bought_motors(model: mujoco.MjModel) -> set[int]:
+    """The joints whose motor is from a data sheet. A URDF's efforts have no mass, heat or corner."""
+    mounts, ratings = mounts_of(model), ratings_of(model)
+    rated = {
+        joint: ratings[name] for joint in range(model.njnt) if (name := plain_name(model, "joint", joint)) in ratings
+    }
+    known = {joint for joint, rating in rated.items() if rating.corner_speed or rating.continuous or rating.heat}
+    return known | {joint for joint, mount in mounts.items() if mount.mass}
+
+
+def require_weighed_motors(model: mujoco.MjModel) -> None:
+    for joint in sorted(bought_motors(model) - mounts_of(model).keys()):
+        raise NoMatch(
+            f"the file does not say what the motor of {name_of(model, 'joint', joint)} weighs, so its mass would come "
+            "out wrong. Make it again from the robot that it came from, with --motors."
+        )
 
 
 def store_numbers(spec: Any, name: str, numbers: tuple[float, ...]) -> None:
@@ -82,25 +101,15 @@ def grown(model: mujoco.MjModel, growths: dict[int, float]) -> dict[int, float]:
     }
 
 
-def _with_point(body: Body, joint: int, mass: Mass, point: float) -> Mass:
-    link, rest = link_before(body.model, joint), body.rest
-    return mass.with_point(point, (rest.xanchor[joint] - rest.xpos[link]) @ rest.xmat[link].reshape(3, 3))
-
-
-def may_hold_point(body: Body, joint: int, point: float) -> bool:
-    """Whether the link before it would still be a possible body without so much at the joint."""
-    left = _with_point(body, joint, Mass.of(body.model, link_before(body.model, joint)), -point)
-    return bool(left.mass > 0 and np.linalg.eigvalsh(left.spread)[0] >= -1e-4 * abs(left.spread.trace()))
-
-
 def add_points(spec: Any, sign: int) -> None:
     """Puts each motor's point mass on its link, or with a sign of -1 takes it off."""
     if not any(each.name.startswith(MOUNT) and Mount(*each.data).mass for each in spec.numerics):
         return
     model, masses = spec.compile(), dict[int, Mass]()
-    body = Body(model)
+    rest = Body(model).rest
     for joint, mount in mounts_of(model).items():
         if (point := mount.mass - mount.spread) and (link := link_before(model, joint)):
-            masses[link] = _with_point(body, joint, masses.get(link, Mass.of(model, link)), sign * point)
+            place = (rest.xanchor[joint] - rest.xpos[link]) @ rest.xmat[link].reshape(3, 3)
+            masses[link] = masses.get(link, Mass.of(model, link)).with_point(sign * point, place)
     if masses:
         reweigh(spec, model, masses)

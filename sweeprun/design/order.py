@@ -64,7 +64,6 @@ class Fitting(NamedTuple):
     ratio: float = 1.0  # 0 for the one that the joint has
     replaces: float = 0.0  # the kilograms of the old motor that its link's mass holds
     varies: str = ""  # "motor" or "ratio" if it is a search's choice of that alone, and no line of the file
-    known: tuple[Motor, ...] = ()  # all of its file's motors
 
 
 def _joints_of(pattern: str, joints: Sequence[str]) -> set[str]:
@@ -117,11 +116,10 @@ class Catalogue(NamedTuple):
 
     def fitted(self, choices: Mapping[Change, Any]) -> list[Fitting]:
         """The file's lines, and then a search's motors and ratios."""
-        known = tuple(self.motors.values())
         return self.fittings + [
-            Fitting(change.pattern, self.motor(value), 0.0, varies="motor", known=known)
+            Fitting(change.pattern, self.motor(value), 0.0, varies="motor")
             if change.kind == "motor"
-            else Fitting(change.pattern, Motor(0.0, 0.0), float(value), varies="ratio", known=known)
+            else Fitting(change.pattern, Motor(0.0, 0.0), float(value), varies="ratio")
             for change, value in choices.items()
         ]
 
@@ -198,8 +196,8 @@ def _catalogue(content: dict[str, Any]) -> Catalogue:
     for pattern, given in joints.items():
         table = dict(given) if isinstance(given, dict) else {"motor": given}
         motor = catalogue.motor(str(table.pop("motor", "")))
-        numbers, known = _numbers(f"joints.{pattern}", table, ("ratio", "replaces")), tuple(catalogue.motors.values())
-        fitting = Fitting(pattern, motor, numbers.get("ratio", 1.0), numbers.get("replaces", 0.0), known=known)
+        numbers = _numbers(f"joints.{pattern}", table, ("ratio", "replaces"))
+        fitting = Fitting(pattern, motor, numbers.get("ratio", 1.0), numbers.get("replaces", 0.0))
         if not fitting.ratio:
             raise UsageError(f"joints.{pattern}.ratio must be above zero.")
         catalogue.fittings.append(fitting)

@@ -8,9 +8,8 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.design.direction import welded_to
-from sweeprun.design.fitting import is_from_a_data_sheet, unweighed_motors
 from sweeprun.design.inertia import Mass, by_id
-from sweeprun.design.mounting import grown, mounts_of, reweigh, store_numbers
+from sweeprun.design.mounting import bought_motors, grown, require_weighed_motors, reweigh, store_numbers
 from sweeprun.design.order import Change
 from sweeprun.design.stretching import lengthen, resize
 from sweeprun.design.transmissions import joints_of_actuator, joints_of_tendon
@@ -96,27 +95,20 @@ def _scale_force(actuator: Any, each: Actuator, factor: float) -> None:
         actuator.biasprm[:3] *= factor
 
 
-def _refuse_bought_motors(model: mujoco.MjModel, chosen: list[Actuator]) -> None:
-    """They would be stronger at the same mass and heat. A URDF's efforts have neither."""
-    mounts, ratings = mounts_of(model), ratings_of(model)
-    for joint in sorted({joint for each in chosen for joint in joints_of_actuator(each)}):
-        rating = ratings.get(plain_name(model, "joint", joint))
-        if rating and (is_from_a_data_sheet(rating) or (joint in mounts and mounts[joint].mass)):
-            raise NoMatch(
-                f"--vary torque matches {name_of(model, 'joint', joint)}, whose motor's torque is that of its data "
-                "sheet. Vary motor: or ratio: instead."
-            )
-
-
 def _scale_torque(spec: Any, body: Body, change: Change) -> None:
     model, factor, ratings, chosen = body.model, change.factor, ratings_of(body.model), _matched(body, change).actuators
     actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
-    _refuse_bought_motors(model, chosen)
+    moved = {joint for each in chosen for joint in joints_of_actuator(each)}
+    for index in sorted(moved & bought_motors(model)):  # it would be stronger at the same mass and heat
+        raise NoMatch(
+            f"--vary torque matches {name_of(model, 'joint', index)}, whose motor's torque is that of its data sheet. "
+            "Vary motor: or ratio: instead."
+        )
     for each in chosen:
         _scale_force(actuators[each.index], each, factor)
     for tendon in {each.tendon for each in chosen if each.tendon is not None}:
         multiply(tendons[tendon], actfrcrange=factor)
-    for joint in (joints[index] for index in sorted({j for each in chosen for j in joints_of_actuator(each)})):
+    for joint in (joints[index] for index in sorted(moved)):
         multiply(joint, actfrcrange=factor)
         if rating := ratings.get(joint.name):
             compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") + rating.drag * (factor - 1))
@@ -155,15 +147,6 @@ def _scale_mass(spec: Any, body: Body, change: Change) -> bool:
     return any(growth != 1 for growth in growths.values())
 
 
-def _require_weighed_motors(model: mujoco.MjModel) -> None:
-    for joint, rating in unweighed_motors(model).items():
-        if is_from_a_data_sheet(rating):
-            raise NoMatch(
-                f"the file does not say what the motor of {name_of(model, 'joint', joint)} weighs, so that would be "
-                "scaled with its link. Give --motors the file that it came from."
-            )
-
-
 def _saved(model: mujoco.MjModel) -> bytes:
     mujoco.mj_saveModel(model, None, buffer := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
     return buffer.tobytes()
@@ -173,7 +156,7 @@ def scale(spec: Any, change: Change) -> None:
     """The motors' point masses must be off."""
     body = Body(model := spec.compile())
     if change.kind in ("size", "length", "mass"):
-        _require_weighed_motors(model)
+        require_weighed_motors(model)
     if change.kind == "size":
         _links(body, change)
         resize(spec, body, change.factor)

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, take_motors_off, weigh_earlier_motors
+from sweeprun.design.fitting import fit_motors, motor_joints, shorten_timestep, take_motors_off
 from sweeprun.design.importing import import_urdf
 from sweeprun.design.inertia import name_everything, without_added_names
 from sweeprun.design.mounting import add_points
@@ -40,7 +40,7 @@ def _as_compiled(spec: Any, path: Path) -> Any:
 def _change(spec: Any, order: Order) -> list[str]:
     """In one order, however they were given. Returns notices."""
     name_everything(spec)
-    notices = weigh_earlier_motors(spec, order.fittings) if order.fittings else []
+    notices = []
     if not compat.has_dc_motors() and any(each.motor.corner_speed for each in order.fittings):
         notices.append("This MuJoCo has no <dcmotor>, so its motors lose torque from rest, and not from their corner.")
     add_points(spec, -1)

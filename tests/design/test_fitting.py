@@ -137,16 +137,11 @@ def test_a_motor_with_no_line_keeps_the_ratio_that_its_joint_has(saved, with_lin
     assert mass(robot) == pytest.approx(9.4 + 4 * 0.35, rel=1e-5)
 
 
-def test_motors_whose_file_lacks_their_masses_are_known_by_their_curves(saved):
-    whole = xml_of(made(URDF, {"motor:*": "large", "ratio:*": 9}, MOTORS))
-    earlier = saved(re.sub('<numeric name="sweeprun/mount/.*?/>', "", whole))
-    assert_same(xml_of(made(earlier, {"size": 1.2}, MOTORS)), xml_of(made(URDF, {"size": 1.2}, MOTORS)))
-    bare = built(Robot.from_path(earlier), Reading(), fittings=[SAMPLE.fittings[0]._replace(replaces=0)])
-    assert mass(bare) == pytest.approx(9.4, rel=1e-5)
-    with pytest.raises(UsageError, match="Give --motors"):
-        made(earlier, {"size": 1.2})
-    other = built(Robot.from_path(earlier), Reading(), fittings=[Fitting("*", Motor(1, 100, mass=0.5), replaces=0.75)])
-    assert "what `replaces` says" in other.notices[0]
+@pytest.mark.parametrize(("vary", "motors"), [({"size": 1.2}, None), ({"motor:*": "small"}, MOTORS)])
+def test_motors_whose_file_lacks_their_masses_are_not_weighed_wrongly(saved, vary, motors):
+    whole = xml_of(made(URDF, {"motor:*": "large"}, MOTORS))
+    with pytest.raises(UsageError, match="Make it again from the robot that it came from"):
+        made(saved(re.sub('<numeric name="sweeprun/mount/.*?/>', "", whole)), vary, motors)
 
 
 def test_a_motor_of_unknown_mass_weighs_what_it_replaces():

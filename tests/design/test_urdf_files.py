@@ -1,5 +1,7 @@
 """A URDF's meshes and xacro, as they arrive."""
 
+import re
+
 import numpy as np
 import pytest
 import trimesh
@@ -105,6 +107,21 @@ def test_xacro_is_expanded_and_an_edit_of_its_include_counts(tmp_path):
     assert {*files_read(Robot.from_path(main), Reading())} == {str(tmp_path / each) for each in (*files, "sizes.yaml")}
     (tmp_path / "urdf/leg.xacro").write_text('<robot name="leg"><xacro:macro name="leg"><link/></xacro:macro></robot>')
     assert expand(str(tmp_path)) == expand(f"{tmp_path}/**/*.xacro") == [str(main)]
+
+
+def test_old_xacro_needs_no_prefixes(tmp_path):
+    top = '<property name="m" value="3"/><macro name="weigh" params="kg"><mass value="${kg}"/></macro>'
+    top += '<macro name="weight"><inertial><xacro:weigh kg="${m}"/></inertial></macro>'
+    text = re.sub("(?s)<inertial>.*?</inertial>", "<weight/>", PUP, count=1).replace("<link", top + "<link", 1).encode()
+    assert compiled(load(tmp_path, {"r.xacro": text})).body("trunk").mass[0] == 3
+
+
+def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
+    top = '<xacro:include filename="$(find eyes)/lidar.xacro"/><xacro:lidar parent="trunk"/><link name="eye">'
+    top += '<collision><geometry><mesh filename="package://eyes/eye.stl"/></geometry></collision></link>'
+    top += '<joint name="eye" type="fixed"><parent link="trunk"/><child link="eye"/></joint>'
+    notices = " ".join(load(tmp_path, {"r.xacro": xacro(top, 4)}).notices)
+    assert "<xacro:lidar> would add is left out" in notices and "without eye.stl" in notices
 
 
 def test_a_missing_include_is_fatal_only_if_it_is_needed(tmp_path):

@@ -21,7 +21,7 @@ _USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
 _USUAL_RAD_S, _NO_REAL_RAD_S = 20.0, 200.0
 _TOO_SLOW = 0.3  # of the rate at which a pendulum of its length swings
 _DENSEST, _THINNEST = 8000, 0.02  # kg/m^3 of the box around it: solid steel, and far less than air
-_FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler", re.I), re.compile("motor|servo|act|drive", re.I)
+_FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler", re.I), re.compile("mot|servo|act|drive", re.I)
 
 
 def _commanded(robot: Element) -> set[str]:
@@ -47,7 +47,8 @@ def _driven(links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passiv
         carried = model.body_subtreemass[model.body(joint.child).id]
         return joint in driven, joint.name in commanded, named, -len(links.chain_to(joint.child)), -carried
 
-    if idle := [joint for joint in followers(moves, sorted(moves, key=claim_to_a_motor)) if joint in driven]:
+    led = followers(moves, sorted(moves, key=claim_to_a_motor))
+    if idle := [joint for joint in driven if joint in led or (joint in moves and _FREE_NAME.search(joint.name))]:
         text = "Its loops move {}, so that has no motor. If others are the free ones, name them with --passive."
         links.notices.add(text, *(joint.name for joint in idle))
     if not (driven := [joint for joint in driven if joint not in idle]):

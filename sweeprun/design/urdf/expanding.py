@@ -20,16 +20,29 @@ from sweeprun.robot.markup import Document, line_breaks
 
 _MOST_MEMORY = 1024 * limits.MIB
 _NO_ELEMENT = re.compile(r"<!--.*?-->|<\?.*?\?>", re.DOTALL)
+# Older xacro needed no prefix on its own tags, here each with an attribute that it has, or on the call of a macro.
+_OLD_WORDS = {"include": "filename", "if": "value", "unless": "value"}
+_OLD_WORDS |= dict.fromkeys(("property", "macro", "insert_block"), "name")
+_URDFS_OWN = re.compile(
+    "link|joint|inertial?|visual|collision|origin|geometry|box|cylinder|sphere|mesh|material|color"
+    "|axis|limit|dynamics|mimic|transmission|gazebo|sensor|plugin"
+)
+_call_macro = xacro.handle_macro_call
 
 
 def _dom(document: Document) -> Any:
     """As forgiving as our own reader is of comments, and of prefixes that were never declared."""
-    text = _NO_ELEMENT.sub(lambda match: line_breaks(match[0]), document.text[: document.root.end])
-    return expatbuilder.parseString(text.lstrip("\ufeff"), namespaces=False)
+    root = document.root
+    text = _NO_ELEMENT.sub(lambda match: line_breaks(match[0]), document.text[root.start : root.end])
+    dom = expatbuilder.parseString(line_breaks(document.text[: root.start]) + text, namespaces=False)
+    for each in dom.getElementsByTagName("*"):
+        if each.tagName in _OLD_WORDS and each.hasAttribute(_OLD_WORDS[each.tagName]):
+            each.tagName = f"xacro:{each.tagName}"
+    return dom
 
 
 def expanded(document: Document, files: Files) -> Document:
-    """An include that is missing is left out, since it is most often of colours or of Gazebo's settings."""
+    """An include that is missing is left out, since it is most often of a sensor, colours or Gazebo's settings."""
     missing: list[str] = []
 
     def locate(filename: str) -> str:
@@ -45,7 +58,17 @@ def expanded(document: Document, files: Files) -> Document:
             return _dom(Document("<robot/>", path))
         return _dom(Document(to_text(read_file(path, limits.MAX_XML_BYTES)), path))
 
-    xacro.abs_filename_spec, xacro.parse = locate, parse
+    def call(node: Any, macros: Any, symbols: Any) -> Any:
+        name, is_in_urdf = node.tagName, node.parentNode.tagName.startswith(("robot", "link", "joint", "xacro:"))
+        if is_in_urdf and name in macros and not _URDFS_OWN.fullmatch(name):
+            node.tagName = f"xacro:{name}"  # today's xacro would pass over a leg that is written <leg/> in silence
+        is_unknown = re.fullmatch(r"xacro:(?!call$)[\w-]+", name) and name.removeprefix("xacro:") not in macros
+        if is_unknown and any(path.startswith("package:") for path in missing):
+            files.notices.add("What {} would add is left out, as that macro is not to be found.", f"<{name}>")
+            return node.parentNode.removeChild(node)
+        return _call_macro(node, macros, symbols)
+
+    xacro.abs_filename_spec, xacro.parse, xacro.handle_macro_call = locate, parse, call
     substitution_args._eval_find = lambda package: f"package://{package}"
     xacro.init_stacks(str(files.folder / Path(document.label).name))
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)

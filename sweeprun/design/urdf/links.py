@@ -29,7 +29,7 @@ def read_robot(files: Files) -> Element:
     document = Document(to_text(files.gatherer.main_content.data), files.gatherer.label)
     used = [each for part in document.root.find("link", "joint") for each in part.walk()]
     has_expressions = any("${" in value for each in used for value in each.attributes.values())
-    if has_expressions or any(each.tag.startswith("xacro:") for each in document.elements):
+    if has_expressions or any(each.tag.startswith(("xacro:", "macro")) for each in document.elements):
         from sweeprun.design.urdf.expanding import expanded
 
         document = expanded(document, files)

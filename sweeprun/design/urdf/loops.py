@@ -13,7 +13,7 @@ from sweeprun.design.urdf.elements import child, moved, numbers, pose_from, pose
 from sweeprun.design.urdf.links import Links
 from sweeprun.design.urdf.tree import Joint
 
-_CLOSING = re.compile(r"(closing_.*)[_-](?:1|2|a|b|left|right)(?:_link|_frame)?", re.IGNORECASE)
+_CLOSING, _ITS_END = re.compile("closing|closed_?loop", re.I), re.compile(r"_[12ab](_link|_frame)?$", re.I)
 _PARALLEL = 0.999  # the cosine between two axes
 _MEETING = 0.1  # of a link's length: how far its tip may be from another link, to be pinned to it
 _NOTHING = 0.01  # of the most that any joint of a loop moves its ends
@@ -66,13 +66,21 @@ class Linkage:
 
     def _between_frames(self) -> Iterator[Loop]:
         """onshape-to-robot writes closing_NAME_1 and _2, and for a pin the same with _z, further along its axis."""
-        pairs: dict[str, dict[str, Any]] = {}
-        for link in self._links.frames:
-            if named := _CLOSING.fullmatch(link):
-                pairs.setdefault(named[1], {})[link] = np.eye(4)
-        for name, ends in pairs.items():
-            has_an_axis = all(f"{link}_z" in self._links.frames for link in ends)
-            yield from self._loop(name, ends, np.array([0, 0, 1.0]) if has_an_axis else None)
+        frames = self._links.frames
+        left = {link for link in frames if _CLOSING.match(link) and not link.endswith("_z")} - self._links.joints.keys()
+
+        def unlikeness(pair: tuple[str, ...]) -> tuple[bool, float]:
+            """People name them in other ways too, and then the nearest two belong together."""
+            first, second = (self._pose_of(link)[:3, 3] for link in pair)
+            return len({_ITS_END.sub("", link) for link in pair}) > 1, float(np.linalg.norm(first - second))
+
+        for pair in sorted(itertools.combinations(sorted(left), 2), key=unlikeness):
+            if {*pair} <= left and frames[pair[0]][0] != frames[pair[1]][0]:
+                left -= {*pair}
+                axis = np.array([0, 0, 1.0]) if all(f"{link}_z" in frames for link in pair) else None
+                yield from self._loop(pair[0], dict.fromkeys(pair, np.eye(4)), axis)
+        for link in sorted(left):
+            self._links.notices.add("No other frame closes a loop with {}, so that is left open.", link)
 
     def _of_gazebo(self) -> Iterator[Loop]:
         """An SDF joint, whose pose is in its child's frame, or the plugin that stands for a fixed one."""

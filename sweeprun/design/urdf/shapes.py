@@ -83,17 +83,19 @@ class Shapes:
         given = [each.get("meshdir") for block in robot.find("mujoco") for each in block.find("compiler")]
         self._folders = [files.folder / address_of(folder) for folder in (".", *given, "..")]
 
-    def of(self, link: Element) -> list[Shape]:
-        return [shape for element in link.find("collision", "visual") if (shape := self._read(element, link))]
+    def of(self, link: Element, *, is_an_extra: bool) -> list[Shape]:
+        """An extra, such as a camera, can do without its mesh."""
+        shapes = (self._read(each, link, is_an_extra=is_an_extra) for each in link.find("collision", "visual"))
+        return [shape for shape in shapes if shape]
 
-    def _read(self, element: Element, link: Element) -> Shape | None:
+    def _read(self, element: Element, link: Element, *, is_an_extra: bool) -> Shape | None:
         """None for one that has no size, as exporters write for a link that is only a frame."""
         if not (given := _geometry_of(element)):
             return None
         is_solid, mesh = element.tag == "collision", None
         if given.tag != "mesh":
             size, bounds = _primitive(given)
-        elif mesh := self._read_mesh(given, is_solid=is_solid):
+        elif mesh := self._read_mesh(given, is_needed=is_solid and not is_an_extra):
             size, triangles = numbers(given, "scale", 1, 1, 1), triangles_in(mesh.data, mesh.ending)
             bounds = np.array([triangles.min(axis=(0, 1)), triangles.max(axis=(0, 1))]) * size
         else:
@@ -105,24 +107,24 @@ class Shapes:
         pose, rgba = pose_of(child(element, "origin")), numbers(colour, "rgba", *_GREY)
         return Shape(link.get("name"), given.tag, size, bounds, pose, rgba, is_solid, mesh)
 
-    def _read_mesh(self, given: Element, *, is_solid: bool) -> Mesh | None:
+    def _read_mesh(self, given: Element, *, is_needed: bool) -> Mesh | None:
         if not (filename := given.get("filename").strip()):
             return None
         stem, ending = os.path.splitext(os.path.basename(address_of(filename)))
         if (data := self._files.read(given, self._folders)) is None:
-            if is_solid:
+            if is_needed:
                 problem = f"the collision mesh {filename} is missing. {advice_for(filename)}"
                 raise InvalidRobot(f"{given.describe()}: {problem}")
-            self._files.notices.add("It is drawn without {}, which cannot be found.", stem + ending)
+            self._files.notices.add("It is made without {}, which cannot be found.", stem + ending)
             return None
         mesh = Mesh(re.sub(r"[^\w-]", "_", stem, flags=re.ASCII), data, ending[1:].lower())
         try:
             return mesh if len(triangles_in(data, mesh.ending)) else None
         except Exception as error:  # each format's reader has errors of its own
-            if is_solid:
+            if is_needed:
                 problem = f"the collision mesh {filename} cannot be read: {error}. Save it again, as STL."
                 raise InvalidRobot(f"{given.describe()}: {problem}") from None
-            self._files.notices.add("It is drawn without {}, which cannot be read.", stem + ending)
+            self._files.notices.add("It is made without {}, which cannot be read.", stem + ending)
             return None
 
     def _mesh_in(self, spec: Any, shape: Shape, mesh: Mesh) -> str:

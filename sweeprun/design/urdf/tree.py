@@ -13,6 +13,7 @@ from sweeprun.robot.markup import Element
 from sweeprun.values import listed
 
 _STRAY_MASS = 1e-3  # of the robot's. A link with no joint and no more than this is only a marker
+_EXTRA_MASS = 0.1  # and one on the trunk with less than this is a sensor or a cover
 _FULL_TURN, _ENDLESS = 6.27, 1500  # ranges, of which the second is too much even for degrees
 _ROUND = 0.65  # a shape's least reach from an axis, over its most. The box around a wheel has 0.71
 
@@ -76,7 +77,10 @@ class Tree:
             elif self.joints.setdefault(joint.child, joint) is not joint:
                 self.second_parents.append(joint)
         self.root = self._find_root()
-        self.shapes = {name: shapes.of(link) for name, link in self.links.items()}
+        light = _EXTRA_MASS * sum(map(mass_of, self.links.values()))
+        on_trunk = [name for name in self.welded(self.root) if not self.moving_below(name)]
+        extras = {name for name in on_trunk if mass_of(self.links[name]) < light}
+        self.shapes = {name: shapes.of(link, is_an_extra=name in extras) for name, link in self.links.items()}
         self._settle_ranges()
         self._resolve_mimics()
 

@@ -2,13 +2,19 @@
 
 import math
 import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.legacy import frames
-from sweeprun.robot.legacy.frames import Frame, Vector
+from sweeprun.robot.legacy.frames import Frame
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
 
+Vector = Sequence[float]
 # The first that is given wins, even when it comes from a default class and a later one does not.
 ORIENTATIONS = ("euler", "zaxis", "xyaxes", "axisangle", "quat")
 _NUMBER = re.compile(r"[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+")
@@ -111,20 +117,19 @@ class Values:
             raise self.fault("pos", "pos and fromto exclude each other")
         if math.dist(start, end) < 1e-7:
             raise self.fault("fromto", "its two ends coincide")
-        middle = [(a + b) / 2 for a, b in zip(start, end, strict=True)]
-        return Frame(middle, frames.from_z_axis(frames.subtract(start, end)))
+        return Frame(np.add(start, end) / 2, frames.from_z_axis(np.subtract(start, end)))
 
-    def orientation(self) -> Vector:
+    def orientation(self) -> Any:
         own = list(filter(self.element.get, ORIENTATIONS))
         if len(own) > 1:
             raise self.fault(own[0], f"{own[0]} and {own[1]} both give the orientation")
         name = next(filter(self.has, ORIENTATIONS), None)
         try:
-            return self._orientation_from(name) if name else frames.NO_ROTATION
+            return self._orientation_from(name) if name else Rotation.identity()
         except ValueError as error:
             raise self.fault(name or "", str(error)) from None
 
-    def _orientation_from(self, name: str) -> Vector:
+    def _orientation_from(self, name: str) -> Any:
         scale = self._dialect.radians_per_unit
         if name == "euler":
             angles = [angle * scale for angle in self.vector(name, frames.ORIGIN)]
@@ -136,8 +141,8 @@ class Values:
             return frames.from_xy_axes(axes[:3], axes[3:])
         numbers = self.vector(name, frames.NO_ROTATION)
         if name == "axisangle":
-            return frames.from_axis_angle(numbers[:3], numbers[3] * scale)
-        return frames.unit(numbers) if any(numbers) else frames.NO_ROTATION
+            return Rotation.from_rotvec(frames.unit(numbers[:3]) * numbers[3] * scale)
+        return Rotation.from_quat(frames.unit(numbers), scalar_first=True) if any(numbers) else Rotation.identity()
 
     def fault(self, name: str, problem: str) -> InvalidRobot:
         return _fault(self._source(name) or self.element, name, problem)
