@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from sweeprun.cli import preparing, training, viewing
+from sweeprun.cli import checking, preparing, training, viewing
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.store.layout import working_folder
@@ -32,7 +32,7 @@ class _ByTopic(click.Group):
 
 @click.group(
     cls=_ByTopic,
-    commands=(*preparing.COMMANDS, *training.COMMANDS, *viewing.COMMANDS),
+    commands=(checking.check, *preparing.COMMANDS, *training.COMMANDS, *viewing.COMMANDS),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="sweeprun")

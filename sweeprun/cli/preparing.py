@@ -7,30 +7,9 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import given, json_flag, reading_flags, robots_named, task_flags
+from sweeprun.cli.flags import given, reading_flags
 
 _motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints.")
-
-
-@click.command()
-@click.argument("robots", metavar="ROBOT...", nargs=-1)
-@task_flags
-@json_flag
-def check(robots: tuple[str, ...], as_json: bool, **flags: Any) -> int:
-    """Find robots that cannot be scored, or whose score would mislead."""
-    from dataclasses import asdict
-
-    from sweeprun.cli.tables import print_checks
-    from sweeprun.cli.terminal import stdout
-    from sweeprun.settings import split_keywords
-    from sweeprun.study.commands.preview import check_robots
-
-    checked = check_robots(robots_named(robots), *split_keywords(given(flags)))
-    if as_json:
-        stdout.json_array([asdict(robot) for robot in checked])
-    else:
-        print_checks(checked)
-    return int(any(robot.reason for robot in checked))
 
 
 @click.command()
@@ -87,4 +66,4 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
     stdout.line(f"Wrote {plural(len(paths), 'robot')}. To rank them: sweeprun launch {shlex.quote(output)} --env march")
 
 
-COMMANDS = (check, convert, upgrade, variants)
+COMMANDS = (convert, upgrade, variants)

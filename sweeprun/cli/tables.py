@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from sweeprun.cli.terminal import stdout
 from sweeprun.results.criterion import Criterion
@@ -11,10 +10,7 @@ from sweeprun.results.record import SCORED, Result
 from sweeprun.results.variants import setting_text
 from sweeprun.results.verdict import verdict_of
 from sweeprun.task.registry import find_task
-from sweeprun.values import count_text, format_duration, listed, plural, score_text
-
-if TYPE_CHECKING:
-    from sweeprun.study.commands.preview import CheckedRobot
+from sweeprun.values import count_text, listed, plural, score_text
 
 _TITLES = {
     "eprewmean": "eprewmean",
@@ -119,40 +115,3 @@ def _reasons(row: Row, criterion: Criterion) -> Iterable[str]:
             yield f"{f'seed {record.seed} ' * mixed}{record.status}: {record.reason}"
         elif record.eprewmean is not None and (why := criterion.fitness_for(record).judge(record)[1]):
             yield f"It has no fitness: {why}."
-
-
-def print_checks(checked: Sequence["CheckedRobot"]) -> None:
-    notes = Footnotes()
-    rows = [
-        [
-            robot.name,
-            robot.status,
-            "" if robot.controls is None else str(robot.controls),
-            f"{robot.mass:.3g} kg" if robot.mass else "",
-            f"{robot.control_step:.4g} s" if robot.control_step else "",
-            format_duration(robot.estimated_s) if robot.estimated_s else "",
-            (robot.mirror or "").partition(":")[0],
-            robot.draft or "",
-            notes.marks(robot.name, dict.fromkeys(filter(None, [robot.reason, *robot.warnings]), "")),
-        ]
-        for robot in checked
-    ]
-    header = ["robot", "status", "controls", "mass", "control step", "est. training", "mirror", "draft", "notes"]
-    stdout.table(header, rows, left={"robot", "status", "mirror", "draft", "notes"})
-    notes.print()
-    lacking = defaultdict(list)
-    for robot in checked:
-        lacking[(robot.mirror or "").partition(": ")[2]].append(robot.name)
-    for why, names in lacking.items():
-        if why:
-            stdout.line(f"No mirror for {listed(names)}: {why}.")
-    _print_choices([robot for robot in checked if robot.choices])
-
-
-def _print_choices(checked: Sequence["CheckedRobot"]) -> None:
-    if checked:
-        kwargs = list(checked[0].choices)
-        stdout.line()
-        stdout.line("What the task chose. Override any of it with --env-kwarg NAME=VALUE.")
-        rows = [[robot.name, *(robot.choices[name] for name in kwargs)] for robot in checked]
-        stdout.table(["robot", *kwargs], rows, left={"robot", *kwargs})

@@ -11,7 +11,7 @@ from PIL import Image
 
 from sweeprun import compat
 from sweeprun.report.motion import POSE
-from sweeprun.task.model.body import Body
+from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
 from sweeprun.task.model.posture import start_in_python
 from sweeprun.task.model.stance import find_key, standing, starting_pose
@@ -26,9 +26,10 @@ _LINE, _TARGET = (0.97, 0.98, 1, 1), (0.9, 0.2, 0.2, 0.8)
 
 
 class Camera:
-    def __init__(self, model: mujoco.MjModel, size: tuple[int, int]) -> None:
+    def __init__(self, model: mujoco.MjModel, size: tuple[int, int], facing: Any = None, qpos: Any = None) -> None:
+        """It looks from the right and a little ahead, or from further ahead of a body that is `facing` that way."""
         self._model, self._data, self._size = model, mujoco.MjData(model), size
-        self._body = Body(model)
+        self._body = Body(model, qpos)
         self._length = max(self._body.length, 1e-3)
         mujoco.mj_kinematics(model, self._data)
         planes = np.flatnonzero(model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE)
@@ -41,6 +42,8 @@ class Camera:
         self._renderer = mujoco.Renderer(model, size[1], size[0], max_geom=model.ngeom + 10_000)
         self._view = mujoco.MjvCamera()
         self._view.azimuth, self._view.elevation = 112, -20
+        if facing is not None:
+            self._view.azimuth = 125 + math.degrees(math.atan2(facing[1], facing[0]))
         # Bodies that put their collision shapes in a hidden group, and have no others, would be invisible.
         self._options = mujoco.MjvOption()
         groups = model.geom_group[self._body.has_geom].clip(0, len(self._options.geomgroup) - 1)
@@ -77,12 +80,24 @@ class Camera:
         mujoco.mj_kinematics(self._model, self._data)
         return self._body.centre(self._data)
 
-    def portrait(self) -> Image.Image:
+    def stand(self) -> None:
+        """Puts the body in its standing key, if it has one."""
         if key := find_key(self._model):
             self._data.qpos[:] = standing(self._body, starting_pose(self._body, key)).rest.qpos
             mujoco.mj_kinematics(self._model, self._data)
-        geoms = self._data.geom_xpos[self._body.has_geom]
-        return self.shoot((geoms.min(axis=0) + geoms.max(axis=0)) / 2 if len(geoms) else self._model.stat.center, 2.0)
+
+    def portrait(self, lengths_away: float = 2.0) -> Image.Image:
+        if not self._body.has_geom.any():
+            return self.shoot(self._model.stat.center, lengths_away)
+        low, high = extents(self._model, self._data, np.flatnonzero(self._body.has_geom), np.eye(3))
+        return self.shoot((low.min(axis=0) + high.max(axis=0)) / 2, lengths_away)
+
+    def pixel(self, point: Vector) -> tuple[float, float]:
+        """Where that lies in the last shot."""
+        eyes, (width, height) = self._renderer.scene.camera, self._size
+        way, eye = point - (eyes[0].pos + eyes[1].pos) / 2, eyes[0]
+        scale = height / 2 / math.tan(math.radians(self._model.vis.global_.fovy / 2)) / (way @ eye.forward)
+        return width / 2 + scale * way @ np.cross(eye.forward, eye.up), height / 2 - scale * way @ eye.up
 
     def shoot(self, target: Vector, lengths_away: float = 2.5, goal: Vector | None = None) -> Image.Image:
         model, data, scene = self._model, self._data, self._renderer.scene

@@ -20,5 +20,6 @@ def picture(model: str) -> bytes:
     from sweeprun.report.camera import Camera  # slow to import, and a backend that fails the probe does without
 
     with Camera(mujoco.MjModel.from_xml_path(model), _PICTURE_SIZE) as camera:
+        camera.stand()
         camera.portrait().save(jpeg := io.BytesIO(), "JPEG", quality=75)
     return jpeg.getvalue()

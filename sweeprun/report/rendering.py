@@ -10,7 +10,7 @@ from sweeprun.errors import SweeprunError
 from sweeprun.machine.calls import CallFailed, Child
 
 PICTURE_LIMIT_S = 30
-_JOB = "sweeprun.report.render_job:"
+_JOB, _SHEET = "sweeprun.report.render_job:", "sweeprun.report.sheet:"
 _BACKENDS = ("egl", "osmesa", "glfw") if sys.platform == "linux" else ("cgl", "glfw")
 
 
@@ -43,3 +43,20 @@ def draw_pictures(child: Child, models: Sequence[Path]) -> dict[Path, bytes]:
         with contextlib.suppress(SweeprunError):
             pictures[model] = child.call(_JOB + "picture", str(model), limit=PICTURE_LIMIT_S)
     return pictures
+
+
+def draw_starts(robots: Sequence[tuple[str, Path | str]]) -> bytes:
+    """A PNG of them all. Each is a name, and its check's folder or else why it has none."""
+    tiles: list[tuple[str, bytes | None, str]] = []
+    # Setting up and drawing are kept apart, since numba and Mesa may each bring an LLVM of their own.
+    with drawing_child() as drawer, Child() as starter:
+        for name, job in robots:
+            picture, text = None, str(job)
+            try:
+                if isinstance(job, Path):
+                    start = starter.call("sweeprun.report.starts:start_of", job)
+                    picture, text = drawer.call(_SHEET + "tile", start, limit=PICTURE_LIMIT_S)
+            except SweeprunError as error:
+                text = f"It cannot be drawn: {error}"
+            tiles.append((name, picture, text))
+        return bytes(drawer.call(_SHEET + "sheet", tiles))
