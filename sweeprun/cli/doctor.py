@@ -8,8 +8,7 @@ from pathlib import Path
 
 from sweeprun.cli.terminal import stdout
 from sweeprun.machine.cgroups import ControlGroups, read_text
-from sweeprun.machine.cores import CpuLoad
-from sweeprun.machine.leases import Leases
+from sweeprun.machine.cores import CpuLoad, Leases
 from sweeprun.machine.memory import MB, available_memory
 from sweeprun.machine.topology import format_cpu_list, read_topology
 from sweeprun.provenance import installed_versions

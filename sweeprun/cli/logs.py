@@ -11,7 +11,7 @@ from typing import BinaryIO
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.machine.logs import SIZE_AFTER_CUT
 from sweeprun.results import Result
-from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.collection import best_of, find_runs
 from sweeprun.results.record import FAILURES
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches

@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from sweeprun.cli.terminal import stdout
-from sweeprun.results.grouping import task_of
-from sweeprun.results.variants import Variants
+from sweeprun.results.grouping import Variants, task_of
 from sweeprun.study.commands.preview import DryRun
 from sweeprun.study.observer import Plan
 from sweeprun.study.planning.runs import Run

@@ -13,8 +13,8 @@ from sweeprun.cli.terminal import stderr
 from sweeprun.errors import too_many_processes
 from sweeprun.flags import BARRING
 from sweeprun.machine.topology import format_cpu_list
+from sweeprun.results.grouping import Variants
 from sweeprun.results.record import SCORED, Result
-from sweeprun.results.variants import Variants
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings
 from sweeprun.store.trials import NO_LIMIT

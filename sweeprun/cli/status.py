@@ -13,8 +13,8 @@ from sweeprun.cli.terminal import aligned, stdout, width_of
 from sweeprun.machine.topology import format_cpu_list
 from sweeprun.report.overview import Overview
 from sweeprun.results import Result
+from sweeprun.results.grouping import Variants
 from sweeprun.results.ranking import Row, rank
-from sweeprun.results.variants import Variants
 from sweeprun.results.view import FolderView
 from sweeprun.store.run_ids import steps_of
 from sweeprun.store.trials import NO_LIMIT, SearchRecord

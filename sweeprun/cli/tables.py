@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from sweeprun.cli.terminal import stdout
 from sweeprun.results.criterion import Criterion
+from sweeprun.results.grouping import setting_text
 from sweeprun.results.ranking import Ranking, Row, rank
 from sweeprun.results.record import SCORED, Result
-from sweeprun.results.variants import setting_text
 from sweeprun.results.verdict import verdict_of
 from sweeprun.task.registry import find_task
 from sweeprun.values import count_text, listed, plural, score_text

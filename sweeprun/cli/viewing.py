@@ -143,22 +143,20 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     NAME is a robot's name, its path, a run's id or `best`. Several are shown side by side.
     """
     from sweeprun.report import filming
-    from sweeprun.results.lookup import best_of, find_runs
-    from sweeprun.results.variants import Variants
+    from sweeprun.results.collection import best_run
+    from sweeprun.results.grouping import Variants
 
     seconds, pixels = parse_duration("--duration", duration), filming.parse_size(size)
     records = view_of(folder).read()
-    runs = [best_of(find_runs(records, name, seed), records.criterion) for name in names]
+    runs = [best_run(records, name, seed) for name in names]
     stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
     suffix = ".mp4" if filming.can_write_mp4() else ".gif"
     target = destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
     variants = Variants((record.name, record.settings) for record in records)
     for run, played in zip(runs, filming.film(runs, target, seconds, pixels), strict=True):
-        stdout.line(
-            f"{variants.label(run.name, run.settings)}, seed {run.seed}: "
-            f"return {score_text(played.score) or 'null'}, "
-            f"{score_text(played.distance) or 'null'} m in {played.seconds:.3g} s"
-        )
+        score, metres = (score_text(figure) or "null" for figure in (played.score, played.distance))
+        who = f"{variants.label(run.name, run.settings)}, seed {run.seed}"
+        stdout.line(f"{who}: return {score}, {metres} m in {played.seconds:.3g} s")
         for warning in played.warnings:
             stderr.line(f"{run.name}: {warning}", "yellow")
     stdout.line(f"Wrote {target}.")
@@ -209,7 +207,7 @@ def export(name: str, folder: str, output: str, seed: str | None) -> None:
     NAME is a robot's name, its path, a run's id or `best`.
     """
     from sweeprun.export.folder import export_run
-    from sweeprun.results.lookup import best_run
+    from sweeprun.results.collection import best_run
 
     record, target = best_run(view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
     export_run(record, target)

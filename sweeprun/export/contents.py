@@ -1,5 +1,11 @@
-"""policy.npz and play.py. For child processes only."""
+"""Writes policy.npz and play.py, which is player.py with the source of the task's parts. For child processes only."""
 
+import ast
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -7,16 +13,110 @@ import mujoco
 import numpy as np
 import torch
 
+from sweeprun.errors import SweeprunError
 from sweeprun.export.folder import POLICY, ROBOT
-from sweeprun.export.script import numbers_of, script_for
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.keywords import trained_in
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import clocks
 from sweeprun.task.evaluation.playing import EVALUATION_SEED, MAX_EPISODE_STEPS
+from sweeprun.task.kernels.c_functions import C_FUNCTIONS
+from sweeprun.task.kernels.primitives import places
+from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, slots_of
 from sweeprun.task.make import make_env, prepare_process, runtime_of
+from sweeprun.task.runtime import Portable
 
+_PLAYER = Path(__file__).with_name("player.py")
+_AFTER_A_RESET = HOOKS[HOOKS.index("act") :]  # play.py starts from a saved state
+_START = ("qpos", "qvel", "act", "ctrl", "history", "mocap_pos", "mocap_quat")
+_IN_THE_PLAYER = ("ray_down",)
 _SCENE = "scene.xml"
+
+
+def _played(rules: Rules) -> dict[int, Any]:
+    return {nth: each for nth, each in enumerate(rules.parts) if each.declared.exported and is_on(each)}
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not hasattr(value, "_fields"):
+        yield name, value
+    for field in getattr(value, "_fields", ()):
+        yield from _flattened(f"{name}.{field}", getattr(value, field))
+
+
+def numbers_of(portable: Portable, data: mujoco.MjData, observations: int) -> dict[str, Any]:
+    """As play.py finds them in `task`. `data` is just after a reset."""
+    rules, played = portable.rules, _played(portable.rules)
+    arrays = {name: value for name in dir(data) if isinstance(value := getattr(data, name), np.ndarray) and value.size}
+    starts = sorted((places(data, name).flat[0], name) for name, value in arrays.items() if value.dtype == float)
+    return {
+        "frame_skip": rules.frame_skip,
+        "dt": rules.dt,
+        "trunk": portable.trunk,
+        "observations": observations,
+        "first_columns": rules.first_columns[[*played]],
+        "state": portable.state,
+        "names": [*slots_of(map(type, rules.parts))],
+        **dict(zip(("field_starts", "fields"), zip(*starts, strict=True), strict=True)),
+        "start_fields": (kept := [name for name in _START if name in arrays]),
+        **{f"start.{name}": arrays[name] for name in kept},
+        **{name: value for each in played.values() for name, value in _flattened(type(each).__name__, each)},
+    }
+
+
+class _Source:
+    """Gathers functions, with all that they use from their modules."""
+
+    def __init__(self) -> None:
+        self.imports, self.constants, self.functions = {"from math import inf"}, list[str](), list[str]()
+        self._values: dict[str, Any] = {}
+
+    def of(self, function: Any) -> str:
+        text = textwrap.dedent(inspect.getsource(function))
+        body = [node for line in ast.parse(text).body[0].body for node in ast.walk(line)]  # type: ignore[attr-defined]
+        for name in dict.fromkeys(node.id for node in body if isinstance(node, ast.Name)):
+            if name in function.__globals__ and name not in (*function.__code__.co_varnames, *_IN_THE_PLAYER):
+                self._add(name, function.__globals__[name])
+        return re.sub(r"^@.*\n|  # type: ignore.*", "", text, flags=re.MULTILINE).rstrip()
+
+    def _add(self, name: str, value: Any) -> None:
+        if name in self._values:
+            if not np.array_equal(self._values[name], value):
+                raise SweeprunError(f"two parts of its task each have their own {name}. Rename one of them")
+            return
+        self._values[name] = value
+        if inspect.ismodule(value):
+            if value.__name__.partition(".")[0] not in (*sys.stdlib_module_names, "numpy"):
+                raise SweeprunError(f"a part of its task uses the module {name}. Import names from it instead")
+            self.imports.add(f"import {value.__name__}" + f" as {name}" * (name != value.__name__))
+        elif not inspect.isfunction(value):
+            is_numpy = isinstance(value, np.ndarray | np.generic)
+            self.constants.append(f"{name} = " + (f"np.array({value.tolist()})" if is_numpy else repr(value)))
+        elif value in C_FUNCTIONS:
+            self.constants.append(f"{name} = mujoco.{value.__name__}")
+        else:
+            self.functions.append(self.of(value) + f"\n\n\n{name} = {value.__name__}" * (name != value.__name__))
+
+
+def script_for(rules: Rules) -> str:
+    source, classes = _Source(), []
+    kinds: list[Any] = [type(each) for each in _played(rules).values()]
+    for kind in kinds:
+        about = [] if kind.__doc__.startswith(f"{kind.__name__}(") else [f'"""{kind.__doc__}"""']
+        members = [*about, *(source.of(getattr(kind, hook)) for hook in _AFTER_A_RESET if hook in vars(kind))]
+        classes.append(
+            f"class {kind.__name__}(Numbers):\n" + textwrap.indent("\n\n".join(members or ["pass"]), " " * 4)
+        )
+    sections = [
+        _PLAYER.read_text().rstrip(),
+        "\n".join(sorted(source.imports)),
+        "\n".join(source.constants),
+        *source.functions,
+        *classes,
+        f"PARTS = [{', '.join(kind.__name__ for kind in kinds)}]",
+        'if __name__ == "__main__":\n    play(Episode(load_model()))\n',
+    ]
+    return "\n\n\n".join(sections)
 
 
 def _network(trained: TrainedPolicy, activation: str) -> dict[str, Any]:

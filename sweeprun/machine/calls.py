@@ -8,10 +8,8 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -21,7 +19,6 @@ from sweeprun.machine.interpreter import TiedProcess, python_command, single_thr
 from sweeprun.machine.lifeline import tie_group_to
 from sweeprun.machine.logs import CappedLog
 
-Progress = Callable[[], object]
 LIMIT_S = 120
 _log = logging.getLogger("sweeprun")
 
@@ -124,16 +121,3 @@ def main() -> None:
                 connection.send((None, error))
             except (Exception, SystemExit) as error:
                 connection.send((None, CallFailed(f"{type(error).__name__}: {error}".rstrip("."))))
-
-
-def call(job: str, scratch: Path, backend: str = "disable", limit: int = LIMIT_S, **arguments: Any) -> Any:
-    with Child(backend) as child:
-        try:
-            return child.call(f"{__name__}:_with_progress", job, str(scratch), arguments, limit=limit)
-        except SweeprunError as error:
-            raise CallFailed(str(error).rstrip(".")) from None
-
-
-def _with_progress(job: str, scratch: str, arguments: dict[str, Any]) -> Any:
-    os.chdir(scratch)
-    return pkgutil.resolve_name(job)(progress, **arguments)

@@ -14,12 +14,12 @@ from urllib.parse import quote
 import numpy as np
 
 from sweeprun.report.media import Media
-from sweeprun.report.overview import Overview, current_span
+from sweeprun.report.overview import current_span
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import UNITS
+from sweeprun.results.grouping import flatten, setting_text
 from sweeprun.results.ranking import Ranking, Row, pay_unit
 from sweeprun.results.record import SCORED, Result, snapshot_of, why_no_policy
-from sweeprun.results.variants import flatten, setting_text
 from sweeprun.results.verdict import verdict_of
 from sweeprun.results.view import FolderView
 from sweeprun.store.layout import RunFolder
@@ -50,9 +50,7 @@ class Links(NamedTuple):
         run = f"{record.run_id} --out {shlex.quote(out or 'DIR')}"
         commands = {"Its log": f"sweeprun logs {run}"}
         if not why_no_policy(record):
-            commands.update(
-                {"Film it": f"sweeprun replay {run}", "Score it again": f"sweeprun eval {run} --episodes 50"}
-            )
+            commands |= {"Film it": f"sweeprun replay {run}", "Score it again": f"sweeprun eval {run} --episodes 50"}
             if find_task(record.env or "").is_built_in:
                 commands["Take it away"] = f"sweeprun export {run} -o exported"
         return commands
@@ -60,21 +58,20 @@ class Links(NamedTuple):
 
 def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, Any]:
     records = [record for row in ranking.rows for record in row.records]
-    pay_units = {pay_unit(each) for each in {id(record.settings): record.settings for record in records}.values()}
+    settings = {id(record.settings): record.settings for record in records}.values()
+    pay_units, seeds = set(map(pay_unit, settings)), ", ".join(map(str, sorted({record.seed for record in records})))
     return {
         **{name: getattr(ranking, name) for name in ("task", "measure", "unit", "tasks", "varied", "notes")},
         "units": {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS},
         "verdict": asdict(verdict_of(ranking)),
-        "settings": _settings(records),
+        "settings": _values_by_name([{"seeds": seeds}, *map(flatten, settings)]),
         "rows": [_row(row, ranking.criterion, media, links) for row in ranking.robots],
     }
 
 
 def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str, Any]:
     records = row.records
-    reasons = (
-        record.reason if record.status not in SCORED else criterion.scored(record).fitness_reason for record in records
-    )
+    reasons = (criterion.scored(each).fitness_reason if each.status in SCORED else each.reason for each in records)
     return {
         "name": row.name,
         "otherNames": row.names[1:],
@@ -86,10 +83,10 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "scores": [row.sign * value for value in row.seeds.values],
         "tied": row.ties_with_best,
         "barring": row.barring,
-        "flags": list(dict.fromkeys(flag for record in records for flag in record.flags if flag not in row.barring)),
+        "flags": [flag for flag in row.flags if flag not in row.barring],
         "stage": _stage(row),
         "seeds": sorted(row.seeds.seeds),
-        "loads": media.loads.get(id(row)),
+        "loads": media.loads.get(row),
         "taskScores": {task: scores.mean for task, scores in row.by_task.items()},
         "varied": {name: setting_text(value) for name, value in row.varied.items()},
         "tags": {name: value if is_number(value) else setting_text(value) for name, value in records[0].tags.items()},
@@ -101,9 +98,9 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "curve": curve_across_seeds([record for record in records if _task_name(record) == _task_name(records[0])]),
         "time": time_split(records),
         "runs": [_run(record, row.counted, criterion, links) for record in records],
-        "commands": links.commands(row.best or records[0]),
-        "picture": media.pictures.get(id(row)),
-        "clip": media.clips.get(id(row)),
+        "commands": links.commands(row.shown),
+        "picture": media.pictures.get(row),
+        "clip": media.clips.get(row),
         **{name: row.mean_of(name) for name in _MEANS},
     }
 
@@ -174,13 +171,6 @@ def time_split(records: Iterable[Result]) -> dict[str, float] | None:
     return {"rollout": rollout, "update": update, "other": max(0.0, wall - rollout - update)} if timed else None
 
 
-def describe_failures(overview: Overview) -> list[list[dict[str, Any]]]:
-    return [
-        [{"name": r.name, "seed": r.seed, "status": r.status, "reason": r.reason} for r in group]
-        for group in overview.failures
-    ]
-
-
 def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
     """A lane for each core. Times are in milliseconds since 1970."""
     lanes: defaultdict[tuple[str, int], list[dict[str, Any]]] = defaultdict(list)
@@ -229,12 +219,6 @@ def without_folders(views: Sequence[FolderView]) -> Callable[[str], str]:
     # Any other path keeps its last name.
     path = re.compile(rf"""(?<![^\s'"=(\[])(?:({known or "/"})/|(?:/[\w.@+-]+)+/)""")
     return lambda text: path.sub(lambda match: folders.get(match[1], ".../"), text) if "/" in text else text
-
-
-def _settings(records: Sequence[Result]) -> dict[str, list[str]]:
-    distinct = {id(record.settings): record.settings for record in records}.values()
-    seeds = {"seeds": ", ".join(map(str, sorted({record.seed for record in records})))}
-    return _values_by_name([seeds, *map(flatten, distinct)])
 
 
 def _values_by_name(mappings: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:

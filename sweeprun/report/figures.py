@@ -10,9 +10,9 @@ from typing import Any
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.report.content import curve_across_seeds
 from sweeprun.results import Result, Results
+from sweeprun.results.collection import best_run
 from sweeprun.results.fitness import Formula, Vocabulary
 from sweeprun.results.loads import motor_curve
-from sweeprun.results.lookup import best_run
 from sweeprun.results.ranking import Ranking, rank
 from sweeprun.results.record import why_no_policy
 from sweeprun.results.seed_scores import SeedScores

@@ -22,11 +22,9 @@ _CLIP_SIZE = 400, 250
 
 @dataclass
 class Media:
-    """Each is keyed by the `id` of a row."""
-
-    pictures: dict[int, str] = field(default_factory=dict)
-    clips: dict[int, str] = field(default_factory=dict)
-    loads: dict[int, dict[str, Any]] = field(default_factory=dict)
+    pictures: dict[Row, str] = field(default_factory=dict)
+    clips: dict[Row, str] = field(default_factory=dict)
+    loads: dict[Row, dict[str, Any]] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
 
 
@@ -42,14 +40,14 @@ def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
         return media
     # Each ranking's first comes before any second, in case the room runs out.
     leaders = [row for at in range(min(clips, pictures)) for each in rankings for row in each.robots[at : at + 1]]
-    runs = [(row, run) for row in leaders if not why_no_policy(run := row.best or row.records[0]) and snapshot_of(run)]
+    runs = [(row, run) for row in leaders if not why_no_policy(run := row.shown) and snapshot_of(run)]
     try:
         with drawing_child() as drawer:
             drawn = draw_pictures(drawer, [model for _, model in models])
-            media.pictures = {id(row): _url("jpeg", drawn[model]) for row, model in models if model in drawn}
+            media.pictures = {row: _url("jpeg", drawn[model]) for row, model in models if model in drawn}
             if missing := [row.name for row, model in models if model not in drawn]:
                 media.notices.append(f"These could not be drawn: {', '.join(missing)}.")
-            _add_clips(media, drawer, [(row, run) for row, run in runs if id(row) in media.pictures])
+            _add_clips(media, drawer, [(row, run) for row, run in runs if row in media.pictures])
     except CallFailed as error:
         media.notices.append(f"The report has no pictures, because {error}")
     else:
@@ -61,7 +59,7 @@ def _add_loads(media: Media, runs: list[tuple[Row, Result]]) -> None:
     for (row, _), loads in zip(runs, loads_of([run for _, run in runs]), strict=True):
         if loads and loads["joints"]:
             joints = [{**joint, "curve": motor_curve(joint)} for joint in loads["joints"]]
-            media.loads[id(row)] = {**loads, "joints": joints, "conclusions": conclusions(loads)}
+            media.loads[row] = {**loads, "joints": joints, "conclusions": conclusions(loads)}
 
 
 def _add_clips(media: Media, drawer: Child, runs: list[tuple[Row, Result]]) -> None:
@@ -71,8 +69,8 @@ def _add_clips(media: Media, drawer: Child, runs: list[tuple[Row, Result]]) -> N
                 motion = player.call(RECORD, run.dir, CLIP_SECONDS).motion
                 url = _url("webp", drawer.call(DRAW, [("", motion)], _CLIP_SIZE, ".webp"))
                 if sum(map(len, media.clips.values())) + len(url) <= MOST_CLIP_BYTES:
-                    media.clips[id(row)] = url
-    if left_out := [row.name for row, _ in runs if id(row) not in media.clips]:
+                    media.clips[row] = url
+    if left_out := [row.name for row, _ in runs if row not in media.clips]:
         media.notices.append(
             f"There is no clip of {', '.join(left_out)}. `sweeprun replay` films a robot, or says why not."
         )

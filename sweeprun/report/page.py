@@ -15,22 +15,14 @@ from sweeprun.report.arguments import Arguments
 from sweeprun.report.media import media_for
 from sweeprun.report.overview import Overview
 from sweeprun.results.ranking import rank
+from sweeprun.results.record import Result
 from sweeprun.results.view import FolderView, read_together
 from sweeprun.store.outputs import Output
 from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
 _QUOTING = ("reason", "reasons", "warnings")  # these may quote what a script printed
-_SCRIPTS = (
-    "elements.js",
-    "leaderboard.js",
-    "charts.js",
-    "scatter.js",
-    "detail.js",
-    "loads.js",
-    "search.js",
-    "report.js",
-)
+_SCRIPTS = ("elements", "leaderboard", "charts", "scatter", "detail", "loads", "search", "report")
 
 
 def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, clips: int) -> list[str]:
@@ -52,7 +44,7 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "search": content.describe_search(overview.search),
         "rankings": [content.describe_ranking(ranking, media, links) for ranking in rankings],
         "notices": [*media.notices, *filter(None, [view.damage])],
-        "failures": content.describe_failures(overview),
+        "failures": [[_failure(record) for record in group] for group in overview.failures],
         "timeline": timeline,
         "timeSplit": content.time_split(records),
         **content.describe_setup(records, manifests),
@@ -60,6 +52,10 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
     shown = _for_display(data, content.without_folders(views), Arguments.of(records, manifests))
     Output(target).write(_html(shown).encode())
     return media.notices
+
+
+def _failure(record: Result) -> dict[str, Any]:
+    return {"name": record.name, "seed": record.seed, "status": record.status, "reason": record.reason}
 
 
 def looks_like_a_report(data: bytes) -> bool:
@@ -86,7 +82,7 @@ def _html(data: dict[str, Any]) -> str:
     parts = {
         "style": _read("report.css"),
         "plotly": get_plotlyjs(),
-        "script": "\n".join(map(_read, _SCRIPTS)),
+        "script": "\n".join(_read(f"{name}.js") for name in _SCRIPTS),
         # The only way in for users' text. Without a "<" it cannot end its element.
         "data": json.dumps(data, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c"),
     }

@@ -98,11 +98,7 @@ class Fitness:
     def require(self, vocabulary: Vocabulary) -> None:
         """Raises UsageError for a name that no run will have."""
 
-    @property
-    def needs_evaluation(self) -> bool:
-        return self.needs_evaluation_beyond(())
-
-    def needs_evaluation_beyond(self, tags: Collection[str]) -> bool:
+    def needs_evaluation(self, tags: Collection[str] = ()) -> bool:
         evaluated, names = {"eval_mean", "eval_std", *MOTION_METRICS}, set(self.names) - _BEHIND_TAGS.intersection(tags)
         return any(n.removeprefix("metrics.") in evaluated or n.startswith("reward_parts.") for n in names)
 

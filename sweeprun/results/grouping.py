@@ -1,4 +1,4 @@
-"""Which runs share a ranking, and which of them share a row."""
+"""Which runs share a ranking, which of them share a row, and the settings that tell them apart."""
 
 import json
 import os
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import Fitness
 from sweeprun.results.record import Result
-from sweeprun.results.variants import setting_text
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.run_state import DROPPED
@@ -18,6 +17,7 @@ from sweeprun.task.registry import find_task
 _CODE = " #"  # before the hash of the user's code, in a task's text
 # The flags of runs that are no longer in the running, each with its warning. Their numbers and policies stay.
 _WITHDRAWN = {"dropped": DROPPED, "replaced": "A later launch has put another body, or other code, under this name."}
+Recorded = Mapping[str, Any]  # a record's `settings`
 
 
 class Field(NamedTuple):
@@ -108,3 +108,43 @@ def _whole_sets(records: Sequence[Result]) -> set[str]:
         if record.combined:
             missing.setdefault(record.combined["set"], set(record.combined["weights"])).discard(record.combined["task"])
     return {key for key, tasks in missing.items() if not tasks}
+
+
+def setting_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+
+
+def flatten(settings: Recorded) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name != "ppo"} | dict(settings.get("ppo", {}))
+
+
+def differing(flat: Sequence[Recorded]) -> list[str]:
+    names = dict.fromkeys(name for values in flat for name in values)
+    return [name for name in names if any(values.get(name) != flat[0].get(name) for values in flat)]
+
+
+def _spelt_out(settings: Recorded) -> dict[str, Any]:
+    values = flatten(settings)
+    kwargs = values.pop("env_kwargs", None) or {}
+    return values | {f"env.{name}" if name in values else name: value for name, value in kwargs.items()}
+
+
+class Variants:
+    """Labels the runs of a robot that has several sets of settings, as in `ant gamma=0.9`."""
+
+    def __init__(self, runs: Iterable[tuple[str, Recorded]]) -> None:
+        by_name: defaultdict[str, dict[int, Recorded]] = defaultdict(dict)
+        for name, settings in runs:
+            by_name[name][id(settings)] = settings
+        self._differing = {
+            name: differing([_spelt_out(settings) for settings in every.values()])
+            for name, every in by_name.items()
+            if len(every) > 1
+        }
+
+    def label(self, name: str, settings: Recorded) -> str:
+        values = _spelt_out(settings) if name in self._differing else {}
+        if values.get("init_from"):
+            values["init_from"] = os.path.basename(values["init_from"])
+        words = (f"{key}={setting_text(values[key])}" for key in self._differing.get(name, ()) if key in values)
+        return " ".join([name, *words])

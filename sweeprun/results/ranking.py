@@ -12,10 +12,9 @@ from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
-from sweeprun.results.grouping import Field, split, withdrawn_as
+from sweeprun.results.grouping import Field, Variants, differing, flatten, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
-from sweeprun.results.variants import Variants, differing, flatten
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
 

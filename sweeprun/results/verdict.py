@@ -77,7 +77,7 @@ def _doubts(first: Row) -> str:
 def _frozen(ranking: Ranking, first: Row) -> str:
     """A frozen run lowers a robot's score, but only under a fitness from the evaluation."""
     names = [row.name for row in ranking.rows if row.rank and "frozen" in row.flags]
-    if not names or not ranking.criterion.fitness.needs_evaluation:
+    if not names or not ranking.criterion.fitness.needs_evaluation():
         return ""
     doubt = "its score is too low" if names == [first.name] else "this order may be wrong"
     return f" A run of {listed(names)} is frozen (it moves only with its training noise), so {doubt}."

@@ -187,7 +187,7 @@ def test_steps_that_a_script_is_not_told_do_not_train_it_again(cli):
 
 
 def test_doctor_shows_a_lease(cli):
-    from sweeprun.machine.leases import Leases
+    from sweeprun.machine.cores import Leases
 
     leases, cpu = Leases(), min(os.sched_getaffinity(0))
     assert leases.take(cpu)

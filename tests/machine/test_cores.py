@@ -5,8 +5,7 @@ import sys
 import pytest
 
 from sweeprun.machine import cores
-from sweeprun.machine.cores import CorePool, CpuLoad, parse_cpu_times
-from sweeprun.machine.leases import Leases
+from sweeprun.machine.cores import CorePool, CpuLoad, Leases, parse_cpu_times
 from sweeprun.machine.topology import Topology, read_topology
 from tests.support import wait_until
 
@@ -73,7 +72,7 @@ def test_idle_cores_come_before_busy_ones_and_their_siblings(pool, monkeypatch):
 
 
 def test_the_kernel_frees_a_lease_when_its_holder_is_killed(pool):
-    code = "from sweeprun.machine.leases import Leases; print(Leases().take(3), flush=True); input()"
+    code = "from sweeprun.machine.cores import Leases; print(Leases().take(3), flush=True); input()"
     with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"True\n"
         assert not Leases().take(3)

@@ -1,4 +1,4 @@
-from sweeprun.results.variants import Variants
+from sweeprun.results.grouping import Variants
 
 
 def test_a_label_names_only_the_kwargs_that_differ():

@@ -9,7 +9,7 @@ import pytest
 import sweeprun
 from sweeprun.cli.tables import print_rankings
 from sweeprun.results import table
-from sweeprun.results.lookup import find_runs
+from sweeprun.results.collection import find_runs
 from sweeprun.results.ranking import rank
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import new_launch_id, read_manifests
@@ -36,7 +36,7 @@ def test_a_dropped_robot_keeps_its_numbers_and_loses_its_place(launch, tmp_path,
     results = sweeprun.read_results(out)
     assert places(results) == [("b1", 1), ("b2", 2), ("b0", None)]
     assert results.ranking()[2].score > 30 and not results.ranking()[2].may_win
-    assert results.best.name == find_runs(results, "best", None)[0].name == results.verdict.winner == "b1"
+    assert results.best.name == find_runs(results, "best")[0].name == results.verdict.winner == "b1"
     assert "b0" not in results.verdict.text
     print_rankings(results, results.criterion)
     assert "dropped" in next(line for line in capfd.readouterr().out.splitlines() if " b0 " in line)
@@ -73,10 +73,10 @@ def test_after_an_edit_the_name_means_the_new_body(launch, tmp_path, steps):
     launch(bodies(tmp_path, 10)[:1], steps=steps, command=command)
     results = sweeprun.read_results(out := tmp_path / "out")
     assert places(results) == [("b1", 1), ("b0", 2)]
-    assert [record.eprewmean for record in find_runs(results, "b0", None)] == [10]
+    assert [record.eprewmean for record in find_runs(results, "b0")] == [10]
     assert places(sweeprun.read_results(out, all=True)) == [("b1", 1), ("b0", 2), ("b0", None)]
     launch(bodies(tmp_path, 30)[:1], steps=1000, command=command)
-    assert sorted(record.eprewmean for record in find_runs(sweeprun.read_results(out), "b0", None)) == [30, 30.7]
+    assert sorted(record.eprewmean for record in find_runs(sweeprun.read_results(out), "b0")) == [30, 30.7]
 
 
 def test_seeds_from_before_an_edit_of_the_script_are_not_left_beside_the_new(tmp_path):
@@ -143,7 +143,7 @@ def test_adding_to_a_race_brings_back_neither_an_old_body_nor_a_dropped_winner(l
     (tmp_path / "new.xml").write_text("10")
     results = sweeprun.carry_on(tmp_path / "out", add=[tmp_path / "new.xml"], jobs=1)
     assert (results.verdict.winner, results.verdict.runner_up) == ("b2", "new")
-    assert [record.eprewmean for record in find_runs(results, "b0", None)] == [5]
+    assert [record.eprewmean for record in find_runs(results, "b0")] == [5]
 
 
 def test_a_dropped_trial_has_no_place_in_a_searchs_final(tmp_path):

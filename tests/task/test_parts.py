@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import sweeprun
-from sweeprun.export.script import numbers_of, script_for
+from sweeprun.export.contents import numbers_of, script_for
 from sweeprun.kernel_cache import KernelCache
 from sweeprun.settings import Settings
 from sweeprun.task import registry

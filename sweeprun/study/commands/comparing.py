@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result, Results
-from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.collection import best_run
 from sweeprun.results.view import FolderView
 from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import as_robot, is_xml_text
@@ -56,7 +56,7 @@ def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
 
 def _trained(known: Results, name: Any) -> Result | None:
     if isinstance(name, Result):
-        return best_of(find_runs(known, name.run_id, None), known.criterion)
+        return best_run(known, name.run_id)
     if not isinstance(name, str | os.PathLike) or is_xml_text(text := os.fspath(name)):
         return None
     is_name = any(text in (record.name, record.run_id) for record in known)
@@ -64,7 +64,7 @@ def _trained(known: Results, name: Any) -> Result | None:
         raise UsageError(f"{text} is a folder. Give two robots, each as a file or as a name in the output folder.")
     if not is_name and (os.path.exists(text) or not known):
         return None
-    record = best_of(find_runs(known, text, None), known.criterion)
+    record = best_run(known, text)
     if record.combined:
         raise UsageError(f"{record.name} is ranked over several tasks. Launch its job file with --race instead.")
     return record

@@ -11,9 +11,9 @@ from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.machine.jobs import Ended, Job
 from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results import Result, Results
+from sweeprun.results.collection import find_runs
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.grouping import task_of
-from sweeprun.results.lookup import find_runs
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORES, snapshot_of, why_no_policy
 from sweeprun.results.stress import LADDERS, ladders_for
@@ -62,7 +62,7 @@ def evaluate(
     known = view.read()
     runs = _with_policies(known, names)
     # A training score says nothing of the new episodes.
-    is_evaluated = all(known.criterion.on_task(record.settings).fitness.needs_evaluation for record in runs)
+    is_evaluated = all(known.criterion.fitness_on(record.settings).needs_evaluation() for record in runs)
     criterion = known.criterion.but(sweep.rank_by or (None if is_evaluated else "eval_mean"), sweep.allow)
     if stress:
         runs, episodes = (
@@ -120,7 +120,7 @@ def _stressed(
 
 def _with_policies(known: Results, names: Sequence[str]) -> list[Result]:
     runs = []
-    for found in [find_runs(known, name, None) for name in names] or [list(known)]:
+    for found in [find_runs(known, name) for name in names] or [list(known)]:
         if not (usable := [record for record in found if not why_no_policy(record)]):
             why = f"{found[0].name} has no policy: {why_no_policy(found[0])}" if found else "the folder is empty"
             raise SweeprunError(f"there is nothing to evaluate. {why}.")

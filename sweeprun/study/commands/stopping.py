@@ -3,7 +3,7 @@
 import time
 
 from sweeprun.errors import SweeprunError
-from sweeprun.results.lookup import find_runs
+from sweeprun.results.collection import find_runs
 from sweeprun.results.view import FolderView
 from sweeprun.store.launch import live_launches
 from sweeprun.store.layout import OutputFolder
@@ -27,7 +27,7 @@ def stop_launches(out: OutputFolder) -> int:
 
 def drop_robot(out: OutputFolder, name: str) -> str:
     """For good: it has no rank, and no launch into this folder trains it again. Returns its name there."""
-    name = find_runs(FolderView(out).read(), name, None)[0].name
+    name = find_runs(FolderView(out).read(), name)[0].name
     is_unended = out.dropped.exists() and out.dropped.read_bytes()[-1:] not in (b"", b"\n")  # as editors leave it
     with out.dropped.open("a", errors="surrogateescape") as names:
         names.write("\n" * is_unended + f"{name}\n")

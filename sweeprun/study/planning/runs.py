@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from sweeprun.results import Result
-from sweeprun.results.assembly import make_record, unreadable
+from sweeprun.results.view import make_record, unreadable
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry

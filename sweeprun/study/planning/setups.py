@@ -211,7 +211,7 @@ def require_a_fitness(criterion: Criterion, cells: Sequence[Setup], tags: set[st
 
     for cell in cells:
         own = criterion.on_task(cell.recorded).but(cell.part and cell.part["rank_by"])
-        if own.fitness.needs_evaluation_beyond(tags) and not cell.settings.eval_episodes:
+        if own.fitness.needs_evaluation(tags) and not cell.settings.eval_episodes:
             raise UsageError(f"--rank-by {own.text} comes from the evaluation. Raise --eval-episodes.")
         if cell.part:
             own.require(vocabulary([cell]))

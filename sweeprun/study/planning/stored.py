@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sweeprun.errors import SweeprunError, UsageError
 from sweeprun.results import Result
-from sweeprun.results.lookup import best_of, find_runs
+from sweeprun.results.collection import best_run
 from sweeprun.results.record import why_no_policy
 from sweeprun.results.view import FolderView
 from sweeprun.settings import Options
@@ -99,7 +99,7 @@ class StoredRuns:
         """For `--init-from`: a robot's best run, as far as it has trained."""
         records = FolderView(self._out).read()
         try:
-            record = best_of(find_runs(records, name, None), records.criterion)
+            record = best_run(records, name)
         except SweeprunError as error:
             raise UsageError(f"--init-from: {error}") from None
         if why := why_no_policy(record):

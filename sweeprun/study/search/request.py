@@ -53,7 +53,7 @@ class SearchRequest:
             raise UsageError("a search takes one --rank-by, or two for a Pareto front.")
         others = {name: value for name, value in given.items() if name not in _OWN_NAMES}
         self.settings, options = split_keywords({**others, "rank_by": first}, ceilings_by_default=False)
-        self.options = replace(options, rank_by=options.criterion.on_task(self.settings.recorded).fitness)
+        self.options = replace(options, rank_by=options.criterion.fitness_on(self.settings.recorded))
         if options.tasks and options.way_to_combine == MEAN_RANK:
             advice = 'Set combine = "worst" or "weights".'
             raise UsageError(f"a search needs a score that stands alone, and a rank does not. {advice}")

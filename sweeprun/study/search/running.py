@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.results import Results, SweepStopped, Verdict
-from sweeprun.results.variants import setting_text
+from sweeprun.results.grouping import setting_text
 from sweeprun.results.view import FolderView
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, flag_of
