@@ -21,11 +21,10 @@ from benchmarks import plain_sb3
 from benchmarks.common import CPUS, JOBS, print_machine, report
 from sweeprun.settings import Settings
 from sweeprun.task.kernels.c_functions import mj_rne_post_constraint
-from sweeprun.task.kernels.compiled import ADVANCE, RESET, addresses_of, call_rules
+from sweeprun.task.kernels.compiled import ADVANCE, FUNCTION, RESET, RULES, CompiledRules, call_rules
 from sweeprun.task.make import prepare_process
 from sweeprun.train import fused_job as job
 from sweeprun.train.build import build_model, ppo_arguments
-from sweeprun.train.fused.steppers import PythonStepper
 from tests.support import ROBOTS, stock_xml
 
 ROLLOUT, ROLLOUTS = 2048, 8
@@ -35,7 +34,7 @@ def fused_model(settings: Settings, xml: Path | None = None, *, compiled: bool =
     model = build_model(settings, xml or stock_xml(settings.env), [])
     model.set_logger(Logger(None, []))
     if not compiled:
-        model._stepper = PythonStepper(model._envs)
+        model.cores = 0
     return model
 
 
@@ -56,34 +55,36 @@ def compare(settings: Settings, label: str, rollouts: int = ROLLOUTS) -> None:
 
 
 @numba.njit
-def replay(task, sim, actions, dones, contact_forces):
+def replay(sim, actions, dones, contact_forces):
     """Only the physics of a rollout, and its resets."""
     for step in range(len(actions)):
-        call_rules(task.function, ADVANCE, task.rules, sim.ctypes.data, actions[step].ctypes.data)
+        call_rules(sim[FUNCTION], ADVANCE, sim[RULES], sim.ctypes.data, actions[step].ctypes.data)
         if contact_forces:
-            mj_rne_post_constraint(sim[0], sim[1])
+            mj_rne_post_constraint(sim[2], sim[3])
         if dones[step]:
-            call_rules(task.function, RESET, task.rules, sim.ctypes.data, 0)
+            call_rules(sim[FUNCTION], RESET, sim[RULES], sim.ctypes.data, 0)
 
 
 def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> None:
     settings = Settings(env=env)
     model = fused_model(settings, xml)
     model.learn(settings.rollout)
-    raws, stepper, rollout = [env.unwrapped for env in model._envs], model._stepper, model._workspace.rollout
-    contact_forces = any(getattr(each, "then_contact_forces", False) for each in stepper._rules[0].rules.parts)
+    raws, rollout = [env.unwrapped for env in model.monitors], model._rollout
+    contact_forces = env in ("Ant-v5", "Humanoid-v5")
     shares, totals = [], []
     for _ in range(rollouts):
         twins = [
             SimpleNamespace(model=raw.model, data=copy.copy(raw.data), np_random=copy.deepcopy(raw.np_random))
             for raw in raws
         ]
-        states = [raw.task_state.copy() for raw in raws]
+        states = [raw.compiled.state.copy() for raw in raws]
         totals.append(plain_sb3.seconds_to_learn(model, settings.rollout))
-        actions, physics = rollout.actions.clip(rollout.action_low, rollout.action_high), 0.0
+        actions, physics = rollout.samples.actions.clip(*rollout.action_range).reshape(*rollout.dones.shape, -1), 0.0
         for index, (raw, twin, state) in enumerate(zip(raws, twins, states, strict=True)):
-            sim, started = addresses_of(twin, state), time.perf_counter()
-            replay(stepper._task, sim, actions[index], rollout.dones[index], contact_forces)
+            compiled = CompiledRules(raw.compiled.rules, twin, 0)
+            compiled.state[:] = state
+            sim, started = compiled.addresses(twin), time.perf_counter()
+            replay(sim, actions[index], rollout.dones[index], contact_forces)
             physics += time.perf_counter() - started
             assert np.array_equal(twin.data.qpos, raw.data.qpos), "the replay did other physics than the training"
         shares.append(physics / totals[-1])

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.task.registration import register_tasks
+from sweeprun.task.registry import register_tasks
 from sweeprun.version import __version__
 
 if TYPE_CHECKING:

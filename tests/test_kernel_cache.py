@@ -29,12 +29,10 @@ def test_the_cache_is_keyed_by_cpu_and_a_damaged_kernel_is_never_loaded(tmp_path
 def test_of_two_processes_that_need_one_task_only_one_compiles_it(tmp_path, monkeypatch):
     monkeypatch.setenv("SWEEPRUN_CACHE_DIR", str(tmp_path))
     code = """if True:
-        import numba
-        from sweeprun.task.kernels.compiled import _functions_for
         from sweeprun.task.make import SAMPLE_XML, make_env, runtime_of
         task = "sweeprun/Locomotion-v0"
-        rules = runtime_of(task).rules(make_env(task, SAMPLE_XML, {}).unwrapped)
-        print(_functions_for(numba.typeof(rules))[0].cache_hits)"""
+        runtime_of(task).compile(env := make_env(task, SAMPLE_XML, {}).unwrapped)
+        print(env.compiled._function.cache_hits)"""
     both = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) for _ in "ab"]
     assert sorted(process.communicate()[0] for process in both) == ["0\n", "1\n"]
     assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.sum"))) == 2

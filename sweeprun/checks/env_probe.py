@@ -2,12 +2,11 @@
 
 import contextlib
 import inspect
-import json
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import gymnasium
@@ -18,12 +17,12 @@ from sweeprun.store.jobs import UserCode
 from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.make import make_env, prepare_process
 from sweeprun.task.registry import BUILT_IN
-from sweeprun.task.user.reads import ReadWatch, library_folders
-from sweeprun.task.user.runtime import find_env
-from sweeprun.task.user.sources import hash_file
+from sweeprun.task.runtime import find_env
+from sweeprun.task.user.sources import ReadWatch, hash_file, library_folders
 from sweeprun.values import to_strict_json
 
-_TRY_OUT_S, _TRY_OUT_STEPS = 20, 3
+_TRY_OUT_STEPS = 3
+_watch = cache(ReadWatch)  # one for the process
 
 
 def _examine(env: str) -> dict[str, Any]:
@@ -78,37 +77,28 @@ def _keyword_names(creator: Callable[..., Any]) -> dict[str, Any]:
     return {"kwargs": None, "quoted_names": []}
 
 
-def _try_out(env: str, kwargs: dict[str, Any]) -> None:
-    """On the sample robot, for what it reads. It may well fail on that, and then each run's own watch sees the rest."""
+def examine(env: str, code: UserCode) -> dict[str, Any]:
+    prepare_process(code)
+    _watch()
+    try:
+        return _examine(env)
+    except UsageError:
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f" ({place.filename}, line {place.lineno})" if "importlib" not in place.filename else ""
+        raise UsageError(f"the env {env} cannot be imported: {type(error).__name__}: {error}{where}.") from None
+
+
+def files_read(env: str, kwargs: dict[str, Any]) -> dict[str, str]:
+    """Since `examine` began, and in a try on the sample robot. It may well fail on that."""
     with contextlib.suppress(Exception, SystemExit):
         made = make_env(env, SAMPLE_XML, kwargs)
         made.reset(seed=0)
         made.action_space.seed(0)
         for _ in range(_TRY_OUT_STEPS):
             made.step(made.action_space.sample())
-
-
-def main() -> None:
-    env, code, kwargs = sys.argv[1:]
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what the module prints must not mix with the answer
-    prepare_process(UserCode(**json.loads(code)))
-    watch = ReadWatch()
-    try:
-        answer = _examine(env)
-    except UsageError as error:
-        answer = {"error": str(error)}
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f" ({place.filename}, line {place.lineno})" if "importlib" not in place.filename else ""
-        answer = {"error": f"the env {env} cannot be imported: {type(error).__name__}: {error}{where}."}
-    # The last answer counts, and the env may crash or hang before it.
-    print(json.dumps(answer), file=answers, flush=True)
-    if "error" not in answer:
-        signal.alarm(_TRY_OUT_S)
-        _try_out(env, json.loads(kwargs))
-        for value in json.loads(kwargs).values():
-            if isinstance(value, str) and os.path.isfile(value):
-                watch.note(value)
-        print(json.dumps({**answer, "sources": watch.files | answer["sources"]}), file=answers, flush=True)
-    os._exit(0)
+    for value in kwargs.values():
+        if isinstance(value, str) and os.path.isfile(value):
+            _watch().note(value)
+    return dict(_watch().files)

@@ -15,8 +15,7 @@ from sweeprun.flags import Caution
 from sweeprun.settings.fields import SettingValues
 from sweeprun.settings.readers import flag_of
 from sweeprun.store.manifest import SCRIPT_ENGINE
-from sweeprun.task.user.imports import imported_by, module_files, own_folders
-from sweeprun.task.user.sources import hash_file, mentions
+from sweeprun.task.user.sources import hash_file, imported_by, mentions, module_files, own_folders
 
 PLACEHOLDERS = ("xml", "dir", "steps", "seed", "name")
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")

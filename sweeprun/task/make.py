@@ -15,9 +15,8 @@ from sweeprun.task.envs.guard import InstabilityGuard
 from sweeprun.task.envs.state import SAMPLE_XML, AnyEnv
 from sweeprun.task.registry import find_task
 from sweeprun.task.runtime import Runtime
-from sweeprun.task.user.reads import ReadWatch, library_folders
 from sweeprun.task.user.reward.source import with_reward
-from sweeprun.task.user.sources import require_unchanged
+from sweeprun.task.user.sources import ReadWatch, library_folders, require_unchanged
 from sweeprun.values import from_strict_json
 
 
@@ -82,12 +81,7 @@ def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[st
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:
     """In a fork server: compile a task's rules, or load them, so that no job has to."""
-    from sweeprun.task.kernels.compiled import CACHE, CompiledRules
+    from sweeprun.task.kernels.compiled import CACHE
 
-    def use_rules() -> None:
-        rules = runtime_of(env).rules(make_env(env, SAMPLE_XML, {}).unwrapped)
-        assert rules is not None
-        CompiledRules(rules)
-
-    task = find_task(env)
-    CACHE.load(use_rules, notify, name=task.short_name or task.id.replace("/", "-"))
+    name = find_task(env).id.replace("/", "-")
+    CACHE.load(lambda: runtime_of(env).compile(make_env(env, SAMPLE_XML, {}).unwrapped), notify, name)

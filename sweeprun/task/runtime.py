@@ -1,15 +1,19 @@
 """A task as a checking or training process knows it: how to make its env, and what to ask of one."""
 
+import importlib
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import gymnasium
+from gymnasium.envs.registration import find_highest_version, parse_env_id
 
+from sweeprun.errors import UsageError
 from sweeprun.flags import Caution
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.playing import Player
-from sweeprun.task.evaluation.watchers import BodyWatcher, Watcher
+from sweeprun.task.evaluation.watchers import Watcher
 from sweeprun.task.kernels.rules import Rules
+from sweeprun.task.kwargs import TIME_LIMIT
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import NoMirror, Symmetry
@@ -42,16 +46,39 @@ class Columns(NamedTuple):
     action: list[str]
 
 
+def find_env(env: str) -> str | Callable[..., Any]:
+    """The registered id, or the factory, that an `--env` value names."""
+    module_name, _, name = env.rpartition(":")
+    module = importlib.import_module(module_name) if module_name else None
+    if name in gymnasium.registry:
+        return name
+    if callable(factory := getattr(module, name, None)):
+        return factory  # type: ignore[no-any-return]
+    namespace, bare, version = parse_env_id(name)
+    if version is None and (newest := find_highest_version(namespace, bare)) is not None:
+        raise UsageError(f"the env {name!r} needs its version, such as {name}-v{newest}.")
+    raise LookupError(name)
+
+
 class Runtime(Generic[Env]):
+    """As it stands, it serves any env of the user's. A built-in task knows more."""
+
     def __init__(self, task: Task) -> None:
         self.task = task
 
     def make(self, like: Env | None, **arguments: Any) -> AnyEnv:
         """`like` was made with the same arguments, so what was worked out for it may be used again."""
-        return gymnasium.make(self.task.id, disable_env_checker=True, **arguments)
+        target = find_env(self.task.id)
+        if isinstance(target, str):
+            return gymnasium.make(target, disable_env_checker=True, **arguments)
+        time_limit = arguments.pop(TIME_LIMIT, None)
+        made = target(**arguments)
+        if not isinstance(made, gymnasium.Env):
+            raise TypeError(f"{self.task.id} returned {type(made).__name__}, not a gymnasium.Env")
+        return gymnasium.wrappers.TimeLimit(made, time_limit) if time_limit else made
 
-    def rules(self, env: Env) -> Rules | None:
-        """Its parts. None if the env is not this task's own."""
+    def compile(self, env: Env) -> str | None:
+        """Sees to it that a built-in env has `compiled`, its rules for the fused engine. Else, says why not."""
         return None
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
@@ -70,7 +97,7 @@ class Runtime(Generic[Env]):
         return Limbs()
 
     def columns(self, env: Env) -> Columns | None:
-        """None if the env is not this task's own."""
+        """None where they are not known."""
         return None
 
     def symmetry(self, env: Env) -> Symmetry:
@@ -79,11 +106,12 @@ class Runtime(Generic[Env]):
 
     def physics(self, env: Env) -> Physics | None:
         """None where a learner may not change it."""
-        return None
+        own: Any = env
+        return Physics(own.model, own.frame_skip) if self.task.is_built_in else None
 
     def use_physics(self, env: Env, physics: Physics) -> None:
         """From its next reset on. The model must have the same sizes."""
-        raise NotImplementedError
+        vars(env).update(physics._asdict())
 
     def why_ended(self, env: Env) -> str | None:
         """Why it has just ended an episode, with the kwarg that would change that."""
@@ -94,9 +122,9 @@ class Runtime(Generic[Env]):
         raise NotImplementedError
 
     def watcher(self, env: Env) -> Watcher:
-        return BodyWatcher(env, judge_posture=self.task.is_built_in)
+        return Watcher(env, judge_posture=self.task.is_built_in)
 
     def player(self, env: AnyEnv, each_step: Callable[[], None] | None = None) -> Player:
         """For an env with its wrappers."""
         unwrapped: Any = env.unwrapped
-        return Player(env, self.watcher(unwrapped), each_step, keeps_info=self.task.keeps_info)
+        return Player(env, self.watcher(unwrapped), each_step)

@@ -22,6 +22,14 @@ from sweeprun.train.engine import Engine, StockPPO
 from sweeprun.train.inheritance import names_in
 
 
+class _ShapedMonitor(Monitor[Any, Any]):
+    """It keeps the scores that the guard pays, and hands the learner the whole reward."""
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        observation, score, *rest = super().step(action)
+        return observation, float(score) + self.env.shaping, *rest  # type: ignore[attr-defined]
+
+
 def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     """Nothing here may refer to sweeprun: model.zip must open where it is not installed."""
     arguments = {name: value for name, value in vars(hyper).items() if name in inspect.signature(PPO).parameters}
@@ -44,29 +52,30 @@ def build_model(
     kwargs = settings.kwargs_in(folder)
     first = make_env(settings.env, xml, kwargs, like=like)
     others = [make_env(settings.env, xml, kwargs, like=first) for _ in range(settings.env_count - 1)]
-    env: VecEnv = DummyVecEnv([partial(Monitor, each) for each in (first, *others)])
+    env: VecEnv = DummyVecEnv([partial(_ShapedMonitor, each) for each in (first, *others)])
     if settings.normalize:
         space = env.observation_space
         keys = [key for key in space if isinstance(space[key], spaces.Box)] if isinstance(space, spaces.Dict) else None
         has_numbers = bool(keys) or isinstance(space, spaces.Box)
         env = VecNormalize(env, gamma=settings.hyper.gamma, norm_obs=has_numbers, norm_obs_keys=keys or None)
     arguments = {"seed": settings.seed, "device": "cpu", **ppo_arguments(settings.hyper)}
+    engine: type[Engine] = StockPPO
     boxes = isinstance(env.observation_space, spaces.Box) and isinstance(env.action_space, spaces.Box)
-    model: Engine | None = None
     # SB3 treats an image of bytes in ways of its own.
     if settings.trainer.engine == "fused" and (not boxes or env.observation_space.dtype == np.uint8):
         notices.append("The fused engine needs Box spaces of numbers, which this env lacks, so stock SB3 trained it.")
     elif settings.trainer.engine == "fused":
         from sweeprun.train.fused.ppo import FusedPPO  # the stock engine does without numba
 
-        model = fused = FusedPPO("MlpPolicy", env, **arguments)
-        if settings.task.is_built_in and (
-            obstacle := fused.compile_envs(runtime_of(settings.env), settings.cores_per_job)
-        ):
-            notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
-    model = model or StockPPO(
+        engine = FusedPPO
+    model = engine(
         "MultiInputPolicy" if isinstance(env.observation_space, spaces.Dict) else "MlpPolicy", env, **arguments
     )
+    if engine is not StockPPO and settings.task.is_built_in:
+        obstacles = (runtime_of(settings.env).compile(each.unwrapped) for each in (first, *others))
+        if obstacle := next(filter(None, obstacles), None):
+            notices.append(f"{settings.env} ran its own Python step, on one core, because {obstacle}.")
+        model.cores = 0 if obstacle else settings.cores_per_job
     model.set_costs(settings.hyper.termination_cost, settings.hyper.saturation_cost)
     model.column_names = names_in(settings.env, first)
     return model

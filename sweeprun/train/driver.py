@@ -5,6 +5,7 @@ import os
 import pickle
 import socket
 import time
+from dataclasses import replace
 
 import torch
 
@@ -14,11 +15,10 @@ from sweeprun.settings import Settings
 from sweeprun.store.atomic import write_atomically, write_json
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-from sweeprun.store.outcomes import Measurements, Outcome
+from sweeprun.store.outcomes import Measurements, Other, Outcome
 from sweeprun.store.progress import LENGTH, RECENT_SCORE, SCORE
-from sweeprun.task.make import watch_reads
+from sweeprun.task.make import make_env, runtime_of, watch_reads
 from sweeprun.train import checkpoint
-from sweeprun.train.evaluation import evaluate
 from sweeprun.train.learner import Diverged, Learner
 
 _LOG_EVERY_S = 10.0
@@ -45,14 +45,14 @@ class Driver:
             outcome = self._finish()
         except _Interrupted:
             print(f"Stopped at step {self.learner.steps:,}.")
-            self._so_far().write(self._folder.live)
+            self._with_progress(Measurements()).write(self._folder.live)
             return
         except Diverged:
             reason = (
                 f"training produced NaN or infinity by step {self.learner.steps:,}. Try a lower learning_rate, "
                 "and check that the env's observations and rewards are finite."
             )
-            outcome = self._so_far().as_kind(Outcome, diverged=reason)
+            outcome = self._with_progress(Outcome(diverged=reason))
         finally:
             self.learner.model.logger.close()
         write_atomically(self._folder.progress, self._history.as_csv())
@@ -70,14 +70,14 @@ class Driver:
         if stopping:
             raise _Interrupted
         if self._context.report_is_due():
-            self._so_far().write(self._folder.live)
+            self._with_progress(Measurements()).write(self._folder.live)
             self._context.report({"steps": self.learner.steps, "eprewmean": self._history.latest(SCORE)})
         if time.monotonic() - self._logged_at >= _LOG_EVERY_S:
             self._logged_at = time.monotonic()
             print(f"step {self.learner.steps:,} of {self._target:,}: eprewmean {self._history.latest(SCORE)}")
 
     def _finish(self) -> Outcome:
-        folder, latest = self._folder, self._history.latest
+        folder, settings, latest = self._folder, self._settings, self._history.latest
         if self.learner.steps > self._saved_steps or not folder.checkpoint.exists():
             self._save_checkpoint()
         self.learner.take_up_leader()
@@ -87,10 +87,12 @@ class Driver:
         if wrapper := model.get_vec_normalize_env():
             write_atomically(folder.vecnormalize, pickle.dumps(wrapper))
             write_json(folder.normalization, model.get_normalization())
-        played = evaluate(model, self._settings, self._xml, folder, lambda: self._report(self._context.stop_requested))
+        env = make_env(settings.env, self._xml, settings.kwargs_in(folder), like=model.monitors[0])
+        player = runtime_of(settings.env).player(env, lambda: self._report(self._context.stop_requested))
+        played = player.evaluate(model.deterministic_policy(), settings.eval_episodes)
         print(f"Finished {self.learner.steps:,} steps: eprewmean {latest(SCORE)}")
-        scores = {"eprewmean": latest(SCORE), "eplenmean": latest(LENGTH), "recent_return": latest(RECENT_SCORE)}
-        return self._so_far().as_kind(Outcome, **scores, **played.scores).warned(played.cautions)
+        played = replace(played, eprewmean=latest(SCORE), eplenmean=latest(LENGTH), recent_return=latest(RECENT_SCORE))
+        return self._with_progress(played)
 
     def _bring_up_to_date(self) -> None:
         before, self._timed_at = self._timed_at, time.monotonic()
@@ -102,11 +104,12 @@ class Driver:
         checkpoint.save(self._folder, self.learner.capture())
         self._saved_at, self._saved_steps = time.monotonic(), self.learner.steps
 
-    def _so_far(self) -> Measurements:
+    def _with_progress(self, measured: Other) -> Other:
         self._bring_up_to_date()
         history, model, steps = self._history, self.learner.model, self.learner.steps
         seconds, before = history.rollout_s + history.update_s, self._settings.steps_before
-        return Measurements(
+        return replace(
+            measured,
             engine=model.name,
             steps=steps,
             updates=len(history.rows),
@@ -116,7 +119,7 @@ class Driver:
             shortcuts=history.course.summary(before, steps),
             read_files=dict(history.read_files),
             curve=history.curve(),
-            warnings=list(history.notices),
+            warnings=[*history.notices, *measured.warnings],
             host=socket.gethostname(),
             pid=os.getpid(),
             cpus=own_cpus(),

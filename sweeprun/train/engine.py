@@ -43,8 +43,9 @@ class Engine(PPO):
     """It saves a model.zip that opens in stock SB3, so all that an engine adds must be named in `unsaved`."""
 
     name: ClassVar[str]
-    unsaved: ClassVar[tuple[str, ...]] = ("termination_cost", "saturation_cost")
+    unsaved: ClassVar[tuple[str, ...]] = ("termination_cost", "saturation_cost", "cores")
     termination_cost = saturation_cost = 0.0
+    cores = 0  # that step its envs' `compiled` rules. With none, each env's own `step` is called
     column_names: dict[str, Any]  # saved, for a child: see inheritance.py
 
     @property
@@ -97,9 +98,6 @@ class Engine(PPO):
     def tie_gradients(self, symmetry: Symmetry | None) -> None:
         """From now on, or with None no longer."""
         raise NotImplementedError
-
-    def physics_changed(self) -> None:
-        """Some envs have been given another model or frame_skip."""
 
     def restart_episodes(self) -> None:
         """Between rollouts."""

@@ -1,6 +1,5 @@
 """The job that scores a trained policy again, for `sweeprun eval`."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from sweeprun.checks.job import check_robot
@@ -10,13 +9,12 @@ from sweeprun.settings import Settings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.task.make import minding_the_reward, prepare_process
-from sweeprun.train import fused_job as fused
+from sweeprun.task.make import minding_the_reward, prepare_process, runtime_of
 from sweeprun.train.build import build_model
-from sweeprun.train.evaluation import evaluate
+from sweeprun.train.fused_job import warm
 from sweeprun.train.inheritance import start_from_parent
 
-warm: Callable[..., None] = fused.warm
+__all__ = ["run", "warm"]
 
 
 def run(context: JobContext) -> None:
@@ -45,6 +43,9 @@ def _evaluate(context: JobContext, settings: Settings, job: TrainingJob, folder:
         return Outcome(failed=str(problem))
     if misfit := start_from_parent(model, folder, own_noise=False):
         return Outcome(failed=f"its policy does not fit this task: {misfit}.")
-    scores, cautions, loads, friction = evaluate(model, settings, xml, folder, report, feet=job.wants_loads)
-    outcome = Outcome(warnings=found.warnings, flags=found.flags, friction=friction(), **scores).warned(cautions)
-    return replace(outcome, metrics={**found.metrics, **outcome.metrics}, loads=loads() if job.wants_loads else None)
+    player = runtime_of(settings.env).player(model.monitors[0].env, report)
+    player.measures_feet = job.wants_loads
+    played = player.evaluate(model.deterministic_policy(), settings.eval_episodes)
+    outcome = replace(played, metrics=found.metrics | played.metrics, warnings=found.warnings, flags=found.flags)
+    loads = player.loads() if job.wants_loads else None
+    return replace(outcome, friction=player.friction(), loads=loads).warned_by(played)

@@ -2,29 +2,18 @@
 
 from collections.abc import Callable
 
-from sweeprun.machine.child import JobContext
 from sweeprun.results.policy import do_without_dynamo
 from sweeprun.task.make import load_rules, prepare_process
-from sweeprun.task.registry import DEFAULT_TASK
-from sweeprun.train import job
 from sweeprun.train.fused import compiler
-from sweeprun.train.fused.ppo import FusedPPO
+from sweeprun.train.job import rehearse, run
 
-run: Callable[[JobContext], None] = job.run
+__all__ = ["run", "warm"]
 
 
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     """Load every kernel, by training for a moment. torch's backward pass, which is unsafe to fork, never runs."""
     prepare_process()
     do_without_dynamo()
-    # The default task's rules serve gymnasium's envs too. The notice about the rest covers their few seconds.
-    load_rules(DEFAULT_TASK.id, lambda _: None)
-    compiler.CACHE.load(_use_every_kernel, notify)
-    if compiled_env:
-        load_rules(compiled_env, notify)
-
-
-def _use_every_kernel() -> None:
-    model = job.rehearse("fused")
-    assert isinstance(model, FusedPPO)
-    model.load_remaining_kernels()
+    # Where no task is named, any of those with an env in Python may come. They share their rules.
+    load_rules(env := compiled_env or "sweeprun/Locomotion-v0", notify)
+    compiler.CACHE.load(lambda: rehearse("fused", env), notify)

@@ -18,7 +18,6 @@ from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
 from sweeprun.train.driver import Driver
-from sweeprun.train.engine import Engine
 
 
 def _limit_threads() -> None:
@@ -29,12 +28,13 @@ def _limit_threads() -> None:
         torch.set_num_interop_threads(1)
 
 
-def rehearse(engine: str) -> Engine:
+def rehearse(engine: str, env: str) -> None:
     """Do in the fork server all that is slow the first time, so that no run has to."""
     _limit_threads()
     prepare_process()
-    settings = {"engine": engine, "ppo": {"n_steps": 8, "batch_size": 8}, "env_kwargs": {"episode_seconds": 0.2}}
-    job = TrainingJob(main_file="robot.xml", name="rehearsal", steps=8, settings={**settings, "eval_episodes": 1})
+    settings = {"engine": engine, "env": env, "env_kwargs": {"episode_seconds": 0.2}, "eval_episodes": 1}
+    settings |= {"preset": "sb3", "ppo": {"n_steps": 8, "batch_size": 8}}
+    job = TrainingJob(main_file="robot.xml", name="rehearsal", steps=8, settings=settings)
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as scratch:
         folder = RunFolder(Path(scratch))
         folder.robot.mkdir()
@@ -44,13 +44,12 @@ def rehearse(engine: str) -> Engine:
         # torch's backward pass may start threads, after which the fork server could not be forked.
         if engine == "fused":
             driver.run()
-    return driver.learner.model
 
 
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
-    rehearse("sb3")
     if compiled_env:
         load_rules(compiled_env, notify)
+    rehearse("sb3", compiled_env or "sweeprun/Locomotion-v0")
 
 
 def run(context: JobContext) -> None:

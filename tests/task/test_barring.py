@@ -6,7 +6,6 @@ from sweeprun.results import Result
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import leaders
 from sweeprun.task.evaluation.watchers import Episode
-from sweeprun.train.evaluation import _cautions
 from tests.task.bodies import DOG
 
 
@@ -20,7 +19,7 @@ def winner(flags, rank_by, allow=None):
 
 @pytest.mark.parametrize(("fault", "flag"), [("unstable", "blew_up"), ("dropped_contacts", "dropped_contacts")])
 def test_an_evaluation_on_broken_physics_wins_only_if_allowed(player, fault, flag):
-    flags = [caution.flag for caution in _cautions(player(DOG), [Episode(), Episode(**{fault: True})])]
+    flags = [caution.flag for caution in player(DOG).physics_cautions([Episode(), Episode(**{fault: True})])]
     assert winner(flags, "distance") == "sound"
     assert winner(flags, "distance", allow=flag) == "doubtful"
 

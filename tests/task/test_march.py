@@ -32,8 +32,10 @@ def pushed(env, speed, turn=0.0, steps=8):
 
 def test_the_parts_add_up_and_each_has_a_weight(make):
     reward, info = pushed(make(DOG, "march"), 0.5, turn=1, steps=4)[-1]
-    assert reward == pytest.approx(sum(value for name, value in info.items() if name.startswith("reward_")))
-    assert info["reward_veering"] < info["reward_slipping"] < 0 < reward < info["reward_forward"]
+    assert reward + info["shaping"] == pytest.approx(
+        sum(value for name, value in info.items() if name.startswith("reward_"))
+    )
+    assert info["reward_veering"] < info["reward_slipping"] < 0 < reward + info["shaping"] < info["reward_forward"]
     free = make(DOG, "march", stepping_weight=0, **{f"{name}_weight": 0 for name in STYLE_TERMS})
     assert sum(reward for reward, _ in pushed(free, 0.5, turn=1, steps=4)) == pytest.approx(info["distance"])
 

@@ -24,7 +24,6 @@ from sweeprun.task.kernels.primitives import clip as clamp
 from sweeprun.task.kernels.rules import part, rules_of
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.mirror import NoMirror
-from sweeprun.task.registration import register_tasks
 from tests.support import REPO
 from tests.task.bodies import DOG, LOCOMOTION, cart, towing
 
@@ -42,8 +41,7 @@ def spin(tmp_path_factory):
         patch.syspath_prepend(folder)
         tasks = (*registry.BUILT_IN, task := __import__("spinning").TASK)
         patch.setattr(registry, "BUILT_IN", tasks)
-        patch.setattr(sweeprun.task.registration, "BUILT_IN", tasks)
-        register_tasks()
+        registry.register_tasks()
         yield task.short_name
         del gymnasium.registry[task.id]
 

@@ -26,7 +26,7 @@ def first_returns(engine, cost):
     model = build_model(settings, stock_xml("Hopper-v5"), [])
     model.set_logger(Logger(None, []))
     model.learn(128)
-    return (model._workspace.samples.returns if engine == "fused" else model.rollout_buffer.returns).ravel()
+    return (model._rollout.samples.returns if engine == "fused" else model.rollout_buffer.returns).ravel()
 
 
 def test_both_engines_charge_terminations_alike():

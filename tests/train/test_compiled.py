@@ -1,5 +1,6 @@
 """The compiled stepping loop against the real envs."""
 
+import copy
 import os
 import shutil
 import subprocess
@@ -12,14 +13,11 @@ import pytest
 import torch
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.monitor import Monitor
 
 import sweeprun
 from sweeprun.settings import Settings
-from sweeprun.task.envs.guard import InstabilityGuard
-from sweeprun.task.make import make_env, prepare_process, runtime_of
+from sweeprun.task.make import prepare_process
 from sweeprun.train.build import build_model
-from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, new_exchange
 from tests.support import FIRECRACKER, ROBOTS, stock_xml
 from tests.task.bodies import LOCOMOTION
 
@@ -54,28 +52,36 @@ def modified(xml):
     return text.replace('timestep="0.01"', 'timestep="0.007"').replace('timestep="0.002"', 'timestep="0.003"')
 
 
+def collected(env_id, xml, kwargs, steps, *, compiled):
+    """After two rollouts, whose actions are nearly all noise."""
+    ppo = {"n_steps": steps // 2, "batch_size": steps // 2, "net_arch": [4]}
+    model = build_model(Settings(env=env_id, env_kwargs=kwargs, preset="sb3", normalize=False, ppo=ppo), xml, [])
+    assert model.cores == 1
+    model.cores, rollouts = int(compiled), []
+    model.set_logger(Logger(None, []))
+    for _ in range(2):
+        model.begin_episodes()
+        model.collect()
+        rollouts.append(copy.deepcopy(model._rollout))
+    return model, rollouts
+
+
 def assert_steps_alike(env_id, xml, kwargs, steps=150):
     """Returns the episodes that ended and the guard."""
-    real, copy = (Monitor(make_env(env_id, xml, Settings(env=env_id, env_kwargs=kwargs).env_kwargs)) for _ in "ab")
-    steppers, episodes = (PythonStepper([real]), CompiledStepper([copy], compile_rules(runtime_of(env_id), copy))), []
-    for env in (real, copy):
-        env.reset(seed=5)
-    space, rng = real.action_space, np.random.default_rng(0)
-    for _ in range(steps):
-        theirs, ours = (new_exchange(1, real.observation_space.shape[0], space.shape[0]) for _ in "ab")
-        theirs.actions[0] = ours.actions[0] = rng.uniform(space.low, space.high)
-        their_ends, our_ends = steppers[0].step(theirs), steppers[1].step(ours)
-        assert np.array_equal(ours.observations, theirs.observations)
-        assert (ours.terminated, ours.truncated) == (theirs.terminated, theirs.truncated)
+    (real, expected), (twin, found) = (collected(env_id, xml, kwargs, steps, compiled=each) for each in (False, True))
+    for theirs, ours in zip(expected, found, strict=True):
+        assert np.array_equal(ours.samples.observations, theirs.samples.observations)
+        assert np.array_equal(ours.terminated, theirs.terminated) and np.array_equal(ours.dones, theirs.dones)
         assert ours.rewards == pytest.approx(theirs.rewards, rel=1e-6, abs=1e-6)
-        if not theirs.terminated[0]:
-            assert np.array_equal(ours.final_observations, theirs.final_observations)
-        for their_end, our_end in zip(their_ends, our_ends, strict=True):
-            assert our_end["episode"]["l"] == their_end["episode"]["l"]
-            assert our_end["episode"]["r"] == pytest.approx(their_end["episode"]["r"], abs=1e-4)
-        episodes += their_ends
-    assert (copy.env.episodes, copy.env.unstable_steps) == (len(episodes), real.env.unstable_steps)
-    return episodes, copy.env
+        timed_out = theirs.dones & ~theirs.terminated
+        assert np.array_equal(ours.final_observations[timed_out], theirs.final_observations[timed_out])
+    assert np.array_equal(twin._exchange.observations, real._exchange.observations)
+    episodes, guard, real_guard = list(real.ep_info_buffer), twin.monitors[0].env, real.monitors[0].env
+    assert [each["l"] for each in twin.ep_info_buffer] == [each["l"] for each in episodes]
+    assert [each["r"] for each in twin.ep_info_buffer] == pytest.approx([each["r"] for each in episodes], abs=1e-4)
+    assert (guard.episodes, guard.unstable_steps) == (real_guard.episodes, real_guard.unstable_steps)
+    assert guard.take_earnings() == pytest.approx(real_guard.take_earnings(), abs=1e-3)
+    return episodes, guard
 
 
 @pytest.mark.parametrize("env_id", CHANGED)
@@ -102,7 +108,7 @@ def test_the_default_task(name, tmp_path):
 @pytest.mark.parametrize(("env_id", "terrain"), [("walk", "gaps"), ("track", "auto"), ("reach", "rough")])
 def test_the_tasks_whose_envs_are_compiled(env_id, terrain):
     episodes, _ = assert_steps_alike(env_id, ROBOTS / "biped.xml", {"terrain": terrain, "episode_seconds": 1})
-    assert {episode["episode"]["l"] == 25 for episode in episodes} == {True, False}, "both falls and time limits"
+    assert {episode["l"] == 25 for episode in episodes} == {True, False}, "both falls and time limits"
 
 
 @pytest.mark.parametrize("env_id", [LOCOMOTION, "HalfCheetah-v5", "walk"])
@@ -112,14 +118,17 @@ def test_blow_ups(env_id, tmp_path):
     assert guard.unstable_steps >= 10
 
 
-def test_a_subclass_or_a_wrapper_is_never_compiled():
-    class Mine(HopperEnv):
-        pass
-
-    task = runtime_of("Hopper-v5")
-    assert compile_rules(task, Monitor(InstabilityGuard(HopperEnv()))) is not None
-    assert compile_rules(task, Monitor(InstabilityGuard(Mine()))) is None
-    assert compile_rules(task, Monitor(InstabilityGuard(gymnasium.wrappers.ClipReward(HopperEnv(), 0, 1)))) is None
+def test_shaping_is_paid_to_the_learner_and_is_no_part_of_a_score():
+    kwargs, xml = {"episode_seconds": 1}, ROBOTS / "dog.xml"
+    assert_steps_alike("march", xml, kwargs, 60)
+    model, (rollout, _) = collected("march", xml, kwargs, 60, compiled=True)
+    env, (episode, *_) = gymnasium.make("sweeprun/March-v0", xml_file=xml, **kwargs), model.ep_info_buffer
+    env.reset(seed=0)
+    _, rewards, _, _, infos = zip(*map(env.step, rollout.samples.actions[: episode["l"]]), strict=True)
+    assert rollout.rewards[0, : episode["l"] - 1] == pytest.approx(rewards[:-1], abs=1e-6)
+    assert episode["r"] == pytest.approx(sum(info["reward_forward"] + info["reward_fall"] for info in infos), abs=1e-6)
+    assert episode["r"] == pytest.approx(sum(rewards) - sum(info["shaping"] for info in infos), abs=1e-6)
+    assert episode["r"] != pytest.approx(sum(rewards), abs=1e-3)
 
 
 def test_a_run_falls_back_with_a_notice_when_the_installed_env_differs(monkeypatch):

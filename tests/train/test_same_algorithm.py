@@ -14,7 +14,7 @@ from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.train.build import build_model
 from sweeprun.train.fused.network import activate
 from sweeprun.train.fused.ppo import FusedPPO, draw_noise
-from sweeprun.train.fused.update import ppo_loss_gradient
+from sweeprun.train.fused.update import Samples, ppo_loss_gradient
 from tests.support import stock_xml
 
 
@@ -66,26 +66,25 @@ def test_the_gradient_is_autograds(seed):
         ent_coef=rng.uniform(0, 0.1),
         vf_coef=rng.uniform(0.1, 1),
     )
-    work = model._workspace
+    copy, batch = model._copy, Samples._make(each[:rows] for each in model._rollout.samples)
     with torch.no_grad():
         for parameter in model.policy.parameters():
             parameter += 0.1 * torch.randn_like(parameter)
-        for array in work.batch:
+        for array in batch:
             array[...] = rng.standard_normal(array.shape)
-        values, log_probs, _ = model.policy.evaluate_actions(*map(torch.tensor, work.batch[:2]))
+        values, log_probs, _ = model.policy.evaluate_actions(*map(torch.tensor, batch[:2]))
         # Near enough that some rows are clipped and some are not.
-        work.batch.log_probs[:] = log_probs.numpy() + 0.3 * work.batch.log_probs
-        work.batch.values[:] = values.numpy()[:, 0] + 0.3 * work.batch.values
-    loss = autograd_loss(model, [array[:rows] for array in work.batch])
+        batch.log_probs[:] = log_probs.numpy() + 0.3 * batch.log_probs
+        batch.values[:] = values.numpy()[:, 0] + 0.3 * batch.values
+    loss = autograd_loss(model, batch)
     loss.backward()
 
-    work.copy.read_weights()
-    gradient = work.copy.adam.gradient
-    ours = ppo_loss_gradient(work.copy.flat, work.batch, rows, model.update_settings(), work.inverse_std, gradient)
+    copy.read()
+    ours = ppo_loss_gradient(copy.flat, batch, 0, model.update_settings())
 
     total = ours.policy + model.ent_coef * ours.entropy + model.vf_coef * ours.value
     assert total == pytest.approx(loss.item(), rel=1e-4, abs=1e-5)
-    pairs = list(work.copy.views(gradient))
+    pairs = list(copy.views(copy.flat.gradient))
     assert len(pairs) == len(list(model.policy.parameters()))
     for parameter, view in pairs:
         np.testing.assert_allclose(view, parameter.grad, atol=1e-6 + 1e-4 * parameter.grad.abs().max().item())

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from sweeprun.flags import Caution
 from sweeprun.task.builtin.forward import Forward, ForwardRuntime, centre_of, start_of
 from sweeprun.task.envs.state import SAMPLE_XML
-from sweeprun.task.evaluation.watchers import BodyWatcher, Watcher
-from sweeprun.task.kernels.primitives import places
+from sweeprun.task.evaluation.watchers import Watcher
+from sweeprun.task.kernels.primitives import integers, places
 from sweeprun.task.model import checks
 from sweeprun.task.model.actuators import control_ranges
 from sweeprun.task.model.body import Body
-from sweeprun.task.parts.plain import ANYTHING, Costs, Drive, Health, Progress, Seen, bounded
+from sweeprun.task.parts.plain import ANYTHING, Drive, Progress, Seen, bounded
 
 
 class DefaultEnv(MujocoEnv, EzPickle):
@@ -86,25 +86,21 @@ class DefaultEnv(MujocoEnv, EzPickle):
         return self._observe(), forward - cost, fell, out_of_time, info
 
 
-class DefaultRuntime(ForwardRuntime[DefaultEnv]):
+class DefaultRuntime(ForwardRuntime):
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         noise = self.task.with_defaults(kwargs)["reset_noise_scale"]
         return checks.check_robot(body) + checks.check_start(body, noise) + checks.check_floor(body)
 
     def watcher(self, env: DefaultEnv) -> Watcher:
         advice = "The default task pays for that too. Use --env walk, which ends such an episode."
-        return BodyWatcher(env, judge_posture=True, advice=advice)
+        return Watcher(env, judge_posture=True, advice=advice)
 
-    def parts(self, env: DefaultEnv) -> Forward | None:
-        if type(env) is not DefaultEnv:
-            return None
+    def parts(self, env: DefaultEnv) -> Forward:
         data = env.data
-        seen = (places(data, "qpos")[env.positions], places(data, "qvel")[env.velocities], places(data, "act"))
+        seen = integers(places(data, "qpos")[env.positions], places(data, "qvel")[env.velocities], places(data, "act"))
         return Forward(
             start_of(env, env.reset_noise_scale),
-            Drive(places(data, "ctrl"), env.ctrl_centre, env.ctrl_reach),
-            Progress(centre_of(env.body, 0), 1.0, 1.0, then_kinematics=True),
-            Health(height=centre_of(env.body, 2), min_height=float(env.min_height)),
-            Costs(env.model.nu, float(env.cost_per_squared_action), in_float32=False),
-            Seen(bounded(*((each, ANYTHING) for each in seen))),
+            Drive(places(data, "ctrl"), env.ctrl_centre, env.ctrl_reach, float(env.cost_per_squared_action)),
+            Progress(*centre_of(env.body), min_height=float(env.min_height)),
+            Seen(bounded((seen, ANYTHING))),
         )

@@ -1,171 +1,68 @@
-"""gymnasium's six locomotion envs: what each assumes of a robot, and its arithmetic as parts."""
+"""The arithmetic of gymnasium's six locomotion envs, as parts."""
 
-import math
-from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
-import mujoco
 import numpy as np
-from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
-from gymnasium.envs.registration import load_env_creator
 
-from sweeprun.errors import InvalidRobot
-from sweeprun.flags import Caution
-from sweeprun.task.builtin import gymnasium_fit as fit
 from sweeprun.task.builtin.forward import Forward, ForwardRuntime, start_of
+from sweeprun.task.builtin.gymnasium_fit import GymnasiumFit
 from sweeprun.task.envs.state import AnyEnv
-from sweeprun.task.kernels.primitives import places
-from sweeprun.task.model import checks
+from sweeprun.task.kernels.primitives import doubles, integers, places
 from sweeprun.task.model.actuators import control_ranges
-from sweeprun.task.model.body import Body
-from sweeprun.task.parts.plain import ANYTHING, Costs, Drive, Health, Progress, Seen, bounded, weighted
-from sweeprun.task.spec import Task
-from sweeprun.task.user.runtime import ExternalRuntime
+from sweeprun.task.parts.plain import ANYTHING, ContactCost, Drive, Health, Progress, Seen, bounded
+
+# Each field that an env may observe too, with the leading rows that it leaves out.
+_OPTIONAL = {"cinert": 1, "cvel": 1, "qfrc_actuator": 6, "cfrc_ext": 1}
 
 
-def _setting(env: MujocoEnv, kwarg: str, *default: Any) -> Any:
+def _setting(env: Any, kwarg: str, default: Any = 0.0) -> Any:
     """Each env keeps its kwargs under private names."""
-    return getattr(env, f"_{kwarg}", *default)
+    return getattr(env, f"_{kwarg}", default)
 
 
-def _strictly(bounds: Any) -> tuple[float, float]:
-    return math.nextafter(float(bounds[0]), math.inf), math.nextafter(float(bounds[1]), -math.inf)
-
-
-class GymnasiumRuntime(ForwardRuntime[MujocoEnv]):
-    first_joints: tuple[str, ...]  # which the env assumes and never checks
-    hidden_positions: int  # the leading qpos that it may leave out of the observation
-    velocity_range, has_normal_noise = ANYTHING, False
-    # Each kwarg that bounds a qpos while the robot is healthy, with its index and its words.
-    health_readings: tuple[tuple[str, int, str], ...] = ()
-
-    def make(self, like: MujocoEnv | None, **arguments: Any) -> AnyEnv:
+class GymnasiumRuntime(GymnasiumFit, ForwardRuntime):
+    def make(self, like: Any, **arguments: Any) -> AnyEnv:
         env = super().make(like, **arguments)
         raw: Any = env.unwrapped
         raw.model.actuator_ctrlrange[:] = control_ranges(raw.model)
         raw._set_action_space()
         return env
 
-    def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
-        cautions = checks.check_robot(body)
-        if misfit := fit.root_misfit(self.task.id, self.first_joints, body):
-            raise InvalidRobot(misfit)
-        return cautions + checks.check_start(body) + checks.check_floor(body)
-
-    def why_ended(self, env: MujocoEnv) -> str | None:
-        return fit.why_unhealthy(self.task.id, self.health_readings, env)
-
-    def parts(self, env: MujocoEnv) -> Forward | None:
-        own_class: Any = load_env_creator(str(gymnasium.spec(self.task.id).entry_point))
-        if type(env) is not own_class:
-            return None
-        hidden = self.hidden_positions if _setting(env, "exclude_current_positions_from_observation") else 0
-        (qpos, qvel, ctrl), count = (places(env.data, field) for field in ("qpos", "qvel", "ctrl")), env.model.nu
-        ranges = [(qpos[index], _setting(env, kwarg)) for kwarg, index, _ in self.health_readings]
-        ranges += [(np.append(qpos[2:], qvel), each) for each in [_setting(env, "healthy_state_range", None)] if each]
-        healthy = bounded(*((at, bounds if isinstance(self, Ant) else _strictly(bounds)) for at, bounds in ranges))
-        pay, ends = float(_setting(env, "healthy_reward", 0)), bool(_setting(env, "terminate_when_unhealthy", False))
-        usual = Forward(
-            start_of(env, _setting(env, "reset_noise_scale"), normal_velocities=self.has_normal_noise),
-            Drive(ctrl, np.zeros(count), np.ones(count)),
-            Progress(weighted(qpos[0]), float(_setting(env, "forward_reward_weight")), float(env.dt)),
-            Health(healthy, pay, ends),
-            Costs(count, float(_setting(env, "ctrl_cost_weight")), in_float32=True),
-            Seen(bounded((qpos[hidden:], ANYTHING), (qvel, self.velocity_range), *self.also_observed(env))),
-        )
-        return self.adapted(env, usual)
-
-    def also_observed(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
-        return []
-
-    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
-        return usual
-
-
-def _with_contacts(env: MujocoEnv, usual: Forward, x: Any, forces: Any, **costs: Any) -> Forward:
-    contacts, weight = bounded((places(env.data, "cfrc_ext"), forces)), float(_setting(env, "contact_cost_weight"))
-    return usual._replace(
-        progress=usual.progress._replace(x=x, then_contact_forces=True),
-        costs=usual.costs._replace(contacts=contacts, contact_weight=weight, **costs),
-    )
-
-
-class Ant(GymnasiumRuntime):
-    first_joints, hidden_positions, has_normal_noise = ("free",), 2, True
-    health_readings = (("healthy_z_range", 2, "the torso is at z="),)
-
-    def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
-        cautions, main = super().check_model(body, kwargs), kwargs.get("main_body", 1)
-        index = mujoco.mj_name2id(body.model, mujoco.mjtObj.mjOBJ_BODY, main) if isinstance(main, str) else main
-        if not (0 < index < body.model.nbody and body.has_body[index]):
-            raise InvalidRobot(
-                f"{self.task.id} follows body {main!r}, which is no part of the robot. Pass --env-kwarg main_body=NAME."
-            )
-        return cautions
-
-    def also_observed(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
-        return [(places(env.data, "cfrc_ext")[1:], _setting(env, "contact_force_range"))] * _setting(
-            env, "include_cfrc_ext_in_observation"
+    def parts(self, env: Any) -> Forward:
+        ctrl, forces = places(env.data, "ctrl"), _setting(env, "contact_force_range", ANYTHING)
+        return Forward(
+            start_of(env, _setting(env, "reset_noise_scale"), normal_velocities=self.name in ("Ant", "HalfCheetah")),
+            Drive(ctrl, np.zeros(ctrl.size), np.ones(ctrl.size), float(_setting(env, "ctrl_cost_weight"))),
+            Progress(*self._followed(env), _setting(env, "forward_reward_weight") / env.dt, then_kinematics=False),
+            self._seen(env, forces),
+            self._health(env),
+            ContactCost(
+                self.name in ("Ant", "Humanoid"),
+                bounded((places(env.data, "cfrc_ext"), forces)),
+                *map(float, (_setting(env, "contact_cost_weight"), *_setting(env, "contact_cost_range", ANYTHING))),
+            ),
         )
 
-    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
-        x = places(env.data, "xpos")[env.model.body(_setting(env, "main_body")).id, 0]
-        return _with_contacts(env, usual, weighted(x), _setting(env, "contact_force_range"))
+    def _followed(self, env: Any) -> tuple[Any, Any]:
+        if self.name == "Humanoid":
+            return integers(places(env.data, "xipos")[:, 0]), env.model.body_mass / env.model.body_mass.sum()
+        if self.name == "Ant":
+            return integers(places(env.data, "xpos")[env.model.body(_setting(env, "main_body")).id, 0]), doubles(1)
+        return integers(places(env.data, "qpos")[0]), doubles(1)
 
+    def _seen(self, env: Any, forces: Any) -> Seen:
+        hidden = env.observation_structure["skipped_qpos"]
+        speeds = (-10.0, 10.0) if self.name in ("Hopper", "Walker2d") else ANYTHING
+        more = [field for field in _OPTIONAL if _setting(env, f"include_{field}_in_observation")]
+        seen = [(places(env.data, "qpos")[hidden:], ANYTHING), (places(env.data, "qvel"), speeds)]
+        return Seen(bounded(*seen, *((places(env.data, field)[_OPTIONAL[field] :], forces) for field in more)))
 
-class HalfCheetah(GymnasiumRuntime):
-    first_joints, hidden_positions, has_normal_noise = ("slide x",), 1, True
-
-
-class Swimmer(GymnasiumRuntime):
-    first_joints, hidden_positions = ("slide x", "slide y"), 2
-
-
-class Walker2d(GymnasiumRuntime):
-    first_joints, hidden_positions, velocity_range = ("slide x", "slide z", "hinge y"), 1, (-10.0, 10.0)
-    health_readings = (
-        ("healthy_z_range", 1, "the torso is at z="),
-        ("healthy_angle_range", 2, "the torso's angle is "),
-    )
-
-
-Hopper = Walker2d  # but for its healthy_state_range
-
-
-class Humanoid(GymnasiumRuntime):
-    first_joints, hidden_positions = ("free",), 2
-    health_readings = Ant.health_readings
-    # Each field that it may observe, with the leading rows that it leaves out.
-    _OBSERVED = (("cinert", 1), ("cvel", 1), ("qfrc_actuator", 6), ("cfrc_ext", 1))
-
-    def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
-        cautions = super().check_model(body, kwargs)
-        if body.model.body_mass[~body.has_body].any():
-            text = f"{self.task.id} counts the props' mass in the centre that it follows, so it pays too little."
-            cautions.append(Caution(None, text))
-        return cautions
-
-    def also_observed(self, env: MujocoEnv) -> list[tuple[Any, Any]]:
-        return [
-            (places(env.data, field)[skipped:], ANYTHING)
-            for field, skipped in self._OBSERVED
-            if _setting(env, f"include_{field}_in_observation")
-        ]
-
-    def adapted(self, env: MujocoEnv, usual: Forward) -> Forward:
-        x = weighted(places(env.data, "xipos")[:, 0], env.model.body_mass / env.model.body_mass.sum())
-        costs = tuple(map(float, _setting(env, "contact_cost_range")))
-        return _with_contacts(env, usual, x, ANYTHING, in_float32=False, contact_range=costs)
-
-
-class OtherVersion(ExternalRuntime):
-    def __init__(self, task: Task) -> None:
-        super().__init__(task)
-        self._newest: GymnasiumRuntime = globals()[task.id.rpartition("-v")[0]](task)
-
-    def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
-        return self._newest.check_model(body, kwargs)
-
-    def why_ended(self, env: AnyEnv) -> str | None:
-        return self._newest.why_ended(env) if isinstance(env, MujocoEnv) else None
+    def _health(self, env: Any) -> Health:
+        qpos, qvel = places(env.data, "qpos"), places(env.data, "qvel")
+        ranges = [(qpos[index], bounds) for _, index, bounds in self.health_ranges(env)]
+        if bounds := _setting(env, "healthy_state_range"):
+            ranges.append((integers(qpos[2:], qvel), bounds))
+        if self.name != "Ant":  # which alone is healthy at a range's very end
+            ranges = [(at, np.nextafter(doubles(bounds), (np.inf, -np.inf))) for at, bounds in ranges]
+        pay, ends = float(_setting(env, "healthy_reward")), bool(_setting(env, "terminate_when_unhealthy"))
+        return Health(bounded(*ranges), pay, ends)

@@ -13,8 +13,8 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
-from sweeprun.task.envs.state import SAMPLE_XML, task_state
-from sweeprun.task.kernels.compiled import ADVANCE, OBSERVE, RESET, REWARD, CompiledRules, addresses_of
+from sweeprun.task.envs.state import SAMPLE_XML
+from sweeprun.task.kernels.compiled import CompiledRules
 from sweeprun.task.kernels.rules import is_on, rules_of
 from sweeprun.task.locomotor.setup import Robot
 from sweeprun.task.model.draft import Physics
@@ -33,7 +33,7 @@ def _class_of(each: Part) -> Any:
 
 
 def _info_slots(robot: Robot) -> dict[str, int]:
-    names = {"x_position": "x", "y_position": "y", "distance": "distance"}
+    names = {"x_position": "x", "y_position": "y", "distance": "distance", "shaping": "shaping"}
     for nth, each in enumerate(robot.parts):
         if is_on(each):
             if isinstance(each, OwnReward):
@@ -65,19 +65,16 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}
         self.episode_steps, self.elapsed_steps = robot.episode_steps, 0
         self.slots, self._info_slots = robot.slots, _info_slots(robot)
-        self.task_state = task_state(self, len(self.slots))
         self.use_physics(Physics(self.model, robot.frame_skip))
+        rules = rules_of(robot.parts, robot.frame_skip, robot.dt, robot.first_columns, self.slots)
+        self.compiled = CompiledRules(rules, self, *observed.shape)
         if self.own_reward:
-            self._given = self.task_state[self.slots["given[0]"] :]
+            self._given = self.compiled.state[self.slots["given[0]"] :]
             self.own_reward.watch(self._given)
 
     def use_physics(self, physics: Physics) -> None:
-        robot, self.frame_skip = self.setup, physics.frame_skip
         self.model = copy.copy(physics.model) if changes_the_model(self.options) else physics.model
-        parts = [each.on_model(robot, self.model) if hasattr(each, "on_model") else each for each in robot.parts]
-        self.rules = rules_of(parts, self.frame_skip, robot.dt, robot.first_columns, self.slots)
-        self._compiled = CompiledRules(self.rules)
-        self._generator: Any = None
+        self.frame_skip = physics.frame_skip
 
     def _initialize_simulation(self) -> tuple[mujoco.MjModel, mujoco.MjData]:
         model = self.setup.model
@@ -88,18 +85,8 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         self.action_space = Box(-1.0, 1.0, (self.model.nu,), dtype=np.float32)
         return self.action_space
 
-    def _run(self, operation: int, numbers: NDArray[Any]) -> bool:
-        if self._generator is not self.np_random:
-            self._generator, self._addresses = self.np_random, addresses_of(self, self.task_state)
-        return self._compiled(operation, self._addresses, numbers)
-
-    def _observe(self) -> NDArray[np.float64]:
-        observed = np.empty(self.observation_space.shape or ())
-        self._run(OBSERVE, observed)
-        return observed
-
     def now(self, name: str) -> float:
-        return float(self.task_state[self.slots[name]])
+        return float(self.compiled.state[self.slots[name]])
 
     @property
     def posture(self) -> str:
@@ -108,24 +95,22 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         return "collapsed" if posture == "left_ground" and self.options["terrain"] == "gaps" else posture
 
     def reset_model(self) -> NDArray[np.float64]:
-        self._run(RESET, self.task_state)
         self.elapsed_steps = 0
-        return self._observe()
+        return self.compiled.reset(self)
 
     def step(self, action: NDArray[np.float32]) -> tuple[NDArray[np.float64], Any, bool, bool, dict[str, Any]]:
-        action, reward = np.ascontiguousarray(action, np.float32), np.empty(1)
-        if action.shape != (self.model.nu,):
-            raise ValueError(f"the action must have {self.model.nu} numbers, not the shape {action.shape}")
-        self._run(ADVANCE, action)
-        terminated = self._run(REWARD, reward)
+        if np.shape(action) != self.action_space.shape:
+            raise ValueError(f"the action must have {self.model.nu} numbers, not the shape {np.shape(action)}")
+        observation, reward, terminated = self.compiled.step(action)
         self.elapsed_steps += 1
         if self.render_mode == "human":
             self.render()  # type: ignore[no-untyped-call]
-        state = self.task_state.tolist()
-        info = {"posture": self.posture, **{name: state[slot] for name, slot in self._info_slots.items()}}
+        state: Any = self.compiled.state.tolist()
+        info = {name: state[slot] for name, slot in self._info_slots.items()}
+        info["posture"] = self.posture
         if self.own_reward:
             self.own_reward.raise_failure()
             if parts := self.own_reward.parts(self._given):
                 del info["reward_own"]
                 info.update({f"reward_{name}": part + info.get(f"reward_{name}", 0.0) for name, part in parts.items()})
-        return self._observe(), float(reward[0]), terminated, self.elapsed_steps >= self.episode_steps, info
+        return observation, reward, terminated, self.elapsed_steps >= self.episode_steps, info

@@ -10,8 +10,7 @@ from sweeprun import compat
 from sweeprun.flags import Caution, Flag
 from sweeprun.task.builtin.locomotor import LocomotorEnv
 from sweeprun.task.envs.state import AnyEnv
-from sweeprun.task.evaluation.watchers import Episode, Reading, Watcher
-from sweeprun.task.kernels.rules import Rules
+from sweeprun.task.evaluation.watchers import Episode, Watcher
 from sweeprun.task.locomotor.at_rest import check_at_rest
 from sweeprun.task.locomotor.setup import heading_of
 from sweeprun.task.model.actuators import actuators_of
@@ -20,7 +19,6 @@ from sweeprun.task.model.checks import check_floor, check_robot
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import Mirror, NoMirror, Swap, Symmetry
 from sweeprun.task.model.names import Names
-from sweeprun.task.parts.conditions import changes_the_model
 from sweeprun.task.runtime import Columns, Limbs, Portable, Runtime
 
 _WHY_ENDED = {
@@ -37,24 +35,27 @@ class LocomotorWatcher(Watcher):
     ends_at_a_fall = True
 
     def __init__(self, env: LocomotorEnv) -> None:
-        self._env, self.body = env, env.setup.stance
+        self._own, self.body = env, env.setup.stance
         self.stance, self.heading = env.setup.stance, env.setup.heading
-        self.model_varies = changes_the_model(env.options)
         if env.options.get("style"):
             self.vibration_advice = "Train it for longer, or raise --env-kwarg chattering_weight."
 
-    def read(self, info: dict[str, Any], *, is_last: bool) -> Reading | None:
-        rise = self._env.now("height") - self._env.now("start_height")
-        return Reading(info["distance"], rise, info["posture"], info["work"])
+    def begin(self) -> None:
+        pass
+
+    def read(self, episode: Episode) -> None:
+        info, rise = episode.last_info, self._own.now("height") - self._own.now("start_height")
+        episode.distance, episode.work, episode.rise = info["distance"], info["work"], max(episode.rise, rise)
+        episode.note_posture(info["posture"])
 
     def target(self) -> tuple[float, ...]:
-        return tuple(self._env.now(name) for name in ("target_x", "target_y") if name in self._env.slots)
+        return tuple(self._own.now(name) for name in ("target_x", "target_y") if name in self._own.slots)
 
     def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
-        return {name: value for each in self._env.setup.ask("metrics", episodes) for name, value in each.items()}
+        return {name: value for each in self._own.setup.ask("metrics", episodes) for name, value in each.items()}
 
     def cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
-        return [*chain(*self._env.setup.ask("verdict", self._env.setup, metrics))]
+        return [*chain(*self._own.setup.ask("verdict", self._own.setup, metrics))]
 
     def posture_advice(self, flag: Flag) -> str:
         if flag == "left_ground":
@@ -68,9 +69,6 @@ class LocomotorWatcher(Watcher):
 class LocomotorRuntime(Runtime[LocomotorEnv]):
     def make(self, like: LocomotorEnv | None, **arguments: Any) -> AnyEnv:
         return super().make(like, **arguments, **({"setup": like.setup} if like else {}))
-
-    def rules(self, env: LocomotorEnv) -> Rules | None:
-        return env.rules if type(env) is LocomotorEnv else None
 
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         options = self.task.with_defaults(kwargs)
@@ -94,7 +92,7 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
     def columns(self, env: LocomotorEnv) -> Columns | None:
         names = Names(env.model)
         observed = [column for each in env.setup.observation for column in each.columns(names)]
-        return Columns(observed, names.controls) if self.rules(env) else None
+        return Columns(observed, names.controls)
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
         robot, level, controls = env.setup, env.setup.on_level, env.setup.level_controls
@@ -106,9 +104,6 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
 
         mirror = Mirror(level, robot.heading, robot.frame_skip, controls.begin, act)
         return Symmetry(Swap.joined([each.mirrored(mirror, level.rest) for each in robot.observation]), mirror.action)
-
-    def physics(self, env: LocomotorEnv) -> Physics | None:
-        return Physics(env.model, env.frame_skip) if self.rules(env) else None
 
     def use_physics(self, env: LocomotorEnv, physics: Physics) -> None:
         env.use_physics(physics)
@@ -122,4 +117,4 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
     def portable(self, env: LocomotorEnv) -> Portable:
         if spec := env.setup.scene and env.setup.scene.copy():
             compat.save_as_written(spec)
-        return Portable(env.rules, env.setup.stance.trunks[0], env.task_state, spec and spec.to_xml())
+        return Portable(env.compiled.rules, env.setup.stance.trunks[0], env.compiled.state, spec and spec.to_xml())

@@ -24,7 +24,7 @@ DEFAULT = Task(
 def _gymnasium(name: str, frame_skip: int, forward: float, ctrl: float, noise: float, more: dict[str, Kwarg]) -> Task:
     return Task(
         id=f"{name}-v5",
-        runtime=f"sweeprun.task.builtin.gymnasium_v5:{name}",
+        runtime="sweeprun.task.builtin.gymnasium_v5:GymnasiumRuntime",
         kwargs={
             "frame_skip": Kwarg(frame_skip, read.count),
             "forward_reward_weight": Kwarg(forward, read.number, pays=True),

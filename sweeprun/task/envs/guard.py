@@ -24,7 +24,10 @@ def simulation_of(env: gymnasium.Env[Any, Any]) -> tuple[mujoco.MjModel, mujoco.
 
 
 class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Ends the episode on the step that blows up, pays nothing for it, and counts it."""
+    """Ends the episode on the step that blows up, pays nothing for it, and counts it.
+
+    It pays what counts as a score: the reward less a built-in task's `shaping`, which only the learner gets.
+    """
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -32,6 +35,7 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.episodes = 0
         self.unstable_steps = self.unstable_draft_steps = 0
         self.earned, self.terminations = 0.0, 0  # since `take_earnings`
+        self.shaping, self._is_shaped = 0.0, hasattr(env.unwrapped, "compiled")  # of the last step
         self._last_observation: Any = None
         space = env.observation_space
         self._observed = math.prod(space.shape) if isinstance(space, gymnasium.spaces.Box) else None
@@ -70,6 +74,9 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
             observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}
         self._last_observation = observation
         self.count(bool(terminated or truncated), 0)
+        if self._is_shaped:
+            self.shaping = info.get("shaping", 0.0)
+            reward = float(reward) - self.shaping
         self.earned += float(reward)
         self.terminations += bool(terminated and not truncated)
         return observation, reward, terminated, truncated, {**info, "draft": True} if self.is_draft else info

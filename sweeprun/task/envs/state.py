@@ -7,8 +7,6 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
-from numpy.typing import NDArray
 
 from sweeprun import compat
 
@@ -36,6 +34,10 @@ def clocks(env: AnyEnv) -> list[tuple[Any, str, int]]:
     return found
 
 
+def time_limit_of(env: AnyEnv) -> int | None:
+    return min((limit for _, _, limit in clocks(env)), default=None)
+
+
 def set_elapsed_steps(env: AnyEnv, steps: int) -> None:
     for owner, attribute, _ in clocks(env):
         setattr(owner, attribute, steps)
@@ -48,29 +50,21 @@ def why_not_capturable(model: mujoco.MjModel) -> str | None:
     return "the state of its IPC contacts" if compat.has_ipc_contacts(model) else None
 
 
-def task_state(env: AnyEnv, size: int) -> NDArray[np.float64]:
-    """The array in which a task's rules keep what they remember. It belongs to the unwrapped env."""
-    state: NDArray[np.float64] = vars(env.unwrapped).setdefault("task_state", np.zeros(size))
-    return state
-
-
-def capture_physics(env: MujocoEnv) -> dict[str, Any]:
-    model, data = env.model, env.data
-    state = np.empty(mujoco.mj_stateSize(model, _INTEGRATION))
-    mujoco.mj_getState(model, data, state, _INTEGRATION)
+def capture_physics(env: Any) -> dict[str, Any]:
+    state = np.empty(mujoco.mj_stateSize(env.model, _INTEGRATION))
+    mujoco.mj_getState(env.model, env.data, state, _INTEGRATION)
     # The next reward starts from these positions, which lag the state by part of a step.
-    saved = {"state": state, "xpos": data.xpos.copy(), "xipos": data.xipos.copy()}
-    slots = getattr(env, "slots", ())  # an env without them remembers nothing from one step to the next
-    return {**saved, "slots": list(slots), "task": task_state(env, len(slots)).copy()} if slots else saved
+    saved = {"state": state, "xpos": env.data.xpos.copy(), "xipos": env.data.xipos.copy()}
+    slots = list(getattr(env, "slots", ()))  # an env without them remembers nothing from one step to the next
+    return {**saved, "slots": slots, "task": env.compiled.state.copy()} if slots else saved
 
 
-def restore_physics(env: MujocoEnv, saved: dict[str, Any]) -> bool:
+def restore_physics(env: Any, saved: dict[str, Any]) -> bool:
     """False, with nothing changed, if the task that was saved kept other numbers."""
-    if saved.get("slots", []) != (slots := list(getattr(env, "slots", ()))):
+    if saved.get("slots", []) != list(getattr(env, "slots", ())):
         return False
-    model, data = env.model, env.data
-    mujoco.mj_setState(model, data, saved["state"], _INTEGRATION)
-    data.xpos[:], data.xipos[:] = saved["xpos"], saved["xipos"]
-    if slots:
-        task_state(env, len(slots))[:] = saved["task"]
+    mujoco.mj_setState(env.model, env.data, saved["state"], _INTEGRATION)
+    env.data.xpos[:], env.data.xipos[:] = saved["xpos"], saved["xipos"]
+    if "task" in saved:
+        env.compiled.state[:] = saved["task"]
     return True

@@ -84,8 +84,8 @@ def _reaches(forces: Any, ends: Any, stall: float = math.inf, of_top_speed: Any 
 
 def limits_in(take: Take, levers: Any) -> Limits:
     """From the episode's own model, which `motor_strength` may have changed."""
-    model, controls = take.model, control_ranges(take.model)
-    ends, reached = np.zeros((model.nv, 2)), np.zeros(take.qfrc_actuator.shape, bool)
+    model, steps, controls = take.model, take.steps, control_ranges(take.model)
+    ends, reached = np.zeros((model.nv, 2)), np.zeros(steps["qvel"].shape, bool)
     top_speed, corner_speed = np.full(model.nv, math.inf), np.zeros(model.nv)
     actuators = [Actuator(model, index) for index in range(compat.actuator_count(model))]
     for each, following in zip(actuators, [*(each.output for each in actuators[1:]), len(levers)], strict=True):
@@ -93,9 +93,10 @@ def limits_in(take: Take, levers: Any) -> Limits:
         for output in range(each.output, following):  # an orientation servo has three
             dofs = np.flatnonzero(levers[output])
             ends[dofs] += np.sort(np.outer(levers[output, dofs], forces.clip(-stall, stall)))
-            at_limit = _reaches(take.actuator_force[:, output], forces, stall, take.actuator_velocity[:, output] / top)
+            force, speed = steps["actuator_force"][:, output], steps["actuator_velocity"][:, output]
+            at_limit = _reaches(force, forces, stall, speed / top)
             if each.kind == "muscle" and model.actuator_actnum[each.index]:  # its length and speed lower its force
-                at_limit |= take.states.act[:, model.actuator_actadr[each.index]] >= 1 - _NEARLY
+                at_limit |= steps["act"][:, model.actuator_actadr[each.index]] >= 1 - _NEARLY
             reached[:, dofs] |= at_limit[:, None]
             if top < math.inf:
                 top_speed[dofs] = top / np.abs(levers[output, dofs])
@@ -103,5 +104,5 @@ def limits_in(take: Take, levers: Any) -> Limits:
     for joint in np.flatnonzero(model.jnt_actfrclimited):
         dof, own = model.jnt_dofadr[joint], model.jnt_actfrcrange[joint]
         ends[dof] = ends[dof].clip(*own)
-        reached[:, dof] |= _reaches(take.qfrc_actuator[:, dof], own)
+        reached[:, dof] |= _reaches(steps["qfrc_actuator"][:, dof], own)
     return Limits(np.abs(ends).max(axis=1), top_speed, corner_speed, reached)

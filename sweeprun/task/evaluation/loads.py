@@ -9,7 +9,7 @@ import numpy as np
 
 from sweeprun.flags import Caution
 from sweeprun.task.evaluation.limits import levers_of, limits_in
-from sweeprun.task.evaluation.tape import Take
+from sweeprun.task.evaluation.tape import Take, replay
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import FREE, Body, plain_name
 from sweeprun.task.model.drives import Rating, ratings_of
@@ -17,7 +17,6 @@ from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.stance import ground_contacts
 
 _POINTS, _FOOTFALL_S = 300, 4.0  # that are kept for drawing
-_MOST_WAITING = 10  # episodes whose feet have not been worked out
 _UNRATED = Rating(math.inf, math.inf)
 _OVERHEATS = Caution(
     "overheats",
@@ -42,15 +41,16 @@ class Loads:
         self._figures = defaultdict[str, list[Any]](list)  # a row for each episode, and a column for each joint
         self._joules: list[float] = []
         self._points: list[Any] = []
-        self._with_feet, self._waiting = with_feet, list[Take]()
+        self._links = [foot.body for foot in find_feet(stance)] if with_feet else []
         self._feet: list[list[dict[str, Any]]] = []  # for each episode
 
     def add(self, take: Take, share_played: float = 1.0) -> None:
         """An episode that was cut short uses energy as if it had gone on at its own rate, or falling would save it."""
         dofs, limits = self._dofs, limits_in(take, self._levers)
-        speeds = take.states.qvel[:, dofs]
+        speeds = take.steps["qvel"][:, dofs]
         drag = take.model.dof_damping - self._stance.model.dof_damping  # `motor_strength` changes it
-        torques = take.qfrc_actuator[:, dofs] - speeds * (drag[dofs] + [rating.drag for rating in self._ratings])
+        drag = drag[dofs] + [rating.drag for rating in self._ratings]
+        torques = take.steps["qfrc_actuator"][:, dofs] - speeds * drag
         sizes, watts, rms = np.abs(torques), torques * speeds, np.sqrt((torques**2).mean(axis=0))
         figures = {"peak_torque": sizes.max(axis=0), "p99_torque": np.percentile(sizes, 99, axis=0), "rms_torque": rms}
         figures |= {"peak_speed": np.abs(speeds).max(axis=0), "peak_power": np.abs(watts).max(axis=0)}
@@ -65,24 +65,11 @@ class Loads:
         drawn = np.linspace(0, len(torques) - 1, _POINTS).astype(int)[:, None].repeat(dofs.size, axis=1)
         rows = np.vstack([drawn, sizes.argmax(axis=0), np.abs(speeds).argmax(axis=0)])
         self._points.append(np.dstack([speeds * np.sign(torques), sizes])[rows, np.arange(dofs.size)])
-        self._waiting += [take] * self._with_feet
-        if len(self._waiting) >= _MOST_WAITING:
-            self._work_out_feet()
-
-    def _work_out_feet(self) -> None:
-        self._feet += [_feet(self._stance, take) for take in self._waiting]
-        self._waiting.clear()
-
-    def _worst_feet(self) -> list[dict[str, Any]]:
-        """Each with its highest peak, and its footfalls in the episode with the most torque."""
-        self._work_out_feet()
-        hardest = np.square(self._figures["rms_torque"]).sum(axis=1).argmax()
-        peaks = np.max([[foot["peak_force"] for foot in feet] for feet in self._feet], axis=0).tolist()
-        return [foot | {"peak_force": peak} for foot, peak in zip(self._feet[hardest], peaks, strict=True)]
+        self._feet.append(_feet(self._stance, self._links, take))
 
     def _angles(self, take: Take, dof: int) -> Any:
         model, joint = take.model, take.model.dof_jntid[dof]
-        values = take.states.qpos[:, model.jnt_qposadr[joint] :]
+        values = take.steps["qpos"][:, model.jnt_qposadr[joint] :]
         if model.jnt_type[joint] != mujoco.mjtJoint.mjJNT_BALL:
             return values[:, 0]
         half = np.arccos(values[:, 0].clip(-1, 1))
@@ -126,21 +113,24 @@ class Loads:
             points = [self._points[hottest][:_POINTS, column], *(each[_POINTS:, column] for each in self._points)]
             numbers = {name: float(value) if math.isfinite(value) else None for name, value in figures.items()}
             joints.append({"name": name, **numbers, "points": np.vstack(points).round(4).tolist()})
-        feet = self._worst_feet() if self._with_feet else []
+        # Each foot has its highest peak, and its footfalls in the episode with the most torque.
+        hardest = self._feet[np.square(self._figures["rms_torque"]).sum(axis=1).argmax()]
+        feet = [
+            foot | {"peak_force": max(each[n]["peak_force"] for each in self._feet)} for n, foot in enumerate(hardest)
+        ]
         return {"episodes": len(self._joules), "joints": joints, "feet": feet}
 
 
-def _feet(stance: Body, take: Take) -> list[dict[str, Any]]:
+def _feet(stance: Body, links: list[int], take: Take) -> list[dict[str, Any]]:
     """Each step's contacts are worked out again, from the warm start and under the torques that were logged."""
-    links, model = [foot.body for foot in find_feet(stance)], take.model
-    data, force, step = mujoco.MjData(model), np.zeros(6), model.opt.timestep
-    on_links = np.zeros((len(take.qfrc_actuator), model.nbody))
+    model, data, step = take.model, mujoco.MjData(take.model), take.model.opt.timestep
+    on_links, force = np.zeros((len(take.steps), model.nbody)), np.zeros(6)
     link_of = np.append(model.body_weldid[model.geom_bodyid], 0)  # a flex has geom -1
-    for row in take.at_last_stages.each(data) if links else ():
+    for row in replay(take.at_last_stages, data) if links else ():
         for stage in (mujoco.mj_fwdPosition, mujoco.mj_fwdVelocity, mujoco.mj_fwdActuation):
             stage(model, data)
         # The actuators stay on, as a solver may use their gains. What a delay or a plugin remembered is made up for.
-        data.qfrc_applied[:] = take.qfrc_actuator[row] - data.qfrc_actuator
+        data.qfrc_applied[:] = take.steps["qfrc_actuator"][row] - data.qfrc_actuator
         mujoco.mj_forwardSkip(model, data, mujoco.mjtStage.mjSTAGE_VEL, 1)
         for contact in np.flatnonzero(ground_contacts(stance, data)):
             mujoco.mj_contactForce(model, data, contact, force)

@@ -1,25 +1,27 @@
 """Playing whole episodes in an env, and what they show about the body."""
 
 import contextlib
-import copy
 import math
-import statistics
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import mujoco
+import numpy as np
 
-from sweeprun.flags import Caution, Flag
+from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution, Flag
 from sweeprun.store.findings import BODY_METRICS
+from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.envs.state import AnyEnv, clocks
+from sweeprun.task.envs.state import AnyEnv, time_limit_of
 from sweeprun.task.evaluation.gait import gait_metrics, usual_friction
 from sweeprun.task.evaluation.loads import Loads
-from sweeprun.task.evaluation.tape import States, Take, Tape
+from sweeprun.task.evaluation.tape import Rows, Take, Tape
 from sweeprun.task.evaluation.watchers import Episode, Watcher
 from sweeprun.task.model.body import Body
+from sweeprun.values import finite_or_none
 
 # The same starts for every robot and seed, so that their evaluations differ only by the policy.
 EVALUATION_SEED = 2**32
@@ -42,21 +44,37 @@ Policy = Callable[[Any], Any]
 
 
 class Player:
-    def __init__(
-        self, env: AnyEnv, watcher: Watcher, each_step: Callable[[], None] | None, *, keeps_info: bool
-    ) -> None:
-        self.env, self.watcher, self._each_step, self._keeps_info = env, watcher, each_step, keeps_info
+    def __init__(self, env: AnyEnv, watcher: Watcher, each_step: Callable[[], None] | None) -> None:
+        self.env, self.watcher, self._each_step = env, watcher, each_step
         self.episode = Episode()  # the one under way, or else the last
-        self.measures_feet = True  # which only `loads` shows, and which costs as much as playing
+        self.measures_feet = False  # which only `loads` shows, and which costs as much as playing
+        step = getattr(env.unwrapped, "dt", None)
+        self.control_step = float(step) if isinstance(step, float) else None
         self._loads: Loads | None = None
-        self._gait: list[States] = []
-        self._full_steps = min((limit for _, _, limit in clocks(env)), default=None)
+        self._gait: list[Rows] = []
+        self._full_steps = time_limit_of(env)
         self._seed: int | None = EVALUATION_SEED
 
-    @property
-    def control_step(self) -> float | None:
-        step = getattr(self.env.unwrapped, "dt", None)
-        return float(step) if isinstance(step, float) else None
+    def evaluate(self, policy: Policy, count: int) -> Outcome:
+        """A trained policy's scores over that many episodes, with the warnings that they call for."""
+        episodes = []
+        for _ in range(count):
+            episodes.append(self.play(policy))
+            if not self.episode.ended:
+                text = f"An evaluation episode had not ended after {MAX_EPISODE_STEPS:,} steps"
+                return Outcome(warnings=[f"{text}, so there is no evaluation. {ENDLESS_ADVICE}"])
+        if not episodes:
+            return Outcome()
+        metrics, scores, parts = self.metrics(episodes), [episode.score for episode in episodes], Counter[str]()
+        for episode in episodes:
+            parts.update(episode.reward_parts)
+        return Outcome(
+            eval_mean=finite_or_none(np.mean(scores)),
+            eval_std=finite_or_none(np.std(scores)),
+            distance=finite_or_none(metrics.get("distance")),
+            reward_parts={name: finite_or_none(parts[name] / count) for name in sorted(parts)},
+            metrics={name: finite_or_none(value) for name, value in metrics.items()},
+        ).warned([*self.physics_cautions(episodes), *self.posture_cautions(episodes), *self.gait_cautions(metrics)])
 
     def play(
         self, policy: Policy, max_steps: int = MAX_EPISODE_STEPS, deadline: float = math.inf, *, taped: bool = True
@@ -69,78 +87,63 @@ class Player:
         episode = self.episode = Episode(distance=0.0 if body else None)
         tape = Tape(*simulation) if simulation and stance and taped else None
         with tape.recording() if tape else contextlib.nullcontext():
-            self._take_steps(policy, observation, max_steps, deadline, tape)
-        if simulation:
+            while (
+                not episode.ended and episode.steps < max_steps and (not episode.steps or time.monotonic() < deadline)
+            ):
+                observation = self._step(policy(observation), tape)
+        if episode.terminated and episode.postures and self._full_steps:
+            self._count_the_rest(self._full_steps - episode.postures.total())
+        if simulation and body:
             model, data = simulation
             episode.dropped_contacts = bool(data.warning.number[_MEMORY_WARNINGS].any())
-            episode.weight = model.body_mass[body.has_body].sum() * math.hypot(*model.opt.gravity) if body else 0.0
+            episode.weight = model.body_mass[body.has_body].sum() * math.hypot(*model.opt.gravity)
         if stance and tape and (take := tape.take()):
             self._keep(stance, take)
         return episode
 
+    def _step(self, action: Any, tape: Tape | None) -> Any:
+        episode, (observation, reward, terminated, truncated, info) = self.episode, self.env.step(action)
+        episode.score += float(reward)
+        episode.steps += 1
+        episode.terminated, episode.ended = bool(terminated), bool(terminated or truncated)
+        episode.unstable = "unstable" in info
+        if not episode.unstable:
+            episode.note_info(info)
+            self.watcher.read(episode)
+            if tape:
+                tape.end_control_step()
+        if self._each_step:
+            self._each_step()
+        return observation
+
+    def _count_the_rest(self, steps: int) -> None:
+        is_as_it_fell = self.watcher.ends_at_a_fall and not self.episode.unstable
+        # Else the env took it for a fall by its own rule, and nothing is hidden.
+        self.episode.note_posture(self.episode.posture if is_as_it_fell else "ended", steps)
+
     def _keep(self, stance: Body, take: Take) -> None:
         self._loads = self._loads or Loads(stance, with_feet=self.measures_feet)
-        steps = len(take.at_control_steps.qpos) - 1
-        share = steps / self._full_steps if self.episode.terminated and self._full_steps else 1.0
-        self._loads.add(take._replace(model=copy.copy(take.model)) if self.watcher.model_varies else take, share)
-        if (room := _GAIT_STEPS - sum(len(states.qpos) for states in self._gait)) > 1:
-            self._gait.append(take.at_control_steps.at(slice(room)))
-
-    def _take_steps(self, policy: Policy, observation: Any, max_steps: int, deadline: float, tape: Tape | None) -> None:
-        episode, posture = self.episode, "upright"
-        while not episode.ended and episode.steps < max_steps and not (episode.steps and time.monotonic() > deadline):
-            observation, reward, terminated, truncated, info = self.env.step(policy(observation))
-            episode.score += float(reward)
-            episode.steps += 1
-            episode.terminated, episode.ended = bool(terminated), bool(terminated or truncated)
-            episode.unstable = "unstable" in info
-            for name, value in info.items():
-                if not hasattr(value, "__float__") or getattr(value, "shape", ()) != () or episode.unstable:
-                    continue
-                if str(name).startswith("reward_"):
-                    episode.reward_parts[name.removeprefix("reward_")] += float(value)
-                elif self._keeps_info:
-                    episode.info_numbers[str(name)].append(float(value))
-            if not episode.unstable and (reading := self.watcher.read(info, is_last=episode.ended)):
-                episode.distance, episode.work, episode.last_info = reading.distance, reading.work, info
-                episode.rise = max(episode.rise, reading.rise)
-                if tape:
-                    tape.end_control_step()
-                if reading.posture:
-                    episode.falls += posture == "upright" != reading.posture
-                    episode.postures[posture := reading.posture] += 1
-            if self._each_step:
-                self._each_step()
-        if episode.terminated and episode.postures and self._full_steps:
-            self._count_the_rest(episode, posture, self._full_steps - episode.postures.total())
-
-    def _count_the_rest(self, episode: Episode, posture: str, steps: int) -> None:
-        if self.watcher.ends_at_a_fall and not episode.unstable:
-            episode.postures[posture] += steps
-        else:  # by its own rule the env took it for a fall, and nothing is hidden
-            episode.falls += posture == "upright"
-            episode.postures["ended"] += steps
+        steps = len(take.at_control_steps) - 1
+        self._loads.add(take, steps / self._full_steps if self.episode.terminated and self._full_steps else 1.0)
+        if (room := _GAIT_STEPS - sum(map(len, self._gait))) > 1:
+            self._gait.append(take.at_control_steps[:room])
 
     def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
         metrics = {}
-        if distances := [episode.distance for episode in episodes if episode.distance is not None]:
-            metrics["distance"] = statistics.fmean(distances)
-            metrics["energy"] = statistics.fmean(episode.work for episode in episodes)
-            moved = statistics.fmean(episode.weight * (episode.distance or 0) for episode in episodes)
-            metrics["cost_of_transport"] = (
-                metrics["energy"] / moved if min(moved, metrics["distance"]) > 0 else math.nan
-            )
+        if self.watcher.body:
+            metrics["distance"] = distance = fmean(episode.distance or 0 for episode in episodes)
+            metrics["energy"] = fmean(episode.work for episode in episodes)
+            moved = fmean(episode.weight * (episode.distance or 0) for episode in episodes)
+            metrics["cost_of_transport"] = metrics["energy"] / moved if min(moved, distance) > 0 else math.nan
         if any(episode.postures for episode in episodes):
             metrics["upright"] = _share_of(episodes, ("upright",))
-            metrics["falls"] = statistics.fmean(episode.falls for episode in episodes)
+            metrics["falls"] = fmean(episode.falls for episode in episodes)
         if (stance := self.watcher.stance) and self.control_step and self._loads:
-            seconds = statistics.fmean(episode.steps for episode in episodes) * self.control_step
-            metrics["speed"] = metrics["distance"] / seconds
+            metrics["speed"] = metrics["distance"] / (fmean(episode.steps for episode in episodes) * self.control_step)
             metrics |= gait_metrics(stance, self.watcher.heading, self._gait, self.control_step)
             metrics |= self._loads.metrics()
-        metrics |= self.watcher.metrics(episodes)
-        taken = {*metrics, *BODY_METRICS}
-        return metrics | {"info_" * (name in taken) + name: value for name, value in _from_info(episodes).items()}
+        taken, own = {*metrics, *BODY_METRICS}, self.watcher.metrics(episodes)
+        return metrics | {"info_" * (name in taken) + name: value for name, value in own.items()}
 
     def loads(self) -> dict[str, Any] | None:
         """In full, for the episodes that `metrics` sums up."""
@@ -148,6 +151,15 @@ class Player:
 
     def friction(self) -> float | None:
         return usual_friction(self.watcher.stance, self._gait[0]) if self.watcher.stance and self._gait else None
+
+    def physics_cautions(self, episodes: Sequence[Episode]) -> Iterator[Caution]:
+        if blow_ups := sum(episode.unstable for episode in episodes):
+            text = f"The physics blew up in {blow_ups} of {len(episodes)} evaluation episodes. {STEADIER}"
+            yield from (Caution("unstable", text), Caution("blew_up", text))
+        if any(episode.dropped_contacts for episode in episodes):
+            yield DROPPED_CONTACTS
+        if exploit := self.trained_exploit(episodes):
+            yield exploit
 
     def posture_cautions(self, episodes: Sequence[Episode]) -> list[Caution]:
         # These hold no figures, so that a table can say them once for all the robots that they concern.
@@ -157,13 +169,12 @@ class Player:
             if _share_of(episodes, postures) > least
         ]
 
-    def gait_cautions(self, metrics: Mapping[str, float]) -> list[Caution]:
-        text = (
-            f"Its joints reverse at almost every control step, as no real ones could. {self.watcher.vibration_advice}"
-        )
-        vibrates = self.watcher.stance and metrics.get("vibration", 0) > _MOST_VIBRATION
-        of_motors = self._loads.cautions() if self._loads else []
-        return [Caution("vibrates", text)] * bool(vibrates) + of_motors + self.watcher.cautions(metrics)
+    def gait_cautions(self, metrics: Mapping[str, float]) -> Iterator[Caution]:
+        if self._loads and metrics.get("vibration", 0) > _MOST_VIBRATION:
+            text = "Its joints reverse at almost every control step, as no real ones could."
+            yield Caution("vibrates", f"{text} {self.watcher.vibration_advice}")
+        yield from self._loads.cautions() if self._loads else ()
+        yield from self.watcher.cautions(metrics)
 
     def trained_exploit(self, episodes: Sequence[Episode]) -> Caution | None:
         return self.exploit(episodes, "The trained policy throws", lengths_per_second=20)
@@ -171,7 +182,7 @@ class Player:
     def exploit(self, episodes: Sequence[Episode], actor: str, lengths_per_second: float) -> Caution | None:
         """Says so if the body went higher or faster than one of its size plausibly can."""
         body = self.watcher.body
-        if body is None or not episodes or body.has_thrusters:
+        if body is None or body.has_thrusters:
             return None
         length, advice = body.length, "a likely simulator exploit. Check its masses, gears and timestep."
         actor, rise = f"{actor} this {length:.2g} m body", max(episode.rise for episode in episodes)
@@ -182,16 +193,6 @@ class Player:
             if seconds and distance > length * max(20, lengths_per_second * seconds):
                 return Caution("exploit", f"{actor} {distance:.0f} m in {seconds:.3g} s: {advice}")
         return None
-
-
-def _from_info(episodes: Sequence[Episode]) -> dict[str, float]:
-    """Under its own name, a number's last value in an episode; and as NAME_mean, its mean over the steps."""
-    metrics = {}
-    for name in dict.fromkeys(name for episode in episodes for name in episode.info_numbers):
-        every = [episode.info_numbers[name] for episode in episodes if name in episode.info_numbers]
-        metrics[name] = sum(values[-1] for values in every) / len(every)
-        metrics.setdefault(f"{name}_mean", sum(map(sum, every)) / sum(map(len, every)))
-    return metrics
 
 
 def _share_of(episodes: Sequence[Episode], postures: tuple[str, ...]) -> float:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from llvmlite import binding, ir
 from numba import types
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_jitable, register_model
 from numpy.typing import NDArray
 
@@ -27,10 +27,11 @@ CACHE = KernelCache(
     Path(__file__).parents[1].rglob("*.py"), "Compiling the task. This takes a few seconds, once for this install."
 )
 
-# The C function is `int64 f(operation, rules, addresses, numbers)`. `addresses` is a row from `addresses_of`.
+# The C function is `int64 f(operation, rules, addresses, numbers)`, where `addresses` are an env's, in this order.
+FUNCTION, RULES, _MODEL, _DATA, _GENERATOR, MEMORY, _STATE, _MODEL_MEMORY, _FRAME_SKIP = range(9)
 RESET = 0
 ADVANCE = 1  # `numbers` is the action, in float32
-REWARD = 2  # it is written to `numbers`, and the result says whether the episode ends
+REWARD = 2  # it and its shaping are written to `numbers`, and the result says whether the episode ends
 OBSERVE = 3  # into `numbers`
 
 # Rules allocate nothing, so they can do without reference counts.
@@ -49,7 +50,7 @@ def _pointer_cast(element: Any) -> Any:
 
 
 as_doubles, as_floats = _pointer_cast(types.float64), _pointer_cast(types.float32)
-as_int32s, _as_int64s = _pointer_cast(types.int32), _pointer_cast(types.int64)
+as_int32s = _pointer_cast(types.int32)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -106,7 +107,6 @@ def _implement_in_c(primitive: Callable[..., Any], function: Any) -> None:
 _implement(primitives.doubles_at, lambda address: as_doubles(address))
 _implement(primitives.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
 _implement(primitives.call_address, lambda function, argument: _call_address(function, argument))
-_implement(primitives.to_float32, lambda value: np.float32(value))
 for _primitive, _bind in C_FUNCTIONS.items():
     _implement_in_c(_primitive, _bind())
 
@@ -134,7 +134,7 @@ def _now_at(_: Any, rules: Any, address: Any) -> Any:
 # How a hook of the Nth part is called, where there is more to it than `hook(part, sim, now)`.
 _CALLS = {
     "act": "{call}, numbers)",
-    "pay": "now.pay_{n} = {call}); now.reward += now.pay_{n}",
+    "pay": "now.pay_{n} = {call}); now.reward += now.pay_{n}; now.shaping += {shapes} * now.pay_{n}",
     "ends": "ends = {call}) or ends",
     "observe": "{call}, doubles_at(address_of(numbers, rules.first_columns[{n}])))",
     "filter": "{call}, numbers)",
@@ -150,7 +150,8 @@ def _for_each_part(hook: str) -> Callable[..., Any]:
         lines = [f"def {hook}(rules, sim, now, numbers):", "ends = False"]
         for n, kind in kinds.items():
             names[f"hook{n}"], call = getattr(kind, hook), f"hook{n}(rules.parts[{n}], sim, now"
-            lines.append(f"if rules.are_on[{n}]: " + _CALLS.get(hook, "{call})").format(call=call, n=n))
+            line = _CALLS.get(hook, "{call})").format(call=call, n=n, shapes=float(kind.declared.shapes))
+            lines.append(f"if rules.are_on[{n}]: {line}")
         exec("\n    ".join([*lines, "return ends"]), names)
         return names[hook]
 
@@ -161,10 +162,11 @@ def _for_each_part(hook: str) -> Callable[..., Any]:
 _place, _begin, _act, _after_physics_step, _measure, _pay, _ends, _observe, _filter = map(_for_each_part, HOOKS)
 
 
-def _dispatch(operation: int, packed: Any, addresses: int, numbers: int) -> int:
-    rules, row = _load(packed), _as_int64s(addresses)
-    sim = Sim(row[0], row[1], row[2], doubles_at(row[3]), doubles_at(row[4]), rules.dt, rules.frame_skip)
-    now, out = _now_at(rules, row[4]), doubles_at(numbers)
+def _dispatch(operation: int, packed: Any, row: Any, numbers: int) -> int:
+    rules, out = _load(packed), doubles_at(numbers)
+    memory, state, model_memory = doubles_at(row[MEMORY]), doubles_at(row[_STATE]), doubles_at(row[_MODEL_MEMORY])
+    sim = Sim(row[_MODEL], row[_DATA], row[_GENERATOR], memory, state, rules.dt, row[_FRAME_SKIP], model_memory)
+    now = _now_at(rules, row[_STATE])
     if operation == RESET:
         mj_reset_data(sim.model, sim.data)
         for i in range(rules.state_size):
@@ -174,14 +176,14 @@ def _dispatch(operation: int, packed: Any, addresses: int, numbers: int) -> int:
         _begin(rules, sim, now, out)
     elif operation == ADVANCE:
         _act(rules, sim, now, as_floats(numbers))
-        for _ in range(rules.frame_skip):
+        for _ in range(sim.frame_skip):
             mj_step(sim.model, sim.data)
             _after_physics_step(rules, sim, now, out)
     elif operation == REWARD:
-        now.reward = 0.0
+        now.reward = now.shaping = 0.0
         _measure(rules, sim, now, out)
         _pay(rules, sim, now, out)
-        out[0] = now.reward
+        out[0], out[1] = now.reward, now.shaping
         return int(_ends(rules, sim, now, out))
     else:
         _observe(rules, sim, now, out)
@@ -206,42 +208,65 @@ def _copy_for(name: str, function: Any) -> Any:
 
 
 @cache
-def _functions_for(rules_type: Any) -> tuple[Any, Any]:
-    """The C function, and the one that lays rules out for it."""
+def _functions_for(rules_type: Any) -> tuple[Any, Any, int]:
+    """The C function, the one that lays rules out for it, and the bytes that they then take."""
     register_kernels()
-    signature = types.int64(types.intp, types.CPointer(rules_type), types.intp, types.intp)
+    signature = types.int64(types.intp, types.CPointer(rules_type), types.CPointer(types.intp), types.intp)
     # The cache would not notice an edit to a part from elsewhere, and other processes could no longer read it.
     is_ours = all(each.instance_class.__module__.startswith("sweeprun.task.") for each in rules_type[0])
     name, options = digest_of(rules_type.name)[:16], {"cache": is_ours, **_OPTIONS}
     with CACHE.compiling(name), CACHE.in_use():
         pack = numba.njit((rules_type, types.intp), no_cfunc_wrapper=True, **options)(_copy_for(name, _pack))
-        return numba.cfunc(signature, **options)(_copy_for(name, _dispatch)), pack
+        function = numba.cfunc(signature, **options)(_copy_for(name, _dispatch))
+    return function, pack, cpu_target.target_context.get_abi_sizeof(cpu_target.target_context.get_data_type(rules_type))
 
 
-def _most_words(value: Any) -> int:
-    """numba keeps an array as five words, with two more for each dimension."""
+def _outline(value: Any) -> Any:
+    """All that decides its numba type."""
     if isinstance(value, tuple):
-        return sum(map(_most_words, value))
-    return 5 + 2 * value.ndim if isinstance(value, np.ndarray) else 1
+        return type(value), *map(_outline, value)
+    return (value.dtype, value.ndim, value.flags.num) if isinstance(value, np.ndarray) else type(value)
+
+
+_BY_OUTLINE: dict[Any, tuple[Any, Any, int]] = {}  # since numba takes milliseconds to tell a type
 
 
 class CompiledRules:
-    """The addresses hold for as long as this object lives."""
+    """An unwrapped env's rules. They work in its own MjData and generator, and keep all else in `state`."""
 
-    def __init__(self, rules: Rules) -> None:
-        self.rules = rules
-        self._packed = np.zeros(_most_words(rules), np.int64)
-        self.address = self._packed.ctypes.data
-        function, pack = _functions_for(numba.typeof(rules))
-        self.function: int = function.address
-        self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_ssize_t] * 4)(self.function)
-        pack(rules, self.address)
+    def __init__(self, rules: Rules, env: Any, observations: int) -> None:
+        self.state = np.zeros(rules.state_size)
+        self._action, self._out = np.zeros(env.model.nu, np.float32), np.zeros(observations + 1)
+        self._action_at, self._out_at = self._action.ctypes.data, self._out.ctypes.data
+        if (outline := _outline(rules)) not in _BY_OUTLINE:
+            _BY_OUTLINE[outline] = _functions_for(numba.typeof(rules))
+        self.rules, (self._function, pack, size) = rules, _BY_OUTLINE[outline]
+        self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_ssize_t] * 4)(self._function.address)
+        self._packed = np.zeros(size // 8, np.int64)
+        pack(rules, self._packed.ctypes.data)
+        self.addresses(env)
 
-    def __call__(self, operation: int, addresses: NDArray[np.int64], numbers: NDArray[Any]) -> bool:
-        return bool(self._call(operation, self.address, addresses.ctypes.data, numbers.ctypes.data))
+    def addresses(self, env: Any) -> NDArray[np.int64]:
+        """Looked up anew, since a learner may give it another model, and a seeded reset another generator."""
+        self._held = env.model, env.data, env.np_random
+        simulation = env.model._address, env.data._address, env.np_random.bit_generator.ctypes.bit_generator.value
+        rules, *arrays = (each.ctypes.data for each in (self._packed, env.data.qpos, self.state, env.model.qpos0))
+        self._row = np.array([self._function.address, rules, *simulation, *arrays, env.frame_skip])
+        self._arguments = rules, self._row.ctypes.data
+        return self._row
 
+    def _observe(self) -> NDArray[np.float64]:
+        self._call(OBSERVE, *self._arguments, self._out_at)
+        return self._out[:-1].copy()
 
-def addresses_of(env: MujocoEnv, state: NDArray[np.float64]) -> NDArray[np.int64]:
-    """An unwrapped env as the C function takes it. A seeded reset gives it a new generator, and so new addresses."""
-    generator = env.np_random.bit_generator.ctypes.bit_generator.value
-    return np.array([env.model._address, env.data._address, generator, env.data.qpos.ctypes.data, state.ctypes.data])
+    def reset(self, env: Any) -> NDArray[np.float64]:
+        self.addresses(env)
+        self._call(RESET, *self._arguments, 0)
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[NDArray[np.float64], float, bool]:
+        """The observation, the reward, and whether that ends the episode."""
+        self._action[:] = action
+        self._call(ADVANCE, *self._arguments, self._action_at)
+        ends, reward = self._call(REWARD, *self._arguments, self._out_at), self._out.item(0)
+        return self._observe(), reward, bool(ends)

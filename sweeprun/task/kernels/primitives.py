@@ -6,7 +6,7 @@ and keeps all that it remembers in the task's state.
 
 import ctypes
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Sim(NamedTuple):
     state: Pointer
     dt: float = 0.0  # of a control step
     frame_skip: int = 0  # its physics steps
+    model_memory: Pointer = None  # all of mjModel's numbers
 
 
 def kernel(function: Function) -> Function:
@@ -49,10 +50,6 @@ def address_of(doubles: Pointer, index: int) -> int:
 def call_address(function: int, argument: int) -> int:
     """Calls the C function `int64 f(address)`."""
     return int(ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_ssize_t)(function)(argument))
-
-
-def to_float32(value: float) -> float:
-    return cast(float, np.float32(value))
 
 
 @kernel
@@ -77,9 +74,9 @@ def velocity_at(memory: Pointer, cvel: int, pivot: int, x: float, y: float, z: f
 
 
 def places(data: Any, field: str) -> Integers:
-    """Where each element of an MjData field lies in `sim.memory`. MuJoCo may change their order."""
-    array = getattr(data, field)
-    first = (array.ctypes.data - data.qpos.ctypes.data) // 8
+    """Where each element of a field of MjData, or of MjModel, lies in its memory. MuJoCo may change their order."""
+    array, origin = getattr(data, field), data.qpos if hasattr(data, "qpos") else data.qpos0
+    first = (array.ctypes.data - origin.ctypes.data) // 8
     return first + np.arange(array.size, dtype=np.int64).reshape(array.shape)
 
 

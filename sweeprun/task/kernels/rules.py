@@ -27,6 +27,7 @@ class Declared(NamedTuple):
     keeps: tuple[str, ...] = ()  # its numbers in `now`, which checkpoints save
     reports: tuple[str, ...] = ()  # more of them, which are in each step's `info` too
     pays: str = ""  # the name of its pay in `reward_parts`
+    shapes: bool = False  # that pay only helps learning, and is no part of any score
     when: str = ""  # a field. Where that is 0 or false, the part is left out
     exported: bool = True  # play.py runs it
     has_mirror: bool = True  # it treats left and right alike
@@ -52,7 +53,7 @@ def slots_of(kinds: Iterable[Any]) -> dict[str, int]:
     """Where each name of `now` lies in `sim.state`. `pay_N` is the last pay of the list's Nth part."""
     declared = [kind.declared for kind in kinds]
     names = [name for each in declared for name in (*each.keeps, *each.reports)]
-    names += ["reward", *(f"pay_{nth}" for nth in range(len(declared)))]
+    names += ["reward", "shaping", *(f"pay_{nth}" for nth in range(len(declared)))]
     return {name: slot for slot, name in enumerate(dict.fromkeys(names))}
 
 
@@ -60,7 +61,7 @@ class Rules(NamedTuple):
     parts: tuple[Any, ...]
     are_on: Integers
     first_columns: Integers  # of the observation, for each part
-    frame_skip: int
+    frame_skip: int  # on the file's own physics
     dt: float
     state_size: int
 

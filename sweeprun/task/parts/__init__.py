@@ -7,7 +7,6 @@
     metrics(episodes)        a dict, of those that its `Part` names
     cautions(robot)          before training
     verdict(robot, metrics)  cautions after it
-    on_model(model)          the part for an env that runs on that copy of the robot's model
 """
 
 from sweeprun.task.kernels.primitives import Doubles, Integers, Now, Pointer, Sim, draw, kernel

@@ -13,7 +13,7 @@ import numpy as np
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.task.catalogue.parts import CONDITIONS
-from sweeprun.task.kernels.primitives import clip, doubles, doubles_at, draw, integers, places
+from sweeprun.task.kernels.primitives import clip, doubles, draw, integers, places
 from sweeprun.task.model.actuators import KD, KP, RESISTANCE, Actuator, actuators_of
 from sweeprun.task.model.body import FREE, SLIDE, Body, name_of
 from sweeprun.task.model.drives import ratings_of
@@ -108,8 +108,7 @@ class Conditions(NamedTuple):
     push_every: int  # control steps
     pushed_at: Integers  # the root's speeds, with the x and y that each goes along
     pushed_along: Doubles
-    writes: Integers = integers()  # for each number of the model: its address, its condition's slot and its power
-    terms: Doubles = doubles()  # and its base and factor
+    writes: Doubles  # a row for each number of the model: its place, then its condition's slot, base, factor and power
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
@@ -117,6 +116,10 @@ class Conditions(NamedTuple):
         for joint in robot.stance.root_joints if options["push"] else ():
             axes: Any = {FREE: np.eye(3)[:2], SLIDE: [robot.stance.axis(joint)]}.get(model.jnt_type[joint], [])
             pushed |= {model.jnt_dofadr[joint] + nth: axis[:2] for nth, axis in enumerate(axes)}
+        writes = [
+            np.broadcast(places(model, field)[at], robot.slots[condition], *terms)
+            for field, at, condition, *terms in _writes(robot.stance, options)
+        ]
         return cls(
             is_on=any(options[name] != kwarg.default for name, kwarg in CONDITIONS.kwargs.items()),
             slot=robot.slots["payload"],
@@ -124,28 +127,18 @@ class Conditions(NamedTuple):
             push_every=max(1, round(_PUSH_EVERY_S / robot.dt)),
             pushed_at=places(robot.stance.rest, "qvel")[integers([*pushed])],
             pushed_along=doubles(*pushed.values()),
+            writes=doubles(*map(list, writes)).reshape(-1, 5),
         )
-
-    def on_model(self, robot: Robot, model: mujoco.MjModel) -> Self:
-        writes, terms = [], []
-        for write in _writes(robot.stance, robot.options):
-            array = getattr(model, write.field)
-            offsets = np.arange(array.size).reshape(array.shape)[write.at]
-            for offset, *numbers in np.broadcast(offsets, write.base, write.factor):
-                writes.append((array.ctypes.data + 8 * offset, robot.slots[write.condition], write.power))
-                terms.append(numbers)
-        return self._replace(writes=integers(writes), terms=doubles(terms))
 
     def place(self, sim: Sim, now: Now) -> None:
         now.conditions = 1 + (int(now.goals) * 69621 + 12345) % (2**31 - 2)  # apart from the stream that it came from
         for nth in range(_COUNT):
-            sim.state[self.slot + nth] = draw(
-                sim.state, self.slot + _COUNT, self.ranges[2 * nth], self.ranges[2 * nth + 1]
-            )
-        _change_model(self, sim.state)
+            low, high = self.ranges[2 * nth], self.ranges[2 * nth + 1]
+            sim.state[self.slot + nth] = draw(sim.state, self.slot + _COUNT, low, high)
+        _change_model(self, sim)
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
-        _change_model(self, sim.state)
+        _change_model(self, sim)
 
     def measure(self, sim: Sim, now: Now) -> None:
         """A push is a sudden change of its speed, in any level direction. It comes before the step is counted."""
@@ -157,11 +150,10 @@ class Conditions(NamedTuple):
 
 
 @kernel
-def _change_model(conditions: Conditions, state: Pointer) -> None:
-    for i in range(conditions.terms.size // 2):
-        value = state[conditions.writes[3 * i + 1]]
-        value = value if conditions.writes[3 * i + 2] > 0 else 1 / value
-        doubles_at(conditions.writes[3 * i])[0] = conditions.terms[2 * i] + conditions.terms[2 * i + 1] * value
+def _change_model(conditions: Conditions, sim: Sim) -> None:
+    for place, slot, base, factor, power in conditions.writes:
+        value = sim.state[int(slot)]
+        sim.model_memory[int(place)] = base + factor * (value if power > 0 else 1 / value)
 
 
 @part(keeps=("substep",), when="remembered")
@@ -172,7 +164,6 @@ class Wiring(NamedTuple):
     queue: int  # the slot of their controls, newest first
     at: Integers
     is_force: Integers
-    physics_step: float = 0.0
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
@@ -181,9 +172,6 @@ class Wiring(NamedTuple):
         steps = 2 + int(latency / robot.dt + 0.5) if latency or forces else 0
         queue, at = robot.slot("sent", steps * count), places(robot.stance.rest, "ctrl")
         return cls(steps, queue, at, integers(np.isin(range(count), forces)))
-
-    def on_model(self, robot: Robot, model: mujoco.MjModel) -> Self:
-        return self._replace(physics_step=float(model.opt.timestep))
 
     def place(self, sim: Sim, now: Now) -> None:
         for _ in range(self.remembered):
@@ -211,7 +199,7 @@ def _send(wiring: Wiring, sim: Sim, now: Now) -> None:
 @kernel
 def _deliver(wiring: Wiring, sim: Sim, now: Now) -> None:
     """Before a physics step: the controls that arrive by now. One that arrives within it acts for its share of it."""
-    late, count = now.latency / wiring.physics_step, wiring.at.size
+    late, count = now.latency / (sim.dt / sim.frame_skip), wiring.at.size
     first = wiring.queue + int(late // sim.frame_skip) * count
     held = clip(late % sim.frame_skip - now.substep, 0.0, 1.0)
     for i in range(count):

@@ -8,13 +8,8 @@ import numpy as np
 from sweeprun import compat
 from sweeprun.task.kernels.c_functions import mj_rne_post_constraint
 from sweeprun.task.kernels.primitives import address_of, call_address, doubles_at, integers, places
-from sweeprun.task.parts import Integers, Now, Pointer, Robot, Sim, kernel, part
+from sweeprun.task.parts import Integers, Now, Robot, Sim, part
 from sweeprun.task.user.reward import state as given
-
-
-@kernel
-def _put(out: Pointer, at: int, x: float, y: float, z: float) -> None:
-    out[at], out[at + 1], out[at + 2] = x, y, z
 
 
 @part(pays="own", when="fast", exported=False)
@@ -22,8 +17,8 @@ class OwnReward(NamedTuple):
     fast: int = 0  # the addresses of two C functions
     in_python: int = 0
     slot: int = 0  # of the copies that the function gets, so that it cannot change the simulation
-    action: int = 0
-    sizes: Integers = integers()  # of the action, qpos and qvel, and the number of bodies
+    array_ends: Integers = integers()
+    slots: Integers = integers()  # from which the numbers before qpos are copied
     state_at: Integers = integers()
     forces_at: Integers = integers()  # each body's contact force. Empty if the function never looks at it
     equalities_at: int = 0  # the byte of mjData at which it counts them
@@ -33,32 +28,23 @@ class OwnReward(NamedTuple):
         if not (reward := robot.reward):
             return cls()
         model, data, bodies = robot.model, robot.stance.rest, np.flatnonzero(robot.stance.has_body)
-        sizes = integers(model.nu, model.nq, model.nv, len(bodies))
-        slots = robot.slot("given", given.size_of(*sizes)), robot.slot("action", model.nu)
+        ends = given.ARRAYS + np.cumsum([model.nu, model.nu, model.nq, model.nv, len(bodies), len(bodies)])
+        slot, action = robot.slot("given", ends[-1]), robot.slot("action", model.nu)
+        # The last action is the one that the function was given a step ago.
+        actions = np.add.outer([slot + ends[0], action], range(model.nu))
+        slots = integers([robot.slots[name] for name in given.FROM_NOW], actions)
         forces = integers(places(data, "cfrc_ext")[bodies, 3] if reward.reads_contacts else ())
         state = integers(places(data, "qpos"), places(data, "qvel"))
-        return cls(reward.fast, reward.in_python, *slots, sizes, state, forces, compat.offset_in_data("ne"))
+        return cls(reward.fast, reward.in_python, slot, ends, slots, state, forces, compat.offset_in_data("ne"))
 
     def pay(self, sim: Sim, now: Now) -> Any:
-        memory, address, actions = sim.memory, address_of(sim.state, self.slot), self.sizes[given.ACTIONS]
+        memory, address, n = sim.memory, address_of(sim.state, self.slot), given.TIME + 1
         out = doubles_at(address)
-        for i in range(self.sizes.size):
-            out[i] = self.sizes[i]
-        out[given.DT], out[given.TIME], out[given.POWER] = sim.dt, now.steps * sim.dt, now.power
-        out[given.HEIGHT], out[given.TURN_RATE], out[given.FALLEN] = now.height, now.turn_rate, now.posture
-        out[given.PAY], now.reward = now.reward, 0.0
-        _put(out, given.VELOCITY, now.velocity_x, now.velocity_y, now.velocity_z)
-        _put(out, given.POSITION, now.x, now.y, now.z)
-        _put(out, given.UP, now.up_x, now.up_y, now.up_z)
-        _put(out, given.FORWARD, now.forward_x, now.forward_y, now.forward_z)
-        _put(out, given.ANGULAR_VELOCITY, now.spin_x, now.spin_y, now.spin_z)
-        _put(out, given.COMMAND, now.command_x, now.command_y, now.command_z)
-        for i in range(actions):
-            out[given.VARYING + actions + i], out[given.VARYING + i] = (
-                out[given.VARYING + i],
-                sim.state[self.action + i],
-            )
-        n = given.VARYING + 2 * actions
+        for i in range(self.array_ends.size):
+            out[i] = self.array_ends[i]
+        out[given.DT], out[given.TIME] = sim.dt, now.steps * sim.dt
+        for slot in self.slots:
+            out[n], n = sim.state[slot], n + 1
         for at in self.state_at:
             out[n], n = memory[at], n + 1
         if self.forces_at.size:
@@ -73,5 +59,5 @@ class OwnReward(NamedTuple):
         out[given.IS_BUSY] = 1.0
         if not call_address(self.fast, address):
             call_address(self.in_python, address)
-        out[given.IS_BUSY] = 0.0
+        out[given.IS_BUSY] = now.reward = now.shaping = 0.0
         return out[given.RESULT]

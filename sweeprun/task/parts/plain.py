@@ -4,18 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from sweeprun.task.kernels.c_functions import draw_normal, draw_uniform, mj_kinematics, mj_rne_post_constraint
-from sweeprun.task.kernels.primitives import (
-    Doubles,
-    Integers,
-    Now,
-    Pointer,
-    Sim,
-    clip,
-    doubles,
-    integers,
-    kernel,
-    to_float32,
-)
+from sweeprun.task.kernels.primitives import Doubles, Integers, Now, Pointer, Sim, clip, doubles, integers, kernel
 from sweeprun.task.kernels.rules import part
 
 ANYTHING = (-math.inf, math.inf)
@@ -29,28 +18,10 @@ class Bounded(NamedTuple):
     high: Doubles
 
 
-class Weighted(NamedTuple):
-    at: Integers
-    weights: Doubles
-
-
 def bounded(*parts: tuple[Any, Any]) -> Bounded:
     """From pairs of places and the range that they share."""
-    rows = [(place, low, high) for some, (low, high) in parts for place in integers(some)]
-    at, low, high = zip(*rows, strict=True) if rows else ((), (), ())
-    return Bounded(integers(at), doubles(low), doubles(high))
-
-
-def weighted(at: Any = (), weights: Any = 1.0) -> Weighted:
-    return Weighted(integers(at), doubles([1.0] * integers(at).size) * weights)
-
-
-@kernel
-def _weighted_sum(terms: Weighted, memory: Pointer) -> float:
-    total = 0.0
-    for i in range(terms.at.size):
-        total += terms.weights[i] * memory[terms.at[i]]
-    return total
+    rows = doubles([(place, *bounds) for some, bounds in parts for place in integers(some)])
+    return Bounded(integers(rows[::3]), doubles(rows[1::3]), doubles(rows[2::3]))
 
 
 @part()
@@ -70,84 +41,88 @@ class Start(NamedTuple):
             sim.memory[self.at[i]] = self.values[i] + noise
 
 
-@part()
+@part(keeps=("squared_action",))
 class Drive(NamedTuple):
     at: Integers
     centre: Doubles
     reach: Doubles
+    cost: float
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
+        now.squared_action = 0.0
         for i in range(self.at.size):
             sim.memory[self.at[i]] = self.centre[i] + self.reach[i] * action[i]
+            now.squared_action += 1.0 * action[i] * action[i]
+
+    def pay(self, sim: Sim, now: Now) -> Any:
+        return -self.cost * now.squared_action
 
 
 @part(keeps=("distance", "x_before"))
 class Progress(NamedTuple):
-    x: Weighted
-    weight: float
-    divisor: float
-    then_kinematics: bool = False
-    then_contact_forces: bool = False
+    """Of a weighted mean of points. The episode ends once that is below `min_height`."""
+
+    x_at: Integers
+    shares: Doubles
+    pay_per_metre: float = 1.0
+    min_height: float = -math.inf
+    then_kinematics: bool = True  # mj_step leaves the bodies' positions as they were before its last integration
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
-        now.x_before = _weighted_sum(self.x, sim.memory)
+        now.x_before = _mean_along(self, sim, 0)
 
     def measure(self, sim: Sim, now: Now) -> None:
         if self.then_kinematics:
             mj_kinematics(sim.model, sim.data)
-        if self.then_contact_forces:
-            mj_rne_post_constraint(sim.model, sim.data)
 
     def pay(self, sim: Sim, now: Now) -> Any:
-        metres = _weighted_sum(self.x, sim.memory) - now.x_before
+        metres = _mean_along(self, sim, 0) - now.x_before
         now.distance += metres
-        return self.weight * (metres / self.divisor)
+        return self.pay_per_metre * metres
+
+    def ends(self, sim: Sim, now: Now) -> bool:
+        return _mean_along(self, sim, 2) < self.min_height
+
+
+@kernel
+def _mean_along(progress: Progress, sim: Sim, axis: int) -> float:
+    total = 0.0
+    for i in range(progress.x_at.size):
+        total += progress.shares[i] * sim.memory[progress.x_at[i] + axis]
+    return total
 
 
 @part(keeps=("is_healthy",))
 class Health(NamedTuple):
-    """It is healthy while all of `limits` hold, and `height` is at least `min_height`."""
-
     limits: Bounded = bounded()
     reward: float = 0.0
-    ends_without: bool = True
-    height: Weighted = weighted()
-    min_height: float = -math.inf
+    ends_without: bool = False
 
-    def measure(self, sim: Sim, now: Now) -> None:
-        now.is_healthy = 0.0 if _weighted_sum(self.height, sim.memory) < self.min_height else 1.0
+    def pay(self, sim: Sim, now: Now) -> Any:
+        now.is_healthy = 1.0
         for i in range(self.limits.at.size):
             if not self.limits.low[i] <= sim.memory[self.limits.at[i]] <= self.limits.high[i]:
                 now.is_healthy = 0.0
-
-    def pay(self, sim: Sim, now: Now) -> Any:
         return now.is_healthy * self.reward
 
     def ends(self, sim: Sim, now: Now) -> bool:
         return self.ends_without and now.is_healthy == 0
 
 
-@part(keeps=("ctrl_cost",), exported=False)
-class Costs(NamedTuple):
-    actions: int
-    ctrl_weight: float
-    in_float32: bool  # gymnasium squares the action as it is
-    contacts: Bounded = bounded()  # clipped to the ranges, squared and summed
-    contact_weight: float = 0.0
-    contact_range: tuple[float, float] = ANYTHING
-
-    def act(self, sim: Sim, now: Now, action: Pointer) -> None:
-        single, double = to_float32(0), 0.0
-        for i in range(self.actions):
-            single += action[i] * action[i]
-            double += 1.0 * action[i] * action[i]
-        now.ctrl_cost = to_float32(self.ctrl_weight) * single if self.in_float32 else self.ctrl_weight * double
+@part(when="is_on")
+class ContactCost(NamedTuple):
+    is_on: bool = False
+    forces: Bounded = bounded()  # clipped to the ranges, squared and summed
+    weight: float = 0.0
+    least: float = -math.inf
+    most: float = math.inf
 
     def pay(self, sim: Sim, now: Now) -> Any:
-        squares, contacts = 0.0, self.contacts
-        for i in range(contacts.at.size):
-            squares += clip(sim.memory[contacts.at[i]], contacts.low[i], contacts.high[i]) ** 2
-        return -(now.ctrl_cost + clip(self.contact_weight * squares, *self.contact_range))
+        mj_rne_post_constraint(sim.model, sim.data)
+        squares = 0.0
+        for i in range(self.forces.at.size):
+            squares += clip(sim.memory[self.forces.at[i]], self.forces.low[i], self.forces.high[i]) ** 2
+        return -clip(self.weight * squares, self.least, self.most)
 
 
 @part()

@@ -34,7 +34,7 @@ def _turns(robot: Robot) -> list[int]:
     return [side * (-1) ** sum(its == side and other[0] > at[0] for other, its in pairs) for at, side in pairs]
 
 
-@part(pays="stepping", when="weight", exported=False)
+@part(pays="stepping", shapes=True, when="weight", exported=False)
 class Stepping(NamedTuple):
     """It fades as the robot speeds up, so it has no say in the gait of one that is under way."""
 
@@ -59,7 +59,7 @@ class Stepping(NamedTuple):
         return metres * now.pay_per_metre
 
 
-@part(pays="balancing", when="weight", exported=False)
+@part(pays="balancing", shapes=True, when="weight", exported=False)
 class Balancing(NamedTuple):
     """For keeping time with two feet, and keeping them under the centre of mass."""
 

@@ -62,7 +62,13 @@ def sole(legs: Legs, sim: Sim, foot: int) -> tuple[float, float, float, float]:
     return _clearance(legs.ground, sim, x, y, z), math.hypot(velocity[0], velocity[1]), x, y
 
 
-@part(keeps=("recent_pay",), reports=tuple(f"reward_{name}" for name in STYLE_TERMS), when="is_on", exported=False)
+@part(
+    keeps=("recent_pay",),
+    reports=tuple(f"reward_{name}" for name in STYLE_TERMS),
+    shapes=True,
+    when="is_on",
+    exported=False,
+)
 class Style(NamedTuple):
     is_on: bool
     weights: Doubles  # for each of STYLE_TERMS

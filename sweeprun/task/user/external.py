@@ -1,21 +1,22 @@
 """Any env that is not built in: a user's own, or another that gymnasium has registered."""
 
+import contextlib
 import json
 import os
-import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.machine.interpreter import python_command, single_threaded_environment
+from sweeprun.machine.calls import CallFailed, Child, Stalled
 from sweeprun.store.jobs import UserCode
 from sweeprun.task.catalogue.forward import GYMNASIUM
 from sweeprun.task.kwargs import TIME_LIMIT
 from sweeprun.task.spec import Task, as_json
 from sweeprun.task.user.sources import changed_file
 
-_TIMEOUT_S = 300
+_PROBE = "sweeprun.checks.env_probe"
+_IMPORT_S, _TRY_OUT_S = 300, 20
 
 
 @dataclass(frozen=True)
@@ -45,37 +46,29 @@ def facts_about(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Remembered for as long as the env's files, the working folder and `sys.path` stay as they are."""
     key = env, json.dumps(asdict(UserCode.of_this_process())), json.dumps(kwargs)
     if key not in _KNOWN or changed_file(_KNOWN[key].sources) or not all(map(os.path.isfile, _KNOWN[key].sources)):
-        _KNOWN[key] = _probe(*key)
+        _KNOWN[key] = _probe(env, kwargs)
     return _KNOWN[key]
 
 
-def _probe(env: str, code: str, kwargs: str) -> EnvFacts:
+def _probe(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Importing the env may load torch, hang or crash, so another process does."""
-    command = python_command("sweeprun.checks.env_probe", env, code, kwargs)
-    try:
-        done = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            env=single_threaded_environment(),
-            timeout=_TIMEOUT_S,
-        )
-    except subprocess.TimeoutExpired:
-        raise UsageError(f"importing the env {env} took over {_TIMEOUT_S} s. Does it train on import?") from None
-    if not done.stdout:
-        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UsageError(f"importing the env {env} ended the process (status {done.returncode}). {last_line}")
-    answer = json.loads(done.stdout.splitlines()[-1])
-    if "error" in answer:
-        raise UsageError(answer["error"])
-    return EnvFacts(**answer)
+    with Child(gl=None) as child:
+        try:
+            facts = EnvFacts(**child.call(f"{_PROBE}:examine", env, UserCode.of_this_process(), limit=_IMPORT_S))
+        except Stalled:
+            raise UsageError(f"importing the env {env} took over {_IMPORT_S} s. Does it train on import?") from None
+        except CallFailed as error:
+            raise UsageError(f"importing the env {env} ended the process: {error}.") from None
+        with contextlib.suppress(CallFailed):  # then each run's own watch sees what it reads
+            facts.sources.update(child.call(f"{_PROBE}:files_read", env, kwargs, limit=_TRY_OUT_S) | facts.sources)
+    return facts
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExternalTask(Task):
     """What such an env makes of a model is its own affair, so the model is not checked and no posture is judged."""
 
-    runtime: str = "sweeprun.task.user.runtime:ExternalRuntime"
+    runtime: str = "sweeprun.task.runtime:Runtime"
     is_built_in: bool = False
 
     def read_kwargs(self, given: Mapping[str, Any], *, has_reward: bool = False) -> dict[str, Any]:

@@ -29,7 +29,6 @@ class Draft(Callback):
                 draft = self._draft if index > 0 and self.course.uses("draft") else None
                 monitor.env.is_draft = draft is not None
                 self.training.runtime.use_physics(monitor.unwrapped, draft or self._own)
-            self.model.physics_changed()
 
     def _leave(self, why: str | None = None) -> None:
         if self.course.uses("draft"):

@@ -1,19 +1,17 @@
 """The decorators that make a function one of the fused engine's kernels."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import cast
 
 import numba
 
 from sweeprun.kernel_cache import KernelCache
 from sweeprun.task.envs import guard
-from sweeprun.task.kernels import compiled
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from sweeprun.task.kernels import compiled, primitives
+from sweeprun.task.kernels.primitives import Function
 
 CACHE = KernelCache(
-    [*Path(__file__).parent.glob("*.py"), Path(compiled.__file__), Path(guard.__file__)],
+    [*Path(__file__).parent.glob("*.py"), *(Path(str(each.__file__)) for each in (compiled, primitives, guard))],
     "Compiling the training kernels. This takes about 20 s, once for this install.",
 )
 # Lets sums be vectorised, but unlike fastmath=True it keeps NaN and infinity meaningful.

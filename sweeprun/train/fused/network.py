@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sweeprun.train.fused.compiler import vectorised_kernel, view
-from sweeprun.train.fused.native import matrix
-from sweeprun.train.fused.products import multiply, transpose
+from sweeprun.task.kernels.primitives import Integers
+from sweeprun.train.fused.compiler import kernel, vectorised_kernel, view
+from sweeprun.train.fused.products import matrix, multiply, transpose
 
 Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-Integers = NDArray[np.int64]
 
 _CACHE_LINE = 16  # floats
 
@@ -30,6 +28,7 @@ class Network(NamedTuple):
     weights_at: Integers  # where each layer's (inputs, outputs) matrix starts among the parameters
     biases_at: Integers
     relu: bool
+    max_rows: int
     activations: Floats  # a row of scratch space for each layer's outputs
     deltas: Floats  # and for the loss's gradient at each layer's outputs
     transposed: Floats  # and for one layer's weights
@@ -55,8 +54,8 @@ def lay_out(widths: Sequence[int], start: int, relu: bool, max_rows: int) -> tup
         start = biases_at[-1] + padded(outputs)
     scratch = (len(widths) - 1, padded(max_rows * max(widths[1:])))
     sizes, weights, biases = (np.array(values, np.int64) for values in (widths, weights_at, biases_at))
-    transposed = aligned_zeros(max(sizes[:-1] * sizes[1:]))
-    return Network(sizes, weights, biases, relu, aligned_zeros(*scratch), aligned_zeros(*scratch), transposed), start
+    spaces = aligned_zeros(*scratch), aligned_zeros(*scratch), aligned_zeros(max(sizes[:-1] * sizes[1:]))
+    return Network(sizes, weights, biases, relu, max_rows, *spaces), start
 
 
 @view
@@ -76,15 +75,11 @@ def activate(values: Floats, relu: bool) -> None:
             values[i] = ZERO if values[i] < ZERO else values[i]
         return
     for i in range(values.size):
-        x = values[i]
-        x = _TANH_LIMIT if x > _TANH_LIMIT else x
+        x = _TANH_LIMIT if values[i] > _TANH_LIMIT else values[i]
         x = -_TANH_LIMIT if x < -_TANH_LIMIT else x
         s = x * x
-        values[i] = (
-            x
-            * (ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4))))
-            / (ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4))))
-        )
+        above = ONE + s * (_P1 + s * (_P2 + s * (_P3 + s * _P4)))
+        values[i] = x * above / (ONE + s * (_Q1 + s * (_Q2 + s * (_Q3 + s * _Q4))))
 
 
 @vectorised_kernel
@@ -104,6 +99,16 @@ def forward(net: Network, parameters: Floats, inputs: Floats) -> None:
 @view
 def outputs_of(net: Network, rows: int) -> Any:
     return layer_rows(net, net.activations, net.widths.size - 2, rows)
+
+
+@kernel
+def predict(net: Network, parameters: Floats, inputs: Floats, out: Floats) -> None:
+    """For any number of rows."""
+    for start in range(0, len(inputs), net.max_rows):
+        forward(net, parameters, inputs[start : start + net.max_rows])
+        outputs = outputs_of(net, min(net.max_rows, len(inputs) - start))
+        for row, column in np.ndindex(outputs.shape):
+            out[start + row, column] = outputs[row, column]
 
 
 @view

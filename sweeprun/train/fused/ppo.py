@@ -6,19 +6,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
-from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
 from sweeprun.task.model.mirror import Symmetry
-from sweeprun.task.runtime import Runtime
 from sweeprun.train.engine import Engine, free_ranges, termination_costs
-from sweeprun.train.fused.network import Floats, aligned_zeros
+from sweeprun.train.fused.network import Floats, aligned_zeros, predict
 from sweeprun.train.fused.policy import PolicyCopy
-from sweeprun.train.fused.rollout import Normalizer, Rollout, RunningStats, gae, mean_action, score_rollout
-from sweeprun.train.fused.steppers import CompiledStepper, PythonStepper, compile_rules, disagreement, new_exchange
-from sweeprun.train.fused.update import Losses, Samples, UpdateSettings, train_epoch
+from sweeprun.train.fused.rollout import Exchange, Normalizer, Rollout, gae, normalize
+from sweeprun.train.fused.simulation import collect_compiled, collect_in_python
+from sweeprun.train.fused.update import Losses, Samples, UpdateSettings, invert_std, train_epoch
 
 # From this many elements on, torch draws a contiguous tensor's normals by another algorithm.
 _TORCH_BLOCK = 16
@@ -34,109 +31,76 @@ def draw_noise(noise: Floats) -> None:
             row.normal_()
 
 
-class Workspace:
-    """The arrays that the kernels work in."""
-
-    def __init__(self, model: Any) -> None:
-        n_envs, n_steps, space = model.n_envs, model.n_steps, model.action_space
-        n_observations, n_actions = math.prod(model.observation_space.shape), space.low.size
-        self.batch_rows = min(model.batch_size, n_envs * n_steps)
-        self.copy = PolicyCopy(model.policy, max(self.batch_rows, n_envs))
-        self.ties = self.copy.ties(None)
-        self.inverse_std, self.free_ranges = aligned_zeros(n_actions), free_ranges(space)
-        self.samples, self.batch = (
-            Samples(aligned_zeros(rows, n_observations), aligned_zeros(rows, n_actions), *aligned_zeros(4, rows))
-            for rows in (n_envs * n_steps, self.batch_rows)
-        )
-        self.exchange = new_exchange(n_envs, n_observations, n_actions)
-        self.rollout = Rollout(
-            observations=self.samples.observations.reshape(n_envs, n_steps, -1),
-            actions=self.samples.actions.reshape(n_envs, n_steps, -1),
-            means=aligned_zeros(n_envs, n_steps, n_actions),
-            rewards=aligned_zeros(n_envs, n_steps),
-            dones=np.zeros((n_envs, n_steps), np.bool_),
-            timed_out=np.zeros((n_envs, n_steps), np.bool_),
-            final_observations=aligned_zeros(n_envs, n_steps, n_observations),
-            noise=aligned_zeros(n_steps, n_envs, n_actions),
-            std=aligned_zeros(n_actions),
-            action_low=space.low.astype(np.float32).ravel(),
-            action_high=space.high.astype(np.float32).ravel(),
-            latest=aligned_zeros(n_envs, n_observations),
-        )
-
-
-def _read_normalizer(wrapper: Any, n_envs: int) -> Normalizer:
-    if wrapper is None:
-        unused = RunningStats(*np.zeros((3, 1)))
-        return Normalizer(False, unused, unused, np.zeros((n_envs, 1)), 0.0, 0.0, 0.0, 0.0)
-    observations, returns = (
-        RunningStats(*(np.array(value, np.float64).ravel() for value in (stats.mean, stats.var, stats.count)))
-        for stats in (wrapper.obs_rms, wrapper.ret_rms)
-    )
-    constants = map(float, (wrapper.gamma, wrapper.epsilon, wrapper.clip_obs, wrapper.clip_reward))
-    return Normalizer(True, observations, returns, wrapper.returns.reshape(-1, 1), *constants)
-
-
-def _write_normalizer(normalizer: Normalizer, wrapper: VecNormalize) -> None:
-    theirs: Any
-    for ours, theirs in ((normalizer.observations, wrapper.obs_rms), (normalizer.returns, wrapper.ret_rms)):
-        shape = np.shape(theirs.mean)
-        theirs.mean, theirs.var = ours.mean.reshape(shape)[()], ours.variance.reshape(shape)[()]
-        theirs.count = float(ours.weight[0])
-
-
 class FusedPPO(Engine):
     """For Box spaces, in a DummyVecEnv that may be inside a VecNormalize. Callbacks run only between rollouts."""
 
-    name, unsaved = "fused", (*Engine.unsaved, "_workspace", "_stepper", "_runtime")
-    _workspace: Workspace
-    _stepper: PythonStepper | CompiledStepper
+    name, unsaved = "fused", (*Engine.unsaved, "_copy", "_ties", "_rollout", "_exchange")
 
     def _setup_model(self) -> None:
         super()._setup_model()
-        self._workspace = Workspace(self)
-        self._stepper = PythonStepper(self.monitors)
-
-    def compile_envs(self, runtime: Runtime[Any], cores: int = 1) -> str | None:
-        """Before training: step the envs compiled if that gives what they give. Else, says why not."""
-        rules = compile_rules(runtime, self.monitors[0])
-        if rules is None:
-            return "it is wrapped or is no built-in env"
-        if differing := disagreement(self.monitors[0], rules):
-            return f"its {differing} differ from those of sweeprun's compiled copy"
-        self._stepper = CompiledStepper(self.monitors, rules, cores)
-        self._runtime = runtime
-        self.physics_changed()
-        return None
+        space: Any = self.action_space
+        envs, steps, rows = self.n_envs, self.n_steps, self.n_envs * self.n_steps
+        seen, actions = math.prod(self.observation_space.shape or ()), space.low.size
+        self._copy = PolicyCopy(self.policy, max(min(self.batch_size, rows), envs))
+        self.tie_gradients(None)
+        self._rollout = Rollout(
+            Samples(aligned_zeros(rows, seen), aligned_zeros(rows, actions), *aligned_zeros(4, rows)),
+            rewards=aligned_zeros(envs, steps),
+            terminated=np.zeros((envs, steps), bool),
+            dones=np.zeros((envs, steps), bool),
+            final_observations=aligned_zeros(envs, steps, seen),
+            noise=aligned_zeros(steps, envs, actions),
+            std=aligned_zeros(actions),
+            action_range=free_ranges(space)[:2],
+            latest=aligned_zeros(envs, seen),
+        )
+        answers: Any = *np.zeros((2, envs, seen)), np.zeros(envs), *np.zeros((2, envs), bool)
+        self._exchange = Exchange(aligned_zeros(envs, actions), *answers)
 
     def tie_gradients(self, symmetry: Symmetry | None) -> None:
-        self._workspace.ties = self._workspace.copy.ties(symmetry)
+        self._ties = self._copy.ties(symmetry)
 
-    def physics_changed(self) -> None:
-        if isinstance(self._stepper, CompiledStepper):
-            self._stepper.use_rules([compile_rules(self._runtime, monitor) for monitor in self.monitors])
+    def _normalizer(self) -> Normalizer:
+        if (wrapper := self._vec_normalize_env) is None:
+            return Normalizer(False, np.zeros((3, 1)), np.zeros((3, 1)), np.zeros((self.n_envs, 1)))
+        observations, returns = (
+            np.array(np.broadcast_arrays(stats.mean, stats.var, stats.count)).reshape(3, -1)
+            for stats in self.running_stats().values()
+        )
+        constants = map(float, (wrapper.gamma, wrapper.epsilon, wrapper.clip_obs, wrapper.clip_reward))
+        return Normalizer(True, observations, returns, wrapper.returns.reshape(-1, 1), *constants)
 
-    def collect_rollouts(
-        self, env: VecEnv, callback: BaseCallback, rollout_buffer: RolloutBuffer, n_rollout_steps: int
-    ) -> bool:
+    def _values_of(self, observations: Floats) -> Floats:
+        values = np.empty((len(observations), 1), np.float32)
+        predict(self._copy.flat.critic, self._copy.flat.parameters, observations, values)
+        return values[:, 0]
+
+    def collect_rollouts(self, env: Any, callback: BaseCallback, rollout_buffer: Any, n_rollout_steps: int) -> bool:
         callback.on_rollout_start()
-        work, wrapper = self._workspace, self._vec_normalize_env
-        policy, rollout = work.copy.flat, work.rollout
-        work.copy.read_weights()
+        policy, rollout, normalizer = self._copy.flat, self._rollout, self._normalizer()
+        self._copy.read()
+        invert_std(policy)
         rollout.std[:] = self.policy.log_std.detach().exp().numpy()
         rollout.latest[:] = np.reshape(self._last_obs, rollout.latest.shape)  # type: ignore[arg-type]
         draw_noise(rollout.noise)
-        normalizer = _read_normalizer(wrapper, self.n_envs)
 
-        ended = self._stepper.collect(policy, normalizer, rollout, work.exchange)
+        work = policy, normalizer, rollout, self._exchange
+        ended = (
+            collect_compiled(self.monitors, work, self.cores) if self.cores else collect_in_python(self.monitors, work)
+        )
 
         if self.termination_cost:
-            terminated = rollout.dones & ~rollout.timed_out
-            rollout.rewards[:] -= termination_costs(rollout.rewards, terminated, self.termination_cost)
-        score_rollout(policy, rollout, work.samples, work.batch_rows, work.inverse_std)
-        gae(policy, rollout, work.samples, float(self.gamma), float(self.gae_lambda))
-        if wrapper is not None:
-            _write_normalizer(normalizer, wrapper)
+            rollout.rewards[:] -= termination_costs(rollout.rewards, rollout.terminated, self.termination_cost)
+        # The weights stand still during a rollout, so values can wait until its end.
+        timed_out = rollout.dones & ~rollout.terminated
+        rollout.rewards[timed_out] += np.float32(self.gamma) * self._values_of(rollout.final_observations[timed_out])
+        rollout.samples.values[:] = self._values_of(rollout.samples.observations)
+        gae(rollout, self._values_of(rollout.latest), float(self.gamma), float(self.gae_lambda))
+
+        for stats, rows in zip(
+            self.running_stats().values(), (normalizer.observations, normalizer.returns), strict=False
+        ):
+            (stats.mean, stats.var, _), stats.count = rows.reshape(3, *np.shape(stats.mean)), float(rows[2, 0])
         self._update_info_buffer(ended, np.ones(len(ended), np.bool_))
         self._last_obs = rollout.latest.reshape(np.shape(self._last_obs)).copy()  # type: ignore[arg-type]
         self._last_episode_starts = rollout.dones[:, -1].copy()
@@ -150,6 +114,7 @@ class FusedPPO(Engine):
         clip_range_vf: Any = self.clip_range_vf
         return UpdateSettings(
             learning_rate=float(adam["lr"]),
+            batch_size=self.batch_size,
             clip_range=float(clip_range(progress)),
             clip_range_vf=math.inf if clip_range_vf is None else float(clip_range_vf(progress)),
             ent_coef=float(self.ent_coef),
@@ -161,31 +126,29 @@ class FusedPPO(Engine):
             beta2=float(adam["betas"][1]),
             adam_eps=float(adam["eps"]),
             saturation_cost=float(self.saturation_cost),
-            free_ranges=self._workspace.free_ranges,
-            ties=self._workspace.ties,
+            free_ranges=free_ranges(self.action_space),
+            ties=self._ties,
         )
 
     def train(self) -> None:
         self._update_learning_rate(self.policy.optimizer)
-        work, settings, epochs = self._workspace, self.update_settings(), []
-        copy, rows = work.copy, len(work.samples.values)
-        copy.read_optimizer()
+        samples, settings, epochs = self._rollout.samples, self.update_settings(), []
+        self._copy.read()
         for _ in range(self.n_epochs):
-            log = np.empty((-(-rows // work.batch_rows), len(Losses._fields)), np.float32)
-            order = np.random.permutation(rows)
-            seen, stopped = train_epoch(
-                copy.flat, copy.adam, work.samples, order, work.batch, settings, work.inverse_std, log
-            )
+            order = np.random.permutation(samples.values.size)
+            shuffled = Samples._make(each.take(order, axis=0) for each in samples)
+            log = np.empty((math.ceil(order.size / self.batch_size), len(Losses._fields)), np.float32)
+            seen, stopped = train_epoch(self._copy.flat, shuffled, settings, log)
             epochs.append(log[:seen])
             self._n_updates += 1
             if stopped:
                 break
-        copy.write_back()
+        self._copy.write_back()
         self._log_update(epochs, settings)
 
     def _log_update(self, epochs: list[Floats], settings: UpdateSettings) -> None:
         mean, last = Losses(*np.concatenate(epochs).mean(axis=0)), Losses(*epochs[-1][-1])
-        samples, record = self._workspace.samples, self.logger.record
+        samples, record = self._rollout.samples, self.logger.record
         record("train/entropy_loss", mean.entropy)
         record("train/policy_gradient_loss", mean.policy)
         record("train/value_loss", mean.value)
@@ -201,24 +164,14 @@ class FusedPPO(Engine):
 
     def deterministic_policy(self) -> Callable[[Any], Floats]:
         """Without torch's cost for each call."""
-        work, shape = self._workspace, self.action_space.shape or ()
-        wrapper: Any = self.get_vec_normalize_env()
-        spread = wrapper and np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
-        work.copy.read_weights()
-        action = np.empty_like(work.rollout.std)
+        self._copy.read()
+        policy, normalizer, action = self._copy.flat, self._normalizer(), np.empty_like(self._exchange.actions[:1])
+        seen, shape = np.empty_like(self._rollout.latest[:1]), self.action_space.shape or ()
+        low, high = self._rollout.action_range
 
-        def predict(observation: Any) -> Floats:
-            if wrapper:
-                limit = wrapper.clip_obs
-                observation = np.minimum(np.maximum((observation - wrapper.obs_rms.mean) / spread, -limit), limit)
-            mean_action(work.copy.flat, np.array(observation, np.float32).reshape(1, -1), action)
-            return np.minimum(np.maximum(action, work.rollout.action_low), work.rollout.action_high).reshape(shape)
+        def act(observation: Any) -> Any:
+            normalize(normalizer, np.asarray(observation, float).ravel(), seen[0])
+            predict(policy.actor, policy.parameters, seen, action)
+            return np.minimum(np.maximum(action, low), high).reshape(shape)
 
-        return predict
-
-    def load_remaining_kernels(self) -> None:
-        """Those that a compiled one-core run never calls from Python."""
-        work, normalizer = self._workspace, _read_normalizer(None, self.n_envs)
-        PythonStepper(self.monitors).collect(work.copy.flat, normalizer, work.rollout, work.exchange)
-        if isinstance(self._stepper, CompiledStepper):
-            self._stepper.load_assist(work.exchange)
+        return act

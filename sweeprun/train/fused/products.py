@@ -8,15 +8,14 @@ types, so the tiles use LLVM's.
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic
+from numba.extending import get_cython_function_address, intrinsic
 from numpy.typing import NDArray
 
 from sweeprun.train.fused.compiler import kernel
-from sweeprun.train.fused.native import blas_multiply
 
 _Floats = NDArray[np.float32]
 
@@ -31,7 +30,7 @@ _MOST_FOR_TILES, _FEWEST_ROWS_FOR_BLAS = 64 * 256 * 256, 32
 # But with AVX-512 a tall tile beats it, on sums that are not too long.
 _TALL_ROWS, _LONGEST_SUM_FOR_TALL = 6, 256 if _LANES == 16 else 0
 _FLOAT, _INDEX, _INT = ir.FloatType(), ir.IntType(64), ir.IntType(32)
-_VECTOR, _INDICES = ir.VectorType(_FLOAT, _LANES), ir.VectorType(_INT, _LANES)
+_VECTOR, _INDICES, _SIZE = ir.VectorType(_FLOAT, _LANES), ir.VectorType(_INT, _LANES), _INDEX(4)
 
 
 class _Vectors:
@@ -40,7 +39,7 @@ class _Vectors:
     def __init__(self, builder: Any) -> None:
         self._builder = builder
 
-    def _call(self, name: str, result: Any, *values: Any) -> Any:
+    def call(self, name: str, result: Any, *values: Any) -> Any:
         prototype = ir.FunctionType(result, [value.type for value in values])
         return self._builder.call(cgutils.get_or_insert_function(self._builder.module, prototype, name), values)
 
@@ -61,17 +60,17 @@ class _Vectors:
         pointer = self._builder.bitcast(floats, _VECTOR.as_pointer())
         if mask is None:
             return self._builder.load(pointer, align=4)
-        return self._call(f"llvm.masked.load.v{_LANES}f32.p0", _VECTOR, pointer, _INT(4), mask, _VECTOR(None))
+        return self.call(f"llvm.masked.load.v{_LANES}f32.p0", _VECTOR, pointer, _INT(4), mask, _VECTOR(None))
 
     def store(self, vector: Any, floats: Any, mask: Any = None) -> None:
         pointer = self._builder.bitcast(floats, _VECTOR.as_pointer())
         if mask is None:
             self._builder.store(vector, pointer, align=4)
         else:
-            self._call(f"llvm.masked.store.v{_LANES}f32.p0", ir.VoidType(), vector, pointer, _INT(4), mask)
+            self.call(f"llvm.masked.store.v{_LANES}f32.p0", ir.VoidType(), vector, pointer, _INT(4), mask)
 
     def add_product(self, total: Any, a: Any, b: Any) -> None:
-        self._builder.store(self._call(f"llvm.fmuladd.v{_LANES}f32", _VECTOR, a, b, self._builder.load(total)), total)
+        self._builder.store(self.call(f"llvm.fmuladd.v{_LANES}f32", _VECTOR, a, b, self._builder.load(total)), total)
 
     def interleave(self, a: Any, b: Any, first: int) -> Any:
         order = [first + lane // 2 + lane % 2 * _LANES for lane in range(_LANES)]
@@ -82,6 +81,24 @@ def _unpack(context: Any, builder: Any, kind: Any, array: Any) -> tuple[Any, Any
     """An array's data, and the length of its rows."""
     fields = context.make_array(kind)(context, builder, array)
     return fields.data, cgutils.unpack_tuple(builder, fields.shape)[-1]
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def matrix(_: Any, memory: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """memory[start:].reshape(rows, columns), without the reference counts that `reshape` needs."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.gep(_unpack(context, builder, memory, arguments[0])[0], [arguments[1]])
+        view, strides = (
+            context.make_array(signature.return_type)(context, builder),
+            [builder.mul(arguments[3], _SIZE), _SIZE],
+        )
+        context.populate_array(
+            view, data=data, shape=list(arguments[2:]), strides=strides, itemsize=_SIZE, meminfo=None
+        )
+        return view._getvalue()
+
+    return types.Array(types.float32, 2, "C")(memory, types.intp, types.intp, types.intp), generate
 
 
 def _tile(n_rows: int, n_vectors: int) -> Any:
@@ -110,11 +127,30 @@ def _tile(n_rows: int, n_vectors: int) -> Any:
             for row, row_totals in zip(rows, totals, strict=True):
                 for first, total in zip(columns, row_totals, strict=True):
                     emit.store(builder.load(total), emit.at(out, builder.mul(row, width), first), mask)
-            return context.get_dummy_value()
 
         return types.void(left, steps, right, biases, out, types.intp, types.intp), generate
 
     return fill
+
+
+# Bound by name and not by address, so that a cached kernel works in any process.
+binding.add_symbol("sweeprun_sgemm", get_cython_function_address("scipy.linalg.cython_blas", "sgemm"))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _sgemm(_: Any, kinds: Any) -> Any:
+    """BLAS's, which takes pointers. numba's np.dot calls the same, but needs reference counts and compiles slowly."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointers = [
+            _unpack(context, builder, kind, value)[0]
+            if isinstance(kind, types.Array)
+            else cgutils.alloca_once_value(builder, value)
+            for kind, value in zip(kinds, cgutils.unpack_tuple(builder, arguments[0]), strict=True)
+        ]
+        _Vectors(builder).call("sweeprun_sgemm", ir.VoidType(), *pointers)
+
+    return types.void(kinds), generate
 
 
 _wide_tile, _wide_row = _tile(_ROWS, _VECTORS), _tile(1, _VECTORS)
@@ -135,7 +171,10 @@ def multiply(left: _Floats, transpose_left: bool, right: _Floats, biases: _Float
                     # The last tile overlaps the one before it.
                     _tall_tile(left, steps, right, biases, out, min(row, rows - _TALL_ROWS), column)
             return
-        blas_multiply(left, transpose_left, right, out)
+        # Fortran sees each matrix transposed, so the factors swap places.
+        plain, turned, one, zero = np.int8(ord("N")), np.int8(ord("T")), np.float32(1), np.float32(0)
+        m, n, k, stride = np.int32(columns), np.int32(rows), np.int32(right.shape[0]), np.int32(left.shape[1])
+        _sgemm((plain, turned if transpose_left else plain, m, n, k, one, right, m, left, stride, zero, out, m))
         for row in range(rows):
             for column in range(biases.size):
                 out[row, column] += biases[column]
@@ -164,7 +203,6 @@ def _transpose_square(_: Any, source: Any, out: Any, row: Any, column: Any) -> A
             lines = [emit.interleave(lines[i], lines[i + half], first) for i in range(half) for first in (0, half)]
         for index, line in enumerate(lines):
             emit.store(line, emit.at(out, builder.mul(builder.add(column, _INDEX(index)), height), row))
-        return context.get_dummy_value()
 
     return types.void(source, out, types.intp, types.intp), generate
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sweeprun.train.fused.compiler import kernel, vectorised_kernel
-from sweeprun.train.fused.network import ONE, ZERO, Floats, Integers, backward, forward, output_deltas, outputs_of
-from sweeprun.train.fused.policy import Adam, FlatPolicy, Ties
+from sweeprun.train.fused.network import ONE, ZERO, Floats, backward, forward, output_deltas, outputs_of
+from sweeprun.train.fused.policy import FlatPolicy, Ties
 
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
 # A moment that only decays would end as a denormal, and those are a hundred times slower to work with.
@@ -15,7 +15,7 @@ _NEGLIGIBLE = np.float32(1e-30)
 
 
 class Samples(NamedTuple):
-    """One row for each step: of a whole rollout, or of a minibatch."""
+    """One row for each step: by env, then step, as in SB3."""
 
     observations: Floats
     actions: Floats
@@ -27,6 +27,7 @@ class Samples(NamedTuple):
 
 class UpdateSettings(NamedTuple):
     learning_rate: float
+    batch_size: int
     clip_range: float
     clip_range_vf: float  # infinite for none
     ent_coef: float
@@ -60,9 +61,9 @@ def log_probability(action: Floats, mean: Floats, log_std: Floats, inverse_std: 
 
 
 @vectorised_kernel
-def invert_std(policy: FlatPolicy, inverse_std: Floats) -> None:
-    for i in range(inverse_std.size):
-        inverse_std[i] = math.exp(-policy.parameters[i])
+def invert_std(policy: FlatPolicy) -> None:
+    for i in range(policy.inverse_std.size):
+        policy.inverse_std[i] = math.exp(-policy.parameters[i])
 
 
 @vectorised_kernel
@@ -92,17 +93,18 @@ def _charge_saturation(means: Floats, free: Floats, cost: float, deltas: Floats)
 
 
 @vectorised_kernel
-def ppo_loss_gradient(
-    policy: FlatPolicy, batch: Samples, rows: int, settings: UpdateSettings, inverse_std: Floats, gradient: Floats
-) -> Losses:
-    observations, log_std = batch.observations[:rows], policy.parameters
+def ppo_loss_gradient(policy: FlatPolicy, samples: Samples, start: int, settings: UpdateSettings) -> Losses:
+    """Over the minibatch that begins at `start`."""
+    batch, rows = slice(start, start + settings.batch_size), min(settings.batch_size, samples.values.size - start)
+    observations, actions, advantages = samples.observations[batch], samples.actions[batch], samples.advantages[batch]
+    log_std, inverse_std, gradient = policy.parameters, policy.inverse_std, policy.gradient
     forward(policy.actor, policy.parameters, observations)
     forward(policy.critic, policy.parameters, observations)
     means, values = outputs_of(policy.actor, rows), outputs_of(policy.critic, rows)
     mean_deltas, value_deltas = output_deltas(policy.actor, rows), output_deltas(policy.critic, rows)
     if settings.normalize_advantage and rows > 1:
-        _standardise(batch.advantages[:rows])
-    invert_std(policy, inverse_std)
+        _standardise(advantages)
+    invert_std(policy)
 
     entropy = 0.0
     for i in range(inverse_std.size):
@@ -111,8 +113,8 @@ def ppo_loss_gradient(
 
     policy_loss = value_loss = approx_kl = clipped_rows = 0.0
     for row in range(rows):
-        log_ratio = log_probability(batch.actions[row], means[row], log_std, inverse_std) - batch.log_probs[row]
-        ratio, advantage = math.exp(log_ratio), batch.advantages[row]
+        log_ratio = log_probability(actions[row], means[row], log_std, inverse_std) - samples.log_probs[start + row]
+        ratio, advantage = math.exp(log_ratio), advantages[row]
         clipped_ratio = min(max(ratio, 1 - settings.clip_range), 1 + settings.clip_range)
         unclipped_counts = advantage * ratio <= advantage * clipped_ratio
         policy_loss -= advantage * (ratio if unclipped_counts else clipped_ratio)
@@ -120,15 +122,15 @@ def ppo_loss_gradient(
         clipped_rows += ratio != clipped_ratio
         slope = np.float32(-advantage * ratio / rows) if unclipped_counts else ZERO
         for i in range(inverse_std.size):
-            z = (batch.actions[row, i] - means[row, i]) * inverse_std[i]
+            z = (actions[row, i] - means[row, i]) * inverse_std[i]
             mean_deltas[row, i] = slope * z * inverse_std[i]
             gradient[i] += slope * (z * z - ONE)
 
-        value, change = values[row, 0], values[row, 0] - batch.values[row]
-        held = abs(change) > settings.clip_range_vf
+        value, before = values[row, 0], samples.values[start + row]
+        held = abs(value - before) > settings.clip_range_vf
         if held:
-            value = batch.values[row] + math.copysign(settings.clip_range_vf, change)
-        error = value - batch.returns[row]
+            value = before + math.copysign(settings.clip_range_vf, value - before)
+        error = value - samples.returns[start + row]
         value_loss += error * error
         value_deltas[row, 0] = 0.0 if held else 2 * settings.vf_coef * error / rows
 
@@ -150,20 +152,20 @@ def clip_grad_norm(gradient: Floats, max_norm: float) -> float:
 
 
 @vectorised_kernel
-def adam_step(parameters: Floats, adam: Adam, gradient_scale: float, settings: UpdateSettings) -> None:
-    adam.steps[0] += 1
-    step_size = np.float32(settings.learning_rate / (1 - settings.beta1 ** adam.steps[0]))
-    correction = np.float32(1 / math.sqrt(1 - settings.beta2 ** adam.steps[0]))
+def adam_step(policy: FlatPolicy, gradient_scale: float, settings: UpdateSettings) -> None:
+    policy.steps[0] += 1
+    step_size = np.float32(settings.learning_rate / (1 - settings.beta1 ** policy.steps[0]))
+    correction = np.float32(1 / math.sqrt(1 - settings.beta2 ** policy.steps[0]))
     rate1, rate2 = np.float32(1 - settings.beta1), np.float32(1 - settings.beta2)
     scale, eps = np.float32(gradient_scale), np.float32(settings.adam_eps)
-    for i in range(parameters.size):
-        slope = adam.gradient[i] * scale
-        first = adam.first_moment[i] + rate1 * (slope - adam.first_moment[i])
-        second = adam.second_moment[i] + rate2 * (slope * slope - adam.second_moment[i])
+    for i in range(policy.parameters.size):
+        slope = policy.gradient[i] * scale
+        first = policy.first_moment[i] + rate1 * (slope - policy.first_moment[i])
+        second = policy.second_moment[i] + rate2 * (slope * slope - policy.second_moment[i])
         first = ZERO if abs(first) < _NEGLIGIBLE else first
         second = ZERO if second < _NEGLIGIBLE else second
-        adam.first_moment[i], adam.second_moment[i] = first, second
-        parameters[i] -= step_size * first / (np.sqrt(second) * correction + eps)
+        policy.first_moment[i], policy.second_moment[i] = first, second
+        policy.parameters[i] -= step_size * first / (np.sqrt(second) * correction + eps)
 
 
 @kernel
@@ -176,42 +178,14 @@ def _tie(gradient: Floats, ties: Ties) -> None:
 
 
 @kernel
-def _gather(rollout: Samples, chosen: Integers, batch: Samples) -> None:
-    for row in range(chosen.size):
-        source = chosen[row]
-        observation, action = rollout.observations[source], rollout.actions[source]
-        for i in range(observation.size):
-            batch.observations[row, i] = observation[i]
-        for i in range(action.size):
-            batch.actions[row, i] = action[i]
-        batch.log_probs[row] = rollout.log_probs[source]
-        batch.values[row] = rollout.values[source]
-        batch.advantages[row] = rollout.advantages[source]
-        batch.returns[row] = rollout.returns[source]
-
-
-@kernel
-def train_epoch(
-    policy: FlatPolicy,
-    adam: Adam,
-    rollout: Samples,
-    order: Integers,
-    batch: Samples,
-    settings: UpdateSettings,
-    inverse_std: Floats,
-    log: Floats,
-) -> tuple[int, bool]:
+def train_epoch(policy: FlatPolicy, shuffled: Samples, settings: UpdateSettings, log: Floats) -> tuple[int, bool]:
     """Logs each minibatch's `Losses`. Returns how many it saw, and whether `target_kl` stopped it."""
-    seen = 0
-    for start in range(0, order.size, batch.values.size):
-        chosen = order[start : start + batch.values.size]
-        _gather(rollout, chosen, batch)
-        losses = ppo_loss_gradient(policy, batch, chosen.size, settings, inverse_std, adam.gradient)
+    for seen in range(len(log)):
+        losses = ppo_loss_gradient(policy, shuffled, seen * settings.batch_size, settings)
         for column in range(len(losses)):
             log[seen, column] = losses[column]
-        seen += 1
         if losses.approx_kl > 1.5 * settings.target_kl:
-            return seen, True
-        _tie(adam.gradient, settings.ties)
-        adam_step(policy.parameters, adam, clip_grad_norm(adam.gradient, settings.max_grad_norm), settings)
-    return seen, False
+            return seen + 1, True
+        _tie(policy.gradient, settings.ties)
+        adam_step(policy, clip_grad_norm(policy.gradient, settings.max_grad_norm), settings)
+    return len(log), False

@@ -1,8 +1,6 @@
 """A reward function as a C function. It is compiled once for an install, by the first process that needs it."""
 
 import ast
-import contextlib
-import fcntl
 import math
 import re
 import sys
@@ -17,9 +15,9 @@ from numba.core.errors import NumbaError
 from numba.extending import register_jitable
 
 from sweeprun.store.atomic import digest_of, write_atomically
-from sweeprun.task.kernels.compiled import CACHE, as_doubles, register_kernels
+from sweeprun.task.kernels.compiled import CACHE, as_doubles
 from sweeprun.task.user.reward import state
-from sweeprun.task.user.reward.source import RewardSource, may_be_a_whole_power
+from sweeprun.task.user.reward.source import RewardSource
 
 # As in Python, where the state's numbers are numpy's, a division by zero gives no error but infinity.
 _OPTIONS = {"boundscheck": True, "error_model": "numpy"}
@@ -27,27 +25,23 @@ _OPTIONS = {"boundscheck": True, "error_model": "numpy"}
 _ENTRY = """
 def _sweeprun_entry(address):
     head = _sweeprun_doubles(address)
-    size = _sweeprun_size(head[0], head[1], head[2], head[3])
-    own = _sweeprun_carray(head, size).copy()
-    numbers = _sweeprun_carray(_sweeprun_doubles(own.ctypes.data), size)  # the kernels count no references
+    state = _sweeprun_unpack(_sweeprun_carray(head, int(head[{size}])).copy())
     if {draws}:
-        _sweeprun_seed(_sweeprun_seed_of(numbers))
+        _sweeprun_seed(_sweeprun_seed_of(state))
     try:
-        value = 1.0 * {function}(_sweeprun_unpack(numbers))
+        value = 1.0 * {function}(state)
     except Exception:
         return 0
-    own[{result}] = value
-    head[{result}] = own[{result}]
+    _sweeprun_carray(head, {result} + 1)[{result}] = value  # which, unlike a pointer, refuses an array
     return 1 if _sweeprun_finite(value) else 0
 """
 _FOR_THE_ENTRY = {
     "_sweeprun_doubles": as_doubles,
-    "_sweeprun_size": state.size_of,
-    "_sweeprun_unpack": state.unpack,
+    "_sweeprun_unpack": register_jitable(state.unpack),
     "_sweeprun_carray": numba.carray,
     "_sweeprun_finite": math.isfinite,
     "_sweeprun_seed": np.random.seed,
-    "_sweeprun_seed_of": state.seed_of,
+    "_sweeprun_seed_of": register_jitable(state.seed_of),
 }
 
 
@@ -55,44 +49,15 @@ class NotCompiled(Exception):
     """Its message says why, and quotes the line."""
 
 
-def _is_parts(node: ast.AST | None) -> bool:
-    return isinstance(node, ast.Dict) and all(isinstance(key, ast.Constant) for key in node.keys)
-
-
 class _Totals(ast.NodeTransformer):
     """Turns named parts into their sum. Training needs no more, and numba's dicts are slow to build and to compile."""
 
     def __init__(self, function: ast.FunctionDef) -> None:
-        nodes = list(ast.walk(function))
-        built = {
-            target.id
-            for node in nodes
-            if isinstance(node, ast.Assign) and _is_parts(node.value)
-            for target in node.targets
-            if isinstance(target, ast.Name)
-        }
-        harmless = {
-            id(node.value.elts[-1] if isinstance(node.value, ast.Tuple) else node.value)
-            for node in nodes
-            if isinstance(node, ast.Return)
-        }
-        harmless |= {id(summed) for node in nodes if (summed := self._summed(node))}
-        read = {
-            n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and id(n) not in harmless
-        }
-        self._only_totalled = built - read
-
-    @staticmethod
-    def _summed(node: ast.AST) -> ast.Name | None:
-        """The `parts` of `sum(parts.values())`."""
-        match node:
-            case ast.Call(ast.Name("sum"), [ast.Call(ast.Attribute(ast.Name() as name, "values"), [])]):
-                return name
-        return None
+        self._looked_into = {ast.unparse(node.value) for node in ast.walk(function) if isinstance(node, ast.Subscript)}
 
     @staticmethod
     def _total(node: Any) -> Any:
-        if not _is_parts(node):
+        if not isinstance(node, ast.Dict) or None in node.keys:
             return node
         zero: ast.expr = ast.Constant(0.0)
         return reduce(lambda left, right: ast.BinOp(left, ast.Add(), right), node.values, zero)
@@ -103,45 +68,45 @@ class _Totals(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> Any:
-        if all(isinstance(target, ast.Name) and target.id in self._only_totalled for target in node.targets):
+        if ast.unparse(node.targets[0]) not in self._looked_into:
             node.value = self._total(node.value)
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> Any:
-        summed = self._summed(node)
-        return summed if summed and summed.id in self._only_totalled else self.generic_visit(node)
+        match node:
+            case ast.Call(ast.Name("sum"), [ast.Call(ast.Attribute(ast.Name(name) as parts, "values"), [])]):
+                return node if name in self._looked_into else parts
+        return self.generic_visit(node)
 
 
 class _RealPowers(ast.NodeTransformer):
+    """Compiled, a whole number to a negative power would be rounded to a whole number."""
+
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        if may_be_a_whole_power(node):
+        if isinstance(node.op, ast.Pow) and not isinstance(node.right, ast.Constant):
             node.left = ast.BinOp(ast.Constant(1.0), ast.Mult(), node.left)
         return self.generic_visit(node)
 
 
 def _cfunc(source: RewardSource, file: Path, module: types.ModuleType) -> Any:
     """The functions are defined anew, among the values that the module has already worked out."""
-    tree = ast.parse(source.data)
-    functions = [_RealPowers().visit(node) for node in tree.body if isinstance(node, ast.FunctionDef)]
-    if source.function not in {node.name for node in functions if not node.decorator_list}:
+    plain = [
+        node for node in ast.parse(source.data).body if isinstance(node, ast.FunctionDef) and not node.decorator_list
+    ]
+    if source.function not in {node.name for node in plain}:
         raise NotCompiled(f"{source.function} is no plain function of its file")
     if any(getattr(value, "__name__", None) == "random" for value in vars(module).values()):
         raise NotCompiled("it uses the module random, which draws other numbers when compiled. numpy.random does not")
-    plain = [node for node in functions if not node.decorator_list]
-    body = [_Totals(node).visit(node) if node.name == source.function else node for node in plain]
-    body += ast.parse(_ENTRY.format(function=source.function, result=state.RESULT, draws=source.draws_at_random)).body
+    body = [_RealPowers().visit(_Totals(node).visit(node) if node.name == source.function else node) for node in plain]
+    entry = _ENTRY.format(function=source.function, size=state.SIZE, result=state.RESULT, draws=source.draws_at_random)
     twin = sys.modules[module.__name__ + "_compiled"] = types.ModuleType(module.__name__ + "_compiled")
     names = vars(twin)
     names.update({**vars(module), **_FOR_THE_ENTRY, "__name__": twin.__name__})
-    exec(compile(ast.fix_missing_locations(ast.Module(body, [])), str(file), "exec"), names)
+    exec(compile(ast.fix_missing_locations(ast.Module(body + ast.parse(entry).body, [])), str(file), "exec"), names)
     for node in plain:
         register_jitable(**_OPTIONS)(names[node.name])
-    register_kernels()
     with CACHE.in_use():
-        function = numba.cfunc(numba.int64(numba.intp), cache=True, **_OPTIONS)(names["_sweeprun_entry"])
-    if not function.cache_hits:
-        CACHE.seal()
-    return function
+        return numba.cfunc(numba.int64(numba.intp), cache=True, **_OPTIONS)(names["_sweeprun_entry"])
 
 
 def _explain(error: Exception, source: RewardSource, file: Path) -> str:
@@ -166,9 +131,7 @@ def compiled(source: RewardSource, module: types.ModuleType) -> Any:
     values = [(name, _plain(value)) for name, value in vars(module).items() if not name.startswith("__")]
     file = CACHE.folder / f"{module.__name__}_{digest_of(repr(values))[:8]}.py"
     refusal = file.with_suffix(".refused")
-    with file.with_suffix(".lock").open("a") as lock:
-        with contextlib.suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with CACHE.compiling(file.stem, lambda _: None):
         if refusal.exists():
             raise NotCompiled(refusal.read_text())
         if not file.exists():

@@ -20,12 +20,12 @@ from typing import Any
 
 import numpy as np
 
-from sweeprun.errors import SweeprunError
+from sweeprun.errors import SweeprunError, unknown_name
 from sweeprun.task.kernels.primitives import Doubles, doubles_at
-from sweeprun.task.user.reads import ReadWatch
 from sweeprun.task.user.reward import state
 from sweeprun.task.user.reward.compiling import NotCompiled, compiled
-from sweeprun.task.user.reward.source import RewardSource, missing_function, read_reward, split_reward
+from sweeprun.task.user.reward.source import RewardSource, read_reward, split_reward
+from sweeprun.task.user.sources import ReadWatch
 
 HANG_S = 10
 _REPLAY_S = 0.5
@@ -80,9 +80,9 @@ class Reward:
     """The rules call `fast`, and then `in_python` if that fails. A failure there is kept for `raise_failure`."""
 
     def __init__(self, source: RewardSource, path: str) -> None:
-        self.path, self.notice = path, None
+        self.path, self._source, self.notice = path, source, None
         self.reads_contacts, self._draws = source.reads_contacts, source.draws_at_random
-        self._own: dict[int, state.RewardFunction] = {}  # each env's, by the address of its state
+        self._own: dict[int, Callable[[state.State], Any]] = {}  # each env's, by the address of its state
         self._parts: dict[str, float] = {}
         self._failure: RewardError | None = None
         self._watched: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
@@ -96,46 +96,53 @@ class Reward:
             self.notice = f"The reward runs in Python, which is slower, because {why}."
 
     def _load(self, source: RewardSource) -> types.ModuleType:
-        module = types.ModuleType(f"reward_{source.sha256[:16]}")
         lines = source.data.decode(errors="replace").splitlines(keepends=True)
         linecache.cache[self.path] = len(source.data), None, lines, self.path
         watch = ReadWatch()
         try:
             tree = ast.fix_missing_locations(_PlainTruths().visit(ast.parse(source.data, self.path)))
-            self._code, self._name = compile(tree, self.path, "exec"), source.function
-            vars(module)["_sweeprun_truth"] = _plain_truth
-            exec(self._code, vars(module))
+            self._code = compile(tree, self.path, "exec")
+            module = self._run_file()
         except (Exception, SystemExit) as error:
             raise self._explain(error) from None
         if read := watch.stop():
             raise RewardError(
                 f"the reward reads {next(iter(read))}, but only its own file is kept. Put those numbers in it"
             )
-        functions = {
-            name: value for name, value in vars(module).items() if callable(value) and value is not _plain_truth
-        }
+        functions = [name for name, value in vars(module).items() if callable(value) and value is not _plain_truth]
         if source.function not in functions:
-            raise RewardError(str(missing_function(source.function, list(functions))))
-        self._function: state.RewardFunction = functions[source.function]
+            raise RewardError(str(unknown_name("function in the reward's file", source.function, functions)))
+        self._function = getattr(module, source.function)
         return module
 
-    def _explain(self, error: BaseException) -> RewardError:
-        own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path]
-        lines = ["Traceback (most recent call last):\n", *traceback.format_list(own)] if own else []
-        print("".join([*lines, *traceback.format_exception_only(error)]), file=sys.stderr, end="")
+    def _run_file(self) -> types.ModuleType:
+        module = types.ModuleType(f"reward_{self._source.sha256[:16]}")
+        vars(module)["_sweeprun_truth"] = _plain_truth
+        exec(self._code, vars(module))
+        return module
+
+    def _says(self, verb: str, frames: list[traceback.FrameSummary], cause: str) -> str:
+        """Its own lines among those frames go to the log, and the last of them into the sentence."""
+        own = [frame for frame in frames if frame.filename == self.path]
+        print("Traceback (most recent call last):\n", *traceback.format_list(own), cause, sep="", file=sys.stderr)
         place = f" at line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
-        return RewardError(f"the reward {os.path.basename(self.path)} failed{place}: {type(error).__name__}: {error}")
+        return f"the reward {os.path.basename(self.path)} {verb}{place}: {cause}"
+
+    def _explain(self, error: BaseException) -> RewardError:
+        frames = traceback.extract_tb(error.__traceback__)
+        return RewardError(self._says("failed", frames, f"{type(error).__name__}: {error}"))
 
     def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
-        with np.errstate(all="ignore"), _seeded(state.seed_of(packed)) if self._draws else contextlib.nullcontext():
-            return _total_and_parts(self._own.get(packed.ctypes.data, self._function)(state.unpack(packed.copy())))
+        given = state.unpack(packed[: int(packed[state.SIZE])].copy())
+        with np.errstate(all="ignore"), _seeded(state.seed_of(given)) if self._draws else contextlib.nullcontext():
+            return _total_and_parts(self._own.get(packed.ctypes.data, self._function)(given))
 
     def _call_back(self, address: int) -> int:
         head = doubles_at(address)
         head[state.RESULT] = 0.0
         if self._failure is None:
             try:
-                packed = np.ctypeslib.as_array(head, (state.size_of(*head[:4]),))
+                packed = np.ctypeslib.as_array(head, (int(head[state.SIZE]),))
                 head[state.RESULT], self._parts = self._evaluate(packed)
             except (Exception, SystemExit) as error:
                 self._failure = self._explain(error)
@@ -165,9 +172,7 @@ class Reward:
         """For each env. A function that runs in Python may remember its last step, so each gets a copy of the file."""
         self._watched[id(packed)] = packed
         if self.fast == self.in_python:
-            names: dict[str, Any] = {"__name__": "reward", "_sweeprun_truth": _plain_truth}
-            exec(self._code, names)
-            self._own[packed.ctypes.data] = names[self._name]
+            self._own[packed.ctypes.data] = getattr(self._run_file(), self._source.function)
 
     def end_process_on_a_hang(self, write_reason: Callable[[str], None]) -> None:
         """Compiled code cannot be interrupted, so a thread looks on. Only a job's own process may ask for this."""
@@ -190,10 +195,7 @@ class Reward:
         replay.start()
         replay.join(_REPLAY_S)
         frame = sys._current_frames().get(replay.ident or 0)
-        own = [each for each in traceback.extract_stack(frame) if each.filename == self.path] if frame else []
-        print("".join(["Traceback (most recent call last):\n", *traceback.format_list(own)]), file=sys.stderr, end="")
-        place = f" at line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
-        return f"the reward {os.path.basename(self.path)} hangs{place}: one call took over {HANG_S} s"
+        return self._says("hangs", traceback.extract_stack(frame) if frame else [], f"one call took over {HANG_S} s")
 
 
 _load = cache(Reward)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeprun.encoding import to_utf8
-from sweeprun.errors import UsageError, unknown_name
+from sweeprun.errors import UsageError
 from sweeprun.store.layout import JobFolder
 
 DEFAULT_FUNCTION = "reward"
@@ -55,16 +55,6 @@ def _nodes_of(data: bytes) -> list[ast.AST]:
         return []
 
 
-def may_be_a_whole_power(node: ast.AST) -> bool:
-    """Of a whole number, to an exponent that may be negative. Compiled, that would be rounded to a whole number."""
-    if not isinstance(node, ast.BinOp) or not isinstance(node.op, ast.Pow) or isinstance(node.right, ast.Constant):
-        return False
-    parts = list(ast.walk(node))
-    return not any(
-        isinstance(part, ast.Attribute | ast.Div) or type(getattr(part, "value", 0)) is float for part in parts
-    )
-
-
 def _imported(nodes: list[ast.AST]) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -88,7 +78,3 @@ def read_reward(text: str) -> RewardSource:
                 f"--reward: {path} imports your {module}, but only the one file is kept. Copy that code in."
             )
     return source
-
-
-def missing_function(function: str, names: list[str]) -> UsageError:
-    return unknown_name("function in the reward's file", function, names)

@@ -1,14 +1,15 @@
 """What a reward function is given. docs/rewards.md explains each field."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sweeprun.task.kernels.primitives import Doubles, kernel
+from sweeprun.task.kernels.primitives import Doubles
 
-# The rules write it into a stretch of the task's state: these slots first, and then the arrays whose sizes vary.
-ACTIONS, POSITIONS, VELOCITIES, BODIES, IS_BUSY, RESULT = range(6)
-DT, TIME, POWER, HEIGHT, TURN_RATE, PAY, FALLEN = range(6, 13)
-VELOCITY, POSITION, UP, FORWARD, ANGULAR_VELOCITY, COMMAND, VARYING = range(13, 13 + 7 * 3, 3)
+# The rules write it into a stretch of the task's state: first where each of the six arrays at its end ends, then
+# these, then FROM_NOW, and then those arrays.
+SIZE, IS_BUSY, RESULT, DT, TIME = range(5, 10)
+_VECTORS = ("velocity_", "", "up_", "forward_", "spin_", "command_")
+FROM_NOW = ("power", "height", "turn_rate", "reward", "posture", *(name + axis for name in _VECTORS for axis in "xyz"))
+ARRAYS = TIME + 1 + len(FROM_NOW)
 
 
 class State(NamedTuple):
@@ -33,45 +34,16 @@ class State(NamedTuple):
     contact_forces: Doubles
 
 
-RewardFunction = Callable[[State], Any]
+def unpack(n: Doubles) -> State:
+    at, ends = ARRAYS - 3 * len(_VECTORS), (int(n[0]), int(n[1]), int(n[2]), int(n[3]), int(n[4]))
+    dt, time, power, height, turn_rate, pay, posture = n[DT:at]
+    velocity, position, up, forward, spin, command = n[at:ARRAYS].reshape(-1, 3)
+    last_action, action, qpos = n[ARRAYS : ends[0]], n[ends[0] : ends[1]], n[ends[1] : ends[2]]
+    qvel, contacts, forces = n[ends[2] : ends[3]], n[ends[3] : ends[4]], n[ends[4] :]
+    arrays = velocity, position, up, forward, spin, command, action, last_action, qpos, qvel, contacts, forces
+    return State(dt, time, power, height, turn_rate, pay, posture > 0, *arrays)
 
 
-@kernel
-def size_of(actions: float, positions: float, velocities: float, bodies: float) -> int:
-    return int(VARYING + 2 * actions + positions + velocities + 2 * bodies)
-
-
-@kernel
-def seed_of(numbers: Doubles) -> int:
+def seed_of(s: State) -> int:
     """For a function that draws random numbers. It follows from the step, so a run repeats and resumes exactly."""
-    return int((abs(numbers[POSITION]) + abs(numbers[HEIGHT]) + numbers[TIME]) * 1e12 % 2**32)
-
-
-@kernel
-def unpack(numbers: Doubles) -> State:
-    last_action = VARYING + int(numbers[ACTIONS])
-    qpos = last_action + int(numbers[ACTIONS])
-    qvel = qpos + int(numbers[POSITIONS])
-    contacts = qvel + int(numbers[VELOCITIES])
-    forces = contacts + int(numbers[BODIES])
-    return State(
-        numbers[DT],
-        numbers[TIME],
-        numbers[POWER],
-        numbers[HEIGHT],
-        numbers[TURN_RATE],
-        numbers[PAY],
-        numbers[FALLEN] > 0,
-        numbers[VELOCITY:POSITION],
-        numbers[POSITION:UP],
-        numbers[UP:FORWARD],
-        numbers[FORWARD:ANGULAR_VELOCITY],
-        numbers[ANGULAR_VELOCITY:COMMAND],
-        numbers[COMMAND:VARYING],
-        numbers[VARYING:last_action],
-        numbers[last_action:qpos],
-        numbers[qpos:qvel],
-        numbers[qvel:contacts],
-        numbers[contacts:forces],
-        numbers[forces:],
-    )
+    return int((abs(s.position[0]) + abs(s.height) + s.time) * 1e12 % 2**32)
