@@ -31,7 +31,7 @@ from sweeprun.task.model.drives import PREFIX, Rating, ratings_of
 # Without a rotor's inertia a light link shakes. A geared motor takes about this long to its top speed.
 SPIN_UP_S = 0.005
 # A timestep, in units of the time that a motor takes to cross the slope of its curve. Past 2 the torque oscillates.
-_LONGEST_STEP, _MOST_SUBSTEPS = 1.25, 10
+LONGEST_STEP, _MOST_SUBSTEPS = 1.25, 10
 _OF_THE_OLD_MOTOR = ("armature", "damping", "actrange", "lengthrange", "actlimited", "actearly")
 _OF_THE_CONTROLLER = ("delay", "nsample", "interp", "group")
 
@@ -227,7 +227,7 @@ def shorten_timestep(spec: Any, fittings: Sequence[Fitting]) -> list[str]:
         for name, joint in motor_joints(model).items()
         if name in ratings and any(fits(name, each.pattern) for each in fittings)
     }
-    parts = math.ceil(max(steps.values(), default=0) / _LONGEST_STEP)
+    parts = math.ceil(max(steps.values(), default=0) / LONGEST_STEP)
     if parts <= 1 or not compat.has_dc_motors():  # a joint's damping, which then stands for the slope, is stable
         return []
     joint = max(steps, key=steps.__getitem__)

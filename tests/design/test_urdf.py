@@ -84,7 +84,22 @@ def test_another_encoding_gives_the_same_robot(imported):
 
 def test_wrong_units_are_named(imported):
     assert "grams" in imported(re.sub(r'mass value="([^"]*)', r'mass value="\1e3', PUP))[1]
-    assert "a mesh in mm" in imported(PUP.replace(TRUNK_BOX, '<box size="400 160 100"/>'))[1]
+    assert "A mesh in mm" in imported(PUP.replace(TRUNK_BOX, '<box size="400 160 100"/>'))[1]
+
+
+def test_a_huge_effort_at_a_low_velocity_does_not_shake_it_apart(imported):
+    model, notices = imported(PUP.replace('effort="18" velocity="30"', 'effort="1000" velocity="0.7"'))
+    data = mujoco.MjData(model)
+    data.qpos, data.ctrl = model.key_qpos[0], model.actuator_ctrlrange[:, 1]
+    data.qpos[2] = 9
+    mujoco.mj_step(model, data, 20)
+    assert np.abs(data.qvel[6:]).max() < 1 and "placeholder: 1000 N m on a robot of 9.4 kg" in notices
+
+
+@pytest.mark.parametrize(("pattern", "controls"), [("*", 11), ("*_side", 12)])
+def test_a_joint_with_no_effort_gets_a_motor_that_singles_it_out(pattern, controls):
+    robot = sweeprun.Robot.from_xml(PUP.replace('effort="18"', "", 1))
+    assert compiled(built(robot, Reading(), fittings=[Fitting(pattern, Motor(20, 20))])).nu == controls
 
 
 def test_a_slow_motor_that_is_replaced_is_not_doubted():

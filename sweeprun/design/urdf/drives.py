@@ -7,7 +7,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from sweeprun.design.fitting import SPIN_UP_S, add_drive, passive_joints
+from sweeprun.design.fitting import LONGEST_STEP, SPIN_UP_S, add_drive, passive_joints
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.design.urdf.links import Links
 from sweeprun.design.urdf.loops import followers
@@ -18,7 +18,8 @@ from sweeprun.task.model.body import extents, fits, plain_name
 from sweeprun.task.model.drives import Rating
 
 _USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
-_USUAL_RAD_S, _NO_REAL_RAD_S = 20.0, 200.0
+_MOST_EFFORT = 5  # of the usual, for a motor that would be unstable. No real robot has so much
+_USUAL_RAD_S, _REACHED_RAD_S, _NO_REAL_RAD_S = 20.0, 40.0, 200.0  # no gait gets past the second
 _TOO_SLOW = 0.3  # of the rate at which a pendulum of its length swings
 _DENSEST, _THINNEST = 8000, 0.02  # kg/m^3 of the box around it: solid steel, and far less than air
 _FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler", re.I), re.compile("mot|servo|act|drive", re.I)
@@ -31,12 +32,16 @@ def _commanded(robot: Element) -> set[str]:
     return {joint.get("name") for joint in first + [each for each in second if each.find("command_interface")]}
 
 
-def _driven(links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passive: Sequence[str]) -> list[Joint]:
+def _driven(
+    links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]
+) -> list[Joint]:
     """In the model's order. A file that gives no joint a motor, as exporters write it, means all to have one."""
     joints = sorted((each for each in links.joints.values() if not each.mimics), key=lambda j: model.joint(j.name).id)
     told = {plain_name(model, "joint", each) for each in passive_joints(model, passive)}
     commanded = _commanded(links.robot)
     meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")] or joints
+    singled_out = [joint for joint in joints if any(fits(joint.name, each) for each in refitted if each != "*")]
+    meant = [joint for joint in joints if joint in meant + singled_out]
     if free := [joint.name for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
         links.notices.add("There is no effort for {}, so that has no motor. To drive it, give its <limit> one.", *free)
     driven = [joint for joint in meant if joint.name not in told]
@@ -85,29 +90,52 @@ def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
     if mass > _DENSEST * volume:
         links.notices.add(f"{size}, more than solid steel. If those are grams, divide its masses and inertias by 1000.")
     elif mass < _THINNEST * volume:
-        links.notices.add(f'{size}, less than air. URDF is in metres: a mesh in mm needs scale="0.001 0.001 0.001".')
+        links.notices.add(f'{size}, less than air. Check its masses. A mesh in mm needs scale="0.001 0.001 0.001".')
+
+
+def _steadied(links: Links, model: mujoco.MjModel, joint: Joint, rating: Rating, most: float) -> tuple[Rating, float]:
+    """A motor that passes its top speed within one step is thrown back faster still. Returns a rating and a rotor."""
+    own = links.spec.joint(joint.name).armature + 1 / model.dof_invweight0[model.joint(joint.name).dofadr[0]]
+    if rating.top_speed > _REACHED_RAD_S or model.opt.timestep * rating.slope < LONGEST_STEP * own:
+        return rating, 0.0
+    steady = rating._replace(peak=min(rating.peak, most))
+    return steady, model.opt.timestep * steady.slope / LONGEST_STEP
+
+
+def _doubt_effort(links: Links, joint: Joint, rating: Rating, mass: float) -> None:
+    given, unit = joint.number("limit", "effort"), "N" if joint.kind == "prismatic" else "N m"
+    if not given:
+        guess = f"{rating.peak:.2g} {unit} at a velocity of {rating.top_speed:g}, which suits its size"
+        text = f"There is no effort for {{}}, so that is {guess}."
+    elif given > rating.peak:
+        text = f"The effort of {{}} looks like a placeholder: {given:g} {unit} on a robot of {mass:.3g} kg."
+        text += f" That would shake it apart, so it gets {rating.peak:.3g}, which is still far more than walking needs."
+    else:
+        return
+    links.notices.add(f"{text} --motors gives real ones.", joint.name)
 
 
 def add_drives(links: Links, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]) -> None:
     """`moves` are those of the joints in loops. `refitted` are the patterns of joints that will get other motors."""
     spec, model = links.spec, links.spec.compile()
-    length, driven = model.stat.extent, _driven(links, model, moves, passive)
-    torque = _USUAL_EFFORT * 9.81 * model.body_mass.sum() * length
+    length, mass, spin_up = model.stat.extent, model.body_mass.sum(), max(SPIN_UP_S, spec.option.timestep)
+    driven = _driven(links, model, moves, passive, refitted)
     _doubt_units(links, model)
     led = [joint for joint in links.joints.values() if joint not in driven and (joint.mimics or joint in moves)]
     for joint in driven + led:
-        usual, added = torque / (length if joint.kind == "prismatic" else 1), spec.joint(joint.name)
+        usual, added = (
+            _USUAL_EFFORT * 9.81 * mass * (1 if joint.kind == "prismatic" else length),
+            spec.joint(joint.name),
+        )
         rating = Rating(joint.number("limit", "effort") or usual, joint.number("limit", "velocity") or _USUAL_RAD_S)
-        spin_up = max(SPIN_UP_S, spec.option.timestep)
-        added.armature = spin_up * min(rating.peak, usual) / min(rating.top_speed, 2 * _USUAL_RAD_S)
+        added.armature = spin_up * min(rating.peak, usual) / min(rating.top_speed, _REACHED_RAD_S)
         if joint not in driven:
             added.armature *= 1 if joint.mimics else 0.02  # a pin has no rotor, but a rod with no inertia would shake
             continue
-        add_drive(spec, added, rating)
         store_numbers(spec, MOUNT + joint.name, Mount(armature=added.armature))
-        if any(fits(joint.name, pattern) for pattern in refitted):
-            continue
-        if not joint.number("limit", "effort"):
-            guess = f"{torque:.2g} N m at {rating.top_speed:g} rad/s, which suits its size"
-            links.notices.add(f"There is no effort for {{}}, so that is {guess}. --motors gives real ones.", joint.name)
-        _doubt_speed(links, joint, rating, length)
+        if not any(fits(joint.name, pattern) for pattern in refitted):
+            rating, rotor = _steadied(links, model, joint, rating, _MOST_EFFORT * usual)
+            added.armature = max(added.armature, rotor)
+            _doubt_effort(links, joint, rating, mass)
+            _doubt_speed(links, joint, rating, length)
+        add_drive(spec, added, rating)
