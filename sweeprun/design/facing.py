@@ -25,9 +25,11 @@ _TURNS = np.array([(x, np.cross(z, x), z) for x, z in itertools.permutations(_AX
 _FORWARD, _LEFT, _UP = range(3)
 # ROS's, and then those of CAD programs, whose front view faces -y under z and z under y.
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
+_SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
 _SIDES = {"left": "l", "right": "r", "front": "f", "fore": "f", "rear": "b", "back": "b", "hind": "b"}
 _SIDES |= {"l": "l", "r": "r", "f": "f", "b": "b", "h": "b"}
+_JOINED = re.compile("(left|right|front|rear|back|hind|^[lr](?=hip|leg|thigh|knee|ankle|foot|arm|shoulder|wheel))")
 # As in FL, RH and lm. An r beside l or r is the rear.
 _CODES = {
     code: (side, end.translate({ord("h"): "b", ord("r"): "b"}))
@@ -35,6 +37,7 @@ _CODES = {
     for code in (side + end, end + side)
 }
 
+Part = tuple[list[str], Any]  # the words of its name, and its place
 Sign = tuple[str, Any]  # what it is, and its score for each turn
 
 
@@ -46,11 +49,11 @@ def _unit(vector: Any, full: float) -> Any:
 def _words(name: str) -> list[str]:
     """Each side is one letter."""
     words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
-    words = [part for word in words for part in re.split("^(left|right|front|rear|hind)", word) if part]
+    words = [part for word in words for part in _JOINED.split(word) if part]
     return [part for word in words for part in _CODES.get(word, (_SIDES.get(word, word),))]
 
 
-def _between_twins(parts: list[tuple[list[str], Any]], first: str, second: str) -> Any:
+def _between_twins(parts: list[Part], first: str, second: str) -> Any:
     """The mean way from a part of the second side to the one whose name differs only in being of the first."""
     twins = defaultdict[tuple[str, ...], dict[str, Any]](dict)
     for words, at in parts:
@@ -60,18 +63,21 @@ def _between_twins(parts: list[tuple[list[str], Any]], first: str, second: str) 
     return np.mean(ways, axis=0) if ways else np.zeros(3)
 
 
-def _signs_in_names(body: Body, turns: Any) -> Iterator[Sign]:
+def _named_parts(body: Body) -> list[Part]:
     model, rest = body.model, body.rest
     places = {"joint": rest.xipos[model.jnt_bodyid], "body": rest.xipos, "geom": rest.geom_xpos}
-    parts = [
+    return [
         ([kind, *_words(plain_name(model, kind, nth))], at) for kind in places for nth, at in enumerate(places[kind])
     ]
+
+
+def _signs_in_names(body: Body, parts: list[Part], turns: Any) -> Iterator[Sign]:
     near = 0.05 * body.length
     # Left and right are now and then named as seen from the front, so they count for less.
     yield "its names for left and right", 2 * turns[:, _LEFT] @ _unit(_between_twins(parts, "l", "r"), near)
     yield "its names for front and rear", 3 * turns[:, _FORWARD] @ _unit(_between_twins(parts, "f", "b"), near)
     if heads := [at for words, at in parts if {"head", "neck"} & {*words}]:
-        way = _unit(np.mean(heads, axis=0) - body.centre(rest), 3 * near)
+        way = _unit(np.mean(heads, axis=0) - body.centre(body.rest), 3 * near)
         yield "its head", np.minimum(turns[:, _FORWARD] @ way + turns[:, _UP] @ way, 0.7)
 
 
@@ -142,8 +148,20 @@ def _axis_name(vector: Any) -> str:
     return ("x", "y", "z", "-x", "-y", "-z")[int((_AXES @ vector).argmax())]
 
 
+def _squared(body: Body, frame: Any) -> Any:
+    """The frame, turned a little if the robot is drawn at an angle to it, as one with a leg along each axis is."""
+    left = _unit(_between_twins(_named_parts(body), "l", "r"), 0)
+    nearest = (axes := _AXES @ frame)[(axes @ left).argmax()]
+    if not body.limb_joints or not 0 < left @ nearest < _SQUARE:
+        return frame
+    own, drawn = _symmetry(body, np.array([left, nearest]))
+    normal, turn = np.cross(nearest, left), np.empty(9)
+    mujoco.mju_quat2Mat(turn, _unit(np.array([1 + nearest @ left, *normal]), 0))
+    return frame @ turn.reshape(3, 3).T if own > drawn + 0.5 else frame
+
+
 def _signs(body: Body, legs: list[Limb], turns: Any) -> dict[str, Any]:
-    signs = dict(_signs_in_names(body, turns))
+    signs = dict(_signs_in_names(body, _named_parts(body), turns))
     if legs:
         signs |= dict(_signs_in_legs(body, legs, turns)) | {"its symmetry": 1.5 * _symmetry(body, turns[:, _LEFT])}
     return signs
@@ -177,7 +195,7 @@ def facing_otherwise(body: Body) -> str | None:
 def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
     """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
     body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
-    turns = _TURNS if up or forward else _TURNS @ frame
+    turns = _TURNS if up or forward else _TURNS @ _squared(body, frame)
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.5] if given else turns
     signs = _signs(body, legs := _legs(body), turns)
@@ -201,5 +219,7 @@ def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: 
     why = reasons and f", going by {reasons}"
     why = ", as given" if up and forward else why if is_turned else ", as in ROS"
     decided = f"Its {_axis_name(turn[_UP])} is taken as up and its {_axis_name(turn[_FORWARD])} as forward{why}"
+    if (slant := np.degrees(np.arccos(np.abs(turn).max(axis=1).min().clip(max=1)))) > 1:
+        decided = decided.replace(" as forward", f" as forward, give or take {slant:.0f} degrees")
     advice = "See it with `sweeprun check --picture`; --up and --forward set them." if doubts else ""
     return turn, [" ".join([decided + (", so it was turned." if is_turned else "."), *doubts, advice]).strip()]

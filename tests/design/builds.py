@@ -29,6 +29,16 @@ BUILDS = {
             ("ankle", Y, (-1, 1), 0.06 * X),
         ],
     ),
+    "slanted biped": _legs(
+        TWO,
+        lambda out: [
+            ("hip", (Y + 0.7 * out[1] * Z) / np.hypot(1, 0.7), WIDE, -0.01 * Z),
+            ("roll", X, WIDE, -0.01 * Z),
+            ("yaw", Z, WIDE, -0.08 * Z),
+            ("knee", Y, (0.2, 2.2), -0.1 * Z),
+            ("ankle", Y, (-1, 1), 0.06 * X),
+        ],
+    ),
     "flat hexapod": _legs(
         SIX,
         lambda out: [

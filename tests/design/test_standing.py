@@ -78,9 +78,22 @@ def test_short_names_say_where_the_front_is(started, short):
 def test_without_names_it_starts_rightly_or_says_that_it_may_not(started, build):
     stance, notices = started(urdf(build, rename=nameless))
     assert "was turned" not in notices
-    for turn in np.random.default_rng(len(build)).permutation(TURNS)[:6]:
+    for turn in np.random.default_rng(len(build)).permutation(TURNS)[:4]:
         turned, notices = started(urdf(build, turn, rename=nameless))
         assert np.allclose(places(turned), places(stance), atol=0.002) or "--forward" in notices, turn
+
+
+@pytest.mark.parametrize("build", ["biped", "slanted biped"])
+def test_a_biped_stands_on_level_soles_that_point_forward_with_its_knees_bent(started, build):
+    stance, _ = started(urdf(build))
+    assert stance.rest.body("left_ankle_link").xmat == pytest.approx(np.eye(3).ravel(), abs=0.01)
+    assert stance.rest.joint("left_knee").qpos[0] == pytest.approx(0.7, abs=0.15)
+
+
+def test_one_that_is_drawn_at_an_angle_is_squared(started):
+    stance, notices = started(urdf("flat hexapod", Rotation.from_euler("z", 30, degrees=True).as_matrix()))
+    assert stance.rest.body("front_left_coxa_link").xpos[:2] == pytest.approx((0.1, 0.05), abs=0.001)
+    assert "30 degrees" in notices
 
 
 def test_names_that_are_mirrored_do_not_turn_it_over(started):

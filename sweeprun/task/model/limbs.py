@@ -7,7 +7,7 @@ import numpy as np
 from sweeprun.task.model.body import HINGE, Body, equalities, is_wheel
 from sweeprun.task.model.feet import balls_by_link, chain_to
 
-PARALLEL = 0.9  # the cosine between two axes
+PARALLEL, _SLANTED = 0.9, 0.65  # cosines between two axes. The hips of some humanoids slant by 45 degrees
 _SHORTEST = 0.15  # a thigh or a shin, as a share of both
 
 
@@ -18,7 +18,7 @@ class Limb(NamedTuple):
     end: int  # its last link
     balls: Any  # of that link, as x, y, z and a radius. A wheel is one ball
     is_wheeled: bool
-    bends: list[int]  # a hip, a knee and perhaps an ankle, which are parallel. Empty if it has no knee
+    bends: list[int]  # a hip, a knee and perhaps an ankle, which bend one way. Empty if it has no knee
     points: Any  # the anchors of those, or else of its last joint, and then its tip
     radius: float  # of its tip
     branches: tuple["Limb", ...] = ()  # its toes, and the other sides of its linkages
@@ -52,9 +52,10 @@ def _limb(body: Body, joints: list[int], end: int, balls: Any) -> Limb:
         joints, balls = joints[:-1], np.array([[*hub, (across(offsets, axes[last]) + balls[:, 3]).max()]])
     hinges, bends, longest = [joint for joint in joints if model.jnt_type[joint] == HINGE], [], 0.0
     for nth, hip in enumerate(hinges):
-        parallel = [joint for joint in hinges[nth:] if abs(axes[joint] @ axes[hip]) > PARALLEL][:3]
-        points = np.vstack([anchors[parallel], _tip(balls, anchors[parallel[-1]], axes[hip])[:3]])
-        sides = across(np.diff(points, axis=0), axes[hip])[:2]
+        parallel = [joint for joint in hinges[nth:] if abs(axes[joint] @ axes[hip]) > _SLANTED][:3]
+        axis = axes[parallel[-1]]
+        points = np.vstack([anchors[parallel], _tip(balls, anchors[parallel[-1]], axis)[:3]])
+        sides = across(np.diff(points, axis=0), axis)[:2]
         # An ankle counts, or a wide foot would pass for a shin that bends sideways.
         if hip not in bends and sides.min() > _SHORTEST * sides.sum() and sides.min() * (len(parallel) - 1) > longest:
             bends, longest = parallel, sides.min() * (len(parallel) - 1)

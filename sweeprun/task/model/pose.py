@@ -19,7 +19,7 @@ _STRAIGHT = 0.97
 _SPRAWLED = {2: np.exp([0.15j, -1.45j]), 1: np.exp([-0.8j])}
 _CLEARANCE = 0.15  # under the trunk, as a share of a leg's length
 _MARGIN_RAD, _SPRAWLED_MARGIN_RAD = 0.05, 0.25
-_TILTED = 0.5  # the sine of a hinge's slope
+_LEVEL, _TILTED = 0.1, 0.5  # sines of a hinge's slope
 
 
 class Leg(NamedTuple):
@@ -35,6 +35,7 @@ class Leg(NamedTuple):
     foot: Any  # the centre of its tip, or the point over the middle of its sole that is level with its ankle
     below: float  # from there down to the ground
     has_sole: bool
+    is_planar: bool  # whether its hinges are level and parallel, so that they alone can place its foot
 
     def knee_angle(self, points: Any) -> float:
         """From its hip, knee and ankle. It is positive with the knee `along`."""
@@ -50,7 +51,7 @@ def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
     if not any(levers.values()):
         return None
     bends = limb.bends or [max(lifts, key=levers.__getitem__)]
-    points, axis = np.vstack([anchors[bends], limb.tip]), body.axis(bends[0])
+    points, axis = np.vstack([anchors[bends], limb.tip]), body.axis(bends[:2][-1])
     is_level = abs(axis[2]) < _TILTED
     along = np.cross(axis, UP) / across(axis, UP) if is_level else np.eye(3)[0]
     outwards = along @ (points[0] + limb.tip - 2 * body.centre(body.rest))
@@ -62,8 +63,12 @@ def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
         foot, below = np.append((sole.min(axis=0) + sole.max(axis=0)) / 2, points[2, 2]), points[2, 2] - bottoms.min()
     elif len(bends) > 2:
         sides = np.array([sides[0], sides[1:].sum()])
-    moved = [*(bends if is_level else limb.joints), *(joint for each in limb.branches for joint in each.joints)]
-    return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, has_sole)
+    is_planar = abs(axis[2]) < _LEVEL and across(axes[bends], axis).max() < _LEVEL
+    moved = [
+        *(bends if is_planar or sprawls else limb.joints),
+        *(joint for each in limb.branches for joint in each.joints),
+    ]
+    return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, has_sole, is_planar or sprawls)
 
 
 def _sprawls(body: Body, leg: Leg) -> bool:
@@ -117,17 +122,19 @@ class Legs:
         body, legs = self._body, self.all
         if not self.lift_the_trunk(body.rest.qpos):
             return False
-        if self.sprawl or not self.have_knees:
+        grounds = np.array([leg.foot[2] - leg.below for leg in legs])
+        if not self.have_knees or (grounds > grounds.min() + 0.25 * self._lengths).any():
+            return not self.have_knees
+        if self.sprawl:
             return True
         feet = np.array([leg.foot - body.centre(body.rest) for leg in legs]) @ legs[0].along
-        ground = min(leg.foot[2] - leg.below for leg in legs)
         return (
             not any(limit_violations(body, body.model.qpos0))  # then its pose at rest is only a guess
             and max(feet.min(), -feet.max()) < 0.15 * self._lengths.max()
             and all(
                 (not leg.limb.bends or across(leg.limb.points[2] - leg.hip, leg.axis) < _STRAIGHT * leg.length)
                 and abs((leg.foot - leg.hip) @ leg.along) < 0.5 * leg.length
-                and leg.foot[2] < min(leg.hip[2] - 0.35 * leg.length, ground + leg.below + 0.25 * leg.length)
+                and leg.foot[2] < leg.hip[2] - 0.35 * leg.length
                 for leg in legs
             )
         )
@@ -147,8 +154,8 @@ class Legs:
         return np.minimum(ways.real, np.sqrt(np.maximum((_STRAIGHT * lengths) ** 2 - ups**2, 0))) + 1j * ups
 
     def _misses(self, targets: Any, data: mujoco.MjData) -> Any:
-        """For each leg: how far along and up its foot is from its target, its sole's slope, and its hinges' slope."""
-        rows = np.zeros((len(targets), 4, self._body.model.nv + 1))
+        """For each leg: how far along and up its foot is from its target, its sole's slope, and its knee's two."""
+        rows = np.zeros((len(targets), 5, self._body.model.nv + 1))
         for leg, target, own in zip(self.all, targets, rows, strict=True):
             position = partial(position_of, self._body, data, leg.limb.end)
             foot = position(leg.foot)
@@ -156,8 +163,8 @@ class Legs:
             own[:2, -1] -= target.real + leg.along @ leg.hip, target.imag + leg.hip[2]
             if leg.has_sole:
                 own[2] = leg.along @ (position(leg.foot + leg.length * UP) - foot)
-            if abs(leg.axis[2]) >= _TILTED:
-                own[3] = (position(leg.foot + leg.length * leg.axis) - foot)[2]
+            if not leg.is_planar:
+                own[3:] = np.array([UP, leg.along]) @ (position(leg.foot + leg.length * leg.axis) - foot)
         return rows / self._lengths.mean()
 
     def _misses_with_knees(self, targets: Any, sides: Any, data: mujoco.MjData) -> list[Any]:
@@ -227,4 +234,9 @@ def find_pose(body: Body) -> Pose:
     legs = Legs(Body(body.model, start))
     if not legs.all or legs.stand_already():
         return start
-    return stance if legs.lift_the_trunk(stance := legs.stance()) else start
+    if soled := [joint for leg in legs.all if leg.has_sole for joint in leg.moved]:
+        # A sole is level as it is drawn, even where the limits do not allow that pose.
+        drawn, at = start.copy(), body.model.jnt_qposadr[soled]
+        drawn[at] = body.model.qpos0[at]
+        legs = legs if np.array_equal(drawn, start) else Legs(Body(body.model, closed(body, drawn)))
+    return stance if legs.all and legs.lift_the_trunk(stance := legs.stance()) else start

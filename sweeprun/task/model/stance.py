@@ -94,7 +94,10 @@ def with_angles(body: Body, qpos: Pose, angles: Mapping[str, float]) -> Pose:
     for values in np.linspace(qpos[at], list(wanted.values()), _POSING_STEPS)[1:]:
         posed[at] = values
         posed = closed(body, posed, wanted)
-    for joint, _ in limit_violations(body, posed):
+    for joint, move in list(limit_violations(body, posed)):
+        if abs(move) <= 0.005:  # as `check` prints an angle that is at its limit
+            posed[model.jnt_qposadr[joint]] += move
+            continue
         low, high = model.jnt_range[joint]
         where = f"{name_of(model, 'joint', joint)} outside its limits of {low:.3g} to {high:.3g}"
         raise InvalidRobot(f"pose puts {where}. Give an angle between them, in radians.")
