@@ -119,6 +119,7 @@ def test_old_xacro_needs_no_prefixes(tmp_path):
 def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
     top = '<xacro:include filename="$(find eyes)/lidar.xacro"/><xacro:lidar parent="trunk"/><link name="eye">'
     top += '<collision><geometry><mesh filename="package://eyes/eye.stl"/></geometry></collision></link>'
+    top += '<gazebo><plugin name="eye"><topic>$(arg topic)</topic></plugin></gazebo>'
     top += '<joint name="eye" type="fixed"><parent link="trunk"/><child link="eye"/></joint>'
     notices = " ".join(load(tmp_path, {"r.xacro": xacro(top, 4)}).notices)
     assert "<xacro:lidar> would add is left out" in notices and "without eye.stl" in notices

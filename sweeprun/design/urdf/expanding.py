@@ -38,6 +38,8 @@ def _dom(document: Document) -> Any:
     for each in dom.getElementsByTagName("*"):
         if each.tagName in _OLD_WORDS and each.hasAttribute(_OLD_WORDS[each.tagName]):
             each.tagName = f"xacro:{each.tagName}"
+        elif each.tagName in ("plugin", "sensor", "hardware") and not each.getElementsByTagName("parent_link"):
+            each.childNodes.clear()  # nothing in it is used, and it often wants a launch file's arguments
     return dom
 
 
