@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.errors import InvalidRobot
 from sweeprun.robot.address import address_of
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
@@ -17,7 +17,6 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
     """Writes `old` to `new`, upgraded, and returns a sentence for each kind of change."""
     gatherer = Gatherer(Robot.from_path(old))
     model = gatherer.gather()
-    _refuse_to_overwrite(model, new)
     notices = upgrade_model(model)
     for attached in list(model.with_attached())[1:]:
         if upgrade_model(attached):
@@ -31,13 +30,6 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
         _inline_includes(model)
     Output(new, source=old).write(model.file.content().data, mjcf_paths(Robot.from_path(old)))
     return tuple(notices)
-
-
-def _refuse_to_overwrite(model: Model, new: Path) -> None:
-    used = [model.file, *(reference.file for part in model.with_attached() for reference in part.references)]
-    for file in used:
-        if file.found.disk_path and os.path.exists(new) and os.path.samefile(new, file.found.disk_path):
-            raise UsageError(f"{str(new)!r} is one of the old robot's own files. Choose another name for the result.")
 
 
 def _references_hold_from(folder: str, model: Model, passed_over: set[str]) -> bool:
