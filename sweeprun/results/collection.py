@@ -174,4 +174,4 @@ def best_of(runs: list[Result], criterion: Criterion) -> Result:
 
 
 def best_run(records: Results, name: str, seed: str | None = None) -> Result:
-    return best_run(records, name, seed)
+    return best_of(find_runs(records, name, seed), records.criterion)
