@@ -5,6 +5,7 @@ import shutil
 
 import pytest
 
+from sweeprun.machine.cores import CorePool
 from sweeprun.machine.interpreter import THREAD_VARIABLES
 from sweeprun.machine.local import LocalBackend
 from sweeprun.study import launcher
@@ -76,12 +77,13 @@ def _warm_servers(_own_leases):
 
     def make(topology, *, jobs, lease):
         environment = {name: value for name, value in os.environ.items() if name not in _SET_IN_PASSING}
-        terms = (os.getpid(), repr(topology), lease, frozenset(environment.items()))
+        terms = (os.getpid(), frozenset(environment.items()))
         if fitting := [each for each in idle if each.terms == terms]:
             idle.remove(backend := max(fitting, key=lambda each: len(each._servers)))
+            backend._capacity, backend._cores = topology.capacity(jobs), CorePool(topology, lease=lease)
         else:
-            backend = Shared(topology, lease=lease)
-        backend.terms, backend._capacity = terms, topology.capacity(jobs)
+            backend = Shared(topology, jobs=jobs, lease=lease)
+        backend.terms = terms
         return backend
 
     with pytest.MonkeyPatch.context() as patch:
