@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from sweeprun import Result, UsageError
 from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.settings.keywords import Settings, overridden, restored, split_keywords
-from sweeprun.store.migrate.settings import upgrade_recorded
+from sweeprun.store.migrate.files import upgrade_recorded
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
 
 

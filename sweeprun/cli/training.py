@@ -125,8 +125,7 @@ def carry_on(arguments: tuple[str, ...], add: tuple[str, ...], detach: bool, as_
     It needs neither the earlier options nor the robots' files.
     """
     from sweeprun.cli.launching import Supervision
-    from sweeprun.study.commands.continuing import Continuation
-    from sweeprun.study.commands.leaders import Wish
+    from sweeprun.study.commands.continuing import Continuation, Wish
 
     # A shell gives `--add new/*.xml` as one value and several arguments.
     is_a_folder = bool(arguments) and (not add or os.path.isdir(os.path.join(arguments[0], "launches")))

@@ -16,7 +16,7 @@ from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
 from sweeprun.store.outcomes import field_names
-from sweeprun.store.run_ids import lineage_of, recipe_of, split_run_id
+from sweeprun.store.run_ids import lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import DROPPED, FINAL, RunState, Standing, read_result, read_state
 from sweeprun.store.terms import StoredSetup
 from sweeprun.values import listed, plural
@@ -106,10 +106,10 @@ def _recover(out: OutputFolder, manifests: Sequence[Manifest]) -> tuple[list[Ent
         return [], None
     listed_lineages = {lineage_of(entry.run_id) for each in manifests for entry in each.entries}
     found: dict[str, Entry] = {}
-    unlisted = filter(None, map(split_run_id, os.listdir(out.runs) if out.runs.is_dir() else ()))
     # Of a lineage, the longest stands for all.
-    for lineage, steps in sorted(each for each in unlisted if each[0] not in listed_lineages):
-        state = read_result(out.run(run_id := f"{lineage}-{steps}"))
+    for run_id in sorted(out.run_ids(), key=lambda run_id: (lineage_of(run_id), steps_of(run_id))):
+        lineage, steps = lineage_of(run_id), steps_of(run_id)
+        state = None if lineage in listed_lineages else read_result(out.run(run_id))
         if state and state.name and state.settings and state.seed is not None:
             setup = StoredSetup(state.settings, task_of(state.settings))
             found[lineage] = Entry(state.name, state.name, lineage, state.seed, setup, steps, run_id)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sweeprun.errors import UsageError
+from sweeprun.values import parse_count
 
 
 def flag_of(name: str) -> str:
@@ -27,3 +28,8 @@ def read_table(name: str, value: Any) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise UsageError(f"{name} must be a table of names and values, not {value!r}.")
     return dict(value or {})
+
+
+def parse_total(name: str, text: str, had: int) -> int:
+    """+N more than it had, or N in all."""
+    return had * text.startswith("+") + parse_count(name, text.lstrip("+"))

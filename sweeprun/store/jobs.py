@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from sweeprun.store.atomic import write_json
 from sweeprun.store.layout import FORMAT, JobFolder, refuse_newer_format, working_folder
-from sweeprun.store.migrate.runs import upgrade_job
+from sweeprun.store.migrate.files import upgrade_job
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
 """The name of every file in an output folder. docs/output-folder.md says what each holds."""
 
 import contextlib
-import csv
 import hashlib
-import io
 import os
 import re
 import shutil
@@ -138,7 +136,7 @@ class OutputFolder:
     def table_output(self) -> Output:
         """For whoever holds the table's lock."""
         table = Output(self.table, "--out")
-        table.set_aside(_is_a_table)
+        table.set_aside(lambda data: data.startswith(b"name,seed,status,"))
         return table
 
     def check_for_a_search(self) -> None:
@@ -161,6 +159,10 @@ class OutputFolder:
 
     def run(self, run_id: str) -> RunFolder:
         return RunFolder(self.runs / run_id)
+
+    def run_ids(self) -> list[str]:
+        """The user may keep other folders among the runs'."""
+        return sorted(path.name for path in self.runs.glob("*") if re.fullmatch(r"[0-9a-f]{16}-s\d+-\d+", path.name))
 
     def findings(self, key: str) -> Path:
         return self.checks / f"{key}.json"
@@ -209,15 +211,6 @@ def _first_taken(*paths: Path) -> Path | None:
     return next(filter(None, inside), None)
 
 
-def _is_a_table(data: bytes) -> bool:
-    """Whether it has the very form of a results.csv."""
-    text, again = data.decode(errors="replace"), io.StringIO()
-    with contextlib.suppress(csv.Error):
-        csv.writer(again).writerows(rows := list(csv.reader(io.StringIO(text, newline=""))))
-        return text.startswith("name,seed,status,") and len(set(map(len, rows))) == 1 and again.getvalue() == text
-    return False
-
-
 @lru_cache(maxsize=1024)
 def _is_intact(path: Path, *stamp: int) -> bool:
     with path.open("rb") as file:
@@ -238,10 +231,8 @@ def place_stored(source: Path, target: Path) -> None:
 def link_or_copy(source: Path, target: Path, *, copy: bool = False) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     target.unlink(missing_ok=True)
-    if not copy:
-        try:
-            return os.link(source, target)
-        except OSError:
-            pass  # not every file system has hard links
-    shutil.copyfile(source, target)
-    return None
+    with contextlib.suppress(OSError):  # not every file system has hard links
+        if not copy:
+            os.link(source, target)
+    if not target.exists():
+        shutil.copyfile(source, target)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -63,6 +64,7 @@ class Entry:
     rung_id: str | None = None  # the shorter run that stands for this one
     stopped: str | None = None  # why it goes no further
     fitness: dict[str, Any] | None = None  # where that is a Python function
+    is_replaced: bool = False  # its file was a variant, and later variants have taken its place
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -183,6 +185,10 @@ class ManifestWriter:
         """As if they had never been asked for."""
         self._append([{"type": "withdrawn", "numbers": [entry.number for entry in entries]}])
 
+    def retire(self, identities: list[str]) -> None:
+        """All earlier entries of these robots, in any launch."""
+        self._append([{"type": "replaced", "identities": identities}] if identities else [])
+
     def end(self, choice: Size | None) -> None:
         self._append([{"type": "end", "choice": choice}])
 
@@ -194,8 +200,8 @@ def _whole(line: Line, kinds: dict[str, Any]) -> Line:
 
 
 class _Reader:
-    def __init__(self, path: Path, upgrade: ManifestUpgrade) -> None:
-        self._path, self.manifest = path, Manifest(path.stem)
+    def __init__(self, path: Path, upgrade: ManifestUpgrade, earlier: list[Manifest]) -> None:
+        self._path, self._earlier, self.manifest = path, earlier, Manifest(path.stem)
         self._setups, self._bodies = dict[str, StoredSetup](), dict[str, Body]()
         self._parents, self._entries = dict[str, Entry](), dict[int, Entry]()
         texts = path.read_bytes().split(b"\n")
@@ -244,6 +250,10 @@ class _Reader:
             case "withdrawn":
                 for number in line["numbers"]:
                     self._entries.pop(number, None)
+            case "replaced":
+                identities = set(line["identities"])
+                for entry in chain(self._entries.values(), *(each.entries for each in self._earlier)):
+                    entry.is_replaced |= entry.identity in identities
             case "end":
                 manifest.has_ended, manifest.choice = True, line["choice"] and Size(*line["choice"])
             case _:
@@ -252,8 +262,9 @@ class _Reader:
 
 def read_manifests(out: OutputFolder, *, to_train: bool = False) -> list[Manifest]:
     """Oldest first. Only `to_train` is sure to give all that their runs are made of, which can take longer."""
-    upgrade = ManifestUpgrade(out, reads_runs=to_train)
-    manifests = [_Reader(path, upgrade).manifest for path in out.manifests()]
+    upgrade, manifests = ManifestUpgrade(out, reads_runs=to_train), list[Manifest]()
+    for path in out.manifests():
+        manifests.append(_Reader(path, upgrade, manifests).manifest)
     for place, manifest in enumerate(manifests):
         if manifest.is_between_stages:
             manifest.entries = _not_overtaken(manifest.entries, manifests[place + 1 :])
@@ -285,4 +296,4 @@ def newest_entries(manifests: list[Manifest]) -> list[Entry]:
             newest[entry.key] = entry
             if entry.race:
                 raced.setdefault(entry.key[:2], []).append(entry)
-    return list(newest.values())
+    return [entry for entry in newest.values() if not entry.is_replaced]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from sweeprun.errors import SweeprunError
 from sweeprun.flags import Caution, with_cautions
@@ -65,11 +65,8 @@ class Measurements(Figures):
         return replace(self, warnings=warnings, flags=flags)
 
     def warned_by(self, other: "Measurements") -> Self:
-        joined = {name: [*dict.fromkeys(getattr(self, name) + getattr(other, name))] for name in ("warnings", "flags")}
-        return replace(self, **cast(Any, joined))
-
-    def as_dict(self) -> dict[str, Any]:
-        return fields_of(self, type(self))
+        warnings, flags = dict.fromkeys(self.warnings + other.warnings), dict.fromkeys(self.flags + other.flags)
+        return replace(self, warnings=[*warnings], flags=[*flags])
 
     def as_kind(self, kind: type[Other], **more: Any) -> Other:
         """The same measurements in another class, with the fields that it adds."""
@@ -88,7 +85,7 @@ class Measurements(Figures):
         return None if content is None else cls.from_dict(content, path)
 
     def write(self, path: Path) -> None:
-        write_json(path, self.as_dict(), durable=False)
+        write_json(path, vars(self), durable=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,6 +13,7 @@ from sweeprun.errors import UsageError
 from sweeprun.store.atomic import digest_of, read_json, write_atomically, write_json
 
 RECEIPTS = ".sweeprun-receipts"
+VARIANTS = ".variants"  # in place of a main file, for a folder of them
 _SOURCE = "/source"  # in a receipt, where no file can have this name
 Receipt = dict[str, list[str]]
 
@@ -44,6 +45,10 @@ class Output:
         paths = (real := os.path.realpath(source), os.path.relpath(real, self._folder.resolve())) if source else ()
         self._source = [digest_of(os.fsencode(path).hex())[:16] for path in paths]
 
+    @property
+    def has_a_receipt(self) -> bool:
+        return self._receipt.exists()
+
     def has_the_same_source(self) -> bool | None:
         """As when it was last written. None if its receipt does not say."""
         earlier = (read_json(self._receipt) or {}).get(_SOURCE)
@@ -66,7 +71,7 @@ class Output:
         """For an output that is a whole folder, which must be empty the first time."""
         self.check(*patterns)
         others = sorted(path for path in self._folder.glob("*") if path.name != RECEIPTS)
-        if others and not self._receipt.exists():
+        if others and not self.has_a_receipt:
             raise UsageError(f"{self._folder} holds other files, such as {others[0].name}. Give -o a new folder.")
 
     def write(self, files: Mapping[str, bytes] | bytes, inputs: Iterable[str | Path] = ()) -> list[str]:
@@ -104,12 +109,12 @@ class Output:
 
     def claim(self, files: Mapping[str, bytes]) -> None:
         """Where there is no receipt: what sweeprun is known to have written, worked out again."""
-        if not self._receipt.exists():
+        if not self.has_a_receipt:
             self._keep({name: [hashlib.sha256(data).hexdigest()] for name, data in files.items()})
 
     def set_aside(self, looks_like_ours: Callable[[bytes], bool]) -> None:
         """Where there is no receipt, a file that looks like sweeprun's may still hold edits. It gets another name."""
-        if not self._receipt.exists() and (now := hash_of(self.main)) and looks_like_ours(self.main.read_bytes()):
+        if not self.has_a_receipt and (now := hash_of(self.main)) and looks_like_ours(self.main.read_bytes()):
             self.main.replace(self.main.with_stem(f"{self.main.stem}.earlier-{now[:8]}"))
 
     def _require_vacant(self, name: str) -> None:

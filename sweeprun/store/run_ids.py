@@ -1,11 +1,5 @@
 """A run's id is its recipe, its seed and its steps, as in 3f9c1a7be02d44c8-s0-200704."""
 
-import re
-
-
-def is_run_id(name: str) -> bool:
-    return bool(re.fullmatch(r"[0-9a-f]{16}-s\d+-\d+", name))
-
 
 def lineage_of(run_id: str) -> str:
     """Its id without the steps."""
@@ -18,12 +12,6 @@ def recipe_of(run_id: str) -> str:
 
 def steps_of(run_id: str) -> int:
     return int(run_id.rpartition("-")[2])
-
-
-def split_run_id(run_id: str) -> tuple[str, int] | None:
-    """Its lineage and its steps."""
-    lineage, _, steps = run_id.rpartition("-")
-    return (lineage, int(steps)) if steps.isascii() and steps.isdigit() else None
 
 
 def family_of(run_id: str) -> str:

@@ -4,10 +4,10 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypedDict
 
-from sweeprun.store.atomic import read_json, read_sealed, write_json, write_sealed
+from sweeprun.store.atomic import read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, RunFolder, refuse_newer_format
 from sweeprun.store.locks import is_locked
-from sweeprun.store.migrate.runs import upgrade_result
+from sweeprun.store.migrate.files import upgrade_result
 from sweeprun.store.outcomes import Figures, Measurements
 
 Status = Literal["pending", "running", "done", "stopped", "invalid", "diverged", "failed", "timeout", "interrupted"]
@@ -58,7 +58,7 @@ def write_result(folder: RunFolder, state: RunState) -> RunState:
     kept = (folder.model, folder.vecnormalize) if state.status == "done" and not state.cleaned else ()
     curve = state.curve if isinstance(state.curve, str) else json.dumps(state.curve, allow_nan=False)
     state = replace(state, curve=curve, file_sizes={path.name: path.stat().st_size for path in kept if path.exists()})
-    content = {"format": FORMAT, **state.as_dict()}
+    content = {"format": FORMAT, **vars(state)}
     del content["cached"]
     write_sealed(folder.result, content, bulky="curve")
     return state
@@ -100,12 +100,3 @@ def read_state(folder: RunFolder) -> RunState:
         reason = f"its launcher died. {RESUME_ADVICE}"
         return (live or Measurements()).as_kind(RunState, status="interrupted", reason=reason)
     return RunState(status="pending")
-
-
-def read_spans(folder: RunFolder) -> list[Span]:
-    spans: list[Span] = (read_json(folder.spans) or {}).get("spans", [])
-    return spans
-
-
-def write_spans(folder: RunFolder, spans: list[Span]) -> None:
-    write_json(folder.spans, {"spans": spans}, durable=False)

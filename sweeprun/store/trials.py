@@ -12,7 +12,7 @@ from typing import Any, Literal
 from sweeprun.errors import UsageError
 from sweeprun.store.atomic import append_lines, read_sealed, write_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, refuse_newer_format
-from sweeprun.store.migrate.runs import upgrade_search
+from sweeprun.store.migrate.files import upgrade_search
 
 TrialState = Literal["running", "scored", "stopped", "unscored", "failed", "rejected"]
 NO_LIMIT = 10**9  # of trials, under a deadline

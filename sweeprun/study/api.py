@@ -20,8 +20,7 @@ from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_ke
 from sweeprun.settings.keywords import merge_keywords
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study.commands.comparing import comparison
-from sweeprun.study.commands.continuing import Continuation
-from sweeprun.study.commands.leaders import Wish
+from sweeprun.study.commands.continuing import Continuation, Wish
 from sweeprun.study.errands import errand_for
 from sweeprun.study.jobfile import read_job
 from sweeprun.study.launcher import Launcher

@@ -78,6 +78,7 @@ class Errand(NamedTuple):
                 raise UsageError("under --deadline all robots get the same steps and seeds. Take away their own.")
             launcher.open(setups)
             runs = [*self.stored, *launcher.plan(asked)]
+            launcher.manifest.retire(launcher.planner.namer.deleted_variants(self.robots))
         if terms.deadline and runs:
             terms, budget = replace(terms, most=sizes.pop()), Deadline(launcher, terms, runs)
         launcher.manifest.begin(terms)

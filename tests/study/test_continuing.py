@@ -172,3 +172,13 @@ def test_repeating_an_interrupted_plus_gives_nobody_twice_as_much():
     for expected in (6144, 8192):
         with SimulatedMachine(1, pretend).in_use():
             assert [robot.best.steps for robot in sweeprun.carry_on(steps="+2048").ranking()] == [expected] * 3
+
+
+@pytest.mark.parametrize("race", [False, True])
+def test_a_newcomer_under_a_deadline_is_all_that_trains_if_there_is_time_for_it(race):
+    before, _ = launched("runs", 2, steps=400_000, seeds=3, race=race)
+    with SimulatedMachine(2, pretend).in_use() as machine:
+        after = sweeprun.carry_on(add=[body("new", 0.5)], deadline="20m")
+    assert {record.steps for record in after} == {before[0].steps}
+    assert {record.run_id for record in before} < {record.run_id for record in after}
+    assert machine.now - machine.began < HOUR / 3

@@ -193,3 +193,16 @@ def test_mujocos_warnings_leave_no_file_in_the_working_folder(call):
     script = f"import gymnasium, mujoco, sweeprun; {call}"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert "unstable" in done.stdout + done.stderr and not contents()
+
+
+@pytest.mark.parametrize(("again", "count"), [("1,2", 2), ("1,2,3,4,5,6,7,8,9,10", 10)])
+def test_variants_that_were_replaced_leave_the_ranking_once_the_new_ones_are_launched(again, count):
+    write(Path(), {"worm.xml": WORM, "deleted.xml": WORM + " "})
+    sweeprun.launch(["deleted.xml"], command=SCRIPT)
+    Path("deleted.xml").unlink()
+    for sizes in ("1,2,3", again):
+        run(f"variants worm.xml --vary size={sizes} -o bodies")
+        sweeprun.launch("bodies", command=SCRIPT)
+    names = [path.stem for path in Path("bodies").glob("*.xml")]
+    assert sorted(record.name for record in sweeprun.read_results()) == sorted(["deleted", *names])
+    assert len(names) == count and "worm-3" in {record.name for record in sweeprun.read_results(all=True)}

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 
 from sweeprun.store.atomic import digest_of, read_json, read_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, RunFolder
-from sweeprun.store.migrate.runs import is_old, upgrade_result
-from sweeprun.store.migrate.settings import Table, spelt_out, task_text, upgrade_recorded
+from sweeprun.store.migrate.files import Table, is_old, spelt_out, task_text, upgrade_recorded, upgrade_result
 from sweeprun.store.run_ids import family_of, lineage_of
 
 _RULES = {"AnySeed": "search", "Comparison": "comparison", "Race": "race", "Halving": "halving"}

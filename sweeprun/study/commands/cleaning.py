@@ -15,7 +15,7 @@ from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.manifest import read_manifests
 from sweeprun.store.outputs import hash_of
-from sweeprun.store.run_ids import family_of, is_run_id, lineage_of
+from sweeprun.store.run_ids import family_of, lineage_of
 from sweeprun.store.run_state import FINAL, files_are_whole, read_result, write_result
 
 
@@ -24,15 +24,6 @@ class Cleaned(NamedTuple):
     files: int
     size: int  # in bytes
     notes: list[str]
-
-
-def _bulky_files(folder: RunFolder) -> list[Path]:
-    return [path for path in (folder.model, folder.vecnormalize, *folder.checkpoints) if path.exists()]
-
-
-def _run_folders(out: OutputFolder) -> list[RunFolder]:
-    """The user may keep others among them."""
-    return [out.run(name) for name in sorted(os.listdir(out.runs)) if is_run_id(name)]
 
 
 def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
@@ -51,10 +42,9 @@ def _losers(view: FolderView, keep_best: int) -> Iterator[RunFolder]:
     # A child's id is made from its parent's policy, so without that its score could not be found again.
     kept |= {part for record in records for part in Path(record.settings.get("init_from") or "").parts[-2:]}
     parents = {entry.parent for manifest in view.manifests for entry in manifest.entries}
-    for folder in _run_folders(view.out):
-        run_id = folder.path.name
+    for run_id in view.out.run_ids():
         if run_id not in kept and lineage_of(run_id) not in needed and family_of(run_id) not in parents:
-            yield folder
+            yield view.out.run(run_id)
 
 
 def _spare_files(out: OutputFolder) -> list[Path]:
@@ -69,8 +59,8 @@ def _spare_files(out: OutputFolder) -> list[Path]:
 
     parts = RunFolder.ROBOT, RunFolder.REWARD, Path(RunFolder.PARENT_POLICY).parent
     held = {
-        folder.path.name: {hashed(path) for part in parts for path in (folder.path / part).rglob("*")}
-        for folder in _run_folders(out)
+        run_id: {hashed(path) for part in parts for path in (out.run(run_id).path / part).rglob("*")}
+        for run_id in out.run_ids()
     }
     spare = set[str | None]().union(*held.values())
     for manifest in read_manifests(out):
@@ -80,36 +70,31 @@ def _spare_files(out: OutputFolder) -> list[Path]:
 
 
 def clean(out: OutputFolder, keep_best: int, *, dry_run: bool) -> Cleaned:
-    cleaned = _clean_runs(out.open_existing(), keep_best, dry_run)
+    runs, removed, notes = 0, list[os.stat_result](), []
+
+    def remove(paths: list[Path]) -> None:
+        for path in paths:
+            removed.append(path.stat())
+            if not dry_run:
+                path.unlink()
+
+    for folder in _losers(FolderView(out.open_existing()), keep_best):
+        with holding(folder.lock) as is_ours:
+            bulky = [path for path in (folder.model, folder.vecnormalize, *folder.checkpoints) if path.exists()]
+            state = read_result(folder) if is_ours and bulky else None
+            if state and state.status in FINAL and files_are_whole(folder, state):
+                # First, so that after a kill the score is not taken for one whose files were lost.
+                if not dry_run and not state.cleaned:
+                    write_result(folder, replace(state, cleaned=True))
+                remove(bulky)
+                runs += 1
     # A launch stores again what it needs. One that begins meanwhile waits for this lock before it does.
     with holding(out.table_lock, wait=True):
         if live_launches(out):
-            return cleaned._replace(notes=["A launch is running, so the robots' stored files were left alone."])
-        stored = [(path, path.stat()) for path in _spare_files(out)]
-        for path, _ in stored if not dry_run else ():
-            path.unlink(missing_ok=True)
-    size = sum(status.st_size for _, status in stored if status.st_nlink == 1)
-    return cleaned._replace(files=cleaned.files + len(stored), size=cleaned.size + size)
-
-
-def _clean_runs(out: OutputFolder, keep_best: int, dry_run: bool) -> Cleaned:
-    runs = files = size = 0
-    links: Counter[int] = Counter()
-    for folder in _losers(FolderView(out), keep_best):
-        if not _bulky_files(folder):
-            continue
-        with holding(folder.lock) as is_ours:
-            state = read_result(folder) if is_ours else None
-            if state is None or state.status not in FINAL or not files_are_whole(folder, state):
-                continue
-            # First, so that after a kill the score is not taken for one whose files were lost.
-            if not dry_run and not state.cleaned:
-                write_result(folder, replace(state, cleaned=True))
-            runs += 1
-            for path in _bulky_files(folder):
-                status, files = path.stat(), files + 1
-                links[status.st_ino] += dry_run
-                size += status.st_size * (status.st_nlink <= max(1, links[status.st_ino]))
-                if not dry_run:
-                    path.unlink()
-    return Cleaned(runs, files, size, [])
+            notes.append("A launch is running, so the robots' stored files were left alone.")
+        else:
+            remove(_spare_files(out))
+    # A file's space is freed with its last link.
+    links, first = Counter(each.st_ino for each in removed), {each.st_ino: each for each in reversed(removed)}
+    size = sum(each.st_size for inode, each in first.items() if links[inode] >= each.st_nlink)
+    return Cleaned(runs, len(removed), size, notes)

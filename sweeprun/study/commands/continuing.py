@@ -4,32 +4,61 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from itertools import count, islice
+from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Result
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.grouping import withdrawn_as
 from sweeprun.results.ranking import Row, leaders, rank
+from sweeprun.results.record import cleaned_advice
 from sweeprun.results.view import FolderView, currency
 from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options
-from sweeprun.settings.keywords import NO_CEILING
+from sweeprun.settings.keywords import MOST_SEEDS_BY_A_DEADLINE, NO_CEILING
+from sweeprun.settings.readers import parse_total
+from sweeprun.store.atomic import digest_of
 from sweeprun.store.launch import live_launches
 from sweeprun.store.manifest import Entry, Manifest, newest_entries
 from sweeprun.store.terms import Size, StoredSetup, Terms
 from sweeprun.study import wall_clock
-from sweeprun.study.commands.leaders import Wish, seeds_of, with_more
 from sweeprun.study.errands import Errand, resized
 from sweeprun.study.planning.naming import Namer
+from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.setups import Cells
 from sweeprun.study.planning.stored import StoredRuns
 from sweeprun.study.rules.rounds import FEWEST_IN_A_RACE
 from sweeprun.study.search.conclusion import check_best, follow_the_leader
 from sweeprun.study.search.running import Search, reopened_search
+from sweeprun.values import parse_count, to_strict_json
 
 _UNFINISHED = ("pending", "interrupted", "failed", "timeout")
+_GENTLY = {"starts": 1, "log_std_init": -1.0}  # for a policy that has learned its gait already
+
+
+class Wish(NamedTuple):
+    """What the leaders are to get."""
+
+    top: int | None = None
+    steps: str | None = None  # +N more, or N in all
+    seeds: int | None = None
+    env_kwargs: Mapping[str, Any] | None = None
+    trials: str | None = None  # for a search
+
+    @classmethod
+    def read(cls, top: Any, steps: Any, seeds: Any, env_kwargs: Mapping[str, Any] | None, trials: Any) -> "Wish":
+        top, seeds = (None if n is None else parse_count(flag, n) for flag, n in (("--top", top), ("--seeds", seeds)))
+        return cls(top, steps and str(steps).strip(), seeds, env_kwargs, trials and str(trials))
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        return dict(to_strict_json("--env-kwarg", self._asdict()))
+
+    @property
+    def is_given(self) -> bool:
+        return bool(self.steps or self.seeds or self.env_kwargs)
 
 
 class Continuation:
@@ -168,14 +197,26 @@ class Continuation:
             rows = [
                 row for each in self._ranked() for row in each if row.name in names and row.records[0].task in tasks
             ]
-            if rows := [row for row in rows if _length(row) < steps or len(seeds_of(row)) < seeds]:
+            if rows := [row for row in rows if _length(row) < steps or len(_seeds_of(row)) < seeds]:
                 yield self._with_more(rows, Wish(steps=str(steps) if steps else None, seeds=seeds))
                 self._look()
 
     def _with_more(self, rows: Sequence[Row], wish: Wish) -> Errand:
-        criterion = self._records.criterion
-        options = Options(**self._machine, allow=criterion.allow, group_by=criterion.group_by)
-        return with_more(rows, wish, self._stored, options)
+        """More steps or seeds, or other conditions. Each seed goes on from its own policy, and a new one catches up."""
+        criterion, deadline = self._records.criterion, self._deadline
+        tasks = [{record.combined and record.combined["task"]: record for record in row.records} for row in rows]
+        firsts = [(self._stored.run_of(r), row) for row, own in zip(rows, tasks, strict=True) for r in own.values()]
+        if wish.steps and not any(run.settings["steps"] for run, _ in firsts):
+            raise UsageError("--steps does nothing for a command without {steps}. Give --seeds instead.")
+        had = Size(max(run.planned_steps for run, _ in firsts), min(len(_seeds_of(row)) for row in rows))
+        terms, runs = Terms(deadline=deadline, had=had, wish=wish.stored), list[Run]()
+        if deadline:  # which gives all the same
+            steps = parse_total("--steps", wish.steps, had.steps) if wish.steps else NO_CEILING
+            wish = wish._replace(steps=str(steps), seeds=wish.seeds or MOST_SEEDS_BY_A_DEADLINE)
+        for first, row in firsts:
+            seeds = _seeds_of(row, wish.seeds)
+            runs += map(_going_on(first, wish, seeds).with_seed, seeds[:1] if deadline else seeds)
+        return Errand(Options(**self._machine, allow=criterion.allow, group_by=criterion.group_by), terms, runs)
 
 
 def _last_stage(manifest: Manifest) -> list[Entry]:
@@ -208,3 +249,33 @@ def _what_all_have_had(records: Sequence[Result]) -> tuple[tuple[int, ...], int]
         seeds[record.name].add(record.seed)
     common = set.intersection(*lengths.values()) if lengths else set()
     return tuple(sorted(common)), min(map(len, seeds.values()), default=0)
+
+
+def _seeds_of(row: Row, wanted: int | None = None) -> list[int]:
+    """Those that it has, and then the lowest that it lacks."""
+    own = sorted({record.seed for record in row.records})
+    lacking = (seed for seed in count(own[0]) if seed not in own)
+    return sorted([*own, *islice(lacking, wanted)][:wanted]) if wanted else own
+
+
+def _going_on(run: Run, wish: Wish, seeds: Sequence[int]) -> Run:
+    """Under other conditions it gets by default as many steps again."""
+    name, had, settings = run.name, run.planned_steps, run.setup.settings
+    changes = {"seed": seeds[0], "seeds": len(seeds), "env_kwargs": wish.env_kwargs or {}}
+    setup = run.setup.but(**changes)
+    is_changed = setup.settings.env_kwargs != settings.env_kwargs
+    total = parse_total("--steps", wish.steps, had) if wish.steps else 2 * had if is_changed else had
+    if settings.trainer.rounded(total) == had and not is_changed:
+        return run.under(setup if total != NO_CEILING else setup.but(steps=total))
+    if total <= had:
+        raise UsageError(f"{name} has had {had:,} steps already. For more, write --steps +{wish.steps}.")
+    if not settings.trainer.is_ours or not (is_changed or settings.hyper.depends_on_steps):
+        return run.under(setup.but(steps=total), change=wish.steps)
+    if run.finished and run.finished.cleaned:
+        raise UsageError(f"{name} has no policy to go on from: {cleaned_advice(run.folder.path)}.")
+    rate = settings.hyper.learning_rate / (1 if settings.steps_before or settings.hyper.cooling else 2)
+    setup = setup.going_on(name, had, steps=total, ppo={**_GENTLY, "learning_rate": rate})
+    longer = run.under(setup, run, change=(wish.steps, wish.env_kwargs))
+    if longer.combined and wish.env_kwargs:
+        longer.combined["set"] = digest_of([longer.combined["set"], repr(wish.env_kwargs)])[:6]
+    return longer

@@ -18,7 +18,6 @@ from sweeprun.results import Result
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.locks import is_locked
 from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState
 from sweeprun.study.execution import endings
 from sweeprun.study.execution.futures import Callbacks, RunFuture
@@ -144,12 +143,8 @@ class Scheduler:
             self._dropped = dropped
             for training in [each for each in self._trainings.values() if each.run.name in dropped]:
                 self._give_up(training, _DROPPED)
-        held, self._held_elsewhere = self._held_elsewhere, []
-        for training in held:
-            if is_locked(training.folder.lock):
-                self._held_elsewhere.append(training)
-            else:
-                self._training_queue.appendleft(training)
+        self._training_queue.extendleft(self._held_elsewhere)
+        self._held_elsewhere.clear()
         self.table.write_if_due()
 
     @contextlib.contextmanager

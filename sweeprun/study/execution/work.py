@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from sweeprun.machine.jobs import Ended, Job, Started
 from sweeprun.settings.ppo_trainer import parent_files
-from sweeprun.store.atomic import sync_folder
+from sweeprun.store.atomic import read_json, sync_folder, write_json
 from sweeprun.store.findings import Findings, read_findings, write_findings
 from sweeprun.store.jobs import CheckJob, TrainingJob
 from sweeprun.store.layout import JobFolder, link_or_copy
 from sweeprun.store.locks import Lock, try_lock
 from sweeprun.store.outcomes import Measurements, Outcome
-from sweeprun.store.run_state import FINAL, RunState, Span, read_result, read_spans, write_result, write_spans
+from sweeprun.store.run_state import FINAL, RunState, Span, read_result, write_result
 from sweeprun.study.execution import endings
 from sweeprun.study.execution.futures import RunFuture
 from sweeprun.study.planning.runs import Lineages, Run
@@ -133,7 +133,7 @@ class Training(_Work):
         own, code = {**settings.spelt_out, "seed": run.seed, "seeds": 1}, run.setup.code(run.sources)
         job = TrainingJob(main_file=run.body.main_file, code=code, name=run.name, steps=run.steps, settings=own)
         job.write(folder, durable=True)
-        lineages.add(run)
+        lineages.add(run.id)
         self.attempts, self._began = self.attempts + 1, time.monotonic()
         limits = settings.timeout and max(0.1, settings.timeout - self._seconds_used), settings.stall_timeout
         state = tuple(path.name for path in (folder.job, *folder.checkpoints) if path.exists())
@@ -148,14 +148,14 @@ class Training(_Work):
                 with contextlib.suppress(FileNotFoundError):  # its own launcher may be replacing it just now
                     link_or_copy(donor.checkpoint, folder.inherited_checkpoint)
                     before = before or read_result(donor)
-        if spans := read_spans(folder):  # their launcher has died
+        if spans := (read_json(folder.spans) or {}).get("spans"):  # their launcher has died
             spans[-1]["end"] = max(spans[-1]["start"], folder.live.stat().st_mtime if folder.live.exists() else 0)
         self._spans = spans or list(before.spans if before else ())
 
     def has_started(self, event: Started) -> None:
         self._spans.append({"host": event.host, "cpus": list(event.cpus), "start": time.time(), "end": None})
         with contextlib.suppress(OSError):  # only the timeline depends on it
-            write_spans(self.folder, self._spans)
+            write_json(self.folder.spans, {"spans": self._spans}, durable=False)
         for future in self.futures:
             future.is_training = True
 

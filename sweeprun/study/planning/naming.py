@@ -11,6 +11,7 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.robot.snapshot import take_snapshot
 from sweeprun.robot.source import Robot, stem_of
 from sweeprun.store.manifest import Entry
+from sweeprun.store.outputs import VARIANTS, Output
 
 _MAX_FOLDERS = 4
 _REPEAT = "\0"  # in no path and no name
@@ -37,7 +38,17 @@ class Namer:
         if identity in self._names or not former or robot.name:
             return identity
         # The same path as before, and the old place is gone: the output folder has been moved.
-        return identity if os.path.lexists(os.path.normpath(os.path.join(self._out, former[:-1]))) else former
+        return identity if os.path.lexists(self._place(former)) else former
+
+    def _place(self, identity: str) -> str:
+        return os.path.normpath(os.path.join(self._out, identity.partition("\n")[0]))
+
+    def deleted_variants(self, robots: Iterable[Robot]) -> list[str]:
+        """The identities of earlier robots that lay in the same folders of variants as these, and are gone."""
+        folders = {os.path.dirname(absolute_path(robot)) for robot in robots if robot.path}
+        folders = {folder for folder in folders if Output(Path(folder, VARIANTS)).has_a_receipt}
+        places = {identity: self._place(identity) for identity in self._names} if folders else {}
+        return [key for key, place in places.items() if os.path.dirname(place) in folders and not os.path.exists(place)]
 
     def _identify_text(self, robot: Robot) -> str:
         content = hashlib.sha256((robot.xml or robot.defect or "").encode(errors="replace"))

@@ -38,7 +38,7 @@ class Planner:
         self._options, self._keep_file, out = options, keep_file, OutputFolder(options.out)
         out.check_format()
         self.history = History(out, read_manifests(out))
-        self._namer = Namer(out.path, (entry for each in self.history.manifests for entry in each.entries))
+        self.namer = Namer(out.path, (entry for each in self.history.manifests for entry in each.entries))
         self._tags: set[str] = set()
 
     def resolve(self, robots: Iterable[Robot], cells: Cells, *, first_seeds: bool = False) -> list[Request]:
@@ -51,7 +51,7 @@ class Planner:
             except UsageError as error:
                 raise UsageError(f"{label_of(robot)}: {error}" if robot.settings or robot.tags else error) from None
             self._tags.update(tags)
-            identity = self._namer.identify(robot)
+            identity = self.namer.identify(robot)
             for cell in own:
                 seeds = range(cell.settings.seed, cell.settings.seed + (1 if first_seeds else cell.settings.seeds))
                 listings.update(keys := [(identity, cell.key, seed) for seed in seeds])
@@ -64,7 +64,7 @@ class Planner:
     def plan(self, requests: Sequence[Request], *, naming: bool = True) -> list[Run]:
         """Reads the robots. Naming takes a name for good."""
         robots = {request.identity: request.robot for request in requests}
-        names = self._namer.name_all(robots) if naming else {key: label_of(robot) for key, robot in robots.items()}
+        names = self.namer.name_all(robots) if naming else {key: label_of(robot) for key, robot in robots.items()}
         self._kept, self._scenes = set[str](), dict[str, dict[str, str]]()
         self._relatives, self._stored = dict[tuple[str, str | None], Run](), StoredRuns(self._options, self._keep_file)
         firsts = ((self._read(each, names[each.identity]), each.seeds) for each in self._own_share(requests))

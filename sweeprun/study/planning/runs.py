@@ -8,7 +8,7 @@ from sweeprun.results.view import make_record, unreadable
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry
-from sweeprun.store.run_ids import family_of, lineage_of, recipe_of, split_run_id
+from sweeprun.store.run_ids import family_of, lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import FINAL, RunState, files_are_whole, read_result
 from sweeprun.study.planning.setups import Setup, another_entrant
 from sweeprun.task.user.sources import changed_file
@@ -120,11 +120,11 @@ class Lineages:
 
     def __init__(self, out: OutputFolder) -> None:
         self._out, self._steps = out, defaultdict[str, set[int]](set)
-        for lineage, steps in filter(None, (split_run_id(folder.name) for folder in out.runs.glob("*"))):
-            self._steps[lineage].add(steps)
+        for run_id in out.run_ids():
+            self.add(run_id)
 
-    def add(self, run: Run) -> None:
-        self._steps[run.lineage].add(run.steps)
+    def add(self, run_id: str) -> None:
+        self._steps[lineage_of(run_id)].add(steps_of(run_id))
 
     def donor_for(self, run: Run) -> RunFolder | None:
         shorter = sorted((steps for steps in self._steps[run.lineage] if steps < run.steps), reverse=True)

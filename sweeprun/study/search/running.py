@@ -13,6 +13,7 @@ from sweeprun.results.grouping import setting_text
 from sweeprun.results.view import FolderView
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, flag_of
+from sweeprun.settings.readers import parse_total
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.manifest import newest_entries
@@ -28,7 +29,6 @@ from sweeprun.study.search.conclusion import check_best, conclude, write_best
 from sweeprun.study.search.proposer import Sampled
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.study.search.rule import SearchRule
-from sweeprun.values import parse_count
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,7 @@ def reopened_search(out: OutputFolder, trials: str | None, machine: Mapping[str,
         raise UsageError("this folder has no copy of what its search was made of. Run that command or script again.")
     wanted = len(record.counted) if record.wanted == NO_LIMIT and "deadline" not in machine else record.wanted
     if trials:
-        wanted = min(wanted, len(record.counted)) * trials.startswith("+") + parse_count("--trials", trials.lstrip("+"))
+        wanted = parse_total("--trials", trials, min(wanted, len(record.counted)))
     keywords = {**cells[0].settings.spelt_out, "reward": None, **record.keywords, **machine, "trials": max(1, wanted)}
     keywords |= {
         name: str(out.search_files / keywords[name]) for name in record.keywords.keys() & {"template", "motors"}

@@ -14,7 +14,7 @@ from sweeprun.errors import InvalidRobot, SweeprunError, UsageError
 from sweeprun.robot.discover import ROBOT_SUFFIXES
 from sweeprun.robot.snapshot import published_files
 from sweeprun.robot.tags import tags_in, with_tags
-from sweeprun.store.outputs import Output
+from sweeprun.store.outputs import VARIANTS, Output
 from sweeprun.store.trials import Trial
 from sweeprun.study.search.maker import Maker
 from sweeprun.study.search.space import MOST_GRID_POINTS, Range, Space, require_a_small_grid
@@ -51,7 +51,7 @@ def _tags(make: Maker, earlier: Mapping[str, Any], parameters: Mapping[str, Any]
 
 def write_variants(make: Maker, file: str, folder: Path, sample: int | None, seed: int) -> tuple[list[Path], list[str]]:
     """Returns the files, which share their assets, and notices: why a body was left out, and what is gone."""
-    output = Output(folder / ".variants", source=file)
+    output = Output(folder / VARIANTS, source=file)
     stem, tags = Path(file).name.partition(".")[0], tags_in(file)
     output.check_own_folder(*(f"[!.]*{suffix}" for suffix in ROBOT_SUFFIXES))  # a launch would take those in too
     earlier = [name for name in output.unchanged() if "/" not in name and not name.startswith("assets-")]

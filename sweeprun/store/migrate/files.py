@@ -1,4 +1,7 @@
-"""Settings as formats 1 to 3 stored them: only in part, with the rest left to the defaults of the time."""
+"""job.json, result.json and search.json of formats 1 to 3.
+
+They stored settings only in part, and left the rest to the defaults of the time.
+"""
 
 import json
 from collections.abc import Mapping
@@ -6,12 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sweeprun.store.atomic import digest_of
+from sweeprun.store.atomic import digest_of, read_sealed
+from sweeprun.store.layout import FORMAT, JobFolder, RunFolder
 
 Table = dict[str, Any]
 # A record left these out at these values.
 _PPO: Table = {"final_noise": None, "termination_cost": 0.0, "saturation_cost": 0.0, "starts": 1, "trial_share": 0.04}
 _PPO |= {"noise_step": 0.7, "horizon_stretch": 1.0, "ending": 0.0, "cooling": 0, "mirror": False, "draft": False}
+_OF_A_SEARCH = {"template", "vary", "where", "start", "trials", "sampler", "final_seeds", "stop_early", "tags"}
+_OF_A_SEARCH |= {"rank_by", "allow", "skip_flagged", "motors"}
 
 
 @cache
@@ -57,3 +63,39 @@ def task_text(recorded: Mapping[str, Any], sources: Mapping[str, str]) -> str:
     has_own_files = "{name}" in recorded.get("command", "")
     shared = sorted(digest for path, digest in sources.items() if not has_own_files or path.endswith((".py", ".sh")))
     return " ".join(words + [f"#{digest_of(shared)[:6]}"] * bool(shared))
+
+
+def is_old(content: Table) -> bool:
+    return content.get("format", 3) in (1, 2, 3)
+
+
+def upgrade_result(content: Table) -> Table:
+    if not is_old(content):
+        return content
+    if (content.get("distance") or 0) < 0 and content.get("metrics", {}).get("cost_of_transport"):
+        content["metrics"]["cost_of_transport"] = None  # it was given for going backwards too
+    return content | {"settings": content.get("settings") and upgrade_recorded(content["settings"])}
+
+
+def upgrade_job(content: Table, folder: JobFolder) -> Table:
+    if not is_old(content):
+        return content
+    result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
+    recorded = upgrade_result(result).get("settings") if result else None
+    return {
+        "format": FORMAT,
+        "name": content["name"],
+        "main_file": content["entry"],
+        "steps": content["steps"],
+        "code": {**content["import_paths"], "sources": content["sources"]},
+        "settings": spelt_out(content["settings"], recorded or {}),
+    }
+
+
+def upgrade_search(content: Table) -> Table:
+    """Its settings are now those of its launch's cells."""
+    if not is_old(content):
+        return content
+    seeds = {f"--{name}": content["terms"]["settings"][name] for name in ("seed", "seeds")}
+    keywords = content.get("keywords") and {k: v for k, v in content["keywords"].items() if k in _OF_A_SEARCH}
+    return {"winners": [], **content, "terms": content["terms"] | seeds, "keywords": keywords}
