@@ -14,13 +14,19 @@ from sweeprun.robot.reading import Reading
 from sweeprun.task.model.body import Body, plain_name
 from sweeprun.task.model.pose import find_pose
 from sweeprun.task.model.soundness import overlaps
-from sweeprun.task.model.stance import standing
+from sweeprun.task.model.stance import loop_gap, standing
 from sweeprun.values import listed
+
+_OPEN_LOOP = 2e-3  # of the robot's length
 
 
 def _stand(spec: Any, notices: list[str]) -> None:
     body = Body(spec.compile())
     stance = standing(body, find_pose(body))
+    if (gap := loop_gap(body, stance.rest.qpos)) > _OPEN_LOOP * body.length:
+        notices.append(
+            f"A loop cannot close: it stays {1000 * gap:.2g} mm open, and will jam. Check where its ends are."
+        )
     spec.add_key(name="home", qpos=stance.rest.qpos)
     spec.worldbody.first_body().pos = standing(body, body.model.qpos0.copy()).rest.qpos[:3]
     pairs = [[plain_name(body.model, "body", link) for link in pair] for pair in overlaps(stance)]
@@ -33,8 +39,10 @@ def _stand(spec: Any, notices: list[str]) -> None:
 def import_urdf(links: Links, reading: Reading, refitted: Sequence[str]) -> list[str]:
     """Finishes its spec, and returns what was repaired. `refitted` are patterns of joints that get other motors."""
     spec, linkage = links.spec, Linkage(links)
-    linkage.close()
-    turn, notices = upright(spec.compile(), reading.up, reading.forward, links.tree.placed)
+    given = reading.up, reading.forward, links.tree.placed
+    if linkage.loops:  # opening a folded one moves its feet
+        linkage.close(upright(spec.compile(), *given)[0])
+    turn, notices = upright(spec.compile(), *given)
     spec.worldbody.first_body().quat = quaternion_of(turn)
     if not spec.option.gravity[2]:  # it was given along the file's own up
         spec.option.gravity = turn @ spec.option.gravity

@@ -91,6 +91,24 @@ def test_loops_are_closed_and_only_their_cranks_driven(pin, knees):
     assert data.qpos[2] > 0.1
 
 
+def parallelogram(end):
+    """A thigh, whose knee is worked by a heavy crank at the hip."""
+    yield joint("hip", "trunk") + rod("hip", 0, -0.1) + joint("knee", "hip", "0 0 -0.1") + rod("knee", 0.05, -0.1)
+    yield joint("crank", "hip", "0 0.02 0") + rod("crank", -0.03, 0) + joint("rod", "crank", "-0.03 0 0")
+    yield rod("rod", 0, -0.1) + '<link name="closing_1"/><link name="closing_2"/>'
+    yield joint("closing_1", "rod", end, "", "fixed") + joint("closing_2", "knee", "-0.03 0 0", "", "fixed")
+
+
+def test_a_crank_at_the_hip_works_the_knee_though_its_rod_lies_beside_the_leg():
+    model, notices = imported(*parallelogram("0 0 -0.1"))
+    assert driven(model) == {"hip", "crank"} and "cannot close" not in notices
+    assert gaps(model, after_a_second(model)).max() < 1e-3
+
+
+def test_a_loop_that_cannot_close_is_named():
+    assert "A loop cannot close" in imported(*parallelogram("0 0 -0.3"))[1]
+
+
 def test_passive_chooses_which_joints_of_a_loop_follow():
     model, notices = imported(*five_bars(frames), passive="*b1,*b2")
     assert driven(model) == {f"{leg}a{n}" for leg in CORNERS for n in "12"} and "Its loops move" not in notices

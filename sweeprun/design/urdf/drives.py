@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from sweeprun.design.fitting import LONGEST_STEP, SPIN_UP_S, add_drive, passive_joints
+from sweeprun.design.inertia import matrix_of
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.design.urdf.links import Links
 from sweeprun.design.urdf.loops import followers
@@ -49,8 +50,9 @@ def _driven(
     def claim_to_a_motor(joint: Joint) -> tuple[float, ...]:
         """Motors sit near the trunk, and of two joints side by side, on the crank."""
         named = bool(_MOTOR_NAME.search(joint.name)) - bool(_FREE_NAME.search(joint.name))
-        carried = model.body_subtreemass[model.body(joint.child).id]
-        return joint in driven, joint.name in commanded, named, -len(links.chain_to(joint.child)), -carried
+        body, depth = model.body(joint.child), len(links.chain_to(joint.child))
+        away = round(float(np.linalg.norm(np.cross(body.pos, matrix_of(body.quat) @ joint.axis))), 3) * (depth > 1)
+        return joint in driven, joint.name in commanded, named, -depth, -away, -body.subtreemass[0]
 
     led = followers(moves, sorted(moves, key=claim_to_a_motor))
     if idle := [joint for joint in driven if joint in led or (joint in moves and _FREE_NAME.search(joint.name))]:

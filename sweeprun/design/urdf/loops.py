@@ -35,8 +35,9 @@ class Linkage:
         for body in sorted(links.joints, key=lambda body: len(links.chain_to(body))):
             joint = links.joints[body]
             self._poses[body] = self._pose_of(joint.parent) @ joint.pose
+        self._middle = np.mean([pose[:3, 3] for pose in self._poses.values()], axis=0)
         found = [*self._between_frames(), *self._of_gazebo(), *self._of_joints()] or [*self._of_meeting_tips()]
-        self.loops = [loop for loop in found if loop.bodies[0] != loop.bodies[1]]
+        self.loops = [self._in_plane(loop) for loop in found if loop.bodies[0] != loop.bodies[1]]
 
     def _pose_of(self, link: str) -> Any:
         body, pose = self._links.frames[link]
@@ -138,8 +139,7 @@ class Linkage:
             nearest = start + along * np.clip((pin - start) @ along / max(along @ along, 1e-18), 0.5, 1)
             reach = _MEETING * np.linalg.norm(along)
             # The two legs of a planar walker also meet, but in the middle of it.
-            middle = np.mean([pose[:3, 3] for pose in self._poses.values()], axis=0)
-            if np.linalg.norm(pin - nearest) < reach < abs((pin - middle) @ self._axis_of(first)):
+            if np.linalg.norm(pin - nearest) < reach < abs((pin - self._middle) @ self._axis_of(first)):
                 pinned |= {first, second}
                 links.notices.add("The tip of {} lies on another link, and is pinned to it as a five-bar leg's.", first)
                 yield from self._loop(first, self._at(pose_from(pin), first, second))
@@ -154,7 +154,7 @@ class Linkage:
         placed = np.linalg.inv(self._poses[self._links.parent_of(body)]) @ self._poses[body]
         self._links.spec.body(body).quat, self._links.spec.joint(joint.name).ref = quaternion_of(placed[:3, :3]), angle
 
-    def _unfold(self, loop: Loop, sides: list[list[str]]) -> None:
+    def _unfold(self, loop: Loop, sides: list[list[str]], turn: Any) -> None:
         """A five-bar whose two sides lie on each other would move as one stick. It starts as a kite instead."""
         (knee, hip), (other_knee, _) = ([self._poses[body][:3, 3] for body in side] for side in sides)
         axis, pin = self._axis_of(sides[0][0]), self._end_of(loop, 0)[:3, 3]
@@ -162,14 +162,26 @@ class Linkage:
         if apart > _MEETING * upper or not upper:
             return
         down = np.cross(axis, np.cross(knee - hip, axis)) / upper
-        if down[2] > 0.9 and not any(self._links.joints[side[1]].range for side in sides):
+        if down @ turn[2] > 0.9 and not any(self._links.joints[side[1]].range for side in sides):
             down = -down  # motors that turn all the way round have their zero anywhere
         width = min(upper, 0.6 * lower)
-        for end, ((shin, thigh), sign) in enumerate(zip(sides, (1, -1), strict=True)):
-            out = sign * width * np.cross(axis, down)
+        ahead, offsets = np.cross(axis, down), [abs((each - self._middle) @ axis) for each in (knee, other_knee)]
+        ahead *= 1 if ahead @ turn[0] >= 0 else -1
+        signs = (1, -1) if offsets[0] >= offsets[1] else (-1, 1)  # the outer knee leads, so left mirrors right
+        for end, ((shin, thigh), sign) in enumerate(zip(sides, signs, strict=True)):
+            out = sign * width * ahead
             self._turn(thigh, knee - hip, out + down * np.sqrt(upper**2 - width**2))
             old = self._end_of(loop, end)[:3, 3] - self._poses[shin][:3, 3]
             self._turn(shin, old, down * np.sqrt(lower**2 - width**2) - out)
+
+    def _in_plane(self, loop: Loop) -> Loop:
+        """Its two frames may be on the two faces of a part, and parallel hinges could never close that gap."""
+        bodies = [body for side in self._sides(*loop.bodies) for body in side]
+        if not self._are_parallel(bodies, axis := self._axis_of(bodies[0])):
+            return loop
+        across = pose_from(axis * (axis @ (self._end_of(loop, 0) - self._end_of(loop, 1))[:3, 3]))
+        moved_end = np.linalg.inv(self._poses[loop.bodies[1]]) @ across @ self._end_of(loop, 1)
+        return loop._replace(poses=(loop.poses[0], moved_end))
 
     def _end_of(self, loop: Loop, end: int) -> Any:
         return self._poses[loop.bodies[end]] @ loop.poses[end]
@@ -185,11 +197,12 @@ class Linkage:
             return [np.zeros(3)]
         return [np.zeros(3), axis * lever / 2]
 
-    def close(self) -> None:
+    def close(self, turn: Any) -> None:
+        """The rows of `turn` are the robot's forward, left and up."""
         spec, pairs = self._links.spec, set[tuple[str, ...]]()
         for loop in self.loops:
             if self._are_a_five_bar(sides := self._sides(*loop.bodies)):
-                self._unfold(loop, sides)
+                self._unfold(loop, sides, turn)
             for point in self._points_of(loop):
                 name = f"{loop.name}_loop_{len(spec.equalities) + 1}"
                 for end, body, pose in zip("ab", loop.bodies, loop.poses, strict=True):
