@@ -14,7 +14,13 @@ from tests.support import REPO, Cli
 # As in a run's own process, and before any test imports torch.
 os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
 _MOST_IDLE_BACKENDS = 3  # each may hold gigabytes
-_SET_IN_PASSING = ("PYTEST_CURRENT_TEST", "TORCHINDUCTOR_CACHE_DIR")
+# By pytest, torch, and a training job that runs in the test's own process.
+_SET_IN_PASSING = (
+    "PYTEST_CURRENT_TEST",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "CUDA_VISIBLE_DEVICES",
+    "PYTORCH_NVML_BASED_CUDA_CHECK",
+)
 # The longest files begin, so that the workers end together. The first two compile different kernels.
 _FIRST = (
     "cli/test_unattended.py",
@@ -73,7 +79,8 @@ def _warm_servers(_own_leases):
             self._said.clear()
             idle.append(self)
             if len(idle) > _MOST_IDLE_BACKENDS:
-                LocalBackend.close(idle.pop(0))
+                idle.remove(coldest := min(idle, key=lambda each: len(each._servers)))
+                LocalBackend.close(coldest)
 
     def make(topology, *, jobs, lease):
         environment = {name: value for name, value in os.environ.items() if name not in _SET_IN_PASSING}

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
@@ -87,8 +87,8 @@ class Launcher:
                 advice = " Finished runs are kept; free some space first." * (error.errno in DISK_FULL_ERRORS)
                 raise SweeprunError(f"cannot write to {self.out.path}: {error.strerror}.{advice}") from None
 
-    def open(self, setups: Sequence[Setup]) -> None:
-        """For runs under these."""
+    def open(self, setups: Sequence[Setup], warm: Iterable[str] = ()) -> None:
+        """For runs under these. The fork servers of the modules in `warm` start at once."""
         options, cores = self.options, max((setup.settings.cores_per_job for setup in setups), default=1)
         if options.cluster is None and cores > 1 and cores > (usable := read_topology(options.cpus).capacity().cores):
             raise UsageError(f"--cores-per-job {cores} is more than the {usable} usable here.")
@@ -97,6 +97,8 @@ class Launcher:
         with self.exclusive(), contextlib.ExitStack() as on_failure:
             if not self._was_opened:
                 backend = on_failure.enter_context(contextlib.closing(make_backend(options)))
+                for module in warm:
+                    backend.warm(module)
                 ranked_by = options.criterion.for_manifest(given=options.names_a_ranking)
                 self.manifest = OpenLaunch(self.out, ranked_by, self._command, self.exclusive)
                 self._scheduler = Scheduler(options, self.manifest.id, backend, self._observer, self._give_up_after)

@@ -17,6 +17,8 @@ from pathlib import Path
 import pytest
 
 import sweeprun
+from sweeprun.store.jobs import TrainingJob
+from sweeprun.store.layout import RunFolder
 from tests.released.pins import departures
 from tests.released.recording import HERE, columns, printed, run
 from tests.support import FORMAT_1, worm
@@ -170,3 +172,13 @@ def test_clean_frees_its_policies_and_keeps_its_scores(unpack):
     scored = [record for record in printed("results", out) if record["status"] != "interrupted"]
     assert departures(scored, [{**record, "cleaned": True} for record in expected[:-1]]) == []
     assert len(list(Path().glob("runs/runs/*/checkpoint.npz"))) == 1
+
+
+def test_a_run_that_lay_in_its_own_pose_with_no_fall_rule_is_replayed_so(unpack):
+    out, _ = unpack("0.3.0 march")
+    for path in Path(out, "checks").glob("*.json"):
+        check = json.loads(path.read_text())
+        check["choices"] |= {"keyframe": "qpos0", "fall_height": "none"}
+        path.write_text(json.dumps(check))
+    kwargs = TrainingJob.read(RunFolder(Path(with_policies(out)[0].dir))).settings["env_kwargs"]
+    assert kwargs["find_stance"] is False and kwargs["fall_height"] is None

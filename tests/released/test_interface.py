@@ -173,7 +173,7 @@ def test_every_flag_is_there(command):
 @pytest.fixture(scope="module")
 def shell(tmp_path_factory):
     """A launch with every flag that can go with the others."""
-    with Cli(tmp_path_factory.mktemp("shell")) as cli:
+    with Cli(tmp_path_factory.mktemp("shell"), in_process=True) as cli:
         flags = "--env sweeprun/Locomotion-v0 --steps 512 --engine auto -j 2 --timeout 5m --out there --seed 1"
         flags += " --seeds 2 --normalize --n-envs 2 --scale-lr --cores-per-job 1 --stall-timeout 5m --retries 0"
         flags += " --checkpoint-every 1s --halving 2 --min-steps 256 --rank-by eval_mean --no-lease --tensorboard"

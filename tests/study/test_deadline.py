@@ -116,11 +116,10 @@ def test_a_wide_search_learns_from_its_results_and_ends_in_time(tmp_path):
 @pytest.mark.parametrize(("cores", "trials"), [(2, 6), (32, 9999)])
 def test_a_searchs_final_gets_the_time_that_is_left(tmp_path, cores, trials):
     with SimulatedMachine(cores, pretend).in_use() as machine:
-        make, keywords = (
-            (lambda point: body(point["x"])),
-            {"env": "march", "steps": 200_000 if cores > 2 else 100_000, "deadline": "1h"},
+        keywords = {"env": "march", "steps": 200_000 if cores > 2 else 100_000, "deadline": "1h"}
+        found = sweeprun.search(
+            lambda point: body(point["x"]), vary={"x": (0.0, 9.0)}, out=tmp_path, trials=trials, **keywords
         )
-        found = sweeprun.search(make, vary={"x": (0.0, 9.0)}, out=tmp_path, trials=trials, **keywords)
     seeds = Counter(record.name for record in found.results if (record.race or {}).get("fresh"))
     (each,) = set(seeds.values())
     assert each > 3 and f"--final-seeds {each}." in str(found) and 0.8 * HOUR < machine.now - machine.began < HOUR

@@ -8,6 +8,7 @@ import pytest
 import sweeprun
 from sweeprun.results.seed_scores import SeedScores, as_finalists
 from sweeprun.study.rules.rounds import STANDARD_RACE, Round, survivors
+from tests.study.test_deadline import launched
 from tests.support import (
     JETPACK,
     TINY,
@@ -113,15 +114,13 @@ def test_two_robots_of_a_race_are_compared_on_seeds_that_they_have_not_had(raced
 
 
 def test_a_late_learner_outlasts_bodies_that_have_stopped_improving(tmp_path):
-    def fitness(record):
+    def pretend(xml, seed, steps):
         """At the two early cuts the late one has -32 and 32, and all others but one have over 40."""
-        return {"late": record.steps / 10 - 70, "b0": -99}.get(record.name, 40.5)
+        return {"0": steps / 40 - 70, "1": -99}.get(xml.split('"')[1], 40.5), 0.001
 
-    names = ["late", *(f"b{index}" for index in range(12))]
-    robots = [sweeprun.Robot.from_xml(worm(8 + index), name=name) for index, name in enumerate(names)]
-    results = sweeprun.launch(robots, out=tmp_path, seeds=3, **{**RACE, "steps": 1280, "rank_by": fitness})
-    assert results.verdict.winner == "late"
-    assert Counter(record.steps for record in results if record.seed == 0) == {384: 1, 1024: 6, 1280: 6}
+    results, _ = launched(tmp_path, 2, robots=13, pretence=pretend, race=True, seeds=3, steps=5120, rank_by="distance")
+    assert results.verdict.winner == "r0"
+    assert Counter(record.steps for record in results if record.seed == 0) == {1536: 1, 4096: 6, 5120: 6}
 
 
 def test_in_a_small_field_every_robot_trains_to_the_end():

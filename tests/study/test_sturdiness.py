@@ -111,6 +111,7 @@ def test_a_callback_that_exits_stops_the_sweep(tmp_path):
         lambda lines: [line.replace(b'"cwd"', b'"cwe"') for line in lines],
     ],
 )
+@pytest.mark.in_process
 def test_a_damaged_manifest_is_named_and_its_runs_are_shown(cli, damage):
     sweeprun.launch([worm(1), worm(2)], out=cli.folder / "runs", command=SCRIPT)
     (path,) = (cli.folder / "runs" / "launches").glob("*.jsonl")
@@ -191,6 +192,7 @@ def test_a_generation_does_not_read_the_earlier_ones(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "flags", [("--seeds", "1e9"), ("--env-kwarg", "control_dt=1e9"), ("--env-kwarg", "episode_seconds=1e300")]
 )
+@pytest.mark.in_process
 def test_absurd_numbers_are_usage_errors(cli, flags):
     assert (
         flags[1].partition("=")[0].replace("1e9", "--seeds")

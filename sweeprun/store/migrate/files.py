@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.store.atomic import digest_of, read_sealed
+from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import FORMAT, JobFolder, RunFolder
 
 Table = dict[str, Any]
@@ -77,18 +78,37 @@ def upgrade_result(content: Table) -> Table:
     return content | {"settings": content.get("settings") and upgrade_recorded(content["settings"])}
 
 
+def _as_it_started(folder: JobFolder, result: Table) -> Table:
+    """Env kwargs that keep it in its file's own pose and without a fall rule, where today's rules would differ.
+
+    Only its check has them. A run does not name its check, but has the same figures for the body.
+    """
+    body = {name: result.get("metrics", {}).get(name) for name in BODY_METRICS}
+    checks = (read_sealed(path)[0] for path in folder.path.parent.with_name("checks").glob("*.json"))
+    own = [check["choices"] for check in checks if check and check.get("choices") and body.items() <= check.items()]
+    kwargs: Table = {}
+    if {choices.get("keyframe") for choices in own} == {"qpos0"}:
+        kwargs["find_stance"] = False
+    if {choices.get("fall_height") for choices in own} == {"none"}:
+        kwargs["fall_height"] = None
+    return kwargs
+
+
 def upgrade_job(content: Table, folder: JobFolder) -> Table:
     if not is_old(content):
         return content
     result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
     recorded = upgrade_result(result).get("settings") if result else None
+    settings = spelt_out(content["settings"], recorded or {})
+    if result and settings.get("env_kwargs", {}).get("keyframe", "") is None:
+        settings["env_kwargs"] |= _as_it_started(folder, result)
     return {
         "format": FORMAT,
         "name": content["name"],
         "main_file": content["entry"],
         "steps": content["steps"],
         "code": {**content["import_paths"], "sources": content["sources"]},
-        "settings": spelt_out(content["settings"], recorded or {}),
+        "settings": settings,
     }
 
 

@@ -16,7 +16,7 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import JobFolder
 from sweeprun.study.errands import terms_of
-from sweeprun.study.execution.work import lay_out_check
+from sweeprun.study.execution.work import CHECK_MODULE, lay_out_check
 from sweeprun.study.launcher import Launcher, make_backend
 from sweeprun.study.observer import Plan
 from sweeprun.study.planning.plan import Planner
@@ -54,7 +54,11 @@ def check_robots(
         local = Options(out=scratch, jobs=options.jobs, cpus=options.cpus, lease=False, grid=options.grid)
         with Launcher(local) as launcher:
             singles = [replace(robot, settings={**robot.settings, **_ONE_RUN}) for robot in robots]
-            runs = launcher.plan(launcher.planner.resolve(singles, Cells.asked_for(settings, local)))
+            requests = launcher.planner.resolve(singles, Cells.asked_for(settings, local))
+            # The checking process imports its libraries while the robots are being built.
+            tasks = (request.setup.settings.task for request in requests if request.setup.settings.trainer.is_ours)
+            launcher.open([request.setup for request in requests], {task.warmed_for(CHECK_MODULE) for task in tasks})
+            runs = launcher.plan(requests)
             records = [future.result() for future in launcher.check(runs)]
         checked: list[CheckedRobot] = []
         for run, record in zip(runs, records, strict=True):
