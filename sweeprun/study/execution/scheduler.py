@@ -18,6 +18,7 @@ from sweeprun.results import Result
 from sweeprun.settings import Options
 from sweeprun.store.findings import Findings, read_findings
 from sweeprun.store.layout import OutputFolder
+from sweeprun.store.locks import is_locked
 from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState
 from sweeprun.study.execution import endings
 from sweeprun.study.execution.futures import Callbacks, RunFuture
@@ -143,8 +144,9 @@ class Scheduler:
             self._dropped = dropped
             for training in [each for each in self._trainings.values() if each.run.name in dropped]:
                 self._give_up(training, _DROPPED)
-        self._training_queue.extendleft(self._held_elsewhere)
-        self._held_elsewhere.clear()
+        for training in [each for each in self._held_elsewhere if not is_locked(each.folder.lock)]:
+            self._held_elsewhere.remove(training)
+            self._training_queue.appendleft(training)
         self.table.write_if_due()
 
     @contextlib.contextmanager
@@ -193,17 +195,18 @@ class Scheduler:
             self._answer(training, state)
 
     def _check_first(self, training: Training) -> None:
-        key = training.run.check_key
-        findings = None if key in self._checks else read_findings(self._out.findings(key)) if key else Findings()
-        if findings and not changed_file(findings.read_files):
-            self._admit(training, findings)
-        elif key:
-            if key not in self._checks:
-                self._checks[key] = Check(training.run, key, self._launch_id)
-                self._check_queue.append(self._checks[key])
-            self._checks[key].waiting.append(training)
-            if not training.run.is_only_checked:
-                self.backend.warm(training.module)
+        if (key := training.run.check_key) is None:
+            self._admit(training, Findings())
+            return
+        if key not in self._checks:
+            if (findings := read_findings(self._out.findings(key))) and not changed_file(findings.read_files):
+                self._admit(training, findings)
+                return
+            self._checks[key] = Check(training.run, key, self._launch_id)
+            self._check_queue.append(self._checks[key])
+        self._checks[key].waiting.append(training)
+        if not training.run.is_only_checked:
+            self.backend.warm(training.module)
 
     def _admit(self, training: Training, findings: Findings, log: bytes = b"") -> None:
         run, training.findings, self.breaker.checks_work = training.run, findings, True
