@@ -46,7 +46,7 @@ class Supervision:
 
     def search(self, errand: Search) -> int:
         try:
-            with self._launcher_for(errand, SearchView(errand.request, self._once_planned)) as launcher:
+            with self._launcher_for(errand, SearchView(errand, self._once_planned)) as launcher:
                 found = errand.run(launcher)
         except SweepStopped:
             return self._exit_status(all_are_scored=False)

@@ -94,14 +94,13 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     in --vary 'length:*_thigh=0.8:1.3'. `sweeprun continue` carries on after a kill, or extends it.
     """
     from sweeprun.cli.launching import Supervision
-    from sweeprun.study.search.request import SearchRequest
     from sweeprun.study.search.running import Search
 
     own = {name: flags.pop(name) for name in ("template", "where", "trials", "sampler", "final_seeds", "stop_early")}
     own["where"] = own["where"] or None
     own["vary"] = parse_assignments("--vary", flags.pop("vary"), read=str) or None
     own["start"] = parse_assignments("--start", flags.pop("start")) or None
-    errand = Search(SearchRequest({**own, **given(flags)}, job))
+    errand = Search({**own, **given(flags)}, job)
     return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
 
 

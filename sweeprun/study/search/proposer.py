@@ -42,15 +42,12 @@ class Sampled(Proposer):
         self, request: SearchRequest, record: SearchRecord, launcher: Launcher, cells: Cells, earlier: list[Run]
     ) -> None:
         """`earlier` are the runs of the record's trials."""
-        from sweeprun.study.search.optimiser import Optimiser  # Optuna is an extra
-
         self._request, self._record, self._launcher = request, record, launcher
         self._cells, self._earlier, self._out = cells, earlier, launcher.out
         for trial in record.trials:  # as a launch does, it tries again what may go better this time
             if trial.state == "failed":
                 trial.state, trial.reason = "running", None
-        objectives, seed = len(request.criteria), request.settings.seed
-        self._optimiser = Optimiser(request.sampler, request.space, objectives, seed, record.trials)
+        self._optimiser = request.new_sampler(record.trials)
         self.robots: dict[str, Robot] = {}  # by name, of those that it has made
         self._unchecked = deque(trial for trial in record.trials if trial.state == "running" and not trial.name)
         self._ended = sum(trial.state != "running" for trial in record.counted)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results import Result
@@ -16,11 +16,14 @@ from sweeprun.results.fitness import RECORD_NAMES
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_keywords
 from sweeprun.store.atomic import write_files
 from sweeprun.store.findings import BODY_METRICS
-from sweeprun.store.trials import NO_LIMIT
+from sweeprun.store.trials import NO_LIMIT, Trial
 from sweeprun.study.jobfile import read_search_job
 from sweeprun.study.rules.rule import seed_scores
 from sweeprun.study.search.space import read_start, require_a_small_grid
 from sweeprun.values import parse_choice, parse_count, parse_flag, to_strict_json
+
+if TYPE_CHECKING:  # Optuna and Jinja are an extra
+    from sweeprun.study.search.optimiser import Optimiser
 
 SAMPLERS = ("tpe", "cmaes", "random", "grid")
 _OWN_NAMES = ("template", "vary", "where", "start", "trials", "sampler", "final_seeds", "stop_early", "tags")
@@ -95,6 +98,11 @@ class SearchRequest:
             "--seed": self.settings.seed,
             "--seeds": self.settings.seeds,
         }
+
+    def new_sampler(self, earlier: Sequence[Trial]) -> "Optimiser":
+        from sweeprun.study.search.optimiser import Optimiser
+
+        return Optimiser(self.sampler, self.space, len(self.criteria), self.settings.seed, earlier)
 
     def scores_of(self, records: Sequence[Result]) -> list[float] | None:
         """One body's. None unless every run is sound and has each fitness."""

@@ -5,14 +5,14 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.results import Results, SweepStopped, Verdict
 from sweeprun.results.grouping import setting_text
 from sweeprun.results.view import FolderView
 from sweeprun.robot.source import Robot
-from sweeprun.settings import Options, flag_of
+from sweeprun.settings import Options
 from sweeprun.settings.readers import parse_total
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import holding
@@ -50,44 +50,86 @@ class SearchResult:
         return "\n".join(self.lines)
 
 
-class Search(NamedTuple):
+class Search(SearchRequest):
     """As an `Errand` is for a list of robots."""
 
-    request: SearchRequest
-    cells: Cells | None = None  # for the folder's own search. Any other request must agree with what the folder has
-
-    @property
-    def options(self) -> Options:
-        return self.request.options
+    cells: Cells | None = None  # for the folder's own search. Any other must agree with what the folder has
 
     def run(self, launcher: Launcher) -> SearchResult:
-        request, out = self.request, launcher.out
-        check_best(out)
-        cells = self.cells or Cells.asked_for(request.settings, request.options)
-        for criterion in () if self.cells else request.criteria:
-            require_a_fitness(criterion, cells.of({}), {*request.tags, *request.space})
-        _record_for(request, out)
+        check_best(out := launcher.out)
+        cells = self.cells or Cells.asked_for(self.settings, self.options)
+        for criterion in () if self.cells else self.criteria:
+            require_a_fitness(criterion, cells.of({}), {*self.tags, *self.space})
+        self._record_in(out)
         out.create()
         with holding(out.search_lock) as is_ours:
             if not is_ours:
                 raise UsageError(f"a search is running in {out.path} already. `sweeprun status` shows it.")
-            record = _record_for(request, out)
-            return _run(request, record, launcher, *self._going_on(record, cells))
+            record = self._record_in(out)
+            return self._study(launcher, record, *self._going_on(record, cells))
+
+    def _record_in(self, out: OutputFolder) -> SearchRecord:
+        if not ((record := read_search(out)) and record.counted):
+            return SearchRecord(self.terms, self.trials)
+        _require_the_same(out, record.terms, self.terms)
+        return SearchRecord(self.terms, self.trials, record.trials, None, record.winners)
 
     def _going_on(self, record: SearchRecord, cells: Cells) -> tuple[Cells, list[Run]]:
         """The cells of the folder's trials, and their runs as they were proposed, without the seeds of a final."""
-        request, stored = self.request, StoredRuns(self.options)
+        stored, first, count = StoredRuns(self.options), self.settings.seed, self.settings.seeds
         if not (record.counted and (own := stored.search_cells)):
             return cells, []
         if not self.cells:
-            _require_the_same(own[0].out, *(_meaning(each, request) for each in (own, cells.of({}))))
-        changes, seeds = upgrades(own[0].versions), {"seed": request.settings.seed, "seeds": request.settings.seeds}
-        if not self.cells or (changes and request.trials > len(record.counted)):
-            _require_the_same_bodies(request, record, cells.of({})[0], changes)
+            _require_the_same(own[0].out, _meaning(own), _meaning(cells.of({})))
+        changes = upgrades(own[0].versions)
+        if not self.cells or (changes and self.trials > len(record.counted)):
+            self._require_the_same_bodies(record, cells.of({})[0], changes)
         entries = newest_entries([each for each in stored.manifests if each.terms.rule == "search"])
-        trials = (e for e in entries if e.name in record.named and 0 <= e.seed - seeds["seed"] < seeds["seeds"])
-        runs = [stored.run(e) for e in sorted(trials, key=lambda e: record.named[e.name].number) if e.body.files]
-        return Cells.like([cell.but(**seeds) for cell in own]), runs
+        trials = (e for e in entries if e.name in record.named and first <= e.seed < first + count and e.body.files)
+        runs = [stored.run(entry) for entry in sorted(trials, key=lambda entry: record.named[entry.name].number)]
+        return Cells.like([cell.but(seed=first, seeds=count) for cell in own]), runs
+
+    def _require_the_same_bodies(self, record: SearchRecord, setup: Setup, upgraded: list[str]) -> None:
+        cause, remedy = "the template, or a file that it uses, has changed", "Undo the change"
+        if upgraded:
+            cause = f"{' and '.join(upgraded)}, and the same parameters give another body,"
+            remedy = f"End it with `sweeprun continue --trials {len(record.counted)}`"
+        for trial in record.counted:
+            with contextlib.suppress(InvalidRobot):
+                if setup.snapshot(self.make(trial.parameters)).digest == trial.digest:
+                    continue
+            raise UsageError(
+                f"{cause} since {trial.name} was trained in {setup.out.path}, so old and new trials could not be "
+                f"compared. {remedy}, or search in another --out."
+            )
+
+    def _study(self, launcher: Launcher, record: SearchRecord, cells: Cells, earlier: list[Run]) -> SearchResult:
+        out, budget = launcher.out, SearchBudget(self, record, launcher, cells)
+        proposer, rule = Sampled(self, record, launcher, cells, earlier), SearchRule(self, record, budget)
+        launcher.open(cells.of({}))
+        records = run_study(launcher, proposer, rule, budget).records
+        if launcher.halted:
+            raise SweepStopped(launcher.halted, FolderView(out).read())
+        found = conclude(self, record, rule.final.entrants, out.dropped_names())
+        winner, front = found["verdict"]["winner"], [point["name"] for point in found["front"]]
+        robots = {winner: proposer.robots.get(winner) or proposer.robot(record.named[winner]), **proposer.robots}
+        write_best(out, [*records.values()], winner, front)
+        if self.options.deadline:
+            finalist, record.wanted = rule.final.entrants[0], len(record.counted)
+            steps, seeds = finalist.proposed[0].setup.settings.steps, len({run.seed for run in finalist.records})
+            record.keywords = record.keywords and record.keywords | {"trials": record.wanted, "final_seeds": seeds}
+            found["lines"] += [f"The deadline allowed --steps {steps} --trials {record.wanted} --final-seeds {seeds}."]
+        record.conclusion = found
+        record.write(out)
+        launcher.manifest.end(None)
+
+        def results(runs: Iterable[Run]) -> Results:
+            in_order = (records[run] for run in sorted(runs, key=lambda run: record.named[run.name].number))
+            return Results(map(self.criteria[0].scored, in_order), self.criteria[0], robots)
+
+        own: dict[str, Any] = {"verdict": Verdict(**found["verdict"]), "robot": robots[winner], "path": out.best}
+        trials = results(run for run in records if run.place < self.settings.seeds)
+        return SearchResult(**found | own, trials=trials, results=results(records))
 
 
 def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, **keywords: Any) -> SearchResult:
@@ -95,7 +137,7 @@ def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, *
 
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """
-    errand = Search(SearchRequest({"template": template, **keywords}, job))
+    errand = Search({"template": template, **keywords}, job)
     with Launcher(errand.options) as launcher:
         return errand.run(launcher)
 
@@ -113,56 +155,16 @@ def reopened_search(out: OutputFolder, trials: str | None, machine: Mapping[str,
     if trials:
         wanted = parse_total("--trials", trials, min(wanted, len(record.counted)))
     keywords = {**cells[0].settings.spelt_out, "reward": None, **record.keywords, **machine, "trials": max(1, wanted)}
-    keywords |= {
-        name: str(out.search_files / keywords[name]) for name in record.keywords.keys() & {"template", "motors"}
-    }
-    request = SearchRequest(keywords)
-    request.settings = cells[0].settings
-    return Search(request, Cells.like(cells))
+    for name in record.keywords.keys() & {"template", "motors"}:
+        keywords[name] = str(out.search_files / keywords[name])
+    errand = Search(keywords)
+    errand.settings, errand.cells = cells[0].settings, Cells.like(cells)
+    return errand
 
 
-def _run(
-    request: SearchRequest, record: SearchRecord, launcher: Launcher, cells: Cells, had: list[Run]
-) -> SearchResult:
-    out, proposer = launcher.out, Sampled(request, record, launcher, cells, had)
-    launcher.open(cells.of({}))
-    budget = SearchBudget(request, record, launcher, cells)
-    records = run_study(launcher, proposer, rule := SearchRule(request, record, budget), budget).records
-    if launcher.halted:
-        raise SweepStopped(launcher.halted, FolderView(out).read())
-    found = conclude(request, record, rule.final.entrants, out.dropped_names())
-    winner, front = found["verdict"]["winner"], [point["name"] for point in found["front"]]
-    robots = {winner: proposer.robots.get(winner) or proposer.robot(record.named[winner]), **proposer.robots}
-    write_best(out, [*records.values()], winner, front)
-    if request.options.deadline:
-        record.wanted, finalist = len(record.counted), rule.final.entrants[0]
-        chosen = {"trials": record.wanted, "final_seeds": len({run.seed for run in finalist.records})}
-        record.keywords, steps = record.keywords and record.keywords | chosen, finalist.proposed[0].setup.settings.steps
-        flags = " ".join(f"{flag_of(name)} {value}" for name, value in {"steps": steps, **chosen}.items())
-        found["lines"].append(f"The deadline allowed {flags}.")
-    record.conclusion = found
-    record.write(out)
-    launcher.manifest.end(None)
-
-    def results(runs: Iterable[Run]) -> Results:
-        in_order = (records[run] for run in sorted(runs, key=lambda run: record.named[run.name].number))
-        return Results(map(request.criteria[0].scored, in_order), request.criteria[0], robots)
-
-    own: dict[str, Any] = {"verdict": Verdict(**found["verdict"]), "robot": robots[winner], "path": out.best}
-    trials = results(run for run in records if run.place < request.settings.seeds)
-    return SearchResult(**found | own, trials=trials, results=results(records))
-
-
-def _record_for(request: SearchRequest, out: OutputFolder) -> SearchRecord:
-    if not ((record := read_search(out)) and record.counted):
-        return SearchRecord(request.terms, request.trials)
-    _require_the_same(out, record.terms, request.terms)
-    return SearchRecord(request.terms, request.trials, record.trials, None, record.winners)
-
-
-def _meaning(cells: Sequence[Setup], request: SearchRequest) -> dict[str, Any]:
+def _meaning(cells: Sequence[Setup]) -> dict[str, Any]:
     """The same files may be named from elsewhere, and a deadline leaves the steps as they were."""
-    left_out = ("motors", "reward", *["steps"] * bool(request.options.deadline))
+    left_out = ("motors", "reward", *["steps"] * bool(cells[0].options.deadline))
     settings: dict[str, Any] = {}
     for setup in cells:
         own = {name: value for name, value in setup.settings.recorded.items() if name not in left_out}
@@ -183,20 +185,4 @@ def _require_the_same(out: OutputFolder, earlier: dict[str, Any], asked: dict[st
             raise UsageError(
                 f"the search in {out.path} has {name} {setting_text(before)}, and this one {setting_text(now)}. "
                 "Their trials could not be compared. Go back to the first, or search in another --out."
-            )
-
-
-def _require_the_same_bodies(request: SearchRequest, record: SearchRecord, setup: Setup, upgraded: list[str]) -> None:
-    for trial in record.counted:
-        digest = None
-        with contextlib.suppress(InvalidRobot):
-            digest = setup.snapshot(request.make(trial.parameters)).digest
-        if digest != trial.digest:
-            cause, remedy = "the template, or a file that it uses, has changed", "Undo the change"
-            if upgraded:
-                cause = f"{' and '.join(upgraded)}, and the same parameters give another body,"
-                remedy = f"End it with `sweeprun continue --trials {len(record.counted)}`"
-            raise UsageError(
-                f"{cause} since {trial.name} was trained in {setup.out.path}, so old and new trials could not be "
-                f"compared. {remedy}, or search in another --out."
             )
