@@ -14,6 +14,7 @@ import scipy.optimize  # noqa: F401  # the mirror needs it, and so the fork serv
 
 from sweeprun.checks.user_env import check_user_env
 from sweeprun.design.facing import facing_otherwise
+from sweeprun.encoding import to_text
 from sweeprun.errors import InvalidRobot, OutOfMemory
 from sweeprun.flags import ENDLESS_ADVICE, STEADIER, Caution
 from sweeprun.machine.child import JobContext
@@ -47,6 +48,7 @@ _MAX_EPISODE_STEPS = 10_000
 
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     prepare_process()
+    to_text(b"<mujoco/>")  # its first use is slow
     make_env(DEFAULT_TASK.id, SAMPLE_XML, {})
     if compiled_env:
         load_rules(compiled_env, notify)

@@ -19,7 +19,7 @@ from sweeprun.task.model.solving import middle_of, place, position_of
 from sweeprun.task.model.stance import has_weight
 
 TURNED = "sweeprun/turned/"  # then the flags, as the name of a <numeric> in a file that they have turned
-_AXES = np.vstack([np.eye(3), -np.eye(3)])
+_AXES, _NAMES = np.vstack([np.eye(3), -np.eye(3)]), ("x", "y", "z", "-x", "-y", "-z")
 # The rows of each are forward, left and up.
 _TURNS = np.array([(x, np.cross(z, x), z) for x, z in itertools.permutations(_AXES, 2) if not x @ z])
 _FORWARD, _LEFT, _UP = range(3)
@@ -27,8 +27,7 @@ _FORWARD, _LEFT, _UP = range(3)
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
 _SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
-_SIDES = {"left": "l", "right": "r", "front": "f", "fore": "f", "rear": "b", "back": "b", "hind": "b"}
-_SIDES |= {"l": "l", "r": "r", "f": "f", "b": "b", "h": "b"}
+_SIDES = {"left": "l", "right": "r", "front": "f", "fore": "f", "rear": "b", "back": "b", "hind": "b", "h": "b"}
 _JOINED = re.compile("(left|right|front|rear|back|hind|^[lr](?=hip|leg|thigh|knee|ankle|foot|arm|shoulder|wheel))")
 # As in FL, RH and lm. An r beside l or r is the rear.
 _CODES = {
@@ -71,8 +70,8 @@ def _named_parts(body: Body) -> list[Part]:
     ]
 
 
-def _signs_in_names(body: Body, parts: list[Part], turns: Any) -> Iterator[Sign]:
-    near = 0.05 * body.length
+def _signs_in_names(body: Body, turns: Any) -> Iterator[Sign]:
+    parts, near = _named_parts(body), 0.05 * body.length
     # Left and right are now and then named as seen from the front, so they count for less.
     yield "its names for left and right", 2 * turns[:, _LEFT] @ _unit(_between_twins(parts, "l", "r"), near)
     yield "its names for front and rear", 3 * turns[:, _FORWARD] @ _unit(_between_twins(parts, "f", "b"), near)
@@ -117,6 +116,7 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     is_held = all(model.jnt_limited[leg.joints].all() for leg in legs)
     down = _unit(np.mean(feet, axis=0) - (hips.mean(axis=0) + rest.xipos[body.trunks[0]]) / 2, 0.5 * length)
     yield "where its feet are", (3 if is_held else 1.5) * ups @ -down
+    yield "its symmetry", 1.5 * _symmetry(body, lefts)
     spreads = np.ptp(turns @ hips.T, axis=-1)
     if len(legs) > 2:
         yield "the plane of its hips", -3 * spreads[:, _UP] / (np.sort(spreads)[:, 1] + 0.1 * length)
@@ -128,7 +128,8 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     yield "the way that its legs swing", np.where(swings, rows, sideways + upwards / 4)
     if all(leg.bends for leg in legs):
         knees = np.mean([_knee_way(body, leg, middle) for leg in legs], axis=0)
-        yield "its knees", (0.3 if len(legs) == 2 and not legs[0].is_wheeled else -0.2) * forwards @ knees
+        # A biped's mostly point forwards. Others' point back, but too often not for that to settle it.
+        yield "its knees", (0.3 if len(legs) == 2 and not legs[0].is_wheeled else -0.1) * forwards @ knees
     if len(legs) == 2 and all(len(leg.bends) > 2 and not leg.is_wheeled for leg in legs):
         soles = np.vstack([leg.balls[:, :3] - leg.points[2] for leg in legs]) @ forwards.T
         ahead = (soles.max(axis=0) + soles.min(axis=0)) / (np.ptp(soles, axis=0) + 0.05 * length)
@@ -144,10 +145,6 @@ def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
     return _unit(np.cross(_unit(leg.tip - leg.points[0], 0), body.axis(knee)) * (bend @ middle.xaxis[knee]), 0.3)
 
 
-def _axis_name(vector: Any) -> str:
-    return ("x", "y", "z", "-x", "-y", "-z")[int((_AXES @ vector).argmax())]
-
-
 def _squared(body: Body, frame: Any) -> Any:
     """The frame, turned a little if the robot is drawn at an angle to it, as one with a leg along each axis is."""
     left = _unit(_between_twins(_named_parts(body), "l", "r"), 0)
@@ -160,36 +157,52 @@ def _squared(body: Body, frame: Any) -> Any:
     return frame @ turn.reshape(3, 3).T if own > drawn + 0.5 else frame
 
 
-def _signs(body: Body, legs: list[Limb], turns: Any) -> dict[str, Any]:
-    signs = dict(_signs_in_names(body, _named_parts(body), turns))
-    if legs:
-        signs |= dict(_signs_in_legs(body, legs, turns)) | {"its symmetry": 1.5 * _symmetry(body, turns[:, _LEFT])}
-    return signs
+class _Choice:
+    """The best of some turns. `frame` is the one in which ROS's convention would hold."""
 
+    def __init__(self, body: Body, turns: Any, frame: Any, *, is_placed: bool = False) -> None:
+        self._body, self._turns, self.legs = body, turns, _legs(body)
+        self._signs = signs = dict(_signs_in_names(body, turns))
+        if self.legs:
+            signs |= _signs_in_legs(body, self.legs, turns)
+        ups, forwards = turns[:, _UP] @ frame.T, turns[:, _FORWARD] @ frame.T
+        if is_placed:
+            signs["its joint to the world"] = 2 * ups[:, _UP] + 0.3 * forwards[:, _FORWARD]
+        self._shown = np.sum([*signs.values()], axis=0)
+        self._best = (self._shown + ups @ _USUAL_UP + forwards @ _USUAL_FORWARD).round(6).argmax()
+        self.turn = turns[self._best]
+        self.up, self.forward = (_NAMES[(_AXES @ self.turn[row]).argmax()] for row in (_UP, _FORWARD))
+        unturned = np.trace(turns, axis1=1, axis2=2).argmax()
+        leads = {name: scores[self._best] - scores[unturned] for name, scores in signs.items()}
+        self.lead = sum(leads.values())
+        self.reasons = [name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR]
 
-def _reasons(signs: dict[str, Any], best: int, other: int) -> str:
-    """The two signs that speak most for the best turn over the other."""
-    leads = {name: scores[best] - scores[other] for name, scores in signs.items()}
-    return ", and by ".join(name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR)
+    def doubts(self) -> Iterator[str]:
+        body, best = self._body, self._best
+        rivals = self._turns[self._shown > self._shown[best] - _CLEAR]
+        questions = {_UP: "which way is up", _FORWARD: "where its front is"}
+        unknown = [text for row, text in questions.items() if (rivals[:, row] @ self.turn[row] < 0.5).any()]
+        # Without legs nearly nothing shows, so only a body that lies across its way is in doubt.
+        sizes = np.ptp(body.rest.xipos[body.has_body] @ self.turn.T, axis=0)
+        if unknown and (self.legs or sizes.argmax() == _LEFT):
+            yield f"Little in it shows {' or '.join(unknown)}."
+        against = [name for name, each in self._signs.items() if each.max() - each[best] > max(0.9, np.ptp(each) / 3)]
+        if against:
+            yield f"That does not fit {', nor '.join(against)}."
 
 
 def facing_otherwise(body: Body) -> str | None:
     """For MJCF, which starts as it is written: a notice, if it clearly does not stand along z and face along x."""
     is_told = any(plain_name(body.model, "numeric", nth).startswith(TURNED) for nth in range(body.model.nnumeric))
-    if is_told or not has_weight(body) or body.model.jnt_type[body.root_joints[0]] != FREE or not (legs := _legs(body)):
+    if is_told or not has_weight(body) or body.model.jnt_type[body.root_joints[0]] != FREE:
         return None
-    signs, own = _signs(body, legs, _TURNS), int(np.trace(_TURNS, axis1=1, axis2=2).argmax())
-    shown = np.sum([*signs.values()], axis=0)
-    best = int((shown + _TURNS[:, _UP] @ _USUAL_UP + _TURNS[:, _FORWARD] @ _USUAL_FORWARD).round(6).argmax())
+    choice = _Choice(body, _TURNS, np.eye(3))
     # Limbs without knees may be anything, so they need two signs.
-    is_legged = all(leg.bends or leg.is_wheeled for leg in legs)
-    if (
-        shown[best] < shown[own] + 2 * _CLEAR
-        or sum(each[best] > each[own] + _CLEAR for each in signs.values()) < 2 - is_legged
-    ):
+    signs_needed = 1 if all(leg.bends or leg.is_wheeled for leg in choice.legs) else 2
+    if not choice.legs or choice.lead < 2 * _CLEAR or len(choice.reasons) < signs_needed:
         return None
-    flags = f"--up {_axis_name(_TURNS[best, _UP])} --forward {_axis_name(_TURNS[best, _FORWARD])}"
-    return f"It starts as it is written, to go along x. Going by {_reasons(signs, best, own)}, it needs {flags}."
+    why, flags = ", and by ".join(choice.reasons), f"--up {choice.up} --forward {choice.forward}"
+    return f"It starts as it is written, to go along x. Going by {why}, it needs {flags}."
 
 
 def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
@@ -198,28 +211,15 @@ def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: 
     turns = _TURNS if up or forward else _TURNS @ _squared(body, frame)
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.5] if given else turns
-    signs = _signs(body, legs := _legs(body), turns)
-    if placed is not None:
-        signs["its joint to the world"] = 2 * turns[:, _UP] @ frame[_UP] + 0.3 * turns[:, _FORWARD] @ frame[_FORWARD]
-    shown = np.sum([*signs.values()], axis=0)
-    usual = turns[:, _UP] @ (_USUAL_UP @ frame) + turns[:, _FORWARD] @ (_USUAL_FORWARD @ frame)
-    best = int((shown + usual).round(6).argmax())
-    turn = turns[best]
-
-    doubts = []
-    rivals, questions = turns[shown > shown[best] - _CLEAR], {_UP: "which way is up", _FORWARD: "where its front is"}
-    if unknown := [text for row, text in questions.items() if legs and (rivals[:, row] @ turn[row] < 0.5).any()]:
-        doubts.append(f"Little in it shows {' or '.join(unknown)}.")
-    if against := [name for name, each in signs.items() if each.max() - each[best] > max(0.9, np.ptp(each) / 3)]:
-        doubts.append(f"That does not fit {', nor '.join(against)}.")
-    is_turned = not np.allclose(turn, np.eye(3))
-    if not (is_turned or doubts):
-        return turn, []
-    reasons = _reasons(signs, best, int(np.trace(turns, axis1=1, axis2=2).argmax()))
-    why = reasons and f", going by {reasons}"
-    why = ", as given" if up and forward else why if is_turned else ", as in ROS"
-    decided = f"Its {_axis_name(turn[_UP])} is taken as up and its {_axis_name(turn[_FORWARD])} as forward{why}"
-    if (slant := np.degrees(np.arccos(np.abs(turn).max(axis=1).min().clip(max=1)))) > 1:
-        decided = decided.replace(" as forward", f" as forward, give or take {slant:.0f} degrees")
-    advice = "See it with `sweeprun check --picture`; --up and --forward set them." if doubts else ""
-    return turn, [" ".join([decided + (", so it was turned." if is_turned else "."), *doubts, advice]).strip()]
+    choice = _Choice(body, turns, frame, is_placed=placed is not None)
+    text, doubts = f"Its {choice.up} is taken as up and its {choice.forward} as forward", list(choice.doubts())
+    if np.allclose(choice.turn, np.eye(3)):
+        text += ", as in ROS."
+    else:
+        slant = np.degrees(np.arccos(np.abs(choice.turn).max(axis=1).min().clip(max=1)))
+        text += f", but for a slant of {slant:.0f} degrees" if slant > 1 else ""
+        text += f", going by {', and by '.join(choice.reasons)}" if choice.reasons else ""
+        text += ", so it was turned."
+    if doubts:
+        text = f"{text} {' '.join(doubts)} See it with `sweeprun check --picture`; --up and --forward set them."
+    return choice.turn, [text] if doubts or not np.allclose(choice.turn, np.eye(3)) else []

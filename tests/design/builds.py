@@ -56,11 +56,12 @@ BUILDS = {
         ],
     ),
 }
+SNAKE = {"spine": (-0.1 * X, [(f"{nth}", Z, WIDE, -0.1 * X) for nth in range(4)])}
 
 
 def urdf(build, turn=None, rng=None, rename=str, effort=1.5, ranges=1.0):
     """With `turn`, whose rows are its forward, left and up in the file's axes. `rng` shuffles it."""
-    turn = np.eye(3) if turn is None else turn
+    turn, limbs = np.eye(3) if turn is None else turn, SNAKE if build == "snake" else BUILDS[build]
 
     def text(vector):
         return " ".join(f"{each:.6g}" for each in np.asarray(vector) @ turn + 0.0)
@@ -74,8 +75,8 @@ def urdf(build, turn=None, rng=None, rename=str, effort=1.5, ranges=1.0):
     def box(sizes):
         return f'<box size="{text(sizes).replace("-", "")}"/>'
 
-    parts = [link("trunk", 1.2, 0.02 * Z, box((0.2 if len(BUILDS[build]) > 2 else 0.08, 0.07, 0.04)))]
-    for leg, (at, joints) in BUILDS[build].items():
+    parts = [link("trunk", 1.2, 0.02 * Z, box((0.2 if len(limbs) > 2 else 0.08, 0.07, 0.04)))]
+    for leg, (at, joints) in limbs.items():
         parent = "trunk"
         for joint, axis, limits, way in joints:
             name, kind = rename(f"{leg}_{joint}"), "revolute" if limits else "continuous"

@@ -102,6 +102,11 @@ def test_names_that_are_mirrored_do_not_turn_it_over(started):
     assert "its x as forward, as in ROS. That does not fit its names for left and right." in notices
 
 
+def test_a_snake_that_lies_across_its_way_is_told_so(started):
+    assert "where its front is" in started(urdf("snake", Rotation.from_euler("z", 90, degrees=True).as_matrix()))[1]
+    assert "taken as up" not in started(urdf("snake"))[1]
+
+
 def test_the_flags_overrule_every_sign(started):
     stance, _ = started(urdf("quadruped"), forward="-x")
     assert stance.rest.body("front_left_hip_link").xpos[0] == pytest.approx(-0.1)

@@ -13,9 +13,9 @@ from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges
 from sweeprun.task.model.body import HINGE, Body, name_of
 from sweeprun.task.model.soundness import check_soundness, refuse_what_cannot_move
 from sweeprun.task.model.stance import find_key, ground_contacts, limit_violations
+from sweeprun.values import listed
 
 _FALL_SECONDS = 3.0
-_NAMES_SHOWN = 3
 _FAR_OUTSIDE_RAD = 0.1
 
 
@@ -47,11 +47,6 @@ def _control_name(actuator: Actuator, control: int) -> str:
     return f"control {control - actuator.controls[0] + 1} of {name}" if len(actuator.controls) > 1 else name
 
 
-def _listed(names: list[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)
-
-
 def refuse_missing_range(model: mujoco.MjModel) -> None:
     for actuator in actuators_of(model):
         for control in actuator.controls:
@@ -76,14 +71,14 @@ def _check_ranges(model: mujoco.MjModel) -> list[Caution]:
         if given[actuator.controls[0]] and _looks_like_degrees(actuator, ranges[actuator.controls[0]]):
             in_degrees.append(_control_name(actuator, actuator.controls[0]))
     cautions = [
-        Caution(None, f"There is no ctrlrange for {_listed(names)}, so the range is {source}.")
+        Caution(None, f"There is no ctrlrange for {listed(names)}, so the range is {source}.")
         for source, names in inferred.items()
     ]
     if held:
-        text = f"There is no range for {_listed(held)}, so that control is held at 0. To use it, give it a ctrlrange."
+        text = f"There is no range for {listed(held)}, so that control is held at 0. To use it, give it a ctrlrange."
         cautions.append(Caution("unused_control", text))
     if in_degrees:
-        text = f"The ctrlrange of {_listed(in_degrees)} looks like degrees, but MuJoCo always reads it as radians."
+        text = f"The ctrlrange of {listed(in_degrees)} looks like degrees, but MuJoCo always reads it as radians."
         cautions.append(Caution("suspect_range", f"{text} Divide it by 57.3."))
     return cautions
 
