@@ -45,7 +45,7 @@ def check(robots: tuple[str, ...], picture: str | None, as_json: bool, **flags: 
             print_checks(checked)
         if output:
             shown = [
-                (robot.name, f"invalid: {robot.reason}" if robot.reason else Path(jobs, str(nth)))
+                (robot.name, _refusal(robot) if robot.reason else Path(jobs, str(nth)))
                 for nth, robot in enumerate(checked[:_MOST_PICTURED])
             ]
             png = draw_starts(shown)
@@ -56,6 +56,11 @@ def check(robots: tuple[str, ...], picture: str | None, as_json: bool, **flags: 
             some = f", with the first {len(shown)} robots" if len(shown) < len(checked) else ""
             stderr.line(f"Wrote {output.main}{some}.")
     return int(any(robot.reason for robot in checked))
+
+
+def _refusal(robot: "CheckedRobot") -> str:
+    """Without its folder, for which a picture has no room."""
+    return f"invalid: {robot.reason}".replace(robot.robot, Path(robot.robot).name)
 
 
 def print_checks(checked: Sequence["CheckedRobot"]) -> None:

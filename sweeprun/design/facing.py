@@ -138,11 +138,13 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
 
 
 def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
-    """Where its knee points in the middle of its range, if the leg hung as it is drawn."""
+    """Where its knee points, and where its hip takes it, in the middle of their ranges."""
     hip, knee = leg.bends[:2]
     end = position_of(body, middle, body.model.jnt_bodyid[knee], leg.points[2])[:, -1]
     bend = np.cross(_unit(middle.xanchor[knee] - middle.xanchor[hip], 0), _unit(end - middle.xanchor[knee], 0))
-    return _unit(np.cross(_unit(leg.tip - leg.points[0], 0), body.axis(knee)) * (bend @ middle.xaxis[knee]), 0.3)
+    bent = np.cross(_unit(leg.tip - leg.points[0], 0), body.axis(knee)) * (bend @ middle.xaxis[knee])
+    swung = (middle.xanchor[knee] - leg.points[1]) / np.linalg.norm(leg.points[1] - leg.points[0])
+    return _unit(bent + swung / 2, 0.3)
 
 
 def _squared(body: Body, frame: Any) -> Any:
@@ -208,9 +210,10 @@ def facing_otherwise(body: Body) -> str | None:
 def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
     """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
     body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
-    turns = _TURNS if up or forward else _TURNS @ _squared(body, frame)
+    # It may be square with the world that it is joined to, or with its own axes. Both flags mean the latter.
+    turns = _TURNS if up and forward else np.vstack([_TURNS @ _squared(body, frame), _TURNS])
     for row, given in ((_UP, up), (_FORWARD, forward)):
-        turns = turns[turns[:, row] @ vector_of(given) > 0.5] if given else turns
+        turns = turns[turns[:, row] @ vector_of(given) > 0.7] if given else turns
     choice = _Choice(body, turns, frame, is_placed=placed is not None)
     text, doubts = f"Its {choice.up} is taken as up and its {choice.forward} as forward", list(choice.doubts())
     if np.allclose(choice.turn, np.eye(3)):

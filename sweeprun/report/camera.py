@@ -26,8 +26,7 @@ _LINE, _TARGET = (0.97, 0.98, 1, 1), (0.9, 0.2, 0.2, 0.8)
 
 
 class Camera:
-    def __init__(self, model: mujoco.MjModel, size: tuple[int, int], facing: Any = None, qpos: Any = None) -> None:
-        """It looks from the right and a little ahead, or from further ahead of a body that is `facing` that way."""
+    def __init__(self, model: mujoco.MjModel, size: tuple[int, int], qpos: Any = None) -> None:
         self._model, self._data, self._size = model, mujoco.MjData(model), size
         self._body = Body(model, qpos)
         self._length = max(self._body.length, 1e-3)
@@ -42,8 +41,6 @@ class Camera:
         self._renderer = mujoco.Renderer(model, size[1], size[0], max_geom=model.ngeom + 10_000)
         self._view = mujoco.MjvCamera()
         self._view.azimuth, self._view.elevation = 112, -20
-        if facing is not None:
-            self._view.azimuth = 125 + math.degrees(math.atan2(facing[1], facing[0]))
         # Bodies that put their collision shapes in a hidden group, and have no others, would be invisible.
         self._options = mujoco.MjvOption()
         groups = model.geom_group[self._body.has_geom].clip(0, len(self._options.geomgroup) - 1)
@@ -79,6 +76,9 @@ class Camera:
         mujoco.mj_setState(self._model, self._data, pose, POSE)
         mujoco.mj_kinematics(self._model, self._data)
         return self._body.centre(self._data)
+
+    def turn(self, azimuth: float, elevation: float) -> None:
+        self._view.azimuth, self._view.elevation = azimuth, elevation
 
     def stand(self) -> None:
         """Puts the body in its standing key, if it has one."""

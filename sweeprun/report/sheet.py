@@ -9,7 +9,7 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from sweeprun import compat
 from sweeprun.report.camera import Camera
@@ -46,14 +46,21 @@ def _marks(body: Body) -> list[tuple[Any, str]]:
 
 
 def tile(start: bytes) -> tuple[bytes, str]:
-    """A PNG and its caption. The marks are drawn over the picture, so that no link hides them."""
+    """A PNG and its caption. The marks lie over it, so that no link hides them. An inset shows its right side."""
     model, pose, heading = pickle.loads(start)
     body, forward = Body(model, pose[: model.nq]), np.array([*heading[:2], 0])
     marks, axes = _marks(body), body.length * np.array([forward, np.cross((0, 0, 1), forward)])
-    with Camera(model, (_WIDTH, _HEIGHT), facing=forward, qpos=body.rest.qpos) as camera:
-        tail = camera.pose(pose)
+    with Camera(model, (_WIDTH, _HEIGHT), body.rest.qpos) as camera:
+        tail, bearing = camera.pose(pose), math.degrees(math.atan2(heading[1], heading[0]))
         tail[2] = min((at[2] for at, _ in marks), default=tail[2])
-        draw = ImageDraw.Draw(image := camera.portrait(2.4))
+        camera.turn(bearing + 90, -3)
+        side = (
+            camera.portrait(2.1).crop(((_WIDTH - _HEIGHT) // 2, 0, (_WIDTH + _HEIGHT) // 2, _HEIGHT)).resize((104, 104))
+        )
+        camera.turn(bearing + 125, -20)
+        image = camera.portrait(2.4)
+        image.paste(ImageOps.expand(side, 1, _INK), (6, _HEIGHT - side.height - 8))
+        draw = ImageDraw.Draw(image)
         draw.polygon([camera.pixel(tail + corner @ axes) for corner in _ARROW], _COLOURS["forward"])
         for at, kind in marks:
             _dot(draw, camera.pixel(at), kind)

@@ -91,7 +91,7 @@ def urdf(build, turn=None, rng=None, rename=str, effort=1.5, ranges=1.0):
     return f'<robot name="made">{"".join(rng.permutation(parts) if rng else parts)}</robot>'
 
 
-def five_bar(knee_x):
+def five_bar(knee_x, rolls=False):
     """MJCF. Each leg has two motors and two free knees, and its shins meet at the foot."""
 
     def side(name, x, y, sign):
@@ -100,7 +100,9 @@ def five_bar(knee_x):
         <joint name="{name}_pin"/><geom fromto="0 0 0 {-sign * (knee_x + 0.015)} 0 -0.11"/></body></body>"""
 
     legs = {f"leg{nth}": at for nth, at in enumerate([(0.1, 0.06), (0.1, -0.06), (-0.1, 0.06), (-0.1, -0.06)])}
-    sides = "".join(side(f"{leg}_a", *at, 1) + side(f"{leg}_b", *at, -1) for leg, at in legs.items())
+    hip = '<body><joint name="{}_roll" axis="1 0 0" pos="0 {} 0"/><geom size="0.01" type="sphere"/>{}</body>'
+    pairs = {leg: side(f"{leg}_a", *at, 1) + side(f"{leg}_b", *at, -1) for leg, at in legs.items()}
+    sides = "".join(hip.format(leg, legs[leg][1], pair) if rolls else pair for leg, pair in pairs.items())
     loops = "".join(f'<connect body1="{leg}_a" body2="{leg}_b" anchor="{-knee_x - 0.015} 0 -0.11"/>' for leg in legs)
     motors = "".join(f'<position joint="{leg}_{end}_motor"/>' for leg in legs for end in "ab")
     return f"""<mujoco><option integrator="implicitfast"/><default><joint axis="0 1 0" armature="0.001"/>

@@ -48,7 +48,10 @@ def test_the_torque_that_it_is_told_is_what_a_knee_bears(checked):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (urdf("quadruped", effort=100), "placeholder: 100 N m on a robot of 1.8 kg. Standing takes"),
+        (
+            urdf("quadruped", effort=100).replace('"10"', '"50"'),
+            "placeholder: 100 N m on a robot of 1.8 kg. Standing takes",
+        ),
         (TORQUE_DOG.replace("-18 18", "-5000 5000"), "placeholder: 5000 N m"),
         (five_bar(0.04).replace(' forcerange="-1.5 1.5"', ""), "has no limit on a robot of 1.68 kg. Standing takes"),
         (urdf("quadruped", ranges=60), "limits of -90 to 90 rad, which look like degrees"),

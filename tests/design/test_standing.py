@@ -128,6 +128,26 @@ def test_a_linkage_that_is_drawn_straight_bends_with_its_loops_closed(knee_x):
     assert knees_of(found(reordered(five_bar(knee_x)))) == pytest.approx(knees_of(stance), abs=0.001)
 
 
+def test_a_linkage_on_a_rolling_hip_bends_and_does_not_splay():
+    stance = found(five_bar(0.008, rolls=True))
+    assert [stance.rest.joint(f"leg{nth}_roll").qpos[0] for nth in range(4)] == [0] * 4 and stance.rest.qpos[2] < 0.15
+
+
+def test_it_bends_less_if_a_motor_beside_its_wheel_would_touch_the_ground(started):
+    motor = '<collision><origin xyz="0.11 0 -0.04"/><geometry><sphere radius="0.01"/></geometry></collision>'
+    stance, _ = started(re.sub('(<link name="[a-z]+_knee_link">)', rf"\1{motor}", urdf("folded on wheels")))
+    bottoms = {stance.model.body(k).name: (v[:, 2] - v[:, 3]).min() for k, v in balls_by_link(stance).items()}
+    assert bottoms["left_wheel_link"] < 0.001 < bottoms["left_knee_link"]
+
+
+def test_one_flag_keeps_the_heading_of_its_joint_to_the_world(started):
+    text = urdf("quadruped", Rotation.from_euler("z", 0.7).as_matrix(), rename=nameless)
+    joint = '<link name="world"/><joint name="w" type="fixed"><parent link="world"/><child link="trunk"/>'
+    text = text.replace("</robot>", joint + '<origin rpy="0 0 0.7"/></joint></robot>')
+    hip = started(text, up="z")[0].rest.body(nameless("front_left_roll") + "_link")
+    assert hip.xpos[:2] == pytest.approx((0.1, 0.05), abs=0.001)
+
+
 def test_a_linkage_follows_the_joints_that_pose_sets():
     stance = found(five_bar(0.04))
     qpos = with_angles(stance, stance.rest.qpos, {"*_a_motor": -0.6, "*_b_motor": 0.5})

@@ -11,7 +11,7 @@ from sweeprun.task.model.body import Body, equalities, is_wheel
 
 # Each is a share of the centre of mass's height, above the robot's lowest point.
 _FOOT_BELOW, _SOLE_BELOW, _BELLY_BELOW = 0.4, 0.25, 0.15
-_FLAT, _TOUCHING = 0.12, 0.01  # heights, as shares of the length
+_FLAT, _TOUCHING, _SOLE = 0.12, 0.01, 0.07  # two heights and a width, as shares of the length
 _CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])
 _AROUND = np.array([way for way in itertools.product((-1, 0, 1), repeat=3) if any(way)])
 
@@ -73,6 +73,9 @@ def find_feet(stance: Body) -> list[Foot]:
     height = stance.rest_height - floor
     low = [link for link in links if bottoms[link] < floor + _FOOT_BELOW * height and link not in stance.trunks]
     ends = [link for link in low if not any(link in chain_to(model, other)[1:] for other in low)]
+    # A wheel in the air, as on a knee, does not step down.
+    aloft = [link for link in ends if bottoms[link] > floor + 3 * _TOUCHING * stance.length]
+    ends = [link for link in ends if not (link in aloft and is_wheel(stance, model.body_jntadr[link]))]
     # The two shins of a linkage are one foot.
     pairs = [model.body_weldid[pair].tolist() for pair in equalities(model, "CONNECT").values()]
     spare = {
@@ -95,7 +98,9 @@ def contacts_of(stance: Body, foot: Foot) -> Any:
     """Where it touches the ground at rest."""
     points = stance.rest.xpos[foot.body] + foot.centres @ stance.rest.xmat[foot.body].reshape(3, 3).T
     points[:, 2] -= foot.radii
-    return points[points[:, 2] < points[:, 2].min() + _TOUCHING * stance.length]
+    low = points[points[:, 2] < points[:, 2].min() + _TOUCHING * stance.length]
+    # A round foot has several points near the ground, but touches it at one.
+    return low if np.ptp(low, axis=0).max() > _SOLE * stance.length else low.mean(axis=0, keepdims=True)
 
 
 def balances_on_wheels(stance: Body) -> bool:

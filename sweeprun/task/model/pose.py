@@ -64,10 +64,8 @@ def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
     elif len(bends) > 2:
         sides = np.array([sides[0], sides[1:].sum()])
     is_planar = abs(axis[2]) < _LEVEL and across(axes[bends], axis).max() < _LEVEL
-    moved = [
-        *(bends if is_planar or sprawls else limb.joints),
-        *(joint for each in limb.branches for joint in each.joints),
-    ]
+    linked = [joint for each in limb.branches for joint in each.joints if joint not in limb.joints]
+    moved = [*(bends if is_planar or sprawls else limb.joints), *linked]
     return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, has_sole, is_planar or sprawls)
 
 
@@ -139,7 +137,7 @@ class Legs:
             )
         )
 
-    def _targets(self) -> Any:
+    def _targets(self, straighter: float) -> Any:
         """From each hip to where its foot belongs, as a complex number: along, and up."""
         legs, lengths = self.all, self._lengths
         if self.sprawl:
@@ -150,7 +148,8 @@ class Legs:
             ways = -1j * lengths * [bend if leg.limb.bends else 1 for leg in legs]
         hips = np.array([leg.hip[2] - leg.below for leg in legs])
         clear = max(self._belly - _CLEARANCE * lengths.min(), (hips - _STRAIGHT * lengths).max())
-        ups = min((hips + ways.imag).max(), clear) - hips
+        ground, lowest = min((hips + ways.imag).max(), clear), (hips - _STRAIGHT * lengths).max()
+        ups = ground + straighter * min(0, lowest - ground) - hips
         return np.minimum(ways.real, np.sqrt(np.maximum((_STRAIGHT * lengths) ** 2 - ups**2, 0))) + 1j * ups
 
     def _misses(self, targets: Any, data: mujoco.MjData) -> Any:
@@ -223,9 +222,22 @@ class Legs:
             alongs = alongs - lean
         return [6 * (heights - heights.mean(axis=0)), heights, alongs, *(3 * each for each in slopes)]
 
+    def _is_on_its_feet(self, qpos: Pose) -> bool:
+        links = balls_by_link(Body(self._body.model, qpos))
+        bottoms = {link: (balls[:, 2] - balls[:, 3]).min() for link, balls in links.items()}
+        ends = {limb.end for leg in self.all for limb in (leg.limb, *leg.limb.branches)}
+        ground = min(bottoms[end] for end in ends)
+        return all(bottoms[link] > ground + 0.01 * self._lengths.mean() for link in bottoms.keys() - ends)
+
     def stance(self) -> Pose:
-        targets = self._targets()
-        return closed(self._body, self._solve(self._each_placed(targets), partial(self._misses_together, targets)))
+        """It bends less than usual if a knee, or a motor beside a wheel, would touch the ground."""
+        stances = []
+        for targets in map(self._targets, (0, 0.4, 0.8)):
+            qpos = self._solve(self._each_placed(targets), partial(self._misses_together, targets))
+            stances.append(closed(self._body, qpos))
+            if self._is_on_its_feet(stances[-1]):
+                return stances[-1]
+        return stances[0]
 
 
 def find_pose(body: Body) -> Pose:
