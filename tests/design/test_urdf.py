@@ -17,6 +17,8 @@ from tests.design.models import PUP, compiled
 from tests.support import TINY, TINY_FLAGS, worm
 
 TRUNK_BOX = '<box size="0.4 0.16 0.1"/>'
+AFLOAT = '<joint name="{0}" type="floating"><parent link="o"/><child link="{0}"/></joint>'
+MARKER = '<link name="m"><inertial><mass value="1"/></inertial></link>'
 TRUNK_INERTIA = re.search(r"<inertia .*?/>", PUP)[0]
 
 
@@ -51,6 +53,8 @@ def test_it_gets_a_root_motors_a_floor_and_a_stance(imported):
         ('effort="18"', 'effort="0"', "no effort"),
         ("collision>", "visual>", "its visuals collide"),
         ("front_left_knee", "unnamed_knee", ""),
+        ('lower="-0.7" upper="0.7"', 'lower="0.7" upper="-0.7"', "swapped"),
+        ("</robot>", f'<link name="o"/>{AFLOAT.format("trunk")}{MARKER}{AFLOAT.format("m")}</robot>', "holds m, so"),
         ("<dynamics", "<dynamic", "Did you mean `dynamics`?"),
         ("damping=", "dampng=", "Did you mean `damping`?"),
         ("velocity=", 'velocity="0.5" was=', "only 0.5 rad/s. Walking needs about"),
@@ -143,10 +147,11 @@ def test_a_package_elsewhere_is_named_by_a_flag(imported, tmp_path):
             "holds link 'battery'",
         ),
         ("geometry>", "nothing>", "collision"),
+        ("collision>", "colision>", r"no `colision`.*line \d+"),
         ("<box", "<Box", r"pup.urdf, line \d+: <Box> is no shape.* <box>"),
         ("<sphere radius", "<sphere size", r"line \d+: <sphere> has no radius"),
-        ('joint name="back_left_knee"', 'joint name="back_left_hip"', r"line \d+: .* name of the joint in line \d+"),
-        ("</robot>", '<link name="trunk"/></robot>', "name of the link in line"),
+        ('joint name="back_left_knee"', 'joint name="back_left_hip"', r"line \d+: .* name of another joint .line \d+"),
+        ("</robot>", '<link name="trunk"/></robot>', "name of another link .line"),
         ('<axis xyz="1 0 0"/>', '<axis xyz="0 0 0"/>', "axis of 0 0 0"),
         ("revolute", "fixed", "joint"),
     ],

@@ -125,6 +125,17 @@ def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
     assert "<xacro:lidar> would add is left out" in notices and "without eye.stl" in notices
 
 
+def test_an_argument_with_no_default_is_empty(tmp_path):
+    top = '<xacro:arg name="sim"/><xacro:if value="$(arg sim)"><link name="$(arg prefix)"/></xacro:if>'
+    assert "argument sim has no default" in load(tmp_path, {"r.xacro": xacro(top, 4)}).notices[0]
+
+
+def test_a_stale_name_is_matched_with_the_nearest(tmp_path):
+    files = {"urdf/r.urdf": with_mesh("package://pup/meshes/trunk_1.stl"), "meshes/trunk.stl": STL}
+    with pytest.raises(InvalidRobot, match=r"Did you mean trunk\.stl"):
+        load(tmp_path, files)
+
+
 def test_a_missing_include_is_fatal_only_if_it_is_needed(tmp_path):
     assert "sizes.xacro, which it includes" in load(tmp_path, {"r.xacro": xacro(INCLUDE, 4)}).notices[0]
     with pytest.raises(InvalidRobot, match=r"r.xacro: .*'mass' is not defined.*--package pup=DIR"):

@@ -22,8 +22,8 @@ _USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
 _MOST_EFFORT = 5  # of the usual, for a motor that would be unstable. No real robot has so much
 _USUAL_RAD_S, _REACHED_RAD_S, _NO_REAL_RAD_S = 20.0, 40.0, 200.0  # no gait gets past the second
 _TOO_SLOW = 0.3  # of the rate at which a pendulum of its length swings
-_DENSEST, _THINNEST = 8000, 0.02  # kg/m^3 of the box around it: solid steel, and far less than air
-_FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler", re.I), re.compile("mot|servo|act|drive", re.I)
+_DENSEST, _THINNEST = 8000, 0.5  # kg/m^3 of the box around it: solid steel, and less than air
+_FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler|cast[eo]r", re.I), re.compile("mot|servo|act|drive", re.I)
 
 
 def _commanded(robot: Element) -> set[str]:
@@ -40,7 +40,8 @@ def _driven(
     joints = sorted((each for each in links.joints.values() if not each.mimics), key=lambda j: model.joint(j.name).id)
     told = {plain_name(model, "joint", each) for each in passive_joints(model, passive)}
     commanded = _commanded(links.robot)
-    meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")] or joints
+    meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")]
+    meant = meant or [joint for joint in joints if not _FREE_NAME.search(joint.name)] or joints
     singled_out = [joint for joint in joints if any(fits(joint.name, each) for each in refitted if each != "*")]
     meant = [joint for joint in joints if joint in meant + singled_out]
     if free := [joint.name for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
@@ -55,9 +56,12 @@ def _driven(
         return joint in driven, joint.name in commanded, named, -depth, -away, -body.subtreemass[0]
 
     led = followers(moves, sorted(moves, key=claim_to_a_motor))
-    if idle := [joint for joint in driven if joint in led or (joint in moves and _FREE_NAME.search(joint.name))]:
+    idle = [
+        each for each in joints if each in moves and (each in led or each not in driven or _FREE_NAME.search(each.name))
+    ]
+    if unasked := [joint.name for joint in idle if joint.name not in told]:
         text = "Its loops move {}, so that has no motor. If others are the free ones, name them with --passive."
-        links.notices.add(text, *(joint.name for joint in idle))
+        links.notices.add(text, *unasked)
     if not (driven := [joint for joint in driven if joint not in idle]):
         raise NoMatch("--passive leaves it no motor. Narrow the pattern." if told else "its loops lock it. Cut one.")
     return driven
@@ -108,7 +112,7 @@ def _doubt_effort(links: Links, joint: Joint, rating: Rating, mass: float) -> No
     given, unit = joint.number("limit", "effort"), "N" if joint.kind == "prismatic" else "N m"
     if not given:
         guess = f"{rating.peak:.2g} {unit} at a velocity of {rating.top_speed:g}, which suits its size"
-        text = f"There is no effort for {{}}, so that is {guess}."
+        text = f"There is no effort for {{}}, so that is {guess}. --passive frees a joint."
     elif given > rating.peak:
         text = f"The effort of {{}} looks like a placeholder: {given:g} {unit} on a robot of {mass:.3g} kg."
         text += f" That would shake it apart, so it gets {rating.peak:.3g}, which is still far more than walking needs."

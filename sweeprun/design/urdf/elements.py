@@ -99,7 +99,7 @@ def by_name(robot: Element, tag: str) -> dict[str, Element]:
             raise InvalidRobot(f"{element.describe()} has no name. Give it one.")
         if (first := named.setdefault(element.get("name"), element)) is not element:
             line = first.document.place(first.start).rpartition(", ")[2]
-            raise InvalidRobot(f"{element.describe()} has the name of the {tag} in {line}. Give each its own.")
+            raise InvalidRobot(f"{element.describe()} has the name of another {tag} ({line}). Give each its own.")
     return named
 
 
@@ -111,4 +111,4 @@ def note_slips(robot: Element, notices: Notices) -> None:
         for name in (name for name in given if name not in _KNOWN.get(element.tag, ())):
             for meant in get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
                 line = element.document.place(given[name].start).rpartition(", ")[2]
-                notices.add(f"URDF has no `{name}`, so that is ignored in {{}}. Did you mean `{meant}`?", line)
+                notices.add(f"URDF has no `{name}`, so that is ignored ({{}}). Did you mean `{meant}`?", line)

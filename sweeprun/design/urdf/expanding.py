@@ -11,7 +11,7 @@ import psutil
 import xacro
 from xacro import substitution_args
 
-from sweeprun.design.urdf.files import Files, advice_for
+from sweeprun.design.urdf.files import Files
 from sweeprun.encoding import to_text
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
@@ -27,7 +27,13 @@ _URDFS_OWN = re.compile(
     "link|joint|inertial?|visual|collision|origin|geometry|box|cylinder|sphere|mesh|material|color"
     "|axis|limit|dynamics|mimic|transmission|gazebo|sensor|plugin"
 )
-_call_macro = xacro.handle_macro_call
+_call_macro, _boolean = xacro.handle_macro_call, xacro.get_boolean_value
+
+
+class _Expanded(Document):
+    def place(self, position: int) -> str:
+        """Its lines are in no file."""
+        return f"{self.label}, as expanded"
 
 
 def _dom(document: Document) -> Any:
@@ -38,6 +44,8 @@ def _dom(document: Document) -> Any:
     for each in dom.getElementsByTagName("*"):
         if each.tagName in _OLD_WORDS and each.hasAttribute(_OLD_WORDS[each.tagName]):
             each.tagName = f"xacro:{each.tagName}"
+        elif each.tagName == "xacro:arg" and not each.hasAttribute("default"):
+            each.setAttribute("default", f"$(arg {each.getAttribute('name')})")  # as if it had not been declared
         elif each.tagName in ("plugin", "sensor", "hardware") and not each.getElementsByTagName("parent_link"):
             each.childNodes.clear()  # nothing in it is used, and it often wants a launch file's arguments
     return dom
@@ -46,6 +54,11 @@ def _dom(document: Document) -> Any:
 def expanded(document: Document, files: Files) -> Document:
     """An include that is missing is left out, since it is most often of a sensor, colours or Gazebo's settings."""
     missing: list[str] = []
+
+    class Arguments(dict[str, str]):
+        def __missing__(self, name: str) -> str:
+            files.notices.add("Its argument {} has no default, so that is empty. <xacro:arg> can give it one.", name)
+            return ""
 
     def locate(filename: str) -> str:
         folders = [Path(xacro.filestack[-1]).parent, files.folder]
@@ -71,23 +84,28 @@ def expanded(document: Document, files: Files) -> Document:
         return _call_macro(node, macros, symbols)
 
     xacro.abs_filename_spec, xacro.parse, xacro.handle_macro_call = locate, parse, call
+    xacro.get_boolean_value = lambda value, condition: _boolean(value or False, condition)
     substitution_args._eval_find = lambda package: f"package://{package}"
     xacro.init_stacks(str(files.folder / Path(document.label).name))
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
     most = psutil.Process().memory_info().vms + _MOST_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (most if soft < 0 else min(most, soft), hard))
     try:
-        xacro.process_doc(dom := _dom(document))
+        xacro.process_doc(dom := _dom(document), Arguments())
         text = dom.documentElement.toxml()
     except Exception as error:  # an expression can raise anything
         cause = " ".join(str(error).split()).rstrip(".") or "it needs too much memory"
         where = f" in {Path(xacro.filestack[-1]).name}" if len(xacro.filestack) > 1 else ""
-        advice = f"It includes {missing[0]}, which is missing. {advice_for(missing[0])}" if missing else "Correct that."
+        advice = (
+            f"It includes {missing[0]}, which is missing. {files.advice_for(missing[0])}"
+            if missing
+            else "Correct that."
+        )
         raise InvalidRobot(f"its xacro cannot be expanded{where}: {cause}. {advice}") from None
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
     if len(text) > limits.MAX_XML_BYTES:
         raise InvalidRobot(f"it expands to over {limits.MAX_XML_BYTES // limits.MIB} MiB. Make the model smaller.")
     for path in missing:
-        files.notices.add(f"It is read without {{}}, which it includes but is missing. {advice_for(path)}", path)
-    return Document(text, f"{document.label} as expanded")
+        files.notices.add(f"It is read without {{}}, which it includes but is missing. {files.advice_for(path)}", path)
+    return _Expanded(text, document.label)

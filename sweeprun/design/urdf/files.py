@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
 from functools import cache, cached_property
 from pathlib import Path
 from urllib.parse import unquote
@@ -38,11 +39,6 @@ def _names_in(folder: Path) -> dict[str, str]:
         return {_folded(name): name for name in sorted(os.listdir(folder))}
     except (OSError, ValueError):
         return {}
-
-
-def advice_for(filename: str) -> str:
-    package = _IN_A_PACKAGE.search(filename.replace("\\", "/"))
-    return f"Say where that package is: --package {package[1]}=DIR." if package else "Correct the path."
 
 
 class Files:
@@ -107,6 +103,14 @@ class Files:
         if not found and (found := self._first(self._by_its_end(address))):
             self.notices.add(f"The path of {{}} leads nowhere, so that is taken from {found.parent}.", found.name)
         return found
+
+    def advice_for(self, filename: str) -> str:
+        """For a file that is missing."""
+        folder, _, name = address_of(filename).rpartition("/")
+        home, package = self._first(self._by_its_end(folder)), _IN_A_PACKAGE.search(address_of(filename))
+        nearest = get_close_matches(name, self._names_in(home).values(), n=1) if home else []
+        advice = f"say where that package is: --package {package[1]}=DIR." if package else "correct the path."
+        return f"Did you mean {nearest[0]}, in {home}? If not, {advice}" if nearest else advice[0].upper() + advice[1:]
 
     def read(self, element: Element, folders: Sequence[Path]) -> bytes | None:
         """The file that its `filename` names, from the robot's own assets or the disk. None if it is missing."""

@@ -64,6 +64,7 @@ class Links:
     def __init__(self, files: Files) -> None:
         self.robot, self.notices = read_robot(files), files.notices
         note_slips(self.robot, self.notices)
+        self._slips = " ".join(each for each in self.notices.sentences() if "Did you mean" in each)
         self._geoms, self._names = Shapes(self.robot, files), set[str]()
         self.tree = tree = Tree(self.robot, self._geoms, self.notices)
         self.spec, self.assets = _empty_spec(self.robot, self.notices), self._geoms.assets
@@ -87,7 +88,9 @@ class Links:
     def _weigh(self) -> dict[str, float]:
         masses = {name: mass_of(link) for name, link in self.tree.links.items()}
         if min(masses.values()) < 0 or not 1e-6 < (total := sum(masses.values())) < np.inf:
-            raise InvalidRobot("its links have no mass, or a negative one. Give each an <inertial> with its <mass>.")
+            raise InvalidRobot(
+                f"its links have no mass, or a negative one. {self._slips or 'Give each an <inertial>.'}"
+            )
         for body in self.shapes:
             if sum(masses[name] for name in self.tree.welded(body)) < total * 1e-7:
                 masses[max(masses, key=masses.__getitem__)] -= _TOKEN_MASS * total
@@ -105,7 +108,8 @@ class Links:
                 shapes += [shape._replace(is_solid=True) for shape in shapes]
                 self.notices.add("There is no <collision> for {}, so its visuals collide.", body)
         if not any(self.shapes.values()):
-            raise InvalidRobot("none of its links has a <collision>, so it would fall through the floor. Add some.")
+            advice = self._slips or "Add some."
+            raise InvalidRobot(f"none of its links has a <collision>, so it would fall through the floor. {advice}")
 
     def _inertia(self, name: str, pose: Any) -> Any:
         """In the frame of its <inertial>, which has that pose."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.urdf.elements import child, moved, numbers, pose_of
-from sweeprun.design.urdf.files import Files, advice_for
+from sweeprun.design.urdf.files import Files
 from sweeprun.design.urdf.meshes import as_stl, triangles_in
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.address import address_of
@@ -113,7 +113,7 @@ class Shapes:
         stem, ending = os.path.splitext(os.path.basename(address_of(filename)))
         if (data := self._files.read(given, self._folders)) is None:
             if is_needed:
-                problem = f"the collision mesh {filename} is missing. {advice_for(filename)}"
+                problem = f"the collision mesh {filename} is missing. {self._files.advice_for(filename)}"
                 raise InvalidRobot(f"{given.describe()}: {problem}")
             self._files.notices.add("It is made without {}, which cannot be found.", stem + ending)
             return None

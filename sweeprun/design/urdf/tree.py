@@ -65,18 +65,20 @@ class Tree:
     """`joints` are by their child. `placed` is the turn of its joint to the world, if that has one."""
 
     def __init__(self, robot: Element, shapes: Shapes, notices: Notices) -> None:
-        self._notices, self.links, self.placed = notices, by_name(robot, "link"), None
+        self._notices, self.links, afloat = notices, by_name(robot, "link"), dict[str, Any]()
         self.joints, self.second_parents = dict[str, Joint](), list[Joint]()
         self.links.pop("world", None)
         for joint in map(_read_joint, by_name(robot, "joint").values()):
             for name in (name for name in (joint.parent, joint.child) if name not in (*self.links, "world")):
                 raise InvalidRobot(f"{joint.element.describe()} names the link {name!r}, which it lacks. Add it.")
-            if "world" in (joint.parent, joint.child):
-                turn = joint.pose[:3, :3] if joint.parent == "world" else joint.pose[:3, :3].T
-                self.placed = None if np.allclose(turn, np.eye(3)) else turn
+            if joint.parent == "world" or joint.kind == "floating":
+                afloat[joint.child] = joint.pose[:3, :3]
+            elif joint.child == "world":
+                afloat[joint.parent] = joint.pose[:3, :3].T
             elif self.joints.setdefault(joint.child, joint) is not joint:
                 self.second_parents.append(joint)
-        self.root = self._find_root()
+        self.root, turn = self._find_root(afloat)
+        self.placed = None if np.allclose(turn, np.eye(3)) else turn
         light = _EXTRA_MASS * sum(map(mass_of, self.links.values()))
         on_trunk = [name for name in self.welded(self.root) if not self.moving_below(name)]
         extras = {name for name in on_trunk if mass_of(self.links[name]) < light}
@@ -107,8 +109,11 @@ class Tree:
         poses = self.welded(link)
         return [shape._replace(pose=pose @ shape.pose) for name, pose in poses.items() for shape in self.shapes[name]]
 
-    def _find_root(self) -> str:
-        """Takes away the links that no joint holds, and those above the trunk that only hold it in place."""
+    def _find_root(self, afloat: dict[str, Any]) -> tuple[str, Any]:
+        """Takes away the links that no joint holds, and those above the trunk that only hold it in place.
+
+        `afloat` has the turns of those that are held by the world or a floating joint. Returns the root and its turn.
+        """
         roots = [name for name in self.links if name not in self.joints]
         if not self.joints:
             raise InvalidRobot("it has no joints between its links. If it is a part, give the file that includes it.")
@@ -117,20 +122,21 @@ class Tree:
         weight = {root: sum(mass_of(self.links[name]) for name in self._subtree(root)) for root in roots}
         root = max(roots, key=lambda root: (bool(self.below(root)), weight[root]))
         for stray in (name for name in roots if name != root):
-            if weight[stray] > _STRAY_MASS * weight[root]:
+            if (stray not in afloat or self.below(stray)) and weight[stray] > _STRAY_MASS * weight[root]:
                 problem = f"no joint holds link {stray!r}, which weighs {weight[stray]:g} kg"
                 raise InvalidRobot(f"{problem}. A robot is one tree of links: add a joint, or remove that.")
+            if self.links[stray].children:
+                self._notices.add("No joint holds {}, so that is left out.", stray)
             for name in list(self._subtree(stray)):
                 self.joints.pop(name, None)
                 del self.links[name]
-            self._notices.add("No joint holds {}, so that is left out.", stray)
-        while len(below := self.below(root)) == 1 and below[0].kind in ("fixed", "floating"):
-            below[0].kind = "fixed"
+        turn = afloat.get(root, np.eye(3))
+        while len(below := self.below(root)) == 1 and below[0].kind == "fixed":
             if self.links[root].children or not np.allclose(below[0].pose[:3, :3], np.eye(3)):
                 break
             del self.links[root], self.joints[below[0].child]
             root = below[0].child
-        return root
+        return root, turn
 
     def is_a_wheel(self, joint: Joint) -> bool:
         """Whether it carries no other, and its link reaches about as far from its axis on every side."""
@@ -150,6 +156,9 @@ class Tree:
                 kinds = listed(["revolute", "continuous", "prismatic", "fixed"])
                 raise InvalidRobot(f"{joint.element.describe('type')} is no joint that it can have. Those are {kinds}.")
             lower, upper = joint.range or (np.inf, 0)
+            if joint.range and lower > upper and joint.range not in ((0, -1), (1, -1)):  # pybullet's ways to say none
+                joint.range = lower, upper = upper, lower
+                self._notices.add("The lower limit of {} is above the upper, so they are swapped.", joint.name)
             is_a_wheel = self.is_a_wheel(joint)
             is_typed_in = has_ranges and (joint.kind == "prismatic" or joint.number("limit", "effort"))
             if lower == upper and (lower or (is_typed_in and not is_a_wheel and not joint.mimics)):
