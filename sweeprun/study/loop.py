@@ -192,7 +192,7 @@ class _Pass:
         self._cohorts[cohort], began = None, wall_clock.now()
         if cohort.opening:
             self._cut(cohort, cohort.opening)
-        while cohort.entrants or cohort.byes:
+        while cohort.entrants:
             yield from self._final(cohort) if cohort.round.is_final else self._round(cohort)
             if cohort.ended + 1 == len(cohort.rounds):
                 break
@@ -230,7 +230,6 @@ class _Pass:
 
     def _final(self, cohort: Cohort) -> _Course:
         """The best of many is partly lucky, so fresh seeds alone decide. All get one more while there is time."""
-        cohort.entrants, cohort.byes = [*cohort.entrants, *cohort.byes], []
         entrants, places, slots = cohort.entrants, cohort.round.seeds or range(0), self._slots
         slowest = max((record.wall_s or 0 for entrant in entrants for record in entrant.records), default=0)
         futures, has_waited = next(self._round(cohort)).futures, False
@@ -260,8 +259,7 @@ class _Pass:
         manifest.add(new)
         for entrant in cohort.entrants:
             own = [run for place in places for run in entrant.at(place)] if places else entrant.proposed
-            if not (this.steps and entrant.read_curves(own, this.steps, cohort.criterion)):
-                asked |= dict.fromkeys(own, entrant)
+            asked |= dict.fromkeys(own, entrant)
         runs = sorted(asked, key=self._stage.order)
         for run in runs if this.is_final else ():
             run.race = {"by": cohort.criterion.text, **self._rule.final_marks}

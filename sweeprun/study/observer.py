@@ -1,6 +1,7 @@
 """Who hears of all that happens in a sweep, and the plan that it is shown."""
 
 import logging
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from sweeprun.store.findings import Findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import read_state
 from sweeprun.study.planning.runs import Lineages, Run
-from sweeprun.study.rules.rule import Cohort, Entrant, Rule, answered
+from sweeprun.study.rules.rule import Cohort, Rule
 
 
 @dataclass
@@ -39,17 +40,12 @@ class Plan:
         """By its rule, whose early rounds are played again for as long as finished runs decide them."""
         stopped: dict[Run, Result] = {}
         for cohort in self.rule.cohorts(self.runs):
-            while (
-                cohort.entrants and cohort.round.is_early and all(_has_played(each, cohort) for each in cohort.entrants)
-            ):
+            while cohort.entrants and cohort.round.is_early and _has_been_played(cohort):
                 cut = self.rule.cut(cohort)
                 for each in set(cohort.entrants) - set(cut.kept):
-                    rungs = zip(each.proposed, each.records, strict=True)
-                    stopped |= {
-                        run: rung.but(reason=cut.why)
-                        for run, rung in rungs
-                        if not run.finished and rung.status == "stopped"
-                    }
+                    for run, rung in zip(each.proposed, each.records, strict=True):
+                        if rung.status == "stopped" and not run.finished:
+                            stopped[run] = rung.but(reason=cut.why)
                 cohort.entrants, cohort.ended = cut.kept, cohort.ended + 1
         return stopped
 
@@ -62,18 +58,16 @@ class Plan:
         return {run: read_state(folder).steps or 0 for run, folder in folders.items() if folder}
 
 
-def _has_played(entrant: Entrant, cohort: Cohort) -> bool:
-    """Whether the folder has all its results for this round, which are then its records."""
-    entrant.futures, this = [], cohort.round
-    if this.steps and entrant.read_curves(entrant.proposed, this.steps, cohort.criterion):
-        return True
-    for run in map(replace, entrant.proposed):
-        run.pause_at(this.until(run.setup.settings.steps))
-        rung = run.for_now()
-        record = rung.record(None if rung.finished or rung.problem else read_state(rung.folder))
-        if not rung.finished and record.status != "invalid":
-            return False
-        entrant.futures.append(answered(record))
+def _has_been_played(cohort: Cohort) -> bool:
+    """Whether the folder has all the results of its round, which are then its entrants' records."""
+    for entrant in cohort.entrants:
+        entrant.futures = [Future() for _ in entrant.proposed]
+        for run, future in zip(map(replace, entrant.proposed), entrant.futures, strict=True):
+            run.pause_at(cohort.round.until(run.setup.settings.steps))
+            rung = run.for_now()
+            future.set_result(rung.record(None if rung.finished or rung.problem else read_state(rung.folder)))
+            if not rung.finished and future.result().status != "invalid":
+                return False
     return True
 
 

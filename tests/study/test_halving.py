@@ -29,7 +29,7 @@ def test_survivors_equal_a_plain_run_and_a_plain_launch_continues_the_stopped(tm
 
     again = sweeprun.launch(bodies, out=tmp_path / "halved", halving=3, min_steps=128, **keywords)
     assert [(repeatable(r), r.cached) for r in again[:16]] == [(repeatable(r), True) for r in halved[:16]]
-    # Where the full runs exist, their curves decide and nothing is trained.
+    # Where the full runs exist, nothing is trained.
     shutil.copytree(tmp_path / "plain", tmp_path / "copy")
     assert all(
         r.cached for r in sweeprun.launch(bodies, out=tmp_path / "copy", halving=3, min_steps=128, **keywords)[:16]

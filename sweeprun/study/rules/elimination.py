@@ -71,6 +71,8 @@ class Elimination(Rule):
             # A race's rounds go by the fewest seeds, and halving's by the most steps.
             settings = min(every, key=lambda each: each.seeds if self.adds_seeds else -each.steps)
             cohort = Cohort(entrants, self.rounds(len(entrants), settings), field.criterion)
+            if self.terms.halving and all(run.finished or run.problem for each in entrants for run in each.proposed):
+                cohort.rounds = [Round()]  # no rung could save a step
             if self.terms.rule == "comparison" and len({run.id for run in runs}) < len(runs):
                 cohort.opening = Cut(
                     entrants, news="These are one and the same body, so there is nothing to tell apart."

@@ -10,17 +10,10 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.ranking import rows_of
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.settings import Settings
-from sweeprun.store.progress import COLUMN_OF, read_column
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.rules.rounds import Round, runs_in_all
 
 Guess = tuple[Run, int, int | None]  # a robot's run, the seed, and the rung if it is to stop at one
-
-
-def answered(record: Result) -> Future[Result]:
-    future = Future[Result]()
-    future.set_result(record)
-    return future
 
 
 @dataclass(eq=False)
@@ -54,26 +47,9 @@ class Entrant:
         self.added[place] = [run.with_seed(run.seed + place) for run in self.at(0)]
         return self.added[place]
 
-    def read_curves(self, runs: Sequence[Run], steps: int, criterion: Criterion) -> bool:
-        """Whether these have finished their full length, and their curves tell what a rung there would give."""
-        futures = []
-        for run in runs:
-            record, settings = run.record(), run.setup.settings
-            name = criterion.fitness_for(record).text
-            # Whether an unsteady robot had diverged by the rung is not in its curve, and nor are its flags.
-            is_plain = record.status == "done" and not (record.unstable_steps or criterion.barring(record))
-            if not is_plain or name not in COLUMN_OF or settings.hyper.ending:  # a rung has an ending of its own
-                return False
-            logged = read_column(run.folder.progress, COLUMN_OF[name])
-            if (at := min(settings.trainer.rounded(steps), run.planned_steps)) not in logged:
-                return False
-            futures.append(answered(record.but(**{name: logged[at]})))
-        self.futures += futures
-        return True
-
 
 class Cut(NamedTuple):
-    kept: list[Entrant]
+    kept: list[Entrant]  # others may join them
     why: str = ""  # the others stop where they are
     left_after: int | None = None  # the round, if a final is to rank above them
     news: str = ""
@@ -87,7 +63,6 @@ class Cohort:
     rounds: Sequence[Round]
     criterion: Criterion = field(default_factory=Criterion)
     opening: Cut | None = None  # before its first round
-    byes: list[Entrant] = field(default_factory=list)  # who join for the final
     ended: int = 0  # rounds
 
     @property

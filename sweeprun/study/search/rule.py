@@ -26,7 +26,7 @@ class SearchRule(Rule):
         self._early_values = [trial.early_values for trial in record.counted if trial.early_values]
         self._sure_finalists: list[Trial] = []  # chosen when the last trial has begun, so that no seed is wasted
         self.entrants: dict[str | None, Entrant] = {}  # by the trial's name
-        self.final = Cohort([], [])
+        self.final, self._byes = Cohort([], []), list[Entrant]()
 
     def cohorts(self, runs: list[Run]) -> Iterator[Cohort]:
         for name, own in groupby(runs, key=lambda run: run.name):
@@ -41,7 +41,7 @@ class SearchRule(Rule):
             first = [self._record.named[each.name].values or () for each in cohort.entrants]
             again = [self._request.scores_of(each.records) for each in cohort.entrants]
             kept = [cohort.entrants[index] for index in choices.after_a_retest(first, again)[:FINALISTS]]
-            return Cut(kept, left_after=2, news=_introduction([*kept, *cohort.byes]))
+            return self._to_the_final(kept, left_after=2)
         (entrant,) = cohort.entrants
         if (trial := self._record.named[entrant.name]).state == "running":
             trial.early_values = self._request.scores_of(entrant.records)
@@ -65,7 +65,9 @@ class SearchRule(Rule):
         takes_all = is_single and self._budget.final_takes_all
         kept = [best[index] for index in choices.contenders([t.values or () for t in best], len(record.counted))]
         # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
-        byes = [self.entrants[trial.name] for trial in sound if trial.name in (START, *record.winners[-1:])]
+        byes = self._byes = [
+            self.entrants[trial.name] for trial in sound if trial.name in (START, *record.winners[-1:])
+        ]
         contenders = (self.entrants[trial.name] for trial in (self._many_contenders(best) if takes_all else kept))
         entrants = [each for each in contenders if each not in byes]
         if not entrants + byes:
@@ -73,10 +75,14 @@ class SearchRule(Rule):
         rounds = [Round(range(first + 1, first + 1 + request.final_seeds), is_final=True)]
         has_a_retest = is_single and len(entrants) > FINALISTS and not takes_all
         rounds = [Round(range(first, first + 1))] * has_a_retest + rounds
-        opening = Cut(entrants, left_after=1, news="" if has_a_retest else _introduction(entrants + byes))
+        opening = Cut(entrants, left_after=1) if has_a_retest else self._to_the_final(entrants, left_after=1)
         others = [each for each in self.entrants.values() if each not in byes]
-        self.final = Cohort(others, rounds, request.criteria[0], opening, byes)
+        self.final = Cohort(others, rounds, request.criteria[0], opening)
         return [self.final]
+
+    def _to_the_final(self, kept: list[Entrant], *, left_after: int) -> Cut:
+        news = f"The final, on fresh seeds: {listed([each.name for each in kept + self._byes], 9)}."
+        return Cut(kept + self._byes, left_after=left_after, news=news)
 
     def likely(self, cohorts: Collection[Cohort]) -> Iterator[Guess]:
         """Spare cores begin the final early, for the starting body and for those that lead so far."""
@@ -93,7 +99,3 @@ class SearchRule(Rule):
         # The first is the retest's.
         for place in range(int(takes_all), 1 + max(budget.most_final_seeds, self._request.final_seeds)):
             yield from ((run, run.seed + self._request.settings.seeds + place, None) for run in firsts)
-
-
-def _introduction(finalists: Sequence[Entrant]) -> str:
-    return f"The final, on fresh seeds: {listed([each.name for each in finalists], 9)}."
