@@ -21,7 +21,7 @@ from benchmarks import plain_sb3
 from benchmarks.common import CPUS, JOBS, print_machine, report
 from sweeprun.settings import Settings
 from sweeprun.task.kernels.c_functions import mj_rne_post_constraint
-from sweeprun.task.kernels.compiled import ADVANCE, FUNCTION, RESET, RULES, CompiledRules, call_rules
+from sweeprun.task.kernels.compiled import ADVANCE, FUNCTION, RESET, CompiledRules, call_rules
 from sweeprun.task.make import prepare_process
 from sweeprun.train import fused_job as job
 from sweeprun.train.build import build_model, ppo_arguments
@@ -58,11 +58,11 @@ def compare(settings: Settings, label: str, rollouts: int = ROLLOUTS) -> None:
 def replay(sim, actions, dones, contact_forces):
     """Only the physics of a rollout, and its resets."""
     for step in range(len(actions)):
-        call_rules(sim[FUNCTION], ADVANCE, sim[RULES], sim.ctypes.data, actions[step].ctypes.data)
+        call_rules(sim[FUNCTION], ADVANCE, sim.ctypes.data, actions[step].ctypes.data)
         if contact_forces:
-            mj_rne_post_constraint(sim[2], sim[3])
+            mj_rne_post_constraint(sim[1], sim[2])
         if dones[step]:
-            call_rules(sim[FUNCTION], RESET, sim[RULES], sim.ctypes.data, 0)
+            call_rules(sim[FUNCTION], RESET, sim.ctypes.data, 0)
 
 
 def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> None:
@@ -74,7 +74,12 @@ def share_in_mujoco(env: str, xml: Path | None = None, rollouts: int = 30) -> No
     shares, totals = [], []
     for _ in range(rollouts):
         twins = [
-            SimpleNamespace(model=raw.model, data=copy.copy(raw.data), np_random=copy.deepcopy(raw.np_random))
+            SimpleNamespace(
+                model=raw.model,
+                frame_skip=raw.frame_skip,
+                data=copy.copy(raw.data),
+                np_random=copy.deepcopy(raw.np_random),
+            )
             for raw in raws
         ]
         states = [raw.compiled.state.copy() for raw in raws]

@@ -35,4 +35,4 @@ def test_of_two_processes_that_need_one_task_only_one_compiles_it(tmp_path, monk
         print(env.compiled._function.cache_hits)"""
     both = [subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE, text=True) for _ in "ab"]
     assert sorted(process.communicate()[0] for process in both) == ["0\n", "1\n"]
-    assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.sum"))) == 2
+    assert len(list(tmp_path.rglob("*.nbc"))) == len(list(tmp_path.rglob("*.sum"))) == 1

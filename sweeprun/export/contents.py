@@ -54,7 +54,7 @@ def numbers_of(portable: Portable, data: mujoco.MjData, observations: int) -> di
         "dt": rules.dt,
         "trunk": portable.trunk,
         "observations": observations,
-        "first_columns": rules.first_columns[[*played]],
+        "first_columns": [rules.first_columns[nth] for nth in played],
         "state": portable.state,
         "names": [*slots_of(map(type, rules.parts))],
         **dict(zip(("field_starts", "fields"), zip(*starts, strict=True), strict=True)),

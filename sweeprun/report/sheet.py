@@ -13,10 +13,9 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from sweeprun import compat
 from sweeprun.report.camera import Camera
-from sweeprun.task.model.actuators import actuators_in_use
+from sweeprun.task.model.actuators import actuator_moments, actuators_in_use
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.feet import contacts_of, find_feet
-from sweeprun.task.model.strength import actuator_moments
 
 _WIDTH, _HEIGHT, _LINE = 480, 360, 20
 _LETTERS, _MOST_LINES = 58, 15  # of text in a tile

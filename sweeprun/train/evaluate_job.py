@@ -44,8 +44,7 @@ def _evaluate(context: JobContext, settings: Settings, job: TrainingJob, folder:
     if misfit := start_from_parent(model, folder, own_noise=False):
         return Outcome(failed=f"its policy does not fit this task: {misfit}.")
     player = runtime_of(settings.env).player(model.monitors[0].env, report)
-    player.measures_feet = job.wants_loads
+    player.wants_loads = job.wants_loads
     played = player.evaluate(model.deterministic_policy(), settings.eval_episodes)
     outcome = replace(played, metrics=found.metrics | played.metrics, warnings=found.warnings, flags=found.flags)
-    loads = player.loads() if job.wants_loads else None
-    return replace(outcome, friction=player.friction(), loads=loads).warned_by(played)
+    return replace(outcome, friction=player.friction(), loads=player.loads()).warned_by(played)

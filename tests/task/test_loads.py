@@ -36,6 +36,16 @@ def crane(drives=MOTORS, joint='damping="1"', more="", integrator="implicitfast"
 
 
 @pytest.fixture
+def player(player):
+    def wanting_loads(*arguments, **kwargs):
+        playing = player(*arguments, **kwargs)
+        playing.wants_loads = True
+        return playing
+
+    return wanting_loads
+
+
+@pytest.fixture
 def fitted(tmp_path):
     """The crane with motors of 4 N m, each with what else is known of it."""
 
@@ -170,12 +180,10 @@ def test_saturation_is_not_known_where_a_joint_has_no_limit(player):
 
 def test_the_feet_bear_the_heaviest_payload_that_was_drawn(player):
     playing, weights = player(DOG, reset_noise_scale=0, payload="0:8", episode_seconds=2), []
-    playing.measures_feet = True
     for _ in range(3):
         playing.play(lambda _: np.zeros(12, np.float32))
         weights.append(playing.env.unwrapped.model.body_mass.sum() * 9.81)
     alone = player(DOG, reset_noise_scale=0, payload=max(weights) / 9.81 - playing.watcher.body.mass, episode_seconds=2)
-    alone.measures_feet = True
     measured(alone, 0)
     forces, expected = ([foot["peak_force"] for foot in each.loads()["feet"]] for each in (playing, alone))
     assert np.argmax(weights) > 0 and forces == pytest.approx(expected)

@@ -21,7 +21,7 @@ from sweeprun.task.envs.state import capture_physics, restore_physics
 from sweeprun.task.kernels import primitives
 from sweeprun.task.kernels.compiled import CACHE
 from sweeprun.task.kernels.primitives import clip as clamp
-from sweeprun.task.kernels.rules import part, rules_of
+from sweeprun.task.kernels.rules import Rules, part
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.mirror import NoMirror
 from tests.support import REPO
@@ -123,10 +123,10 @@ class ByModule(NamedTuple):
 
 def test_an_export_brings_what_a_part_uses_or_says_what_it_cannot():
     names = {"__name__": "play", "__file__": "play.py"}
-    exec(script_for(rules_of([Bounded()], 1, 0.1, [0], {})), names)
+    exec(script_for(Rules([Bounded()], 1, 0.1, [0], 0)), names)
     assert [names["Bounded"].ends(None, None, SimpleNamespace(x=x)) for x in (0.4, 3)] == [False, True]
     with pytest.raises(sweeprun.SweeprunError, match="uses the module primitives"):
-        script_for(rules_of([ByModule()], 1, 0.1, [0], {}))
+        script_for(Rules([ByModule()], 1, 0.1, [0], 0))
 
 
 def test_a_saved_episode_goes_on_exactly_and_one_of_another_task_is_refused(make):

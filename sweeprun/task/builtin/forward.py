@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 
 from sweeprun.task.kernels.primitives import doubles, integers, places
-from sweeprun.task.kernels.rules import Rules, rules_of, slots_of
+from sweeprun.task.kernels.rules import Rules, slots_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.mirror import Mirror, Symmetry
 from sweeprun.task.model.names import Names
@@ -29,7 +29,7 @@ class Forward(NamedTuple):
     contact_cost: ContactCost = ContactCost()
 
     def rules(self, env: MujocoEnv) -> Rules:
-        return rules_of(self, int(env.frame_skip), float(env.dt), [0] * len(self), slots_of(map(type, self)))
+        return Rules(self, env.frame_skip, env.dt, [0] * len(self), len(slots_of(map(type, self))))
 
 
 def start_of(env: MujocoEnv, noise: float, *, normal_velocities: bool = False) -> Start:

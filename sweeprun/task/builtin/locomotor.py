@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.kernels.compiled import CompiledRules
-from sweeprun.task.kernels.rules import is_on, rules_of
+from sweeprun.task.kernels.rules import Rules, is_on
 from sweeprun.task.locomotor.setup import Robot
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.posture import POSTURES
@@ -66,7 +66,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         self.episode_steps, self.elapsed_steps = robot.episode_steps, 0
         self.slots, self._info_slots = robot.slots, _info_slots(robot)
         self.use_physics(Physics(self.model, robot.frame_skip))
-        rules = rules_of(robot.parts, robot.frame_skip, robot.dt, robot.first_columns, self.slots)
+        rules = Rules(robot.parts, robot.frame_skip, robot.dt, robot.first_columns, len(self.slots))
         self.compiled = CompiledRules(rules, self, *observed.shape)
         if self.own_reward:
             self._given = self.compiled.state[self.slots["given[0]"] :]

@@ -35,7 +35,8 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.episodes = 0
         self.unstable_steps = self.unstable_draft_steps = 0
         self.earned, self.terminations = 0.0, 0  # since `take_earnings`
-        self.shaping, self._is_shaped = 0.0, hasattr(env.unwrapped, "compiled")  # of the last step
+        self.shaping = 0.0  # of the last step
+        self._is_compiled = hasattr(env.unwrapped, "compiled")
         self._last_observation: Any = None
         space = env.observation_space
         self._observed = math.prod(space.shape) if isinstance(space, gymnasium.spaces.Box) else None
@@ -68,13 +69,14 @@ class InstabilityGuard(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        self._require_size(observation)
+        if not self._is_compiled:
+            self._require_size(observation)
         if self._blew_up():
             self.count(0, 1)
             observation, reward, terminated, info = self._last_observation, 0.0, True, {"unstable": True}
         self._last_observation = observation
         self.count(bool(terminated or truncated), 0)
-        if self._is_shaped:
+        if self._is_compiled:
             self.shaping = info.get("shaping", 0.0)
             reward = float(reward) - self.shaping
         self.earned += float(reward)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.task.evaluation.tape import Take
-from sweeprun.task.model.actuators import MOST_VOLTS, Actuator, actuators_of, control_ranges
+from sweeprun.task.model.actuators import MOST_VOLTS, Actuator, actuator_moments, actuators_of, control_ranges
 from sweeprun.task.model.body import Body
 
 _NEARLY = 0.02  # of a limit
@@ -30,16 +30,11 @@ def _moments(stance: Body, nudge: float) -> Any:
     data.qpos[:] = stance.rest.qpos
     mujoco.mj_integratePos(model, data.qpos, np.ones(model.nv), nudge)
     mujoco.mj_fwdPosition(model, data)
-    moments = np.zeros((compat.output_count(model), model.nv))
-    mujoco.mju_sparse2dense(moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
-    return moments
+    return actuator_moments(model, data)
 
 
 def levers_of(stance: Body) -> Any:
-    """The torque on each degree of freedom from a unit of each actuator's force.
-
-    It is taken at the stance, or else beside it: a tendon has no lever on a joint that it runs straight through.
-    """
+    """At the stance, or else beside it: a tendon has no moment on a joint that it runs straight through."""
     model, (own, beside) = stance.model, (_moments(stance, nudge) for nudge in (0.0, 0.1))
     least = 1e-9 * np.maximum(np.abs(own), np.abs(beside)).max(axis=1, keepdims=True)
     levers = np.select([np.abs(own) > least, np.abs(beside) > least], [own, beside])
@@ -77,7 +72,7 @@ def _reaches(forces: Any, ends: Any, stall: float = math.inf, of_top_speed: Any 
     reached = np.zeros(len(forces), bool)
     for side, end in zip((-1, 1), ends, strict=True):
         if 0 < (peak := min(side * end, stall)) < math.inf:
-            most = np.clip(stall * (1 - side * of_top_speed), -peak, peak)
+            most = np.clip(stall * (1 - side * of_top_speed), -peak, peak) if stall < math.inf else peak
             reached |= side * forces >= most - _NEARLY * peak
     return reached
 

@@ -28,7 +28,8 @@ _OVERHEATS = Caution(
 class Loads:
     """A motor is sized by its worst episode, so each figure of a joint is the highest among the episodes."""
 
-    def __init__(self, stance: Body, *, with_feet: bool = True) -> None:
+    def __init__(self, stance: Body, *, in_full: bool = True) -> None:
+        """Only `details` needs them in full, which costs as much as playing."""
         model, self._stance, self._levers = stance.model, stance, levers_of(stance)
         is_driven = self._levers.any(axis=0) & (model.jnt_type[model.dof_jntid] != FREE)
         self._dofs = np.flatnonzero(is_driven & stance.has_body[model.dof_bodyid])
@@ -40,8 +41,7 @@ class Loads:
         self._all_on_joints = all(each.joint in self._joints for each in actuators_of(model))
         self._figures = defaultdict[str, list[Any]](list)  # a row for each episode, and a column for each joint
         self._joules: list[float] = []
-        self._points: list[Any] = []
-        self._links = [foot.body for foot in find_feet(stance)] if with_feet else []
+        self._in_full, self._points = in_full, list[Any]()
         self._feet: list[list[dict[str, Any]]] = []  # for each episode
 
     def add(self, take: Take, share_played: float = 1.0) -> None:
@@ -51,21 +51,22 @@ class Loads:
         drag = take.model.dof_damping - self._stance.model.dof_damping  # `motor_strength` changes it
         drag = drag[dofs] + [rating.drag for rating in self._ratings]
         torques = take.steps["qfrc_actuator"][:, dofs] - speeds * drag
-        sizes, watts, rms = np.abs(torques), torques * speeds, np.sqrt((torques**2).mean(axis=0))
-        figures = {"peak_torque": sizes.max(axis=0), "p99_torque": np.percentile(sizes, 99, axis=0), "rms_torque": rms}
-        figures |= {"peak_speed": np.abs(speeds).max(axis=0), "peak_power": np.abs(watts).max(axis=0)}
-        figures |= {"mean_power": np.abs(watts).mean(axis=0), "saturation": limits.reached[:, dofs].mean(axis=0)}
-        figures |= {"range_used": np.array([np.ptp(self._angles(take, dof)) for dof in dofs.tolist()])}
-        figures |= {"torque_limit": limits.peak[dofs], "top_speed": limits.top_speed[dofs]}
-        figures |= {"corner_speed": limits.corner_speed[dofs]}
-        for name, values in figures.items():
-            self._figures[name].append(values)
+        sizes, watts = np.abs(torques), torques * speeds
+        figures = {"peak_torque": sizes.max(axis=0), "rms_torque": np.sqrt((torques**2).mean(axis=0))}
+        figures |= {"saturation": limits.reached[:, dofs].mean(axis=0), "torque_limit": limits.peak[dofs]}
         # A drive that brakes gives nothing back to the battery.
         self._joules.append((watts + torques**2 * self._heat).clip(0).sum() * take.model.opt.timestep / share_played)
-        drawn = np.linspace(0, len(torques) - 1, _POINTS).astype(int)[:, None].repeat(dofs.size, axis=1)
-        rows = np.vstack([drawn, sizes.argmax(axis=0), np.abs(speeds).argmax(axis=0)])
-        self._points.append(np.dstack([speeds * np.sign(torques), sizes])[rows, np.arange(dofs.size)])
-        self._feet.append(_feet(self._stance, self._links, take))
+        if self._in_full:
+            figures |= {"p99_torque": np.percentile(sizes, 99, axis=0), "peak_speed": np.abs(speeds).max(axis=0)}
+            figures |= {"peak_power": np.abs(watts).max(axis=0), "mean_power": np.abs(watts).mean(axis=0)}
+            figures |= {"range_used": np.array([np.ptp(self._angles(take, dof)) for dof in dofs.tolist()])}
+            figures |= {"top_speed": limits.top_speed[dofs], "corner_speed": limits.corner_speed[dofs]}
+            drawn = np.linspace(0, len(torques) - 1, _POINTS).astype(int)[:, None].repeat(dofs.size, axis=1)
+            rows = np.vstack([drawn, sizes.argmax(axis=0), np.abs(speeds).argmax(axis=0)])
+            self._points.append(np.dstack([speeds * np.sign(torques), sizes])[rows, np.arange(dofs.size)])
+            self._feet.append(_feet(self._stance, take))
+        for name, values in figures.items():
+            self._figures[name].append(values)
 
     def _angles(self, take: Take, dof: int) -> Any:
         model, joint = take.model, take.model.dof_jntid[dof]
@@ -121,9 +122,10 @@ class Loads:
         return {"episodes": len(self._joules), "joints": joints, "feet": feet}
 
 
-def _feet(stance: Body, links: list[int], take: Take) -> list[dict[str, Any]]:
+def _feet(stance: Body, take: Take) -> list[dict[str, Any]]:
     """Each step's contacts are worked out again, from the warm start and under the torques that were logged."""
     model, data, step = take.model, mujoco.MjData(take.model), take.model.opt.timestep
+    links = [foot.body for foot in find_feet(stance)]
     on_links, force = np.zeros((len(take.steps), model.nbody)), np.zeros(6)
     link_of = np.append(model.body_weldid[model.geom_bodyid], 0)  # a flex has geom -1
     for row in replay(take.at_last_stages, data) if links else ():

@@ -47,7 +47,7 @@ class Player:
     def __init__(self, env: AnyEnv, watcher: Watcher, each_step: Callable[[], None] | None) -> None:
         self.env, self.watcher, self._each_step = env, watcher, each_step
         self.episode = Episode()  # the one under way, or else the last
-        self.measures_feet = False  # which only `loads` shows, and which costs as much as playing
+        self.wants_loads = False
         step = getattr(env.unwrapped, "dt", None)
         self.control_step = float(step) if isinstance(step, float) else None
         self._loads: Loads | None = None
@@ -122,7 +122,7 @@ class Player:
         self.episode.note_posture(self.episode.posture if is_as_it_fell else "ended", steps)
 
     def _keep(self, stance: Body, take: Take) -> None:
-        self._loads = self._loads or Loads(stance, with_feet=self.measures_feet)
+        self._loads = self._loads or Loads(stance, in_full=self.wants_loads)
         steps = len(take.at_control_steps) - 1
         self._loads.add(take, steps / self._full_steps if self.episode.terminated and self._full_steps else 1.0)
         if (room := _GAIT_STEPS - sum(map(len, self._gait))) > 1:
@@ -146,8 +146,8 @@ class Player:
         return metrics | {"info_" * (name in taken) + name: value for name, value in own.items()}
 
     def loads(self) -> dict[str, Any] | None:
-        """In full, for the episodes that `metrics` sums up."""
-        return self._loads.details() if self._loads else None
+        """In full, for the episodes that `metrics` sums up, if they were wanted."""
+        return self._loads.details() if self._loads and self.wants_loads else None
 
     def friction(self) -> float | None:
         return usual_friction(self.watcher.stance, self._gait[0]) if self.watcher.stance and self._gait else None

@@ -14,10 +14,10 @@ has takes `(self, sim, now)`, and is a kernel (see `primitives`). `now` has the 
                  filter(observation)  all that was observed
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from sweeprun.task.kernels.primitives import Integers, integers, kernel
+from sweeprun.task.kernels.primitives import kernel
 
 HOOKS = ("place", "begin", "act", "after_physics_step", "measure", "pay", "ends", "observe", "filter")
 Kind = TypeVar("Kind", bound=type)
@@ -58,14 +58,8 @@ def slots_of(kinds: Iterable[Any]) -> dict[str, int]:
 
 
 class Rules(NamedTuple):
-    parts: tuple[Any, ...]
-    are_on: Integers
-    first_columns: Integers  # of the observation, for each part
+    parts: Sequence[Any]
     frame_skip: int  # on the file's own physics
     dt: float
-    state_size: int
-
-
-def rules_of(parts: Sequence[Any], frame_skip: int, dt: float, first_columns: Any, slots: Mapping[str, int]) -> Rules:
-    """`slots` is `slots_of` the parts, and may go on with those of their arrays."""
-    return Rules(tuple(parts), integers([*map(is_on, parts)]), integers(first_columns), frame_skip, dt, len(slots))
+    first_columns: Sequence[int]  # of the observation, for each part
+    state_size: int  # of `slots_of` the parts, and then of their arrays

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges, has_range
+from sweeprun.task.model.actuators import Actuator, actuator_moments, actuators_of, control_ranges, has_range
 from sweeprun.task.model.body import FREE, SLIDE, Body, is_wheel
 
 # An added servo gives the motor's full force at this error, and this much damping for its stiffness.
@@ -30,10 +30,7 @@ class Controls:
         self._data = data = mujoco.MjData(model)
         data.qpos[:] = stance.rest.qpos
         mujoco.mj_forward(model, data)
-        self._moments = np.zeros((compat.output_count(model), model.nv))
-        mujoco.mju_sparse2dense(
-            self._moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind
-        )
+        self._moments = actuator_moments(model, data)
         self._ranges = control_ranges(model)
         low, high = self._ranges.T
         self.centre = np.clip(0.0, low, high)

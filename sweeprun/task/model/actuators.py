@@ -153,6 +153,13 @@ def actuators_of(model: mujoco.MjModel) -> list[Actuator]:
     return [Actuator(model, index) for index in range(compat.actuator_count(model)) if compat.controls_of(model, index)]
 
 
+def actuator_moments(model: mujoco.MjModel, data: mujoco.MjData) -> NDArray[np.float64]:
+    """The torque on each degree of freedom from a unit of each actuator's force, as of the last `mj_fwdPosition`."""
+    moments = np.zeros((compat.output_count(model), model.nv))
+    mujoco.mju_sparse2dense(moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
+    return moments
+
+
 def has_range(ranges: NDArray[np.float64]) -> NDArray[np.bool_]:
     return (ranges[..., 0] < ranges[..., 1]) & np.isfinite(ranges).all(axis=-1)
 

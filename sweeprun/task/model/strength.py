@@ -1,13 +1,10 @@
 """What a robot's actuators can give, beside what standing takes."""
 
-from typing import Any
-
 import mujoco
 import numpy as np
 
-from sweeprun import compat
 from sweeprun.flags import Caution
-from sweeprun.task.model.actuators import Actuator, actuators_of, control_ranges
+from sweeprun.task.model.actuators import Actuator, actuator_moments, actuators_of, control_ranges
 from sweeprun.task.model.body import Body, name_of, plain_name
 from sweeprun.task.model.drives import ratings_of
 from sweeprun.task.model.feet import contacts_of, find_feet
@@ -31,12 +28,6 @@ def _on_hinges(model: mujoco.MjModel) -> list[Actuator]:
     return [
         each for each in actuators_of(model) if each.is_on_a_hinge() and each.gear and each.kind in ("servo", "motor")
     ]
-
-
-def actuator_moments(model: mujoco.MjModel, data: mujoco.MjData) -> Any:
-    moments = np.zeros((compat.output_count(model), model.nv))
-    mujoco.mju_sparse2dense(moments, data.actuator_moment, data.moment_rownnz, data.moment_rowadr, data.moment_colind)
-    return moments
 
 
 def _standing_torques(stance: Body) -> dict[int, float]:

@@ -114,11 +114,11 @@ class ReadWatch:
         return {path: digest for path, digest in list(self._read.items()) if digest and path not in self._written}
 
 
-def _imports(file: Path, roots: list[Path]) -> Iterator[Path]:
-    """The files that its import statements may run, with their packages' own."""
+def imports_in(source: bytes, folder: Path, roots: list[Path]) -> Iterator[Path]:
+    """The files that the import statements of a module in that folder may run, with their packages' own."""
     try:
-        nodes = list(ast.walk(ast.parse(file.read_bytes())))
-    except (OSError, SyntaxError, ValueError, RecursionError):  # its run will say what is wrong
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError, RecursionError):  # its run will say what is wrong
         return
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -126,7 +126,7 @@ def _imports(file: Path, roots: list[Path]) -> Iterator[Path]:
                 yield from module_files(alias.name, roots)
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
-                places = [file.parent.joinpath(*[".."] * (node.level - 1))] if node.level else roots
+                places = [folder.joinpath(*[".."] * (node.level - 1))] if node.level else roots
                 yield from module_files(f"{node.module or ''}.{alias.name}".lstrip("."), places)
 
 
@@ -148,5 +148,6 @@ def imported_by(script: Path) -> list[str]:
     """With the script itself. Paths start from the working folder where they can, so that a project can move."""
     roots, files = [script.resolve().parent, *own_folders()], [script.resolve()]
     for file in files:
-        files += {each.resolve() for each in _imports(file, roots)}.difference(files)
+        with contextlib.suppress(OSError):
+            files += {each.resolve() for each in imports_in(file.read_bytes(), file.parent, roots)}.difference(files)
     return sorted(str(file).removeprefix(os.path.join(os.getcwd(), "")) for file in files)

@@ -143,13 +143,13 @@ def _blew_up(envs: Envs, env: int) -> bool:
 @kernel
 def _step_env(envs: Envs, exchange: Exchange, env: int, step: int) -> None:
     row, paid = envs.addresses[env], envs.paid[env]
-    function, rules, sim = row[compiled.FUNCTION], row[compiled.RULES], row.ctypes.data
-    call_rules(function, ADVANCE, rules, sim, exchange.actions[env].ctypes.data)
+    function, sim = row[compiled.FUNCTION], row.ctypes.data
+    call_rules(function, ADVANCE, sim, exchange.actions[env].ctypes.data)
     if _blew_up(envs, env):
         envs.unstable_steps[env] += 1
         paid[0], paid[1], terminated = 0.0, 0.0, True
     else:
-        terminated = call_rules(function, REWARD, rules, sim, paid.ctypes.data) != 0
+        terminated = call_rules(function, REWARD, sim, paid.ctypes.data) != 0
     envs.elapsed_steps[env] += 1
     envs.scores[env] += paid[0] - paid[1]
     truncated = envs.elapsed_steps[env] >= envs.episode_steps
@@ -157,10 +157,10 @@ def _step_env(envs: Envs, exchange: Exchange, env: int, step: int) -> None:
     if terminated or truncated:
         envs.ended_scores[step, env], envs.ended_lengths[step, env] = envs.scores[env], envs.elapsed_steps[env]
         if not terminated:
-            call_rules(function, OBSERVE, rules, sim, exchange.final_observations[env].ctypes.data)
-        call_rules(function, RESET, rules, sim, 0)
+            call_rules(function, OBSERVE, sim, exchange.final_observations[env].ctypes.data)
+        call_rules(function, RESET, sim, 0)
         envs.elapsed_steps[env], envs.scores[env] = 0, 0.0
-    call_rules(function, OBSERVE, rules, sim, exchange.observations[env].ctypes.data)
+    call_rules(function, OBSERVE, sim, exchange.observations[env].ctypes.data)
 
 
 @kernel

@@ -81,7 +81,7 @@ class Reward:
 
     def __init__(self, source: RewardSource, path: str) -> None:
         self.path, self._source, self.notice = path, source, None
-        self.reads_contacts, self._draws = source.reads_contacts, source.draws_at_random
+        self.reads_contacts = source.reads_contacts
         self._own: dict[int, Callable[[state.State], Any]] = {}  # each env's, by the address of its state
         self._parts: dict[str, float] = {}
         self._failure: RewardError | None = None
@@ -134,7 +134,8 @@ class Reward:
 
     def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
         given = state.unpack(packed[: int(packed[state.SIZE])].copy())
-        with np.errstate(all="ignore"), _seeded(state.seed_of(given)) if self._draws else contextlib.nullcontext():
+        seeded = _seeded(state.seed_of(given)) if self._source.draws_at_random else contextlib.nullcontext()
+        with np.errstate(all="ignore"), seeded:
             return _total_and_parts(self._own.get(packed.ctypes.data, self._function)(given))
 
     def _call_back(self, address: int) -> int:

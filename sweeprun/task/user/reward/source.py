@@ -1,15 +1,15 @@
 """A reward's file, as the launcher sees it: read and frozen, but never run."""
 
-import ast
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sweeprun.encoding import to_utf8
 from sweeprun.errors import UsageError
 from sweeprun.store.layout import JobFolder
+from sweeprun.task.user.sources import imports_in
 
 DEFAULT_FUNCTION = "reward"
 
@@ -30,8 +30,7 @@ class RewardSource(NamedTuple):
 
     @property
     def draws_at_random(self) -> bool:
-        words = (getattr(node, field, None) for node in _nodes_of(self.data) for field in ("attr", "id", "module"))
-        return any("random" in word for word in words if word)
+        return b"random" in self.data
 
     @property
     def reads_contacts(self) -> bool:
@@ -48,21 +47,6 @@ def with_reward(kwargs: Mapping[str, Any], text: str | None, folder: JobFolder) 
     return {**kwargs, "reward": f"{folder.path / stored_at(text)}:{split_reward(text)[1]}"} if text else kwargs
 
 
-def _nodes_of(data: bytes) -> list[ast.AST]:
-    try:
-        return list(ast.walk(ast.parse(data)))
-    except (SyntaxError, ValueError, RecursionError):
-        return []
-
-
-def _imported(nodes: list[ast.AST]) -> Iterator[str]:
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield (node.module or "").partition(".")[0]
-
-
 def read_reward(text: str) -> RewardSource:
     """A file that does not parse is let through: it fails its own runs, and not a launch of a hundred others."""
     path, function = split_reward(text)
@@ -71,10 +55,7 @@ def read_reward(text: str) -> RewardSource:
     except OSError as error:
         raise UsageError(f"--reward: {path} cannot be read: {error.strerror}.") from None
     source = RewardSource(to_utf8(data), function)
-    for module in _imported(_nodes_of(source.data)):
-        beside = (os.path.join(folder, module) for folder in (os.path.dirname(path), "."))
-        if module != "sweeprun" and any(os.path.isfile(at + end) for at in beside for end in (".py", "/__init__.py")):
-            raise UsageError(
-                f"--reward: {path} imports your {module}, but only the one file is kept. Copy that code in."
-            )
+    for file in imports_in(source.data, Path(path).parent, [Path(path).parent, Path()]):
+        module = file.parent.name if file.stem == "__init__" else file.stem
+        raise UsageError(f"--reward: {path} imports your {module}, but only the one file is kept. Copy that code in.")
     return source
