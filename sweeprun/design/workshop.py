@@ -29,7 +29,7 @@ def _made(robot: Robot, order: Order) -> Made:
         try:
             return cast(Made, _child().call("sweeprun.design.worker:answer", order))
         except InvalidRobot as error:
-            has_a_line = re.match(r".*?, (line \d+|as expanded): ", str(error))
+            has_a_line = re.match(r".*?, line \d+: ", str(error))
             raise type(error)(error if has_a_line else f"{label_of(robot)}: {error}") from None
         except Crashed:
             continue

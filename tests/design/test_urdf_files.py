@@ -136,6 +136,15 @@ def test_a_stale_name_is_matched_with_the_nearest(tmp_path):
         load(tmp_path, files)
 
 
+def test_a_fault_in_xacro_is_refused_where_it_was_written(tmp_path):
+    leg = b'<robot>\n<xacro:macro name="leg">\n<link name="trunk"/></xacro:macro></robot>'
+    with pytest.raises(InvalidRobot, match=r"r.xacro, line \d+: .*another link .*legs.xacro, line 3"):
+        load(tmp_path, {"r.xacro": xacro('<xacro:include filename="legs.xacro"/><xacro:leg/>', 4), "legs.xacro": leg})
+    with pytest.raises(InvalidRobot, match=r"lges.xacro is missing. Did you mean legs.xacro"):
+        load(tmp_path, {"r.xacro": xacro('<xacro:include filename="lges.xacro"/>', 4)})
+    assert load(tmp_path, {"r.xacro": xacro('<xacro:include filename="lges.xacro" optional="true"/>', 4)}).xml
+
+
 def test_a_missing_include_is_fatal_only_if_it_is_needed(tmp_path):
     assert "sizes.xacro, which it includes" in load(tmp_path, {"r.xacro": xacro(INCLUDE, 4)}).notices[0]
     with pytest.raises(InvalidRobot, match=r"r.xacro: .*'mass' is not defined.*--package pup=DIR"):
@@ -146,7 +155,11 @@ def test_a_missing_include_is_fatal_only_if_it_is_needed(tmp_path):
     ("top", "mass", "cause"),
     [
         ("", "${len('x' * 10**10)}", "cannot be expanded"),
-        ('<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>', 1, "recursion"),
+        (
+            '<xacro:macro name="m"><xacro:m/></xacro:macro><xacro:m/>',
+            1,
+            "macro m of r.xacro, it calls or includes itself",
+        ),
     ],
 )
 def test_xacro_that_runs_away_is_stopped(tmp_path, top, mass, cause):

@@ -98,7 +98,7 @@ def by_name(robot: Element, tag: str) -> dict[str, Element]:
         if not element.get("name"):
             raise InvalidRobot(f"{element.describe()} has no name. Give it one.")
         if (first := named.setdefault(element.get("name"), element)) is not element:
-            line = first.document.place(first.start).rpartition(", ")[2]
+            line = first.document.place(first.start).removeprefix(f"{robot.document.label}, ")
             raise InvalidRobot(f"{element.describe()} has the name of another {tag} ({line}). Give each its own.")
     return named
 
@@ -110,5 +110,5 @@ def note_slips(robot: Element, notices: Notices) -> None:
         absent = [name for name in _KNOWN.get(element.tag, ()) if name not in given or element is robot]
         for name in (name for name in given if name not in _KNOWN.get(element.tag, ())):
             for meant in get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
-                line = element.document.place(given[name].start).rpartition(", ")[2]
+                line = robot.document.place(given[name].start).removeprefix(f"{robot.document.label}, ")
                 notices.add(f"URDF has no `{name}`, so that is ignored ({{}}). Did you mean `{meant}`?", line)

@@ -16,9 +16,11 @@ from sweeprun.encoding import to_text
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot import limits
 from sweeprun.robot.content import read_file
-from sweeprun.robot.markup import Document, line_breaks
+from sweeprun.robot.markup import Document, Element, line_breaks
 
 _MOST_MEMORY = 1024 * limits.MIB
+_SOURCE = "sweeprun_at"
+_NOT_OF_THE_BODY = re.compile("gazebo|material|colou?r|trans|control|plugin|sensor", re.IGNORECASE)
 _NO_ELEMENT = re.compile(r"<!--.*?-->|<\?.*?\?>", re.DOTALL)
 # Older xacro needed no prefix on its own tags, here each with an attribute that it has, or on the call of a macro.
 _OLD_WORDS = {"include": "filename", "if": "value", "unless": "value"}
@@ -31,17 +33,36 @@ _call_macro, _boolean = xacro.handle_macro_call, xacro.get_boolean_value
 
 
 class _Expanded(Document):
+    """Each of URDF's own elements has as its `_SOURCE` a place among those of the files that it came from."""
+
+    def __init__(self, text: str, label: str, sources: list[Element]) -> None:
+        self._sources = sources
+        super().__init__(text, label)
+
     def place(self, position: int) -> str:
-        """Its lines are in no file."""
-        return f"{self.label}, as expanded"
+        marked = [each for each in self.elements if each.start <= position < each.end and each.get(_SOURCE)]
+        source = self._sources[int(marked[-1].get(_SOURCE))] if marked else None
+        return source.document.place(source.start) if source else f"{self.label}, line 1"
 
 
-def _dom(document: Document) -> Any:
+def _failure(error: Exception) -> str:
+    """With the macro and the file that it was in."""
+    cause = " ".join(str(error).split()).rstrip(".") or "it needs too much memory"
+    macro = xacro.macrostack[-1] if xacro.macrostack else None
+    file = Path(macro.history[-1][-1] if macro else xacro.filestack[-1]).name
+    where = f"the macro {macro.body.getAttribute('name')} of {file}" if macro else file
+    return f"in {where}, {'it calls or includes itself without end' if 'maximum recursion' in cause else cause}"
+
+
+def _dom(document: Document, sources: list[Element]) -> Any:
     """As forgiving as our own reader is of comments, and of prefixes that were never declared."""
     root = document.root
     text = _NO_ELEMENT.sub(lambda match: line_breaks(match[0]), document.text[root.start : root.end])
     dom = expatbuilder.parseString(line_breaks(document.text[: root.start]) + text, namespaces=False)
-    for each in dom.getElementsByTagName("*"):
+    for each, source in zip(dom.getElementsByTagName("*"), document.elements, strict=False):
+        if _URDFS_OWN.fullmatch(each.tagName):
+            each.setAttribute(_SOURCE, str(len(sources)))
+            sources.append(source)
         if each.tagName in _OLD_WORDS and each.hasAttribute(_OLD_WORDS[each.tagName]):
             each.tagName = f"xacro:{each.tagName}"
         elif each.tagName == "xacro:arg" and not each.hasAttribute("default"):
@@ -52,8 +73,8 @@ def _dom(document: Document) -> Any:
 
 
 def expanded(document: Document, files: Files) -> Document:
-    """An include that is missing is left out, since it is most often of a sensor, colours or Gazebo's settings."""
-    missing: list[str] = []
+    """A missing include is left out if it is of colours, Gazebo's settings or another package, as a sensor's is."""
+    missing, sources = list[str](), list[Element]()
 
     class Arguments(dict[str, str]):
         def __missing__(self, name: str) -> str:
@@ -68,10 +89,14 @@ def expanded(document: Document, files: Files) -> Document:
         return str(found / pattern) if found else filename
 
     def parse(_: None, path: str) -> Any:
-        if not Path(path).is_file():
-            missing.append(path)
-            return _dom(Document("<robot/>", path))
-        return _dom(Document(to_text(read_file(path, limits.MAX_XML_BYTES)), path))
+        if Path(path).is_file():
+            return _dom(Document(to_text(read_file(path, limits.MAX_XML_BYTES)), path), sources)
+        if not (files.is_of_another_package(path) or _NOT_OF_THE_BODY.search(Path(path).name)):
+            xacro.filestack.pop()
+            cause = f"the include {path} is missing. {files.advice_for(path)}"
+            raise xacro.XacroException(cause, exc=FileNotFoundError())  # which an optional include passes over
+        missing.append(path)
+        return _dom(Document("<robot/>", path), sources)
 
     def call(node: Any, macros: Any, symbols: Any) -> Any:
         name, is_in_urdf = node.tagName, node.parentNode.tagName.startswith(("robot", "link", "joint", "xacro:"))
@@ -91,21 +116,21 @@ def expanded(document: Document, files: Files) -> Document:
     most = psutil.Process().memory_info().vms + _MOST_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (most if soft < 0 else min(most, soft), hard))
     try:
-        xacro.process_doc(dom := _dom(document), Arguments())
+        xacro.process_doc(dom := _dom(document, sources), Arguments())
         text = dom.documentElement.toxml()
     except Exception as error:  # an expression can raise anything
-        cause = " ".join(str(error).split()).rstrip(".") or "it needs too much memory"
-        where = f" in {Path(xacro.filestack[-1]).name}" if len(xacro.filestack) > 1 else ""
+        if isinstance(getattr(error, "exc", None), FileNotFoundError):
+            raise InvalidRobot(error.args[0]) from None
         advice = (
             f"It includes {missing[0]}, which is missing. {files.advice_for(missing[0])}"
             if missing
             else "Correct that."
         )
-        raise InvalidRobot(f"its xacro cannot be expanded{where}: {cause}. {advice}") from None
+        raise InvalidRobot(f"its xacro cannot be expanded: {_failure(error)}. {advice}") from None
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
     if len(text) > limits.MAX_XML_BYTES:
         raise InvalidRobot(f"it expands to over {limits.MAX_XML_BYTES // limits.MIB} MiB. Make the model smaller.")
     for path in missing:
         files.notices.add(f"It is read without {{}}, which it includes but is missing. {files.advice_for(path)}", path)
-    return _Expanded(text, document.label)
+    return _Expanded(text, document.label, sources)

@@ -104,11 +104,16 @@ class Files:
             self.notices.add(f"The path of {{}} leads nowhere, so that is taken from {found.parent}.", found.name)
         return found
 
+    def is_of_another_package(self, filename: str) -> bool:
+        named = _IN_A_PACKAGE.search(filename)
+        own = {*self._packages, *self._above.values(), *(folder.name for folder in self._near)}
+        return bool(named and named[1] not in own)
+
     def advice_for(self, filename: str) -> str:
         """For a file that is missing."""
         folder, _, name = address_of(filename).rpartition("/")
-        home, package = self._first(self._by_its_end(folder)), _IN_A_PACKAGE.search(address_of(filename))
-        nearest = get_close_matches(name, self._names_in(home).values(), n=1) if home else []
+        home, package = self._first(self._by_its_end(folder)) or self.folder, _IN_A_PACKAGE.search(address_of(filename))
+        nearest = get_close_matches(name, self._names_in(home).values(), n=1)
         advice = f"say where that package is: --package {package[1]}=DIR." if package else "correct the path."
         return f"Did you mean {nearest[0]}, in {home}? If not, {advice}" if nearest else advice[0].upper() + advice[1:]
 
