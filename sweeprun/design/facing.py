@@ -14,6 +14,7 @@ import numpy as np
 
 from sweeprun.robot.reading import vector_of
 from sweeprun.task.model.body import FREE, Body, plain_name
+from sweeprun.task.model.feet import balls_by_link
 from sweeprun.task.model.limbs import PARALLEL, Limb, limbs_of, span
 from sweeprun.task.model.solving import middle_of, place, position_of
 from sweeprun.task.model.stance import has_weight
@@ -27,7 +28,13 @@ _FORWARD, _LEFT, _UP = range(3)
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
 _SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
-_SIDES = {"left": "l", "right": "r", "front": "f", "fore": "f", "rear": "b", "back": "b", "hind": "b", "h": "b"}
+_WORDS = {
+    "l": "left links gauche izquierda izquierdo 左",
+    "r": "right rechts droit droite derecha derecho 右",
+    "f": "front fore vorne vorn avant delantera delantero 前",
+    "b": "rear back hind h hinten arriere trasera trasero 后 後",
+}
+_SIDES = {word: side for side, words in _WORDS.items() for word in words.split()}
 _JOINED = re.compile("(left|right|front|rear|back|hind|^[lr](?=hip|leg|thigh|knee|ankle|foot|arm|shoulder|wheel))")
 # As in FL, RH and lm. An r beside l or r is the rear.
 _CODES = {
@@ -47,7 +54,7 @@ def _unit(vector: Any, full: float) -> Any:
 
 def _words(name: str) -> list[str]:
     """Each side is one letter."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W_]", name)]
     words = [part for word in words for part in _JOINED.split(word) if part]
     return [part for word in words for part in _CODES.get(word, (_SIDES.get(word, word),))]
 
@@ -115,7 +122,10 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     # Legs that can turn all the way round may have been drawn in the air.
     is_held = all(model.jnt_limited[leg.joints].all() for leg in legs)
     down = _unit(np.mean(feet, axis=0) - (hips.mean(axis=0) + rest.xipos[body.trunks[0]]) / 2, 0.5 * length)
-    yield "where its feet are", (3 if is_held else 1.5) * ups @ -down
+    if legs[0].joints:
+        yield "where its feet are", (3 if is_held else 1.5) * ups @ -down
+    else:
+        yield "what it rolls on", _rolling(body, legs, ups)
     yield "its symmetry", 1.5 * _symmetry(body, lefts)
     spreads = np.ptp(turns @ hips.T, axis=-1)
     if len(legs) > 2:
@@ -135,6 +145,21 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
         ahead = (soles.max(axis=0) + soles.min(axis=0)) / (np.ptp(soles, axis=0) + 0.05 * length)
         is_level = (np.abs(forwards @ down) < 0.5) & (np.abs(lefts @ rest.xaxis[axles[0]]) > 0.5)
         yield "its toes", np.clip(3 * ahead, -0.7, 0.7) * is_level
+
+
+def _rolling(body: Body, wheels: list[Limb], ups: Any) -> Any:
+    """A cart's wheels reach the ground, and perhaps a caster, but nothing reaches lower. Without one it balances."""
+    ends = {wheel.end for wheel in wheels}
+    others = np.vstack([np.zeros((0, 4)), *(balls for link, balls in balls_by_link(body).items() if link not in ends)])
+    ground = np.max([ups @ wheel.tip - wheel.radius for wheel in wheels], axis=0)
+    clearances = (ups @ others[:, :3].T - others[:, 3] - ground[:, None]) / wheels[0].radius
+    # A caster bears it only from beyond its centre of mass.
+    axle = np.mean([wheel.tip for wheel in wheels], axis=0)
+    centre = body.centre(body.rest) - axle
+    back = centre - ups * (ups @ centre)[:, None]
+    is_beyond = back @ (others[:, :3] - axle).T > (back**2).sum(axis=1, keepdims=True) + (0.02 * body.length) ** 2
+    is_too_low, has_a_caster = (clearances < -0.2).any(axis=1), ((clearances < 0.2) & is_beyond).any(axis=1)
+    return np.select([is_too_low, has_a_caster], [-0.7, 1.4], 0.7 * ups @ _unit(centre, wheels[0].radius / 2))
 
 
 def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:

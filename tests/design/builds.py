@@ -56,12 +56,15 @@ BUILDS = {
         ],
     ),
 }
-SNAKE = {"spine": (-0.1 * X, [(f"{nth}", Z, WIDE, -0.1 * X) for nth in range(4)])}
+LEGLESS = {
+    "snake": {"spine": (-0.1 * X, [(f"{nth}", Z, WIDE, -0.1 * X) for nth in range(4)])},
+    "cart": _legs({"": 0.1}, lambda _: [("wheel", Y, None, 0 * X)]),
+}
 
 
 def urdf(build, turn=None, rng=None, rename=str, effort=1.5, ranges=1.0):
     """With `turn`, whose rows are its forward, left and up in the file's axes. `rng` shuffles it."""
-    turn, limbs = np.eye(3) if turn is None else turn, SNAKE if build == "snake" else BUILDS[build]
+    turn, limbs = np.eye(3) if turn is None else turn, (BUILDS | LEGLESS)[build]
 
     def text(vector):
         return " ".join(f"{each:.6g}" for each in np.asarray(vector) @ turn + 0.0)

@@ -39,6 +39,11 @@ def test_one_that_is_too_weak_is_told_once_what_it_needs_and_keeps_its_fall_rule
     assert found.choices["fall_height"] != "none"
 
 
+def test_one_weak_motor_among_strong_ones_is_named(checked):
+    (warning,) = checked(urdf("quadruped").replace('effort="1.5"', 'effort="0.02"', 3)).warnings
+    assert "joint 'front_left_knee' has only 0.02 N m" in warning
+
+
 def test_the_torque_that_it_is_told_is_what_a_knee_bears(checked):
     # A quarter of 1.8 kg, on a shin of 0.1 m that slopes by about 0.7 rad.
     (warning,) = checked(urdf("quadruped", effort=0.1)).warnings

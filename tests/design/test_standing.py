@@ -64,7 +64,13 @@ def test_any_axes_and_any_order_of_links_give_the_same_standing_body(started, bu
 
 
 @pytest.mark.parametrize(
-    "short", [("FL", "FR", "RL", "RR"), ("lf", "rf", "lh", "rh"), ("LFront", "RFront", "LBack", "RBack")]
+    "short",
+    [
+        ("FL", "FR", "RL", "RR"),
+        ("lf", "rf", "lh", "rh"),
+        ("LFront", "RFront", "LBack", "RBack"),
+        ("左前", "右前", "左后", "右后"),
+    ],
 )
 def test_short_names_say_where_the_front_is(started, short):
     codes = dict(zip(BUILDS["quadruped"], short, strict=True))
@@ -88,6 +94,15 @@ def test_a_biped_stands_on_level_soles_that_point_forward_with_its_knees_bent(st
     stance, _ = started(urdf(build))
     assert stance.rest.body("left_ankle_link").xmat == pytest.approx(np.eye(3).ravel(), abs=0.01)
     assert stance.rest.joint("left_knee").qpos[0] == pytest.approx(0.7, abs=0.15)
+
+
+def test_soles_that_are_drawn_tilted_are_set_flat(started):
+    text = re.sub('(<child link="[a-z]+_ankle_link"/><origin)', r'\1 rpy="0 -0.3 0"', urdf("biped"))
+    assert started(text)[0].rest.body("left_ankle_link").xmat == pytest.approx(np.eye(3).ravel(), abs=0.03)
+
+
+def test_a_cart_with_its_wheels_in_front_is_not_stood_on_its_nose(started):
+    assert "was turned" not in started(urdf("cart"))[1]
 
 
 def test_one_that_is_drawn_at_an_angle_is_squared(started):

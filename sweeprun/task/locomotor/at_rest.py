@@ -19,7 +19,7 @@ from sweeprun.task.model.strength import too_strong, too_weak
 
 _SHAKING_RAD_S, _WATCHED_STEPS = 5.0, 50
 _MOST_SAG = 0.3  # of its height
-_LEEWAY = 1.3
+_LEEWAY, _WIDE_LEEWAY = 1.3, 3.0
 
 
 def check_at_rest(robot: Robot) -> Iterator[Caution]:
@@ -67,7 +67,8 @@ def _unsteady(robot: Robot, servos: list[Actuator], height: float) -> Caution | 
     # A body that must balance falls however strong it is, so only the sums can tell, and they are rough.
     if not has_a_wide_base(stance, height):
         return too_weak(stance, _LEEWAY)
-    weak = too_weak(stance, 1) if settled.drop > _MOST_SAG * height / 3 else None
+    # Its other legs, or its joints' limits, may bear what one motor cannot.
+    weak = too_weak(stance, 1 if settled.drop > _MOST_SAG * height / 3 else _WIDE_LEEWAY)
     if weak or settled.drop < _MOST_SAG * height or "own servo" not in robot.choices["control"]:
         return weak
     sag = f"it sags from {height:.2g} m to {height - settled.drop:.2g} m"

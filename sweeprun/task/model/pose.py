@@ -20,6 +20,7 @@ _SPRAWLED = {2: np.exp([0.15j, -1.45j]), 1: np.exp([-0.8j])}
 _CLEARANCE = 0.15  # under the trunk, as a share of a leg's length
 _MARGIN_RAD, _SPRAWLED_MARGIN_RAD = 0.05, 0.25
 _LEVEL, _TILTED = 0.1, 0.5  # sines of a hinge's slope
+_SOLE_TILTS, _DRAWN = np.radians(np.linspace(-35, 35, 141)), 70
 
 
 class Leg(NamedTuple):
@@ -34,13 +35,27 @@ class Leg(NamedTuple):
     length: float
     foot: Any  # the centre of its tip, or the point over the middle of its sole that is level with its ankle
     below: float  # from there down to the ground
-    has_sole: bool
+    sole: Any  # the way that is up from it, or None if it has none
     is_planar: bool  # whether its hinges are level and parallel, so that they alone can place its foot
 
     def knee_angle(self, points: Any) -> float:
         """From its hip, knee and ankle. It is positive with the knee `along`."""
         thigh, shin = np.diff(points[:3], axis=0) @ (self.along + 1j * UP) if self.limb.bends else (0, 0)
         return float(np.angle(thigh * np.conj(shin)))
+
+
+def _sole(balls: Any, ankle: Any, along: Any, length: float) -> tuple[Any, Any, float]:
+    """A leg's `sole`, `foot` and `below`. It is level as it is drawn, unless a tilt sets far more of it down."""
+    places = (balls[:, :3] - ankle) @ (along + 1j * UP) * np.exp(1j * _SOLE_TILTS)[:, None]
+    bottoms = places.imag - balls[:, 3]
+    rises = (bottoms - bottoms.min(axis=1, keepdims=True)) / length
+    heels, toes = (pick(np.where(rises < 0.02, places.real, np.nan), axis=1) for pick in (np.nanmin, np.nanmax))
+    widths = toes - heels
+    flattest = np.flatnonzero(widths >= 0.95 * widths.max())
+    best = flattest[len(flattest) // 2] if widths.max() > max(2 * widths[_DRAWN], 0.15 * length) else _DRAWN
+    cosine, sine = np.cos(_SOLE_TILTS[best]), np.sin(_SOLE_TILTS[best])
+    middle = ankle + (heels[best] + toes[best]) / 2 * (cosine * along - sine * UP)
+    return sine * along + cosine * UP, middle, -bottoms[best].min()
 
 
 def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
@@ -57,16 +72,16 @@ def _leg(body: Body, limb: Limb, sprawls: bool) -> Leg | None:
     outwards = along @ (points[0] + limb.tip - 2 * body.centre(body.rest))
     along = along * np.copysign(1, along[0] if abs(along[0]) > PARALLEL and not sprawls else outwards)
     sides, foot, below = across(np.diff(points, axis=0), axis), limb.tip, limb.radius
-    if has_sole := len(bends) > 2 and not sprawls and not limb.is_wheeled:
-        sides, bottoms = sides[:2], limb.balls[:, 2] - limb.balls[:, 3]
-        sole = limb.balls[bottoms < bottoms.min() + 0.02 * sides.sum(), :2]
-        foot, below = np.append((sole.min(axis=0) + sole.max(axis=0)) / 2, points[2, 2]), points[2, 2] - bottoms.min()
+    sole = None
+    if len(bends) > 2 and not sprawls and not limb.is_wheeled:
+        sides = sides[:2]
+        sole, foot, below = _sole(limb.balls, points[2], along, sides.sum())
     elif len(bends) > 2:
         sides = np.array([sides[0], sides[1:].sum()])
     is_planar = abs(axis[2]) < _LEVEL and across(axes[bends], axis).max() < _LEVEL
     linked = [joint for each in limb.branches for joint in each.joints if joint not in limb.joints]
     moved = [*(bends if is_planar or sprawls else limb.joints), *linked]
-    return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, has_sole, is_planar or sprawls)
+    return Leg(limb, moved, points[0], axis, along, sides, sides.sum(), foot, below, sole, is_planar or sprawls)
 
 
 def _sprawls(body: Body, leg: Leg) -> bool:
@@ -132,6 +147,7 @@ class Legs:
             and all(
                 (not leg.limb.bends or across(leg.limb.points[2] - leg.hip, leg.axis) < _STRAIGHT * leg.length)
                 and abs((leg.foot - leg.hip) @ leg.along) < 0.5 * leg.length
+                and (leg.sole is None or leg.sole[2] == 1)
                 and leg.foot[2] < leg.hip[2] - 0.35 * leg.length
                 for leg in legs
             )
@@ -144,7 +160,7 @@ class Legs:
             ways = np.array([leg.sides @ _SPRAWLED[len(leg.sides)] for leg in legs])
         else:
             is_biped = len(legs) <= 2 and not legs[0].limb.is_wheeled
-            bend = _BENT if not is_biped else _BENT_ON_SOLES if legs[0].has_sole else _BENT_ON_POINTS
+            bend = _BENT if not is_biped else _BENT_ON_POINTS if legs[0].sole is None else _BENT_ON_SOLES
             ways = -1j * lengths * [bend if leg.limb.bends else 1 for leg in legs]
         hips = np.array([leg.hip[2] - leg.below for leg in legs])
         clear = max(self._belly - _CLEARANCE * lengths.min(), (hips - _STRAIGHT * lengths).max())
@@ -160,8 +176,8 @@ class Legs:
             foot = position(leg.foot)
             own[:2] = leg.along @ foot, foot[2]
             own[:2, -1] -= target.real + leg.along @ leg.hip, target.imag + leg.hip[2]
-            if leg.has_sole:
-                own[2] = leg.along @ (position(leg.foot + leg.length * UP) - foot)
+            if leg.sole is not None:
+                own[2] = leg.along @ (position(leg.foot + leg.length * leg.sole) - foot)
             if not leg.is_planar:
                 own[3:] = np.array([UP, leg.along]) @ (position(leg.foot + leg.length * leg.axis) - foot)
         return rows / self._lengths.mean()
@@ -246,7 +262,7 @@ def find_pose(body: Body) -> Pose:
     legs = Legs(Body(body.model, start))
     if not legs.all or legs.stand_already():
         return start
-    if soled := [joint for leg in legs.all if leg.has_sole for joint in leg.moved]:
+    if soled := [joint for leg in legs.all if leg.sole is not None for joint in leg.moved]:
         # A sole is level as it is drawn, even where the limits do not allow that pose.
         drawn, at = start.copy(), body.model.jnt_qposadr[soled]
         drawn[at] = body.model.qpos0[at]
