@@ -10,7 +10,6 @@ from typing import Any
 import gymnasium
 import mujoco
 import numpy as np
-import scipy.optimize  # noqa: F401  # the mirror needs it, and so the fork server imports it once for all checks
 
 from sweeprun.checks.user_env import check_user_env
 from sweeprun.design.facing import facing_otherwise

@@ -7,7 +7,6 @@ from typing import Any
 
 import mujoco
 import numpy as np
-import scipy.optimize  # noqa: F401  # for the mirror: imported in the fork server, and not by every run
 from gymnasium.envs.mujoco.mujoco_env import MujocoEnv
 from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle

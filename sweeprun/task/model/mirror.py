@@ -63,16 +63,12 @@ class Symmetry(NamedTuple):
 
 
 def _cheapest_pairs(costs: Any) -> Any:
-    from scipy.optimize import linear_sum_assignment  # slow to import, and most tasks do without
-
-    return linear_sum_assignment(costs)
-
-
-def _paired(ours: Any, mirrored: Any) -> tuple[Integers, Doubles]:
-    """For each row of `ours`, the row of `mirrored` that is most like it, and how far off that is."""
-    costs = np.abs(ours[:, None] - mirrored[None]).max(axis=-1)
-    rows, partners = _cheapest_pairs(costs + _SELF_COST * np.eye(len(costs)))
-    return partners, np.where(partners[partners] == rows, costs[rows, partners], np.inf)
+    """The rows, and each one's partner, which may be itself. The cheapest pair that is still free is taken first."""
+    rows, partners = np.arange(len(costs)), np.full(len(costs), -1)
+    for first, second in zip(*np.unravel_index(costs.argsort(axis=None, kind="stable"), costs.shape), strict=True):
+        if partners[first] < 0 and partners[second] < 0:
+            partners[first], partners[second] = second, first
+    return rows, partners
 
 
 class Mirror:
@@ -102,10 +98,15 @@ class Mirror:
             raise NoMirror(f"its two sides move differently, by {error:.0%}")
 
     def _match(self, points: list[Any], traits: list[Any]) -> tuple[Integers, Doubles]:
+        """For each row, the one whose mirror image is most like it, and how far off that is."""
         origin = self._rest.xpos[self._stance.trunks[0]]
         offsets = [(each - origin) / self._stance.length for each in points]
         mirrored = [each @ self._reflection for each in offsets]
-        return _paired(np.column_stack([*offsets, *traits]), np.column_stack([*mirrored, *traits]))
+        costs = np.abs(np.column_stack([*offsets, *traits])[:, None] - np.column_stack([*mirrored, *traits])).max(
+            axis=-1
+        )
+        rows, partners = _cheapest_pairs(costs + _SELF_COST * np.eye(len(costs)))
+        return partners, costs[rows, partners]
 
     def _depths(self) -> Any:
         depths = np.zeros(self._stance.model.nbody)
@@ -154,7 +155,7 @@ class Mirror:
         misses = [np.linalg.norm(pushes[:, None] - sign * mirrored[None], axis=-1) for sign in (1, -1)]
         costs = np.minimum(*misses) / np.maximum(np.add.outer(sizes, sizes), 1e-30)
         rows, partners = _cheapest_pairs(costs - 1e-9 * np.eye(count))
-        if (wrong := np.flatnonzero((costs[rows, partners] > _MOST_UNEQUAL) | (partners[partners] != rows))).size:
+        if (wrong := np.flatnonzero(costs[rows, partners] > _MOST_UNEQUAL)).size:
             (owner,) = (each.index for each in actuators_of(self._stance.model) if wrong[0] in each.controls)
             raise NoMirror(f"{name_of(self._stance.model, 'actuator', owner)} has no twin of its strength")
         return Swap(partners, np.where(misses[0] <= misses[1], 1.0, -1.0)[rows, partners], np.zeros(count))
@@ -170,10 +171,8 @@ class Mirror:
         """From the first control step on, mirrored actions meet mirrored states. Each joint counts by its inertia."""
         weights, errors = np.sqrt(self._stance.model.dof_M0), []
         for actions in np.random.default_rng(0).uniform(-0.5, 0.5, (_TRIALS, _CONTROL_STEPS, self._stance.model.nu)):
-            expected, found = (
-                self._on_dofs @ self._velocities_after(actions),
-                self._velocities_after(self.action(actions)),
-            )
+            expected = self._on_dofs @ self._velocities_after(actions)
+            found = self._velocities_after(self.action(actions))
             errors.append(np.linalg.norm(weights * (found - expected)) / (np.linalg.norm(weights * found) + 1e-30))
         return float(np.nan_to_num(np.median(errors), nan=1.0))
 
