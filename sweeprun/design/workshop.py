@@ -35,7 +35,9 @@ def _made(robot: Robot, order: Order) -> Made:
             continue
         except Stalled:  # it would take as long again
             break
-    raise InvalidRobot(f"{label_of(robot)}: building it crashed, or took over {LIMIT_S} s. Make the model smaller.")
+    raise InvalidRobot(
+        f"{label_of(robot)}: building it crashed, or took over {LIMIT_S} s. Make it smaller, or end its xacro's loop."
+    )
 
 
 def motor_joints(robot: Robot) -> list[str]:

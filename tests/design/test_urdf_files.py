@@ -49,6 +49,7 @@ def length_of(robot):
         "$(find pup)/meshes/t.stl",
         "package:///t.stl",
         "t.stl",
+        "package://pup/meshes/%74.stl",
     ],
 )
 def test_a_copied_package_has_its_own_mesh_however_that_is_named(tmp_path, name):
@@ -76,6 +77,13 @@ def test_another_package_is_found_by_its_own_name(tmp_path):
 )
 def test_a_mesh_is_read_as_its_exporter_wrote_it(tmp_path, name, data):
     assert length_of(load(tmp_path, {"r.urdf": with_mesh(name), name: data})) == pytest.approx(0.4)
+
+
+def test_an_empty_mesh_is_named(tmp_path):
+    assert (
+        "t.stl, which holds no triangles"
+        in load(tmp_path, {"r.urdf": with_mesh("t.stl"), "t.stl": bytes(84)}).notices[0]
+    )
 
 
 def test_a_sheet_collides(tmp_path):

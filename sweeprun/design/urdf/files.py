@@ -89,8 +89,7 @@ class Files:
 
     def locate(self, filename: str, folders: Sequence[Path]) -> Path | None:
         """A relative path starts from one of the folders."""
-        text = filename.strip().replace("\\", "/")
-        address = address_of(unquote(text.removeprefix("file://")) if text.startswith("file://") else text)
+        address = address_of(filename.strip().removeprefix("file://"))
         if not (named := _IN_A_PACKAGE.search(address)):
             found = self._first(folder / address.removeprefix("package:/") for folder in folders)
         elif named[1] in self._packages:
@@ -120,6 +119,7 @@ class Files:
     def read(self, element: Element, folders: Sequence[Path]) -> bytes | None:
         """The file that its `filename` names, from the robot's own assets or the disk. None if it is missing."""
         filename = element.get("filename")
-        found = self.gatherer.follow(element, "filename", [str(self.locate(filename, folders) or address_of(filename))])
+        path = self.locate(filename, folders) or self.locate(unquote(filename), folders) or address_of(filename)
+        found = self.gatherer.follow(element, "filename", [str(path)])
         self.paths += [found.disk_path] if found and found.disk_path else []
         return found.content.data if found else None

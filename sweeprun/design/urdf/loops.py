@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import mujoco
@@ -92,6 +93,9 @@ class Linkage:
             is_a_joint = each.tag == "joint" or "detachable" in each.get("name").lower()
             if not is_a_joint or parent in ("", "world") or end in ("", "world"):
                 continue
+            for link in (link for link in (parent, end) if link not in frames and each.tag == "joint"):
+                advice = "".join(f" Did you mean {name}?" for name in get_close_matches(link, frames, n=1))
+                self._links.notices.add(f"{each.describe()} names the link {{}}, which it lacks.{advice}", link)
             given, axis = child(each, "pose"), child(child(each, "axis"), "xyz")
             place, base = numbers(given, None, *[0] * 6), given.get("relative_to") if given else ""
             base = next((link for link in (base, end) if link in frames), self._links.tree.root)

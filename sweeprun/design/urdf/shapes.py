@@ -119,13 +119,16 @@ class Shapes:
             return None
         mesh = Mesh(re.sub(r"[^\w-]", "_", stem, flags=re.ASCII), data, ending[1:].lower())
         try:
-            return mesh if len(triangles_in(data, mesh.ending)) else None
+            if len(triangles_in(data, mesh.ending)):
+                return mesh
         except Exception as error:  # each format's reader has errors of its own
             if is_needed:
-                problem = f"the collision mesh {filename} cannot be read: {error}. Save it again, as STL."
+                problem = f"the collision mesh {filename} cannot be read: {error}. Replace that file."
                 raise InvalidRobot(f"{given.describe()}: {problem}") from None
             self._files.notices.add("It is made without {}, which cannot be read.", stem + ending)
             return None
+        self._files.notices.add("It is made without {}, which holds no triangles.", stem + ending)
+        return None
 
     def _mesh_in(self, spec: Any, shape: Shape, mesh: Mesh) -> str:
         data = as_stl(mesh.data, mesh.ending, is_solid=shape.is_solid)
