@@ -136,6 +136,8 @@ def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
 def test_an_argument_with_no_default_is_empty(tmp_path):
     top = '<xacro:arg name="sim"/><xacro:if value="$(arg sim)"><link name="$(arg prefix)"/></xacro:if>'
     assert "argument sim has no default" in load(tmp_path, {"r.xacro": xacro(top, 4)}).notices[0]
+    with pytest.raises(InvalidRobot, match="argument sim has no value"):
+        load(tmp_path, {"r.xacro": xacro(top)})
 
 
 def test_a_stale_name_is_matched_with_the_nearest(tmp_path):

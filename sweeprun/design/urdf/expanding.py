@@ -74,11 +74,12 @@ def _dom(document: Document, sources: list[Element]) -> Any:
 
 def expanded(document: Document, files: Files) -> Document:
     """A missing include is left out if it is of colours, Gazebo's settings or another package, as a sensor's is."""
-    missing, sources = list[str](), list[Element]()
+    missing, unset, sources = list[str](), list[str](), list[Element]()
 
     class Arguments(dict[str, str]):
         def __missing__(self, name: str) -> str:
             files.notices.add("Its argument {} has no default, so that is empty. <xacro:arg> can give it one.", name)
+            unset.append(name)
             return ""
 
     def locate(filename: str) -> str:
@@ -126,6 +127,10 @@ def expanded(document: Document, files: Files) -> Document:
             if missing
             else "Correct that."
         )
+        if unset:
+            advice = (
+                f'Its argument {unset[0]} has no value. Add <xacro:arg name="{unset[0]}" default="..."/> at its top.'
+            )
         raise InvalidRobot(f"its xacro cannot be expanded: {_failure(error)}. {advice}") from None
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
