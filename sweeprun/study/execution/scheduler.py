@@ -319,10 +319,10 @@ class Scheduler:
         self._answer(training, training.record(state, log))
 
     def _answer(self, training: Training, state: RunState) -> None:
+        training.unlock()  # even if a halt has answered it, since it has recorded its end after that
         if not self._is_wanted(training):
             return
         del self._trainings[training.key]
-        training.unlock()
         self._observer.left(training.run)
         waiting = (other.run for other in self._trainings.values())
         tripped = self.breaker.trips_on(training.run, state, waiting, in_check=not training.attempts)
