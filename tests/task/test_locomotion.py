@@ -9,6 +9,7 @@ import pytest
 from gymnasium.envs.registration import load_env_creator
 from gymnasium.utils.env_checker import check_env
 
+from sweeprun.errors import InvalidRobot
 from sweeprun.task.make import make_env
 from sweeprun.task.registry import BUILT_IN
 from tests.support import FIRECRACKER, ROBOTS, WORM
@@ -37,6 +38,12 @@ def test_it_passes_gymnasiums_checker(name):
     env = gymnasium.make(LOCOMOTION, xml_file=ROBOTS / f"{name}.xml")
     check_env(env.unwrapped, skip_render_check=True)
     assert env.action_space == gymnasium.spaces.Box(-1, 1, (env.unwrapped.model.nu,))
+
+
+@pytest.mark.parametrize("env", [LOCOMOTION, "sweeprun/March-v0"])
+def test_an_env_that_is_given_urdf_says_how_to_convert_it(env):
+    with pytest.raises(InvalidRobot, match=r"`sweeprun convert \S+pup\.urdf -o pup/`"):
+        gymnasium.make(env, xml_file=ROBOTS / "pup.urdf")
 
 
 @pytest.mark.parametrize("imports", ["sweeprun, gymnasium", "gymnasium, sweeprun"])

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sweeprun.flags import Caution
 from sweeprun.task.builtin.forward import Forward, ForwardRuntime, centre_of, start_of
-from sweeprun.task.envs.state import SAMPLE_XML
+from sweeprun.task.envs.state import SAMPLE_XML, mjcf_path
 from sweeprun.task.evaluation.watchers import Watcher
 from sweeprun.task.kernels.primitives import integers, places
 from sweeprun.task.model import checks
@@ -35,7 +35,7 @@ class DefaultEnv(MujocoEnv, EzPickle):
         fall_height: float | None = None,
         **rendering: Any,
     ) -> None:
-        path = os.path.abspath(os.path.expanduser(xml_file))
+        path = mjcf_path(xml_file)
         arguments = (path, control_dt, episode_seconds, ctrl_cost_weight, reset_noise_scale, fall_height)
         EzPickle.__init__(self, *arguments, **rendering)
         MujocoEnv.__init__(self, path, frame_skip=1, observation_space=None, **rendering)

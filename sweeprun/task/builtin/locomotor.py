@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from gymnasium.utils import EzPickle
 from numpy.typing import NDArray
 
-from sweeprun.task.envs.state import SAMPLE_XML
+from sweeprun.task.envs.state import SAMPLE_XML, mjcf_path
 from sweeprun.task.kernels.compiled import CompiledRules
 from sweeprun.task.kernels.rules import Rules, is_on
 from sweeprun.task.locomotor.setup import Robot
@@ -53,7 +53,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         reward: str | None = None,
         **kwargs: Any,
     ) -> None:
-        path, found = os.path.abspath(os.path.expanduser(xml_file)), find_task(task)
+        path, found = mjcf_path(xml_file), find_task(task)
         EzPickle.__init__(self, task, path, reward=reward, **kwargs)
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
         self.options = found.with_defaults(found.read_kwargs(kwargs, has_reward=bool(reward)))

@@ -1,5 +1,6 @@
-"""Saving and restoring a built-in env in mid-episode, exactly."""
+"""A built-in env's file and clocks, and saving and restoring it in mid-episode, exactly."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,20 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
+from sweeprun.errors import InvalidRobot
 
 AnyEnv = gymnasium.Env[Any, Any]
 SAMPLE_XML = Path(__file__).with_name("sample.xml")  # the robot of an env that is given none
 _INTEGRATION = mujoco.mjtState.mjSTATE_INTEGRATION
+
+
+def mjcf_path(xml_file: str | os.PathLike[str]) -> str:
+    """Absolute, since gymnasium looks any other name up among its own robots."""
+    file = Path(xml_file).expanduser()
+    if file.suffix.lower() in (".urdf", ".xacro") and b"<robot" in file.read_bytes():
+        command = f"sweeprun convert {file} -o {file.name.partition('.')[0]}/"
+        raise InvalidRobot(f"{file} is URDF. `{command}` writes the MJCF that an env takes.")
+    return os.path.abspath(file)
 
 
 def layers(env: AnyEnv) -> Iterator[Any]:
