@@ -240,7 +240,9 @@ def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: 
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.7] if given else turns
     choice = _Choice(body, turns, frame, is_placed=placed is not None)
-    text, doubts = f"Its {choice.up} is taken as up and its {choice.forward} as forward", list(choice.doubts())
+    given_up, given_forward = (" (as given)" if flag else "" for flag in (up, forward))
+    text = f"Its {choice.up} is taken as up{given_up} and its {choice.forward} as forward{given_forward}"
+    doubts = list(choice.doubts())
     if np.allclose(choice.turn, np.eye(3)):
         text += ", as in ROS."
     else:

@@ -123,7 +123,8 @@ def test_a_snake_that_lies_across_its_way_is_told_so(started):
 
 
 def test_the_flags_overrule_every_sign(started):
-    stance, _ = started(urdf("quadruped"), forward="-x")
+    stance, notices = started(urdf("quadruped"), forward="-x")
+    assert "its -x as forward (as given)" in notices
     assert stance.rest.body("front_left_hip_link").xpos[0] == pytest.approx(-0.1)
 
 
