@@ -86,6 +86,13 @@ def test_another_encoding_gives_the_same_robot(imported):
     assert (imported(PUP.replace("\n", "\r\n").encode("utf-16"))[0].key_qpos == imported(PUP)[0].key_qpos).all()
 
 
+def test_an_empty_root_gives_its_axes_and_not_its_place(imported):
+    root = """<link name="cad"/><joint name="cad" type="fixed"><parent link="cad"/><child link="trunk"/>
+    <origin xyz="1 2 3" rpy="0 0 1.5708"/></joint></robot>"""
+    model, notices = imported(PUP.replace("</robot>", root))
+    assert model.geom("trunk").pos == pytest.approx([0, 0, 0]) and "its y as forward" in notices
+
+
 def test_wrong_units_are_named(imported):
     assert "grams" in imported(re.sub(r'mass value="([^"]*)', r'mass value="\1e3', PUP))[1]
     assert "A mesh in mm" in imported(PUP.replace(TRUNK_BOX, '<box size="400 160 100"/>'))[1]

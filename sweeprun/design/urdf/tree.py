@@ -132,7 +132,10 @@ class Tree:
                 del self.links[name]
         turn = afloat.get(root, np.eye(3))
         while len(below := self.below(root)) == 1 and below[0].kind == "fixed":
-            if self.links[root].children or not np.allclose(below[0].pose[:3, :3], np.eye(3)):
+            if mass_of(self.links[root]) or self.links[root].find("collision", "visual"):
+                break
+            if not np.allclose(below[0].pose[:3, :3], np.eye(3)):
+                below[0].pose[:3, 3] = 0  # its axes are the robot's, but a CAD origin may be anywhere
                 break
             del self.links[root], self.joints[below[0].child]
             root = below[0].child
