@@ -17,8 +17,10 @@ from pathlib import Path
 import pytest
 
 import sweeprun
+from sweeprun.settings import Options
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
+from sweeprun.study.planning.stored import StoredRuns
 from tests.released.pins import departures
 from tests.released.recording import HERE, columns, printed, run
 from tests.support import FORMAT_1, worm
@@ -182,3 +184,15 @@ def test_a_run_that_lay_in_its_own_pose_with_no_fall_rule_is_replayed_so(unpack)
         path.write_text(json.dumps(check))
     kwargs = TrainingJob.read(RunFolder(Path(with_policies(out)[0].dir))).settings["env_kwargs"]
     assert kwargs["find_stance"] is False and kwargs["fall_height"] is None
+
+
+def test_a_run_whose_stance_was_found_goes_on_from_that_stance(unpack):
+    out, _ = unpack("0.3.0 march")
+    for path in Path(out, "checks").glob("*.json"):
+        check = json.loads(path.read_text())
+        check["choices"] |= {"keyframe": "found", "pose": "*_knee:-1.2,*:0.3"}
+        path.write_text(json.dumps(check))
+    record = with_policies(out)[0]
+    replayed = TrainingJob.read(RunFolder(Path(record.dir))).settings
+    continued = StoredRuns(Options(out=out)).run_of(record).setup.spelt_out
+    assert replayed["env_kwargs"]["pose"] == continued["env_kwargs"]["pose"] == "*_knee:-1.2"

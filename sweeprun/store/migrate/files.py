@@ -5,7 +5,7 @@ They stored settings only in part, and left the rest to the defaults of the time
 
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -78,20 +78,37 @@ def upgrade_result(content: Table) -> Table:
     return content | {"settings": content.get("settings") and upgrade_recorded(content["settings"])}
 
 
-def _as_it_started(folder: JobFolder, result: Table) -> Table:
-    """Env kwargs that keep it in its file's own pose and without a fall rule, where today's rules would differ.
+@lru_cache(maxsize=4)
+def _choices_by_body(checks: Path, changed_at: int) -> dict[tuple[object, ...], list[Table]]:
+    found: dict[tuple[object, ...], list[Table]] = {}
+    for check in (read_sealed(path)[0] for path in checks.glob("*.json")):
+        if check and check.get("choices"):
+            found.setdefault(tuple(map(check.get, BODY_METRICS)), []).append(check["choices"])
+    return found
 
-    Only its check has them. A run does not name its check, but has the same figures for the body.
+
+def as_it_started(folder: JobFolder, settings: Table) -> Table:
+    """A run's settings, with env kwargs that keep its stance and its lack of a fall rule, whatever today's rules say.
+
+    Only its check has those. A run does not name its check, but has the same figures for the body.
     """
-    body = {name: result.get("metrics", {}).get(name) for name in BODY_METRICS}
-    checks = (read_sealed(path)[0] for path in folder.path.parent.with_name("checks").glob("*.json"))
-    own = [check["choices"] for check in checks if check and check.get("choices") and body.items() <= check.items()]
-    kwargs: Table = {}
-    if {choices.get("keyframe") for choices in own} == {"qpos0"}:
+    result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
+    if not result or settings.get("env_kwargs", {}).get("keyframe", "") is not None:
+        return settings
+    checks = folder.path.absolute().parent.with_name("checks")
+    by_body = _choices_by_body(checks, checks.stat().st_mtime_ns) if checks.is_dir() else {}
+    own = by_body.get(tuple(map(result.get("metrics", {}).get, BODY_METRICS)), [])
+    agreed = {name: text for name, text in own[0].items() if all(c.get(name) == text for c in own)} if own else {}
+    kwargs: Table = {"fall_height": None} if agreed.get("fall_height") == "none" else {}
+    if agreed.get("keyframe") == "qpos0":
         kwargs["find_stance"] = False
-    if {choices.get("fall_height") for choices in own} == {"none"}:
-        kwargs["fall_height"] = None
-    return kwargs
+    # A stance that was found paid no heed to loops, so it is no pose that they can take.
+    has_loops = any(b"<equality" in path.read_bytes() for path in folder.robot.rglob("*.xml"))
+    if agreed.get("keyframe") == "found" and "pose" in agreed and not has_loops:
+        # It lists no joint that is at 0, and a bare * stands for those without names, which no motor drives.
+        named = [each for each in agreed["pose"].split(",") if not each.startswith("*:")]
+        kwargs |= {"find_stance": False, "pose": ",".join(named) or None}
+    return settings | {"env_kwargs": settings["env_kwargs"] | kwargs}
 
 
 def upgrade_job(content: Table, folder: JobFolder) -> Table:
@@ -99,9 +116,7 @@ def upgrade_job(content: Table, folder: JobFolder) -> Table:
         return content
     result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
     recorded = upgrade_result(result).get("settings") if result else None
-    settings = spelt_out(content["settings"], recorded or {})
-    if result and settings.get("env_kwargs", {}).get("keyframe", "") is None:
-        settings["env_kwargs"] |= _as_it_started(folder, result)
+    settings = as_it_started(folder, spelt_out(content["settings"], recorded or {}))
     return {
         "format": FORMAT,
         "name": content["name"],

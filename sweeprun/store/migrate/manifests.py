@@ -7,7 +7,15 @@ from collections.abc import Iterator
 
 from sweeprun.store.atomic import digest_of, read_json, read_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, RunFolder
-from sweeprun.store.migrate.files import Table, is_old, spelt_out, task_text, upgrade_recorded, upgrade_result
+from sweeprun.store.migrate.files import (
+    Table,
+    as_it_started,
+    is_old,
+    spelt_out,
+    task_text,
+    upgrade_recorded,
+    upgrade_result,
+)
 from sweeprun.store.run_ids import family_of, lineage_of
 
 _RULES = {"AnySeed": "search", "Comparison": "comparison", "Race": "race", "Halving": "halving"}
@@ -45,6 +53,9 @@ class ManifestUpgrade:
         self._out, self._reads_runs = out, reads_runs
         self._families: dict[str, list[Table]] = {}  # the lines that make each known as a parent
         self._names: set[str] = set()
+        self._lineages = defaultdict[str, list[RunFolder]](list)  # a race's loser has only a shorter run
+        for run_id in out.run_ids() if reads_runs else ():
+            self._lineages[lineage_of(run_id)].append(out.run(run_id))
         self._begin()
 
     def _begin(self) -> None:
@@ -85,14 +96,18 @@ class ManifestUpgrade:
     def _entry(self, line: Table) -> list[Table]:
         key = line.pop("settings_key")
         made_of = self._sources.get((key, line["digest"]), {})
-        if not made_of and self._reads_runs and not line["problem"]:
-            # A race's loser has only a shorter run.
-            folders = self._out.runs.glob(f"{lineage_of(line['run_id'])}-*")
-            made_of = next(filter(None, (_made_of(RunFolder(path)) for path in folders)), {})
+        folders = self._lineages[lineage_of(line["run_id"])]
+        made_of = made_of or next(filter(None, map(_made_of, folders)), {})
         if made_of and key not in self._keywords:
             self._keywords[key] = made_of["keywords"]
         lines = self._lines(line, self._recorded[key], made_of, self._keywords.get(key, {}))
         self._cells[line["name"]][line["setup"]] = None
+        # Its own runs go on as they began. A newcomer gets the cell, and today's rules.
+        setup = lines[-3]
+        pinned = (as_it_started(folder, setup["spelt_out"]) for folder in folders)
+        if own := next((each for each in pinned if each != setup["spelt_out"]), None):
+            line["setup"] = digest_of([setup["id"], own])
+            lines.insert(-1, setup | {"id": line["setup"], "spelt_out": own})
         self._families[family_of(line["run_id"])] = [*lines[:-1], {**line, "type": "parent"}]
         return lines
 
