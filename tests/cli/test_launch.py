@@ -9,8 +9,9 @@ import sys
 
 import pytest
 
+from sweeprun.cli.terminal import Stream
 from sweeprun.results.record import FIELDS
-from tests.support import FIRECRACKER, HANGS, ROBOTS, TINY_FLAGS, WORM, two_cores, worm, write_worms
+from tests.support import FIRECRACKER, HANGS, ROBOTS, TINY_FLAGS, WORM, Cli, two_cores, worm, write_worms
 
 
 def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
@@ -23,6 +24,7 @@ def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
     assert "limited by" in first.stderr
     assert "\x1b" not in first.stdout + first.stderr
     assert len(lines := first.stderr.splitlines()) == len(set(lines))
+    cli = Cli(cli.folder, in_process=True)  # one cold start is enough
     assert cli("results").stdout == first.stdout
     assert sorted(os.listdir(cli.folder)) == ["bang.xml", "half.xml", "runs"]
 
@@ -89,10 +91,31 @@ def test_a_run_on_two_cores_holds_both(cli):
         (["results", "~nobody-at-all"], "holds no sweep"),
     ],
 )
+@pytest.mark.in_process
 def test_a_usage_error_starts_nothing(cli, arguments, message):
     write_worms(cli.folder, 1)
-    assert message in cli(*arguments, status=2).stderr
+    command = Cli(cli.folder) if "--detach" in arguments else cli  # which forks
+    assert message in command(*arguments, status=2).stderr
     assert os.listdir(cli.folder) == ["worm0.xml"]
+
+
+def test_a_panel_stays_below_the_lines_and_leaves_nothing_behind(capsys):
+    stream, screen = Stream("stdout"), [""]
+    stream.show_panel(["one", "two"])
+    stream.line("a notice")
+    stream.show_panel(["three"])
+    stream.line("another")
+    stream.show_panel([])
+    for piece in re.findall(r"\x1b\[\??\d+[A-Za-z]|.", capsys.readouterr().out, re.DOTALL):
+        if piece == "\x1b[1A":
+            assert screen.pop() == ""
+        elif piece == "\x1b[2K":
+            screen[-1] = ""
+        elif piece == "\n":
+            screen.append("")
+        elif piece.isprintable():
+            screen[-1] += piece
+    assert screen == ["a notice", "another", ""]
 
 
 def test_help_imports_nothing_heavy():
@@ -104,6 +127,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numpy", "torch", "rich", "psutil", "gymnasium", "mujoco"}
 
 
+@pytest.mark.in_process
 def test_check_takes_files_as_people_have_them_and_writes_nothing(cli):
     (cli.folder / "it's ロボ.XML").write_text("\n\n" + worm(3).replace("\n", "\r\n"), encoding="utf-16")
     (cli.folder / "old.mjcf").write_text(WORM.replace("<option", '<option collision="all"'))
@@ -125,6 +149,7 @@ def test_check_takes_files_as_people_have_them_and_writes_nothing(cli):
     assert cli.json("check", "new.xml")[0]["warnings"] == []
 
 
+@pytest.mark.in_process
 def test_check_gives_up_on_each_model_that_hangs_the_compiler(cli):
     (cli.folder / "hangs.xml").write_text(HANGS)
     (cli.folder / "too.xml").write_text(HANGS.replace('gear="8"', 'gear="9"'))
@@ -178,6 +203,7 @@ def test_every_view_tells_a_robots_variants_apart(cli):
     assert f"worm0 gamma={best['settings']['ppo']['gamma']}, seed 0" in played
 
 
+@pytest.mark.in_process
 def test_steps_that_a_script_is_not_told_do_not_train_it_again(cli):
     (cli.folder / "score.json").write_text('{"eprewmean": 1}')
     command = ("launch", *write_worms(cli.folder, 1), "--command", "cp score.json {dir}")
@@ -186,6 +212,7 @@ def test_steps_that_a_script_is_not_told_do_not_train_it_again(cli):
     assert len(cli.json("results")) == 1
 
 
+@pytest.mark.in_process
 def test_doctor_shows_a_lease(cli):
     from sweeprun.machine.cores import Leases
 

@@ -7,6 +7,8 @@ import pytest
 import sweeprun
 from tests.support import SCRIPT, TINY, TINY_FLAGS, held_until, wait_until, worm, write_worms
 
+pytestmark = pytest.mark.in_process
+
 # A robot scores its gear.
 BY_GEAR = """sh -c 'echo {\\"eprewmean\\": $(grep -o gear=..[0-9]* "$0" | tr -dc 0-9).$2} > "$1"/score.json' {xml} {dir} {seed}"""  # noqa: E501
 
@@ -91,7 +93,6 @@ def test_a_search_is_extended_from_the_folders_own_copy(cli):
     assert "16/16" in done.stderr and first in re.search("The final, on fresh seeds: .*", done.stderr)[0]
 
 
-@pytest.mark.in_process
 def test_loads_and_stress_end_in_plain_words(cli, open_report):
     cli(
         "launch", *write_worms(cli.folder, 2), "--env", "walk", "--steps", 1024, "--rank-by", "peak_torque", *TINY_FLAGS

@@ -124,6 +124,7 @@ def test_closed_output_does_not_end_a_sweep(cli, how):
     assert (launcher.wait(), [record.status for record in records(cli)]) == (0, ["done"] * 3)
 
 
+@pytest.mark.in_process
 def test_a_script_gets_its_values_as_single_words_and_is_reused_until_it_changes(cli):
     command = script(
         cli, "assert open(xml).read().count('gear'); score(len(name) + int(os.environ['OMP_NUM_THREADS']))"
@@ -137,6 +138,7 @@ def test_a_script_gets_its_values_as_single_words_and_is_reused_until_it_changes
     assert cli.json(*command)[0]["eprewmean"] == 2
 
 
+@pytest.mark.in_process
 def test_faults_are_retried_named_and_tried_again_by_the_next_launch(cli):
     body = """
 first_time = not os.path.exists(folder + "/tried")
@@ -163,6 +165,7 @@ elif name != "worm3": score()
     assert [record["cached"] for record in cli.json(*command)] == [True, False, False, False, False]
 
 
+@pytest.mark.in_process
 def test_five_failures_for_one_cause_stop_the_command_but_not_the_api(cli, monkeypatch):
     command = script(cli, "raise ImportError('no module for ' + xml)", robots=9)
     stopped = cli(*command, "--retries", 0, "-j", 1, status=1)
@@ -174,6 +177,7 @@ def test_five_failures_for_one_cause_stop_the_command_but_not_the_api(cli, monke
     assert [record.status for record in results] == ["failed"] * 9
 
 
+@pytest.mark.in_process
 def test_bad_robots_at_the_head_of_the_list_do_not_block_the_rest_for_good(cli):
     _, *robots, flag, template = script(cli, "score() if name == 'worm5' else sys.exit(3)", robots=6)
     common = (flag, template, "--retries", 0, "-j", 1)
@@ -195,6 +199,7 @@ def test_a_script_that_reads_a_file_named_after_the_robot_gets_each_ones_own_sco
         assert "output is incomplete" in cli("results", stdout=full, status=1).stderr
 
 
+@pytest.mark.in_process
 def test_a_script_edited_in_mid_sweep_is_not_scored_under_the_old_id(cli):
     results = cli.json(*script(cli, "score(); open('train.py', 'a').write('#')", robots=2), "-j", 1, status=1)
     assert (results[0]["status"], "was edited after the launch" in results[1]["reason"]) == ("done", True)
@@ -233,7 +238,7 @@ def test_a_full_disk_stops_the_sweep_and_keeps_what_is_finished(tmp_path):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("a small disk needs the right to mount one")
     try:
-        with Cli(tmp_path) as cli:
+        with Cli(tmp_path, in_process=True) as cli:
             command = ("launch", *write_worms(tmp_path, 5), "--steps", 256, *TINY_FLAGS, "--out", disk, "-j", 1)
             full = cli(*command, "--json", status=1)
             done = [record["status"] == "done" for record in strict_json(full.stdout)]

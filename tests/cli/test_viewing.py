@@ -45,7 +45,7 @@ def under_way(out, entries):
 @pytest.fixture(scope="module")
 def crowded(tmp_path_factory):
     """200 running and 10,000 queued."""
-    with Cli(tmp_path_factory.mktemp("crowded")) as command:
+    with Cli(tmp_path_factory.mktemp("crowded"), in_process=True) as command:
         out = OutputFolder(command.folder / "runs")
         names = [HOSTILE, "歩行ロボット" * 9, *(f"generation12-crossover-mutant{n}" for n in range(10_248))]
         entries = list_runs(out, names, 1, STEPS)
@@ -144,6 +144,7 @@ sys.exit("gave up")
 """
 
 
+@pytest.mark.in_process
 def test_watch_and_follow_keep_up_with_a_sweep_and_end_with_it(cli):
     (cli.folder / "train.py").write_text(SCRIPT)
     flags = ("--command", f"{shlex.quote(sys.executable)} train.py {{xml}} {{dir}}", "--retries", "0", "-j", "1")
@@ -182,6 +183,7 @@ def test_watch_and_follow_keep_up_with_a_sweep_and_end_with_it(cli):
         ("replay walker", 1, "its status is pending"),
     ],
 )
+@pytest.mark.in_process
 def test_bad_input_gets_a_clear_message(cli, arguments, status, message):
     list_runs(OutputFolder(cli.folder / "runs"), ["walker"], 2, STEPS)
     assert message in cli(*arguments.split(), status=status).stderr

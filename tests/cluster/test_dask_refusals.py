@@ -9,7 +9,7 @@ import pytest
 
 import sweeprun
 from sweeprun import cluster as cluster_package
-from sweeprun.cluster import backend
+from sweeprun.cluster import backend, client
 from tests.cluster.dask_cluster import DaskCluster
 from tests.support import REPO, is_alive, wait_until, write_worms
 
@@ -23,6 +23,7 @@ def shadowing(folder, path, text):
     return {"PYTHONPATH": f"{folder}:{REPO}"}
 
 
+@pytest.mark.in_process
 def test_unfit_workers_are_refused_by_name_and_the_scheduler_needs_no_sweeprun(tmp_path, cli):
     old = shadowing(tmp_path / "old", "mujoco-3.0.dist-info/METADATA", "Name: mujoco\nVersion: 3.0\n")
     bare = shadowing(tmp_path / "bare", "sweeprun/__init__.py", "raise ModuleNotFoundError('no sweeprun')")
@@ -53,7 +54,9 @@ def test_a_worker_that_cannot_start_runs_is_blamed_in_place_of_the_robot(tmp_pat
 
 
 @pytest.mark.parametrize("listening", [False, True])
-def test_an_unreachable_scheduler_is_a_usage_error(listening, tmp_path, cli):
+@pytest.mark.in_process
+def test_an_unreachable_scheduler_is_a_usage_error(listening, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(client, "_CONNECT_S", 2)
     with socket.create_server(("127.0.0.1", 0)) if listening else socket.socket() as port:
         if not listening:
             port.bind(("127.0.0.1", 0))

@@ -15,7 +15,7 @@ from sweeprun.cluster import link
 from sweeprun.cluster.transfer import PIECE_BYTES
 from sweeprun.store.atomic import read_json
 from tests.cluster.dask_cluster import DaskCluster
-from tests.support import ROBOTS, TINY, TINY_FLAGS, is_alive, repeatable, wait_until, worm, write_worms
+from tests.support import TINY, TINY_FLAGS, is_alive, repeatable, wait_until, worm, write_worms
 from tests.train.test_inheritance import STRIDER, forget_names, reordered
 
 pytestmark = pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="two workers need two cores")
@@ -81,6 +81,7 @@ def checkpointed_pids(out, count):
     return wait_until(pids)
 
 
+@pytest.mark.in_process
 def test_the_command_line_fills_the_folder_as_a_local_sweep_does(cluster, robots, cli):
     (cli.folder / "broken.xml").write_text("<mujoco><worldbody/></mujoco>")
     launch = ("launch", *robots, "broken.xml", "--steps", 512, *TINY_FLAGS, "--cluster", cluster.address)
@@ -119,6 +120,23 @@ def test_a_shared_asset_travels_once_to_a_node_whose_workers_do_not_collide(clus
         (tmp_path / "go").touch()
     assert [future.result().status for future in futures] == ["done", "done"]
     assert sent.count("common.xml") == 1
+
+
+def test_two_launches_share_the_workers_and_the_end_of_one_spares_the_other(cluster, robots, tmp_path, waiting):
+    keywords = {"cluster": cluster.address, "command": waiting, "retries": 0}
+    with sweeprun.Sweep(out=tmp_path / "staying", **keywords) as staying:
+        kept = staying.submit(robots[0])
+        (pid,) = script_pids(tmp_path / "staying")
+        with sweeprun.Sweep(out=tmp_path / "leaving", **keywords) as leaving:
+            # The same run as the other launch's, and one more. One of them has to wait behind that.
+            futures = [leaving.submit(robot) for robot in robots]
+            (other,) = script_pids(tmp_path / "leaving")
+            assert cluster.worker_of(other) != cluster.worker_of(pid)
+            for future in futures:
+                future.cancel()
+        assert is_alive(pid) and not is_alive(other)
+        (tmp_path / "go").touch()
+    assert (kept.result().eprewmean, kept.result().attempts) == (1, 1)
 
 
 def test_a_large_output_comes_back_whole(cluster, robots, out, tmp_path):
@@ -225,20 +243,13 @@ def test_a_worker_ended_as_slurm_does_it_costs_no_retry_and_a_newcomer_takes_ove
         assert (future.result().eprewmean, future.result().attempts) == (2, 2)
 
 
-def test_walk_on_a_terrain_gives_the_same_result_as_at_home(cluster, tmp_path):
-    keywords = {"env": "walk", "env_kwargs": {"terrain": "rough", "episode_seconds": 1}, "steps": 1024}
-    (away,) = sweeprun.launch([ROBOTS / "dog.xml"], out=tmp_path / "away", cluster=cluster.address, **keywords)
-    (home,) = sweeprun.launch([ROBOTS / "dog.xml"], out=tmp_path / "home", **keywords)
-    assert away.status == "done" and away.eprewmean is not None
-    assert (repeatable(away), away.metrics) == (repeatable(home), home.metrics)
-
-
-def test_a_race_with_a_reward_of_one_s_own_ends_as_it_does_locally(cluster, robots, out, tmp_path):
+def test_a_race_on_a_terrain_with_a_reward_of_one_s_own_ends_as_it_does_locally(cluster, robots, out, tmp_path):
     (pay := tmp_path / "pay.py").write_text("def reward(s):\n    return {'low': -s.height, 'task': s.pay}")
     keywords = {**TINY, "env": "walk", "n_envs": 1, "steps": 256, "reward": pay, "race": True, "seeds": 3}
+    keywords["env_kwargs"] = {"terrain": "rough", "episode_seconds": 1}
     far = sweeprun.launch([*robots, worm(20)], out=out, cluster=cluster.address, **keywords)
     near = sweeprun.launch([*robots, worm(20)], out=tmp_path / "near", **keywords)
-    assert list(map(repeatable, far)) == list(map(repeatable, near))
+    assert [(repeatable(each), each.metrics) for each in far] == [(repeatable(each), each.metrics) for each in near]
     assert far.verdict.fresh_seeds and far[0].reward_parts["low"] < 0
 
 

@@ -32,6 +32,7 @@ def array_task(cli):
     return start
 
 
+@pytest.mark.in_process
 def test_shards_split_the_runs_whatever_the_order_and_results_sees_them_all(cli):
     robots = write_worms(cli.folder, 4)
     flags = ("--seeds", 2, "--command", TRAINER)
@@ -44,6 +45,7 @@ def test_shards_split_the_runs_whatever_the_order_and_results_sees_them_all(cli)
     assert sorted((record["name"], record["eprewmean"]) for record in cli.json("results")) == trained
 
 
+@pytest.mark.in_process
 def test_array_tasks_share_one_folder_at_once_even_when_one_has_nothing_to_do(cli, array_task):
     robots = write_worms(cli.folder, 2)
     tasks = [array_task(index, 3, *robots) for index in range(3)]

@@ -67,6 +67,7 @@ def test_play_sees_and_does_what_the_env_and_the_policy_do(trained, tmp_path, na
     assert episode.distance == pytest.approx(info.get("distance", record.distance), abs=1e-3)
 
 
+@pytest.mark.in_process
 def test_an_export_plays_without_sweeprun_or_torch(trained, cli):
     out = Path(trained["stairs"].dir).parents[1]
     cli("export", "stairs", "--out", out, "-o", "dog")
@@ -98,6 +99,7 @@ def test_an_export_leaves_out_a_file_that_mujoco_never_read(tmp_path):
     assert runpy.run_path(str(tmp_path / "public" / "play.py"))["load_model"]().nu == 1
 
 
+@pytest.mark.in_process
 def test_a_robot_on_sdf_ground_is_exported(cli):
     ground = '<geom type="sdf" mesh="ring" pos="0 0 -0.3" conaffinity="1"><plugin instance="ring"/></geom>'
     plugin = """<extension><plugin plugin="mujoco.sdf.torus"><instance name="ring"/></plugin></extension>

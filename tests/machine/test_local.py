@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from sweeprun.machine import memory
+from sweeprun.machine import handles, memory
 from sweeprun.machine.cgroups import ControlGroups
 from sweeprun.machine.interpreter import THREAD_VARIABLES
 from sweeprun.machine.jobs import Ended, Job, Notice, Progress, Started
@@ -152,7 +152,8 @@ def test_a_full_disk_is_told_from_a_crash(driver):
     assert driver().run("a", no_room + "open('/dev/full', 'wb', 0).write(b'x')").how == "disk_full"
 
 
-def test_the_time_limit_kills_a_job_that_ignores_the_request_to_stop(driver):
+def test_the_time_limit_kills_a_job_that_ignores_the_request_to_stop(driver, monkeypatch):
+    monkeypatch.setattr(handles, "STOP_GRACE_S", 0.2)
     assert (
         driver().run("a", "while True: context.report({}); __import__('time').sleep(.1)", timeout=0.2).how == "timeout"
     )

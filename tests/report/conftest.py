@@ -12,6 +12,6 @@ def trained(tmp_path_factory, _warm_servers):
     for name, text in files.items():
         (folder / f"{name}.xml").write_text(text)
     flags = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "1", "--tensorboard")
-    Cli(folder, in_process=True)("launch", ".", "--steps", "512", "--seeds", "2", "--engine", "fused", *flags, status=1)
-    with Cli(folder) as command:
+    with Cli(folder, in_process=True) as command:
+        command("launch", ".", "--steps", "512", "--seeds", "2", "--engine", "fused", *flags, status=1)
         yield command

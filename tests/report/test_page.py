@@ -14,7 +14,9 @@ from sweeprun.results import Result
 from sweeprun.store.layout import OutputFolder
 from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE_AS_SHOWN, without_opengl
-from tests.support import FIRECRACKER, JETPACK, SCRIPT, TINY, TINY_FLAGS, wait_until, worm, write_worms
+from tests.support import FIRECRACKER, JETPACK, SCRIPT, TINY, TINY_FLAGS, Cli, wait_until, worm, write_worms
+
+pytestmark = pytest.mark.in_process
 
 
 def names(page):
@@ -214,7 +216,7 @@ def test_a_running_sweep_has_a_report_and_a_status(cli, open_report):
 
 
 def test_without_a_backend_the_report_goes_without_pictures(trained, tmp_path):
-    done = trained("report", "-o", tmp_path / "plain.html", env=without_opengl(trained, tmp_path))
+    done = Cli(trained.folder)("report", "-o", tmp_path / "plain.html", env=without_opengl(trained, tmp_path))
     assert "libosmesa6" in done.stderr
     assert '"picture":"' not in (tmp_path / "plain.html").read_text()
 

@@ -15,7 +15,7 @@ from sweeprun import Result
 from sweeprun.report import filming, rendering
 from sweeprun.values import score_text
 from tests.report.sweeps import HOSTILE, without_opengl
-from tests.support import ROBOTS, worm
+from tests.support import ROBOTS, Cli, worm
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,9 @@ def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
 
 def test_several_robots_share_a_gif_drawn_by_osmesa(trained, tmp_path):
     arguments = ("best", HOSTILE, "--seed", "1", "--duration", "0.4", "--size", "96x64", "-o", tmp_path / "a.gif")
-    done = trained("replay", *arguments, env={**trained.env, "MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "egl"})
+    done = Cli(trained.folder)(
+        "replay", *arguments, env={**trained.env, "MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "egl"}
+    )
     assert done.stdout.count("seed 1") == 2
     assert "\x1b" not in done.stdout
     with Image.open(tmp_path / "a.gif") as gif:
@@ -114,6 +116,8 @@ def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path, d
 
 
 def test_without_a_backend_replay_names_the_package(trained, tmp_path):
-    done = trained("replay", "best", "-o", tmp_path / "a.gif", env=without_opengl(trained, tmp_path), status=1)
+    done = Cli(trained.folder)(
+        "replay", "best", "-o", tmp_path / "a.gif", env=without_opengl(trained, tmp_path), status=1
+    )
     assert "apt install libosmesa6" in done.stderr
     assert not (tmp_path / "a.gif").exists()

@@ -72,6 +72,7 @@ def test_any_text_is_refused_or_gives_a_finite_number_or_a_reason(parts):
     assert (value is None) == (why is not None) and json.dumps(value, allow_nan=False)
 
 
+@pytest.mark.in_process
 def test_every_view_follows_the_fitness_and_a_small_launch_leaves_it(cli):
     out, robots = (
         cli.folder / "runs",
@@ -218,6 +219,7 @@ JOB = """robots = ["*.xml"]\n{how}
         ('combine = "worst"\nrace = true', "", [("b", 8), ("c", 5), ("d", 2), ("a", 1)]),
     ],
 )
+@pytest.mark.in_process
 def test_several_tasks_make_one_ranking(cli, how, weight, expected):
     for name, scores in {"a": (100, 1), "b": (8, 9), "c": (5, 6), "d": (2, 4)}.items():
         (cli.folder / f"{name}.xml").write_text("\n".join(json.dumps({"eprewmean": score}) for score in scores))
