@@ -17,6 +17,7 @@ from sweeprun.task.registry import find_task
 _CODE = " #"  # before the hash of the user's code, in a task's text
 # The flags of runs that are no longer in the running, each with its warning. Their numbers and policies stay.
 _WITHDRAWN = {"dropped": DROPPED, "replaced": "A later launch has put another body, or other code, under this name."}
+OF_THE_BODY = ("up", "forward", "passive")  # settings that say how a file is read, and not how it is trained
 Recorded = Mapping[str, Any]  # a record's `settings`
 
 
@@ -136,15 +137,15 @@ class Variants:
         by_name: defaultdict[str, dict[int, Recorded]] = defaultdict(dict)
         for name, settings in runs:
             by_name[name][id(settings)] = settings
-        self._differing = {
+        self.differing = {
             name: differing([_spelt_out(settings) for settings in every.values()])
             for name, every in by_name.items()
             if len(every) > 1
         }
 
     def label(self, name: str, settings: Recorded) -> str:
-        values = _spelt_out(settings) if name in self._differing else {}
+        values = _spelt_out(settings) if name in self.differing else {}
         if values.get("init_from"):
             values["init_from"] = os.path.basename(values["init_from"])
-        words = (f"{key}={setting_text(values[key])}" for key in self._differing.get(name, ()) if key in values)
+        words = (f"{key}={setting_text(values[key])}" for key in self.differing.get(name, ()) if key in values)
         return " ".join([name, *words])

@@ -1,13 +1,9 @@
 """A finished run's policy, for the user's own process."""
 
-import contextlib
 import pickle
-import random
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
@@ -15,18 +11,6 @@ from stable_baselines3.common.vec_env import VecNormalize
 from sweeprun.errors import SweeprunError
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
-
-
-@contextlib.contextmanager
-def _random_streams_kept() -> Iterator[None]:
-    """`PPO.load` seeds the global generators, which a search loop is probably drawing its mutations from."""
-    python, numpy, pytorch = random.getstate(), np.random.get_state(), torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        torch.set_rng_state(pytorch)
 
 
 def do_without_dynamo() -> None:
@@ -43,8 +27,9 @@ class TrainedPolicy:
         folder = RunFolder(run_dir)
         if not folder.model.is_file():
             raise SweeprunError(f"{folder.model} is missing. Launch the run again to restore it.")
-        with _random_streams_kept():
-            self.model = PPO.load(folder.model, device="cpu")
+        # With a seed it would seed the global generators, which a search loop is probably drawing its mutations from.
+        with torch.random.fork_rng(devices=[]):
+            self.model = PPO.load(folder.model, device="cpu", seed=None)
         normalized = TrainingJob.read(folder).settings["normalize"]
         self.normalizer: VecNormalize | None = pickle.loads(folder.vecnormalize.read_bytes()) if normalized else None
 

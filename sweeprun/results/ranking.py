@@ -12,7 +12,7 @@ from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import PAY, look_up
-from sweeprun.results.grouping import Field, Variants, differing, flatten, split, withdrawn_as
+from sweeprun.results.grouping import OF_THE_BODY, Field, Variants, differing, flatten, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
 from sweeprun.task.registry import find_task
@@ -151,7 +151,7 @@ class Ranking:
             notes.append(
                 "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
             )
-        if compared := differing([row.varied for row in scored]):
+        if compared := [name for name in differing([row.varied for row in scored]) if name not in OF_THE_BODY]:
             notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
         if len(scored) > 1 and any(len(row.records) == (len(self.tasks) or 1) and not row.left_after for row in scored):
             notes.append("With one seed, close ranks may be luck. --seeds 3 or more gives confidence intervals.")
@@ -264,8 +264,9 @@ def pay_unit(settings: Mapping[str, Any]) -> str:
 
 def _mark_varied(rows: list[Row]) -> list[str]:
     flat, robots = [_comparable(row.records[0]) for row in rows], [row for row in rows if not row.is_outgrown]
-    varied = differing(flat)
     among_all, among_robots = (Variants((r.name, r.settings) for r in each) for each in (rows, robots))
+    of_namesakes = {name for names in among_all.differing.values() for name in names}
+    varied = [name for name in differing(flat) if name not in OF_THE_BODY or name in of_namesakes]
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
         row.label = (among_all if row.is_outgrown else among_robots).label(row.name, row.settings)

@@ -9,7 +9,7 @@ from typing import Any
 from sweeprun.errors import UsageError
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
-from sweeprun.results.grouping import task_of, withdraw
+from sweeprun.results.grouping import OF_THE_BODY, task_of, withdraw
 from sweeprun.results.record import SCORED, SCORES, Result
 from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
@@ -73,7 +73,7 @@ def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
 
     def robot(entry: Entry) -> tuple[str, bool, str]:
         """These make another snapshot of the same file."""
-        made = [entry.settings.get(name) for name in ("motors", "up", "forward", "passive")]
+        made = [entry.settings.get(name) for name in ("motors", *OF_THE_BODY)]
         return entry.identity, "command" in entry.settings, repr(made)
 
     bodies = {robot(entry): entry.digest for entry in newest}
@@ -84,7 +84,7 @@ def currency(newest: Sequence[Entry]) -> Callable[[Entry], bool]:
         last, recipe = latest.get(entry.identity, entry), recipe_of(entry.run_id)
         is_edited = len({entry.main_hash, last.main_hash} - {None}) > 1 and entry.digest != last.digest
         is_the_body = bodies.get(robot(entry), entry.digest) == entry.digest and not is_edited
-        return is_the_body and recipes.get(entry.key[:2], recipe) == recipe
+        return is_the_body and recipes.get(entry.key[:2], recipe) == recipe and not entry.is_replaced
 
     return is_current
 

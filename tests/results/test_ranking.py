@@ -73,6 +73,14 @@ def test_one_seed_and_differing_settings_are_pointed_out():
     assert "may be luck" in ranking.notes[1]
 
 
+@pytest.mark.parametrize(("other", "varied", "label"), [("b", [], "b"), ("a", ["forward"], "a forward=y")])
+def test_how_a_file_is_read_is_shown_only_to_tell_namesakes_apart(other, varied, label):
+    (ranking,) = rank([*seeds("a", [1, 2]), *seeds(other, [3, 4], forward="y")], "eprewmean")
+    assert ranking.varied == varied
+    assert ranking.rows[0].label == label
+    assert ranking.notes == []
+
+
 def test_a_setting_that_only_an_unranked_run_has_is_not_pointed_out():
     (ranking,) = rank([*seeds("a", [1, 2]), *seeds("b", [None], normalize=False)], "eprewmean")
     assert (ranking.varied, ranking.notes) == (["normalize"], [])
