@@ -133,7 +133,10 @@ class ForkServer:
             pids = {process.pid for process in psutil.Process().children()}
         for pid in pids - sparing:
             with contextlib.suppress(psutil.Error):
-                lifeline.kill_tree(psutil.Process(pid))
+                root = psutil.Process(pid)
+                for member in (*root.children(recursive=True), root):
+                    with contextlib.suppress(psutil.Error):
+                        member.kill()
 
     def end_everything(self) -> None:
         with contextlib.suppress(ChildProcessError):

@@ -5,7 +5,6 @@ grandchildren, and it does not fire when just the thread that started us ends. E
 a pipe of its own: before Linux 5.6, closing any end of a shared one signals all who watch it.
 """
 
-import contextlib
 import ctypes
 import fcntl
 import os
@@ -13,8 +12,6 @@ import select
 import signal
 import sys
 import threading
-
-import psutil
 
 _PR_SET_CHILD_SUBREAPER = 36
 
@@ -45,10 +42,3 @@ def adopt_orphans() -> None:
     """Stay the ancestor of all that we start, so that even a daemon in its own session can be found."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def kill_tree(process: psutil.Process) -> None:
-    with contextlib.suppress(psutil.Error):
-        for member in (*process.children(recursive=True), process):
-            with contextlib.suppress(psutil.Error):
-                member.kill()

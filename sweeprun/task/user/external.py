@@ -8,7 +8,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from sweeprun.errors import UsageError, unknown_name
-from sweeprun.machine.calls import CallFailed, Child, Stalled
 from sweeprun.store.jobs import UserCode
 from sweeprun.task.catalogue.forward import GYMNASIUM
 from sweeprun.task.kwargs import TIME_LIMIT
@@ -52,6 +51,8 @@ def facts_about(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
 
 def _probe(env: str, kwargs: Mapping[str, Any]) -> EnvFacts:
     """Importing the env may load torch, hang or crash, so another process does."""
+    from sweeprun.machine.calls import CallFailed, Child, Stalled  # `import sweeprun` does without
+
     with Child(gl=None) as child:
         try:
             facts = EnvFacts(**child.call(f"{_PROBE}:examine", env, UserCode.of_this_process(), limit=_IMPORT_S))
