@@ -68,7 +68,7 @@ class ClusterBackend:
         self.warm(module)
         if len(self._running) >= (self._jobs or math.inf):
             return False
-        link = max(self._usable, key=Link.room, default=None)
+        link = max((each for each in self._usable if each.is_usable), key=Link.room, default=None)
         if link is None or link.room() < cores:
             too_small = f"Waiting for a worker with {cores} cores, which --cores-per-job asks for. None has so many."
             notice = Notice(too_small if link else f"Waiting for workers to join {self._address}.")
@@ -193,14 +193,14 @@ class ClusterBackend:
             for module in self._modules:
                 link.request("warm", module)
             self._count_cores()
-        if link.token:
+        if link.is_usable:
             link.attention.set()
 
     def _pace(self) -> float:
         return min(max(_FASTEST_PACE_S, len(self._running) / _UPDATES_PER_S), _SLOWEST_PACE_S)
 
     def _count_cores(self) -> None:
-        self._usable = [link for link in self._links.values() if link.token and not link.conversation.done()]
+        self._usable = [link for link in self._links.values() if link.is_usable]
         cores = sum(node.count_cores() for node in self._nodes.values())
         allow_descriptors(cores + _SPARE_DESCRIPTORS)  # the launcher holds a lock on each running run
         self._capacity = Capacity.of(cores, f"the {plural(len(self._usable), 'worker')} of {self._address}", self._jobs)

@@ -48,7 +48,7 @@ class Node:
 
     def count_cores(self) -> int:
         """Its workers may all claim the same CPUs."""
-        self.links = [link for link in self.links if not link.conversation.done()]
+        self.links = [link for link in self.links if link.is_usable]
         self.cores = min(sum(link.cores for link in self.links), len({cpu for link in self.links for cpu in link.cpus}))
         return self.cores
 
@@ -84,7 +84,7 @@ class _Attempt:
 
 
 class Link:
-    """It lives on the backend's event loop. Only `room` and `use` are for the scheduler's thread."""
+    """It lives on the backend's event loop. Only `is_usable`, `room` and `use` are for the scheduler's thread."""
 
     def __init__(
         self,
@@ -116,6 +116,10 @@ class Link:
         self._node, (self.token, self.cpus, self.cores, self.store) = node, greeting
         node.links.append(self)
         self.has_met.cancel()
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(self.token) and not self._ended.done()
 
     def room(self) -> int:
         return int(min(self.cores - self._in_use, self._node.cores - self._node.in_use))
@@ -167,6 +171,7 @@ class Link:
         except Exception as error:
             self._post(error)
         finally:
+            self.end()  # before its jobs are given back, or they would be sent here again
             watcher.cancel()
             self.has_met.cancel()
             for attempt in self._attempts.values():

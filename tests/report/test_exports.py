@@ -22,7 +22,7 @@ def test_pandas_reads_the_csv_with_numbers_as_numbers(trained):
     )
     assert (table.seed.dtype, table.steps.dtype, table.zero_action_return.dtype) == ("int64", "int64", "float64")
     assert set(table.name) == {f"'{HOSTILE}", "worm", "weak", "torn1", "torn2"}
-    assert text == (trained.folder / "runs" / "results.csv").read_text()
+    assert text == (trained.folder / "runs" / "results.csv").read_bytes().decode()
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", '=a,"b"\nc'])
