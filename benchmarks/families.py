@@ -89,7 +89,84 @@ def ant(rng: Genes) -> str:
     return _model('timestep="0.01" integrator="RK4"', defaults, root, joints)
 
 
-FAMILIES = {"runner": runner, "crawler": crawler, "ant": ant}
+def unimal(rng: Genes) -> str:
+    """A random tree of limbs on a small head, with DERL's sizes and gears. Its left is the mirror of its right."""
+    joints: list[str] = []
+
+    def limb(name: str, start: str, way: tuple[float, float, float], sign: int, genes: dict, below: str) -> str:
+        hinges = ""
+        for axis, (low, high), gear in genes["hinges"]:
+            # Both are square to the limb: one is level, and the other is not.
+            level = (-way[1], way[0], 0) if abs(way[2]) < 0.99 else (0, 1, 0)
+            x, y, z = level if axis else _cross(way, level)
+            joints.append(f'joint="{name}_{axis}" gear="{gear}"')
+            hinges += f'<joint name="{name}_{axis}" axis="{sign * x:.4f} {y:.4f} {sign * z:.4f}" range="{low} {high}"/>'
+        end = _place(way, genes["length"] + 0.05, sign)
+        return f'<body pos="{start}">{hinges}<geom fromto="{_place(way, 0.05, sign)} {end}"/>{below}</body>'
+
+    def grow(depth: int) -> dict:
+        around, down = math.radians(rng.choice(range(0, 181, 45))), math.radians(rng.choice((0, 45, 90)[depth > 0 :]))
+        ranges = [(-30, 30), (-45, 45), (-60, 30), (-30, 60), (0, 60), (-60, 0), (-45, 0), (0, 45), (0, 90)]
+        return {
+            "way": (math.cos(around) * math.cos(down), math.sin(around) * math.cos(down), -math.sin(down)),
+            "length": rng.choice((0.2, 0.3, 0.4)),
+            "hinges": [
+                (axis, rng.choice(ranges), rng.choice((150, 200, 250, 300)))
+                for axis in rng.choice(((0,), (1,), (0, 1)))
+            ],
+            "child": grow(depth + 1) if rng.random() < (0.8, 0.3, 0)[depth] else None,
+        }
+
+    def chain(name: str, start: str, genes: dict, sign: int) -> str:
+        tip = _place(genes["way"], genes["length"] + 0.1, sign)
+        below = chain(name + "i", tip, genes["child"], sign) if genes["child"] else ""
+        return limb(name, start, genes["way"], sign, genes, below)
+
+    limbs = ""
+    for nth, around in enumerate(rng.sample((45, 90, 135), 2)):
+        genes, down = grow(0), math.radians(rng.choice((0, 0, 45)))
+        level = math.cos(down)
+        genes["way"] = (math.cos(math.radians(around)) * level, math.sin(math.radians(around)) * level, -math.sin(down))
+        limbs += "".join(chain(f"{'lr'[s < 0]}{nth}", _place(genes["way"], 0.1, s), genes, s) for s in (1, -1))
+    root = f'<body pos="0 0 1.5"><freejoint/><geom type="sphere" size="0.1"/>{limbs}</body>'
+    defaults = f"""<joint armature="1" damping="1" stiffness="1"/><motor ctrlrange="-1 1"/>
+    <geom type="capsule" size="0.05" density="{rng.randrange(500, 1001, 100)}" friction="0.7 0.1 0.1"/>"""
+    motors = "".join(f"<motor {joint}/>" for joint in joints)
+    return _model('timestep="0.005"', defaults, root, []).replace("<actuator>", "<actuator>" + motors)
+
+
+def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3))
+
+
+def _place(way: tuple[float, ...], length: float, sign: int) -> str:
+    return f"{way[0] * length:.4f} {sign * way[1] * length:.4f} {way[2] * length:.4f}"
+
+
+def tangle(rng: Genes) -> str:
+    """Planar: a random tree of rods, as the first generations of a search over structure make them."""
+    joints: list[str] = []
+
+    def rods(depth: int, towards: float) -> tuple[str, str]:
+        angle, length = towards + rng.uniform(-1, 1), _spread(rng, 0.4, 0.6, 1.6)
+        end = f"{length * math.sin(angle):.3f} 0 {-length * math.cos(angle):.3f}"
+        text = f'<geom fromto="0 0 0 {end}" size="{_spread(rng, 0.05, 0.7, 1.4):.3f}"/>'
+        for _ in range(rng.choice(((2, 2, 3), (0, 1, 1), (0, 0, 1), (0,))[depth])):
+            joints.append(name := f"rod{len(joints)}")
+            text += (
+                f'<body pos="{end}"><joint name="{name}" axis="0 1 0" range="-60 60"/>{rods(depth + 1, 0)[0]}</body>'
+            )
+        return text, end
+
+    free = 'armature="0" damping="0"'
+    root = f"""<body pos="0 0 2.5"><joint type="slide" axis="1 0 0" {free}/><joint type="slide" axis="0 0 1" {free}/>
+    <joint axis="0 1 0" {free}/>{rods(0, 0)[0]}</body>"""
+    defaults = f"""<joint armature="1" damping="1"/><geom type="capsule" conaffinity="0"/>
+    <motor ctrlrange="-1 1" gear="{_spread(rng, 100, 0.6, 1.7):.0f}"/>"""
+    return _model('timestep="0.002" integrator="RK4"', defaults, root, joints)
+
+
+FAMILIES = {"runner": runner, "crawler": crawler, "ant": ant, "unimal": unimal, "tangle": tangle}
 
 
 def body(family: str, number: int) -> str:
