@@ -22,6 +22,8 @@ Flag = Literal[
     "scaled_reward",
     "endless",
     "frozen",
+    "no_gait",
+    "cannot_move",
     "vibrates",
     "too_slow",
     "overheats",

@@ -7,9 +7,9 @@ from importlib import metadata
 from sweeprun.version import __version__
 
 # Raise this when a change gives any run another result, so that a launch does not reuse the old one.
-NUMERICS = 2
+NUMERICS = 3
 # And this when the checks would find something else.
-CHECKS = 5
+CHECKS = 6
 
 _DECIDING = ("mujoco", "gymnasium", "stable-baselines3")
 

@@ -185,10 +185,11 @@ def test_a_record_of_format_3_keeps_the_meaning_that_it_was_trained_with():
     swift = {**shared, "final_noise": 0.25, "ending": 0.25, "cooling": 100_000, "mirror": True, "draft": True}
     assert whole_ppo({}) == Settings(preset="sb3").recorded["ppo"]
     assert whole_ppo(tuned) == Settings(preset="tuned").recorded["ppo"]
-    assert whole_ppo(swift) == Settings(preset="swift").recorded["ppo"]
+    as_it_was = {"n_epochs": 5, "patience": 0, "termination_cost": 250.0}
+    assert whole_ppo(swift) == Settings(preset="swift").recorded["ppo"] | as_it_was
     assert whole_ppo({**swift, "trial_share": 0.1, "lr_schedule": "linear"}) == whole_ppo(swift), "they did nothing"
     own = {"log_std_init": -1.0, "termination_cost": 9.0}
-    assert whole_ppo(swift | own) == Settings(preset="swift", ppo=own).recorded["ppo"]
+    assert whole_ppo(swift | own) == Settings(preset="swift", ppo=as_it_was | own).recorded["ppo"]
 
 
 def test_trial_share_sets_the_warmups_under_any_preset():

@@ -159,7 +159,7 @@ def _check_episodes(runtime: Runtime[Any], player: Player, findings: Findings) -
         started = time.process_time()
         # As an untrained policy acts.
         noise: Callable[[], Any] = partial(rng.standard_normal, zero.shape)
-        flailing = _play(player, lambda _: noise().clip(space.low, space.high).astype(zero.dtype), 1, 300)
+        flailing = _play(player, lambda _: noise().clip(-1, 1).clip(space.low, space.high).astype(zero.dtype), 1, 300)
     else:
         space.seed(0)
         flailing = _play(player, lambda _: space.sample(), 1, 300)

@@ -47,6 +47,7 @@ class Hyperparameters:
     trial_share: float = 0.04
     noise_step: float = 0.7
     try_all_starts: bool = True
+    patience: int = 0
     quiet_servos: bool = False
     horizon_stretch: float = 1.0
     balancing_entropy: float = 1.0
@@ -68,7 +69,9 @@ class Hyperparameters:
     @property
     def looks_at_the_body(self) -> bool:
         """Whether the noise, the horizon or the costs may be fitted to it."""
-        return {self.starts, self.horizon_stretch, self.balancing_entropy, self.balancing_cost} != {1}
+        return {self.starts, self.horizon_stretch, self.balancing_entropy, self.balancing_cost} != {
+            1
+        } or self.patience > 0
 
     @property
     def beyond_fused(self) -> str | None:
@@ -126,7 +129,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "activation": partial(parse_choice, choices=tuple(ACTIVATIONS)),
     "stats_window_size": partial(parse_count, minimum=10),  # recent_return needs the last ten
     "sde_sample_freq": partial(parse_count, minimum=-1),
-    "cooling": partial(parse_count, minimum=0),
+    **dict.fromkeys(("cooling", "patience"), partial(parse_count, minimum=0)),
     "net_arch": _net_arch,
     "log_std_init": _real,
     "horizon_stretch": partial(_real, low=1, high=100),

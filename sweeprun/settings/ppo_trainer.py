@@ -129,7 +129,7 @@ class PpoTrainer:
         """The PPO settings that the others, or the task, leave without effect. Each with why, and what would help."""
         settings, hyper = self.settings, self.settings.hyper
         of_starts = ("trial_share", "noise_step", "try_all_starts", "quiet_servos")
-        of_limbs = ("quiet_servos", "horizon_stretch", "balancing_entropy", "balancing_cost")
+        of_limbs = ("patience", "quiet_servos", "horizon_stretch", "balancing_entropy", "balancing_cost")
         on_this_task = f"on {settings.env}. Use a task such as --env march"
         cases = [
             (["sde_sample_freq"], hyper.use_sde, "without use_sde. Add --ppo use_sde=true"),

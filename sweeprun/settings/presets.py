@@ -46,6 +46,9 @@ _FOR_GAITS = {
 # In both the learning rate ends at zero, so that the score does not hang on the last update.
 _TUNED = {"lr_schedule": "linear", "final_noise": 0.35}
 _SWIFT = {
+    "n_epochs": 8,
+    "termination_cost": 75.0,
+    "patience": 70_000,
     "cooling": 100_000,
     "ending": 0.25,
     "final_noise": 0.25,

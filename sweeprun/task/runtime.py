@@ -37,6 +37,7 @@ class Limbs(NamedTuple):
     are_servos: bool = False  # most actions are targets for positions
     slowness: float = 1.0  # how many times as long as usual they take over a move
     earn_by_balancing: bool = False  # each step that it stays up is paid
+    crawl: float | None = None  # what a step pays a robot that is barely under way, if its pay shows that
 
 
 class Columns(NamedTuple):

@@ -24,10 +24,15 @@ class Part(NamedTuple):
     metrics: tuple[str, ...] = ()
 
 
-_WITHIN_AN_EPISODE = Need(
-    lambda given: given[TIME_LIMIT] * given["control_dt"] <= given["episode_seconds"] * (1 + 1e-9),
-    "beyond episode_seconds. Raise --env-kwarg episode_seconds",
-)
+CONTROL_DTS = (0.0125, 0.04)  # the shortest that "auto" gives, and the usual
+
+
+def _may_end_sooner(given: Mapping[str, Any]) -> Any:
+    control_dt = CONTROL_DTS[0] if given["control_dt"] == "auto" else given["control_dt"]
+    return given[TIME_LIMIT] * control_dt <= given["episode_seconds"] * (1 + 1e-9)
+
+
+_WITHIN_AN_EPISODE = Need(_may_end_sooner, "beyond episode_seconds. Raise --env-kwarg episode_seconds")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -73,6 +73,8 @@ class Learner:
             else:
                 self._end_warmup()
         while self.steps < schedule.ending_at:
+            if history.starts.is_stuck(self.model.num_timesteps, self._settings.hyper.patience):
+                self._retry()
             self._iterate(pause)
         if self.steps < schedule.target and history.course.ending_from is None:
             self._before_ending = copy.deepcopy(self.capture())  # where a longer run goes on from
@@ -126,9 +128,7 @@ class Learner:
         course, starts = self.history.course, self.history.starts
         earned, terminations = zip(*(monitor.env.take_earnings() for monitor in self.model.monitors), strict=True)
         course.earned = np.add(course.earned or 0.0, earned).tolist()
-        if self._training.is_warming_up:
-            starts.earnings.append(list(earned))
-            starts.terminations.append(sum(terminations))
+        starts.note_rollout(list(earned), sum(terminations), self._settings.rollout, self.model.num_timesteps)
         for callback in self._callbacks:
             callback.after_rollout()
 
@@ -159,6 +159,13 @@ class Learner:
             self._build(None)
         else:
             self.take_up_leader()
+
+    def _retry(self) -> None:
+        history, steps = self.history, self.steps
+        print(f"It stays up but goes nowhere, so it begins again at step {steps:,}.")
+        history.starts.retry(self._settings)
+        history.abandoned_steps, history.course.rates = steps, []
+        self._build(None)
 
     def take_up_leader(self) -> None:
         """Also for a run that stops during its warmups."""

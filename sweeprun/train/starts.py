@@ -1,4 +1,7 @@
-"""Several short starts that differ in noise and seed, of which the most promising carries on."""
+"""Several short starts that differ in noise and seed, of which the most promising carries on.
+
+If that one stays up but goes nowhere, the run begins again in another way.
+"""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -13,6 +16,7 @@ from sweeprun.task.runtime import Limbs
 _HORIZON = 250
 # Spreads are those of stretches of this many steps, whatever the rollout's length.
 _STRETCH = 64
+_RECENT_STEPS = 16_384
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
 
 
@@ -28,6 +32,10 @@ class Starts:
     was_steady: bool = False  # the last to warm up seldom fell
     stretch: float = 1.0  # of the horizon: a slow body that looks only a second ahead learns to stand still
     balances: bool = False  # and is paid for it
+    crawl: float | None = None  # see `Limbs`
+    recent_pay: float = 0.0  # for a step, and likewise the terminations
+    recent_ends: float = 0.0
+    retries: int = 0
 
     @property
     def is_warming_up(self) -> bool:
@@ -42,7 +50,7 @@ class Starts:
     def begin_first(self, settings: Settings, limbs: Limbs) -> None:
         hyper = settings.hyper
         self.stretch = round(min(max(1.0, limbs.slowness), hyper.horizon_stretch), 2)
-        self.balances = limbs.earn_by_balancing
+        self.balances, self.crawl = limbs.earn_by_balancing, limbs.crawl
         # A servo turns noise into far more motion than a motor does.
         self.begin_another(settings, int(hyper.quiet_servos and limbs.are_servos and hyper.starts > 1))
 
@@ -52,13 +60,40 @@ class Starts:
         if leader is not None:
             level = self.tried[leader]["level"]
             level += level == max(start["level"] for start in self.tried) < _LOWEST_LEVEL
-            # Each env of a run takes the seed after the last one's, so these must not be neighbours.
-            seed = int(np.random.SeedSequence([settings.seed, len(self.tried)]).generate_state(1)[0] >> 1)
+            seed = self._next_seed(settings)
+        self._begin(settings, level, seed)
+        if settings.warmups[0] == 1:
+            self.tried[0]["promise"] = None  # there is no room for a warmup
+
+    def _next_seed(self, settings: Settings) -> int:
+        """Each env of a run takes the seed after the last one's, so these must not be neighbours."""
+        return int(np.random.SeedSequence([settings.seed, len(self.tried)]).generate_state(1)[0] >> 1)
+
+    def _begin(self, settings: Settings, level: int, seed: int) -> None:
         self.current = len(self.tried)
         noise = round(settings.hyper.log_std_init - level * settings.hyper.noise_step, 9)
         self.tried.append({"seed": seed, "level": level, "log_std_init": noise})
-        if settings.warmups[0] == 1:
-            self.tried[0]["promise"] = None  # there is no room for a warmup
+
+    def note_rollout(self, earned: list[float], terminations: int, steps: int, own_steps: int) -> None:
+        share = min(1.0, steps / min(own_steps, _RECENT_STEPS))
+        self.recent_pay += share * (sum(earned) / steps - self.recent_pay)
+        self.recent_ends += share * (terminations / steps - self.recent_ends)
+        if self.is_warming_up:
+            self.earnings.append(earned)
+            self.terminations.append(terminations)
+
+    def is_stuck(self, own_steps: int, patience: int) -> bool:
+        """One that still falls is still learning, and so is a biped. Each retry gets twice as long as the last."""
+        is_due = self.crawl is not None and not self.balances and 0 < patience * 2**self.retries <= own_steps
+        return is_due and self.recent_pay < (self.crawl or 0) and _HORIZON * self.recent_ends < 1
+
+    def retry(self, settings: Settings) -> None:
+        """Standing still is a local optimum. More noise, or else a longer horizon, may get past it."""
+        level, self.retries = self.tried[self.current]["level"], self.retries + 1
+        self._begin(settings, max(0, level - 1), self._next_seed(settings))
+        self.stretch = max(self.stretch, settings.hyper.horizon_stretch)
+        for start in self.tried:
+            start["promise"] = None
 
     def end_warmup(self, n_steps: int) -> None:
         start, half = self.tried[self.current], len(self.earnings) // 2

@@ -78,3 +78,7 @@ def test_mjcf_that_faces_backwards_is_told_the_flags_unless_it_has_a_direction(c
 
 def test_one_that_starts_on_its_belly_is_told_so(checked):
     assert "starts with its trunk on the ground" in checked(urdf("flat hexapod"), pose="*:0").warnings[0]
+
+
+def test_one_with_a_limp_leg_keeps_its_fall_rule(checked):
+    assert checked(urdf("quadruped").replace('effort="1.5"', 'effort="0"', 3)).choices["fall_height"] != "none"

@@ -3,12 +3,13 @@ import math
 import numpy as np
 import pytest
 
+from benchmarks.zoo import similar
 from sweeprun.task.catalogue.parts import STYLE_TERMS
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.mirror import NoMirror
 from tests.support import ROBOTS, WORM, stock_xml
-from tests.task.bodies import BIPED, DOG, LOCOMOTION, TORQUE_DOG, cart, reordered
+from tests.task.bodies import BIPED, DOG, FLOOR, LOCOMOTION, TORQUE_DOG, cart, reordered
 
 STRIDER, CRAWLER = ((ROBOTS / f"{name}.xml").read_text() for name in ("strider3", "crawler6"))
 HUMANOID = stock_xml("Humanoid-v5").read_text()
@@ -23,7 +24,8 @@ def pushed(env, speed, turn=0.0, steps=8):
     """Its rewards and infos, when it glides along."""
     env.reset(seed=0)
     data, results = env.unwrapped.data, []
-    data.qpos[3:7] = math.cos(turn / 2), 0, 0, math.sin(turn / 2)
+    if turn:
+        data.qpos[3:7] = math.cos(turn / 2), 0, 0, math.sin(turn / 2)
     for _ in range(steps):
         data.qvel[0] = speed
         results.append(env.step(np.zeros(env.action_space.shape, np.float32)))
@@ -60,16 +62,67 @@ def test_the_stride_is_measured_and_a_vibration_flagged(player, task, hertz):
     assert metrics["stride_hz"] == pytest.approx(hertz, rel=0.08)
     assert metrics["speed"] == pytest.approx(metrics["distance"] / 4)
     warnings = dict(playing.gait_cautions(metrics))
-    assert ("march" in warnings["vibrates"]) if hertz > 10 else not warnings
+    assert ("march" in warnings["vibrates"]) if hertz > 10 else "vibrates" not in warnings
 
 
 def test_going_sideways_and_too_slowly_are_seen(player):
     playing = player(cart(yaw=0), "march", episode_seconds=2, speed=5, direction=0)
     metrics = playing.metrics([playing.play(lambda _: np.full(4, -0.5, np.float32))])
     assert metrics["heading_error"] == pytest.approx(180, abs=3) and metrics["tilt"] < 1 and metrics["foot_slip"] < 0.1
-    assert math.isnan(metrics["cost_of_transport"]) and [flag for flag, _ in playing.gait_cautions(metrics)] == [
-        "too_slow"
-    ]
+    assert math.isnan(metrics["cost_of_transport"])
+    assert [flag for flag, _ in playing.gait_cautions(metrics)] == ["no_gait", "too_slow"]
+
+
+@pytest.mark.parametrize("task", ["march", "walk"])
+@pytest.mark.parametrize(
+    ("most", "action", "flags"), [(25, 0.5, []), (25, 0, ["no_gait"]), (1e-4, 0.5, ["cannot_move"])]
+)
+def test_going_nowhere_is_flagged_with_whether_the_body_could_move(player, task, most, action, flags):
+    playing = player(cart(drive=f'<velocity kv="0.4" ctrlrange="{-most} {most}"/>'), task, episode_seconds=2)
+    metrics = playing.metrics([playing.play(lambda _: np.full(4, action, np.float32))])
+    assert [flag for flag, _ in playing.gait_cautions(metrics)] == flags
+
+
+ONE_LEGGED = f"""<mujoco><default><geom type="capsule" size="0.04" conaffinity="0"/></default><worldbody>{FLOOR}
+<body pos="0 0 0.5"><joint type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/><joint axis="0 1 0"/>
+<geom fromto="-0.5 0 0 0.5 0 0"/><body pos="-0.5 0 0"><joint name="hip" axis="0 1 0" range="-50 50" armature="0.1"/>
+<geom fromto="0 0 0 0 0 -0.45"/></body></body></worldbody>
+<actuator><motor joint="hip" gear="60" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize("task", ["march", "walk"])
+def test_a_body_that_has_to_lean_on_its_nose_has_not_fallen(player, task):
+    playing = player(ONE_LEGGED, task, episode_seconds=2)
+    assert not playing.play(lambda _: np.zeros(1, np.float32)).terminated
+
+
+def test_it_starts_as_it_comes_to_rest_and_is_not_marked_down_for_that(make):
+    env = make(ONE_LEGGED, "march")
+    assert env.unwrapped.setup.stance.rest.qpos[2] == pytest.approx(math.atan(0.45), abs=0.08)
+    info = pushed(env, 0.3, steps=10)[-1][1]
+    assert -info["reward_leaning"] < info["reward_forward"] / 50
+
+
+def test_no_one_term_but_veering_and_buzzing_can_take_over_half_of_the_pay(make):
+    weights = {f"{name}_weight": 0 for name in STYLE_TERMS} | {"leaning_weight": 1e12, "stepping_weight": 0}
+    paid = [info for _, info in pushed(make(DOG, "march", **weights), 0.5, steps=100)]
+    assert 0.4 < -sum(info["reward_leaning"] for info in paid) / sum(i["reward_forward"] for i in paid) < 0.55
+
+
+def test_a_servo_takes_actions_beyond_1_and_a_wheel_does_not(make):
+    env, targets = make(DOG, "march", smoothing=0), []
+    for action in (0, 1, 2, 3):
+        env.reset(seed=0), env.step(np.full(12, action, np.float32))
+        targets.append(env.unwrapped.data.ctrl[0])
+    assert np.diff(targets) / (targets[1] - targets[0]) == pytest.approx([1, 1, 0])
+    assert (make(cart(), "march").action_space.high == 1).all()
+
+
+@pytest.mark.parametrize(("size", "control_dt"), [(0.1, 0.0147), (1, 0.04), (10, 0.04)])
+def test_a_small_robot_acts_more_often(make, size, control_dt):
+    env = make(similar(ROBOTS / "dog.xml", size).to_xml(), "march").unwrapped
+    assert env.dt == pytest.approx(control_dt, abs=env.model.opt.timestep / 2)
+    assert env.episode_steps * env.dt == pytest.approx(20, abs=env.dt)
 
 
 def test_a_robot_without_a_key_gets_a_stance_and_pose_overrides_it(make):

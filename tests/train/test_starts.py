@@ -1,4 +1,5 @@
 import csv
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.train.driver import Driver
 from sweeprun.train.starts import Starts, promise
 from tests.support import ROBOTS
+from tests.task.bodies import cart
 from tests.train.test_resume import prepare, story, train
 
 # Three warmups of 160 steps each.
@@ -130,7 +132,36 @@ def test_slow_limbs_look_further_ahead_unless_the_user_chose_another_horizon(tmp
     assert PPO.load(tmp_path / "model.zip").gamma == pytest.approx(gamma)
 
 
-@pytest.mark.parametrize(("ppo", "cost"), [({}, 0), ({"termination_cost": 250}, 0), ({"termination_cost": 9}, 9)])
+@pytest.mark.parametrize(("ppo", "cost"), [({}, 0), ({"termination_cost": 75}, 0), ({"termination_cost": 9}, 9)])
 def test_a_robot_that_balances_is_spared_the_presets_cost_of_a_fall(tmp_path, ppo, cost):
     job = TrainingJob(main_file="robot.xml", name="robot", steps=512, settings={"env": "march", "ppo": ppo})
     assert Driver(prepare(tmp_path, ROBOTS / "biped.xml"), job).learner.model.termination_cost == cost
+
+
+PATIENT = {
+    "env": "march",
+    "n_envs": 2,
+    "steps": 1536,
+    "ppo": {"starts": 1, "patience": 256, "draft": False, "ending": 0},
+}
+
+
+def cart_file(path, most):
+    (xml := path / "cart.xml").write_text(cart(drive=f'<velocity kv="0.4" ctrlrange="{most[0]} {most[1]}"/>'))
+    return xml
+
+
+def test_a_run_that_goes_nowhere_begins_again_with_twice_the_patience_also_across_a_stop(tmp_path):
+    train_in = partial(train, settings=PATIENT, steps=1536, xml=cart_file(tmp_path, (-1e-4, 1e-4)))
+    whole = train_in(tmp_path / "whole")
+    assert [row["starts/start"] for row in rows(tmp_path / "whole")] == [*"001111222222"]
+    assert whole["starts"]["chosen"] == 2 and len({start["seed"] for start in whole["starts"]["tried"]}) == 3
+    assert whole["steps"] == 1536 and "cannot_move" in whole["flags"]
+    assert train_in(tmp_path / "stopped", stop_at=384) is None
+    assert story(tmp_path / "stopped", train_in(tmp_path / "stopped")) == story(tmp_path / "whole", whole)
+
+
+@pytest.mark.parametrize(("most", "kwargs"), [((20, 25), {}), ((-1e-4, 1e-4), {"energy_cost": 1})])
+def test_one_that_is_under_way_or_has_costs_carries_on(tmp_path, most, kwargs):
+    outcome = train(tmp_path / "run", PATIENT | {"env_kwargs": kwargs}, steps=1536, xml=cart_file(tmp_path, most))
+    assert len(outcome["starts"]["tried"]) == 1

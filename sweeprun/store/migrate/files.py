@@ -17,6 +17,7 @@ Table = dict[str, Any]
 # A record left these out at these values.
 _PPO: Table = {"final_noise": None, "termination_cost": 0.0, "saturation_cost": 0.0, "starts": 1, "trial_share": 0.04}
 _PPO |= {"noise_step": 0.7, "horizon_stretch": 1.0, "ending": 0.0, "cooling": 0, "mirror": False, "draft": False}
+_PPO |= {"patience": 0}
 _OF_A_SEARCH = {"template", "vary", "where", "start", "trials", "sampler", "final_seeds", "stop_early", "tags"}
 _OF_A_SEARCH |= {"rank_by", "allow", "skip_flagged", "motors"}
 

@@ -81,7 +81,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         return model, mujoco.MjData(model)
 
     def _set_action_space(self) -> Box:
-        self.action_space = Box(-1.0, 1.0, (self.model.nu,), dtype=np.float32)
+        self.action_space = Box(-self.setup.action_limits, self.setup.action_limits, dtype=np.float32)
         return self.action_space
 
     def now(self, name: str) -> float:

@@ -87,7 +87,7 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         is_paid = robot.is_biped and env.options.get("balancing_weight", 0) > 0
         # Unless it is paid for balancing, a body hears of a bad step only seconds later, so it must look far ahead.
         slowness = max(robot.slowness, 2.0 * (robot.balances and not is_paid))
-        return Limbs(2 * kinds.count("servo") > len(kinds), slowness, is_paid)
+        return Limbs(2 * kinds.count("servo") > len(kinds), slowness, is_paid, *robot.ask("crawl", robot))
 
     def columns(self, env: LocomotorEnv) -> Columns | None:
         names = Names(env.model)

@@ -41,6 +41,9 @@ MARCH = locomotor_task(
     *(*SENSES, parts.HEADING, parts.MARCH, parts.OWN_REWARD, parts.STEPPING, parts.BALANCING, parts.STYLE, *COSTS),
     defaults={
         "fall_penalty": 0.5,
+        "control": "servo",
+        "control_dt": "auto",
+        "action_limit": 2.0,
         **dict.fromkeys(("style", "find_stance", "cap_stiffness", "hold_speed_targets"), True),
     },
     preset="swift",

@@ -45,9 +45,10 @@ START = Part(
 DRIVE = Part(
     "body:Drive",
     {
-        "control_dt": Kwarg(0.04, read.between(1e-6, 10)),
+        "control_dt": Kwarg(0.04, read.or_else(read.between(1e-6, 10), "auto")),
         "control": Kwarg("auto", read.one_of("auto", "direct", "servo")),
         "action_range": Kwarg("auto", read.or_else(read.between(1e-3, 10), "auto")),
+        "action_limit": Kwarg(1.0, read.between(1, 10)),
         "cap_stiffness": Kwarg(False, read.flag, needs=(_SERVOS,)),
         "hold_speed_targets": Kwarg(False, read.flag),
     },

@@ -1,4 +1,4 @@
-"""From an action of -1 to 1 to each control, so that zero action holds the stance."""
+"""From an action to each control, so that zero action holds the stance."""
 
 import math
 from collections import Counter
@@ -139,6 +139,12 @@ class Controls:
             motor.make_servo(stiffness, damping, (low, high))
             self._hold(Actuator(model, index))
             self._roles[index] = "added servo"
+
+    def action_limits(self, of_servos: float) -> Any:
+        """Any other control is at the end of its range at 1."""
+        limits = np.ones(self.centre.size, np.float32)
+        limits[[a.controls[0] for a in self._actuators if self._roles[a.index].endswith("servo")]] = of_servos
+        return limits
 
     def suitable_range(self) -> float:
         """From how much of the way to a new target its servos get in a jolt."""

@@ -10,16 +10,11 @@ from sweeprun.task.model.stance import lifting, set_down
 _NOISE_SAMPLES = 8
 
 
-def limb_joints(stance: Body) -> list[int]:
-    ours = np.flatnonzero(stance.has_body[stance.model.jnt_bodyid]).tolist()
-    return [joint for joint in ours if joint not in stance.root_joints]
-
-
 def reset_noise(stance: Body, scale: float) -> tuple[Any, Any]:
     """For qpos and qvel: `scale` radians, or that share of the body's length; and as much again in each second."""
     model = stance.model
     positions, velocities = np.zeros(model.nq), np.zeros(model.nv)
-    for joint in limb_joints(stance):
+    for joint in stance.limb_joints:
         if model.jnt_type[joint] in (HINGE, SLIDE):
             size = scale * (stance.length / 4 if model.jnt_type[joint] == SLIDE else 1)
             positions[model.jnt_qposadr[joint]] = velocities[model.jnt_dofadr[joint]] = size

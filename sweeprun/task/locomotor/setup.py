@@ -12,23 +12,31 @@ from sweeprun.task.catalogue.parts import scans_heights
 from sweeprun.task.kernels.rules import is_on, slots_of
 from sweeprun.task.locomotor import terrain
 from sweeprun.task.locomotor.controls import Controls
-from sweeprun.task.locomotor.noise import limb_joints
 from sweeprun.task.locomotor.observation import Observed
-from sweeprun.task.locomotor.tryout import ample_torque_for, copy_of, must_balance, try_out
+from sweeprun.task.locomotor.tryout import TryOut
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, is_wheel, plain_name
 from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.pose import find_pose
-from sweeprun.task.model.stance import find_key, has_weight, key_names, standing, starting_pose, with_angles
+from sweeprun.task.model.stance import (
+    FILES_OWN_POSE,
+    find_key,
+    has_weight,
+    key_names,
+    standing,
+    starting_pose,
+    with_angles,
+)
+from sweeprun.task.spec import CONTROL_DTS
 from sweeprun.task.user.reward.running import Reward
 
 # The action range is chosen to grow with the time that the limbs take over a move.
 _WIDEST_QUICK_RANGE_RAD = 0.75
-# The style costs nothing while a robot goes nowhere, so sitting down must count as a fall.
-_STYLED_MAX_TILT = 40.0
-# A body that balances is past saving long before it is down to half its height, so it has fallen at 0.7.
+# A biped is past saving long before it is down to half its height, so it has fallen at 0.7. A planar one cannot fall
+# sideways, and may run as low as it likes.
 _SOONER_FALL = 1.4
 _EARTH_GRAVITY = 9.81
+_SMALL_M = 0.2  # a lower body strides and falls so quickly that it has to act more often
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
 SHORTEST_STRIDE = 2.0  # in units of sqrt(height / gravity)
@@ -40,24 +48,37 @@ def heading_of(options: Mapping[str, Any]) -> Any:
     return np.array([math.cos(angle), math.sin(angle), 0.0]).round(15)
 
 
-def _stance_of(body: Body, options: Mapping[str, Any]) -> tuple[Body, str]:
-    """With where it comes from."""
+def _stood_up(xml: str, body: Body, heading: Any, options: Mapping[str, Any]) -> tuple[TryOut, str]:
+    """With where its stance comes from."""
+
+    def tried(qpos: Any) -> TryOut:
+        return TryOut(xml, standing(body, qpos), heading, options)
+
     key, finds = find_key(body.model, options["keyframe"]), options["find_stance"] and not options["keyframe"]
     if finds and not key and body.model.nkey == 1:
         key = 0, key_names(body.model)[0] or "its only key"
-    qpos, source = starting_pose(body, key), key[1] if key else "qpos0"
-    if finds and not key and has_weight(body) and not np.array_equal(found := find_pose(body), qpos):
-        qpos, source = found, "found"
+    drawn, finds = starting_pose(body, key), finds and not key and has_weight(body)
+    qpos = find_pose(body) if finds else drawn
+    source = key[1] if key else FILES_OWN_POSE if np.array_equal(qpos, drawn) else "found"
     if options["pose"]:
         pairs = (each.rpartition(":") for each in options["pose"].split(","))
-        qpos = with_angles(body, qpos, {pattern: float(angle) for pattern, _, angle in pairs})
-    return standing(body, qpos), source
+        return tried(with_angles(body, qpos, {pattern: float(angle) for pattern, _, angle in pairs})), source
+    best = tried(qpos)
+    # A generated body may topple from the stance that was found, and not from its own pose.
+    if source == "found" and finds and not best.comes_to_rest:
+        own = tried(drawn)
+        best, source = (own, FILES_OWN_POSE) if own.comes_to_rest and not own.rests_on_its_trunk else (best, source)
+    # Or it tips onto its head or further limbs, and that is how it stands.
+    if finds and best.comes_to_rest and (qpos := best.tipped_pose()) is not None:
+        tipped = tried(qpos)
+        best, source = (tipped, "found") if tipped.comes_to_rest else (best, source)
+    return best, source
 
 
 def _angles_text(stance: Body) -> str:
     """As `pose` takes it. Joints that differ only in their first word are given as one pattern, if they agree."""
     model = stance.model
-    joints = [joint for joint in limb_joints(stance) if model.jnt_type[joint] in (HINGE, SLIDE)]
+    joints = [joint for joint in stance.limb_joints if model.jnt_type[joint] in (HINGE, SLIDE)]
     angles = {plain_name(model, "joint", j): round(stance.rest.qpos[model.jnt_qposadr[j]], 2) + 0.0 for j in joints}
     patterns = {}
     for name, angle in angles.items():
@@ -75,10 +96,8 @@ class Robot:
         self.options, self.reward, self.heading = options, reward, heading_of(options)
         self._stand_up(xml)
         self.model = self.stance.model
-        self.frame_skip = max(1, round(options["control_dt"] / self.model.opt.timestep))
-        self.dt = float(self.frame_skip * self.model.opt.timestep)
-        self.episode_steps = max(1, round(options["episode_seconds"] / self.dt))
-        self._find_gait()
+        self._find_feet()
+        self._keep_time()
         self.slots = slots_of(kinds)
         self.parts: list[Any] = []
         self.observation: list[Observed] = []
@@ -101,33 +120,30 @@ class Robot:
         """The answers of the parts that have that method."""
         return [getattr(each, hook)(*arguments) for each in self.parts if hasattr(each, hook) and is_on(each)]
 
-    @property
-    def is_planar(self) -> bool:
-        return not self.stance.can_travel_along((-self.heading[1], self.heading[0], 0))
-
     def _stand_up(self, xml: str) -> None:
         options, heading, body = self.options, self.heading, Body(mujoco.MjModel.from_xml_path(xml))
         if not body.trunks:
             raise InvalidRobot("it has no actuator that moves a body, so there is nothing to learn.")
-        own, source = _stance_of(body, options)
-        # Judged on level ground, so that a robot is driven alike on every terrain.
-        flat = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
-        self.on_level = level = terrain.on_terrain(xml, copy_of(own), heading, flat)[0]
-        ample = ample_torque_for(level, heading) if options["cap_stiffness"] else math.inf
-        firmness, self.level_controls, self.action_range, (min_height, box) = try_out(level, heading, options, ample)
-        self.balances = bool(options.get("style")) and must_balance(level, heading)
-        if self.balances and min_height and options["fall_height"] == "auto":
+        self.tried, source = _stood_up(xml, body, heading, options)
+        tried, own, level = self.tried, self.tried.stance, self.tried.level
+        self.on_level, self.level_controls = level, tried.controls
+        self.is_planar = not level.can_travel_along((-heading[1], heading[0], 0))
+        given = options["action_range"]
+        self.action_range = tried.controls.suitable_range() if given == "auto" else given
+        min_height, box = tried.collapse_rule(options["fall_height"])
+        self.balances = bool(options.get("style")) and tried.must_balance
+        if self.balances and not self.is_planar and min_height and options["fall_height"] == "auto":
             min_height *= _SOONER_FALL
         max_tilt = options["max_tilt"]
         if max_tilt == "auto":
-            usual = _STYLED_MAX_TILT if options.get("style") and find_feet(level) else posture.DEFAULT_MAX_TILT
-            max_tilt = usual if posture.has_an_upside(level) else None
+            max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(level) else None
         self.stance, self.tiling, self.scene = terrain.on_terrain(xml, own, heading, options)
         self.controls = Controls(self.stance, self.action_range)
-        if firmness:
-            self.controls.add_servos(firmness, ample)
+        if tried.firmness:
+            self.controls.add_servos(tried.firmness, tried.ample_torque)
         if options["hold_speed_targets"]:
             self.controls.hold_speed_targets()
+        self.action_limits = self.controls.action_limits(options["action_limit"])
         self.posture = posture.make_posture(self.stance, heading, max_tilt, min_height, box)
         added = "the file's own" if self.stance is own else "flat, added"
         collapses = ([f"{min_height:.2g} m"] if min_height else []) + ["trunk down"] * bool(len(box))
@@ -143,8 +159,8 @@ class Robot:
             "pose": _angles_text(self.stance),
         }
 
-    def _find_gait(self) -> None:
-        """Its feet, which only a task with the style looks for, and the sizes and times that suit it."""
+    def _find_feet(self) -> None:
+        """Only a task with the style looks for them. They give the size and the speed that a gait is judged by."""
         stance = self.stance
         self.height = posture.height_above_ground(stance, stance.rest, self.posture.ground)  # of the centre of mass
         stands = self.posture.needs_ground and 0 < self.height < math.inf
@@ -153,8 +169,18 @@ class Robot:
         self.size = float(self.height if self.feet else stance.length / 4)
         self.gravity = math.hypot(*self.model.opt.gravity) or _EARTH_GRAVITY
         self.pace = math.sqrt(self.gravity * self.size)  # the speed at which a walk must become a run
+        self.is_biped = self.balances and self.steps == [True, True] and not self.is_planar
+
+    def _keep_time(self) -> None:
+        stance, timestep, control_dt = self.stance, self.model.opt.timestep, self.options["control_dt"]
+        if control_dt == "auto":
+            shortest, usual = CONTROL_DTS
+            control_dt = np.clip(usual * math.sqrt(self.size / _SMALL_M), shortest, usual)
+        self.frame_skip = max(1, round(control_dt / timestep))
+        self.dt = float(self.frame_skip * timestep)
+        self.episode_steps = max(1, round(self.options["episode_seconds"] / self.dt))
+        self.choices["control_dt"] = f"{self.dt:.3g} s"
         self.slowness = self.action_range / _WIDEST_QUICK_RANGE_RAD  # how many times as long as usual a move takes
         per_s = self.pace / self.size / _STYLED_BEAT / max(1.0, self.slowness)
         beats = self.dt * per_s if self.feet else self.dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length)
         self.beat = 2 * math.pi * min(beats, 1 / _FEWEST_STEPS_IN_A_BEAT)  # in radians for each control step
-        self.is_biped = self.balances and self.steps == [True, True]

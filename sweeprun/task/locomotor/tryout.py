@@ -3,21 +3,30 @@
 import copy
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
+from sweeprun.task.envs.guard import BLOW_UP_WARNINGS
+from sweeprun.task.locomotor import terrain
 from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
 from sweeprun.task.locomotor.noise import reset_noise
 from sweeprun.task.model import posture
-from sweeprun.task.model.body import Body
+from sweeprun.task.model.actuators import actuators_of
+from sweeprun.task.model.body import FREE, HINGE, Body
 from sweeprun.task.model.ground import find_ground
+from sweeprun.task.model.pose import Legs
+from sweeprun.task.model.stance import UP, ground_contacts
 
 # A body settles for at least the first of these times. One that is still moving gets up to the last.
 _SETTLING_S = (2.0, 2.0, 4.0)
 # Without a servo, a body holds its pose if it keeps this share of its height, and tilts less than this.
 _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
+_HELD_RAD = 0.3  # a joint that gives way by more has not held
+_TIPPED, _TOPPLED = math.radians(10), math.radians(posture.DEFAULT_MAX_TILT)
+_JERKS, _JERKS_S, _SHIFTED = 8, (0.1, 0.3, 1.0), 0.02  # the last as a share of its length
 _FIRMNESSES = (1.0, 2.0, 4.0)
 _AMPLE = 0.7  # of its weight times its height, which is about what real robots' motors give
 _SUNK = 0.4  # of its height
@@ -29,6 +38,7 @@ class Settled(NamedTuple):
     drop: float  # of the centre of mass
     tilt: float
     data: mujoco.MjData
+    gave_way: bool  # its joints did. If they held and it is lower all the same, it has tipped over
 
 
 class Collapse(NamedTuple):
@@ -46,16 +56,20 @@ def settle(stance: Body, controls: Controls) -> Settled:
         mujoco.mj_step(model, data, max(1, min(10_000, round(seconds / model.opt.timestep))))
         mujoco.mj_kinematics(model, data)
         tilt = math.acos(np.clip(data.xmat[trunk, 6:] @ stance.rest.xmat[trunk, 6:], -1, 1))
-        if np.abs(data.qvel).max() < 0.01 or tilt > math.radians(posture.DEFAULT_MAX_TILT):
+        if np.abs(data.qvel).max() < 0.01 or tilt > _TOPPLED:
             break
-    return Settled(stance.rest_height - float(stance.centre(data)[2]), tilt, data)
+    hinges = model.jnt_qposadr[[each.joint for each in actuators_of(model) if each.is_on_a_hinge()]]
+    bent = np.abs(data.qpos - stance.rest.qpos)[hinges].max(initial=0)
+    # MuJoCo puts a simulation that blows up back at its start, where it would seem to stand.
+    if data.warning.number[BLOW_UP_WARNINGS].any():
+        return Settled(0.0, math.pi, data, True)
+    return Settled(stance.rest_height - float(stance.centre(data)[2]), tilt, data, bent > _HELD_RAD)
 
 
 def _holds_pose(stance: Body, controls: Controls, height: float) -> bool:
     settled = settle(stance, controls)
-    return settled.drop < (1 - _HELD_HEIGHT) * height and (
-        settled.tilt < _HELD_TILT or not posture.has_an_upside(stance)
-    )
+    most_tilt = _HELD_TILT if posture.has_an_upside(stance) else math.pi
+    return settled.drop < (1 - _HELD_HEIGHT) * height and settled.tilt < most_tilt
 
 
 def copy_of(stance: Body) -> Body:
@@ -85,43 +99,85 @@ def has_a_wide_base(stance: Body, height: float) -> bool:
     return not stance.has_geom.any() or height < max(posture.foot_spreads(stance, height), default=0)
 
 
-def must_balance(stance: Body, heading: Any) -> bool:
-    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
-    return math.isfinite(height) and not has_a_wide_base(stance, height)
+class TryOut:
+    """A stance on level ground, so that a robot is driven alike on every terrain."""
 
+    def __init__(self, xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> None:
+        self.stance, self._heading = stance, heading
+        flat = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
+        self.level = level = terrain.on_terrain(xml, copy_of(stance), heading, flat)[0]
+        self.height = height = posture.height_above_ground(level, level.rest, find_ground(level, heading))
+        self.must_balance = math.isfinite(height) and not has_a_wide_base(level, height)
+        ample = _AMPLE * level.mass * abs(level.model.opt.gravity[2]) * max(height, level.length / 3)
+        self.ample_torque = ample if options["cap_stiffness"] and ample > 0 else math.inf
+        self.firmness = _servo_firmness(level, height, options["control"], self.ample_torque)
+        self.controls = Controls(level, USUAL_RANGE_RAD)
+        if self.firmness:
+            self.controls.add_servos(self.firmness, self.ample_torque)
 
-def _collapse_rule(stance: Body, controls: Controls, height: float, fall_height: Any) -> Collapse:
-    if fall_height is None or not math.isfinite(height):
-        return Collapse()
-    if fall_height != "auto":
-        return Collapse(fall_height * height)
-    if not stance.has_geom.any() or height < _FLAT_HEIGHT * stance.length:
-        return Collapse()
-    data = stance.rest
-    # A body on a wide base that sinks without toppling is a lower body than it looked. One on a narrow base must
-    # balance, so where zero action leaves it says nothing. Nor does it for one that sinks to the ground.
-    if has_a_wide_base(stance, height):
-        settled = settle(stance, controls)
-        if settled.tilt < math.radians(posture.DEFAULT_MAX_TILT) and settled.drop < _SUNK * height:
-            height, data = height - max(0.0, settled.drop), settled.data
-    if posture.stands_tall(stance, height):
-        return Collapse(height / 2, posture.trunk_box(stance, data, height, _TALL_CLEARANCE))
-    # A sprawler may crouch as low as it likes. But one that carries its trunk high has fallen when it ploughs with it.
-    return Collapse(None, posture.trunk_box(stance, data, height, _SPRAWLING_CLEARANCE))
+    @cached_property
+    def settled(self) -> Settled:
+        return settle(self.level, self.controls)
 
+    @property
+    def comes_to_rest(self) -> bool:
+        return self.settled.tilt < _TOPPLED and not self.settled.gave_way
 
-def ample_torque_for(stance: Body, heading: Any) -> float:
-    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
-    return _AMPLE * stance.mass * abs(stance.model.opt.gravity[2]) * max(height, stance.length / 3) or math.inf
+    @property
+    def rests_on_its_trunk(self) -> bool:
+        model, data = self.level.model, self.settled.data
+        touching = data.contact.geom[ground_contacts(self.level, data)]
+        return self.level.trunks[0] in model.body_weldid[model.geom_bodyid[touching]]
 
+    def tipped_pose(self) -> Any:
+        """The stance, pitched as far as it has tipped. None if it is about level, or has rolled to one side."""
+        level, model, trunk, left = self.level, self.level.model, self.level.trunks[0], np.cross(UP, self._heading)
+        up = self.settled.data.xmat[trunk].reshape(3, 3) @ level.rest.xmat[trunk, 6:]
+        pitch, turn = math.atan2(up @ self._heading, up[2]), np.zeros(model.nv)
+        if len(level.trunks) > 1 or abs(pitch) < _TIPPED or abs(up @ left) > _TIPPED:
+            return None
+        for joint in level.root_joints:
+            if model.jnt_type[joint] == FREE:
+                turn[model.jnt_dofadr[joint] + 3 :][:3] = left @ level.rest.xmat[trunk].reshape(3, 3)
+            elif model.jnt_type[joint] == HINGE:
+                turn[model.jnt_dofadr[joint]] = left @ level.axis(joint)
+        mujoco.mj_integratePos(model, qpos := level.rest.qpos.copy(), turn, pitch)
+        return qpos
 
-def try_out(
-    stance: Body, heading: Any, options: Mapping[str, Any], ample_torque: float
-) -> tuple[float | None, Controls, float, Collapse]:
-    """Its added servos' firmness, its controls, its action range and its collapse rule. It may change the model."""
-    height = posture.height_above_ground(stance, stance.rest, find_ground(stance, heading))
-    controls = Controls(stance, USUAL_RANGE_RAD)
-    if firmness := _servo_firmness(stance, height, options["control"], ample_torque):
-        controls.add_servos(firmness, ample_torque)
-    action_range = controls.suitable_range() if options["action_range"] == "auto" else options["action_range"]
-    return firmness, controls, action_range, _collapse_rule(stance, controls, height, options["fall_height"])
+    def collapse_rule(self, fall_height: Any) -> Collapse:
+        if fall_height is None or not math.isfinite(self.height):
+            return Collapse()
+        if fall_height != "auto":
+            return Collapse(fall_height * self.height)
+        rule, level = self._rule_from_settling(), self.level
+        if rule.min_height or len(rule.trunk_box):
+            return rule
+        # However low or weak it is, one that stands on legs with knees has fallen when its trunk is down.
+        legs = Legs(level)
+        stands = legs.have_knees and legs.lift_the_trunk(level.rest.qpos)
+        return Collapse(None, posture.trunk_box(level, level.rest, self.height, _TALL_CLEARANCE)) if stands else rule
+
+    def _rule_from_settling(self) -> Collapse:
+        level, height, data = self.level, self.height, self.level.rest
+        if not level.has_geom.any() or height < _FLAT_HEIGHT * level.length:
+            return Collapse()
+        # A body that tips or sags to rest is a lower body than it looked, unless its legs give way all the way.
+        sags = not self.must_balance and self.settled.tilt < _TOPPLED and self.settled.drop < _SUNK * height
+        if sags or self.comes_to_rest:
+            height, data = height - max(0.0, self.settled.drop), self.settled.data
+        if posture.stands_tall(level, height):
+            return Collapse(height / 2, posture.trunk_box(level, data, height, _TALL_CLEARANCE))
+        # A sprawler may crouch as low as it likes. One that carries its trunk high has fallen when it ploughs with it.
+        return Collapse(None, posture.trunk_box(level, data, height, _SPRAWLING_CLEARANCE))
+
+    def can_shift(self) -> bool:
+        """Whether any of some hard jerks, quick or slow, moves it along the ground at all."""
+        level, model, rng = self.level, self.level.model, np.random.default_rng(0)
+        for seconds in _JERKS_S:
+            data = copy.copy(self.settled.data)
+            for _ in range(_JERKS):
+                data.ctrl[:] = self.controls.for_action(rng.choice((-1, 1), model.nu))
+                mujoco.mj_step(model, data, math.ceil(seconds / model.opt.timestep))
+                if np.linalg.norm((level.centre(data) - level.centre(self.settled.data))[:2]) > _SHIFTED * level.length:
+                    return True
+        return False

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import mujoco
 
-_DRAFT_STEP_S = 0.008
+_DRAFT_STEP_S, _FEWEST_STEPS = 0.008, 5  # a small robot acts more often, and needs shorter steps too
 _ITERATIONS, _SEARCHES, _TOLERANCE = 20, 20, 1e-6
 _LEAST_GAIN = 1.5
 
@@ -35,7 +35,7 @@ def without_sensors(own: Physics) -> Physics:
 def draft_of(own: Physics) -> Physics | None:
     """None if it would save little."""
     seconds, option = own.frame_skip * own.model.opt.timestep, (model := without_sensors(own).model).opt
-    draft = Physics(model, min(own.frame_skip, math.ceil(seconds / _DRAFT_STEP_S - 1e-6)))
+    draft = Physics(model, min(own.frame_skip, max(_FEWEST_STEPS, math.ceil(seconds / _DRAFT_STEP_S - 1e-6))))
     option.timestep, option.integrator = seconds / draft.frame_skip, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     if option.cone != mujoco.mjtCone.mjCONE_PYRAMIDAL:
         option.cone, option.impratio = mujoco.mjtCone.mjCONE_PYRAMIDAL, 1.0

@@ -59,6 +59,7 @@ class Drive(NamedTuple):
     centre: Doubles
     below: Doubles
     above: Doubles
+    limits: Doubles
     smoothing: float  # the share of the last action that stays in the next
     action: int  # the slot of the smoothed one
 
@@ -67,14 +68,14 @@ class Drive(NamedTuple):
         # Slow limbs, which get a wide range, smooth their own motion. And a body that balances must be quick.
         need = min(_MOST_SMOOTHING, (USUAL_RANGE_RAD / robot.action_range) ** 2) * (0.6 if robot.balances else 1.0)
         lag = robot.options["smoothing"] * need if robot.options.get("style") else 0.0
-        ranges = map(doubles, (robot.controls.centre, robot.controls.below, robot.controls.above))
+        ranges = map(doubles, (robot.controls.centre, robot.controls.below, robot.controls.above, robot.action_limits))
         smoothing = math.exp(-robot.dt * robot.pace / robot.size / lag) if lag else 0.0
         return cls._make((places(robot.stance.rest, "ctrl"), *ranges, smoothing, robot.slot("action", robot.model.nu)))
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
         change = 0.0
         for i in range(self.at.size):
-            value, last = clip(1.0 * action[i], -1.0, 1.0), sim.state[self.action + i]
+            value, last = clip(1.0 * action[i], -self.limits[i], self.limits[i]), sim.state[self.action + i]
             if self.smoothing:
                 value += self.smoothing * (last - value)
             sim.memory[self.at[i]] = self.centre[i] + value * (self.above[i] if value > 0 else self.below[i])

@@ -10,6 +10,26 @@ from sweeprun.task.parts import Now, Robot, Sim, part
 _RECENT = 1.0  # in units of sqrt(height / gravity), so that a stride's own sway is averaged out
 _NEARLY = 0.25
 _FAST_ENOUGH = 0.85
+_CRAWL = 0.05  # as a share of the pace
+
+
+def _crawl(robot: Robot, asked: float = math.inf) -> float | None:
+    """Its pay for a step. Under costs or among obstacles, a robot that has a gait may well earn less."""
+    has_costs = any(value for name, value in robot.options.items() if name.endswith("_cost"))
+    is_plain = not (robot.reward or has_costs) and robot.options["terrain"] in ("auto", "flat")
+    return min(_CRAWL * robot.pace, asked / 4) * robot.dt if is_plain else None
+
+
+def _going_nowhere(robot: Robot, metrics: Mapping[str, float], asked: float = math.inf) -> list[Caution]:
+    """The texts hold no figures, so that a table can say them once for all the robots that they concern."""
+    least = min(_CRAWL * robot.pace, asked / 2) * robot.episode_steps * robot.dt
+    if robot.reward or metrics["distance"] >= least:
+        return []
+    if not robot.tried.can_shift():
+        text = "This body cannot move: its hardest efforts barely shift it. Give it stronger motors or freer joints."
+        return [Caution("cannot_move", text)]
+    text = "No gait was found, though the body can move, so its score may be far too low."
+    return [Caution("no_gait", f"{text} Train it for longer, or on more seeds.")]
 
 
 @part(pays="forward")
@@ -19,6 +39,12 @@ class Walk(NamedTuple):
         now.command_x, now.command_y = now.heading_x, now.heading_y
         now.distance += metres
         return metres
+
+    def crawl(self, robot: Robot) -> float | None:
+        return _crawl(robot)
+
+    def verdict(self, robot: Robot, metrics: Mapping[str, float]) -> list[Caution]:
+        return _going_nowhere(robot, metrics)
 
 
 @part(pays="forward", reports=("recent_speed",))
@@ -46,9 +72,13 @@ class March(NamedTuple):
             speed = self.speed * (1 - abs(error) + math.exp(-((error / _NEARLY) ** 2))) / 2
         return speed * sim.dt
 
+    def crawl(self, robot: Robot) -> float | None:
+        return _crawl(robot, self.speed or math.inf)
+
     def verdict(self, robot: Robot, metrics: Mapping[str, float]) -> list[Caution]:
+        cautions = _going_nowhere(robot, metrics, self.speed or math.inf)
         # Over the whole episode's time, so that a fall counts.
         if self.speed and metrics["distance"] < _FAST_ENOUGH * self.speed * robot.episode_steps * robot.dt:
             short = f"It fell over {1 - _FAST_ENOUGH:.0%} short of {self.speed:g} m/s."
-            return [Caution("too_slow", f"{short} Train it for longer, or ask for less.")]
-        return []
+            cautions.append(Caution("too_slow", f"{short} Train it for longer, or ask for less."))
+        return cautions

@@ -14,6 +14,7 @@ from sweeprun.task.parts.style import Legs, legs_of, sole
 
 _HIGH_STEP, _MOST_OVERHANG, _ASIDE = 0.1, 0.4, 0.05  # as shares of the height
 _MOST_OFF_BEAT = 1.5  # in high steps
+_IN_PLACE, _ON_THE_MOVE = 0.5, 0.8  # shares of the pay for balancing
 _UNDER_WAY = 0.6  # as a share of the pace
 
 
@@ -61,7 +62,7 @@ class Stepping(NamedTuple):
 
 @part(pays="balancing", shapes=True, when="weight", exported=False)
 class Balancing(NamedTuple):
-    """For keeping time with two feet, and keeping them under the centre of mass."""
+    """For keeping time with two feet, and keeping them under the centre of mass. Marking time earns the least."""
 
     weight: float
     legs: Legs
@@ -84,4 +85,5 @@ class Balancing(NamedTuple):
         if not (off_beat < _MOST_OFF_BEAT and overhang < _MOST_OVERHANG):
             return 0.0
         share = (1 - off_beat / _MOST_OFF_BEAT) * (1 - overhang / _MOST_OVERHANG)
+        share *= _IN_PLACE + _ON_THE_MOVE * clip(now.recent_speed / (_UNDER_WAY * self.legs.pace), -0.3, 1.0)
         return self.weight * self.legs.pace * sim.dt * share * now.pay_per_metre

@@ -7,7 +7,6 @@ import numpy as np
 
 from sweeprun.task.catalogue.parts import scans_heights
 from sweeprun.task.kernels.primitives import doubles, integers, places, velocity_at
-from sweeprun.task.locomotor.noise import limb_joints
 from sweeprun.task.locomotor.observation import AS_ITS_TWIN
 from sweeprun.task.model.body import BALL, HINGE, is_wheel
 from sweeprun.task.model.ground import NO_GROUND, Ground, ground_height
@@ -79,7 +78,7 @@ class OtherTrunks(NamedTuple):
 
 def _of_joints(robot: Robot) -> list[Observed]:
     """Speeds are differences of noisy angles, so they are the noisier."""
-    model, joints, twin = robot.model, limb_joints(robot.stance), [AS_ITS_TWIN]
+    model, joints, twin = robot.model, robot.stance.limb_joints, [AS_ITS_TWIN]
     free = [j for j in joints if model.jnt_type[j] == HINGE and not model.jnt_limited[j] and not model.jnt_stiffness[j]]
     held = [model.jnt_qposadr[j] + np.arange(4 if model.jnt_type[j] == BALL else 1) for j in joints if j not in free]
     endless = model.jnt_qposadr[[joint for joint in free if not is_wheel(robot.stance, joint)]]

@@ -1,7 +1,8 @@
 """Moving properly: the terms that a gait is marked down for, each scaled by the body's own size and weight.
 
 Their weighted sum C takes the share C / (1 + C) of what the robot has lately been paid. So a robot that goes nowhere
-owes nothing, and standing still is never the best that it can do.
+owes nothing, and standing still is never the best that it can do. Most terms level off at 1: a body that has to
+pitch, bounce or drag a foot in order to move pays for that, and still gains by going faster.
 """
 
 import math
@@ -18,6 +19,8 @@ from sweeprun.task.model.posture import has_an_upside
 from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, kernel, part
 
 _RECENT_S = 1.0
+# No body needs to go sideways or to buzz, and hurrying comes in lumps.
+_UNBOUNDED = tuple(map([*STYLE_TERMS].index, ("veering", "chattering", "hurrying")))
 _LONGEST_FLIGHT = 3.0  # in units of sqrt(height / gravity)
 # As shares of the height: a foot below the first touches, and has been lifted once it is above the second.
 _TOUCHING, _LIFTED = 0.025, 0.07
@@ -63,7 +66,7 @@ def sole(legs: Legs, sim: Sim, foot: int) -> tuple[float, float, float, float]:
 
 
 @part(
-    keeps=("recent_pay",),
+    keeps=("recent_pay", "recent_speed"),
     reports=tuple(f"reward_{name}" for name in STYLE_TERMS),
     shapes=True,
     when="is_on",
@@ -109,10 +112,12 @@ class Style(NamedTuple):
         size = math.hypot(now.forward_x, now.forward_y) * math.hypot(now.aim_x, now.aim_y)
         veering = 2 * (1 - (now.forward_x * now.aim_x + now.forward_y * now.aim_y) / size) if size > 0 else 0.0
         leaning = 2 * (1 - now.up_z)  # like veering, a squared angle
-        rocking = ((now.spin_x**2 + now.spin_y**2) * height**2 + now.velocity_z**2) / pace**2
+        # Any gait bounces, slips, swings and works more at speed, and that must not set a limit on it.
+        brisk = pace + max(0.0, now.recent_speed)
+        rocking = ((now.spin_x**2 + now.spin_y**2) * height**2 + now.velocity_z**2) / brisk**2
         limping, hurrying, slipping = _footwork(self, sim)
         # Its cost of transport at the speed that is asked of it, or else at a brisk run.
-        effort = now.power / self.weight / (now.aim_speed if now.aim_speed > 0 else 4 * pace)
+        effort = now.power / self.weight / (now.aim_speed if now.aim_speed > 0 else 4 * brisk)
         terms = (
             veering,
             leaning,
@@ -120,17 +125,19 @@ class Style(NamedTuple):
             _crouching(self, sim, now),
             limping,
             hurrying,
-            slipping,
-            now.action_change,
+            slipping * pace / brisk,
+            now.action_change * pace / brisk,
             effort,
         )
         now.recent_pay += (now.reward - now.recent_pay) * min(1.0, sim.dt / _RECENT_S)
         total = 0.0
         for nth in range(len(terms)):
-            total += self.weights[nth] * terms[nth]
+            term = self.weights[nth] * terms[nth]
+            sim.state[self.charges + nth] = term if nth in _UNBOUNDED else term / (1 + term)
+            total += sim.state[self.charges + nth]
         rate = -max(0.0, now.recent_pay) / (1 + total)
         for nth in range(len(terms)):
-            sim.state[self.charges + nth] = rate * self.weights[nth] * terms[nth]
+            sim.state[self.charges + nth] *= rate
         return rate * total
 
 
