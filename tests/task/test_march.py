@@ -109,13 +109,13 @@ def test_no_one_term_but_veering_and_buzzing_can_take_over_half_of_the_pay(make)
     assert 0.4 < -sum(info["reward_leaning"] for info in paid) / sum(i["reward_forward"] for i in paid) < 0.55
 
 
-def test_a_servo_takes_actions_beyond_1_and_a_wheel_does_not(make):
+def test_a_servo_takes_actions_beyond_1_but_not_on_a_biped_and_nor_does_a_wheel(make):
     env, targets = make(DOG, "march", smoothing=0), []
     for action in (0, 1, 2, 3):
         env.reset(seed=0), env.step(np.full(12, action, np.float32))
         targets.append(env.unwrapped.data.ctrl[0])
     assert np.diff(targets) / (targets[1] - targets[0]) == pytest.approx([1, 1, 0])
-    assert (make(cart(), "march").action_space.high == 1).all()
+    assert all((make(xml, "march").action_space.high == 1).all() for xml in (cart(), BIPED))
 
 
 @pytest.mark.parametrize(("size", "control_dt"), [(0.1, 0.0147), (1, 0.04), (10, 0.04)])

@@ -42,8 +42,7 @@ MARCH = locomotor_task(
     defaults={
         "fall_penalty": 0.5,
         "control": "servo",
-        "control_dt": "auto",
-        "action_limit": 2.0,
+        **dict.fromkeys(("control_dt", "action_limit", "smoothing"), "auto"),
         **dict.fromkeys(("style", "find_stance", "cap_stiffness", "hold_speed_targets"), True),
     },
     preset="swift",

@@ -48,7 +48,7 @@ DRIVE = Part(
         "control_dt": Kwarg(0.04, read.or_else(read.between(1e-6, 10), "auto")),
         "control": Kwarg("auto", read.one_of("auto", "direct", "servo")),
         "action_range": Kwarg("auto", read.or_else(read.between(1e-3, 10), "auto")),
-        "action_limit": Kwarg(1.0, read.between(1, 10)),
+        "action_limit": Kwarg(1.0, read.or_else(read.between(1, 10), "auto")),
         "cap_stiffness": Kwarg(False, read.flag, needs=(_SERVOS,)),
         "hold_speed_targets": Kwarg(False, read.flag),
     },
@@ -132,7 +132,7 @@ STYLE = Part(
     "style:Style",
     {
         "style": Kwarg(False, read.flag),
-        "smoothing": Kwarg(0.4, read.between(0, 10), needs=(_STYLED,)),
+        "smoothing": Kwarg(0.4, read.or_else(read.between(0, 10), "auto"), needs=(_STYLED,)),
         **{f"{name}_weight": weight(usual, _STYLED) for name, usual in STYLE_TERMS.items()},
     },
 )

@@ -98,6 +98,9 @@ class Robot:
         self.model = self.stance.model
         self._find_feet()
         self._keep_time()
+        limit = options["action_limit"]
+        # A biped that may make large moves learns to dive, and only much later to stay up.
+        self.action_limits = self.controls.action_limits(limit if limit != "auto" else 1 if self.is_biped else 2)
         self.slots = slots_of(kinds)
         self.parts: list[Any] = []
         self.observation: list[Observed] = []
@@ -143,7 +146,6 @@ class Robot:
             self.controls.add_servos(tried.firmness, tried.ample_torque)
         if options["hold_speed_targets"]:
             self.controls.hold_speed_targets()
-        self.action_limits = self.controls.action_limits(options["action_limit"])
         self.posture = posture.make_posture(self.stance, heading, max_tilt, min_height, box)
         added = "the file's own" if self.stance is own else "flat, added"
         collapses = ([f"{min_height:.2g} m"] if min_height else []) + ["trunk down"] * bool(len(box))

@@ -17,6 +17,7 @@ from sweeprun.task.model.posture import FORWARD, LEFT, SLOTS, UP, Posture, body_
 from sweeprun.task.parts import Doubles, Integers, Now, Pointer, Robot, Sim, kernel, part
 
 _MOST_SMOOTHING = 1.25
+_SMOOTHING, _BIPEDS_SMOOTHING = 0.2, 0.4  # with less, a biped finds that buzzing keeps it up
 _FROM_THE_GOAL = (
     "distance",  # so far, in metres
     "pay_per_metre",  # 1, unless its pay is in another unit
@@ -67,7 +68,8 @@ class Drive(NamedTuple):
     def make(cls, robot: Robot) -> Self:
         # Slow limbs, which get a wide range, smooth their own motion. And a body that balances must be quick.
         need = min(_MOST_SMOOTHING, (USUAL_RANGE_RAD / robot.action_range) ** 2) * (0.6 if robot.balances else 1.0)
-        lag = robot.options["smoothing"] * need if robot.options.get("style") else 0.0
+        asked = robot.options["smoothing"] if robot.options.get("style") else 0.0
+        lag = need * (asked if asked != "auto" else _BIPEDS_SMOOTHING if robot.is_biped else _SMOOTHING)
         ranges = map(doubles, (robot.controls.centre, robot.controls.below, robot.controls.above, robot.action_limits))
         smoothing = math.exp(-robot.dt * robot.pace / robot.size / lag) if lag else 0.0
         return cls._make((places(robot.stance.rest, "ctrl"), *ranges, smoothing, robot.slot("action", robot.model.nu)))

@@ -14,8 +14,8 @@ from sweeprun.task.parts.style import Legs, legs_of, sole
 
 _HIGH_STEP, _MOST_OVERHANG, _ASIDE = 0.1, 0.4, 0.05  # as shares of the height
 _MOST_OFF_BEAT = 1.5  # in high steps
-_IN_PLACE, _ON_THE_MOVE = 0.5, 0.8  # shares of the pay for balancing
 _UNDER_WAY = 0.6  # as a share of the pace
+_ON_THE_MOVE = 0.6  # how much more balancing pays at that speed
 
 
 def _places(robot: Robot) -> list[Any]:
@@ -85,5 +85,5 @@ class Balancing(NamedTuple):
         if not (off_beat < _MOST_OFF_BEAT and overhang < _MOST_OVERHANG):
             return 0.0
         share = (1 - off_beat / _MOST_OFF_BEAT) * (1 - overhang / _MOST_OVERHANG)
-        share *= _IN_PLACE + _ON_THE_MOVE * clip(now.recent_speed / (_UNDER_WAY * self.legs.pace), -0.3, 1.0)
+        share *= 1 + _ON_THE_MOVE * clip(now.recent_speed / (_UNDER_WAY * self.legs.pace), -0.3, 1.0)
         return self.weight * self.legs.pace * sim.dt * share * now.pay_per_metre
