@@ -111,7 +111,7 @@ def test_a_loop_that_cannot_close_is_named():
 
 def test_passive_chooses_which_joints_of_a_loop_follow():
     model, notices = imported(*five_bars(frames), passive="*b1,*b2")
-    assert driven(model) == {f"{leg}a{n}" for leg in CORNERS for n in "12"} and "Its loops move" not in notices
+    assert driven(model) == {f"{leg}a{n}" for leg in CORNERS for n in "12"} and "its loops move" not in notices
 
 
 def test_a_five_bar_that_is_folded_upwards_starts_open_and_below_its_trunk():

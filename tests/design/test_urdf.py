@@ -54,7 +54,11 @@ def test_it_gets_a_root_motors_a_floor_and_a_stance(imported):
         ("collision>", "visual>", "its visuals collide"),
         ("front_left_knee", "unnamed_knee", ""),
         ('lower="-0.7" upper="0.7"', 'lower="0.7" upper="-0.7"', "swapped"),
-        ("</robot>", f'<link name="o"/>{AFLOAT.format("trunk")}{MARKER}{AFLOAT.format("m")}</robot>', "holds m, so"),
+        (
+            "</robot>",
+            f'<link name="o"/>{AFLOAT.format("trunk")}{MARKER}{AFLOAT.format("m")}</robot>',
+            "no joint holds is left out: m",
+        ),
         ("<dynamics", "<dynamic", "Did you mean `dynamics`?"),
         ("damping=", "dampng=", "Did you mean `damping`?"),
         ("velocity=", 'velocity="0.5" was=', "only 0.5 rad/s. Walking needs about"),

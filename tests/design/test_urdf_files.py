@@ -81,7 +81,7 @@ def test_a_mesh_is_read_as_its_exporter_wrote_it(tmp_path, name, data):
 
 def test_an_empty_mesh_is_named(tmp_path):
     assert (
-        "t.stl, which holds no triangles"
+        "no triangles is left out: t.stl"
         in load(tmp_path, {"r.urdf": with_mesh("t.stl"), "t.stl": bytes(84)}).notices[0]
     )
 
@@ -130,12 +130,12 @@ def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
     top += '<gazebo><plugin name="eye"><topic>$(arg topic)</topic></plugin></gazebo>'
     top += '<joint name="eye" type="fixed"><parent link="trunk"/><child link="eye"/></joint>'
     notices = " ".join(load(tmp_path, {"r.xacro": xacro(top, 4)}).notices)
-    assert "<xacro:lidar> would add is left out" in notices and "without eye.stl" in notices
+    assert "is left out: <xacro:lidar>" in notices and "without eye.stl" in notices
 
 
 def test_an_argument_with_no_default_is_empty(tmp_path):
     top = '<xacro:arg name="sim"/><xacro:if value="$(arg sim)"><link name="$(arg prefix)"/></xacro:if>'
-    assert "argument sim has no default" in load(tmp_path, {"r.xacro": xacro(top, 4)}).notices[0]
+    assert "no default is empty: sim" in load(tmp_path, {"r.xacro": xacro(top, 4)}).notices[0]
     with pytest.raises(InvalidRobot, match="argument sim has no value"):
         load(tmp_path, {"r.xacro": xacro(top)})
 
@@ -156,7 +156,7 @@ def test_a_fault_in_xacro_is_refused_where_it_was_written(tmp_path):
 
 
 def test_a_missing_include_is_fatal_only_if_it_is_needed(tmp_path):
-    assert "sizes.xacro, which it includes" in load(tmp_path, {"r.xacro": xacro(INCLUDE, 4)}).notices[0]
+    assert "missing include is left out" in load(tmp_path, {"r.xacro": xacro(INCLUDE, 4)}).notices[0]
     with pytest.raises(InvalidRobot, match=r"r.xacro: .*'mass' is not defined.*--package pup=DIR"):
         load(tmp_path, {"r.xacro": xacro(INCLUDE)})
 

@@ -45,7 +45,7 @@ def _driven(
     singled_out = [joint for joint in joints if any(fits(joint.name, each) for each in refitted if each != "*")]
     meant = [joint for joint in joints if joint in meant + singled_out]
     if free := [joint.name for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
-        links.notices.add("There is no effort for {}, so that has no motor. To drive it, give its <limit> one.", *free)
+        links.notices.add("No motor is given to what has no effort in its <limit>: {}.", *free)
     driven = [joint for joint in meant if joint.name not in told]
 
     def claim_to_a_motor(joint: Joint) -> tuple[float, ...]:
@@ -60,7 +60,7 @@ def _driven(
         each for each in joints if each in moves and (each in led or each not in driven or _FREE_NAME.search(each.name))
     ]
     if unasked := [joint.name for joint in idle if joint.name not in told]:
-        text = "Its loops move {}, so that has no motor. If others are the free ones, name them with --passive."
+        text = "No motor is given to what its loops move: {}. If others are the free ones, name them with --passive."
         links.notices.add(text, *unasked)
     if not (driven := [joint for joint in driven if joint not in idle]):
         raise NoMatch("--passive leaves it no motor. Narrow the pattern." if told else "its loops lock it. Cut one.")
@@ -74,7 +74,7 @@ def _doubt_speed(links: Links, joint: Joint, rating: Rating, length: float) -> N
     reached = max(0, rating.peak - friction) / (damping + rating.slope)
     need = f"Walking needs about {needed:.2g} {unit}"
     if not given and joint.number("limit", "effort"):
-        text = f"There is no velocity for {{}}, so that is {_USUAL_RAD_S:g} {unit}. {need}. --motors gives real ones."
+        text = f"There is no velocity for {{}}, so {_USUAL_RAD_S:g} {unit} is used. {need}. --motors gives real ones."
     elif rating.top_speed < _TOO_SLOW * needed:
         text = f"The velocity of {{}} is only {given:g} {unit}. {need}: give the motor's own, or use --motors."
     elif reached < _TOO_SLOW * needed:
@@ -112,7 +112,7 @@ def _doubt_effort(links: Links, joint: Joint, rating: Rating, mass: float) -> No
     given, unit = joint.number("limit", "effort"), "N" if joint.kind == "prismatic" else "N m"
     if not given:
         guess = f"{rating.peak:.2g} {unit} at a velocity of {rating.top_speed:g}, which suits its size"
-        text = f"There is no effort for {{}}, so that is {guess}. --passive frees a joint."
+        text = f"There is no effort for {{}}, so the motor is {guess}. --passive frees a joint."
     elif given > rating.peak:
         text = f"The effort of {{}} looks like a placeholder: {given:g} {unit} on a robot of {mass:.3g} kg."
         text += f" That would shake it apart, so it gets {rating.peak:.3g}, which is still far more than walking needs."

@@ -78,7 +78,7 @@ def expanded(document: Document, files: Files) -> Document:
 
     class Arguments(dict[str, str]):
         def __missing__(self, name: str) -> str:
-            files.notices.add("Its argument {} has no default, so that is empty. <xacro:arg> can give it one.", name)
+            files.notices.add("An argument with no default is empty: {}. <xacro:arg> can give it one.", name)
             unset.append(name)
             return ""
 
@@ -105,7 +105,7 @@ def expanded(document: Document, files: Files) -> Document:
             node.tagName = f"xacro:{name}"  # today's xacro would pass over a leg that is written <leg/> in silence
         is_unknown = re.fullmatch(r"xacro:(?!call$)[\w-]+", name) and name.removeprefix("xacro:") not in macros
         if is_unknown and any(path.startswith("package:") for path in missing):
-            files.notices.add("What {} would add is left out, as that macro is not to be found.", f"<{name}>")
+            files.notices.add("A macro that cannot be found is left out: {}.", f"<{name}>")
             return node.parentNode.removeChild(node)
         return _call_macro(node, macros, symbols)
 
@@ -137,5 +137,5 @@ def expanded(document: Document, files: Files) -> Document:
     if len(text) > limits.MAX_XML_BYTES:
         raise InvalidRobot(f"it expands to over {limits.MAX_XML_BYTES // limits.MIB} MiB. Make the model smaller.")
     for path in missing:
-        files.notices.add(f"It is read without {{}}, which it includes but is missing. {files.advice_for(path)}", path)
+        files.notices.add(f"A missing include is left out: {{}}. {files.advice_for(path)}", path)
     return _Expanded(text, document.label, sources)

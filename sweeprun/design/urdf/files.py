@@ -100,7 +100,7 @@ class Files:
                 text = f"Its own copy of {{}} is used, and not that of {named[1]}. --package {named[1]}=DIR chooses."
                 self.notices.add(text, found.name)
         if not found and (found := self._first(self._by_its_end(address))):
-            self.notices.add(f"The path of {{}} leads nowhere, so that is taken from {found.parent}.", found.name)
+            self.notices.add(f"A file whose path leads nowhere is taken from {found.parent}: {{}}.", found.name)
         return found
 
     def is_of_another_package(self, filename: str) -> bool:

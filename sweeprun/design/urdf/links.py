@@ -39,7 +39,7 @@ def read_robot(files: Files) -> Element:
 def _empty_spec(robot: Element, notices: Notices) -> Any:
     """With the settings of its <mujoco>."""
     top = ElementTree.Element("mujoco", model=robot.get("name") or "robot")
-    left_out = "Its <mujoco> has {}, which is left out."
+    left_out = "Of its <mujoco>, it is made without {}."
     SubElement(top, "compiler", angle="radian", inertiafromgeom="false")
     option = SubElement(top, "option", timestep="0.004", integrator="implicitfast")
     for part in (part for block in robot.find("mujoco") for part in block.children):
@@ -106,7 +106,7 @@ class Links:
         for body, shapes in self.shapes.items():
             if shapes and body in hollow and (body in limbs or hollow == self.shapes.keys()):
                 shapes += [shape._replace(is_solid=True) for shape in shapes]
-                self.notices.add("There is no <collision> for {}, so its visuals collide.", body)
+                self.notices.add("Where a limb has no <collision>, its visuals collide: {}.", body)
         if not any(self.shapes.values()):
             advice = self._slips or "Add some."
             raise InvalidRobot(f"none of its links has a <collision>, so it would fall through the floor. {advice}")

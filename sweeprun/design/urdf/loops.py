@@ -55,7 +55,7 @@ class Linkage:
     def _loop(self, name: str, ends: dict[str, Any], axis: Any = None, kind: str = "revolute") -> Iterator[Loop]:
         """`ends` has a pose in each of two links."""
         if len(ends) != 2 or kind not in ("revolute", "continuous", "ball", "spherical", "universal", "fixed"):
-            self._links.notices.add("The loop of {} is left open, as it is no pin, ball or weld of two links.", name)
+            self._links.notices.add("A loop that is no pin, ball or weld of two links is left open: {}.", name)
             return
         (first, at), (second, to) = (self._links.frames[link] for link in ends)
         poses = [frame @ pose for frame, pose in zip((at, to), ends.values(), strict=True)]
@@ -82,7 +82,7 @@ class Linkage:
                 axis = np.array([0, 0, 1.0]) if all(f"{link}_z" in frames for link in pair) else None
                 yield from self._loop(pair[0], dict.fromkeys(pair, np.eye(4)), axis)
         for link in sorted(left):
-            self._links.notices.add("No other frame closes a loop with {}, so that is left open.", link)
+            self._links.notices.add("A closing frame with no partner closes no loop: {}.", link)
 
     def _of_gazebo(self) -> Iterator[Loop]:
         """An SDF joint, whose pose is in its child's frame, or the plugin that stands for a fixed one."""
@@ -145,7 +145,7 @@ class Linkage:
             # The two legs of a planar walker also meet, but in the middle of it.
             if np.linalg.norm(pin - nearest) < reach < abs((pin - self._middle) @ self._axis_of(first)):
                 pinned |= {first, second}
-                links.notices.add("The tip of {} lies on another link, and is pinned to it as a five-bar leg's.", first)
+                links.notices.add("A tip that lies on another link is pinned to it, as a five-bar leg's: {}.", first)
                 yield from self._loop(first, self._at(pose_from(pin), first, second))
 
     def _turn(self, body: str, old: Any, new: Any) -> None:

@@ -127,7 +127,7 @@ class Shapes:
                 raise InvalidRobot(f"{given.describe()}: {problem}") from None
             self._files.notices.add("It is made without {}, which cannot be read.", stem + ending)
             return None
-        self._files.notices.add("It is made without {}, which holds no triangles.", stem + ending)
+        self._files.notices.add("A mesh with no triangles is left out: {}.", stem + ending)
         return None
 
     def _mesh_in(self, spec: Any, shape: Shape, mesh: Mesh) -> str:

@@ -126,7 +126,7 @@ class Tree:
                 problem = f"no joint holds link {stray!r}, which weighs {weight[stray]:g} kg"
                 raise InvalidRobot(f"{problem}. A robot is one tree of links: add a joint, or remove that.")
             if self.links[stray].children:
-                self._notices.add("No joint holds {}, so that is left out.", stray)
+                self._notices.add("What no joint holds is left out: {}.", stray)
             for name in list(self._subtree(stray)):
                 self.joints.pop(name, None)
                 del self.links[name]
@@ -161,16 +161,16 @@ class Tree:
             lower, upper = joint.range or (np.inf, 0)
             if joint.range and lower > upper and joint.range not in ((0, -1), (1, -1)):  # pybullet's ways to say none
                 joint.range = lower, upper = upper, lower
-                self._notices.add("The lower limit of {} is above the upper, so they are swapped.", joint.name)
+                self._notices.add("A lower limit above the upper is swapped with it: {}.", joint.name)
             is_a_wheel = self.is_a_wheel(joint)
             is_typed_in = has_ranges and (joint.kind == "prismatic" or joint.number("limit", "effort"))
             if lower == upper and (lower or (is_typed_in and not is_a_wheel and not joint.mimics)):
                 joint.fix_at(lower)
-                self._notices.add("The two limits of {} are the same, so that is fixed there.", joint.name)
+                self._notices.add("A joint whose two limits are the same is fixed there: {}.", joint.name)
             elif lower >= upper or upper - lower > (_FULL_TURN if is_a_wheel else _ENDLESS):
                 joint.range = None
                 if lower >= upper and not (is_a_wheel or joint.mimics):
-                    self._notices.add("There is no range for {}, so that has no limits.", joint.name)
+                    self._notices.add("No limits are set where the file has no range: {}.", joint.name)
 
     def _resolve_mimics(self) -> None:
         """Each then names the joint at the head of its chain."""
