@@ -10,7 +10,7 @@ CORE_TESTS := tests/task/test_locomotion.py tests/task/test_walk.py tests/task/t
 .PHONY: run test test-oldest lint format wheel-check bench bench-sbx
 
 run: .venv/.installed
-	$(BIN)/sweeprun launch robots/*.xml --env march --steps 150k
+	$(BIN)/sweeprun launch robots/*.xml --steps 150k
 
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q sweeprun  # the tests start hundreds of Pythons

@@ -28,9 +28,10 @@ SHARED_ROBOTS = REPO.parent / "shared" / "robots"
 FORMAT_1 = REPO / "tests" / "store" / "format-1.tar.gz"
 WORM = (REPO / "sweeprun" / "task" / "envs" / "sample.xml").read_text()
 
+LOCOMOTION = "sweeprun/Locomotion-v0"  # the cheapest task
 # Short rollouts and episodes: a run of a few hundred steps has several updates and many episodes.
-TINY = {"ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_episodes": 2}
-TINY_FLAGS = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "2")
+TINY = {"env": LOCOMOTION, "ppo": {"n_steps": 128}, "env_kwargs": {"episode_seconds": 2}, "eval_episodes": 2}
+TINY_FLAGS = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "2", "--env", LOCOMOTION)
 # A trainer that costs nothing.
 SCRIPT = """sh -c 'echo {\\"eprewmean\\": 4} > "$0"/score.json' {dir}"""
 # The fields that the same run must give again, whenever and wherever it is trained.

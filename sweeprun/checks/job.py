@@ -34,7 +34,7 @@ from sweeprun.task.model.draft import draft_of
 from sweeprun.task.model.feet import balances_on_wheels
 from sweeprun.task.model.measures import volume_of
 from sweeprun.task.model.mirror import NoMirror
-from sweeprun.task.registry import DEFAULT_TASK
+from sweeprun.task.registry import PLAIN_TASK
 from sweeprun.task.runtime import Runtime
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import finite_or_none
@@ -48,7 +48,7 @@ _MAX_EPISODE_STEPS = 10_000
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     prepare_process()
     to_text(b"<mujoco/>")  # its first use is slow
-    make_env(DEFAULT_TASK.id, SAMPLE_XML, {})
+    make_env(PLAIN_TASK.id, SAMPLE_XML, {})
     if compiled_env:
         load_rules(compiled_env, notify)
 

@@ -54,7 +54,7 @@ task_flags = _flags(
         "--env",
         metavar="ID",
         help="march, walk, track, reach, a gymnasium id that takes xml_file, module:Id or module:factory.  "
-        "[default: sweeprun/Locomotion-v0]",
+        "[default: march]",
     ),
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
     click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for march, walk, track or reach."),

@@ -63,7 +63,7 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
     paths, problems = write_variants(make, file, Path(os.path.expanduser(output)), count, first)
     for line in (*(make.plain.notices if make.plain else ()), *problems):
         stderr.line(line, "yellow")
-    stdout.line(f"Wrote {plural(len(paths), 'robot')}. To rank them: sweeprun launch {shlex.quote(output)} --env march")
+    stdout.line(f"Wrote {plural(len(paths), 'robot')}. To rank them: sweeprun launch {shlex.quote(output)}")
 
 
 COMMANDS = (convert, upgrade, variants)

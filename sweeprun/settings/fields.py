@@ -16,7 +16,7 @@ from sweeprun.settings.per_sweep import OPTION_NAMES
 from sweeprun.settings.presets import PRESETS
 from sweeprun.settings.readers import flag_of, read_field, read_table, read_text
 from sweeprun.store.layout import JobFolder, RunFolder
-from sweeprun.task.registry import DEFAULT_TASK, find_task
+from sweeprun.task.registry import DEFAULT_TASK, PLAIN_TASK, find_task
 from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.source import with_reward
 from sweeprun.values import parse_choice, parse_count, parse_duration, parse_flag
@@ -88,6 +88,9 @@ class SettingValues(Reading):
             read_field(self, name, parse_flag)
         for name in ("timeout", "stall_timeout", "checkpoint_every"):
             read_field(self, name, parse_duration, optional=name == "timeout")
+        if self.command is not None and self.env == DEFAULT_TASK.id:
+            # A script has its own task, so march's metrics, rollout and ending must not shape its launch.
+            object.__setattr__(self, "env", PLAIN_TASK.id)
         read_field(self, "env", lambda name, value: find_task(read_text(name, value)).id)
         read_field(self, "preset", parse_choice, optional=True, choices=tuple(PRESETS))
         read_field(self, "command", read_text, optional=True)
@@ -96,16 +99,18 @@ class SettingValues(Reading):
         read_field(self, "init_from", _parent, optional=True)
         read_field(self, "engine", parse_choice, choices=ENGINES)
         read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
-        reader = _nested_table if self.task.is_built_in else read_table
-        read_field(
-            self,
-            "env_kwargs",
-            lambda name, value: self.task.read_kwargs(reader(name, value), has_reward=bool(self.reward)),
-        )
+        read_field(self, "env_kwargs", self._read_kwargs)
         if self.seeds > _MAX_SEEDS:
             raise UsageError(f"--seeds {self.seeds:,} is how many runs each robot gets. Did you mean --seed?")
         if self.seed + self.seeds - 1 > _MAX_SEED:
             raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
+
+    def _read_kwargs(self, name: str, value: Any) -> dict[str, Any]:
+        given = _nested_table(name, value) if self.task.is_built_in else read_table(name, value)
+        if self.task is DEFAULT_TASK:
+            for key in sorted(given.keys() & PLAIN_TASK.kwargs.keys() - DEFAULT_TASK.kwargs.keys()):
+                raise UsageError(f"march has no kwarg {key}. Drop it, or use the task that has: --env {PLAIN_TASK.id}.")
+        return self.task.read_kwargs(given, has_reward=bool(self.reward))
 
     @cached_property
     def task(self) -> Task:

@@ -1,7 +1,7 @@
 """From keywords, as the API, job files and the output folder have them, to `Settings` and `Options`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -104,4 +104,7 @@ def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = T
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:
-    return replace(settings, **merge_keywords(asdict(settings), check_names(overrides)))
+    base = asdict(settings)
+    if not settings.trainer.is_ours:
+        del base["env"]  # none was given, which counts if the overrides take the script away
+    return Settings(**merge_keywords(base, check_names(overrides)))

@@ -87,7 +87,7 @@ class PpoTrainer:
         if settings.reward and not settings.task.takes_reward:
             names = [task.short_name or task.id for task in BUILT_IN if task.takes_reward]
             raise UsageError(
-                f"--reward replaces the pay of {listed(names)}, and not of {settings.env}. Add --env {names[0]}."
+                f"--reward replaces the pay of {listed(names)}, and not of {settings.env}. Use --env {names[0]}."
             )
         if settings.engine == "fused" and hyper.beyond_fused:
             raise UsageError(f"the fused engine does not cover {hyper.beyond_fused}. Leave out --engine.")

@@ -48,7 +48,7 @@ class ScriptTrainer:
             raise UsageError(f"--command cannot be split into words: {error}.") from None
 
     def validate(self) -> None:
-        defaults = SettingValues()
+        defaults = SettingValues(command=self._command)
         spelt_out = replace(defaults, n_envs=defaults.env_count, preset=defaults.preset_name)
         for name in _FOR_PPO_ALONE:
             if getattr(self.settings, name) not in (getattr(defaults, name), getattr(spelt_out, name)):

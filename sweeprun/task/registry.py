@@ -8,13 +8,14 @@ from sweeprun.task.catalogue import forward, locomotor
 from sweeprun.task.spec import Task
 from sweeprun.task.user.external import ExternalTask
 
-DEFAULT_TASK = forward.DEFAULT
+DEFAULT_TASK = locomotor.MARCH
+PLAIN_TASK = forward.LOCOMOTION  # it takes any robot as it is, and sets nothing up
 BUILT_IN: tuple[Task, ...] = (
-    DEFAULT_TASK,
     locomotor.MARCH,
     locomotor.WALK,
     locomotor.TRACK,
     locomotor.REACH,
+    forward.LOCOMOTION,
     *forward.GYMNASIUM,
 )
 

@@ -17,6 +17,7 @@ from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.state import SAMPLE_XML
 from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
+from sweeprun.task.registry import PLAIN_TASK
 from sweeprun.train.driver import Driver
 
 
@@ -49,7 +50,7 @@ def rehearse(engine: str, env: str) -> None:
 def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
     if compiled_env:
         load_rules(compiled_env, notify)
-    rehearse("sb3", compiled_env or "sweeprun/Locomotion-v0")
+    rehearse("sb3", compiled_env or PLAIN_TASK.id)
 
 
 def run(context: JobContext) -> None:

@@ -11,14 +11,14 @@ import pytest
 
 from sweeprun.cli.terminal import Stream
 from sweeprun.results.record import FIELDS
-from tests.support import FIRECRACKER, HANGS, ROBOTS, TINY_FLAGS, WORM, Cli, two_cores, worm, write_worms
+from tests.support import FIRECRACKER, HANGS, LOCOMOTION, ROBOTS, TINY_FLAGS, WORM, Cli, two_cores, worm, write_worms
 
 
 def test_a_sweep_learns_prints_a_ranking_and_is_reused(cli):
     (cli.folder / "half.xml").write_text(WORM[:300])
     (cli.folder / "bang.xml").write_text(FIRECRACKER)
     command = ("launch", ROBOTS / "strider3.xml", ROBOTS / "crawler4_strong.xml", "half.xml", "bang.xml")
-    command += ("--steps", "40k", "--env-kwarg", "episode_seconds=4", "--eval-episodes", 2)
+    command += ("--env", LOCOMOTION, "--steps", "40k", "--env-kwarg", "episode_seconds=4", "--eval-episodes", 2)
     first = cli(*command, status=1)
     assert "40,960 in 20 updates" in first.stderr
     assert "limited by" in first.stderr
@@ -63,7 +63,7 @@ def test_on_a_terminal_progress_is_a_live_panel(cli):
 @two_cores
 @pytest.mark.in_process
 def test_a_run_on_two_cores_holds_both(cli):
-    flags = ("--steps", 512, "--n-envs", 4, "--cores-per-job", 2, "--eval-episodes", 0)
+    flags = ("--env", LOCOMOTION, "--steps", 512, "--n-envs", 4, "--cores-per-job", 2, "--eval-episodes", 0)
     (record,) = cli.json("launch", *write_worms(cli.folder, 1), *flags)
     assert (len(record["cpus"]), record["steps"], record["updates"]) == (2, 2048, 1)
 

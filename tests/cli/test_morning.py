@@ -95,7 +95,7 @@ def test_a_search_is_extended_from_the_folders_own_copy(cli):
 
 def test_loads_and_stress_end_in_plain_words(cli, open_report):
     cli(
-        "launch", *write_worms(cli.folder, 2), "--env", "walk", "--steps", 1024, "--rank-by", "peak_torque", *TINY_FLAGS
+        "launch", *write_worms(cli.folder, 2), *TINY_FLAGS, "--env", "walk", "--steps", 1024, "--rank-by", "peak_torque"
     )
     assert re.search(r"waist .* \d+% +[\d.]+ of [\d.]+\n[^$]*limit", cli("eval", "best", "--loads").stdout)
     said = cli("eval", "--stress", "--episodes", 1).stdout

@@ -185,7 +185,7 @@ def test_convert_writes_the_very_robot_that_is_trained(cli):
     (cli.folder / "pup.urdf").write_text(PUP)
     cli("convert", "pup.urdf", "-o", "pup/")
     files = [cli.folder / "pup.urdf", cli.folder / "pup" / "pup.xml"]
-    urdf, mjcf = sweeprun.launch(files, env="march", steps=512, out=cli.folder / "runs", **{**TINY, "ppo": {}})
+    urdf, mjcf = sweeprun.launch(files, steps=512, out=cli.folder / "runs", **{**TINY, "env": "march", "ppo": {}})
     assert (urdf.status, urdf.run_id) == ("done", mjcf.run_id) and urdf.metrics["mass"] == pytest.approx(9.4)
     (checked,) = cli.json("check", "pup.urdf", "--env", "march", *TINY_FLAGS[2:4])
     assert not checked["warnings"] and "knee:-1." in checked["choices"]["pose"]

@@ -13,11 +13,11 @@ from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import make_env
-from tests.support import ROBOTS, TINY, WORM, stock_xml, wait_until
+from tests.support import LOCOMOTION, ROBOTS, TINY, WORM, stock_xml, wait_until
 
 SHORT = {"episode_seconds": 3}
 CASES = {
-    "default": (ROBOTS / "strider2.xml", {"env_kwargs": SHORT, "normalize": False}),
+    "locomotion": (ROBOTS / "strider2.xml", {"env": LOCOMOTION, "env_kwargs": SHORT, "normalize": False}),
     "stairs": (ROBOTS / "dog.xml", {"env": "walk", "env_kwargs": {**SHORT, "terrain": "stairs", "direction": 30}}),
     "gaps": (ROBOTS / "strider3.xml", {"env": "walk", "env_kwargs": {**SHORT, "terrain": "gaps"}}),
     "track": (
@@ -82,7 +82,7 @@ def test_an_export_replaces_only_its_own_unchanged_files(trained, tmp_path):
     export_run(trained["stairs"], tmp_path / "first")
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     (moved / "notes.txt").write_text("mine")
-    export_run(trained["default"], moved)
+    export_run(trained["locomotion"], moved)
     assert sorted(path.name for path in moved.glob("[!.]*")) == ["notes.txt", "play.py", "policy.npz", "robot.xml"]
     (moved / "play.py").write_text("edited")
     with pytest.raises(sweeprun.UsageError, match=r"play\.py is in the way"):

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.report.sweeps import HOSTILE
-from tests.support import Cli, worm
+from tests.support import TINY_FLAGS, Cli, worm
 
 
 @pytest.fixture(scope="session")
@@ -11,7 +11,7 @@ def trained(tmp_path_factory, _warm_servers):
     files = {"worm": worm(), "weak": worm(1), HOSTILE: worm(12), "torn1": "<mujoco>", "torn2": "<mujoco>"}
     for name, text in files.items():
         (folder / f"{name}.xml").write_text(text)
-    flags = ("--ppo", "n_steps=128", "--env-kwarg", "episode_seconds=2", "--eval-episodes", "1", "--tensorboard")
+    flags = (*TINY_FLAGS, "--eval-episodes", "1", "--tensorboard")
     with Cli(folder, in_process=True) as command:
         command("launch", ".", "--steps", "512", "--seeds", "2", "--engine", "fused", *flags, status=1)
         yield command

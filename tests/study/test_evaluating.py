@@ -9,7 +9,9 @@ from tests.support import FORMAT_1, TINY, worm
 @pytest.mark.in_process
 def test_a_policy_is_scored_again_on_other_ground_and_nothing_is_changed(cli):
     out = cli.folder / "runs"
-    (trained,) = sweeprun.launch([sweeprun.Robot.from_xml(worm(), name="w")], out=out, env="walk", steps=1024, **TINY)
+    (trained,) = sweeprun.launch(
+        [sweeprun.Robot.from_xml(worm(), name="w")], out=out, steps=1024, **TINY | {"env": "walk"}
+    )
     (same,) = sweeprun.evaluate("best", out=out)
     assert (same.eval_mean, same.metrics) == (trained.eval_mean, trained.metrics)
     (stairs,) = cli.json("eval", "w", "--env-kwarg", "terrain=stairs", "--episodes", 3)

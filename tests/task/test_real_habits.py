@@ -1,4 +1,4 @@
-"""Faults that real files bring out, on the default task unless another is named."""
+"""Faults that real files bring out, on Locomotion-v0 unless another is named."""
 
 import re
 
@@ -147,7 +147,9 @@ def test_an_evaluation_spent_in_a_bad_posture_is_flagged(player, xml, action, fl
 
 
 def test_a_record_carries_flags_and_metrics(tmp_path):
-    fallen, sound = sweeprun.launch([TORQUE_DOG, cart()], out=tmp_path, steps=128, ppo=TINY["ppo"], eval_episodes=1)
+    fallen, sound = sweeprun.launch(
+        [TORQUE_DOG, cart()], out=tmp_path, steps=128, env=TINY["env"], ppo=TINY["ppo"], eval_episodes=1
+    )
     assert {"bad_start", "fell"} <= set(fallen.flags) and "fell" not in sound.flags
     expected = {"mass": 4.2, "length": 0.46, "distance": sound.distance, "upright": 1, "falls": 0}
     assert {name: sound.metrics[name] for name in expected} == pytest.approx(expected)

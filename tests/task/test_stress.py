@@ -47,7 +47,7 @@ def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_th
     (motors := tmp_path / "motors.toml").write_text(motor + '[joints]\n"*" = { motor = "m", ratio = 1 }')
     robot, out = sweeprun.Robot.from_xml(xml, name="dog"), tmp_path / "runs"
     (trained,) = sweeprun.launch(
-        [robot], out=out, env="walk", motors=motors, steps=1024, **TINY | {"env_kwargs": kwargs}
+        [robot], out=out, motors=motors, steps=1024, **TINY | {"env": "walk", "env_kwargs": kwargs}
     )
     assert "overheats" not in trained.flags
     test = StressTest(sweeprun.evaluate(out=out, stress=True, episodes=1, jobs=1))

@@ -143,7 +143,9 @@ def test_a_run_falls_back_with_a_notice_when_the_installed_env_differs(monkeypat
 
 def test_the_result_does_not_depend_on_the_number_of_cores():
     def train(cores):
-        settings = Settings(n_envs=5, cores_per_job=cores, ppo={"n_steps": 64}, env_kwargs={"episode_seconds": 1})
+        settings = Settings(
+            env=LOCOMOTION, n_envs=5, cores_per_job=cores, ppo={"n_steps": 64}, env_kwargs={"episode_seconds": 1}
+        )
         model = build_model(settings, ROBOTS / "strider2.xml", [])
         model.set_logger(Logger(None, []))
         model.learn(900)

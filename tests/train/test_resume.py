@@ -41,7 +41,7 @@ def train(path, settings, *, stop_at=None, steps=640, xml=None):
     context.report_is_due = lambda: stop_at is not None
     context.report = lambda progress: setattr(context, "stop_requested", progress["steps"] + 128 == stop_at)
     rollout = {"n_steps": 128 // settings.get("n_envs", 1), "n_epochs": 2}
-    given = {"steps": 640, "eval_episodes": 1, "env_kwargs": {"max_episode_steps": 50}, **settings}
+    given = {"env": env, "steps": 640, "eval_episodes": 1, "env_kwargs": {"max_episode_steps": 50}, **settings}
     given["ppo"] = {**rollout, **settings.get("ppo", {})}
     job = TrainingJob(main_file="robot.xml", name="robot", steps=steps, settings=Settings(**given).spelt_out)
     job.write(folder, durable=False)

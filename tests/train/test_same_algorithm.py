@@ -15,7 +15,7 @@ from sweeprun.train.build import build_model
 from sweeprun.train.fused.network import activate
 from sweeprun.train.fused.ppo import FusedPPO, draw_noise
 from sweeprun.train.fused.update import Samples, ppo_loss_gradient
-from tests.support import stock_xml
+from tests.support import LOCOMOTION, stock_xml
 
 
 class Spaces(gymnasium.Env):
@@ -151,7 +151,7 @@ def test_one_hopper_update_lands_within_one_percent_of_stock_sb3(normalize):
 @pytest.mark.filterwarnings("ignore:You have specified a mini-batch size")
 def test_options_and_time_limits_work_as_in_stock_sb3(settings):
     def train(engine, seed):
-        made = Settings(engine=engine, seed=seed, env_kwargs={"episode_seconds": 0.4}, **settings)
+        made = Settings(env=LOCOMOTION, engine=engine, seed=seed, env_kwargs={"episode_seconds": 0.4}, **settings)
         return trained(build_model(made, Path(SAMPLE_XML), []), 450)
 
     # The gradient jumps at a clip's edge, and now and then rounding decides a sample's side. So, the median seed.

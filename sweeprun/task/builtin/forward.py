@@ -1,4 +1,4 @@
-"""What the default task and gymnasium's six share: an env in Python, and parts that do the same compiled."""
+"""What Locomotion-v0 and gymnasium's six share: an env in Python, and parts that do the same compiled."""
 
 from typing import Any, NamedTuple
 

@@ -52,7 +52,7 @@ class GymnasiumFit(Runtime[Any]):
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         model, env, cautions = body.model, self.task.id, checks.check_robot(body)
         if misfit := self._misfit(body):
-            raise InvalidRobot(f"{misfit} Change the root joints, or leave out --env: the default task takes any.")
+            raise InvalidRobot(f"{misfit} Change the root joints, or leave out --env: march takes any.")
         cautions += checks.check_start(body) + checks.check_floor(body)
         main = kwargs.get("main_body", 1)
         index = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, main) if isinstance(main, str) else main

@@ -1,4 +1,4 @@
-"""The tasks that pay for speed along x, on raw controls: the default one, and gymnasium's six."""
+"""The tasks that pay for speed along x, on raw controls: Locomotion-v0, and gymnasium's six."""
 
 import math
 
@@ -6,10 +6,10 @@ from sweeprun.task import kwargs as read
 from sweeprun.task.kwargs import Kwarg
 from sweeprun.task.spec import Task
 
-DEFAULT = Task(
+LOCOMOTION = Task(
     id="sweeprun/Locomotion-v0",
-    runtime="sweeprun.task.builtin.default:DefaultRuntime",
-    entry_point="sweeprun.task.builtin.default:DefaultEnv",
+    runtime="sweeprun.task.builtin.locomotion:LocomotionRuntime",
+    entry_point="sweeprun.task.builtin.locomotion:LocomotionEnv",
     kwargs={
         "control_dt": Kwarg(0.04, read.positive_up_to(3600)),
         "episode_seconds": Kwarg(20.0, read.positive_up_to(1e12)),

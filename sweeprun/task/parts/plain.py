@@ -1,4 +1,4 @@
-"""The parts of the default task and of gymnasium's six. Their envs are in Python, and these do the same sums."""
+"""The parts of Locomotion-v0 and of gymnasium's six. Their envs are in Python, and these do the same sums."""
 
 import math
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""The default task: go as far along x as you can in 20 seconds, in any posture."""
+"""Locomotion-v0: go as far along x as you can in 20 seconds, in any posture."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ from sweeprun.task.model.body import Body
 from sweeprun.task.parts.plain import ANYTHING, Drive, Progress, Seen, bounded
 
 
-class DefaultEnv(MujocoEnv, EzPickle):
+class LocomotionEnv(MujocoEnv, EzPickle):
     """Pays the metres that the robot's centre of mass moves along x, so standing still scores 0."""
 
     def __init__(
@@ -86,16 +86,16 @@ class DefaultEnv(MujocoEnv, EzPickle):
         return self._observe(), forward - cost, fell, out_of_time, info
 
 
-class DefaultRuntime(ForwardRuntime):
+class LocomotionRuntime(ForwardRuntime):
     def check_model(self, body: Body, kwargs: Mapping[str, Any]) -> list[Caution]:
         noise = self.task.with_defaults(kwargs)["reset_noise_scale"]
         return checks.check_robot(body) + checks.check_start(body, noise) + checks.check_floor(body)
 
-    def watcher(self, env: DefaultEnv) -> Watcher:
-        advice = "The default task pays for that too. Use --env walk, which ends such an episode."
+    def watcher(self, env: LocomotionEnv) -> Watcher:
+        advice = "Locomotion-v0 pays for that too. Leave out --env: march ends such an episode."
         return Watcher(env, judge_posture=True, advice=advice)
 
-    def parts(self, env: DefaultEnv) -> Forward:
+    def parts(self, env: LocomotionEnv) -> Forward:
         data = env.data
         seen = integers(places(data, "qpos")[env.positions], places(data, "qvel")[env.velocities], places(data, "act"))
         return Forward(
