@@ -31,11 +31,11 @@ LAUNCH = ["launch", *ROBOTS]
 SEARCH = ["search", ROBOTS[0], "--steps", "30k", "--env", "walk", "--sampler", "grid", "--no-stop-early"]
 SEARCH += ["--vary", "torque:*=0.6,0.8,1.2,1.4", "--vary", "mass:torso=0.8,1.2", "--final-seeds", "2"]
 KINDS = {
-    "plain": [*LAUNCH, "--steps", "60k", "--seeds", "2"],
+    "plain": [*LAUNCH, "--steps", "60k", "--seeds", "2", "--env", "sweeprun/Locomotion-v0"],
     "walk": [*LAUNCH, "--steps", "60k", "--seeds", "2", "--env", "walk"],
     "race": [*LAUNCH, "--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
-    "march": [*LAUNCH, "--steps", "40k", "--env", "march", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
-    "deadline": [*LAUNCH, "--steps", "40k", "--env", "march", "--seeds", "2", "--deadline", "1h"],
+    "march": [*LAUNCH, "--steps", "40k", "--race", "--seeds", "3", "--env-kwarg", "payload=0:2"],
+    "deadline": [*LAUNCH, "--steps", "40k", "--seeds", "2", "--deadline", "1h"],
     "more": [*LAUNCH, "--steps", "8k", "--env", "walk"],
     "add": ["launch", *ROBOTS[2:], "--steps", "40k", "--env", "walk", "--race", "--seeds", "3"],
     "search": [*SEARCH, "--trials", "7"],

@@ -19,7 +19,7 @@ import psutil
 
 import sweeprun
 from tests.cluster.dask_cluster import DaskCluster
-from tests.support import ROBOTS, wait_until
+from tests.support import LOCOMOTION, ROBOTS, wait_until
 
 BODY = (ROBOTS / "strider2.xml").read_text()
 ROLLOUT_STEPS = 2048
@@ -34,7 +34,7 @@ def new_robots(count: int) -> list[sweeprun.Robot]:
 
 
 def train(sweep: sweeprun.Sweep, count: int, steps: int) -> sweeprun.Results:
-    results = sweep.launch(new_robots(count), steps=steps)
+    results = sweep.launch(new_robots(count), env=LOCOMOTION, steps=steps)
     assert all(result.status == "done" and not result.cached for result in results)
     return results
 
@@ -78,7 +78,7 @@ class CostMeter:
 def report_costs(sweep: sweeprun.Sweep, cluster: DaskCluster, out: Path, runs: int) -> None:
     meter, cores = CostMeter(cluster), len(cluster.workers)
     meter.report("a new robot, checked and trained", runs, lambda: train(sweep, runs, ROLLOUT_STEPS))
-    futures = [sweep.submit(robot, steps="1e9") for robot in new_robots(cores)]
+    futures = [sweep.submit(robot, env=LOCOMOTION, steps="1e9") for robot in new_robots(cores)]
     wait_until(lambda: len(list(out.glob("runs/*/live.json"))) == cores)
     meter.report("a progress update", WINDOW_S * cores, lambda: time.sleep(WINDOW_S))  # one a second
     for future in futures:

@@ -14,6 +14,7 @@ from benchmarks.common import replayed, report
 from jobs.evolve import START, mutate
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.study.rules.rounds import Round, halving_rounds
+from tests.support import LOCOMOTION
 
 STEPS, FACTOR, BODIES, FRESH_SEEDS = 900_000, 3, 27, 3
 
@@ -37,8 +38,8 @@ def replay_halving(full: sweeprun.Results, min_steps: int) -> tuple[sweeprun.Res
 def main(out: str) -> None:
     rng, start = random.Random(0), START.read_text()
     bodies = {f"body{i}": sweeprun.Robot.from_spec(mutate(start, rng, 0.25), name=f"body{i}") for i in range(BODIES)}
-    halved = sweeprun.launch(bodies.values(), out=out, steps=STEPS, halving=FACTOR)
-    with sweeprun.Sweep(out=out, steps=STEPS) as sweep:
+    halved = sweeprun.launch(bodies.values(), out=out, env=LOCOMOTION, steps=STEPS, halving=FACTOR)
+    with sweeprun.Sweep(out=out, env=LOCOMOTION, steps=STEPS) as sweep:
         full = sweep.launch(bodies.values())
 
         def on_fresh_seeds(winner: sweeprun.Result) -> list[float]:

@@ -26,7 +26,7 @@ NEW, SWIFT_STEPS, RUNGS = [("runner", number) for number in range(2009, 2063, 2)
 # The best ten on the released settings' first seed. The next is 24 m behind the leader, so only these get more seeds.
 CONTENDERS = [("runner", number) for number in (11, 15, 17, 29, 33, 35, 39, 47, 51, 53)]
 RACE_STEPS, POOL_SEEDS = 300_000, 6
-WALK, RELEASED = {"env": "walk"}, {}
+WALK, RELEASED = {"env": "walk"}, {"env": "sweeprun/Locomotion-v0"}
 ONE_START = {**WALK, "ppo": {"starts": 1, "log_std_init": -0.7, "gamma": 0.99}}
 # Each is a list of: bodies, a label, settings, steps and seeds.
 SECTIONS = {

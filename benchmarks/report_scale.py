@@ -19,6 +19,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, ManifestWriter, new_launch_id
 from sweeprun.store.run_state import RunState, write_result
 from sweeprun.store.terms import RankedBy, StoredSetup
+from tests.support import LOCOMOTION
 
 ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 
@@ -26,7 +27,7 @@ ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 def list_runs(out: OutputFolder, names: list[str], seeds: int, steps: int) -> list[Entry]:
     """A launch whose runs are all pending."""
     out.create()
-    setup = StoredSetup(Settings(steps=steps).recorded, Settings.env)
+    setup = StoredSetup(Settings(env=LOCOMOTION, steps=steps).recorded, LOCOMOTION)
     entries = [
         Entry(f"{name}.xml", name, name, seed, setup, steps, f"{number:016x}-s{seed}-{steps}")
         for number, name in enumerate(names)

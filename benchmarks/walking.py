@@ -11,7 +11,7 @@ from collections import defaultdict
 
 import sweeprun
 from benchmarks.common import report
-from tests.support import ROBOTS, stock_xml
+from tests.support import LOCOMOTION, ROBOTS, stock_xml
 
 SEEDS = 5
 METRICS = (
@@ -31,7 +31,7 @@ SECTIONS = {
     "speed": ([DOG], {"env": "march", "steps": "300k", "env_kwargs": {"speed": 1}}),
     "early": ([DOG], {"env": "walk", "steps": "50k"}),
     "samples": (sorted(ROBOTS.glob("*.xml")), {"env": "walk", "steps": "300k"}),
-    "samples-default": (sorted(ROBOTS.glob("*.xml")), {"steps": "300k"}),
+    "samples-locomotion": (sorted(ROBOTS.glob("*.xml")), {"env": LOCOMOTION, "steps": "300k"}),
     "biped": ([BIPED], {"env": "walk", "steps": "1M"}),
     # One seed, since a run is long.
     "humanoid": ([stock_xml("Humanoid-v5")], {"env": "walk", "steps": "1M", "seeds": 1}),

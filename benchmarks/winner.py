@@ -143,7 +143,7 @@ def race_on(field: Field) -> None:
 
 
 def stock_rate() -> float:
-    """Steps a second of the plain script on the default task, over a few of the raced bodies."""
+    """Steps a second of the plain script on Locomotion-v0, over a few of the raced bodies."""
     torch.set_num_threads(1)
     steps, spent = 4096, []
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,6 +12,7 @@ from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.settings.keywords import Settings, overridden, restored, split_keywords
 from sweeprun.store.migrate.files import upgrade_recorded
 from sweeprun.values import parse_assignments, parse_count, parse_cpu_list, parse_duration, parse_literal
+from tests.support import LOCOMOTION
 
 
 @pytest.mark.parametrize(
@@ -88,15 +89,15 @@ def test_the_defaults_are_those_of_the_installed_sb3():
         ({"engine": "fused", "ppo": {"use_sde": True}}, "does not cover use_sde"),
         ({"ppo": {"sde_sample_freq": 4}}, "does nothing without use_sde"),
         ({"n_envs": 8, "scale_lr": True}, "nothing to scale"),
-        ({"n_envs": 8, "scale_lr": True, "ppo": {"n_steps": 256}}, "nothing to scale"),
-        ({"ppo": {"trial_share": 0.1}}, "trial_share does nothing with one start"),
+        ({"n_envs": 8, "scale_lr": True, "ppo": {"n_steps": 64}}, "nothing to scale"),
+        ({"env": LOCOMOTION, "ppo": {"trial_share": 0.1}}, "trial_share does nothing with one start"),
         ({"env": "march", "ppo": {"starts": 1, "noise_step": 1}}, "noise_step does nothing with one start"),
         ({"env": "Hopper-v5", "ppo": {"horizon_stretch": 3}}, "horizon_stretch does nothing on Hopper-v5"),
         ({"env": "os.path:join", "ppo": {"mirror": True}}, "mirror does nothing on os.path:join"),
         ({"env": "walk", "n_envs": 1, "ppo": {"draft": True, "ending": 0.2}}, "draft does nothing with one env"),
         ({"ppo": {"net_arch": [], "activation": "relu"}}, "activation does nothing without a hidden layer"),
         ({"env": "walk", "ppo": {"ent_coef": 0, "balancing_entropy": 0.5}}, "does nothing without ent_coef"),
-        ({"cores_per_job": 2}, "an env for each core"),
+        ({"cores_per_job": 2, "n_envs": 1}, "an env for each core"),
         ({"cores_per_job": 2, "n_envs": 2, "engine": "sb3"}, "needs the fused engine"),
         ({"command": "train {xml}", "ppo": {"gamma": 0.9}}, "--ppo does nothing with --command"),
         ({"command": "train {xlm}"}, "Did you mean 'xml'"),
@@ -112,10 +113,11 @@ def test_nothing_is_silently_unused(keywords, message):
 
 
 def test_more_envs_keep_the_rollout_unless_n_steps_is_given():
-    assert (Settings(n_envs=8).hyper.n_steps, Settings(n_envs=8).rollout) == (256, 2048)
-    scaled = Settings(n_envs=4, ppo={"n_steps": 2048}, scale_lr=True)
+    eight = Settings(env=LOCOMOTION, n_envs=8)
+    assert (eight.hyper.n_steps, eight.rollout) == (256, 2048)
+    scaled = Settings(env=LOCOMOTION, n_envs=4, ppo={"n_steps": 2048}, scale_lr=True)
     assert (scaled.rollout, scaled.hyper.learning_rate) == (8192, pytest.approx(6e-4))
-    assert Settings().planned_steps == 1_001_472
+    assert Settings(env=LOCOMOTION).planned_steps == 1_001_472
 
 
 def test_auto_takes_the_stock_engine_only_where_it_must():
@@ -136,7 +138,7 @@ def test_a_task_brings_its_preset_and_ppo_overrides_it():
     walk = Settings(env="walk", ppo={"gamma": 0.9})
     assert (walk.hyper.gamma, walk.hyper.lr_schedule, walk.env_count) == (0.9, "linear", 8)
     assert Settings(env="walk", n_envs=2).rollout == walk.rollout
-    assert Settings(env="walk", preset="sb3").hyper == Settings().hyper == Hyperparameters()
+    assert Settings(env="walk", preset="sb3").hyper == Settings(env=LOCOMOTION).hyper == Hyperparameters()
     assert Settings(env="Hopper-v5", preset="tuned").hyper == Settings(env="walk").hyper
     assert overridden(Settings(), {"env": "walk"}).recorded == Settings(env="walk").recorded
 

@@ -1,11 +1,15 @@
 """From keywords, as the API, job files and the output folder have them, to `Settings` and `Options`."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from sweeprun.errors import UsageError, unknown_name
+from sweeprun.errors import SweeprunError, UsageError, unknown_name
+from sweeprun.results.collection import best_run
+from sweeprun.results.view import FolderView
 from sweeprun.settings.fields import SETTING_NAMES, SettingValues
 from sweeprun.settings.hyperparameters import Hyperparameters
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
@@ -13,7 +17,7 @@ from sweeprun.settings.ppo_trainer import PpoTrainer
 from sweeprun.settings.readers import read_table
 from sweeprun.settings.script_trainer import ScriptTrainer
 from sweeprun.store.jobs import TrainingJob
-from sweeprun.store.layout import RunFolder
+from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.task.registry import find_task
 from sweeprun.values import parse_flag, to_strict_json
 
@@ -93,6 +97,24 @@ def merge_keywords(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dic
     return merged
 
 
+def with_the_parents_task(keywords: Mapping[str, Any], out: str) -> Mapping[str, Any]:
+    """A policy fits the task that it learned, so a child of a stored run takes that if it is given none."""
+    if keywords.keys() & {"env", "command"} or keywords.get("init_from") is None:
+        return keywords
+    child = SettingValues(init_from=keywords["init_from"])
+    with suppress(OSError, SweeprunError):  # planning says what is wrong with the parent
+        if child.parent_run:
+            given = Path(child.parent_run)
+            parent = TrainingJob.read(RunFolder(given if given.is_dir() else given.parent)).settings
+        elif not child.parent_file:
+            parent = best_run(FolderView(OutputFolder(out)).read(), str(child.init_from)).settings
+        else:
+            return keywords
+        if "env" in parent and not parent.get("command"):
+            return {**keywords, "env": parent["env"]}
+    return keywords
+
+
 def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = True) -> tuple[Settings, Options]:
     checked = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
     options = Options(**{name: checked.pop(name) for name in OPTION_NAMES if name in checked})
@@ -100,7 +122,8 @@ def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = T
     ceilings = (
         {"steps": NO_CEILING, "seeds": MOST_SEEDS_BY_A_DEADLINE} if options.deadline and ceilings_by_default else {}
     )
-    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **ceilings, **checked}), options
+    own = with_the_parents_task(checked, options.out)
+    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **ceilings, **own}), options
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

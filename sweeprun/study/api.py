@@ -17,7 +17,7 @@ from sweeprun.robot.discover import expand
 from sweeprun.robot.reading import READING_NAMES
 from sweeprun.robot.source import Robot, as_robot
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_keywords
-from sweeprun.settings.keywords import merge_keywords
+from sweeprun.settings.keywords import merge_keywords, with_the_parents_task
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study.commands.comparing import comparison
 from sweeprun.study.commands.continuing import Continuation, Wish
@@ -61,6 +61,7 @@ class Sweep:
     def __init__(self, **keywords: Any) -> None:
         settings, options = split_keywords(keywords)
         self._settings, self._options = settings, replace(options, out=str(OutputFolder(options.out).path))
+        self._names_a_task = bool(keywords.keys() & {"env", "command"})
         self._open()
 
     def _open(self) -> None:
@@ -79,6 +80,12 @@ class Sweep:
             self._open()
         return self._own
 
+    def _with_a_task(self, own: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Where neither the sweep nor these settings name one, a parent's. The sweep's kwargs then go with that."""
+        if self._names_a_task or (found := with_the_parents_task(own, self._options.out)) is own:
+            return own
+        return merge_keywords({"env_kwargs": self._settings.env_kwargs}, found)
+
     def submit(
         self, robot: Any, *, name: str | None = None, tags: Mapping[str, Any] | None = None, **settings: Any
     ) -> Future[Result]:
@@ -88,7 +95,7 @@ class Sweep:
             raise UsageError(
                 "halving, races, shards and deadlines need all the robots at once. Use sweep.launch(robots)."
             )
-        own = merge_keywords(check_names(one.settings), check_names(settings))
+        own = self._with_a_task(merge_keywords(check_names(one.settings), check_names(settings)))
         one = replace(one, name=name or one.name, tags={**one.tags, **(tags or {})}, settings=own)
         with launcher.exclusive():
             errand = errand_for([one], self._settings, options)
@@ -105,7 +112,7 @@ class Sweep:
     def launch(self, robots: Any, *, tags: Mapping[str, Any] | None = None, **settings: Any) -> Results:
         """Train a whole generation and wait for it."""
         bodies = [replace(robot, tags={**tags, **robot.tags}) if tags else robot for robot in as_robots(robots)]
-        errand = errand_for(bodies, self._settings, self._options, **settings)
+        errand = errand_for(bodies, self._settings, self._options, **self._with_a_task(check_names(settings)))
         return self._launcher.unless_halted(errand.run(self._launcher))
 
     def close(self, *, cancel: bool = False) -> None:

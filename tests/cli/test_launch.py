@@ -141,7 +141,7 @@ def test_check_takes_files_as_people_have_them_and_writes_nothing(cli):
         ("old", "ok", 1),
         ("red\x1b[31m", "ok", 1),
     ]
-    assert (verdicts[1]["controls"], verdicts[1]["control_step"], verdicts[1]["estimated_s"] > 0) == (1, 0.04, True)
+    assert (verdicts[1]["controls"], verdicts[1]["control_step"], verdicts[1]["estimated_s"] > 0) == (1, 0.03, True)
     table = cli("check", "*m.xml").stdout
     assert (r"red\x1b[31m" in table, "4.97 kg" in table, "\x1b" in table) == (True, True, False)
     assert len(os.listdir(cli.folder)) == 5

@@ -88,7 +88,7 @@ def test_the_default_task_takes_any_root_and_a_long_drop(check, xml):
 @pytest.mark.parametrize("env", [LOCOMOTION, "walk"])
 def test_the_samples_are_clean(check, path, env):
     if (env, path.stem) == (LOCOMOTION, "dog"):  # like a real one, it cannot stand with straight knees
-        assert "--env walk" in check(path).warnings[0]
+        assert "Leave out --env: march" in check(path).warnings[0]
         return
     findings = check(path, env)
     assert (findings.reason, findings.warnings, findings.control_step) == (None, [], 0.04)

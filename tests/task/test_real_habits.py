@@ -94,9 +94,9 @@ def test_a_spare_motor_is_held_at_zero_and_its_tree_is_no_part_of_the_robot(chec
 @pytest.mark.parametrize(
     ("xml", "flag", "warning"),
     [
-        (DOG, "bad_start", "0.4 rad outside its limits. Use --env walk, which starts at its key 'home'"),
+        (DOG, "bad_start", "0.4 rad outside its limits. Leave out --env: march starts at its key 'home'"),
         (DOG.replace('pos="0 0 0.43"', ""), "bad_start", "inside the floor.* its key 'home'"),
-        (SPECK, "bad_start", "reset noise .* --env walk"),
+        (SPECK, "bad_start", "reset noise .* leave out --env"),
         (DOG.replace('inheritrange="1"', 'ctrlrange="-150 140"'), "suspect_range", "looks like degrees"),
         (WORM.replace("<option", '<option><flag sleep="enable"/></option><option'), "inexact_resume", "sleep"),
         (
@@ -142,7 +142,7 @@ def test_an_evaluation_spent_in_a_bad_posture_is_flagged(player, xml, action, fl
     episodes = [playing.play(lambda _: np.full(playing.env.action_space.shape, action))]
     cautions = playing.posture_cautions(episodes)
     assert [caution.flag for caution in cautions] == flags
-    assert all("--env walk" in caution.text for caution in cautions)
+    assert all("Leave out --env: march" in caution.text for caution in cautions)
     assert (playing.metrics(episodes)["upright"] < 0.2) == bool(flags)
 
 

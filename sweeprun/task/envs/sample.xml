@@ -1,4 +1,4 @@
-<!-- An inchworm: the body that the default task loads when given none, and that warms the templates. -->
+<!-- An inchworm: the body that a built-in task loads when given none, and that warms the templates. -->
 <mujoco>
   <option timestep="0.01"/>
   <worldbody>

@@ -97,7 +97,7 @@ def check_start(body: Body, noise: float | None = None) -> list[Caution]:
     model, data, texts = body.model, mujoco.MjData(body.model), []
     mujoco.mj_forward(model, data)
     key, depth = find_key(model), -min(data.contact.dist[ground_contacts(body, data)], default=0.0)
-    at_key = key and f"Use --env walk, which starts at its key {key[1]!r}."
+    at_key = key and f"Leave out --env: march starts at its key {key[1]!r}."
     if depth > 0.02 * body.length:
         texts.append(
             f"It starts {depth:.2g} m inside the floor, which pushes it out. {at_key or 'Raise its root body.'}"
@@ -106,12 +106,12 @@ def check_start(body: Body, noise: float | None = None) -> list[Caution]:
     angle, joint = max(hinges, default=(0.0, 0))
     # gymnasium's own ant starts outside its limits, so without a key that shows a better stance only ours warns.
     if angle > _FAR_OUTSIDE_RAD and (key or noise is not None):
-        advice = at_key or "Use --env walk, which starts it inside them."
+        advice = at_key or "Leave out --env: march starts it inside them."
         texts.append(f"It starts with {name_of(model, 'joint', joint)} {angle:.2g} rad outside its limits. {advice}")
     if noise is not None and noise > 0.1 * body.length:
         texts.append(
             f"The reset noise of {noise:g} m is large for this {body.length:.2g} m body, and can start it under the "
-            "floor. Lower reset_noise_scale, or use --env walk, whose noise scales with the body."
+            "floor. Lower reset_noise_scale, or leave out --env: march's noise scales with the body."
         )
     return [Caution("bad_start", text) for text in texts]
 
