@@ -74,14 +74,16 @@ WALK = {"env": "walk", "n_envs": 2, "env_kwargs": {"terrain": "stairs", "episode
         {**ANT, "engine": "sb3"},
         {**WALK, "engine": "sb3", "normalize": False},
     ],
-    ids=["default", "ant", "hopper", "humanoid", "walk", "track", "reach", "stock ant", "stock walk"],
+    ids=["locomotion", "ant", "hopper", "humanoid", "walk", "track", "reach", "stock ant", "stock walk"],
 )
 def test_a_resumed_run_is_bit_identical(tmp_path, settings):
     calm = train(tmp_path / "calm", settings)
     assert train(tmp_path / "rough", settings, stop_at=128) is None
     assert train(tmp_path / "rough", {**settings, "checkpoint_every": 1e-6}, stop_at=384) is None
     resumed = train(tmp_path / "rough", settings)
-    assert (resumed["resumed_from"], calm["resumed_from"], resumed["warnings"]) == (384, 0, [])
+    assert (resumed["resumed_from"], calm["resumed_from"]) == (384, 0)
+    assert resumed["warnings"] == calm["warnings"]
+    assert all(text.startswith("No gait was found") for text in calm["warnings"])  # in so few steps
     assert [steps for steps, _ in resumed["curve"]] == [128, 256, 384, 512, 640]
     assert story(tmp_path / "rough", resumed) == story(tmp_path / "calm", calm)
 
