@@ -173,7 +173,7 @@ def test_walk_can_be_set_up_as_march_is(make):
     bare = DOG[: DOG.index("<keyframe>")] + "</mujoco>"
     marching = make(bare, "march", style=False, fall_penalty=2)
     found = {"find_stance": True, "cap_stiffness": True, "hold_speed_targets": True}
-    walking = make(bare, "walk", **found, control="servo", control_dt="auto", action_limit=2)
+    walking = make(bare, "walk", **found, control="servo", control_dt="auto", action_limit="auto")
     assert np.array_equal(marching.reset(seed=0)[0], walking.reset(seed=0)[0])
     assert marching.step(np.ones(12))[1] == walking.step(np.ones(12))[1]
 

@@ -171,7 +171,7 @@ def test_a_scene_stands_for_the_robot_that_it_includes(cli):
         "whole_with_ball.xml",
         "yard.xml",
     ]
-    (alone,) = cli.json("check", "pup.xml")
+    (alone,) = cli.json("check", "pup.xml", "--env", LOCOMOTION)
     assert "yard.xml, which includes it" in alone["warnings"][0] and alone["flags"] == ["no_floor"]
 
 
