@@ -19,6 +19,7 @@ from sweeprun.store.outcomes import field_names
 from sweeprun.store.run_ids import lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import DROPPED, FINAL, RunState, Standing, read_result, read_state
 from sweeprun.store.terms import StoredSetup
+from sweeprun.task.registry import find_task
 from sweeprun.values import listed, plural
 
 _PAUSED = "it waits at a rung for halving or the race to decide."
@@ -177,20 +178,25 @@ class ControlSteps:
         self._seen: defaultdict[str | None, set[float]] = defaultdict(set)
 
     def see(self, record: Result) -> None:
-        if record.control_step and record.status != "invalid":
-            self._seen[record.task].add(round(record.control_step, 9))
+        if step := self._comparable(record):
+            self._seen[record.task].add(step)
 
     def warn(self, record: Result) -> Result:
-        steps = self._seen[record.task] if record.control_step and record.status != "invalid" else ()
-        return record.but(warnings=[*record.warnings, control_step_warning(steps)]) if len(steps) > 1 else record
+        if not self._comparable(record) or len(steps := self._seen[record.task]) < 2:
+            return record
+        warning = (
+            f"The control step differs between the robots, from {min(steps):g} s to {max(steps):g} s, "
+            "so they do not face quite the same task. Give them one timestep."
+        )
+        return record.but(warnings=[*record.warnings, warning])
 
-
-def control_step_warning(steps: Iterable[float]) -> str:
-    shortest, *_, longest = sorted(steps)
-    return (
-        f"The control step differs between the robots, from {shortest:g} s to {longest:g} s, "
-        "so they do not face quite the same task. Give them one timestep."
-    )
+    @staticmethod
+    def _comparable(record: Result) -> float | None:
+        """Its control step, unless the task fits that to each body on purpose."""
+        if not (record.control_step and record.env) or record.status == "invalid":
+            return None
+        kwargs = find_task(record.env).with_defaults(record.settings.get("env_kwargs", {}))
+        return None if kwargs.get("control_dt") == "auto" else round(record.control_step, 9)
 
 
 def with_sweep_warnings(records: list[Result]) -> list[Result]:

@@ -236,6 +236,7 @@ def test_check_shows_what_walk_chose_and_a_kwarg_overrides_it(cli):
 
 
 @pytest.mark.in_process
+@pytest.mark.in_process
 def test_a_real_looking_quadruped_learns_to_walk(cli):
     (record,) = cli.json("launch", ROBOTS / "dog.xml", "--env", "walk", "--steps", "100k", "--eval-episodes", 3)
     assert record["distance"] > 3 and abs(record["zero_action_return"]) < 0.1

@@ -7,7 +7,7 @@ import pytest
 import sweeprun
 from sweeprun.settings import Settings
 from sweeprun.settings.keywords import overridden, restored
-from tests.support import FORMAT_1, LOCOMOTION, SCRIPT, write_worms
+from tests.support import FORMAT_1, LOCOMOTION, SCRIPT, WORM, write_worms
 
 pytestmark = pytest.mark.in_process
 MARCH = "sweeprun/March-v0"
@@ -30,6 +30,16 @@ def test_check_shows_what_march_chose(cli):
     (robot,) = write_worms(cli.folder, 1)
     plain, named, other = (cli.json("check", robot, *flags)[0] for flags in ([], ["--env=march"], ["--env=walk"]))
     assert plain["choices"] == named["choices"] != other["choices"]
+
+
+@pytest.mark.parametrize(("flags", "warned"), [([], False), (["--env-kwarg", "control_dt=0.04"], True)])
+def test_control_steps_may_differ_where_march_fits_them_to_the_bodies(cli, flags, warned):
+    (cli.folder / "fine.xml").write_text(WORM)
+    (cli.folder / "coarse.xml").write_text(WORM.replace('timestep="0.01"', 'timestep="0.012"'))
+    brief = ("--steps", 512, "--eval-episodes", 1, "--env-kwarg", "episode_seconds=1")
+    for records in (cli.json("check", ".", *flags), cli.json("launch", ".", *brief, *flags), cli.json("results")):
+        assert len({record["control_step"] for record in records}) == 2
+        assert ["one timestep" in str(record["warnings"]) for record in records] == [warned] * 2
 
 
 def test_a_kwarg_that_only_locomotion_has_names_that_task(cli):

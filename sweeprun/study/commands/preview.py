@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sweeprun.errors import UsageError
-from sweeprun.results.view import control_step_warning
+from sweeprun.results.view import with_sweep_warnings
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings, read_findings
@@ -60,21 +60,20 @@ def check_robots(
             launcher.open([request.setup for request in requests], {task.warmed_for(CHECK_MODULE) for task in tasks})
             runs = launcher.plan(requests)
             records = [future.result() for future in launcher.check(runs)]
+        findings = [read_findings(launcher.out.findings(run.check_key or "")) or Findings() for run in runs]
+        records = [
+            record.but(control_step=found.control_step, warnings=[*run.notices, *found.warnings])
+            for run, record, found in zip(runs, records, findings, strict=True)
+        ]
         checked: list[CheckedRobot] = []
-        for run, record in zip(runs, records, strict=True):
-            found = read_findings(launcher.out.findings(run.check_key or "")) or Findings()
+        for run, record, found in zip(runs, with_sweep_warnings(records), findings, strict=True):
             reason = None if record.status == "pending" else record.reason
             if keep and not reason:
                 lay_out_check(run, JobFolder(keep / str(len(checked))))
             facts = found.controls, found.mass, found.control_step, run.setup.settings.trainer.estimate_seconds(found)
-            warnings = [*run.notices, *found.warnings]
             status = "invalid" if reason else "ok"
             chosen = found.flags, found.choices, found.mirror, found.draft
-            checked.append(CheckedRobot(record.robot, record.name, status, reason, warnings, *facts, *chosen))
-    usable = [robot for robot in checked if robot.control_step and not robot.reason]
-    if len(steps := {round(robot.control_step or 0, 9) for robot in usable}) > 1:
-        for robot in usable:
-            robot.warnings.append(control_step_warning(steps))
+            checked.append(CheckedRobot(record.robot, record.name, status, reason, record.warnings, *facts, *chosen))
     return checked
 
 
