@@ -12,9 +12,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun.design.inertia import quaternion_of
 from sweeprun.robot.reading import vector_of
 from sweeprun.task.model.body import FREE, Body, plain_name
-from sweeprun.task.model.feet import balls_by_link
+from sweeprun.task.model.feet import balls_by_link, find_feet
 from sweeprun.task.model.limbs import PARALLEL, Limb, limbs_of, span
 from sweeprun.task.model.solving import middle_of, place, position_of
 from sweeprun.task.model.stance import has_weight
@@ -28,6 +29,7 @@ _FORWARD, _LEFT, _UP = range(3)
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
 _SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
+_LEFT_AND_RIGHT, _FEET = "its names for left and right", "where its feet are"
 _WORDS = {
     "l": "left links gauche izquierda izquierdo 左",
     "r": "right rechts droit droite derecha derecho 右",
@@ -80,7 +82,7 @@ def _named_parts(body: Body) -> list[Part]:
 def _signs_in_names(body: Body, turns: Any) -> Iterator[Sign]:
     parts, near = _named_parts(body), 0.05 * body.length
     # Left and right are now and then named as seen from the front, so they count for less.
-    yield "its names for left and right", 2 * turns[:, _LEFT] @ _unit(_between_twins(parts, "l", "r"), near)
+    yield _LEFT_AND_RIGHT, 2 * turns[:, _LEFT] @ _unit(_between_twins(parts, "l", "r"), near)
     yield "its names for front and rear", 3 * turns[:, _FORWARD] @ _unit(_between_twins(parts, "f", "b"), near)
     if heads := [at for words, at in parts if {"head", "neck"} & {*words}]:
         way = _unit(np.mean(heads, axis=0) - body.centre(body.rest), 3 * near)
@@ -113,9 +115,13 @@ def _legs(body: Body) -> list[Limb]:
     return []
 
 
+def _first_joint(body: Body, leg: Limb) -> int:
+    return int(leg.joints[0] if leg.joints else body.model.body_jntadr[leg.end])
+
+
 def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     model, rest, (forwards, lefts, ups) = body.model, body.rest, turns.transpose(1, 0, 2)
-    firsts = [leg.joints[0] if leg.joints else model.body_jntadr[leg.end] for leg in legs]
+    firsts = [_first_joint(body, leg) for leg in legs]
     hips, length = rest.xanchor[firsts], span(body, legs[0])
     place(body, middle := body.scratch, middle_of(body))
     feet = [(leg.tip + position_of(body, middle, leg.end, leg.tip)[:, -1]) / 2 for leg in legs]
@@ -123,7 +129,7 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     is_held = all(model.jnt_limited[leg.joints].all() for leg in legs)
     down = _unit(np.mean(feet, axis=0) - (hips.mean(axis=0) + rest.xipos[body.trunks[0]]) / 2, 0.5 * length)
     if legs[0].joints:
-        yield "where its feet are", (3 if is_held else 1.5) * ups @ -down
+        yield _FEET, (3 if is_held else 1.5) * ups @ -down
     else:
         yield "what it rolls on", _rolling(body, legs, ups)
     yield "its symmetry", 1.5 * _symmetry(body, lefts)
@@ -157,9 +163,12 @@ def _rolling(body: Body, wheels: list[Limb], ups: Any) -> Any:
     axle = np.mean([wheel.tip for wheel in wheels], axis=0)
     centre = body.centre(body.rest) - axle
     back = centre - ups * (ups @ centre)[:, None]
-    is_beyond = back @ (others[:, :3] - axle).T > (back**2).sum(axis=1, keepdims=True) + (0.02 * body.length) ** 2
+    along, reach = back @ (others[:, :3] - axle).T, np.linalg.norm(back, axis=1, keepdims=True)
+    is_beyond = along > reach**2 + (0.02 * body.length) ** 2
     is_too_low, has_a_caster = (clearances < -0.2).any(axis=1), ((clearances < 0.2) & is_beyond).any(axis=1)
-    return np.select([is_too_low, has_a_caster], [-0.7, 1.4], 0.7 * ups @ _unit(centre, wheels[0].radius / 2))
+    # What touches the ground by the axle as well is no caster, but a trunk that lies on its back.
+    lies = ((clearances < 0.2) & (np.abs(along) < reach * wheels[0].radius)).any(axis=1)
+    return np.select([is_too_low, has_a_caster & ~lies], [-0.7, 1.4], 0.7 * ups @ _unit(centre, wheels[0].radius / 2))
 
 
 def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
@@ -172,11 +181,24 @@ def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
     return _unit(bent + swung / 2, 0.3)
 
 
+def _across(body: Body, frame: Any) -> Any:
+    """From one side to the other, by its names, or else from a leg to its mirror image. Zero if nothing shows it."""
+    named, legs = _unit(_between_twins(_named_parts(body), "l", "r"), 0), _legs(body)
+    if named.any() or not legs:
+        return named
+    hips = body.rest.xanchor[[_first_joint(body, leg) for leg in legs]]
+    ends = body.rest.xipos[[leg.end for leg in legs]]
+    # The first leg may be its own image.
+    ways = np.array([_unit(one - other, 0) for each in (hips, ends) for one in each[:2] for other in each])
+    squareness = np.abs(ways @ frame.T).max(axis=1)
+    return ways[((_symmetry(body, ways) + 0.1 * squareness) * ways.any(axis=1)).argmax()]
+
+
 def _squared(body: Body, frame: Any) -> Any:
     """The frame, turned a little if the robot is drawn at an angle to it, as one with a leg along each axis is."""
-    left = _unit(_between_twins(_named_parts(body), "l", "r"), 0)
+    left = _across(body, frame)
     nearest = (axes := _AXES @ frame)[(axes @ left).argmax()]
-    if not body.limb_joints or not 0 < left @ nearest < _SQUARE:
+    if not body.limb_joints or not left.any():
         return frame
     own, drawn = _symmetry(body, np.array([left, nearest]))
     normal, turn = np.cross(nearest, left), np.empty(9)
@@ -196,7 +218,14 @@ class _Choice:
         if is_placed:
             signs["its joint to the world"] = 2 * ups[:, _UP] + 0.3 * forwards[:, _FORWARD]
         self._shown = np.sum([*signs.values()], axis=0)
-        self._best = (self._shown + ups @ _USUAL_UP + forwards @ _USUAL_FORWARD).round(6).argmax()
+        # Left and right may be swapped, so they say what is up only if ROS or the feet agree, or to break a tie.
+        self._either_way = self._shown + 0.95 * (np.abs(signs[_LEFT_AND_RIGHT]) - signs[_LEFT_AND_RIGHT])
+        usual = ups @ _USUAL_UP + forwards @ _USUAL_FORWARD
+        named, unnamed = ((each + usual).round(6).argmax() for each in (self._shown, self._either_way))
+        feet = signs.get(_FEET, np.zeros(len(turns)))
+        is_borne_out = ups[named, _UP] > _SQUARE or feet[named] > feet[unnamed] + 1e-3
+        is_upright = turns[:, _UP] @ turns[named if is_borne_out else unnamed, _UP] > _SQUARE
+        self._best = np.where(is_upright, self._shown + usual, -np.inf).round(6).argmax()
         self.turn = turns[self._best]
         self.up, self.forward = (_NAMES[(_AXES @ self.turn[row]).argmax()] for row in (_UP, _FORWARD))
         unturned = np.trace(turns, axis1=1, axis2=2).argmax()
@@ -206,7 +235,7 @@ class _Choice:
 
     def doubts(self) -> Iterator[str]:
         body, best = self._body, self._best
-        rivals = self._turns[self._shown > self._shown[best] - _CLEAR]
+        rivals = self._turns[np.all([each > each[best] - _CLEAR for each in (self._shown, self._either_way)], axis=0)]
         questions = {_UP: "which way is up", _FORWARD: "where its front is"}
         unknown = [text for row, text in questions.items() if (rivals[:, row] @ self.turn[row] < 0.5).any()]
         # Without legs nearly nothing shows, so only a body that lies across its way is in doubt.
@@ -232,6 +261,20 @@ def facing_otherwise(body: Body) -> str | None:
     return f"It starts as it is written, to go along x. Going by {why}, it needs {flags}."
 
 
+def _feet_when(body: Body, turn: Any) -> int:
+    qpos = body.model.qpos0.copy()
+    qpos[3:7] = quaternion_of(turn)
+    return len(find_feet(Body(body.model, qpos, trees=[0])))
+
+
+def off_centre(stance: Body) -> float:
+    """How far the middle of its legs is to the left of its root's origin, if that is enough to matter."""
+    if not (ends := [limb.end for leg in _legs(stance) for limb in (leg, *leg.branches)]):
+        return 0.0
+    left = float(stance.rest.xipos[ends, _LEFT].mean() - stance.rest.xpos[stance.trunks[0], _LEFT])
+    return left if abs(left) > 0.01 * stance.length else 0.0
+
+
 def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
     """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
     body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
@@ -240,6 +283,10 @@ def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: 
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.7] if given else turns
     choice = _Choice(body, turns, frame, is_placed=placed is not None)
+    as_in_ros = turns[turns[:, _UP] @ frame[_UP] > _SQUARE]
+    is_tipped = len(as_in_ros) and choice.turn[_UP] @ frame[_UP] < _SQUARE
+    if is_tipped and not _feet_when(body, choice.turn) and _feet_when(body, frame) >= len(choice.legs) > 0:
+        choice = _Choice(body, as_in_ros, frame, is_placed=placed is not None)
     given_up, given_forward = (" (as given)" if flag else "" for flag in (up, forward))
     text = f"Its {choice.up} is taken as up{given_up} and its {choice.forward} as forward{given_forward}"
     doubts = list(choice.doubts())

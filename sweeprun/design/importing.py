@@ -5,7 +5,7 @@ from typing import Any
 
 import mujoco
 
-from sweeprun.design.facing import upright
+from sweeprun.design.facing import off_centre, upright
 from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.urdf.drives import add_drives
 from sweeprun.design.urdf.links import Links
@@ -20,7 +20,7 @@ from sweeprun.values import listed
 _OPEN_LOOP = 2e-3  # of the robot's length
 
 
-def _stand(spec: Any, notices: list[str]) -> None:
+def _stand(spec: Any, notices: list[str]) -> Body:
     body = Body(spec.compile())
     stance = standing(body, find_pose(body))
     if (gap := loop_gap(body, stance.rest.qpos)) > _OPEN_LOOP * body.length:
@@ -34,6 +34,16 @@ def _stand(spec: Any, notices: list[str]) -> None:
         spec.add_exclude(bodyname1=first, bodyname2=second)
     if pairs:
         notices.append(f"Links that overlap at rest pass through each other: {listed(['/'.join(p) for p in pairs])}.")
+    return stance
+
+
+def _centre_root(spec: Any, stance: Body) -> None:
+    """A CAD origin may be far to one side, and the root's motion then has no mirror image."""
+    root = spec.worldbody.first_body()
+    shift = off_centre(stance) * stance.rest.body(root.name).xmat[3:6]
+    root.ipos -= shift
+    for each in (*root.geoms, *root.sites, *root.bodies):
+        each.pos -= shift
 
 
 def import_urdf(links: Links, reading: Reading, refitted: Sequence[str]) -> list[str]:
@@ -48,6 +58,7 @@ def import_urdf(links: Links, reading: Reading, refitted: Sequence[str]) -> list
         spec.option.gravity = turn @ spec.option.gravity
     add_drives(links, linkage.moves(), reading.passive, refitted)
     spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
-    _stand(spec, notices)
+    stance = _stand(spec, notices)
     links.add_looks()
+    _centre_root(spec, stance)
     return [*links.notices.sentences(), *notices]

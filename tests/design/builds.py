@@ -58,6 +58,7 @@ BUILDS = {
 }
 LEGLESS = {
     "snake": {"spine": (-0.1 * X, [(f"{nth}", Z, WIDE, -0.1 * X) for nth in range(4)])},
+    "balancer": _legs(TWO, lambda _: [("wheel", Y, None, 0 * X)]),
     "cart": _legs({"": 0.1}, lambda _: [("wheel", Y, None, 0 * X)]),
 }
 

@@ -112,9 +112,73 @@ def test_one_that_is_drawn_at_an_angle_is_squared(started):
 
 
 def test_names_that_are_mirrored_do_not_turn_it_over(started):
-    swap = {"left": "right", "right": "left"}
-    _, notices = started(urdf("quadruped", rename=lambda name: re.sub("left|right", lambda at: swap[at[0]], name)))
+    _, notices = started(urdf("quadruped", rename=swapped))
     assert "its x as forward, as in ROS. That does not fit its names for left and right." in notices
+
+
+def swapped(name):
+    return re.sub("left|right", lambda at: {"left": "right", "right": "left"}[at[0]], name)
+
+
+def balancer(turn, rename, middle, height):
+    """Its trunk is as deep as its wheels, so that it could also lie on its back like a cart."""
+    centre, sizes = (" ".join(map(str, each)) for each in ((0, 0, middle) @ turn, (0.08, 0.07, height) @ abs(turn)))
+    trunk = f'<collision><origin xyz="{centre}"/><geometry><box size="{sizes}"/></geometry></collision>'
+    trunk += f'<inertial><origin xyz="{centre}"/><mass value="1"/></inertial>'
+    return re.sub('(?<=<link name="trunk">).*?(?=</link>)', trunk, urdf("balancer", turn, rename=rename))
+
+
+@pytest.mark.parametrize("rename", [str, swapped])
+@pytest.mark.parametrize("yaw", [0, 90])
+@pytest.mark.parametrize("trunk", [(0.08, 0.2), (0.25, 0.4)])
+def test_a_balancer_stays_on_its_wheels_however_they_are_named(started, rename, yaw, trunk):
+    stance, _ = started(balancer(Rotation.from_euler("z", yaw, degrees=True).as_matrix().round(), rename, *trunk))
+    assert stance.rest.body("trunk").xmat[8] == pytest.approx(1) and len(find_feet(stance)) == 2
+
+
+@pytest.mark.parametrize("build", BUILDS)
+def test_swapped_names_leave_z_up(started, build):
+    assert started(urdf(build, rename=swapped))[0].rest.body("trunk").xmat[8] > 0.9
+
+
+@pytest.mark.parametrize("degrees", [4, 25])
+def test_without_names_it_is_squared_by_its_symmetry(started, degrees):
+    stance, _ = started(urdf("quadruped", Rotation.from_euler("z", degrees, degrees=True).as_matrix(), rename=nameless))
+    assert stance.rest.body(nameless("front_left_roll") + "_link").xpos[:2] == pytest.approx((0.1, 0.05), abs=0.001)
+
+
+def test_a_root_that_is_far_to_one_side_is_moved_between_the_legs(started):
+    origin = '<link name="cad"><inertial><mass value="1e-9"/></inertial></link><joint name="cad" type="fixed">'
+    origin += '<parent link="cad"/><child link="trunk"/><origin xyz="0 0.3 0"/></joint></robot>'
+    stance, expected = started(urdf("quadruped").replace("</robot>", origin))[0], started(urdf("quadruped"))[0]
+    assert stance.rest.xipos == pytest.approx(expected.rest.xipos, abs=1e-4)
+    assert stance.rest.geom_xpos == pytest.approx(expected.rest.geom_xpos, abs=1e-4)
+
+
+def test_a_file_for_a_viewer_is_weighed_by_its_shapes_and_stands(started):
+    stance, notices = started(re.sub("<inertial>.*?</inertial>", "", urdf("quadruped")).replace("collision", "visual"))
+    assert stance.model.body("trunk").mass[0] == pytest.approx(500 * 0.2 * 0.07 * 0.04)
+    assert stance.model.body("front_left_knee_link").ipos == pytest.approx((0, 0, -0.05))
+    assert f"{stance.mass:.3g} kg in all" in notices and len(find_feet(stance)) == 4
+
+
+def test_parts_that_are_scattered_are_told_of_their_joints_origins(started):
+    notices = started(re.sub(r'(_link"/><origin xyz="\S+ \S+) [^"]+', r"\1 -1", urdf("quadruped")))[1]
+    assert "Its parts do not touch" in notices and "than air" not in notices
+
+
+def test_collisions_that_are_far_smaller_than_the_visuals_are_named(started):
+    def both(solid):
+        small = re.sub(r'size="[^"]+', lambda size: re.sub(r"[\d.]+", r"\g<0>e-1", size[0]), solid[0])
+        return small + solid[0].replace("collision", "visual")
+
+    assert "are 10 times the size" in started(re.sub("<collision>.*?</collision>", both, urdf("quadruped")))[1]
+
+
+def test_level_legs_under_the_trunk_do_not_pass_for_a_stance(started):
+    thick = urdf("flat hexapod").replace('<origin xyz="0 0 0.02"/>', '<origin xyz="0 0 0.04"/>')
+    stance, _ = started(re.sub(r'(<box size="\S+ \S+) 0.01"', r'\1 0.03"', thick))
+    assert stance.rest.body("trunk").xpos[2] > 0.07
 
 
 def test_a_snake_that_lies_across_its_way_is_told_so(started):

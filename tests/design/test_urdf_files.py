@@ -133,6 +133,12 @@ def test_a_camera_from_a_package_that_is_not_there_is_left_out(tmp_path):
     assert "is left out: <xacro:lidar>" in notices and "without eye.stl" in notices
 
 
+def test_an_argument_that_cannot_be_empty_is_the_first_value_that_the_file_knows(tmp_path):
+    case = """<xacro:if value="${'$(arg size)' == '%s'}"><xacro:property name="mass" value="%d"/></xacro:if>"""
+    robot = load(tmp_path, {"r.xacro": xacro(case % ("small", 3) + case % ("large", 5))})
+    assert compiled(robot).body("trunk").mass[0] == 3 and "taken to be 'small': size" in robot.notices[0]
+
+
 def test_an_argument_with_no_default_is_empty(tmp_path):
     top = '<xacro:arg name="sim"/><xacro:if value="$(arg sim)"><link name="$(arg prefix)"/></xacro:if>'
     assert "no default is empty: sim" in load(tmp_path, {"r.xacro": xacro(top, 4)}).notices[0]

@@ -12,6 +12,7 @@ from sweeprun.design.inertia import matrix_of
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
 from sweeprun.design.urdf.links import Links
 from sweeprun.design.urdf.loops import followers
+from sweeprun.design.urdf.shapes import Shape
 from sweeprun.design.urdf.tree import Joint
 from sweeprun.errors import NoMatch
 from sweeprun.robot.markup import Element
@@ -87,13 +88,53 @@ def _doubt_speed(links: Links, joint: Joint, rating: Rating, length: float) -> N
     links.notices.add(text, joint.name)
 
 
+def _size(shapes: list[Shape]) -> float:
+    return float(np.linalg.norm(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0)))
+
+
+def _scattered(links: Links) -> str | None:
+    """If the largest shapes of its links, laid end to end, would reach along less than half of most limbs."""
+    ends = [name for name in links.joints if not links.tree.moving_below(name)]
+    short = []
+    for end in ends:
+        chain = links.chain_to(end)
+        joints = [links.joints[name] for name in chain[:-1]]
+        reach = sum(np.linalg.norm((links.frames[each.parent][1] @ each.pose)[:3, 3]) for each in joints)
+        sizes = [max((_size([shape]) for shape in links.shapes[name]), default=np.inf) for name in chain]
+        if reach > 2 * sum(sizes):
+            short.append(f"the joints down to {end} span {reach:.2g} m, and its parts only {sum(sizes):.2g} m")
+    if len(short) < max(2, len(ends) / 2):
+        return None
+    return (
+        f"Its parts do not touch: {short[0]}. Check that each joint's <origin> is measured from its parent link,"
+        " not from the assembly, and that its shapes are to the same scale."
+    )
+
+
+def _shrunken(links: Links) -> str | None:
+    """If what collides is far smaller than what is seen, on every link that has both, and most have."""
+    ratios = []
+    for shapes in links.shapes.values():
+        solids, looks = ([shape for shape in shapes if shape.is_solid == wanted] for wanted in (True, False))
+        if solids and looks:
+            ratios.append(_size(solids) / _size(looks))
+    if 2 * len(ratios) <= len(links.shapes) or max(ratios) > 1 / 3:
+        return None
+    return (
+        f"Its <visual> shapes are {1 / np.median(ratios):.0f} times the size of its <collision> shapes, and only the"
+        " latter touch the ground. Bring both to the scale of its joints."
+    )
+
+
 def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
     sides = np.ptp(np.vstack([data.xpos[1:], *extents(model, data, np.arange(model.ngeom), np.eye(3))]), axis=0)
     mass, volume = model.body_mass.sum(), sides.clip(sides.max() / 4).prod()
     size = f"It is {sides.max():.3g} m long and weighs {mass:.4g} kg"
-    if mass > _DENSEST * volume:
+    if cause := _scattered(links) or _shrunken(links):
+        links.notices.add(cause)
+    elif mass > _DENSEST * volume:
         links.notices.add(f"{size}, more than solid steel. If those are grams, divide its masses and inertias by 1000.")
     elif mass < _THINNEST * volume:
         links.notices.add(f'{size}, less than air. Check its masses. A mesh in mm needs scale="0.001 0.001 0.001".')

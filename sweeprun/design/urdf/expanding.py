@@ -72,13 +72,21 @@ def _dom(document: Document, sources: list[Element]) -> Any:
     return dom
 
 
-def expanded(document: Document, files: Files) -> Document:
-    """A missing include is left out if it is of colours, Gazebo's settings or another package, as a sensor's is."""
+def _first_choices(names: list[str], text: str) -> dict[str, str]:
+    """For each of these arguments, the first word that the file compares it with."""
+    matches = {name: re.search(rf"\b{re.escape(name)}[)'\s]*==\s*'([\w-]+)'", text) for name in names}
+    return {name: match[1] for name, match in matches.items() if match}
+
+
+def expanded(document: Document, files: Files, chosen: dict[str, str] | None = None) -> Document:
+    """A missing include is left out if it is of colours, Gazebo's settings or another package, as a sensor's is.
+
+    `chosen` are values for arguments that a launch file would give, and that cannot be empty.
+    """
     missing, unset, sources = list[str](), list[str](), list[Element]()
 
     class Arguments(dict[str, str]):
         def __missing__(self, name: str) -> str:
-            files.notices.add("An argument with no default is empty: {}. <xacro:arg> can give it one.", name)
             unset.append(name)
             return ""
 
@@ -117,11 +125,14 @@ def expanded(document: Document, files: Files) -> Document:
     most = psutil.Process().memory_info().vms + _MOST_MEMORY
     resource.setrlimit(resource.RLIMIT_AS, (most if soft < 0 else min(most, soft), hard))
     try:
-        xacro.process_doc(dom := _dom(document, sources), Arguments())
+        xacro.process_doc(dom := _dom(document, sources), Arguments(chosen or {}))
         text = dom.documentElement.toxml()
     except Exception as error:  # an expression can raise anything
         if isinstance(getattr(error, "exc", None), FileNotFoundError):
             raise InvalidRobot(error.args[0]) from None
+        texts = dict.fromkeys([document.text, *(source.document.text for source in sources)])
+        if choices := _first_choices(unset, " ".join(texts)):
+            return expanded(document, files, choices | (chosen or {}))
         advice = (
             f"It includes {missing[0]}, which is missing. {files.advice_for(missing[0])}"
             if missing
@@ -136,6 +147,9 @@ def expanded(document: Document, files: Files) -> Document:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
     if len(text) > limits.MAX_XML_BYTES:
         raise InvalidRobot(f"it expands to over {limits.MAX_XML_BYTES // limits.MIB} MiB. Make the model smaller.")
+    values = dict.fromkeys(unset, "empty") | {name: f"taken to be {word!r}" for name, word in (chosen or {}).items()}
+    for name, value in values.items():
+        files.notices.add(f"An argument with no default is {value}: {{}}. <xacro:arg> can give it one.", name)
     for path in missing:
         files.notices.add(f"A missing include is left out: {{}}. {files.advice_for(path)}", path)
     return _Expanded(text, document.label, sources)

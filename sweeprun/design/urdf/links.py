@@ -19,6 +19,7 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.robot.markup import Document, Element
 
 _TOKEN_MASS = 1e-4  # of the robot's, for a moving link that has none
+_DENSITY = 500  # kg/m^3 of the box around a shape, which motors, plastic and air share
 _SEEN_TO = ("meshdir", "strippath", "discardvisual", "fusestatic", "balanceinertia")  # by the import's own repairs
 _INERTIA = (("ixx", "ixy", "ixz"), ("ixy", "iyy", "iyz"), ("ixz", "iyz", "izz"))
 _LOOKS, _SOLIDS = 2, 3  # geom groups, of which viewers show the first
@@ -55,6 +56,13 @@ def _empty_spec(robot: Element, notices: Notices) -> Any:
     return mujoco.MjSpec.from_string(ElementTree.tostring(top, encoding="unicode"))
 
 
+def _box_mass(shape: Shape) -> Mass:
+    sides, turn = np.ptp(shape.bounds, axis=0), shape.pose[:3, :3]
+    sides = sides.clip(0.02 * sides.max())
+    mass = _DENSITY * sides.prod()
+    return Mass(mass, shape.corners.mean(axis=0), turn @ np.diag(mass * sides**2 / 12) @ turn.T, turn)
+
+
 class Links:
     """`spec` has a floating root and the shapes that collide. `shapes` and `joints` are by body.
 
@@ -73,6 +81,10 @@ class Links:
         self.frames = {name: (body, pose) for body in self.shapes for name, pose in tree.welded(body).items()}
         if not self.joints:
             raise InvalidRobot("it has no joint that could move. Give it revolute, continuous or prismatic ones.")
+        if not any(self.shapes.values()):
+            advice = self._slips or "Add some."
+            raise InvalidRobot(f"none of its links has a <collision> or a <visual>, so it has no shape. {advice}")
+        self._guessed = {} if self._slips or any(map(mass_of, tree.links.values())) else self._guess_masses()
         self._masses = self._weigh()
         self._make_limbs_solid()
         self._add_body(self.spec.worldbody, tree.root).add_freejoint(name="sweeprun_root")
@@ -85,8 +97,23 @@ class Links:
         """It and the bodies above it, without the trunk."""
         return [body, *self.chain_to(self.parent_of(body))] if body in self.joints else []
 
+    def _guess_masses(self) -> dict[str, Mass]:
+        """For a file that was made for a viewer. Each is in its body's frame."""
+        guessed = {}
+        for name, shapes in self.tree.shapes.items():
+            if used := [shape for shape in shapes if shape.is_solid] or shapes:
+                placed = [shape._replace(pose=self.frames[name][1] @ shape.pose) for shape in used]
+                guessed[name] = reduce(Mass.plus, map(_box_mass, placed))
+        total = sum(each.mass for each in guessed.values())
+        self.notices.add(
+            f"No link has a mass, so each weighs {_DENSITY} kg/m^3 of the boxes around its shapes: {total:.3g} kg"
+            " in all. Give each an <inertial> for the real ones."
+        )
+        return guessed
+
     def _weigh(self) -> dict[str, float]:
         masses = {name: mass_of(link) for name, link in self.tree.links.items()}
+        masses |= {name: each.mass for name, each in self._guessed.items()}
         if min(masses.values()) < 0 or not 1e-6 < (total := sum(masses.values())) < np.inf:
             raise InvalidRobot(
                 f"its links have no mass, or a negative one. {self._slips or 'Give each an <inertial>.'}"
@@ -107,9 +134,6 @@ class Links:
             if shapes and body in hollow and (body in limbs or hollow == self.shapes.keys()):
                 shapes += [shape._replace(is_solid=True) for shape in shapes]
                 self.notices.add("Where a limb has no <collision>, its visuals collide: {}.", body)
-        if not any(self.shapes.values()):
-            advice = self._slips or "Add some."
-            raise InvalidRobot(f"none of its links has a <collision>, so it would fall through the floor. {advice}")
 
     def _inertia(self, name: str, pose: Any) -> Any:
         """In the frame of its <inertial>, which has that pose."""
@@ -130,6 +154,8 @@ class Links:
 
     def _mass(self, name: str) -> Mass:
         """In its body's frame."""
+        if guess := self._guessed.get(name):
+            return guess.times(self._masses[name] / guess.mass)
         own = pose_of(child(child(self.tree.links[name], "inertial"), "origin"))
         pose, tensor = self.frames[name][1] @ own, self._inertia(name, own)
         turn = pose[:3, :3]

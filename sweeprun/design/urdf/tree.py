@@ -120,7 +120,7 @@ class Tree:
         for name in sorted(self.links.keys() - {name for root in roots for name in self._subtree(root)}):
             raise InvalidRobot(f"its joints go in a circle, above link {name!r}. Correct their parents.")
         weight = {root: sum(mass_of(self.links[name]) for name in self._subtree(root)) for root in roots}
-        root = max(roots, key=lambda root: (bool(self.below(root)), weight[root]))
+        root = max(roots, key=lambda root: (bool(self.below(root)), weight[root], len([*self._subtree(root)])))
         for stray in (name for name in roots if name != root):
             if (stray not in afloat or self.below(stray)) and weight[stray] > _STRAY_MASS * weight[root]:
                 problem = f"no joint holds link {stray!r}, which weighs {weight[stray]:g} kg"

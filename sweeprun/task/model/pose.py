@@ -138,8 +138,8 @@ class Legs:
         grounds = np.array([leg.foot[2] - leg.below for leg in legs])
         if not self.have_knees or (grounds > grounds.min() + 0.25 * self._lengths).any():
             return not self.have_knees
-        if self.sprawl:
-            return True
+        if self.sprawl:  # level legs lie on the ground, even if they hold the trunk off it
+            return any(leg.foot[2] < leg.hip[2] - 0.05 * leg.length for leg in legs)
         feet = np.array([leg.foot - body.centre(body.rest) for leg in legs]) @ legs[0].along
         return (
             not any(limit_violations(body, body.model.qpos0))  # then its pose at rest is only a guess
