@@ -181,7 +181,6 @@ class Robot:
         self.frame_skip = max(1, round(control_dt / timestep))
         self.dt = float(self.frame_skip * timestep)
         self.episode_steps = max(1, round(self.options["episode_seconds"] / self.dt))
-        self.choices["control_dt"] = f"{self.dt:.3g} s"
         self.slowness = self.action_range / _WIDEST_QUICK_RANGE_RAD  # how many times as long as usual a move takes
         per_s = self.pace / self.size / _STYLED_BEAT / max(1.0, self.slowness)
         beats = self.dt * per_s if self.feet else self.dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length)
