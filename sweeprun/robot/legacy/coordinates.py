@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 
 from sweeprun.errors import InvalidRobot
-from sweeprun.robot.legacy.frames import NO_ROTATION, ORIGIN, Frame
-from sweeprun.robot.legacy.values import ORIENTATIONS, Dialect, Values, Vector
+from sweeprun.robot.legacy.frames import AXES, NO_ROTATION, ORIGIN, Frame, Vector
+from sweeprun.robot.legacy.values import ORIENTATIONS, Dialect, Values
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
 
@@ -14,7 +14,7 @@ _PLACED = ("geom", "site", "camera", "joint", "light")
 _PLACEMENT = ("pos", "fromto", "axis", "dir", *ORIENTATIONS)
 # No MuJoCo release gave these a meaning in global coordinates.
 _UNCONVERTIBLE = ("composite", "flexcomp", "frame", "replicate", "attach")
-_UP, _DOWN = (0.0, 0.0, 1.0), (0.0, 0.0, -1.0)
+_DOWN = (0.0, 0.0, -1.0)
 
 
 def make_local(model: Model) -> Iterator[str]:
@@ -144,7 +144,7 @@ def _convert_part(part: Values, body: Frame) -> None:
         if kind != "free":
             _write(element, "pos", body.point(part.vector("pos", ORIGIN)), ORIGIN)
         if kind in ("hinge", "slide"):
-            _write(element, "axis", body.direction(part.vector("axis", _UP)), _UP)
+            _write(element, "axis", body.direction(part.vector("axis", AXES["z"])), AXES["z"])
     elif element.tag == "light":
         _write(element, "pos", body.point(part.vector("pos", ORIGIN)), ORIGIN)
         _write(element, "dir", body.direction(part.vector("dir", _DOWN)), _DOWN)
@@ -159,7 +159,7 @@ def _convert_part(part: Values, body: Frame) -> None:
 
 def _convert_segment(part: Values, body: Frame) -> None:
     element, frame, (start, end) = part.element, part.frame(), part.ends()
-    if not body.turn.magnitude():
+    if not body.is_rotated:
         _write(element, "fromto", [*body.point(start), *body.point(end)])
         return
     # Two ends leave the roll about them open, and MuJoCo would settle it differently in a turned body.
@@ -175,7 +175,7 @@ def _convert_segment(part: Values, body: Frame) -> None:
 def _place(element: Element, frame: Frame, parent: Frame) -> None:
     _write(element, "pos", parent.point(frame.pos), ORIGIN)
     element.unset(*(name for name in ORIENTATIONS if name != "quat"))
-    _write(element, "quat", (parent.turn.inv() * frame.turn).as_quat(scalar_first=True), NO_ROTATION)
+    _write(element, "quat", parent.orientation(frame.quat), NO_ROTATION)
 
 
 def _convert_anchor(constraint: Values, body_frames: dict[str, Frame]) -> None:

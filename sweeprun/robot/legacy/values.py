@@ -2,19 +2,13 @@
 
 import math
 import re
-from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
-from scipy.spatial.transform import Rotation
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.robot.legacy import frames
-from sweeprun.robot.legacy.frames import Frame
+from sweeprun.robot.legacy.frames import Frame, Vector
 from sweeprun.robot.markup import Element
 from sweeprun.robot.model import Model
 
-Vector = Sequence[float]
 # The first that is given wins, even when it comes from a default class and a later one does not.
 ORIENTATIONS = ("euler", "zaxis", "xyaxes", "axisangle", "quat")
 _NUMBER = re.compile(r"[+-]?+(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eE][+-]?+[0-9]++)?+")
@@ -117,19 +111,20 @@ class Values:
             raise self.fault("pos", "pos and fromto exclude each other")
         if math.dist(start, end) < 1e-7:
             raise self.fault("fromto", "its two ends coincide")
-        return Frame(np.add(start, end) / 2, frames.from_z_axis(np.subtract(start, end)))
+        middle = [(a + b) / 2 for a, b in zip(start, end, strict=True)]
+        return Frame(middle, frames.from_z_axis(frames.subtract(start, end)))
 
-    def orientation(self) -> Any:
+    def orientation(self) -> Vector:
         own = list(filter(self.element.get, ORIENTATIONS))
         if len(own) > 1:
             raise self.fault(own[0], f"{own[0]} and {own[1]} both give the orientation")
         name = next(filter(self.has, ORIENTATIONS), None)
         try:
-            return self._orientation_from(name) if name else Rotation.identity()
+            return self._orientation_from(name) if name else frames.NO_ROTATION
         except ValueError as error:
             raise self.fault(name or "", str(error)) from None
 
-    def _orientation_from(self, name: str) -> Any:
+    def _orientation_from(self, name: str) -> Vector:
         scale = self._dialect.radians_per_unit
         if name == "euler":
             angles = [angle * scale for angle in self.vector(name, frames.ORIGIN)]
@@ -141,8 +136,8 @@ class Values:
             return frames.from_xy_axes(axes[:3], axes[3:])
         numbers = self.vector(name, frames.NO_ROTATION)
         if name == "axisangle":
-            return Rotation.from_rotvec(frames.unit(numbers[:3]) * numbers[3] * scale)
-        return Rotation.from_quat(frames.unit(numbers), scalar_first=True) if any(numbers) else Rotation.identity()
+            return frames.from_axis_angle(numbers[:3], numbers[3] * scale)
+        return frames.unit(numbers) if any(numbers) else frames.NO_ROTATION
 
     def fault(self, name: str, problem: str) -> InvalidRobot:
         return _fault(self._source(name) or self.element, name, problem)
