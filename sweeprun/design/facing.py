@@ -29,7 +29,8 @@ _FORWARD, _LEFT, _UP = range(3)
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
 _SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
-_LEFT_AND_RIGHT, _FEET = "its names for left and right", "where its feet are"
+_LEFT_AND_RIGHT, _FEET, _KNEES = "its names for left and right", "where its feet are", "its knees"
+_CAMERAS = {"camera", "cam", "realsense", "kinect", "zed", "sonar", "ultrasonic"}  # a lidar sees all round
 _WORDS = {
     "l": "left links gauche izquierda izquierdo 左",
     "r": "right rechts droit droite derecha derecho 右",
@@ -46,6 +47,7 @@ _CODES = {
 }
 
 Part = tuple[list[str], Any]  # the words of its name, and its place
+Places = dict[str, Any]  # of a URDF's links, of which the model lacks those that are only frames
 Sign = tuple[str, Any]  # what it is, and its score for each turn
 
 
@@ -87,6 +89,14 @@ def _signs_in_names(body: Body, turns: Any) -> Iterator[Sign]:
     if heads := [at for words, at in parts if {"head", "neck"} & {*words}]:
         way = _unit(np.mean(heads, axis=0) - body.centre(body.rest), 3 * near)
         yield "its head", np.minimum(turns[:, _FORWARD] @ way + turns[:, _UP] @ way, 0.7)
+
+
+def _signs_in_cameras(body: Body, links: Places, turns: Any) -> Iterator[Sign]:
+    """A camera may be above the trunk or below it, so the best turn about each upright scores 0."""
+    named = [({*_words(name)}, at) for name, at in links.items()]
+    if cameras := [at for words, at in named if words & _CAMERAS and "b" not in words]:
+        ahead, aside, _ = (turns @ _unit(np.mean(cameras, axis=0) - body.centre(body.rest), 0.15 * body.length)).T
+        yield "its camera", 0.7 * (ahead - np.maximum(np.abs(ahead), np.abs(aside)))
 
 
 def _symmetry(body: Body, axes: Any) -> Any:
@@ -139,13 +149,14 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     # Most legs bend fore and aft. Those that swing about an upright axis stand in two rows instead.
     swings = (len(legs) > 2) & (np.abs(ups @ rest.xaxis[firsts].T).mean(axis=1) > PARALLEL)
     axles = [model.body_jntadr[leg.end] if leg.is_wheeled else (leg.bends or leg.joints)[-1] for leg in legs]
-    rows = np.clip(2 * (spreads[:, _FORWARD] - spreads[:, _LEFT]) / (spreads.max(axis=1) + 1e-9), -0.5, 0.5) + 0.5
+    longer = (spreads[:, _FORWARD] - spreads[:, _LEFT]) / (spreads.max(axis=1) + 1e-9)
+    rows = np.clip(2 * longer * np.abs(longer), -0.5, 0.5) + 0.5  # hips in a ring are a little longer one way, too
     _, sideways, upwards = ((turns @ rest.xaxis[axles].T) ** 2).mean(axis=-1).T
     yield "the way that its legs swing", np.where(swings, rows, sideways + upwards / 4)
     if all(leg.bends for leg in legs):
         knees = np.mean([_knee_way(body, leg, middle) for leg in legs], axis=0)
         # A biped's mostly point forwards. Others' point back, but too often not for that to settle it.
-        yield "its knees", (0.3 if len(legs) == 2 and not legs[0].is_wheeled else -0.1) * forwards @ knees
+        yield _KNEES, (0.3 if len(legs) == 2 and not legs[0].is_wheeled else -0.1) * forwards @ knees
     if len(legs) == 2 and all(len(leg.bends) > 2 and not leg.is_wheeled for leg in legs):
         soles = np.vstack([leg.balls[:, :3] - leg.points[2] for leg in legs]) @ forwards.T
         ahead = (soles.max(axis=0) + soles.min(axis=0)) / (np.ptp(soles, axis=0) + 0.05 * length)
@@ -209,9 +220,9 @@ def _squared(body: Body, frame: Any) -> Any:
 class _Choice:
     """The best of some turns. `frame` is the one in which ROS's convention would hold."""
 
-    def __init__(self, body: Body, turns: Any, frame: Any, *, is_placed: bool = False) -> None:
+    def __init__(self, body: Body, turns: Any, frame: Any, links: Places, *, is_placed: bool = False) -> None:
         self._body, self._turns, self.legs = body, turns, _legs(body)
-        self._signs = signs = dict(_signs_in_names(body, turns))
+        self._signs = signs = dict([*_signs_in_names(body, turns), *_signs_in_cameras(body, links, turns)])
         if self.legs:
             signs |= _signs_in_legs(body, self.legs, turns)
         ups, forwards = turns[:, _UP] @ frame.T, turns[:, _FORWARD] @ frame.T
@@ -233,6 +244,14 @@ class _Choice:
         self.lead = sum(leads.values())
         self.reasons = [name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR]
 
+    def _is_turned_by_sides_alone(self) -> bool:
+        """Knees are too weak a sign to bear them out."""
+        backwards = np.isclose(self._turns, self.turn * [[-1], [-1], [1]]).all(axis=(1, 2))
+        if not backwards.any() or np.allclose(self.turn, np.eye(3)):
+            return False
+        leads = {name: each[self._best] - each[backwards].max() for name, each in self._signs.items()}
+        return {name for name in leads if leads[name] > _CLEAR} - {_KNEES} == {_LEFT_AND_RIGHT}
+
     def doubts(self) -> Iterator[str]:
         body, best = self._body, self._best
         rivals = self._turns[np.all([each > each[best] - _CLEAR for each in (self._shown, self._either_way)], axis=0)]
@@ -242,6 +261,8 @@ class _Choice:
         sizes = np.ptp(body.rest.xipos[body.has_body] @ self.turn.T, axis=0)
         if unknown and (self.legs or sizes.argmax() == _LEFT):
             yield f"Little in it shows {' or '.join(unknown)}."
+        elif self._is_turned_by_sides_alone():
+            yield "Only its names for left and right tell its front from its back, and they are often swapped."
         against = [name for name, each in self._signs.items() if each.max() - each[best] > max(0.9, np.ptp(each) / 3)]
         if against:
             yield f"That does not fit {', nor '.join(against)}."
@@ -252,7 +273,7 @@ def facing_otherwise(body: Body) -> str | None:
     is_told = any(plain_name(body.model, "numeric", nth).startswith(TURNED) for nth in range(body.model.nnumeric))
     if is_told or not has_weight(body) or body.model.jnt_type[body.root_joints[0]] != FREE:
         return None
-    choice = _Choice(body, _TURNS, np.eye(3))
+    choice = _Choice(body, _TURNS, np.eye(3), {})
     # Limbs without knees may be anything, so they need two signs.
     signs_needed = 1 if all(leg.bends or leg.is_wheeled for leg in choice.legs) else 2
     if not choice.legs or choice.lead < 2 * _CLEAR or len(choice.reasons) < signs_needed:
@@ -275,18 +296,21 @@ def off_centre(stance: Body) -> float:
     return left if abs(left) > 0.01 * stance.length else 0.0
 
 
-def upright(model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None) -> tuple[Any, list[str]]:
+def upright(
+    model: mujoco.MjModel, up: str | None, forward: str | None, placed: Any = None, links: Places | None = None
+) -> tuple[Any, list[str]]:
     """The turn whose rows are its forward, left and up, and notices. `placed` is the turn of its joint to the world."""
     body, frame = Body(model, trees=[0]), np.eye(3) if placed is None else placed
+    links = links or {}
     # It may be square with the world that it is joined to, or with its own axes. Both flags mean the latter.
     turns = _TURNS if up and forward else np.vstack([_TURNS @ _squared(body, frame), _TURNS])
     for row, given in ((_UP, up), (_FORWARD, forward)):
         turns = turns[turns[:, row] @ vector_of(given) > 0.7] if given else turns
-    choice = _Choice(body, turns, frame, is_placed=placed is not None)
+    choice = _Choice(body, turns, frame, links, is_placed=placed is not None)
     as_in_ros = turns[turns[:, _UP] @ frame[_UP] > _SQUARE]
     is_tipped = len(as_in_ros) and choice.turn[_UP] @ frame[_UP] < _SQUARE
     if is_tipped and not _feet_when(body, choice.turn) and _feet_when(body, frame) >= len(choice.legs) > 0:
-        choice = _Choice(body, as_in_ros, frame, is_placed=placed is not None)
+        choice = _Choice(body, as_in_ros, frame, links, is_placed=placed is not None)
     given_up, given_forward = (" (as given)" if flag else "" for flag in (up, forward))
     text = f"Its {choice.up} is taken as up{given_up} and its {choice.forward} as forward{given_forward}"
     doubts = list(choice.doubts())

@@ -49,7 +49,7 @@ def _centre_root(spec: Any, stance: Body) -> None:
 def import_urdf(links: Links, reading: Reading, refitted: Sequence[str]) -> list[str]:
     """Finishes its spec, and returns what was repaired. `refitted` are patterns of joints that get other motors."""
     spec, linkage = links.spec, Linkage(links)
-    given = reading.up, reading.forward, links.tree.placed
+    given = reading.up, reading.forward, links.tree.placed, linkage.places()
     if linkage.loops:  # opening a folded one moves its feet
         linkage.close(upright(spec.compile(), *given)[0])
     turn, notices = upright(spec.compile(), *given)

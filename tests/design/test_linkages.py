@@ -187,3 +187,41 @@ def test_a_wheel_has_no_limits_however_it_is_written(limit):
     assert not model.joint("w").limited[0] and "w" in driven(model)
     if 0 < limit < 100:
         assert model.joint("leg").limited[0]
+
+
+def test_a_link_that_is_written_once_for_each_parent_closes_a_loop():
+    parts = [joint("a1", "trunk"), rod("a1", 0.05, -0.04), joint("b1", "trunk"), rod("b1", -0.05, -0.04)]
+    # The exporter puts both of its joints at the second one's place.
+    parts += joint("a2", "a1", "0 0 -0.14"), joint("b2", "b1", "-0.05 0 -0.04"), rod("b2", 0.05, -0.1)
+    parts += rod("a2", -0.05, -0.1), rod("a2", 0.05, 0.1), joint("pin", "b2", "0.05 0 -0.1", child="a2")
+    model, _ = imported(*parts)
+    assert driven(model) == {"a1", "b1"} and model.body_mass.sum() == pytest.approx(1.2)
+    assert model.body("a2").pos == pytest.approx((0.05, 0, -0.04))
+    assert gaps(model, mujoco.MjData(model)) == pytest.approx([0], abs=1e-5)
+
+
+def test_a_linkage_that_is_drawn_far_outside_its_limits_is_named():
+    text = "".join(parallelogram("0 0 -0.1"))
+    assert "far outside the limits" not in imported(text)[1]
+    assert "far outside the limits" in imported(text.replace('lower="-2"', 'lower="1.5"'))[1]
+
+
+def wheel_legs(knee, wheel="wheel", axis="0 1 0"):
+    for side, y in (("l", 0.1), ("r", -0.1)):
+        yield joint(f"{side}_hip", "trunk", f"0 {y} 0") + rod(f"{side}_hip", -0.05, -0.1)
+        yield joint(f"{side}_knee", f"{side}_hip", "-0.05 0 -0.1", knee, "continuous").replace("0 1 0", axis)
+        yield rod(f"{side}_knee", 0.05, -0.1) + link(f"{side}_{wheel}", '<sphere radius="0.03"/>')
+        yield joint(f"{side}_{wheel}", f"{side}_knee", "0.05 0 -0.1", "", "continuous")
+
+
+def test_wheels_that_end_legs_are_driven_though_they_have_no_effort_but_casters_are_not():
+    assert {"l_wheel", "r_wheel"} < driven(imported(*wheel_legs(DRIVEN))[0])
+    assert "l_wheel" not in driven(imported(*wheel_legs(DRIVEN), passive=("*wheel",))[0])
+    assert "l_caster" not in driven(imported(*wheel_legs(DRIVEN, "caster"))[0])
+    assert "l_wheel" not in driven(imported(*wheel_legs("", axis="0 0 1"))[0])
+
+
+def test_a_free_knee_beside_a_dangling_rod_is_told_that_a_loop_is_open():
+    dangling = joint("rod", "trunk", "-0.03 0.1 0") + rod("rod", -0.05, -0.08)
+    assert "A loop seems to be open: nothing holds l_knee to rod." in imported(*wheel_legs(""), dangling)[1]
+    assert "seems to be open" not in imported(*wheel_legs(""))[1] + imported(*wheel_legs(DRIVEN), dangling)[1]

@@ -10,6 +10,7 @@ from sweeprun.design.workshop import built
 from sweeprun.robot.reading import Reading
 from sweeprun.task.registry import find_task
 from tests.design.builds import BUILDS, five_bar, urdf
+from tests.design.test_linkages import CORNERS, joint, link, rod
 from tests.task.bodies import DOG, TORQUE_DOG
 
 
@@ -78,6 +79,17 @@ def test_mjcf_that_faces_backwards_is_told_the_flags_unless_it_has_a_direction(c
 
 def test_one_that_starts_on_its_belly_is_told_so(checked):
     assert "starts with its trunk on the ground" in checked(urdf("flat hexapod"), pose="*:0").warnings[0]
+
+
+def test_a_wheeled_base_with_arms_is_not_told_that_it_lies(checked):
+    parts = [link("trunk", '<box size="0.3 0.15 0.5"/>', at="0 0 0.25", mass=3)]
+    for name, (x, y) in CORNERS.items():
+        parts += joint(name, "trunk", f"{x} {y} -0.08", kind="continuous"), link(name, '<sphere radius="0.04"/>')
+    for side, y in (("left", 0.1), ("right", -0.1)):
+        parts += joint(side, "trunk", f"0 {y} 0.45"), rod(side, 0, -0.2)
+        parts += joint(f"{side}_elbow", side, "0 0 -0.2"), rod(f"{side}_elbow", 0.15, -0.1)
+    found = checked(f'<robot name="r">{"".join(parts)}</robot>')
+    assert found.reason is None and "It has legs" not in " ".join(found.warnings)
 
 
 def test_one_with_a_limp_leg_keeps_its_fall_rule(checked):

@@ -234,3 +234,36 @@ def test_a_linkage_follows_the_joints_that_pose_sets():
     assert loop_gap(stance, qpos) < 1e-4 and qpos[[7, 9]] == pytest.approx((-0.6, 0.5))
     with pytest.raises(InvalidRobot, match="pulls a linkage"):
         with_angles(stance, stance.rest.qpos, {"*": 0.7})
+
+
+def with_a_frame(text, name, at):
+    joint = f'<joint name="mount" type="fixed"><parent link="trunk"/><child link="{name}"/><origin xyz="{at}"/></joint>'
+    return text.replace("</robot>", f'<link name="{name}"/>{joint}</robot>')
+
+
+@pytest.mark.parametrize(("name", "is_turned"), [("camera_link", True), ("rear_camera", False), ("lidar", False)])
+def test_a_camera_shows_the_front(started, name, is_turned):
+    _, notices = started(with_a_frame(urdf("quadruped", BACKWARDS, rename=nameless), name, "-0.1 0 0"))
+    assert ("its -x as forward, going by its camera" in notices) == ("was turned" in notices) == is_turned
+
+
+def test_hips_that_are_a_little_wider_than_long_do_not_turn_it(started):
+    text = urdf("flat hexapod", rename=nameless)
+    assert "was turned" not in started(re.sub(r'(<origin xyz="\S+ -?)0.05 0"/><axis', r'\g<1>0.12 0"/><axis', text))[1]
+
+
+def test_a_turn_by_left_and_right_alone_is_in_doubt(started):
+    doubt, text = "Only its names for left and right", urdf("folded on wheels", BACKWARDS)
+    assert doubt in started(text)[1]
+    assert doubt not in started(text, forward="-x")[1] + started(urdf("biped", BACKWARDS))[1]
+
+
+def test_collisions_that_lie_outside_their_visuals_are_named(started):
+    text = re.sub("<collision>(.*?)</collision>", r"\g<0><visual>\1</visual>", urdf("quadruped"))
+    assert "lie far outside" not in started(text)[1]
+    assert "lie far outside" in started(text.replace("<visual><origin", '<visual><origin rpy="0 1.57 0"'))[1]
+
+
+def test_links_that_each_span_the_robot_are_named(started):
+    text = re.sub('<box size=".*?"', '<box size="0.4 0.4 0.1"', urdf("flat hexapod"))
+    assert "each as large as the whole robot" in started(text)[1]

@@ -1,5 +1,6 @@
 """Which of a URDF's joints get a motor, how strong it is, and which of its numbers cannot be meant."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,7 @@ from sweeprun.errors import NoMatch
 from sweeprun.robot.markup import Element
 from sweeprun.task.model.body import extents, fits, plain_name
 from sweeprun.task.model.drives import Rating
+from sweeprun.values import listed
 
 _USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
 _MOST_EFFORT = 5  # of the usual, for a motor that would be unstable. No real robot has so much
@@ -34,6 +36,38 @@ def _commanded(robot: Element) -> set[str]:
     return {joint.get("name") for joint in first + [each for each in second if each.find("command_interface")]}
 
 
+def _wheels_of_legs(links: Links, joints: list[Joint], meant: list[Joint]) -> list[Joint]:
+    """If no wheel has a motor, and each ends a leg. A caster ends a free swivel, and a snake's lie along it."""
+    wheels = [each for each in joints if not each.range and links.tree.is_a_wheel(each)]
+    wheels = [each for each in wheels if each in meant or not _FREE_NAME.search(each.name + each.child)]
+
+    def ends_a_leg(wheel: Joint) -> bool:
+        above = [links.joints[body] for body in links.chain_to(wheel.child)[1:]]
+        if not {*above} & {*meant} or links.tree.moving_below(above[0].child) != [wheel]:
+            return False
+        axle = (links.frames[wheel.parent][1] @ wheel.pose)[:3, :3] @ wheel.axis
+        return above[0] in meant or abs(axle @ above[0].axis) > 0.9
+
+    return wheels if len(wheels) > 1 and all(wheel not in meant and ends_a_leg(wheel) for wheel in wheels) else []
+
+
+def _doubt_open_loops(links: Links, model: mujoco.MjModel, free: list[Joint], moves: dict[Joint, Any]) -> None:
+    """A limb that is limp in the middle, with a rod beside it that ends in the air."""
+    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
+    ends = [each for each in links.joints.values() if not links.tree.moving_below(each.child)]
+    rods = [each for each in ends if each not in moves and not links.tree.is_a_wheel(each)]
+    for joint, rod in itertools.product((each for each in free if each not in ends), rods):
+        shapes = [links.shapes[each.child] for each in (joint, rod)]
+        if joint.child in links.chain_to(rod.child) or not all(shapes):
+            continue
+        own, its, reach = data.joint(joint.name), data.joint(rod.name), sum(map(_size, shapes))
+        way = its.xanchor - own.xanchor
+        if abs(own.xaxis @ its.xaxis) > 0.99 and abs(way @ own.xaxis) < 0.15 * reach and np.linalg.norm(way) < reach:
+            text = "A loop seems to be open: nothing holds {}. To close it, fix an empty link to each side of the"
+            text += " missing pin, named closing_NAME_1 and closing_NAME_2."
+            links.notices.add(text, f"{joint.child} to {rod.child}")
+
+
 def _driven(
     links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]
 ) -> list[Joint]:
@@ -44,9 +78,11 @@ def _driven(
     meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")]
     meant = meant or [joint for joint in joints if not _FREE_NAME.search(joint.name)] or joints
     singled_out = [joint for joint in joints if any(fits(joint.name, each) for each in refitted if each != "*")]
-    meant = [joint for joint in joints if joint in meant + singled_out]
-    if free := [joint.name for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
-        links.notices.add("No motor is given to what has no effort in its <limit>: {}.", *free)
+    meant += _wheels_of_legs(links, joints, meant) + singled_out
+    meant = [joint for joint in joints if joint in meant]
+    if free := [joint for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
+        links.notices.add("No motor is given to what has no effort in its <limit>: {}.", *(each.name for each in free))
+        _doubt_open_loops(links, model, free, moves)
     driven = [joint for joint in meant if joint.name not in told]
 
     def claim_to_a_motor(joint: Joint) -> tuple[float, ...]:
@@ -126,6 +162,38 @@ def _shrunken(links: Links) -> str | None:
     )
 
 
+def _astray(links: Links) -> str | None:
+    """If what collides sticks far out of what is seen, on most links that have both."""
+    is_astray = {}
+    for name, shapes in links.shapes.items():
+        solids, looks = ([shape for shape in shapes if shape.is_solid == wanted] for wanted in (True, False))
+        if solids and looks:
+            felt, seen = (np.vstack([shape.corners for shape in each]) for each in (solids, looks))
+            is_astray[name] = np.abs(felt - felt.clip(seen.min(axis=0), seen.max(axis=0))).max() > 0.4 * _size(looks)
+    if 2 * len(names := [name for name in is_astray if is_astray[name]]) <= max(2, len(is_astray)):
+        return None
+    return (
+        f"The <collision> shapes of {listed(names)} lie far outside their <visual> shapes, and it stands on the former."
+        " Give both the same size and <origin>."
+    )
+
+
+def _whole(links: Links, data: mujoco.MjData) -> str | None:
+    """If most links that carry another are as large as the robot, and far wider than the way to that other."""
+    span, is_whole = np.linalg.norm(np.ptp(data.xanchor[1:], axis=0)), {}
+    for name in links.joints:
+        if (below := links.tree.moving_below(name)) and (shapes := links.shapes[name]):
+            width = np.median(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0))
+            way = max(np.linalg.norm(data.body(each.child).xpos - data.body(name).xpos) for each in below)
+            is_whole[name] = _size(shapes) > 0.8 * span and width > 2 * way
+    if 2 * len(names := [name for name in is_whole if is_whole[name]]) <= max(2, len(is_whole)):
+        return None
+    return (
+        f"The shapes of {listed(names)} are each as large as the whole robot."
+        " Export each link's mesh with only its own parts."
+    )
+
+
 def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
@@ -138,6 +206,8 @@ def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
         links.notices.add(f"{size}, more than solid steel. If those are grams, divide its masses and inertias by 1000.")
     elif mass < _THINNEST * volume:
         links.notices.add(f'{size}, less than air. Check its masses. A mesh in mm needs scale="0.001 0.001 0.001".')
+    elif cause := _whole(links, data) or _astray(links):
+        links.notices.add(cause)
 
 
 def _steadied(links: Links, model: mujoco.MjModel, joint: Joint, rating: Rating, most: float) -> tuple[Rating, float]:
@@ -168,6 +238,9 @@ def add_drives(links: Links, moves: dict[Joint, Any], passive: Sequence[str], re
     length, mass, spin_up = model.stat.extent, model.body_mass.sum(), max(SPIN_UP_S, spec.option.timestep)
     driven = _driven(links, model, moves, passive, refitted)
     _doubt_units(links, model)
+    if far := [each.name for each in moves if each.range and abs(np.clip(0, *each.range)) > 1]:
+        text = "A linkage is drawn far outside the limits of {}, so it may start folded. Measure them from that pose."
+        links.notices.add(text, *far)
     led = [joint for joint in links.joints.values() if joint not in driven and (joint.mimics or joint in moves)]
     for joint in driven + led:
         usual, added = (

@@ -1,5 +1,6 @@
 """The numbers and poses in a URDF's elements, and the notices that reading them gives."""
 
+from collections.abc import Collection
 from difflib import get_close_matches
 from typing import Any
 
@@ -92,9 +93,9 @@ def moved(pose: Any, points: Any) -> Any:
     return points @ pose[:3, :3].T + pose[:3, 3]
 
 
-def by_name(robot: Element, tag: str) -> dict[str, Element]:
+def by_name(robot: Element, tag: str, without: Collection[Element] = ()) -> dict[str, Element]:
     named: dict[str, Element] = {}
-    for element in robot.find(tag):
+    for element in (each for each in robot.find(tag) if each not in without):
         if not element.get("name"):
             raise InvalidRobot(f"{element.describe()} has no name. Give it one.")
         if (first := named.setdefault(element.get("name"), element)) is not element:

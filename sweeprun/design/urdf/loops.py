@@ -44,6 +44,9 @@ class Linkage:
         body, pose = self._links.frames[link]
         return self._poses[body] @ pose
 
+    def places(self) -> dict[str, Any]:
+        return {link: self._pose_of(link)[:3, 3] for link in self._links.frames}
+
     def _axis_of(self, body: str) -> Any:
         return self._poses[body][:3, :3] @ self._links.joints[body].axis
 
@@ -107,8 +110,8 @@ class Linkage:
 
     def _of_joints(self) -> Iterator[Loop]:
         """A link's second parent, and the <loop_joint> of Isaac Sim."""
-        for joint in self._links.tree.second_parents:
-            ends = {joint.parent: joint.pose, joint.child: np.eye(4)}
+        for joint, pose in self._links.tree.second_parents.items():
+            ends = {joint.parent: joint.pose, joint.child: pose}
             yield from self._loop(joint.name, ends, joint.axis, joint.kind)
         for each in self._links.robot.find("loop_joint"):
             ends = {end.get("link"): pose_of(end) for end in each.find("link1", "link2")}

@@ -61,12 +61,33 @@ def mass_of(link: Element) -> float:
     return float(numbers(child(child(link, "inertial"), "mass"), "value", 0))
 
 
+def _copies(robot: Element) -> dict[str, Element]:
+    """Fusion's exporter writes a link that closes a loop once for each parent, in the frame of that joint."""
+    children = [end.get("link") for joint in robot.find("joint") for end in joint.find("child")]
+    copies = {}
+    for name in {name for name in children if children.count(name) == 2}:
+        links = [link for link in robot.find("link") if link.get("name") == name]
+        if len(links) == 2 and mass_of(links[0]) == mass_of(links[1]):
+            copies[name] = links[1]
+    return copies
+
+
+def _frame_of(copy: Element, link: Element) -> Any:
+    """In the link's frame. Their centres of mass are one point."""
+    own, its = (pose_of(child(child(each, "inertial"), "origin")) for each in (link, copy))
+    return own @ np.linalg.inv(its)
+
+
 class Tree:
-    """`joints` are by their child. `placed` is the turn of its joint to the world, if that has one."""
+    """`joints` are by their child. `placed` is the turn of its joint to the world, if that has one.
+
+    `second_parents` are the joints that close loops, each with its pose in its child.
+    """
 
     def __init__(self, robot: Element, shapes: Shapes, notices: Notices) -> None:
-        self._notices, self.links, afloat = notices, by_name(robot, "link"), dict[str, Any]()
-        self.joints, self.second_parents = dict[str, Joint](), list[Joint]()
+        copies, afloat = _copies(robot), dict[str, Any]()
+        self._notices, self.links = notices, by_name(robot, "link", without=copies.values())
+        self.joints, self.second_parents = dict[str, Joint](), dict[Joint, Any]()
         self.links.pop("world", None)
         for joint in map(_read_joint, by_name(robot, "joint").values()):
             for name in (name for name in (joint.parent, joint.child) if name not in (*self.links, "world")):
@@ -76,7 +97,12 @@ class Tree:
             elif joint.child == "world":
                 afloat[joint.parent] = joint.pose[:3, :3].T
             elif self.joints.setdefault(joint.child, joint) is not joint:
-                self.second_parents.append(joint)
+                link = self.links[joint.child]
+                self.second_parents[joint] = _frame_of(copies.get(joint.child, link), link)
+        for second, frame in self.second_parents.items():  # Fusion measures all joints from a link's last copy
+            self.joints[second.child].pose = self.joints[second.child].pose @ np.linalg.inv(frame)
+            for joint in self.below(second.child):
+                joint.pose = frame @ joint.pose
         self.root, turn = self._find_root(afloat)
         self.placed = None if np.allclose(turn, np.eye(3)) else turn
         light = _EXTRA_MASS * sum(map(mass_of, self.links.values()))

@@ -10,7 +10,9 @@ from sweeprun.task.locomotor.setup import Robot
 from sweeprun.task.locomotor.tryout import has_a_wide_base, settle
 from sweeprun.task.model.actuators import Actuator, actuators_of
 from sweeprun.task.model.body import Body
+from sweeprun.task.model.feet import find_feet
 from sweeprun.task.model.ground import find_ground
+from sweeprun.task.model.limbs import limbs_of
 from sweeprun.task.model.pose import Legs
 from sweeprun.task.model.posture import height_above_ground
 from sweeprun.task.model.soundness import check_overlaps
@@ -47,6 +49,9 @@ def _unused(robot: Robot, servos: list[Actuator]) -> Iterator[Caution]:
 def _lying(stance: Body) -> Caution | None:
     legs = Legs(stance)
     if len(legs.all) < 2 or not legs.have_knees or legs.lift_the_trunk(stance.rest.qpos):
+        return None
+    base_wheels = {limb.end for limb in limbs_of(stance) if limb.is_wheeled and not limb.bends}
+    if any(foot.body in base_wheels for foot in find_feet(stance)):  # then those limbs are arms
         return None
     advice = "See it with `sweeprun check --picture`, and set its joints with --env-kwarg pose=PATTERN:ANGLE."
     return Caution(None, f"It has legs, but starts with its trunk on the ground. {advice}")
