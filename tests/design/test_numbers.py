@@ -73,6 +73,7 @@ def test_mjcf_that_faces_backwards_is_told_the_flags_unless_it_has_a_direction(c
     spec = mujoco.MjSpec.from_string(DOG)
     spec.worldbody.first_body().quat = 0, 0, 0, 1
     spec.keys[0].qpos = np.r_[0, 0, 0.3, 0, 0, 0, 1, np.array(spec.keys[0].qpos)[7:]]
+    spec.compile()  # or MuJoCo 3 cannot write it
     assert "it needs --up z --forward -x." in checked(spec.to_xml()).warnings[0]
     assert not checked(spec.to_xml(), direction=180).warnings
 

@@ -108,7 +108,7 @@ class TryOut:
         self.level = level = terrain.on_terrain(xml, copy_of(stance), heading, flat)[0]
         self.height = height = posture.height_above_ground(level, level.rest, find_ground(level, heading))
         self.must_balance = math.isfinite(height) and not has_a_wide_base(level, height)
-        ample = _AMPLE * level.mass * abs(level.model.opt.gravity[2]) * max(height, level.length / 3)
+        ample = _AMPLE * level.mass * abs(float(level.model.opt.gravity[2])) * max(height, level.length / 3)
         self.ample_torque = ample if options["cap_stiffness"] and ample > 0 else math.inf
         self.firmness = _servo_firmness(level, height, options["control"], self.ample_torque)
         self.controls = Controls(level, USUAL_RANGE_RAD)
