@@ -122,7 +122,7 @@ def test_unknown_heat_wins_no_ranking(player, fitted, rank_by):
 @pytest.mark.parametrize(("action", "flags"), [(0.45, []), (0.55, ["overheats"])])
 def test_a_motor_that_overheats_is_flagged_though_another_is_not_described(player, fitted, action, flags):
     playing = player(fitted(left=DESCRIBED.format(2), right=""), **QUIET)  # a crane, which goes nowhere
-    assert [caution.flag for caution in playing.gait_cautions(measured(playing, action))] == [*flags, "cannot_move"]
+    assert [caution.flag for caution in playing.gait_cautions(measured(playing, action))] == [*flags, "no_gait"]
 
 
 @pytest.mark.parametrize("payload", [3, "0:6"])

@@ -96,6 +96,11 @@ def test_a_body_that_has_to_lean_on_its_nose_has_not_fallen(player, task):
     assert not playing.play(lambda _: np.zeros(1, np.float32)).terminated
 
 
+def test_one_whose_leg_swings_but_that_barely_slides_is_not_said_to_be_unable_to_move(make):
+    heavy = ONE_LEGGED.replace('fromto="-0.5 0 0 0.5 0 0"', 'fromto="-0.5 0 0 0.5 0 0" mass="5"')
+    assert make(heavy.replace('axis="1 0 0"', 'axis="1 0 0" damping="1e4"'), "march").unwrapped.setup.tried.can_shift()
+
+
 def test_it_starts_as_it_comes_to_rest_and_is_not_marked_down_for_that(make):
     env = make(ONE_LEGGED, "march")
     assert env.unwrapped.setup.stance.rest.qpos[2] == pytest.approx(math.atan(0.45), abs=0.08)

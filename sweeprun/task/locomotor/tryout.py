@@ -26,7 +26,7 @@ _SETTLING_S = (2.0, 2.0, 4.0)
 _HELD_HEIGHT, _HELD_TILT = 0.8, math.radians(20)
 _HELD_RAD = 0.3  # a joint that gives way by more has not held
 _TIPPED, _TOPPLED = math.radians(10), math.radians(posture.DEFAULT_MAX_TILT)
-_JERKS, _JERKS_S, _SHIFTED = 8, (0.1, 0.3, 1.0), 0.02  # the last as a share of its length
+_JERKS, _JERKS_S, _SHIFTED = 8, (0.1, 0.3, 1.0), 0.002  # the last as a share of its length
 _FIRMNESSES = (1.0, 2.0, 4.0)
 _AMPLE = 0.7  # of its weight times its height, which is about what real robots' motors give
 _SUNK = 0.4  # of its height
@@ -171,13 +171,13 @@ class TryOut:
         return Collapse(None, posture.trunk_box(level, data, height, _SPRAWLING_CLEARANCE))
 
     def can_shift(self) -> bool:
-        """Whether any of some hard jerks, quick or slow, moves it along the ground at all."""
+        """Whether any of some hard jerks, quick or slow, moves any part of it. A gait may be made of very little."""
         level, model, rng = self.level, self.level.model, np.random.default_rng(0)
         for seconds in _JERKS_S:
             data = copy.copy(self.settled.data)
             for _ in range(_JERKS):
                 data.ctrl[:] = self.controls.for_action(rng.choice((-1, 1), model.nu))
                 mujoco.mj_step(model, data, math.ceil(seconds / model.opt.timestep))
-                if np.linalg.norm((level.centre(data) - level.centre(self.settled.data))[:2]) > _SHIFTED * level.length:
+                if np.abs(data.xipos - self.settled.data.xipos)[level.has_body].max() > _SHIFTED * level.length:
                     return True
         return False
