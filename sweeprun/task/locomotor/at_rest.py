@@ -1,5 +1,6 @@
 """What a robot does in its stance with zero action, and what its file has that the task leaves unused."""
 
+import copy
 from collections.abc import Iterator
 
 import mujoco
@@ -7,14 +8,11 @@ import numpy as np
 
 from sweeprun.flags import Caution
 from sweeprun.task.locomotor.setup import Robot
-from sweeprun.task.locomotor.tryout import has_a_wide_base, settle
 from sweeprun.task.model.actuators import Actuator, actuators_of
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.feet import find_feet
-from sweeprun.task.model.ground import find_ground
 from sweeprun.task.model.limbs import limbs_of
 from sweeprun.task.model.pose import Legs
-from sweeprun.task.model.posture import height_above_ground
 from sweeprun.task.model.soundness import check_overlaps
 from sweeprun.task.model.stance import key_names
 from sweeprun.task.model.strength import too_strong, too_weak
@@ -26,12 +24,11 @@ _LEEWAY, _WIDE_LEEWAY = 1.3, 3.0
 
 def check_at_rest(robot: Robot) -> Iterator[Caution]:
     stance = robot.on_level
-    height = height_above_ground(stance, stance.rest, find_ground(stance, robot.heading))
     servos = [each for each in actuators_of(stance.model) if each.kind == "servo" and each.joint is not None]
     yield from check_overlaps(stance)
     yield from _unused(robot, servos)
-    if np.isfinite(height):
-        found = _lying(stance), too_strong(stance), _unsteady(robot, servos, height) if servos else None
+    if np.isfinite(robot.tried.height):
+        found = _lying(stance), too_strong(stance), _unsteady(robot, servos) if servos else None
         yield from filter(None, found)
 
 
@@ -57,12 +54,12 @@ def _lying(stance: Body) -> Caution | None:
     return Caution(None, f"It has legs, but starts with its trunk on the ground. {advice}")
 
 
-def _unsteady(robot: Robot, servos: list[Actuator], height: float) -> Caution | None:
-    stance, model = robot.on_level, robot.on_level.model
-    settled, speeds = settle(stance, robot.level_controls), []
+def _unsteady(robot: Robot, servos: list[Actuator]) -> Caution | None:
+    stance, model, height = robot.on_level, robot.on_level.model, robot.tried.height
+    settled, data, speeds = robot.tried.settled, copy.copy(robot.tried.settled.data), []
     for _ in range(_WATCHED_STEPS):
-        mujoco.mj_step(model, settled.data)
-        speeds.append(settled.data.qvel[model.jnt_dofadr[[servo.joint for servo in servos]]])
+        mujoco.mj_step(model, data)
+        speeds.append(data.qvel[model.jnt_dofadr[[servo.joint for servo in servos]]])
     shaking = np.median(np.abs(np.diff(speeds, axis=0)), axis=0)
     if shaking.max() > _SHAKING_RAD_S:
         worst = servos[shaking.argmax()]
@@ -70,7 +67,7 @@ def _unsteady(robot: Robot, servos: list[Actuator], height: float) -> Caution | 
         text = f"At rest it shakes at {np.abs(speeds).max():.0f} rad/s: {gains} {model.opt.timestep:g} s."
         return Caution("suspect_model", f'{text} Lower those gains or the timestep, or use integrator="implicitfast".')
     # A body that must balance falls however strong it is, so only the sums can tell, and they are rough.
-    if not has_a_wide_base(stance, height):
+    if robot.tried.must_balance:
         return too_weak(stance, _LEEWAY)
     # Its other legs, or its joints' limits, may bear what one motor cannot.
     weak = too_weak(stance, 1 if settled.drop > _MOST_SAG * height / 3 else _WIDE_LEEWAY)
