@@ -176,22 +176,23 @@ def test_clean_frees_its_policies_and_keeps_its_scores(unpack):
     assert len(list(Path().glob("runs/runs/*/checkpoint.npz"))) == 1
 
 
-def test_a_run_that_lay_in_its_own_pose_with_no_fall_rule_is_replayed_so(unpack):
-    out, _ = unpack("0.3.0 march")
+def as_if_it_had_chosen(out, choices):
     for path in Path(out, "checks").glob("*.json"):
         check = json.loads(path.read_text())
-        check["choices"] |= {"keyframe": "qpos0", "fall_height": "none"}
+        check["choices"] |= choices
         path.write_text(json.dumps(check))
+
+
+def test_a_run_that_lay_in_its_own_pose_with_no_fall_rule_is_replayed_so(unpack):
+    out, _ = unpack("0.3.0 march")
+    as_if_it_had_chosen(out, {"keyframe": "qpos0", "fall_height": "none"})
     kwargs = TrainingJob.read(RunFolder(Path(with_policies(out)[0].dir))).settings["env_kwargs"]
     assert kwargs["find_stance"] is False and kwargs["fall_height"] is None
 
 
 def test_a_run_whose_stance_was_found_goes_on_from_that_stance(unpack):
     out, _ = unpack("0.3.0 march")
-    for path in Path(out, "checks").glob("*.json"):
-        check = json.loads(path.read_text())
-        check["choices"] |= {"keyframe": "found", "pose": "*_knee:-1.2,*:0.3"}
-        path.write_text(json.dumps(check))
+    as_if_it_had_chosen(out, {"keyframe": "found", "pose": "*_knee:-1.2,*:0.3"})
     record = with_policies(out)[0]
     replayed = TrainingJob.read(RunFolder(Path(record.dir))).settings
     continued = StoredRuns(Options(out=out)).run_of(record).setup.spelt_out
