@@ -11,6 +11,7 @@ from typing import Any, Self
 from sweeprun.store.atomic import write_json
 from sweeprun.store.layout import FORMAT, JobFolder, refuse_newer_format, working_folder
 from sweeprun.store.migrate.files import upgrade_job
+from sweeprun.store.task_files import TaskFile, make_known
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class UserCode:
     cwd: str = "."
     sys_path: list[str] = field(default_factory=list)
     sources: Mapping[str, str] = field(default_factory=dict)
+    task_file: TaskFile | None = None
+
+    def __post_init__(self) -> None:
+        make_known(self.task_file)
 
     @classmethod
     def of_this_process(cls) -> Self:

@@ -1,5 +1,6 @@
 """A task as the launcher knows it: a frozen value with a name. What child processes ask is in `runtime`."""
 
+import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -22,6 +23,9 @@ class Part(NamedTuple):
     rules: str | type  # its class, or MODULE:CLASS within that package, since the launcher does not import MuJoCo
     kwargs: Mapping[str, Kwarg] = MappingProxyType({})
     metrics: tuple[str, ...] = ()
+
+    def kind(self) -> Any:
+        return pkgutil.resolve_name(f"sweeprun.task.parts.{self.rules}") if isinstance(self.rules, str) else self.rules
 
 
 CONTROL_DTS = (0.0125, 0.04)  # the shortest that "auto" gives, and the usual
@@ -56,6 +60,10 @@ class Task:
     def __post_init__(self) -> None:
         of_parts = {name: kwarg for each in self.parts for name, kwarg in each.kwargs.items()}
         object.__setattr__(self, "kwargs", MappingProxyType({**of_parts, **self.kwargs}))
+
+    def kinds(self) -> list[Any]:
+        """Its parts' classes. Only child processes ask."""
+        return [each.kind() for each in self.parts]
 
     @property
     def pay_kwargs(self) -> tuple[str, ...]:

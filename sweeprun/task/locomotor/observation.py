@@ -11,14 +11,16 @@ from sweeprun.task.model.names import Names, numbered
 
 VECTOR, SPIN = (1, -1, 1), (-1, 1, -1)  # in the body's frame
 AS_ITS_TWIN = 0  # the sign with which the mirror maps the joint or the control that is read
+SIMULATOR = "simulator"  # the sense of what no real robot can measure
 
 
 class Observed(NamedTuple):
     name: str
-    signs: Any  # for each number of one reading: by what the left-right mirror multiplies it
+    signs: Any = (1,)  # for each number of one reading: by what the left-right mirror multiplies it
     noise: float = 0.0  # for each radian of noise on a joint's angle
     field: str = ""  # of MjData, if there is a reading for each of several joints, controls or bodies
     indices: Any = ()  # of those, in the flattened field
+    sense: str = ""  # by which the kwarg `senses` lets the policy see it. With none it always does
 
     @property
     def size(self) -> int:

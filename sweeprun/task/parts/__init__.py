@@ -11,11 +11,12 @@
 
 from sweeprun.task.kernels.primitives import Doubles, Integers, Now, Pointer, Sim, draw, kernel
 from sweeprun.task.kernels.rules import part
-from sweeprun.task.locomotor.observation import SPIN, VECTOR, Observed
+from sweeprun.task.locomotor.observation import SIMULATOR, SPIN, VECTOR, Observed
 from sweeprun.task.locomotor.setup import Robot
 from sweeprun.task.model.posture import STATE_SIZE
 
-__all__ = ["SPIN", "VECTOR", "Doubles", "Integers", "Now", "Observed", "Pointer", "Robot", "Sim", "kernel", "part"]
+__all__ = ["SIMULATOR", "SPIN", "VECTOR", "Doubles", "Integers", "Now", "Observed", "Pointer", "Robot", "Sim"]
+__all__ += ["kernel", "part"]
 
 GOALS = STATE_SIZE  # the slot of their stream of random numbers
 
