@@ -196,7 +196,8 @@ class Learner:
         if settings.init_from:
             # A parent whose noise was lowered towards its end has too little left to learn with.
             own_noise = hyper.final_noise is not None or hyper.starts > 1
-            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise, notify=self.history.note):
+            note = self.history.note
+            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise, will_learn=True, notify=note):
                 self.history.note(f"{FROM_SCRATCH}, because {misfit}.")
         for callback in self._callbacks:
             callback.on_first_weights(are_inherited=bool(settings.init_from) and not misfit)

@@ -178,7 +178,7 @@ def test_a_child_starts_from_its_parent_or_says_why_not(sweep):
     assert ours.normalizer.obs_rms.count == pytest.approx(theirs.normalizer.obs_rms.count + 129)
     assert child.run_id != sweep.submit(worm(18), steps=128, ppo={"learning_rate": 0}).result().run_id
     stranger = sweep.submit(ROBOTS / "strider2.xml", init_from=parent, steps=128).result()
-    assert any("the actions differ" in warning for warning in stranger.warnings)
+    assert any("none of its actions" in warning for warning in stranger.warnings)
 
 
 def test_futures_complete_and_cancel_even_in_mid_run(sweep):

@@ -1,10 +1,11 @@
-"""`init_from`: a policy follows the names of the joints, in whatever order a file lists them."""
+"""`init_from`: a policy follows the names of the joints, in whatever order, and whatever is added or removed."""
 
 import json
 import shutil
 import zipfile
 from xml.etree import ElementTree
 
+import mujoco
 import numpy as np
 import pytest
 
@@ -91,11 +92,66 @@ def test_a_parent_without_names_may_have_had_a_kwarg_that_did_nothing(tmp_path):
     assert child_of(parent, tmp_path / "child", settings, ROBOTS / "biped.xml")["warnings"] == []
 
 
-def test_the_same_sizes_under_other_names_are_not_matched(tmp_path):
+def crawler(path, legs, *, has_names=True):
+    """Each leg is a side, and how far forward it is. Its joint is called after both."""
+    limbs = "".join(
+        f'<body pos="{x} {0.08 * side} 0"><joint name="leg{side}_{x}" axis="{side} 0 {side}" range="-35 35"/>'
+        f'<geom fromto="0 0 0 0 {0.2 * side} -0.2" size="0.03"/></body>'
+        for side, x in legs
+    )
+    driven = legs if has_names else legs[:1]  # a motor needs its joint's name
+    motors = "".join(f'<motor joint="leg{side}_{x}" gear="8" ctrlrange="-1 1"/>' for side, x in driven)
+    spec = mujoco.MjSpec.from_string(
+        '<mujoco><option timestep="0.01"/><default><joint armature="0.1" damping="1"/><geom type="capsule"/></default>'
+        '<worldbody><body pos="0 0 0.25"><freejoint/><geom fromto="-0.3 0 0 0.3 0 0" size="0.07"/>'
+        f"{limbs}</body></worldbody><actuator>{motors}</actuator></mujoco>"
+    )
+    for joint in () if has_names else spec.joints[2:]:
+        joint.name = ""
+    path.write_text(spec.to_xml())
+    return path
+
+
+FOUR = [(side, x) for x in (0.3, -0.3) for side in (1, -1)]
+SIX, FIVE = [*FOUR[:2], (1, 0), (-1, 0), *FOUR[2:]], [*FOUR[:2], (1, 0), *FOUR[2:]]
+TIED = {"env": "march", "ppo": {"learning_rate": 3e-3, "starts": 1}, "eval_episodes": 0}
+
+
+def actions_of(run, legs, angles):
+    """By leg, when each has its angle, and all else is as the policy usually finds it."""
+    policy = TrainedPolicy(run)
+    names, seen = policy.model.column_names["observation"], policy.normalizer.obs_rms.mean.copy()
+    seen[[name.startswith("joint_positions/") for name in names]] += [angles.get(leg, 0.0) for leg in legs]
+    return dict(zip(legs, policy(seen).tolist(), strict=False))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "has_a_mirror", "has_names"),
+    [
+        (FOUR, SIX, True, True),
+        (SIX, FOUR, True, True),
+        (FOUR, FIVE, False, True),
+        (FIVE, SIX, False, True),
+        (FOUR, SIX, False, False),
+        (SIX, FOUR, False, False),
+    ],
+)
+def test_what_both_have_is_inherited_and_what_is_new_is_neutral(tmp_path, before, after, has_a_mirror, has_names):
+    parent, child = tmp_path / "parent", tmp_path / "child"
+    train(parent, TIED, steps=256, xml=crawler(tmp_path / "a.xml", before, has_names=has_names))
+    outcome = child_of(parent, child, TIED, crawler(tmp_path / "b.xml", after, has_names=has_names))
+    assert outcome["warnings"] == []
+    assert (outcome["shortcuts"]["mirror"]["note"] == "left and right are tied") == has_a_mirror
+    angles = {leg: 0.1 * (nth + 1) for nth, leg in enumerate(SIX) if leg in after}
+    theirs, ours = actions_of(parent, before, angles), actions_of(child, after, angles)
+    assert ours == pytest.approx({leg: theirs.get(leg, 0.0) for leg in ours}, abs=1e-6)
+
+
+def test_a_robot_that_shares_no_joint_starts_from_scratch(tmp_path):
     train(tmp_path / "parent", {"eval_episodes": 0}, steps=128)
-    (other := tmp_path / "other.xml").write_text(STRIDER.read_text().replace("leg2_knee", "tail"))
+    (other := tmp_path / "other.xml").write_text(STRIDER.read_text().replace("leg", "arm"))
     (warning,) = child_of(tmp_path / "parent", tmp_path / "child", {}, other)["warnings"]
-    assert "from scratch" in warning and "only it has tail; only the parent has leg2_knee" in warning
+    assert "from scratch" in warning and "none of its actions" in warning and "only it has arm1_hip" in warning
 
 
 @pytest.mark.parametrize("has_names", [True, False])

@@ -4,8 +4,11 @@ A part with no name of its own is called after what it belongs to. Parts that wo
 by where they are.
 """
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Any
 
 import mujoco
@@ -16,6 +19,8 @@ from sweeprun.task.kernels.primitives import places
 from sweeprun.task.model.body import BALL, FREE, HINGE, SLIDE, plain_name
 
 _KINDS = {FREE: "free", BALL: "ball", SLIDE: "slide", HINGE: "hinge"}
+_CHILD = ".child"
+Sites = dict[str, list[float]]  # for each body that is called after its parent: where it is on that, and how it points
 
 
 def numbered(name: str, count: int) -> list[str]:
@@ -30,6 +35,26 @@ def _told_apart(names: Sequence[str], traits: Any) -> list[str]:
         for nth, index in enumerate(indices if len(indices) > 1 else (), 1):
             unique[index] = f"{name}#{nth}"
     return unique
+
+
+def _by_parent(sites: Sites) -> defaultdict[str, list[str]]:
+    children = defaultdict(list)
+    for name in sites:
+        children[name.rpartition(_CHILD)[0]].append(name)
+    return children
+
+
+def translator(theirs: Sites, ours: Sites) -> Callable[[str], str]:
+    """From a relative's names to ours. A limb more or less renumbers unnamed siblings, so the nearest are paired."""
+    meaning, candidates = dict[str, str](), _by_parent(ours)
+    for parent, children in _by_parent(theirs).items():
+        pairs, taken = product(children, candidates[meaning.get(parent, parent)]), dict[str, str]()
+        for their, our in sorted(pairs, key=lambda pair: (math.dist(theirs[pair[0]], ours[pair[1]]), pair)):
+            if their not in taken and our not in taken.values():
+                taken[their] = our
+        meaning |= {child: taken.get(child, f"its {child}") for child in children}
+    pattern = re.compile("|".join(map(re.escape, sorted(meaning, key=len, reverse=True))))
+    return lambda name: pattern.sub(lambda found: meaning.get(found[0], ""), name)
 
 
 class Names:
@@ -57,7 +82,14 @@ class Names:
 
     def _body(self, body: int, parent: str) -> str:
         joints = [plain_name(self._model, "joint", j) for j in np.flatnonzero(self._model.jnt_bodyid == body).tolist()]
-        return f"{min(filter(None, joints))}.body" if any(joints) else f"{parent}.child"
+        return f"{min(filter(None, joints))}.body" if any(joints) else parent + _CHILD
+
+    def sites(self) -> Sites:
+        data, parents = self._data, self._model.body_parentid
+        ways = data.subtree_com - data.xpos
+        ways /= np.maximum(np.linalg.norm(ways, axis=1, keepdims=True), 1e-9)
+        rows = zip(self.bodies, parents, np.hstack([data.xpos - data.xpos[parents], ways]).round(4), strict=True)
+        return {name: row.tolist() for name, parent, row in rows if name.startswith(self.bodies[parent] + _CHILD)}
 
     def _joint(self, joint: int) -> str:
         model, kind = self._model, int(self._model.jnt_type[joint])
