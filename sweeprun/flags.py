@@ -24,6 +24,7 @@ Flag = Literal[
     "frozen",
     "no_gait",
     "cannot_move",
+    "far_behind",
     "vibrates",
     "too_slow",
     "overheats",

@@ -10,6 +10,7 @@ from sweeprun.errors import UsageError
 from sweeprun.results.collection import Results
 from sweeprun.results.criterion import criterion_of_folder
 from sweeprun.results.grouping import OF_THE_BODY, task_of, withdraw
+from sweeprun.results.peers import with_sweep_warnings
 from sweeprun.results.record import SCORED, SCORES, Result
 from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
@@ -19,7 +20,6 @@ from sweeprun.store.outcomes import field_names
 from sweeprun.store.run_ids import lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import DROPPED, FINAL, RunState, Standing, read_result, read_state
 from sweeprun.store.terms import StoredSetup
-from sweeprun.task.registry import find_task
 from sweeprun.values import listed, plural
 
 _PAUSED = "it waits at a rung for halving or the race to decide."
@@ -169,41 +169,6 @@ class FolderView:
         if state.status in FINAL:
             self._finished[run_id] = state
         return state
-
-
-class ControlSteps:
-    """Robots with different timesteps may not get the same control step, which tilts a comparison."""
-
-    def __init__(self) -> None:
-        self._seen: defaultdict[str | None, set[float]] = defaultdict(set)
-
-    def see(self, record: Result) -> None:
-        if step := self._comparable(record):
-            self._seen[record.task].add(step)
-
-    def warn(self, record: Result) -> Result:
-        if not self._comparable(record) or len(steps := self._seen[record.task]) < 2:
-            return record
-        warning = (
-            f"The control step differs between the robots, from {min(steps):g} s to {max(steps):g} s, "
-            "so they do not face quite the same task. Give them one timestep."
-        )
-        return record.but(warnings=[*record.warnings, warning])
-
-    @staticmethod
-    def _comparable(record: Result) -> float | None:
-        """Its control step, unless the task fits that to each body on purpose."""
-        if not (record.control_step and record.env) or record.status == "invalid":
-            return None
-        kwargs = find_task(record.env).with_defaults(record.settings.get("env_kwargs", {}))
-        return None if kwargs.get("control_dt") == "auto" else round(record.control_step, 9)
-
-
-def with_sweep_warnings(records: list[Result]) -> list[Result]:
-    steps = ControlSteps()
-    for record in records:
-        steps.see(record)
-    return [steps.warn(record) for record in records]
 
 
 def read_together(views: Sequence[FolderView], **how: Any) -> Results:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError
 from sweeprun.results import Results
-from sweeprun.results.view import with_sweep_warnings
+from sweeprun.results.peers import with_sweep_warnings
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.terms import Size, Terms

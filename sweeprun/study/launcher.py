@@ -15,7 +15,7 @@ from sweeprun.machine.local import LocalBackend
 from sweeprun.machine.topology import read_topology
 from sweeprun.results import Result, Results, SweepStopped
 from sweeprun.results.fitness import Function
-from sweeprun.results.view import ControlSteps
+from sweeprun.results.peers import Peers
 from sweeprun.settings import Options
 from sweeprun.store.launch import OpenLaunch
 from sweeprun.store.layout import OutputFolder
@@ -54,7 +54,7 @@ class Launcher:
         self.options, self.out, self._observer = options, OutputFolder(options.out), observer or Observer()
         self.planner, self.announce = Planner(options, self.out.keep_file), self._observer.decided
         self._command, self._give_up_after = command, give_up_after
-        self._control_steps, self._mutex = ControlSteps(), threading.RLock()
+        self._peers, self._mutex = Peers(), threading.RLock()
         self._was_opened = self._is_closed = False
 
     def __enter__(self) -> Self:
@@ -146,9 +146,9 @@ class Launcher:
         if isinstance(self.options.criterion.fitness, Function):
             run.fitness = {"run_id": run.id, "value": record.fitness, "reason": record.fitness_reason}
             self.manifest.change([run], "fitness")
-        self._control_steps.see(record)
+        self._peers.see(record)
         self._observer.finished(run, record)
-        return self._control_steps.warn(record)
+        return self._peers.warn(record)
 
     def halt(self, why: str, *, force: bool = False) -> None:
         """Safe in a signal handler."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sweeprun.errors import UsageError
-from sweeprun.results.view import with_sweep_warnings
+from sweeprun.results.peers import with_sweep_warnings
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings, read_findings
