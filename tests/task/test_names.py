@@ -31,10 +31,9 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_by_name_a_reordered_robot_sees_the_same_and_is_paid_the_same(make, case):
     xml, task = CASES[case]
-    # The range that is chosen for a robot comes from random jolts, as its reset noise does.
-    fixed, runs = {"action_range": 0.6} if task.islower() else {}, []
+    runs = []
     for text in (xml, reordered(xml)):
-        env = make(text, task, reset_noise_scale=0, **fixed)
+        env = make(text, task, reset_noise_scale=0)
         columns = runtime_of(task).columns(env.unwrapped)
         assert len({*columns.observation}) == env.observation_space.shape[0]
         assert len({*columns.action}) == env.action_space.shape[0]

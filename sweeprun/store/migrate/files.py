@@ -89,18 +89,20 @@ def _choices_by_body(checks: Path, changed_at: int) -> dict[tuple[object, ...], 
 
 
 def as_it_started(folder: JobFolder, settings: Table) -> Table:
-    """A run's settings, with env kwargs that keep its stance and its lack of a fall rule, whatever today's rules say.
+    """A run's settings, with env kwargs that keep its stance, range and lack of a fall rule under today's rules.
 
     Only its check has those. A run does not name its check, but has the same figures for the body.
     """
     result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
-    if not result or settings.get("env_kwargs", {}).get("keyframe", "") is not None:
+    if not result or settings.get("env_kwargs", {}).get("action_range") is None:
         return settings
     checks = folder.path.absolute().parent.with_name("checks")
     by_body = _choices_by_body(checks, checks.stat().st_mtime_ns) if checks.is_dir() else {}
     own = by_body.get(tuple(map(result.get("metrics", {}).get, BODY_METRICS)), [])
     agreed = {name: text for name, text in own[0].items() if all(c.get(name) == text for c in own)} if own else {}
     kwargs: Table = {"fall_height": None} if agreed.get("fall_height") == "none" else {}
+    if settings["env_kwargs"]["action_range"] == "auto" and "action_range" in agreed:
+        kwargs["action_range"] = float(agreed["action_range"].removesuffix(" rad"))
     if agreed.get("keyframe") == "qpos0":
         kwargs["find_stance"] = False
     # A stance that was found paid no heed to loops, so it is no pose that they can take.

@@ -10,6 +10,7 @@ import numpy as np
 from sweeprun import compat
 from sweeprun.task.model.actuators import Actuator, actuator_moments, actuators_of, control_ranges, has_range
 from sweeprun.task.model.body import FREE, SLIDE, Body, is_wheel
+from sweeprun.task.model.names import Names
 
 # An added servo gives the motor's full force at this error, and this much damping for its stiffness.
 _FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025
@@ -18,7 +19,7 @@ _SHARE_OF_HOVER = 0.95
 # An action of 1 moves a servo's target by about the first of these. A slow limb hardly follows the brief jolts by
 # which a policy explores, so its target moves further; and a quick one's less far, or they would throw the body over.
 USUAL_RANGE_RAD, _RANGES_RAD = 0.6, (0.4, 1.5)
-_JOLT_S, _USUAL_SHARE = 0.04, 0.3
+_JOLTS, _JOLT_S, _USUAL_SHARE = 16, 0.04, 0.3
 
 
 class Controls:
@@ -153,7 +154,8 @@ class Controls:
         if not travels.any():
             return USUAL_RANGE_RAD
         data, shares, outputs = mujoco.MjData(model), [], [servo.output for servo in servos]
-        for signs in np.random.default_rng(0).choice((-1, 1), (4, model.nu)):
+        by_name = np.argsort(np.argsort(Names(model).controls))  # so that the file's order does not matter
+        for signs in np.random.default_rng(0).choice((-1, 1), (_JOLTS, model.nu))[:, by_name]:
             lengths = []
             for action in (signs, -signs):  # gravity moves both alike
                 self.begin(data)
