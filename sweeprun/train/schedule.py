@@ -10,7 +10,7 @@ from stable_baselines3.common.utils import LinearSchedule
 
 from sweeprun.settings import Settings
 
-_FEWEST_SCORED_STEPS = 16_384
+_SCORED_STEPS = 16_384
 
 
 class Schedule:
@@ -21,7 +21,7 @@ class Schedule:
         self._settings, self._hyper, self.target = settings, settings.hyper, target
         self._ending = settings.ending_of(target)
         self.ending_at = target - self._ending
-        self.scoring_at = max(self.ending_at, target - max(_FEWEST_SCORED_STEPS, self._ending // 2))
+        self.scoring_at = max(self.ending_at, target - _SCORED_STEPS)
 
     def rollouts_left(self, steps: int) -> int:
         return math.ceil((self.target - steps) / self._settings.rollout)
