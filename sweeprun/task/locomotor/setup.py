@@ -9,10 +9,12 @@ import numpy as np
 
 from sweeprun.errors import InvalidRobot
 from sweeprun.task.catalogue.parts import scans_heights
+from sweeprun.task.kernels.primitives import places
 from sweeprun.task.kernels.rules import is_on, slots_of
 from sweeprun.task.locomotor import terrain
 from sweeprun.task.locomotor.controls import Controls
 from sweeprun.task.locomotor.observation import Observed
+from sweeprun.task.locomotor.props import add_props
 from sweeprun.task.locomotor.tryout import TryOut
 from sweeprun.task.model import posture
 from sweeprun.task.model.body import HINGE, SLIDE, Body, fits, is_wheel, plain_name
@@ -94,7 +96,7 @@ class Robot:
 
     def __init__(self, xml: str, options: Mapping[str, Any], kinds: Sequence[Any], reward: Reward | None) -> None:
         self.options, self.reward, self.heading = options, reward, heading_of(options)
-        self._stand_up(xml)
+        self._stand_up(xml, kinds)
         self.model = self.stance.model
         self._find_feet()
         self._keep_time()
@@ -119,11 +121,19 @@ class Robot:
             self.slots.setdefault(f"{name}[{nth}]", len(self.slots))
         return self.slots[f"{name}[0]"]
 
+    def place_of(self, body: str, field: str = "xpos") -> int:
+        """Where a body's or a prop's numbers begin in `sim.memory`. `qpos` and `qvel` are those of its first joint."""
+        found = self.model.body(body)
+        row = {"qpos": self.model.jnt_qposadr[found.jntadr[0]], "qvel": found.dofadr[0]}.get(field, found.id)
+        if field in ("qpos", "qvel") and not found.jntnum[0]:
+            raise ValueError(f"{body!r} has no joint, and so no {field}. A prop needs a mass in order to move")
+        return int(places(self.stance.rest, field)[row].flat[0])
+
     def ask(self, hook: str, *arguments: Any) -> list[Any]:
         """The answers of the parts that have that method."""
         return [getattr(each, hook)(*arguments) for each in self.parts if hasattr(each, hook) and is_on(each)]
 
-    def _stand_up(self, xml: str) -> None:
+    def _stand_up(self, xml: str, kinds: Sequence[Any]) -> None:
         options, heading, body = self.options, self.heading, Body(mujoco.MjModel.from_xml_path(xml))
         if not body.trunks:
             raise InvalidRobot("it has no actuator that moves a body, so there is nothing to learn.")
@@ -141,13 +151,16 @@ class Robot:
         if max_tilt == "auto":
             max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(level) else None
         self.stance, self.tiling, self.scene = terrain.on_terrain(xml, own, heading, options)
+        added = "the file's own" if self.stance is own else "flat, added"
+        if props := [prop for kind in kinds if hasattr(kind, "props") for prop in kind.props(self)]:
+            self.scene = self.scene or mujoco.MjSpec.from_file(xml)
+            self.stance = add_props(self.scene, self.stance, heading, props)
         self.controls = Controls(self.stance, self.action_range)
         if tried.firmness:
             self.controls.add_servos(tried.firmness, tried.ample_torque)
         if options["hold_speed_targets"]:
             self.controls.hold_speed_targets()
         self.posture = posture.make_posture(self.stance, heading, max_tilt, min_height, box)
-        added = "the file's own" if self.stance is own else "flat, added"
         collapses = ([f"{min_height:.2g} m"] if min_height else []) + ["trunk down"] * bool(len(box))
         self.choices = {  # by the kwarg that overrides each
             "keyframe": source,

@@ -21,7 +21,7 @@ _CELL, _BUMPS = 0.2, 0.12
 _TREADS, _RISER = 11, 0.2
 _GAPS, _GAP = 4, 0.4
 _DEPTH = 1.0
-_CONTACT_SETTINGS = (
+CONTACT_SETTINGS = (
     "contype",
     "conaffinity",
     "condim",
@@ -155,10 +155,25 @@ def _contact_settings(stance: Body, floor: mujoco.MjsGeom | None) -> dict[str, A
     """The floor's own, so that the feet grip as their author meant."""
     model = stance.model
     if floor is not None:
-        return compat.settings_of(floor, _CONTACT_SETTINGS)
+        return compat.settings_of(floor, CONTACT_SETTINGS)
     ours = stance.has_geom
     bits = int(np.bitwise_or.reduce([1, *model.geom_contype[ours], *model.geom_conaffinity[ours]]))
     return {"contype": bits, "conaffinity": bits}
+
+
+def turn_along(heading: Any) -> Any:
+    mujoco.mju_mat2Quat(turn := np.zeros(4), axes_along(heading).T.ravel())
+    return turn
+
+
+def add_geom(body: mujoco.MjsBody, **settings: Any) -> mujoco.MjsGeom:
+    """A file's defaults hold for every geom that is added to it, so they are undone here."""
+    plain = {"pos": (0, 0, 0), "quat": (1, 0, 0, 0), "fromto": [np.nan] * 6, "mass": 1e-12, "density": 0}
+    geom = body.add_geom()
+    geom.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
+    for name, value in {**plain, "meshname": "", "material": "", "group": 0, **settings}.items():
+        setattr(geom, name, value)
+    return geom
 
 
 def _with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, Any]) -> tuple[mujoco.MjSpec, Tiling]:
@@ -184,26 +199,11 @@ def _with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, An
 
     layout = Layout(spec, options, stance.length)
     tiling = _KINDS["flat" if options["terrain"] == "auto" else options["terrain"]](layout)
-    turn = np.zeros(4)
-    mujoco.mju_mat2Quat(turn, axes_along(heading).T.ravel())
     place = (*stance.centre(stance.rest)[:2], 0.0 if floor is None else floors[floor])
-    holder = spec.worldbody.add_body(name=TERRAIN_BODY, mocap=tiling.length > 0, pos=place, quat=turn)
+    holder = spec.worldbody.add_body(name=TERRAIN_BODY, mocap=tiling.length > 0, pos=place, quat=turn_along(heading))
     holder.explicitinertial, holder.ipos = True, (0, 0, 0)  # MuJoCo 3 finds no centre for geoms that weigh nothing
     for index, shape in enumerate(layout.geoms):
-        looks = {"name": f"{TERRAIN_BODY}_{index}", "group": 0, "material": "", "rgba": _COLOURS[index % 2]}
-        # A file's defaults hold for every geom that is added to it.
-        plain = {
-            "pos": (0, 0, 0),
-            "quat": (1, 0, 0, 0),
-            "fromto": [np.nan] * 6,
-            "meshname": "",
-            "mass": 1e-12,
-            "density": 0,
-        }
-        geom = holder.add_geom()
-        geom.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
-        for name, value in {**plain, **looks, **contact, **shape}.items():
-            setattr(geom, name, value)
+        geom = add_geom(holder, name=f"{TERRAIN_BODY}_{index}", **{"rgba": _COLOURS[index % 2], **contact, **shape})
         for partner, settings in partners.items():
             spec.add_pair(geomname1=geom.name, geomname2=partner, **settings)
     for key in spec.keys:  # they list the mocap bodies, and only their qpos is used
