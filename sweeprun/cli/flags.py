@@ -53,7 +53,7 @@ task_flags = _flags(
     click.option(
         "--env",
         metavar="ID",
-        help="march, walk, track, reach, a gymnasium id that takes xml_file, module:Id or module:factory.  "
+        help="march, walk, track, reach, FILE.py, a gymnasium id that takes xml_file, module:Id or module:factory.  "
         "[default: march]",
     ),
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),

@@ -51,7 +51,7 @@ def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, ou
     """
     from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.robot.reading import Reading
-    from sweeprun.study.search.request import require_extra
+    from sweeprun.study.search.varied import require_extra
     from sweeprun.values import parse_assignments, parse_count, plural
 
     require_extra("jinja2")

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sweeprun.store.atomic import digest_of
 from sweeprun.store.outcomes import fields_of
+from sweeprun.store.task_files import TaskFile, make_known
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class StoredSetup:
     sys_path: list[str] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     part: dict[str, Any] | None = None  # in a ranking over several tasks
+    task_file: TaskFile | None = None
+
+    def __post_init__(self) -> None:
+        make_known(self.task_file)
+
+    @property
+    def _as_named(self) -> dict[str, Any]:
+        """An edit gives a task file another id, but not another path."""
+        return {**self.recorded, "env": self.task_file["path"]} if self.task_file else self.recorded
 
     @cached_property
     def id(self) -> str:
@@ -32,11 +42,11 @@ class StoredSetup:
     @cached_property
     def key(self) -> str:
         """A robot's runs under one key replace each other."""
-        return digest_of(self.recorded)[:12]
+        return digest_of(self._as_named)[:12]
 
     @cached_property
     def key_at_any_length(self) -> str:
-        return digest_of({**self.recorded, "steps": None})[:12]
+        return digest_of({**self._as_named, "steps": None})[:12]
 
 
 class Body(NamedTuple):

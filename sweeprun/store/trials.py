@@ -16,7 +16,8 @@ from sweeprun.store.migrate.files import upgrade_search
 
 TrialState = Literal["running", "scored", "stopped", "unscored", "failed", "rejected"]
 NO_LIMIT = 10**9  # of trials, under a deadline
-START = "start"  # the name of the trial that a search begins with
+START = "start"  # the name of the trial that a search begins with. Further ones are start-2 and so on
+INHERITED = "(parent)"  # the `init_from` of a trial that starts from its parent's policy
 
 
 @dataclass(eq=False)
@@ -34,10 +35,21 @@ class Trial:
     core_seconds: float = 0.0
     finished_as: int | None = None  # its place in the order in which they ended
     memory: dict[str, Any] = field(default_factory=dict)  # the sampler's
+    parent: str | None = None  # the name of the trial that it comes from
+    change: str | None = None  # how its body was made from that one's, in words
+    inherits: bool = False  # it starts from that one's policy
+
+    @property
+    def is_a_start(self) -> bool:
+        return (self.name or "").startswith(START)
 
     @property
     def words(self) -> str:
         return " ".join(f"{name}={f'{v:.4g}' if isinstance(v, float) else v}" for name, v in self.parameters.items())
+
+    @property
+    def summary(self) -> str:
+        return f"{self.parent or 'a starting body'} with {self.change}" if self.change else self.words
 
     @property
     def introduction(self) -> str:
@@ -69,6 +81,13 @@ class SearchRecord:
         """Among the best, once it has its values."""
         if trial.values:
             bisect.insort(self.best_first, trial, key=lambda each: ([-v for v in each.values or ()], each.number))
+
+    def descent(self, trial: Trial) -> list[Trial]:
+        """Its ancestors, the eldest first, and then itself."""
+        line = [trial]
+        while line[-1].parent:
+            line.append(self.named[line[-1].parent])
+        return line[::-1]
 
     def write(self, out: OutputFolder) -> None:
         write_sealed(out.search, {"format": FORMAT, **asdict(self)})

@@ -116,6 +116,8 @@ def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
         path = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
         is_a_name = name == "init_from" and os.sep not in settings[name] and not os.path.exists(path)
         anchored[name] = settings[name] if is_a_name else path
+    if str(settings.get("env")).lower().endswith(".py"):
+        anchored["env"] = os.path.join(folder, os.path.expanduser(settings["env"]))
     if "package" in settings:
         table = _typed("package", settings["package"], dict, "a table")
         anchored["package"] = {name: os.path.join(folder, os.path.expanduser(str(at))) for name, at in table.items()}

@@ -213,6 +213,8 @@ class _Pass:
         kept = set(cut.kept)
         behind = [entrant for entrant in cohort.entrants if entrant not in kept]
         runs = [run for entrant in behind for run in entrant.runs]
+        if cut.left_after:  # what a finalist scored with its parent's policy is left behind too
+            runs += [run for entrant in cut.kept if entrant.alone for run in entrant.proposed]
         for run in runs:
             if cut.left_after:
                 run.race = {"by": cohort.criterion.text, "left_after": cut.left_after}
@@ -255,6 +257,8 @@ class _Pass:
         new = [run for entrant in cohort.entrants for place in places or () for run in entrant.add(place)]
         for run in new:
             run.cached &= run.id not in self._ahead.begun
+            if run.key[:2] not in self._last_seed:
+                self._proposed.append(self._last_seed.setdefault(run.key[:2], []))
             self._last_seed[run.key[:2]].append(run)
         manifest.add(new)
         for entrant in cohort.entrants:

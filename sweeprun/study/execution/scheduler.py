@@ -217,9 +217,9 @@ class Scheduler:
             self._conclude(training, refusal, log if findings.failed else b"")
         elif run.is_only_checked:
             self._answer(training, endings.with_findings(RunState(status="pending"), findings))
-        elif not run.relative:
+        elif not (parent := run.parent_run):
             self._training_queue.append(training)
-        elif (parent := run.relative.with_seed(run.seed)).finished:
+        elif parent.finished:
             self._follow(training, parent.record())
         else:
             trained = RunFuture(parent.record, self.callbacks)

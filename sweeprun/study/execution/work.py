@@ -125,8 +125,8 @@ class Training(_Work):
             self._inherit(lineages)
         folder.remove_leftovers()
         files = run.files
-        parent = str(self._out.run(run.relative.id_at(run.seed)).path) if run.relative else None
-        for path, data in parent_files(parent).items():
+        parent = run.parent_run
+        for path, data in parent_files(str(parent.folder.path) if parent else None).items():
             files[path] = hashlib.sha256(data).hexdigest()
             self._out.keep_file(files[path], data)
         self._out.place_files(files, folder.path)

@@ -36,7 +36,8 @@ class History:
                 self.digests[entry.engine != SCRIPT_ENGINE].add(entry.digest)
 
     def notes(self, runs: Sequence[Run]) -> Iterator[str]:
-        for parent in {r.parent: r.relative for r in runs if r.relative and not r.setup.settings.steps_before}.values():
+        asked_for = (run for run in runs if not (run.setup.settings.steps_before or run.is_a_child_trial))
+        for parent in {run.parent: run.relative for run in asked_for if run.relative}.values():
             start = f"Each seed starts from {parent.name}'s run of that seed and {parent.steps:,} steps"
             yield f"{start}, which is trained if need be."
         ours, theirs, self._tasks = {run.setup.task for run in runs}, self._tasks, set()  # it is said only once

@@ -10,6 +10,7 @@ from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.manifest import Entry
 from sweeprun.store.run_ids import family_of, lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import FINAL, RunState, files_are_whole, read_result
+from sweeprun.store.trials import INHERITED
 from sweeprun.study.planning.setups import Setup, another_entrant
 from sweeprun.task.user.sources import changed_file
 
@@ -72,6 +73,26 @@ class Run(Entry):
         run.combined = another_entrant(self.combined, change)
         is_the_same = self.problem or (setup.digest == self.setup.digest and run.relative is self.relative)
         return (run if is_the_same else run.hashed()).with_seed(self.seed)
+
+    def after(self, parent: "Run", setup: Setup) -> "Run":
+        """As a trial that starts from that one run's policy. Its further ancestors are no concern of its own."""
+        run = replace(self, setup=setup, planned_steps=setup.settings.planned_steps)
+        run.relative, run.combined = (
+            replace(parent, relative=None, parent=None),
+            another_entrant(setup.part, run.digest),
+        )
+        return run.hashed().with_seed(self.seed)
+
+    @property
+    def parent_run(self) -> "Run | None":
+        """Each seed starts from its parent's run of that seed. All of a trial's start from one."""
+        if self.relative is None:
+            return None
+        return self.relative.with_seed(self.relative.seed if self.is_a_child_trial else self.seed)
+
+    @property
+    def is_a_child_trial(self) -> bool:
+        return self.setup.settings.init_from == INHERITED
 
     def id_at(self, seed: int, until: int | None = None) -> str:
         """Of its run on that seed, or of the rung at which that can pause. A script cannot."""

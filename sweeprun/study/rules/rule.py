@@ -1,6 +1,6 @@
 """A rule sees scores, and says who goes on. Its choices never depend on timing, so after a kill it makes them again."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,6 +24,8 @@ class Entrant:
     added: dict[int, list[Run]] = field(default_factory=dict)  # by the seed's place
     futures: list[Future[Result]] = field(default_factory=list)  # of its latest round
     earlier: SeedScores | None = None  # in the round before
+    # If it has started from a parent's policy: its first seed's runs from scratch, which its further seeds are like.
+    alone: Callable[[], list[Run]] | None = None
 
     @property
     def name(self) -> str:
@@ -40,11 +42,15 @@ class Entrant:
     def at(self, place: int) -> list[Run]:
         return self.added.get(place) or [run for run in self.proposed if run.place == place]
 
+    @property
+    def firsts(self) -> list[Run]:
+        return self.alone() if self.alone else self.at(0)
+
     def add(self, place: int) -> list[Run]:
         """Its runs at a place that it has not had yet. They are of its snapshot, whatever has become of its files."""
         if self.at(place):
             return []
-        self.added[place] = [run.with_seed(run.seed + place) for run in self.at(0)]
+        self.added[place] = [run.with_seed(run.seed + place) for run in self.firsts]
         return self.added[place]
 
 

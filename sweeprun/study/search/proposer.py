@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from sweeprun.errors import SweeprunError
 from sweeprun.results import Result
@@ -12,14 +13,13 @@ from sweeprun.results.record import FAILURES
 from sweeprun.robot.source import Robot
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.trials import NO_LIMIT, START, SearchRecord, Trial
+from sweeprun.store.trials import INHERITED, NO_LIMIT, START, SearchRecord, Trial
 from sweeprun.study.errands import terms_of
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import Proposal, Proposer, Stage
 from sweeprun.study.planning.runs import Run
-from sweeprun.study.planning.setups import Cells
+from sweeprun.study.planning.setups import Cells, Setup
 from sweeprun.study.rules.rule import Entrant
-from sweeprun.study.search.choices import most_at_once
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import score_text
 
@@ -37,6 +37,10 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
     return next(filter(None, reasons), "it has no score")
 
 
+def _task_of(run: Run) -> str | None:
+    return run.combined["task"] if run.combined else None
+
+
 class Sampled(Proposer):
     def __init__(
         self, request: SearchRequest, record: SearchRecord, launcher: Launcher, cells: Cells, earlier: list[Run]
@@ -47,9 +51,14 @@ class Sampled(Proposer):
         for trial in record.trials:  # as a launch does, it tries again what may go better this time
             if trial.state == "failed":
                 trial.state, trial.reason = "running", None
-        self._optimiser = request.new_sampler(record.trials)
+        self._bodies = request.bodies
+        self._optimiser = self._bodies.new_sampler(record, launcher.slots(request.settings.cores_per_job))
+        self._scored: dict[str, list[Run]] = {}  # by name, the runs whose policies a child may start from
+        self._of_children: dict[tuple[str, str], Setup] = {}
         self.robots: dict[str, Robot] = {}  # by name, of those that it has made
         self._unchecked = deque(trial for trial in record.trials if trial.state == "running" and not trial.name)
+        for run in (run for run in earlier if run.place == 0 and record.named[run.name].values):
+            self._scored.setdefault(run.name, []).append(run)
         self._ended = sum(trial.state != "running" for trial in record.counted)
         self._by_recipes: defaultdict[tuple[str, ...], list[Trial]] = defaultdict(list)
         for trial in record.counted:
@@ -70,15 +79,17 @@ class Sampled(Proposer):
         if self.count < len(self._record.counted):
             self.count = len(self._record.counted)
             return Proposal(self._list_again)
-        is_too_wide = request.sampler in ("tpe", "cmaes") and self.count - self._ended >= most_at_once(request.trials)
+        is_too_wide = self.count - self._ended >= self._bodies.most_at_once(request.trials)
         if self._unchecked:
             trial = self._unchecked.popleft()
         elif is_too_wide or self._is_exhausted():
             return None
         elif self._rejections[_REPEAT] >= _MOST_REPEATS:
             trials.append(trial := self._optimiser.ask_at_random())
+        elif asked := self._optimiser.ask(next(iter(self._bodies.starts[len(trials) :]), None)):
+            trials.append(trial := asked)
         else:
-            trials.append(trial := self._optimiser.ask(None if trials else request.start))
+            return None
         self.count += 1
         if why := self._unmet(trial.parameters):
             return Proposal(lambda _: self._reject(trial, why))
@@ -91,7 +102,7 @@ class Sampled(Proposer):
         """The folder answers for those that have finished."""
         listed = {run.name for run in self._earlier}
         lost = (trial for trial in self._record.counted if trial.name not in listed)
-        return [*self._earlier, *(run for trial in lost for run in self._plan(self.robot(trial)))]
+        return [*self._earlier, *(run for trial in lost for run in self._runs_of(trial, self.robot(trial)))]
 
     def _is_exhausted(self) -> bool:
         if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
@@ -109,13 +120,30 @@ class Sampled(Proposer):
         )
 
     def robot(self, trial: Trial) -> Robot:
-        made = self._request.make(trial.parameters)
-        self._request.make.keep_assets_in(self._out.search_files, made)
+        made = self._bodies.make(trial, self._out.search_files)
         tags = {**self._request.tags, **made.tags, **trial.parameters}
         return replace(made, name=trial.name or "candidate", tags=tags)
 
     def _plan(self, robot: Robot, *, naming: bool = True) -> list[Run]:
         return self._launcher.plan(self._launcher.planner.resolve([robot], self._cells), naming=naming)
+
+    def alone(self, trial: Trial) -> list[Run]:
+        return [run for run in self._plan(self.robot(trial)) if run.place == 0]
+
+    def _runs_of(self, trial: Trial, robot: Robot) -> list[Run]:
+        """On each task it starts from its parent's policy for that task, if it is to and the folder still has that."""
+        runs, theirs = self._plan(robot), self._scored.get(trial.parent or "", [])
+        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps) if theirs else None
+        trial.inherits = settings is not None and all(run.folder.model.is_file() for run in theirs)
+        if settings is None or not trial.inherits:
+            return runs
+        parents = {_task_of(run): run for run in theirs}
+        return [run.after(parents[_task_of(run)], self._of_a_child(run.setup, settings)) for run in runs]
+
+    def _of_a_child(self, cell: Setup, settings: dict[str, Any]) -> Setup:
+        if (key := (cell.id, repr(settings))) not in self._of_children:
+            self._of_children[key] = cell.but(**settings).going_on(INHERITED, 0)
+        return self._of_children[key]
 
     def _unmet(self, values: dict[str, float | None]) -> str | None:
         for constraint in self._request.where:
@@ -139,13 +167,18 @@ class Sampled(Proposer):
             trial.values, trial.early_values = twin.values, twin.early_values
             trial.tells_nothing = twin.state == "running"
             return self._reject(trial, _REPEAT)
-        name = START if self._request.start and trial.number == 0 else f"trial-{len(self._record.counted):03}"
+        name = f"trial-{len(self._record.counted):03}"
+        if trial.number < len(self._bodies.starts):
+            name = f"{START}-{trial.number + 1}" if trial.number else START
         self._record.name(trial, name)
         self._by_recipes[tuple(trial.recipes)].append(trial)
         self._rejections.clear()
-        self._record.write_change(self._out, trial)
         self.robots[name] = replace(robot, name=name)
-        return self._plan(self.robots[name])
+        with self._launcher.exclusive():
+            self._bodies.keep(trial, robot, self._out.search_files)
+        runs = self._runs_of(trial, self.robots[name])
+        self._record.write_change(self._out, trial)
+        return runs
 
     def _twin(self, trial: Trial) -> Trial | None:
         """One body may yet score otherwise, if the fitness reads a parameter."""
@@ -159,7 +192,7 @@ class Sampled(Proposer):
         self.count -= 1
         self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
-        if self._request.start and trial.number == 0:
+        if trial.number < len(self._bodies.starts):
             self._launcher.announce(f"The starting body is left out, because {trial.reason}.")
         return []
 
@@ -175,12 +208,14 @@ class Sampled(Proposer):
         self._ended += 1
         trial.core_seconds, trial.finished_as = sum(record.wall_s or 0 for record in records), self._ended
         self._record.place(trial)
+        if trial.values:
+            self._scored[entrant.name] = entrant.at(0)
         self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
         outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self._record.best_first[:1])
         count = f"{self._ended}" + f"/{self._request.trials}" * (self._request.trials < NO_LIMIT)
-        self._launcher.announce(f"{count} {trial.name} ({trial.words}): {outcome}{best}")
+        self._launcher.announce(f"{count} {trial.name} ({trial.summary}): {outcome}{best}")
         first = self._record.counted if self._ended == _MOST_FAILED_AT_FIRST else []
         if trial.reason and {each.reason for each in first if each.state != "running"} == {trial.reason}:
             raise SweeprunError(f"the first {self._ended} trials gave no score, because {trial.reason}")

@@ -1,11 +1,12 @@
 """A search's rule: a trial that is far behind stops early, and the best few are tried again and meet in a final."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache, partial
 from itertools import groupby
 
 from sweeprun.errors import SweeprunError
 from sweeprun.results.grouping import withdrawn_as
-from sweeprun.store.trials import START, SearchRecord, Trial
+from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.rules.rounds import Round
 from sweeprun.study.rules.rule import Cohort, Cut, Entrant, Guess, Rule
@@ -21,8 +22,12 @@ class SearchRule(Rule):
 
     compares_robots = True
 
-    def __init__(self, request: SearchRequest, record: SearchRecord, budget: SearchBudget) -> None:
-        self._request, self._record, self._budget = request, record, budget
+    def __init__(
+        self, request: SearchRequest, record: SearchRecord, budget: SearchBudget, alone: Callable[[Trial], list[Run]]
+    ) -> None:
+        """`alone` gives the runs of a trial's first seed, from scratch."""
+        self._request, self._record, self._budget, self._alone = request, record, budget, alone
+        self._starts: list[Trial] = []
         self._early_values = [trial.early_values for trial in record.counted if trial.early_values]
         self._sure_finalists: list[Trial] = []  # chosen when the last trial has begun, so that no seed is wasted
         self.entrants: dict[str | None, Entrant] = {}  # by the trial's name
@@ -32,7 +37,10 @@ class SearchRule(Rule):
         for name, own in groupby(runs, key=lambda run: run.name):
             trial = self._record.named[name]
             entrant = self.entrants[name] = Entrant(list(own))
-            may_stop = self._request.stop_early and name != START and self._request.settings.trainer.is_ours
+            entrant.alone = cache(partial(self._alone, trial)) if trial.inherits else None
+            self._starts += [trial] * trial.is_a_start
+            may_stop = self._request.stop_early and self._request.settings.trainer.is_ours
+            may_stop &= not (trial.is_a_start or trial.inherits)
             pauses = trial.state == "stopped" or (trial.state == "running" and may_stop and not trial.early_values)
             yield Cohort([entrant], [*[Round(share=choices.EARLY_SHARE)] * pauses, Round()], self._request.criteria[0])
 
@@ -53,20 +61,19 @@ class SearchRule(Rule):
 
     def _many_contenders(self, best_first: Sequence[Trial]) -> list[Trial]:
         """For a final that takes all."""
-        space, sure = self._request.space, [trial for trial in self._sure_finalists if trial in best_first]
-        points = [[x for name, each in space.items() for x in each.coordinates(t.parameters[name])] for t in best_first]
-        order = choices.by_score_and_neighbours(points, [(trial.values or [0])[0] for trial in best_first])
+        sure = [trial for trial in self._sure_finalists if trial in best_first]
+        order = self._request.bodies.most_promising(best_first)
         return [*sure, *(best_first[index] for index in order if best_first[index] not in sure)][:MOST_CONTENDERS]
 
     def finalists(self) -> list[Cohort]:
         request, record, first = self._request, self._record, self._request.settings.seeds
         sound = [t for t in record.best_first if not withdrawn_as(self.entrants[t.name].proposed[0].record())]
-        best, is_single = [trial for trial in sound if trial.name != START], len(request.criteria) == 1
+        best, is_single = [trial for trial in sound if not trial.is_a_start], len(request.criteria) == 1
         takes_all = is_single and self._budget.final_takes_all
         kept = [best[index] for index in choices.contenders([t.values or () for t in best], len(record.counted))]
         # An earlier final's winner must be beaten there, and not by a trial's lucky seed.
         byes = self._byes = [
-            self.entrants[trial.name] for trial in sound if trial.name in (START, *record.winners[-1:])
+            self.entrants[trial.name] for trial in sound if trial.is_a_start or trial.name in record.winners[-1:]
         ]
         contenders = (self.entrants[trial.name] for trial in (self._many_contenders(best) if takes_all else kept))
         entrants = [each for each in contenders if each not in byes]
@@ -91,11 +98,11 @@ class SearchRule(Rule):
         record, budget, takes_all = self._record, self._budget, self._budget.final_takes_all
         leaders = record.best_first[:MOST_CONTENDERS]
         if takes_all:
-            leaders = self._sure_finalists or self._many_contenders([t for t in record.best_first if t.name != START])
+            leaders = self._sure_finalists or self._many_contenders([t for t in record.best_first if not t.is_a_start])
             if budget.has_no_time_for_trials and not self._sure_finalists:
                 leaders = self._sure_finalists = leaders[: MOST_CONTENDERS - choices.LATECOMERS]
-        names = [START, *(trial.name for trial in leaders)]
-        firsts = [run for name in names if name in self.entrants for run in self.entrants[name].at(0)]
+        names = [trial.name for trial in (*self._starts, *leaders)]
+        firsts = [run for name in names if name in self.entrants for run in self.entrants[name].firsts]
         # The first is the retest's.
         for place in range(int(takes_all), 1 + max(budget.most_final_seeds, self._request.final_seeds)):
             yield from ((run, run.seed + self._request.settings.seeds + place, None) for run in firsts)

@@ -59,7 +59,7 @@ class Search(SearchRequest):
         check_best(out := launcher.out)
         cells = self.cells or Cells.asked_for(self.settings, self.options)
         for criterion in () if self.cells else self.criteria:
-            require_a_fitness(criterion, cells.of({}), {*self.tags, *self.space})
+            require_a_fitness(criterion, cells.of({}), {*self.tags, *self.bodies.names})
         self._record_in(out)
         out.create()
         with holding(out.search_lock) as is_ours:
@@ -96,7 +96,7 @@ class Search(SearchRequest):
             remedy = f"End it with `sweeprun continue --trials {len(record.counted)}`"
         for trial in record.counted:
             with contextlib.suppress(InvalidRobot):
-                if setup.snapshot(self.make(trial.parameters)).digest == trial.digest:
+                if setup.snapshot(self.bodies.make(trial, setup.out.search_files)).digest == trial.digest:
                     continue
             raise UsageError(
                 f"{cause} since {trial.name} was trained in {setup.out.path}, so old and new trials could not be "
@@ -105,8 +105,9 @@ class Search(SearchRequest):
 
     def _study(self, launcher: Launcher, record: SearchRecord, cells: Cells, earlier: list[Run]) -> SearchResult:
         out, budget = launcher.out, SearchBudget(self, record, launcher, cells)
-        proposer, rule = Sampled(self, record, launcher, cells, earlier), SearchRule(self, record, budget)
         launcher.open(cells.of({}))
+        proposer = Sampled(self, record, launcher, cells, earlier)
+        rule = SearchRule(self, record, budget, proposer.alone)
         records = run_study(launcher, proposer, rule, budget).records
         if launcher.halted:
             raise SweepStopped(launcher.halted, FolderView(out).read())
@@ -116,7 +117,7 @@ class Search(SearchRequest):
         write_best(out, [*records.values()], winner, front)
         if self.options.deadline:
             finalist, record.wanted = rule.final.entrants[0], len(record.counted)
-            steps, seeds = finalist.proposed[0].setup.settings.steps, len({run.seed for run in finalist.records})
+            steps, seeds = finalist.firsts[0].setup.settings.steps, len({run.seed for run in finalist.records})
             record.keywords = record.keywords and record.keywords | {"trials": record.wanted, "final_seeds": seeds}
             found["lines"] += [f"The deadline allowed --steps {steps} --trials {record.wanted} --final-seeds {seeds}."]
         record.conclusion = found

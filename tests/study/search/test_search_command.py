@@ -127,8 +127,8 @@ def test_a_template_cannot_leave_its_sandbox(tmp_path, text):
 
 
 def test_the_shipped_templates_make_robots():
-    crawler = SearchRequest({}, REPO / "jobs" / "search-crawler.toml")
-    assert mujoco.MjModel.from_xml_string(crawler.make({**crawler.start, "legs": 6}).xml).nu == 12
+    crawler = SearchRequest({}, REPO / "jobs" / "search-crawler.toml").bodies
+    assert mujoco.MjModel.from_xml_string(crawler.maker({**crawler.starts[0], "legs": 6}).xml).nu == 12
     sizes = {"thigh": 0.2, "shin": 0.2, "back": 0.8, "spring": 20}
     assert mujoco.MjModel.from_xml_string(Template(REPO / "jobs" / "runner.xml", sizes)(sizes).xml).nu == 4
 
