@@ -1,11 +1,16 @@
 """The ladders of `eval --stress`, and what the scores on them show."""
 
+import contextlib
 import math
 import statistics
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from sweeprun.results.record import Result
+from sweeprun.results.ranking import Ranking, Row
+from sweeprun.results.record import SCORED, Result
+from sweeprun.store.atomic import read_sealed, write_sealed
+from sweeprun.store.layout import RunFolder
 from sweeprun.values import listed
 
 # From mild to harsh. Friction and strength are factors, and the rest are added: a payload as a share of the leader's
@@ -35,6 +40,31 @@ def ladders_for(leader: Result, trained: Mapping[str, Any]) -> dict[str, list[fl
             values = [min(_MOST.get(kind, math.inf), float(f"{(ends[-1] or 0) + each:.6g}")) for each in added]
         ladders[kind] = list(dict.fromkeys(values))
     return ladders
+
+
+def keep_stress(records: Sequence[Result]) -> None:
+    """With the first run, whose robot the others were measured against. A test of other robots leaves it alone."""
+    with contextlib.suppress(OSError):  # a folder may be read-only
+        write_sealed(_stress_file(records[0]), {"runs": {record.run_id: record.stress for record in records}})
+
+
+def stored_stress(ranking: Ranking) -> list[Result]:
+    """For a `StressTest`: its runs that were tested against its leader. Empty unless all of the leader's were."""
+    if not (ranking.leader and _scored(ranking.leader)):
+        return []
+    content, intact = read_sealed(_stress_file(_scored(ranking.leader)[0]))
+    runs = content["runs"] if content and intact else {}
+    rows = [row for row in ranking.rows if all(run.run_id in runs for run in _scored(row))]
+    tested = [run.but(stress=runs[run.run_id]) for row in rows for run in _scored(row)]
+    return tested if ranking.leader in rows else []
+
+
+def _scored(row: Row) -> list[Result]:
+    return [run for run in row.counted if run.status in SCORED]
+
+
+def _stress_file(record: Result) -> Path:
+    return RunFolder(Path(record.dir or "")).stress
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

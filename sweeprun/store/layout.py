@@ -72,6 +72,7 @@ class RunFolder(JobFolder):
     vecnormalize = _File("vecnormalize.pkl")
     normalization = _File("normalization.json")
     progress = _File("progress.csv")
+    stress = _File("stress.json")
     tensorboard = _File("tensorboard")
     script_output = _File("output")
     checkpoint = _File("checkpoint.npz")

@@ -5,7 +5,8 @@ import pytest
 
 import sweeprun
 from sweeprun.results import Result
-from sweeprun.results.stress import LADDERS, StressTest, ladders_for
+from sweeprun.results.ranking import rank
+from sweeprun.results.stress import LADDERS, StressTest, ladders_for, stored_stress
 from sweeprun.task.registry import find_task
 from tests.support import TINY
 from tests.task.bodies import DOG
@@ -50,7 +51,13 @@ def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_th
         [robot], out=out, motors=motors, steps=1024, **TINY | {"env": "walk", "env_kwargs": kwargs}
     )
     assert "overheats" not in trained.flags
-    test = StressTest(sweeprun.evaluate(out=out, stress=True, episodes=1, jobs=1))
+    (ranking,) = rank([trained], "distance")
+    assert not stored_stress(ranking)
+    (tested,) = sweeprun.evaluate(out=out, stress=True, episodes=1, jobs=1)
+    assert [record.stress for record in stored_stress(ranking)] == [tested.stress]
+    (wider,) = rank([trained, trained.but(name="new", run_id="0" * 16 + "-s0-1024", distance=99.0)], "distance")
+    assert not stored_stress(wider)
+    test = StressTest([tested])
     assert test.ladders["friction"] == [0.3]
     assert test.ladders["latency"] == [0.05]
     assert f"dog overheats at payload={test.ladders['payload'][2]:g}" in test.verdict()

@@ -16,7 +16,7 @@ from sweeprun.results.criterion import Criterion
 from sweeprun.results.grouping import task_of
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import SCORES, snapshot_of, why_no_policy
-from sweeprun.results.stress import LADDERS, ladders_for
+from sweeprun.results.stress import LADDERS, keep_stress, ladders_for
 from sweeprun.results.table import write_table
 from sweeprun.results.view import FolderView
 from sweeprun.settings import Options, Settings
@@ -111,10 +111,11 @@ def evaluate(
     stress: bool = False,
     **options: Any,
 ) -> Results:
-    """Scores the named robots' policies again, or all. The folder gains only the metrics that its runs lacked.
+    """Scores the named robots' policies again, or all. The folder gains the metrics that its runs lacked.
 
     With `loads` each record has what its joints and feet bore. With `stress` it has its scores under a ladder of
-    each change of conditions, and without names only the best few robots are played.
+    each change of conditions, and without names only the best few robots are played. Those scores are kept for the
+    report, unless `env_kwargs` changed the task.
     """
     sweep, names = Options(out=out, lease=False, **options), [names] if isinstance(names, str) else names
     view = FolderView(OutputFolder(sweep.out).open_existing())
@@ -140,6 +141,8 @@ def evaluate(
         harder = [[_Play(record, rung, episodes) for rung in rungs] for record in runs]
         _play_all([play for own in harder for play in own], sweep)
         records = [_stressed(*each, ladders, criterion) for each in zip(records, harder, strict=True)]
+        if not changes:
+            keep_stress(records)
     return Results(map(criterion.scored, records), criterion)
 
 
@@ -178,4 +181,5 @@ def _stressed(record: Result, plays: list[_Play], ladders: dict[str, list[float]
     own = {kind: [next(played) for _ in values] for kind, values in ladders.items()}
     scores = {kind: [score(each) for each in steps] for kind, steps in own.items()}
     hot = {kind: ["overheats" in each.flags for each in steps] for kind, steps in own.items()}
-    return record.but(stress={"score": score(record), "ladders": ladders, "scores": scores, "overheats": hot})
+    terms = {"measure": criterion.fitness_for(record).text, "episodes": plays[0].settings.eval_episodes}
+    return record.but(stress={**terms, "score": score(record), "ladders": ladders, "scores": scores, "overheats": hot})
