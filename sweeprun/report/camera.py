@@ -20,9 +20,10 @@ Vector = NDArray[np.float64]
 
 _SKY, _FLOOR = (0.93, 0.95, 0.97, 1), (0.76, 0.79, 0.84, 1)
 _SUNLIGHT = np.array([0.3, 0.35, -1.0]) / math.hypot(0.3, 0.35, 1.0)
-_MARKS_EACH_WAY = 24
+_FOG_END = 10  # in body lengths
+_FINER = 2  # pixels drawn for each one shown, each way. Without a GPU, that costs less than multisampling
 _DRAPED_EACH_WAY, _DRAPED_PIECES = 6, 5
-_LINE, _TARGET = (0.97, 0.98, 1, 1), (0.9, 0.2, 0.2, 0.8)
+_LINE, _TARGET, _SHADOW = (0.97, 0.98, 1, 1), (0.9, 0.2, 0.2, 0.8), (0.46, 0.48, 0.52, 1)
 
 
 class Camera:
@@ -35,10 +36,11 @@ class Camera:
         # Not walls, nor a floor that a terrain has replaced.
         self._floors = [p for p in planes.tolist() if self._data.geom_xmat[p][8] > 0.5 and model.geom_rgba[p, 3] > 0]
         self._ground = find_ground(self._body, (1, 0))
+        self._is_flat = (self._ground.kinds == int(mujoco.mjtGeom.mjGEOM_PLANE)).all()
         self._heights: dict[tuple[float, float], float] = {}
         self._spacing = 10.0 ** round(math.log10(self._length))
         self._configure_scene()
-        self._renderer = mujoco.Renderer(model, size[1], size[0], max_geom=model.ngeom + 10_000)
+        self._renderer = mujoco.Renderer(model, _FINER * size[1], _FINER * size[0], 2 * model.ngeom + 10_000)
         self._view = mujoco.MjvCamera()
         self._view.azimuth, self._view.elevation = 112, -20
         # Bodies that put their collision shapes in a hidden group, and have no others, would be invisible.
@@ -55,15 +57,15 @@ class Camera:
 
     def _configure_scene(self) -> None:
         model, visual = self._model, self._model.vis
-        visual.global_.offwidth, visual.global_.offheight = self._size
+        visual.global_.offwidth, visual.global_.offheight = (_FINER * side for side in self._size)
         visual.global_.fovy, visual.global_.orthographic = 35, 0
-        visual.quality.shadowsize, visual.quality.offsamples = 1024, 4
+        visual.quality.shadowsize, visual.quality.offsamples = 1024, 0
         visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 16, 8, 1
         if (self._ground.kinds == int(mujoco.mjtGeom.mjGEOM_BOX)).any():
             visual.quality.numquads = 16  # fog is worked out at the vertices, and a wide box has none near by
         model.stat.extent = self._length  # the unit of the next two lines
         visual.map.znear, visual.map.zfar, visual.map.shadowclip = 0.1, 30, 1.5
-        visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 3, 10, _SKY
+        visual.map.fogstart, visual.map.fogend, visual.rgba.fog = 3, _FOG_END, _SKY
         visual.headlight.active, visual.headlight.specular = 1, (0, 0, 0)
         visual.headlight.ambient, visual.headlight.diffuse = (0.5, 0.5, 0.5), (0.3, 0.3, 0.3)
         for floor in self._floors:
@@ -116,19 +118,21 @@ class Camera:
         self._hang_sky(target)
         for floor in self._floors:
             self._mark_plane(floor, target)
-        if (self._ground.kinds != int(mujoco.mjtGeom.mjGEOM_PLANE)).any():
+            if self._is_flat:
+                self._lay_shadows(floor)
+        if not self._is_flat:
             self._drape_grid(target)
         if goal is not None and goal.size:
             size = np.array([0.04, 0.04, 0.6]) * self._length
             self._add(mujoco.mjtGeom.mjGEOM_CYLINDER, size, np.array([*goal, target[2]]), np.eye(3), _TARGET)
-        return Image.fromarray(self._renderer.render())
+        return Image.fromarray(self._renderer.render()).reduce(_FINER)
 
     def _light(self, target: Vector) -> None:
         """After the headlight, a sun that travels with the body. Its shadow shows when the feet leave the ground."""
         scene = self._renderer.scene
         scene.nlight, sun = 2, scene.lights[1]
         compat.make_directional(sun)
-        sun.headlight, sun.castshadow = 0, 1
+        sun.headlight, sun.castshadow = 0, int(not self._is_flat)
         sun.pos[:], sun.dir[:] = target - 3 * self._length * _SUNLIGHT, _SUNLIGHT
         sun.ambient[:], sun.diffuse[:], sun.specular[:] = 0, 0.45, 0.1
 
@@ -140,6 +144,16 @@ class Camera:
         mujoco.mjv_initGeom(geom, kind, size, place, turn.ravel(), np.array(colour, dtype=np.float32))
         geom.category, geom.specular = mujoco.mjtCatBit.mjCAT_DECOR, 0
         return geom
+
+    def _lay_shadows(self, floor: int) -> None:
+        """A dark copy of each shape, pressed flat along the sunlight. A shadow map would double a frame's cost."""
+        scene, origin, up = self._renderer.scene, self._data.geom_xpos[floor], self._data.geom_xmat[floor][2::3]
+        press = np.eye(3) - 0.999 * np.outer(_SUNLIGHT, up) / (_SUNLIGHT @ up)  # not quite, or it has no normals
+        for geom in scene.geoms[: scene.ngeom]:
+            if geom.objtype == int(mujoco.mjtObj.mjOBJ_GEOM) and geom.type > int(mujoco.mjtGeom.mjGEOM_HFIELD):
+                place = origin + press @ (geom.pos - origin) + up * self._length / 500
+                shadow = self._add(geom.type, np.zeros(3), place, press @ geom.mat, _SHADOW)
+                shadow.size, shadow.dataid = geom.size, geom.dataid
 
     def _hang_sky(self, target: Vector) -> None:
         """A wall deep in the fog. Without it, all that no floor covers would be black."""
@@ -153,9 +167,10 @@ class Camera:
         spacing, thin = self._spacing, self._length / 150
         origin, turn = self._data.geom_xpos[floor], self._data.geom_xmat[floor].reshape(3, 3)
         nearest = np.round(((target - origin) @ turn)[:2] / spacing) * spacing
+        each_way = math.ceil(_FOG_END * self._length / spacing)
         for axis in (0, 1):
-            for offset in range(-_MARKS_EACH_WAY, _MARKS_EACH_WAY + 1):
-                size, place = np.full(3, _MARKS_EACH_WAY * spacing), np.array([*nearest, thin])
+            for offset in range(-each_way, each_way + 1):
+                size, place = np.full(3, each_way * spacing), np.array([*nearest, thin])
                 size[axis], place[axis] = thin, place[axis] + offset * spacing
                 self._add(mujoco.mjtGeom.mjGEOM_PLANE, size, origin + turn @ place, turn, _SKY)
 
@@ -178,4 +193,4 @@ class Camera:
                     # Not across a gap, nor up a step.
                     if NO_GROUND not in (start[2], end[2]) and abs(end[2] - start[2]) < 0.4 * (along[1] - along[0]):
                         piece = self._add(mujoco.mjtGeom.mjGEOM_LINE, np.zeros(3), start, np.eye(3), _LINE)
-                        mujoco.mjv_connector(piece, mujoco.mjtGeom.mjGEOM_LINE, 1.5, start, end)
+                        mujoco.mjv_connector(piece, mujoco.mjtGeom.mjGEOM_LINE, 1.5 * _FINER, start, end)

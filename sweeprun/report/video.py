@@ -21,9 +21,10 @@ _INK, _PAPER = (30, 41, 59), (237, 242, 247)
 class Tile:
     """One robot's part of the frame."""
 
-    def __init__(self, name: str, motion: Motion, camera: Camera) -> None:
+    def __init__(self, name: str, motion: Motion, camera: Camera, size: tuple[int, int]) -> None:
         self._motion, self._camera = motion, camera
         self._name = name if name.isprintable() else ascii(name)[1:-1]
+        self._font = ImageFont.load_default(max(11, size[1] // 20))
         self._centres = np.array([camera.pose(pose) for pose in motion.poses])
 
     def at(self, time: float) -> Image.Image:
@@ -34,11 +35,11 @@ class Tile:
         reach = min(_STEADYING_S, times[step], times[-1] - times[step]) + 1e-9
         steadied = self._centres[np.abs(times - times[step]) <= reach].mean(axis=0)
         image = self._camera.shoot(steadied, goal=self._motion.goals[step])
-        font, draw = ImageFont.load_default(max(11, image.height // 20)), ImageDraw.Draw(image)
+        draw = ImageDraw.Draw(image)
         travelled = f"{times[step]:.1f} s   {self._motion.distances[step]:z.1f} m"
         # Outlined, so that they can be read against any scenery.
         for place, text, anchor in (((8, 5), self._name, "la"), ((8, image.height - 5), travelled, "ld")):
-            draw.text(place, text, _INK, font, anchor=anchor, stroke_width=2, stroke_fill=_PAPER)
+            draw.text(place, text, _INK, self._font, anchor=anchor, stroke_width=2, stroke_fill=_PAPER)
         return image
 
 
@@ -51,7 +52,7 @@ def draw(named_motions: Sequence[tuple[str, bytes]], size: tuple[int, int], suff
     columns = len(motions) if len(motions) <= 3 else math.ceil(math.sqrt(len(motions)))
     whole = size[0] * columns, size[1] * math.ceil(len(motions) / columns)
     with contextlib.ExitStack() as cameras:
-        tiles = [Tile(name, motion, cameras.enter_context(Camera(motion.model, size))) for name, motion in motions]
+        tiles = [Tile(name, each, cameras.enter_context(Camera(each.model, size)), size) for name, each in motions]
 
         def frames() -> Iterator[Image.Image]:
             for number in range(count):
