@@ -18,15 +18,14 @@ from sweeprun.report.overview import current_span
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import UNITS
 from sweeprun.results.grouping import flatten, setting_text
-from sweeprun.results.ranking import Ranking, Row, pay_unit
+from sweeprun.results.ranking import SECOND_ROW, Ranking, Row, measure_of, pay_unit
 from sweeprun.results.record import SCORED, Result, snapshot_of, why_no_policy
-from sweeprun.results.verdict import verdict_of
+from sweeprun.results.verdict import doubted_for, verdict_of
 from sweeprun.results.view import FolderView
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.manifest import Header, Manifest
-from sweeprun.store.trials import NO_LIMIT, SearchRecord
 from sweeprun.task.registry import find_task
-from sweeprun.values import is_number
+from sweeprun.values import is_number, plural
 
 _CURVE_POINTS = 120
 _MEANS = ("eprewmean", "recent_return", "eval_mean", "distance", "zero_action_return")
@@ -44,6 +43,11 @@ class Links(NamedTuple):
     def to(self, path: Path | None) -> str | None:
         return quote(os.fsencode(way)) if path and path.exists() and (way := self._way_to(path)) else None
 
+    def folder(self, path: Path) -> tuple[str, str | None]:
+        """Its name, and the way there as a shell takes it, if it is still there."""
+        way = self._way_to(path) if os.path.isdir(path) else None
+        return "~" if path == Path.home() else path.name or "/", way and shlex.quote(way)
+
     def commands(self, record: Result) -> dict[str, str]:
         """By the run's id, which is one run and needs no quoting. They are to be run in the report's folder."""
         out = self._way_to(Path(record.dir).parents[1]) if record.dir else "."
@@ -60,17 +64,44 @@ def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, 
     records = [record for row in ranking.rows for record in row.records]
     settings = {id(record.settings): record.settings for record in records}.values()
     pay_units, seeds = set(map(pay_unit, settings)), ", ".join(map(str, sorted({record.seed for record in records})))
+    units = {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS}
+    by_task = {_task_name(record): measure_of(record, ranking.criterion) for record in ranking.rows[0].records}
+    why = _reasons_for_places(ranking)
     return {
-        **{name: getattr(ranking, name) for name in ("task", "measure", "unit", "tasks", "varied", "notes")},
-        "units": {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS},
+        **{name: getattr(ranking, name) for name in ("task", "measure", "varied")},
+        "notes": [note for note in ranking.notes if note != SECOND_ROW],  # the page has one row for each
+        "tasks": {task: by_task.get(task, ("score", "")) for task in ranking.tasks},
+        "units": {**units, ranking.measure: ranking.unit},
+        "lowestWins": ranking.rows[0].sign < 0,
         "verdict": asdict(verdict_of(ranking)),
         "settings": _values_by_name([{"seeds": seeds}, *map(flatten, settings)]),
-        "rows": [_row(row, ranking.criterion, media, links) for row in ranking.robots],
+        "rows": [{**_row(row, ranking, media, links), "why": why.get(row)} for row in ranking.robots],
     }
 
 
-def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str, Any]:
-    records = row.records
+def _reasons_for_places(ranking: Ranking) -> dict[Row, str]:
+    """For each robot whose score is better than that of one above it. Of those that left together, for the first."""
+    reasons, worst_above, told = {}, None, set()
+    for row in (row for row in ranking.rows if row.rank):
+        if worst_above is None or (row.seeds.mean or 0) <= (worst_above.seeds.mean or 0):
+            worst_above = row
+            continue
+        if row.seeds.barred:
+            reason = "it may not win"
+        elif row.reached == worst_above.reached:
+            reason = f"{plural(row.seeds.nulls, 'run')} of it gave no score that counts"
+        elif row.reached in told:
+            continue
+        else:
+            told.add(row.reached)
+            reason = "it was stopped early" if row.stopped_at else "it went out earlier, so its score may be luck"
+        reasons[row] = f"Ranked below worse scores, since {reason}."
+    return reasons
+
+
+def _row(row: Row, ranking: Ranking, media: Media, links: Links) -> dict[str, Any]:
+    records, criterion = row.records, ranking.criterion
+    counted = [record for task in ranking.tasks or [""] for record in row.runs_behind(task)]
     reasons = (criterion.scored(each).fitness_reason if each.status in SCORED else each.reason for each in records)
     return {
         "name": row.name,
@@ -83,7 +114,8 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "scores": [row.sign * value for value in row.seeds.values],
         "tied": row.ties_with_best,
         "barring": row.barring,
-        "flags": [flag for flag in row.flags if flag not in row.barring],
+        "doubts": [flag for flag in doubted_for(row) if flag not in row.barring],
+        "flags": [flag for flag in row.flags if flag not in (*row.barring, *doubted_for(row))],
         "stage": _stage(row),
         "seeds": sorted(row.seeds.seeds),
         "loads": media.loads.get(row),
@@ -95,9 +127,10 @@ def _row(row: Row, criterion: Criterion, media: Media, links: Links) -> dict[str
         "statuses": row.statuses,
         "reasons": list(dict.fromkeys(filter(None, reasons))),
         "warnings": [f"{seeds.capitalize()}: " * bool(seeds) + warning for warning, seeds in row.warnings.items()],
-        "curve": curve_across_seeds([record for record in records if _task_name(record) == _task_name(records[0])]),
+        "curve": curve_of(row, *ranking.tasks[:1]),
         "time": time_split(records),
-        "runs": [_run(record, row.counted, criterion, links) for record in records],
+        "runs": [_run(record, counted, criterion, links) for record in records],
+        "shown": records.index(row.shown),
         "commands": links.commands(row.shown),
         "picture": media.pictures.get(row),
         "clip": media.clips.get(row),
@@ -128,20 +161,10 @@ def _run(record: Result, counted: Sequence[Result], criterion: Criterion, links:
     }
 
 
-def describe_search(search: SearchRecord | None) -> dict[str, Any] | None:
-    if search is None:
-        return None
-    ended = sorted((trial for trial in search.counted if trial.finished_as), key=lambda trial: trial.finished_as or 0)
-    shown = ("name", "parameters", "state", "values", "early_values", "core_seconds")
-    return {
-        "ranges": search.terms["--vary"],
-        "measures": search.terms["--rank-by"],
-        "wanted": search.wanted if search.wanted < NO_LIMIT else len(search.counted),
-        "rejected": len(search.trials) - len(search.counted),
-        "trials": [{name: getattr(trial, name) for name in shown} for trial in ended],
-        "lines": (search.conclusion or {}).get("lines", []),
-        "winner": search.conclusion and search.conclusion["verdict"],
-    }
+def curve_of(row: Row, task: str = "") -> dict[str, Any] | None:
+    """From the seeds that its score is from. Until it has one, from all."""
+    begun = [record for record in row.records if not task or _task_name(record) == task]
+    return curve_across_seeds(row.runs_behind(task) or begun)
 
 
 def curve_across_seeds(records: Sequence[Result]) -> dict[str, Any] | None:
@@ -193,11 +216,11 @@ def describe_timeline(records: Iterable[Result]) -> list[dict[str, Any]]:
     ]
 
 
-def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest]) -> dict[str, Any]:
+def describe_setup(records: Sequence[Result], manifests: Sequence[Manifest], links: Links) -> dict[str, Any]:
     headers = [manifest.header for manifest in manifests if manifest.header]
     # What the runs really used; the launcher's own until one has started.
     versions = [record.versions for record in records if record.versions] or [h.versions for h in headers]
-    commands = [_command(header) for header in headers]
+    commands = [(links.folder(Path(header.cwd)), _command(header)) for header in headers]
     return {"commands": list(dict.fromkeys(commands)), "versions": _values_by_name(versions)}
 
 

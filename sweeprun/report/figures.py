@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.report.content import curve_across_seeds
+from sweeprun.report.content import curve_of
 from sweeprun.results import Result, Results
 from sweeprun.results.collection import best_run
 from sweeprun.results.fitness import Formula, Vocabulary
@@ -90,8 +90,7 @@ def _curves(axes: Any, ranking: Ranking, top: int) -> None:
 
     looks, labels = itertools.cycle(itertools.product(("-", "--", ":", "-."), range(10))), []
     for row, task in itertools.product(ranking.rows[:top], ranking.tasks or [""]):
-        own = [record for record in row.records if not task or (record.combined or {})["task"] == task]
-        if curve := curve_across_seeds(own):
+        if curve := curve_of(row, task):
             dashes, colour = next(looks)
             axes.plot(curve["steps"], curve["mean"], dashes, color=f"C{colour}", linewidth=1.3)
             labels.append(printable(f"{row.label}, {task}" if task else row.label))

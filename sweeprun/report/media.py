@@ -2,7 +2,7 @@
 
 import base64
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,12 +12,11 @@ from sweeprun.report.filming import DRAW, RECORD
 from sweeprun.report.rendering import draw_pictures, drawing_child
 from sweeprun.results.loads import conclusions, motor_curve
 from sweeprun.results.ranking import Ranking, Row
-from sweeprun.results.record import Result, snapshot_of, why_no_policy
-from sweeprun.study.commands.evaluating import loads_of
+from sweeprun.results.record import snapshot_of, why_no_policy
 from sweeprun.task.registry import find_task
 
 CLIP_SECONDS, MOST_CLIP_BYTES = 5, 4_000_000
-_CLIP_SIZE = 400, 250
+_CLIP_SIZE, _LOADS = (400, 250), "sweeprun.report.recording:loads"
 
 
 @dataclass
@@ -32,45 +31,44 @@ def _url(kind: str, data: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def media_for(rankings: Sequence[Ranking], pictures: int, clips: int) -> Media:
+def media_for(rankings: Sequence[Ranking], pictures: int, clips: int, ancestors: Collection[str | None]) -> Media:
     media = Media()
     rows = [row for ranking in rankings for row in ranking.robots[:pictures]]
+    rows += [row for ranking in rankings for row in ranking.robots[pictures:] if pictures and row.name in ancestors]
     models = [(row, model) for row in rows if (model := next(filter(None, map(snapshot_of, row.records)), None))]
     if not models:
         return media
     # Each ranking's first comes before any second, in case the room runs out.
     leaders = [row for at in range(min(clips, pictures)) for each in rankings for row in each.robots[at : at + 1]]
-    runs = [(row, run) for row in leaders if not why_no_policy(run := row.shown) and snapshot_of(run)]
     try:
         with drawing_child() as drawer:
             drawn = draw_pictures(drawer, [model for _, model in models])
             media.pictures = {row: _url("jpeg", drawn[model]) for row, model in models if model in drawn}
             if missing := [row.name for row, model in models if model not in drawn]:
                 media.notices.append(f"These could not be drawn: {', '.join(missing)}.")
-            _add_clips(media, drawer, [(row, run) for row, run in runs if row in media.pictures])
+            _play(media, drawer, [row for row in leaders if row in media.pictures and not why_no_policy(row.shown)])
     except CallFailed as error:
         media.notices.append(f"The report has no pictures, because {error}")
-    else:
-        _add_loads(media, [(row, run) for row, run in runs if find_task(run.env or "").is_built_in])
     return media
 
 
-def _add_loads(media: Media, runs: list[tuple[Row, Result]]) -> None:
-    for (row, _), loads in zip(runs, loads_of([run for _, run in runs]), strict=True):
-        if loads and loads["joints"]:
-            joints = [{**joint, "curve": motor_curve(joint)} for joint in loads["joints"]]
-            media.loads[row] = {**loads, "joints": joints, "conclusions": conclusions(loads)}
+def _add_loads(media: Media, player: Child, row: Row) -> None:
+    if find_task(row.shown.env or "").is_built_in and (loads := player.call(_LOADS, row.shown.dir)) and loads["joints"]:
+        joints = [{**joint, "curve": motor_curve(joint)} for joint in loads["joints"]]
+        media.loads[row] = {**loads, "joints": joints, "conclusions": conclusions(loads)}
 
 
-def _add_clips(media: Media, drawer: Child, runs: list[tuple[Row, Result]]) -> None:
+def _play(media: Media, drawer: Child, rows: list[Row]) -> None:
     with Child() as player:
-        for row, run in runs:
+        for row in rows:
             with contextlib.suppress(SweeprunError):
-                motion = player.call(RECORD, run.dir, CLIP_SECONDS).motion
+                motion = player.call(RECORD, row.shown.dir, CLIP_SECONDS).motion
                 url = _url("webp", drawer.call(DRAW, [("", motion)], _CLIP_SIZE, ".webp"))
                 if sum(map(len, media.clips.values())) + len(url) <= MOST_CLIP_BYTES:
                     media.clips[row] = url
-    if left_out := [row.name for row, _ in runs if row not in media.clips]:
+            with contextlib.suppress(SweeprunError):
+                _add_loads(media, player, row)
+    if left_out := [row.name for row in rows if row not in media.clips]:
         media.notices.append(
             f"There is no clip of {', '.join(left_out)}. `sweeprun replay` films a robot, or says why not."
         )

@@ -14,6 +14,7 @@ from sweeprun.report import content
 from sweeprun.report.arguments import Arguments
 from sweeprun.report.media import media_for
 from sweeprun.report.overview import Overview
+from sweeprun.report.trials import descent_of, describe_search, ranking_of
 from sweeprun.results.ranking import rank
 from sweeprun.results.record import Result
 from sweeprun.results.view import FolderView, read_together
@@ -22,7 +23,7 @@ from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
 _QUOTING = ("reason", "reasons", "warnings")  # these may quote what a script printed
-_SCRIPTS = ("elements", "leaderboard", "charts", "scatter", "detail", "loads", "search", "report")
+_SCRIPTS = ("elements", "filter", "leaderboard", "charts", "scatter", "detail", "loads", "search", "report")
 
 
 def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, clips: int) -> list[str]:
@@ -32,7 +33,9 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         overview.records, overview.search = read_together(views), None
     records = overview.records
     rankings, timeline = rank(records, records.criterion), content.describe_timeline(records)
-    media, links = media_for(rankings, pictures, clips), content.Links(target.absolute().parent)
+    search = overview.search if rankings else None
+    ancestors = {trial.name for trial in descent_of(search, ranking_of(search, rankings))} if search else ()
+    media, links = media_for(rankings, pictures, clips, ancestors), content.Links(target.absolute().parent)
     manifests = [manifest for each in views for manifest in each.manifests]
     data = {
         "title": ", ".join(each.out.path.resolve().name for each in views),
@@ -41,13 +44,13 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "eta": overview.eta_s,
         "etaIsForRung": overview.eta_is_for_rung,
         "counts": overview.counts,
-        "search": content.describe_search(overview.search),
+        "search": search and describe_search(search, ranking_of(search, rankings)),
         "rankings": [content.describe_ranking(ranking, media, links) for ranking in rankings],
         "notices": [*media.notices, *filter(None, [view.damage])],
         "failures": [[_failure(record) for record in group] for group in overview.failures],
         "timeline": timeline,
         "timeSplit": content.time_split(records),
-        **content.describe_setup(records, manifests),
+        **content.describe_setup(records, manifests, links),
     }
     shown = _for_display(data, content.without_folders(views), Arguments.of(records, manifests))
     Output(target).write(_html(shown).encode())

@@ -1,4 +1,4 @@
-"""Plays a run's first evaluation episode again and keeps its poses. For child processes only."""
+"""Plays a run's evaluation again, for its poses or its loads. For child processes only."""
 
 import math
 import pickle
@@ -12,23 +12,45 @@ from sweeprun.errors import SweeprunError
 from sweeprun.machine.calls import progress
 from sweeprun.report.filming import Played
 from sweeprun.report.motion import POSE, Motion
+from sweeprun.results.loads import overheating
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
+from sweeprun.settings import Settings
 from sweeprun.settings.keywords import trained_in
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
+from sweeprun.store.run_state import read_state
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.evaluation.playing import MAX_EPISODE_STEPS
+from sweeprun.task.evaluation.playing import MAX_EPISODE_STEPS, Player
 from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.values import finite_or_none
 
+_NEARLY = 0.95
 
-def record(run: str, seconds: float) -> Played:
-    folder = RunFolder(Path(run))
+
+def _set_up(folder: RunFolder) -> tuple[Player, TrainedPolicy, Settings]:
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     do_without_dynamo()
-    policy, settings = TrainedPolicy(folder.path), trained_in(folder)
-    player = runtime_of(settings.env).player(make_env(settings.env, job.xml(folder), settings.kwargs_in(folder)))
+    settings = trained_in(folder)
+    env = make_env(settings.env, job.xml(folder), settings.kwargs_in(folder))
+    return runtime_of(settings.env).player(env, progress), TrainedPolicy(folder.path), settings
+
+
+def loads(run: str) -> dict[str, Any] | None:
+    """Episodes are mostly alike, so it stops once they bear nearly as much as the whole evaluation's worst did."""
+    (player, policy, settings), state = _set_up(folder := RunFolder(Path(run))), read_state(folder)
+    player.wants_loads, worst = True, state.metrics.get("rms_torque") or 0
+    for _ in range(settings.eval_episodes or 1):
+        player.play(policy)
+        joints = (player.loads() or {}).get("joints", ())
+        is_too_cool = "overheats" in state.flags and not overheating(joints)
+        if not is_too_cool and max((j["rms_torque"] for j in joints), default=0) >= _NEARLY * worst:
+            break
+    return player.loads()
+
+
+def record(run: str, seconds: float) -> Played:
+    player, policy, settings = _set_up(RunFolder(Path(run)))
     moments: list[tuple[Any, ...]] = []
 
     def simulation() -> tuple[mujoco.MjModel, mujoco.MjData]:
@@ -43,7 +65,6 @@ def record(run: str, seconds: float) -> Played:
         moments.append((data.time, pose, player.episode.distance or 0.0, player.watcher.target()))
 
     def act(observation: Any) -> Any:
-        progress()
         keep_pose()
         return policy(observation)
 

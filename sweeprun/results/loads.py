@@ -34,9 +34,13 @@ def conclusions(loads: Mapping[str, Any]) -> list[str]:
     return [*lines, *_heat(loads["joints"]), _size(joints)]
 
 
+def overheating(joints: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    return [joint for joint in joints if joint["rms_torque"] > (joint["continuous_torque"] or math.inf)]
+
+
 def _heat(joints: Sequence[Mapping[str, Any]]) -> list[str]:
     lines, unrated = [], [joint["name"] for joint in joints if not joint["continuous_torque"]]
-    if hot := [joint for joint in joints if joint["rms_torque"] > (joint["continuous_torque"] or math.inf)]:
+    if hot := overheating(joints):
         figures = [f"{j['name']} ({j['rms_torque']:.3g} N m RMS against {j['continuous_torque']:.3g})" for j in hot]
         lines.append(f"These exceed their continuous torque, and would overheat: {listed(figures, 12)}.")
     if unrated:

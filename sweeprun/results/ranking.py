@@ -11,13 +11,15 @@ from typing import Any
 from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.criterion import Criterion
-from sweeprun.results.fitness import PAY, look_up
+from sweeprun.results.fitness import PAY, UNITS, look_up
 from sweeprun.results.grouping import OF_THE_BODY, Field, Variants, differing, flatten, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
+from sweeprun.store.trials import INHERITED
 from sweeprun.task.registry import find_task
 from sweeprun.values import is_number
 
+SECOND_ROW = "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
 _COMBINED_MEASURES = {MEAN_RANK: "mean rank", WEIGHTS: "weighted sum", WORST: "worst task"}
 
 
@@ -68,6 +70,11 @@ class Row:
     @property
     def flags(self) -> list[str]:
         return list(dict.fromkeys(flag for record in self.records for flag in record.flags))
+
+    def runs_behind(self, task: str = "") -> list[Result]:
+        """Those that its score is the mean of, or its score on one task of several."""
+        own = [record for record in self.counted if not task or (record.combined or {}).get("task") == task]
+        return [record for record in own if record.seed in self.by_task.get(task, self.seeds).seeds]
 
     @property
     def mean(self) -> float | None:
@@ -148,9 +155,7 @@ class Ranking:
     def notes(self) -> list[str]:
         scored, notes = [row for row in self.rows if row.rank], []
         if any(row.is_outgrown for row in self.rows):
-            notes.append(
-                "A robot's second row, without a rank, is its earlier training, or a longer one that is not complete."
-            )
+            notes.append(SECOND_ROW)
         if compared := [name for name in differing([row.varied for row in scored]) if name not in OF_THE_BODY]:
             notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
         if len(scored) > 1 and any(len(row.records) == (len(self.tasks) or 1) and not row.left_after for row in scored):
@@ -213,11 +218,10 @@ def _ranking(entered: Field, records: list[Result]) -> Ranking:
     scored = [row for row in rows if row.mean is not None and not (row.is_outgrown or row.withdrawn_as)]
     for place, row in enumerate(scored, 1):
         row.rank = place
-    if combined:
-        measure, unit, tasks = _COMBINED_MEASURES[combined["combine"]], "", list(combined["weights"])
-    else:
-        measure, tasks = criterion.text, []
-        unit = pay_unit(rows[0].settings) if measure in PAY else criterion.fitness.unit
+    units = {measure_of(record, criterion)[1] for record in rows[0].records}
+    unit = units.pop() if len(units) == 1 and rows[0].sign > 0 else ""
+    measure = _COMBINED_MEASURES[combined["combine"]] if combined else criterion.text
+    tasks = list(combined["weights"]) if combined else []
     ranking = Ranking(entered.title, measure, unit, rows, tasks, _mark_varied(rows), criterion)
     _mark_ties(ranking.contenders, len(scored))
     return ranking
@@ -244,9 +248,15 @@ def _mark_outgrown(rows: list[Row]) -> None:
         for shorter, longer in itertools.permutations(own, 2):
             before, after = shorter.settings, longer.settings
             goes_on = after.get("steps_before") or {**before, "steps": None} == {**after, "steps": None}
-            if goes_on and (after["steps"] or 0, longer.steps) > (before["steps"] or 0, shorter.steps):
-                is_done = longer.mean is not None and not longer.stopped_at
+            is_longer = goes_on and (after["steps"] or 0, longer.steps) > (before["steps"] or 0, shorter.steps)
+            # A trial that began from its parent's policy gives way to its runs from scratch, even if they fail.
+            if (is_alone := _inherits(shorter) and not _inherits(longer)) or is_longer:
+                is_done = (longer.mean is not None and not longer.stopped_at) or (is_alone and longer.seeds.nulls)
                 (shorter if is_done or shorter.mean is None else longer).is_outgrown = True
+
+
+def _inherits(row: Row) -> bool:
+    return row.settings.get("init_from") == INHERITED
 
 
 def _readmit(rows: list[Row]) -> None:
@@ -259,14 +269,24 @@ def _readmit(rows: list[Row]) -> None:
 
 
 def pay_unit(settings: Mapping[str, Any]) -> str:
-    return find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
+    """A return is less its costs, so it is no count: it has a unit only if that is a physical one."""
+    unit = find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
+    return unit if unit in UNITS.values() else ""
+
+
+def measure_of(record: Result, criterion: Criterion) -> tuple[str, str]:
+    """What its fitness is, and in which unit."""
+    fitness = criterion.fitness_for(record)
+    return fitness.text, pay_unit(record.settings) if fitness.text in PAY else fitness.unit
 
 
 def _mark_varied(rows: list[Row]) -> list[str]:
     flat, robots = [_comparable(row.records[0]) for row in rows], [row for row in rows if not row.is_outgrown]
     among_all, among_robots = (Variants((r.name, r.settings) for r in each) for each in (rows, robots))
     of_namesakes = {name for names in among_all.differing.values() for name in names}
-    varied = [name for name in differing(flat) if name not in OF_THE_BODY or name in of_namesakes]
+    # That a search trains its children more briefly is its method, and no setting that the user varied.
+    compared = [values for row, values in zip(rows, flat, strict=True) if not _inherits(row)]
+    varied = [name for name in differing(compared) if name not in OF_THE_BODY or name in of_namesakes]
     for row, values in zip(rows, flat, strict=True):
         row.varied = {name: values.get(name) for name in varied}
         row.label = (among_all if row.is_outgrown else among_robots).label(row.name, row.settings)

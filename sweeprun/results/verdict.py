@@ -66,9 +66,13 @@ def verdict_of(ranking: Ranking) -> Verdict:
     return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
 
 
+def doubted_for(row: Row) -> list[str]:
+    """The flags that speak against it, of the runs that its score is from."""
+    return [flag for flag in _DOUBTS if any(flag in record.flags for record in row.counted)]
+
+
 def _doubts(first: Row) -> str:
-    """What its own runs' flags say against it."""
-    doubts = [text for flag, text in _DOUBTS.items() if any(flag in record.flags for record in first.counted)]
+    doubts = [_DOUBTS[flag] for flag in doubted_for(first)]
     if first.mean_of("metrics.targets_reached") == 0:
         doubts.append("reached no target")
     return f" But it {listed(doubts, 9)}." * bool(doubts)

@@ -13,18 +13,10 @@ from sweeprun.report.content import curve_across_seeds
 from sweeprun.results import Result
 from sweeprun.store.layout import OutputFolder
 from sweeprun.values import score_text
-from tests.report.sweeps import HOSTILE_AS_SHOWN, without_opengl
+from tests.report.sweeps import HOSTILE_AS_SHOWN, legend, names, without_opengl
 from tests.support import FIRECRACKER, JETPACK, SCRIPT, TINY, TINY_FLAGS, Cli, wait_until, worm, write_worms
 
 pytestmark = pytest.mark.in_process
-
-
-def names(page):
-    return page.locator("#leaderboard .name").all_text_contents()
-
-
-def legend(page):
-    return page.locator("#curves .legendtext").all_text_contents()
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +75,10 @@ def test_every_control_has_its_effect(trained, with_clips, open_report):
     assert changes("#clips", lambda: page.locator("#clips select").first.select_option(index=1))
     assert changes("#loads-joints", lambda: page.select_option("#loads-robot", index=1))
     assert "waist, rad/s" in page.text_content("#loads-joints") and "limit" in page.text_content("#loads-words")
+    name = page.locator("#loads-robot option").nth(1).text_content().partition(" ")[2].replace("\\x1b", "\x1b")
+    best = max((r for r in trained.json("results") if r["name"] == name), key=lambda record: record["eprewmean"])
+    for caption in ("#loads-run", "#clips p"):
+        assert f"seed {best['seed']}, the best of the 2 runs" in page.locator(caption).first.text_content()
     assert changes("#scatter", lambda: page.select_option("#scatter-y", "mass (kg)"))
     for title in page.locator("#leaderboard th button:visible").all_text_contents():
         page.click(f"th button:text-is('{title}')")
@@ -99,8 +95,6 @@ def test_every_control_has_its_effect(trained, with_clips, open_report):
         page.locator(f"#detail a:text-is('{link}')").first.click()
         page.wait_for_url(Path(first["dir"], file).as_uri())
         page.go_back()
-        if not page.is_visible("#detail"):
-            page.click(".name:text-is('worm')")
 
 
 def test_a_thousand_robots_can_be_paged_sorted_filtered_and_compared(cli, open_report):

@@ -7,6 +7,7 @@ from sweeprun import Result, Results, SweeprunError
 from sweeprun.cli.tables import print_rankings
 from sweeprun.results.ranking import rank
 from sweeprun.store.atomic import digest_of
+from sweeprun.store.trials import INHERITED
 
 SETTINGS = {"env": "Task-v0", "env_kwargs": {}, "steps": 9, "ppo": {"gamma": 0.99}}
 
@@ -99,3 +100,11 @@ def test_tasks_are_never_ranked_together():
     with pytest.raises(SweeprunError, match="different tasks"):
         _ = Results(records).best
     assert Results(seeds("a", [None])).best is None
+
+
+@pytest.mark.parametrize(("alone", "score"), [([5, 7], 6), ([None, None], None)])
+def test_an_inherited_trial_gives_way_to_its_runs_from_scratch(alone, score):
+    others = [*seeds("start", [4, 4]), *seeds("other", [3], init_from=INHERITED, gamma=0.5)]
+    (ranking,) = rank([*others, *seeds("child", [99], init_from=INHERITED), *seeds("child", alone)], "eprewmean")
+    assert {row.label: row.mean for row in ranking.robots} == {"child": score, "start": 4, "other": 3}
+    assert ranking.varied == []

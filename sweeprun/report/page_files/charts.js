@@ -43,12 +43,13 @@ function plot(chart, traces, layout, whenEmpty) {
   }
   if (isNarrow())
     layout.legend = { ...layout.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.4 };
+  const isSmall = isNarrow() || layout.height < 200; // its buttons would only be more to tab through
   chart.style.height = `${layout.height}px`;
   Plotly.react(
     chart,
     traces,
     { ...look, ...layout },
-    { responsive: true, displaylogo: false, modeBarButtons: buttons, ...(isNarrow() && { displayModeBar: false }) },
+    { responsive: true, displaylogo: false, modeBarButtons: buttons, ...(isSmall && { displayModeBar: false }) },
   );
 }
 
@@ -88,14 +89,8 @@ function drawCurves(chosen, ranking) {
     });
   }
   const xaxis = { ...AXIS, title: { text: "env steps" }, rangemode: "tozero" };
-  const yaxis = {
-    ...AXIS,
-    title: {
-      text: plain(
-        withUnit("eprewmean", ranking.units.eprewmean) + (ranking.tasks.length ? ` on ${ranking.tasks[0]}` : ""),
-      ),
-    },
-  };
+  const [task] = Object.keys(ranking.tasks);
+  const yaxis = { ...AXIS, title: { text: plain(titleOf(ranking, "eprewmean") + (task ? ` on ${task}` : "")) } };
   const layout = {
     height: Math.max(380, Math.min(620, 80 + 20 * lines.length)),
     hovermode: "x unified",

@@ -27,6 +27,11 @@ function durationText(seconds) {
 }
 
 const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
+// Every unit on the page is from its ranking's table.
+const titleOf = (ranking, name) => withUnit(name, ranking.units[name]);
+const amountText = (figure, [name, unit]) => `${name} ${figure} ${unit}`.trim();
+const measureOf = (ranking, task) => ranking.tasks[task] ?? [ranking.measure, ranking.units[ranking.measure]];
+const taskTitle = (ranking, task) => `${task}: ${withUnit(...ranking.tasks[task])}`;
 const valueText = (value) =>
   typeof value === "string" ? value : Number.isInteger(value) ? `${value}` : scoreText(value);
 
@@ -38,6 +43,7 @@ function facts(pairs) {
 function commandBox(command) {
   const text = element("pre", {}, command);
   const onclick = async () => {
+    for (const other of document.querySelectorAll(".command button")) other.textContent = "Copy";
     getSelection().selectAllChildren(text);
     // A page that was opened as a file may be refused the clipboard.
     const copied = await navigator.clipboard?.writeText(command).then(
@@ -45,6 +51,7 @@ function commandBox(command) {
       () => false,
     );
     button.textContent = copied || document.execCommand("copy") ? "Copied" : "Selected";
+    setTimeout(() => (button.textContent = "Copy"), 1500);
   };
   const button = element("button", { onclick }, "Copy");
   return element("div", { className: "command" }, text, button);

@@ -29,31 +29,11 @@ const coloursGiven = new Map();
 const inNameOrder = new Intl.Collator("en", { numeric: true }).compare;
 
 class Leaderboard {
-  constructor(ranking, onChoice) {
+  constructor(ranking, parameters, onChoice) {
     Object.assign(this, { ranking, rows: ranking.rows, onChoice, page: 0, chosen: new Map() });
-    for (const row of this.rows) {
-      const settings = Object.entries(row.varied).map(([name, value]) => `${name}=${value}`);
-      row.label = [row.name, ...settings].join(" ");
-      // Also as the page and a search's lines round them.
-      const forms = (value) => [value, valueText(value), typeof value === "number" && Number(value.toPrecision(4))];
-      const tags = Object.entries(row.tags).flatMap(([name, value]) =>
-        forms(value).map((form) => `tags.${name}=${form || value}`),
-      );
-      const words = [
-        row.label,
-        ...row.otherNames,
-        ...tags,
-        ...Object.keys(row.statuses),
-        ...marks(row).map((mark) => mark?.textContent ?? ""),
-        ...row.flags,
-        ...row.reasons,
-        ...row.warnings,
-      ];
-      row.searchText = words.join(" ").toLowerCase();
-    }
     const ends = this.rows.flatMap((row) => (isOnScale(row) ? [...row.scores, row.score] : []));
     this.scale = [ends.reduce((a, b) => Math.min(a, b), 0), ends.reduce((a, b) => Math.max(a, b), 0)];
-    this.columns = this.makeColumns(ranking);
+    this.columns = this.makeColumns(ranking, parameters);
     this.order = { column: this.columns[1], sign: 1 };
     this.rows
       .filter((row) => row.curve && !row.barring.length)
@@ -61,11 +41,11 @@ class Leaderboard {
       .forEach((row) => this.choose(row, true));
   }
 
-  makeColumns(ranking) {
+  makeColumns(ranking, parameters) {
     const any = (key) => this.rows.some((row) => row[key] !== null);
     // `needs` is the class of screen on which a column has room.
-    const numberColumn = (name, unit, value, needs, tag = "span") => ({
-      title: withUnit(name, unit),
+    const numberColumn = (name, value, needs, tag = "span") => ({
+      title: titleOf(ranking, name),
       help: SCORE_COLUMNS[name],
       value,
       needs,
@@ -75,9 +55,17 @@ class Leaderboard {
       const value = (row) => row.varied[name];
       return { title: name, value, cell: value, needs: "medium" };
     };
-    const others = Object.keys(SCORE_COLUMNS).filter((name) => name !== ranking.measure && any(name));
+    const parameterColumn = (name) => {
+      const value = (row) => row.tags[name] ?? null;
+      return { title: name, value, cell: (row) => parameterText(value(row)), needs: "medium" };
+    };
+    const varied = parameters.filter((name) => this.rows.some((row) => name in row.tags));
+    const tasks = Object.keys(ranking.tasks);
+    // The tasks or a search's parameters take their room.
+    const hasRoom = !tasks.length && varied.length < 3;
+    const others = Object.keys(SCORE_COLUMNS).filter((name) => hasRoom && name !== ranking.measure && any(name));
     const otherColumn = (name, place) =>
-      numberColumn(name, ranking.units[name], (row) => row[name], name === "distance" || !place ? "wide" : "widest");
+      numberColumn(name, (row) => row[name], name === "distance" || !place ? "wide" : "widest");
     return [
       { cell: (row) => this.checkbox(row) },
       { title: "#", ascending: true, value: (row) => row.rank, cell: (row) => `${row.rank ?? ""}` },
@@ -87,7 +75,7 @@ class Leaderboard {
       },
       { title: "robot", text: true, ascending: true, value: (row) => row.name, cell: nameCell },
       ...ranking.varied.filter((name) => name !== "steps").map(settingColumn),
-      numberColumn(ranking.measure, ranking.unit, (row) => row.score, "", "b"),
+      { ...numberColumn(ranking.measure, (row) => row.score, "", "b"), ascending: ranking.lowestWins },
       any("margin") && {
         title: "95% CI",
         help: "Student's t interval of the mean over the seeds that count. A finalist's is at least as wide as all the finalists' spread gives",
@@ -104,8 +92,12 @@ class Leaderboard {
         cell: (row) => element("span", { className: "seeds" }, seedsText(row)),
       },
       { needs: "wide", cell: (row) => this.intervalPlot(row) },
-      ...ranking.tasks.map((task) => numberColumn(task, "", (row) => row.taskScores[task], "medium")),
-      ...(ranking.tasks.length ? [] : others.map(otherColumn)),
+      ...tasks.map((task) => ({
+        ...numberColumn(task, (row) => row.taskScores[task], "medium"),
+        title: taskTitle(ranking, task),
+      })),
+      ...varied.map(parameterColumn),
+      ...others.map(otherColumn),
       { title: "steps", needs: "wide", value: (row) => row.steps, cell: (row) => countText(row.steps) },
       {
         title: "status",
@@ -125,6 +117,19 @@ class Leaderboard {
     const ticked = new Set([...other.chosen.keys()].map((row) => row.name));
     const shared = new Set(other.rows.map((row) => row.name));
     for (const row of this.rows) if (row.curve && shared.has(row.name)) this.choose(row, ticked.has(row.name));
+  }
+
+  // What the reader has made of it, by names that hold if the report is written again.
+  get state() {
+    const ticked = this.isTicked && [...this.chosen.keys()].map((row) => row.label);
+    return { ticked, order: this.isSorted && [this.order.column.title, this.order.sign], page: this.page };
+  }
+
+  set state({ ticked, order, page }) {
+    const column = order && this.columns.find(({ title }) => title === order[0]);
+    if (column) Object.assign(this, { order: { column, sign: order[1] }, isSorted: true });
+    Object.assign(this, { page, isTicked: Boolean(ticked) });
+    if (ticked) for (const row of this.rows) this.choose(row, row.curve && ticked.includes(row.label));
   }
 
   choose(row, wanted) {
@@ -172,14 +177,13 @@ class Leaderboard {
   }
 
   matching() {
-    const words = byId("filter").value.toLowerCase().split(/\s+/);
     const { column, sign } = this.order;
     const compare = (first, second) => {
       const [a, b] = [column.value(first), column.value(second)];
       if (a === null || b === null) return (a === null) - (b === null); // last in either direction
       return sign * (Number.isNaN(a - b) ? inNameOrder(a, b) : a - b);
     };
-    return this.rows.filter((row) => words.every((word) => row.searchText.includes(word))).sort(compare);
+    return this.rows.filter(matcher(byId("filter").value, this.rows)).sort(compare);
   }
 
   header(column) {
@@ -198,8 +202,9 @@ class Leaderboard {
   }
 
   draw(page = this.page) {
-    const [rows, table, first] = [this.matching(), byId("leaderboard"), page * PAGE_SIZE];
-    this.page = page;
+    const [rows, table] = [this.matching(), byId("leaderboard")];
+    this.page = page * PAGE_SIZE < rows.length ? page : 0;
+    const first = this.page * PAGE_SIZE;
     this.shown = rows.slice(first, first + PAGE_SIZE);
     const cells = (row) => this.columns.map((c) => element("td", { className: classOf(c) }, c.cell(row)));
     table.tHead.replaceChildren(element("tr", {}, ...this.columns.map((column) => this.header(column))));
@@ -211,13 +216,14 @@ class Leaderboard {
     const isPaged = rows.length > PAGE_SIZE;
     const range = isPaged ? `${first + 1} to ${first + this.shown.length} of ` : "";
     byId("shown").textContent = range + plural(rows.length, "robot");
-    Object.assign(byId("previous"), { hidden: !isPaged, disabled: page === 0 });
+    Object.assign(byId("previous"), { hidden: !isPaged, disabled: first === 0 });
     Object.assign(byId("next"), { hidden: !isPaged, disabled: first + PAGE_SIZE >= rows.length });
   }
 }
 
 const seedsText = (row) =>
   row.seeds.length ? plural(row.seeds.length, row.stage === "finalist" ? "fresh seed" : "seed") : "";
+const parameterText = (value) => `${typeof value === "number" ? Number(value.toPrecision(4)) : (value ?? "")}`;
 const interval = (row) => row.interval ?? [row.score, row.score];
 
 // A mean rank's interval is lopsided, so it is given by its ends.
@@ -237,12 +243,14 @@ function nameCell(row) {
   const notes = row.warnings.length > 0 && badge("note", plural(row.warnings.length, "warning"));
   if (notes) notes.title = row.warnings.join("\n");
   const reason = row.score === null && element("span", { className: "reason" }, row.reasons[0]);
-  return element("div", {}, name, ...marks(row), notes, reason);
+  const why = row.why && element("span", { className: "why muted" }, row.why);
+  return element("div", {}, name, ...marks(row), notes, reason, why);
 }
 
 function marks(row) {
   return [
     ...row.barring.map((flag) => badge("serious", `${flag}: may not win`)),
+    ...row.doubts.map((flag) => badge("doubt", flag)),
     row.stage && badge(row.stage === "finalist" ? "running" : "tied", row.stage),
     row.tied && badge("tied", "may equal the best"),
   ];

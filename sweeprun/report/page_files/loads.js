@@ -5,7 +5,12 @@ function showLoads(ranking) {
   byId("loads").hidden = !measured.length;
   const menu = byId("loads-robot");
   menu.replaceChildren(...measured.map((row) => element("option", {}, `${row.rank ?? "-"}. ${row.label}`)));
-  menu.onchange = () => drawLoads(measured[menu.selectedIndex].loads);
+  menu.onchange = () => {
+    const row = measured[menu.selectedIndex];
+    const episodes = `They are the worst in ${plural(row.loads.episodes, "episode")} of its evaluation.`;
+    byId("loads-run").textContent = `These are of ${shownRun(ranking, row)} ${episodes}`;
+    drawLoads(row.loads);
+  };
   if (measured.length) menu.onchange();
 }
 

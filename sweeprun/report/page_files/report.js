@@ -2,8 +2,22 @@
 
 const sweep = JSON.parse(byId("data").textContent);
 
+for (const row of sweep.rankings.flatMap((ranking) => ranking.rows))
+  row.label = [row.name, ...Object.entries(row.varied).map(([name, value]) => `${name}=${value}`)].join(" ");
+
 const boards = new Map();
 let board = null;
+
+// A browser may load the page afresh on the way back from a file. This place in its history knows how it was left.
+const left = history.state ?? {};
+
+function remember() {
+  if (!board) return;
+  const states = Object.fromEntries([...boards].map(([ranking, each]) => [ranking.task, each.state]));
+  const scatter = { x: byId("scatter-x").value, y: byId("scatter-y").value };
+  const opened = byId("detail").open && byId("detail").dataset.robot;
+  history.replaceState({ boards: { ...left.boards, ...states }, filter: byId("filter").value, scatter, opened }, "");
+}
 
 function headline(ranking, index) {
   const { text, winner } = ranking.verdict;
@@ -23,9 +37,16 @@ function showRanking() {
     drawCurves(chosen, ranking);
     drawTimeSplit(sweep.timeSplit, chosen);
   };
-  if (!boards.has(ranking)) boards.set(ranking, new Leaderboard(ranking, onChoice));
+  if (!boards.has(ranking)) {
+    boards.set(ranking, new Leaderboard(ranking, sweep.search?.parameters ?? [], onChoice));
+    if (left.boards?.[ranking.task]) boards.get(ranking).state = left.boards[ranking.task];
+  }
+  const isFirst = !board;
   if (board) boards.get(ranking).follow(board);
   board = boards.get(ranking);
+  const measure = `${titleOf(ranking, ranking.measure)}, ${ranking.lowestWins ? "lowest" : "highest"} first`;
+  byId("ranked-by").textContent = `Ranked by ${measure}. Click a robot for its gait, numbers, warnings and files.`;
+  byId("curves-differ").hidden = ranking.measure === "eprewmean";
   [...byId("verdict").children].forEach((each, place) => (each.ariaCurrent = `${place === index}`));
   for (const each of document.querySelectorAll(".of-task"))
     each.textContent = sweep.rankings.length > 1 ? ranking.task : "";
@@ -35,7 +56,10 @@ function showRanking() {
   onChoice(board.chosen);
   showClips(ranking);
   showLoads(ranking);
-  showScatter(ranking);
+  showScatter(ranking, isFirst && left.scatter);
+  const opened = isFirst && ranking.rows.find((row) => row.label === left.opened);
+  if (opened) showDetail(ranking, opened);
+  remember();
 }
 
 const valuesByName = (table) => facts(Object.entries(table).map(([name, values]) => [name, values.join(" | ")]));
@@ -52,26 +76,36 @@ function failureGroup(runs) {
   return element("details", { ontoggle }, summary, list);
 }
 
+function launchCommand([[folder, way], command]) {
+  const from = way ? ". This goes there from the folder that holds this report:" : ":";
+  const rest = way === "." ? ", which holds this report:" : from;
+  const where = element("p", {}, "It was run in the folder ", element("b", {}, folder), rest);
+  return [where, commandBox(way && way !== "." ? `cd ${way} && ${command}` : command)];
+}
+
 function showHeader() {
   const written = new Date(sweep.time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   const goal = sweep.etaIsForRung ? "the next rung" : "its end";
-  const left = sweep.eta === null ? "" : `, about ${durationText(sweep.eta)} before ${goal}`;
+  const rest = sweep.eta === null ? "" : `, about ${durationText(sweep.eta)} before ${goal}`;
   const task = sweep.rankings.length === 1 ? `${sweep.rankings[0].task} · ` : "";
   document.title = `${sweep.title} · sweeprun`;
   byId("title").textContent = sweep.title;
-  byId("written").textContent = `${task}written ${written}${sweep.live ? ` while the sweep was running${left}` : ""}`;
+  byId("written").textContent = `${task}written ${written}${sweep.live ? ` while the sweep was running${rest}` : ""}`;
   const counts = Object.entries(sweep.counts);
   byId("counts").append(...counts.map(([status, count]) => badge(status, `${count.toLocaleString("en")} ${status}`)));
 }
 
 showHeader();
-byId("commands").append(...sweep.commands.map(commandBox));
+byId("commands").append(...sweep.commands.flatMap(launchCommand));
 byId("versions").append(valuesByName(sweep.versions));
 for (const runs of sweep.failures) byId("failures").append(failureGroup(runs));
 if (!sweep.failures.length) byId("failures").append(paragraph("None."));
 byId("several").textContent =
   sweep.rankings.length > 1 ? `${sweep.rankings.length} rankings. Choose one to see it below.` : "";
 byId("verdict").append(...sweep.rankings.map(headline));
+byId("filter").value = left.filter ?? "";
+for (const event of ["click", "input", "change"]) addEventListener(event, remember);
+byId("detail").onclose = remember;
 byId("filter").oninput = () => board.draw(0);
 byId("previous").onclick = () => board.draw(board.page - 1);
 byId("next").onclick = () => board.draw(board.page + 1);
@@ -85,5 +119,8 @@ if (sweep.rankings.length) {
 } else {
   byId("verdict").append(...["This folder lists no runs.", ...sweep.notices].map(paragraph));
 }
-if (sweep.search) showSearch(sweep.search);
+if (sweep.search) {
+  showDescent(sweep.search);
+  showSearch(sweep.search);
+}
 drawTimeline(sweep.timeline);

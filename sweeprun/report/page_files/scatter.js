@@ -1,20 +1,20 @@
 // Any metric or tag against any other.
 
 function quantitiesOf(ranking) {
-  const quantities = new Map([[withUnit(ranking.measure, ranking.unit), (row) => row.score]]);
+  const quantities = new Map([[titleOf(ranking, ranking.measure), (row) => row.score]]);
   const add = (name, value) => quantities.has(name) || quantities.set(name, value);
-  for (const task of ranking.tasks) add(task, (row) => row.taskScores[task]);
+  for (const task in ranking.tasks) add(taskTitle(ranking, task), (row) => row.taskScores[task]);
   for (const row of ranking.rows) {
-    for (const name in row.metrics) add(withUnit(name, ranking.units[name]), (each) => each.metrics[name]);
+    for (const name in row.metrics) add(titleOf(ranking, name), (each) => each.metrics[name]);
     for (const name in row.tags) add(`tags.${name}`, (each) => each.tags[name]);
   }
   for (const name in SCORE_COLUMNS) {
-    if (ranking.rows.some((row) => row[name] !== null)) add(withUnit(name, ranking.units[name]), (row) => row[name]);
+    if (ranking.rows.some((row) => row[name] !== null)) add(titleOf(ranking, name), (row) => row[name]);
   }
   return quantities;
 }
 
-function showScatter(ranking) {
+function showScatter(ranking, wanted) {
   const [quantities, chart] = [quantitiesOf(ranking), byId("scatter")];
   const names = [...quantities.keys()];
   const draw = () => {
@@ -46,7 +46,7 @@ function showScatter(ranking) {
   const usual = { x: names.find((name) => name.startsWith("tags.")) ?? names[1] ?? names[0], y: names[0] };
   for (const axis of ["x", "y"]) {
     const menu = byId(`scatter-${axis}`);
-    const chosen = quantities.has(menu.value) ? menu.value : usual[axis];
+    const chosen = [wanted?.[axis], menu.value, usual[axis]].find((name) => quantities.has(name));
     menu.replaceChildren(...names.map((name) => element("option", { value: name }, name)));
     Object.assign(menu, { value: chosen, onchange: draw });
   }

@@ -1,62 +1,92 @@
-// A search: the best score over time, and the score against each parameter.
+// A search or an evolution: the winner's descent, the best score against core-time, and the score against each parameter.
 
-function showSearch({ ranges, measures, wanted, rejected, trials, lines, winner }) {
+function showDescent({ task, descent, measures, finalists }) {
+  byId("descent").hidden = !descent.length;
+  const ranking = sweep.rankings.find((each) => each.task === task);
+  const card = ({ name, change, values }) => {
+    const [row, fresh] = [ranking.rows, finalists].map((all) => all.find((each) => each.name === name));
+    const figures = [
+      values && `${amountText(scoreText(values[0]), measures[0])} as a trial`,
+      fresh && `${amountText(scoreText(fresh.values[0]), measures[0])} on fresh seeds`,
+      row?.metrics.mass && amountText(scoreText(row.metrics.mass), ["mass", ranking.units.mass]),
+    ];
+    return element(
+      "li",
+      { onclick: () => row && showDetail(ranking, row) },
+      row?.picture && element("img", { src: row.picture, alt: name }),
+      element("button", { className: "name" }, name),
+      paragraph(change ? `With ${change}` : "A starting body"),
+      ...figures.filter(Boolean).map((text) => element("div", { className: "muted" }, text)),
+    );
+  };
+  byId("ancestors").append(...descent.map(card));
+}
+
+function showSearch({ ranges, measures, wanted, rejected, trials, lines, finalists, leader, sure, inherits }) {
+  for (const note of document.querySelectorAll(".inherits")) note.hidden = !inherits;
   byId("search").hidden = false;
   const progress = `${trials.length} of ${plural(wanted, "trial")} ended, and ${rejected} more bodies were rejected untrained.`;
   byId("search-lines").append(...[progress, ...lines.slice(1)].map(paragraph));
-  let [seconds, best] = [0, null];
+  const total = trials.reduce((sum, trial) => sum + trial.core_seconds, 0);
+  const [timeUnit, unitSeconds] = total < 300 ? ["seconds", 1] : total < 18000 ? ["minutes", 60] : ["hours", 3600];
+  let [time, best] = [0, null];
   for (const trial of trials) {
-    seconds += trial.core_seconds;
+    time += trial.core_seconds / unitSeconds;
     if (trial.values) best = Math.max(best ?? -Infinity, trial.values[0]);
-    Object.assign(trial, { seconds, best });
+    Object.assign(trial, { time, best });
   }
-  const won = trials.find(({ name }) => name === winner?.winner);
-  const star = (x, objective) => {
-    const marker = { color: "#dc2626", size: 14, symbol: "star" };
-    const name = `${plain(won.name)} wins, on fresh seeds`;
-    const y = objective ? won.values[objective] : winner.score;
-    return { name, x: [x(won, "values")], y: [y], text: [name], mode: "markers", marker };
-  };
-  const points = (x, objective = 0) => [...dots(x, objective), ...(won ? [star(x, objective)] : [])];
-  const dots = (x, objective) =>
-    [
-      ["scored", "values", "trained in full", COLOURS[0]],
-      ["stopped", "early_values", "stopped early", "#b6c0cf"],
-    ].map(([state, key, name, color]) => {
-      const own = trials.filter((trial) => trial.state === state);
-      const [y, text] = [own.map((trial) => trial[key][objective]), own.map((trial) => trial.name)];
-      return { name, x: own.map((trial) => x(trial, key)), y, text, mode: "markers", marker: { color, size: 7 } };
-    });
+  const named = new Map(trials.map((trial) => [trial.name, trial]));
+  const again = finalists.filter(({ name }) => named.has(name)).map((each) => ({ ...named.get(each.name), ...each }));
+  const standing = `${plain(leader ?? "")} ${sure ? "wins" : "leads"}, on fresh seeds`;
+  const diamond = { color: "#0f172a", size: 9, symbol: "diamond" };
+  const kinds = [
+    ["stopped early", trials.filter((trial) => trial.state === "stopped"), { color: "#b6c0cf", size: 7 }],
+    ["trained in full", trials.filter((trial) => trial.state === "scored"), { color: COLOURS[0], size: 7 }],
+    ["finalists, on fresh seeds", again.filter(({ name }) => name !== leader), diamond],
+    [standing, again.filter(({ name }) => name === leader), { color: "#dc2626", size: 14, symbol: "star" }],
+  ].filter(([, own]) => own.length);
+  const score = (trial, objective) => (trial.values ?? trial.early_values)?.[objective];
+  const points = (x, objective = 0) =>
+    kinds.map(([name, own, marker]) => ({
+      name,
+      marker,
+      mode: "markers",
+      x: own.map(x),
+      y: own.map((trial) => score(trial, objective)),
+      text: own.map((trial) => plain(trial.name)),
+      error_y: {
+        visible: !objective && "margin" in own[0],
+        array: own.map((trial) => trial.margin),
+        color: marker.color,
+        thickness: 1,
+      },
+    }));
   const chart = (id, traces, title, more = {}, objective = 0) => {
-    const yaxis = { ...AXIS, title: { text: plain(measures[objective]) } };
-    const layout = { height: 280, hovermode: "closest", showlegend: id === "search-best", yaxis };
+    const yaxis = { ...AXIS, title: { text: plain(withUnit(...measures[objective])) } };
+    const isMain = id === "search-best";
+    const layout = { height: isMain ? 380 : 280, hovermode: "closest", showlegend: isMain, yaxis };
     const holder = byId(id).appendChild(element("div"));
-    return () => plot(holder, traces, { ...layout, xaxis: { ...AXIS, title: { text: plain(title) }, ...more } });
+    const xaxis = { ...AXIS, title: { text: plain(title) }, ...more };
+    return () => plot(holder, traces, { ...layout, xaxis }, "No trial has a score yet.");
   };
-  const line = { shape: "hv", color: COLOURS[1] };
   const bestSoFar = {
-    name: "best first seed so far",
-    x: trials.map((t) => t.seconds),
-    y: trials.map((t) => t.best),
+    name: "best trial so far",
+    x: trials.map((trial) => trial.time),
+    y: trials.map((trial) => trial.best),
     mode: "lines",
-    line,
+    line: { shape: "hv", color: COLOURS[1] },
   };
-  const charts = [chart("search-best", [...points((trial) => trial.seconds), bestSoFar], "core-seconds")];
-  if (measures[1])
-    charts.push(
-      chart(
-        "search-parameters",
-        points((trial, key) => trial[key][0], 1),
-        measures[0],
-        {},
-        1,
-      ),
-    );
+  const charts = [chart("search-best", [bestSoFar, ...points((trial) => trial.time)], `core-${timeUnit}`)];
+  if (measures[1]) {
+    const traces = points((trial) => score(trial, 0), 1);
+    charts.push(chart("search-parameters", traces, withUnit(...measures[0]), {}, 1));
+  }
   for (const [name, range] of Object.entries(ranges)) {
     const isRange = range.includes(":") && !range.includes(",");
     const x = (trial) => (isRange ? trial.parameters[name] : plain(`${trial.parameters[name]}`));
     const type = isRange ? (range.endsWith(":log") ? "log" : "linear") : "category";
-    charts.push(chart("search-parameters", points(x), name, { type, categoryorder: "category ascending" }));
+    const categoryarray = isRange ? undefined : [...new Set(trials.map(x))].sort(inNameOrder);
+    charts.push(chart("search-parameters", points(x), name, { type, categoryarray }));
   }
   // Only once all are in place is the width of each known.
   for (const draw of charts) draw();

@@ -165,7 +165,8 @@ def test_a_real_search_survives_a_kill_and_leaves_a_body_that_loads(cli, open_re
     page = open_report(cli.folder / "runs" / "report.html")
     assert page.locator("#search-parameters .xtitle").all_text_contents() == ["gear", "weight"]
     winner = page.text_content("#verdict b")
-    assert f"{winner} wins, on fresh seeds" in page.text_content("#search-best") and page.is_visible("#why")
+    standing = page.text_content("#verdict").split(" with ")[0]
+    assert f"{standing}, on fresh seeds" in page.text_content("#search-best") and page.is_visible("#why")
     assert "fresh seeds" in page.text_content("#verdict") and "2 fresh seeds" in page.text_content("#leaderboard")
     weight = next(record["tags"]["weight"] for record in records if record["name"] == winner)
     page.fill("#filter", f"finalist weight={weight:.4g}")
