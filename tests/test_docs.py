@@ -19,7 +19,7 @@ EXAMPLES = {
     if page.name != "architecture.md"
 }
 REWARD = EXAMPLES["rewards.md"][0]
-NO_SWEEPS = (REWARD, *EXAMPLES["parts.md"])  # tests/task/test_parts.py trains the task of that page
+NO_SWEEPS = (REWARD, *EXAMPLES["parts.md"])  # tests/task/test_task_files.py trains the task of that page
 SWEEPS = {page: own for page, examples in EXAMPLES.items() if (own := [e for e in examples if e not in NO_SWEEPS])}
 # Robots that a page's examples must have trained, by output folder.
 TRAINED = {

@@ -169,6 +169,8 @@ def _check_episodes(runtime: Runtime[Any], player: Player, findings: Findings) -
         findings.warn([Caution("unstable", text)])
     elif not is_thrown_anyway and (exploit := player.exploit(flailing, "Random actions throw", lengths_per_second=3)):
         findings.warn([exploit])
+    if runtime.task.file and (sound := [episode for episode in flailing if episode.last_info]):
+        player.watcher.metrics(sound)  # a mistake in the user's must not wait until training is over
     if any(episode.dropped_contacts for episode in flailing):
         findings.warn([DROPPED_CONTACTS])
 

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 
 from sweeprun.errors import SweeprunError
+from sweeprun.export import player
 from sweeprun.export.folder import POLICY, ROBOT
 from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings.keywords import trained_in
@@ -26,10 +27,8 @@ from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, slots_of
 from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.task.runtime import Portable
 
-_PLAYER = Path(__file__).with_name("player.py")
 _AFTER_A_RESET = HOOKS[HOOKS.index("act") :]  # play.py starts from a saved state
 _START = ("qpos", "qvel", "act", "ctrl", "history", "mocap_pos", "mocap_quat")
-_IN_THE_PLAYER = ("ray_down",)
 _SCENE = "scene.xml"
 
 
@@ -68,14 +67,14 @@ class _Source:
     """Gathers functions, with all that they use from their modules."""
 
     def __init__(self) -> None:
-        self.imports, self.constants, self.functions = {"from math import inf"}, list[str](), list[str]()
+        self.imports, self.constants, self.functions = {"from math import inf, nan"}, list[str](), list[str]()
         self._values: dict[str, Any] = {}
 
     def of(self, function: Any) -> str:
         text = textwrap.dedent(inspect.getsource(function))
         body = [node for line in ast.parse(text).body[0].body for node in ast.walk(line)]  # type: ignore[attr-defined]
         for name in dict.fromkeys(node.id for node in body if isinstance(node, ast.Name)):
-            if name in function.__globals__ and name not in (*function.__code__.co_varnames, *_IN_THE_PLAYER):
+            if name in function.__globals__ and name not in function.__code__.co_varnames:
                 self._add(name, function.__globals__[name])
         return re.sub(r"^@.*\n|  # type: ignore.*", "", text, flags=re.MULTILINE).rstrip()
 
@@ -85,8 +84,15 @@ class _Source:
                 raise SweeprunError(f"two parts of its task each have their own {name}. Rename one of them")
             return
         self._values[name] = value
-        if inspect.ismodule(value):
-            if value.__name__.partition(".")[0] not in (*sys.stdlib_module_names, "numpy"):
+        home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "numpy")
+        is_at_hand = home.partition(".")[0] in (*sys.stdlib_module_names, "numpy")
+        if vars(player).get(name, value) is not value:
+            if not home.startswith("sweeprun."):  # else the player has its own form of that kernel
+                raise SweeprunError(f"its task has its own {name}, and so has play.py. Rename it")
+        elif callable(value) and is_at_hand:
+            self.imports.add(f"from {home} import {value.__name__} as {name}")
+        elif inspect.ismodule(value):
+            if not is_at_hand:
                 raise SweeprunError(f"a part of its task uses the module {name}. Import names from it instead")
             self.imports.add(f"import {value.__name__}" + f" as {name}" * (name != value.__name__))
         elif not inspect.isfunction(value):
@@ -102,13 +108,15 @@ def script_for(rules: Rules) -> str:
     source, classes = _Source(), []
     kinds: list[Any] = [type(each) for each in _played(rules).values()]
     for kind in kinds:
+        if kind.__name__ in vars(player):
+            raise SweeprunError(f"its task has its own {kind.__name__}, and so has play.py. Rename it")
         about = [] if kind.__doc__.startswith(f"{kind.__name__}(") else [f'"""{kind.__doc__}"""']
         members = [*about, *(source.of(getattr(kind, hook)) for hook in _AFTER_A_RESET if hook in vars(kind))]
         classes.append(
             f"class {kind.__name__}(Numbers):\n" + textwrap.indent("\n\n".join(members or ["pass"]), " " * 4)
         )
     sections = [
-        _PLAYER.read_text().rstrip(),
+        inspect.getsource(player).rstrip(),
         "\n".join(sorted(source.imports)),
         "\n".join(source.constants),
         *source.functions,

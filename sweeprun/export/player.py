@@ -56,6 +56,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
 def policy(observation: Array) -> Array:
     """From a raw observation to the action, without the noise of training."""
     net = saved()
+    observation = np.where(net["weight0"].any(axis=0), observation, 0)  # it does not read what its senses lack
     x = np.clip((observation - net["obs_mean"]) / net["obs_std"], -net["obs_clip"], net["obs_clip"])
     for layer in range(net["layers"]):
         x = ACTIVATIONS[str(net["activation"])](x) if layer else x
@@ -102,6 +103,12 @@ def ray_down(ground: Any, sim: Any, _: Any, row: int, *start: float) -> Array:
     return mujoco.mju_rayGeom(data.geom_xpos[geom], data.geom_xmat[geom], model.geom_size[geom], *ray, kind)
 
 
+def find_contact_forces(sim: Any, _: int) -> None:
+    count, sim.data.ne = sim.data.ne, 0  # or the forces that close a loop would count
+    mujoco.mj_rnePostConstraint(sim.model, sim.data)
+    sim.data.ne = count
+
+
 PARTS: Sequence[Any] = ()  # the task's classes, in their order
 
 
@@ -129,9 +136,9 @@ class Episode:
 
     def observe(self) -> Array:
         observation = np.zeros(task.observations)
-        for part, first in zip(self.parts, task.first_columns, strict=True):
+        for part, out in zip(self.parts, np.split(observation, task.first_columns[1:]), strict=True):
             if hasattr(type(part), "observe"):
-                part.observe(self.sim, self.now, observation[first:])
+                part.observe(self.sim, self.now, out)
         self.run("filter", observation)
         return observation
 

@@ -84,6 +84,8 @@ class PpoTrainer:
 
     def validate(self) -> None:
         settings, hyper = self.settings, self.settings.hyper
+        if settings.reward and settings.task.file and not settings.task.takes_reward:
+            raise UsageError(f"--reward has no place in {settings.task.short_name}. End its list of parts with *COSTS.")
         if settings.reward and not settings.task.takes_reward:
             names = [task.short_name or task.id for task in BUILT_IN if task.takes_reward]
             raise UsageError(
@@ -138,7 +140,7 @@ class PpoTrainer:
             (["balancing_cost"], hyper.termination_cost, "without termination_cost. Set that"),
             (["draft"], settings.env_count > 1, "with one env. Raise --n-envs"),
             (of_starts, hyper.starts > 1, "with one start. Add --ppo starts=3"),
-            (of_limbs, settings.task.takes_reward, on_this_task),
+            (of_limbs, settings.task.parts, on_this_task),
             (["mirror", "draft"], settings.task.is_built_in, on_this_task),
         ]
         return {name: why for names, has_effect, why in cases if not has_effect for name in names}
@@ -180,7 +182,9 @@ class PpoTrainer:
         return None
 
     def describe_task(self) -> str:
-        return task_of(self.recorded(), at_default=self.settings.task.at_default_in_code(self.settings.env_kwargs))
+        task = self.settings.task
+        text = task_of(self.recorded(), at_default=task.at_default_in_code(self.settings.env_kwargs))
+        return text.replace(task.id, str(task.short_name), 1) if task.file else text  # its set-up adds the hash
 
     def may_report(self, sources: Iterable[str], metric: str) -> bool | None:
         """Whether the user's code may give a metric of this name. None if it can give none."""

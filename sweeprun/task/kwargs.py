@@ -44,6 +44,11 @@ count: Reader = parse_count
 flag: Reader = parse_flag
 
 
+def whole_between(low: int, high: int) -> Reader:
+    read = _number_that(lambda value: low <= value <= high and value % 1 == 0, f"a whole number from {low} to {high}")
+    return lambda name, value: int(read(name, value))
+
+
 def between(low: float, high: float) -> Reader:
     return _number_that(lambda value: low <= value <= high, f"a number from {low:g} to {high:g}")
 
@@ -54,6 +59,17 @@ def positive_up_to(high: float) -> Reader:
 
 def one_of(*choices: str) -> Reader:
     return lambda name, value: parse_choice(name, value, choices)
+
+
+def some_of(*choices: str) -> Reader:
+    """A list, or names between commas. It becomes the latter, in the order of the choices."""
+
+    def read(name: str, value: Any) -> str:
+        words = value if isinstance(value, list) and value else str(value).split(",")
+        chosen = {parse_choice(name, str(word).strip().lower(), choices) for word in words}
+        return ",".join(choice for choice in choices if choice in chosen)
+
+    return read
 
 
 def or_else(read: Reader, *words: str | None) -> Reader:

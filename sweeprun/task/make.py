@@ -11,11 +11,11 @@ from typing import Any
 from sweeprun import compat
 from sweeprun.store.jobs import UserCode
 from sweeprun.store.layout import JobFolder
+from sweeprun.store.task_files import TASK_FILES
 from sweeprun.task.envs.guard import InstabilityGuard
 from sweeprun.task.envs.state import SAMPLE_XML, AnyEnv
 from sweeprun.task.registry import find_task
 from sweeprun.task.runtime import Runtime
-from sweeprun.task.user.reward.source import with_reward
 from sweeprun.task.user.sources import ReadWatch, library_folders, require_unchanged
 from sweeprun.values import from_strict_json
 
@@ -38,7 +38,7 @@ def prepare_process(code: UserCode | None = None) -> None:
 
 def watch_reads(env: str, code: UserCode, folder: JobFolder) -> Callable[[], dict[str, str]]:
     """In a job. The result gives the files that a user's env has read so far, beyond those in the run's id."""
-    if find_task(env).is_built_in:
+    if (task := find_task(env)).is_built_in and not task.file:
         return dict
     watch = ReadWatch(folder.path)
     # Relative where they can be, so that a copy of the project is checked against its own files.
@@ -63,20 +63,22 @@ def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: AnyEnv | None
 
 @contextlib.contextmanager
 def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[str], None]) -> Iterator[None]:
-    """In a job: a reward that fails or hangs ends it with that reason, since another try would do the same."""
-    if reward is None:
+    """In a job: a user's reward or task that fails or hangs ends it with that reason, as another try would too."""
+    if reward is None and not TASK_FILES:
         yield
         return
-    from sweeprun.task.user.reward.running import RewardError, load_reward
+    from sweeprun.task.user.program import blame, end_process_on_a_hang
 
     def fail_with_advice(reason: str) -> None:
         fail(f"{reason}. `sweeprun logs` shows its traceback.")
 
+    end_process_on_a_hang(fail_with_advice)
     try:
-        load_reward(with_reward({}, reward, folder)["reward"]).end_process_on_a_hang(fail_with_advice)
         yield
-    except RewardError as error:
-        fail_with_advice(str(error).rstrip("."))
+    except (Exception, SystemExit) as error:
+        if not (blamed := blame(error)):
+            raise
+        fail_with_advice(str(blamed).rstrip("."))
 
 
 def load_rules(env: str, notify: Callable[[str], None]) -> None:

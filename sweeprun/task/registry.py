@@ -5,8 +5,9 @@ from types import ModuleType
 from typing import Any
 
 from sweeprun.task.catalogue import forward, locomotor
-from sweeprun.task.spec import Task
+from sweeprun.task.spec import FILE_ID, Task
 from sweeprun.task.user.external import ExternalTask
+from sweeprun.task.user.task.outline import find_task_file
 
 DEFAULT_TASK = locomotor.MARCH
 PLAIN_TASK = forward.LOCOMOTION  # it takes any robot as it is, and sets nothing up
@@ -25,6 +26,8 @@ def find_task(env: str) -> Task:
     for task in BUILT_IN:
         if env == task.id or env.lower() == task.short_name:
             return task
+    if own := find_task_file(env):
+        return own
     # One such as Hopper-v4 runs as any env does, but assumes of a robot what its v5 assumes.
     if any(task.id == f"{env.rpartition('-v')[0]}-v5" for task in forward.GYMNASIUM):
         return ExternalTask(id=env, runtime="sweeprun.task.builtin.gymnasium_fit:GymnasiumFit")
@@ -35,6 +38,8 @@ def _register(gymnasium: ModuleType) -> None:
     for task in BUILT_IN:
         if task.entry_point and task.id not in gymnasium.registry:
             gymnasium.register(task.id, task.entry_point, kwargs={"task": task.id} if task.parts else {})
+    if FILE_ID not in gymnasium.registry:
+        gymnasium.register(FILE_ID, DEFAULT_TASK.entry_point)
 
 
 class _RegisterOnImport:

@@ -1,7 +1,7 @@
 """A task as a checking or training process knows it: how to make its env, and what to ask of one."""
 
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import gymnasium
@@ -17,7 +17,7 @@ from sweeprun.task.kwargs import TIME_LIMIT
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.draft import Physics
 from sweeprun.task.model.mirror import NoMirror, Symmetry
-from sweeprun.task.spec import Task
+from sweeprun.task.spec import FILE_ID, Task
 
 Env = TypeVar("Env", bound=AnyEnv)  # unwrapped
 
@@ -45,6 +45,7 @@ class Columns(NamedTuple):
 
     observation: list[str]
     action: list[str]
+    unseen: Sequence[int] = ()  # those of the observation that are for the critic alone
 
 
 def find_env(env: str) -> str | Callable[..., Any]:
@@ -69,6 +70,8 @@ class Runtime(Generic[Env]):
 
     def make(self, like: Env | None, **arguments: Any) -> AnyEnv:
         """`like` was made with the same arguments, so what was worked out for it may be used again."""
+        if self.task.file:
+            return gymnasium.make(FILE_ID, disable_env_checker=True, task=self.task.id, **arguments)
         target = find_env(self.task.id)
         if isinstance(target, str):
             return gymnasium.make(target, disable_env_checker=True, **arguments)

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from sweeprun.errors import UsageError, unknown_name
+from sweeprun.store.task_files import TaskFile
 from sweeprun.task.kwargs import TIME_LIMIT, Kwarg, Need, count
 from sweeprun.values import from_strict_json, to_strict_json
 
@@ -20,14 +21,16 @@ def as_json(given: Mapping[str, Any]) -> dict[str, Any]:
 class Part(NamedTuple):
     """What the launcher knows of a part of a task. `task/parts` has what each does."""
 
-    rules: str | type  # its class, or MODULE:CLASS within that package, since the launcher does not import MuJoCo
+    rules: str  # MODULE:CLASS within that package. It is only named, since the launcher does not import MuJoCo
     kwargs: Mapping[str, Kwarg] = MappingProxyType({})
     metrics: tuple[str, ...] = ()
 
     def kind(self) -> Any:
-        return pkgutil.resolve_name(f"sweeprun.task.parts.{self.rules}") if isinstance(self.rules, str) else self.rules
+        return pkgutil.resolve_name(f"sweeprun.task.parts.{self.rules}")
 
 
+REWARD_PART = "own_reward:OwnReward"
+FILE_ID = "sweeprun/File-v0"  # gymnasium's for all task files
 CONTROL_DTS = (0.0125, 0.04)  # the shortest that "auto" gives, and the usual
 
 
@@ -45,7 +48,7 @@ class Task:
     runtime: str  # MODULE:CLASS. It is only named here, since the launcher imports neither MuJoCo nor numba
     entry_point: str | None = None  # the same for its env, if sweeprun registers that with gymnasium
     short_name: str | None = None  # which --env takes too
-    parts: tuple[Part, ...] = ()  # if it has any, its env runs them compiled, and --reward can replace its pay
+    parts: tuple[Part, ...] = ()  # if it has any, its env runs them compiled
     kwargs: Mapping[str, Kwarg] = field(default_factory=dict)  # with those of its parts
     time_limit: Kwarg = Kwarg(None, count, needs=(_WITHIN_AN_EPISODE,))  # noqa: RUF009
     preset: str = "sb3"  # its learning defaults
@@ -55,6 +58,7 @@ class Task:
     pay_unit: str = ""
     pay_metrics: tuple[str, ...] = ()  # those of its own that `pay_kwargs` change
     is_built_in: bool = True  # it has rules, so it trains compiled, and all of its state can be saved
+    file: TaskFile | None = None  # the user's, if one defines it
     python_step_s: float = 2e-5  # roughly what compiling saves on each step, for estimates
 
     def __post_init__(self) -> None:
@@ -76,7 +80,7 @@ class Task:
 
     @property
     def takes_reward(self) -> bool:
-        return bool(self.parts)
+        return any(each.rules == REWARD_PART for each in self.parts)
 
     @property
     def keeps_info(self) -> bool:

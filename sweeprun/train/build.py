@@ -78,4 +78,5 @@ def build_model(
         model.cores = 0 if obstacle else settings.cores_per_job
     model.set_costs(settings.hyper.termination_cost, settings.hyper.saturation_cost)
     model.column_names = names_in(settings.env, first)
+    model.hide_from_actor(model.column_names.get("unseen", ()))
     return model

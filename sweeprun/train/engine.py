@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 
 from sweeprun.task.model.mirror import Symmetry
-from sweeprun.train.tying import mirrored, twins_of
+from sweeprun.train.tying import linear_layers, mirrored, twins_of
 
 # A control's average may lie this share of the way from its middle to either end, at no cost.
 _FREE_LEAN = 0.3
@@ -43,9 +43,10 @@ class Engine(PPO):
     """It saves a model.zip that opens in stock SB3, so all that an engine adds must be named in `unsaved`."""
 
     name: ClassVar[str]
-    unsaved: ClassVar[tuple[str, ...]] = ("termination_cost", "saturation_cost", "cores")
+    unsaved: ClassVar[tuple[str, ...]] = ("termination_cost", "saturation_cost", "cores", "unseen")
     termination_cost = saturation_cost = 0.0
     cores = 0  # that step its envs' `compiled` rules. With none, each env's own `step` is called
+    unseen: Sequence[int] = ()  # the observation's columns on which the actor's weights are 0, and stay so
     column_names: dict[str, Any]  # saved, for a child: see inheritance.py
 
     @property
@@ -66,6 +67,18 @@ class Engine(PPO):
     def begin_episodes(self) -> None:
         """Unless they are under way. With `collect`, `dump_logs` and `update`, this is one turn of `learn`."""
         self._setup_learn(0, reset_num_timesteps=False)
+        self._forget_unseen()
+
+    def hide_from_actor(self, columns: Sequence[int]) -> None:
+        """It stays an ordinary MLP, so whoever loads or exports it needs to know nothing of this."""
+        self.unseen = columns
+        self._forget_unseen()
+        self.tie_gradients(None)
+
+    def _forget_unseen(self) -> None:
+        """A parent may have seen more."""
+        if self.unseen:
+            linear_layers(self.policy)[0][0].weight.detach()[:, self.unseen] = 0
 
     def collect(self) -> None:
         assert self.env is not None
@@ -116,7 +129,7 @@ class Engine(PPO):
 
 class StockPPO(Engine):
     name, unsaved = "sb3", (*Engine.unsaved, "_ties")
-    _ties: Sequence[Any] = ()
+    _ties: Any = ()
 
     def tie_gradients(self, symmetry: Symmetry | None) -> None:
         for hook in self._ties:
@@ -125,6 +138,9 @@ class StockPPO(Engine):
             parameter.register_hook(lambda slope, twins=twins: (slope + mirrored(slope, *twins)) / 2)  # type: ignore[no-untyped-call]
             for parameter, *twins in (twins_of(self.policy, symmetry) if symmetry else ())
         ]
+        if self.unseen:
+            first, columns = linear_layers(self.policy)[0][0].weight, torch.tensor(self.unseen)
+            self._ties.append(first.register_hook(lambda slope: slope.index_fill(1, columns, 0)))
 
     def set_costs(self, termination: float, saturation: float) -> None:
         super().set_costs(termination, saturation)

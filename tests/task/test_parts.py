@@ -5,12 +5,13 @@ import math
 import re
 import runpy
 import shutil
+from math import fabs
 from types import SimpleNamespace
 from typing import NamedTuple
 
-import gymnasium
 import numpy as np
 import pytest
+from numpy import sqrt as root
 
 import sweeprun
 from sweeprun.export.contents import numbers_of, script_for
@@ -23,44 +24,11 @@ from sweeprun.task.kernels.compiled import CACHE
 from sweeprun.task.kernels.primitives import clip as clamp
 from sweeprun.task.kernels.rules import Rules, part
 from sweeprun.task.make import runtime_of
-from sweeprun.task.model.mirror import NoMirror
 from tests.support import REPO
 from tests.task.bodies import DOG, LOCOMOTION, cart, towing
 
 TOLD_TORQUES = cart(drive='<dcmotor motorconst="0.5" resistance="2" input="ff" ctrlrange="-0.3 0.3"/>')
 TOWING = towing('<equality><connect body1="cart" body2="trailer" anchor="-0.3 0 0"/></equality>')
-
-
-@pytest.fixture(scope="module")
-def spin(tmp_path_factory):
-    """The manual's task, from a file of its own."""
-    (example,) = re.findall(r"```python\n(.*?)```", (REPO / "docs" / "parts.md").read_text(), re.DOTALL)
-    assert len(example.splitlines()) < 40
-    (folder := tmp_path_factory.mktemp("spin")).joinpath("spinning.py").write_text(example)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(folder)
-        tasks = (*registry.BUILT_IN, task := __import__("spinning").TASK)
-        patch.setattr(registry, "BUILT_IN", tasks)
-        registry.register_tasks()
-        yield task.short_name
-        del gymnasium.registry[task.id]
-
-
-def test_the_documented_task_pays_ends_and_measures(spin, player):
-    playing = player(cart(), spin, radius=2, episode_seconds=8)
-    left, right = (playing.play(lambda _, way=way: way * np.array([-1, 1, -1, 1])) for way in (1, -1))
-    assert left.score > 2 * math.pi and not left.terminated
-    assert left.reward_parts["turning"] == pytest.approx(left.score) and left.distance == pytest.approx(2 * left.score)
-    assert right.terminated and playing.metrics([left, right])["turns"] == pytest.approx(-1, abs=0.05)
-    assert runtime_of(spin).columns(playing.env.unwrapped).observation[-1] == "turn_rate"
-    with pytest.raises(NoMirror, match="tells left from right"):
-        runtime_of(spin).symmetry(playing.env.unwrapped)
-
-
-def test_a_part_from_elsewhere_stays_out_of_the_cache_that_other_processes_read(spin, make):
-    make(cart(), "walk"), make(cart(), spin)
-    indices = list(CACHE.folder.rglob("*.nbi"))
-    assert indices and not any(b"spinning" in index.read_bytes() for index in indices)
 
 
 def assert_that_play_follows(env, task, folder, actions):
@@ -78,11 +46,6 @@ def assert_that_play_follows(env, task, folder, actions):
             break
     assert episode.is_over and episode.distance == pytest.approx(info["distance"])
     return episode
-
-
-def test_the_documented_task_is_exported_with_no_more_code(spin, make, tmp_path):
-    episode = assert_that_play_follows(make(cart(), spin), spin, tmp_path, [[1, -1, 1, -1]] * 200)
-    assert episode.steps < 200 and episode.now.turns < -1
 
 
 @pytest.mark.parametrize(
@@ -112,7 +75,7 @@ LIMITS = np.array([0.5, math.inf])
 @part()
 class Bounded(NamedTuple):
     def ends(self, sim, now):
-        return clamp(now.x, -1.0, 1.0) > LIMITS[0]
+        return clamp(root(fabs(now.x) ** 2), -1.0, 1.0) > LIMITS[0]
 
 
 @part()
@@ -121,12 +84,23 @@ class ByModule(NamedTuple):
         return primitives.clip(now.x, -1.0, 1.0) > 0
 
 
+task = 3
+
+
+@part()
+class Clashing(NamedTuple):
+    def ends(self, sim, now):
+        return now.steps > task
+
+
 def test_an_export_brings_what_a_part_uses_or_says_what_it_cannot():
     names = {"__name__": "play", "__file__": "play.py"}
     exec(script_for(Rules([Bounded()], 1, 0.1, [0], 0)), names)
     assert [names["Bounded"].ends(None, None, SimpleNamespace(x=x)) for x in (0.4, 3)] == [False, True]
     with pytest.raises(sweeprun.SweeprunError, match="uses the module primitives"):
         script_for(Rules([ByModule()], 1, 0.1, [0], 0))
+    with pytest.raises(sweeprun.SweeprunError, match="has its own task, and so has play"):
+        script_for(Rules([Clashing()], 1, 0.1, [0], 0))
 
 
 def test_a_saved_episode_goes_on_exactly_and_one_of_another_task_is_refused(make):
@@ -193,6 +167,8 @@ def test_the_kernel_cache_notices_a_change_in_any_folder_of_the_task(tmp_path, m
 @pytest.mark.parametrize("task", ["walk", "track", "reach"])
 def test_the_manual_lists_the_observation_in_its_order(make, task):
     manual = (REPO / "docs" / "walking.md").read_text()
-    listed = re.findall(r"^\| `(\w+)`", manual.partition("## What the policy observes")[2].partition("\n## ")[0], re.M)
+    listed = re.findall(
+        r"^\| `(\w+)`", manual.partition("## What the policy observes")[2].partition("\nA real")[0], re.M
+    )
     names = [each.name for each in make(TOWING, task, height_scan=True).unwrapped.setup.observation]
     assert names == [name for name in listed if name in names] and len(listed) == len(names) + 2

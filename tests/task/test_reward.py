@@ -3,7 +3,8 @@ import pytest
 
 import sweeprun
 from sweeprun.task.make import make_env
-from sweeprun.task.user.reward.running import RewardError, load_reward
+from sweeprun.task.user.program import ProgramError
+from sweeprun.task.user.reward.running import load_reward
 from tests.support import ROBOTS, TINY, repeatable, worm
 
 WALK = {**TINY, "env": "walk", "steps": 256, "n_envs": 1}
@@ -80,7 +81,7 @@ def test_named_parts_and_helpers_compile(tmp_path, body):
 )
 def test_a_bad_reward_says_where(tmp_path, line, complaint):
     env, _, actions = env_with(tmp_path, f"def reward(s):\n    {line}")
-    with pytest.raises(RewardError, match=complaint):
+    with pytest.raises(ProgramError, match=complaint):
         env.step(actions[0])
 
 
@@ -143,7 +144,7 @@ def test_nothing_from_outside_its_file_goes_stale(tmp_path, monkeypatch):
         (folder := tmp_path / str(pay)).mkdir()
         env, _, actions = env_with(folder, source)
         assert env.step(actions[0])[1] == pay
-    with pytest.raises(RewardError, match="only its own file is kept"):
+    with pytest.raises(ProgramError, match="only its own file is kept"):
         env_with(tmp_path, f"from pathlib import Path\nPath({__file__!r}).read_text()\n{FORWARD}")
 
 
@@ -170,7 +171,7 @@ def reward(s):
 
 def test_any_other_difference_from_python_is_a_failure(tmp_path):
     env, _, actions = env_with(tmp_path, "BIG = 2**62\ndef reward(s):\n    return BIG * 4 * s.dt")
-    with pytest.raises(RewardError, match="in Python, but 0 when compiled"):
+    with pytest.raises(ProgramError, match="in Python, but 0 when compiled"):
         env.step(actions[0])
 
 

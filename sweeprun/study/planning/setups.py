@@ -56,6 +56,8 @@ class Setup(StoredSetup):
         if settings.reward:
             reward = read_reward(settings.reward)
             files[stored_at(settings.reward)], frozen[settings.reward] = reward.data, reward.sha256
+        if task_file := settings.task.file:
+            frozen[task_file["path"]] = hashlib.sha256(task_file["text"].encode()).hexdigest()
         hashes = {path: hashlib.sha256(data).hexdigest() for path, data in files.items()}
         contents = {hashes[path]: data for path, data in files.items()}
         if motors := settings.motors:
@@ -65,7 +67,7 @@ class Setup(StoredSetup):
         task = with_code(settings.trainer.describe_task(), (sources | frozen).values())
         place = working_folder(), list(map(os.path.abspath, sys.path)), dict(deciding_versions())
         stored = settings.recorded, task, settings.spelt_out, hashes, motors, sources, frozen, *place
-        return cls(*stored, settings=settings, options=options, contents=contents)
+        return cls(*stored, task_file=task_file, settings=settings, options=options, contents=contents)
 
     def but(self, **changes: Any) -> "Setup":
         """The files that it has are kept, unless the changes name others."""
@@ -73,8 +75,8 @@ class Setup(StoredSetup):
         settings = overridden(before, changes)
         # Under other settings it is another entrant, on all of its tasks alike.
         part = another_entrant(self.part, {name: v for name, v in changes.items() if name not in ("seed", "seeds")})
-        is_the_users = settings.env != before.env and not (settings.task.is_built_in and not self.sources)
-        if is_the_users or changes.keys() & {"command", *_NAMING_FILES}:
+        is_the_users = not settings.task.is_built_in or self.sources or settings.task.file or self.task_file
+        if (is_the_users and settings.env != before.env) or changes.keys() & {"command", *_NAMING_FILES}:
             return replace(Setup.of(settings, self.options), part=part)
         return self._with(settings, part=part)
 
@@ -126,7 +128,7 @@ class Setup(StoredSetup):
         endings = "" if self.settings.trainer.is_ours else _CODE_AND_SETTINGS
         sources = {path: digest for path, digest in {**self.sources, **own_sources}.items() if path.endswith(endings)}
         guarded = {os.path.abspath(os.path.join(self.cwd, path)): digest for path, digest in sources.items()}
-        return UserCode(self.cwd, [self.cwd, *self.sys_path], guarded)
+        return UserCode(self.cwd, [self.cwd, *self.sys_path], guarded, self.task_file)
 
     @cached_property
     def fittings(self) -> list[Fitting]:

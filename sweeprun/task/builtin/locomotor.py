@@ -2,7 +2,6 @@
 
 import copy
 import os
-import pkgutil
 from typing import Any
 
 import mujoco
@@ -21,14 +20,9 @@ from sweeprun.task.model.posture import POSTURES
 from sweeprun.task.parts.conditions import changes_the_model
 from sweeprun.task.parts.own_reward import OwnReward
 from sweeprun.task.registry import find_task
-from sweeprun.task.spec import Part
 from sweeprun.task.user.reward.running import load_reward
 
 _FOR_RENDERING = ("render_mode", "width", "height", "camera_id", "camera_name", "default_camera_config", "max_geom")
-
-
-def _class_of(each: Part) -> Any:
-    return pkgutil.resolve_name(f"sweeprun.task.parts.{each.rules}") if isinstance(each.rules, str) else each.rules
 
 
 def _info_slots(robot: Robot) -> dict[str, int]:
@@ -58,7 +52,7 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         rendering = {name: kwargs.pop(name) for name in _FOR_RENDERING if name in kwargs}
         self.options = found.with_defaults(found.read_kwargs(kwargs, has_reward=bool(reward)))
         self.own_reward = load_reward(reward) if reward else None
-        self.setup = robot = setup or Robot(path, self.options, [*map(_class_of, found.parts)], self.own_reward)
+        self.setup = robot = setup or Robot(path, self.options, found.kinds(), self.own_reward)
         observed = Box(-np.inf, np.inf, (sum(each.size for each in robot.observation),), dtype=np.float64)
         MujocoEnv.__init__(self, path, robot.frame_skip, observed, **rendering)
         self.metadata = {**self.metadata, "render_fps": round(1 / self.dt)}

@@ -27,7 +27,8 @@ class LocomotorTask(Task):
 def locomotor_task(name: str, *own: Part, defaults: Mapping[str, Any] | None = None, **fields: Any) -> Task:
     """`own` go between the parts that every robot needs. `defaults` are of kwargs, and `fields` are those of `Task`."""
     body = (parts.START, parts.DRIVE, parts.CONDITIONS, parts.WIRING, parts.TERRAIN, parts.MOTION, parts.POWER)
-    task = LocomotorTask(id=f"sweeprun/{name.title()}-v0", short_name=name, parts=(*body, *own, parts.NOISE), **fields)
+    every = (*body, *own, parts.CONTACTS, parts.NOISE, parts.HISTORY)
+    task = LocomotorTask(id=f"sweeprun/{name.title()}-v0", short_name=name, parts=every, **fields)
     changed = {name: task.kwargs[name]._replace(default=value) for name, value in (defaults or {}).items()}
     return replace(task, kwargs={**task.kwargs, **changed})
 

@@ -15,6 +15,7 @@ _STYLED = Need(lambda given: given["style"], "without the style. Add --env-kwarg
 _NO_KEY = Need(lambda given: not given["keyframe"], "with a keyframe. Leave one of them out")
 _SERVOS = Need(lambda given: given["control"] != "direct", "with control=direct. Leave one of them out")
 _NO_REWARD = Need(lambda given: not given["reward"], "with --reward, which turns that pay off. Leave it out")
+_SENSING = Need(lambda given: given["senses"] != "all", "with all senses. Add --env-kwarg senses=imu,joints")
 _MOVING = Need(lambda given: given["max_speed"], "with max_speed=0. Leave it out")
 
 
@@ -88,6 +89,9 @@ POWER = Part("body:Power")
 TRUNK, BEAT, OTHER_TRUNKS, JOINTS = (Part(f"senses:{name}") for name in ("Trunk", "Beat", "OtherTrunks", "Joints"))
 HEIGHT_SCAN = Part("senses:HeightScan", {"height_scan": Kwarg("auto", read.or_else(read.flag, "auto"))})
 HEADING = Part("senses:Heading")
+_SENSES = read.some_of("imu", "joints", "contacts", "scan", "velocity", "height")
+CONTACTS = Part("senses:Contacts", {"senses": Kwarg("all", read.or_else(_SENSES, "all"))})
+HISTORY = Part("senses:History", {"history": Kwarg(2, read.whole_between(0, 50), needs=(_SENSING,))})
 
 WALK = Part("forward:Walk")
 MARCH = Part("forward:March", {"speed": Kwarg("max", read.or_else(read.between(1e-4, 1e3), "max"))})

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import count, islice
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -19,8 +19,8 @@ from sweeprun.kernel_cache import KernelCache
 from sweeprun.store.atomic import digest_of
 from sweeprun.task.kernels import primitives
 from sweeprun.task.kernels.c_functions import C_FUNCTIONS, mj_forward, mj_reset_data, mj_step
-from sweeprun.task.kernels.primitives import Sim, doubles_at
-from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, slots_of
+from sweeprun.task.kernels.primitives import Sim, call_address, doubles_at, integers_at, kernel
+from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, is_ours, slots_of
 
 # Rules may call a kernel from anywhere in task/, so all of it goes into the cache's name.
 CACHE = KernelCache(
@@ -28,8 +28,10 @@ CACHE = KernelCache(
 )
 
 # The C function is `int64 f(operation, row, numbers)`. An env's row has these, and then two for each part: the address
-# of its fields, or 0 if it is left out, and its first column of the observation.
-FUNCTION, _MODEL, _DATA, _GENERATOR, MEMORY, _STATE, _MODEL_MEMORY, _FRAME_SKIP, _STATE_SIZE, _DT, _PARTS = range(11)
+# of its fields, or 0 if it is left out, and its first column of the observation. Those of the end follow.
+FUNCTION, _MODEL, _DATA, _GENERATOR, MEMORY, STATE, _MODEL_MEMORY, _FRAME_SKIP, _STATE_SIZE, _DT = range(10)
+# The row is also the frame of a user's hooks: their two C functions, which of them is due, and what it is given.
+_FRAME, FAST, IN_PYTHON, HOOK, NUMBERS, RESULT, BUSY, _CALLS_MADE, ACTIONS, PARTS = range(10, 20)
 RESET = 0
 ADVANCE = 1  # `numbers` is the action, in float32
 REWARD = 2  # it and its shaping are written to `numbers`, and the result says whether the episode ends
@@ -50,6 +52,7 @@ def _cast_to(kind: Any) -> Any:
 
 
 as_doubles, as_floats, as_int32s = (_cast_to(types.CPointer(of)) for of in (types.float64, types.float32, types.int32))
+_as_int64s = _cast_to(types.CPointer(types.int64))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -81,7 +84,7 @@ def _from_words(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> 
     return context.cast(builder, next(words), types.int64, kind)
 
 
-def _reader_of(kind: Any) -> Any:
+def reader_of(kind: Any) -> Any:
     """For kernels: a function from the address of a part's `_words` to that part."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -121,6 +124,7 @@ def _implement_in_c(primitive: Callable[..., Any], function: Any) -> None:
 
 
 _implement(primitives.doubles_at, lambda address: as_doubles(address))
+_implement(primitives.integers_at, lambda address: _as_int64s(address))
 _implement(primitives.address_of, lambda doubles, index: _as_address(doubles) + 8 * index)
 _implement(primitives.call_address, lambda function, argument: _call_address(function, argument))
 for _primitive, _bind in C_FUNCTIONS.items():
@@ -137,25 +141,69 @@ class _Now(types.Record):  # type: ignore[misc]
 register_model(_Now)(models.RecordModel)
 
 
-# How a hook of the Nth part is called, where there is more to it than `hook(part, sim, now)`.
-_CALLS = {
-    "act": "{call}, as_floats(numbers))",
-    "pay": "now.pay_{n} = {call}); now.reward += now.pay_{n}; now.shaping += {shapes} * now.pay_{n}",
-    "ends": "ends = {call}) or ends",
-    "observe": "{call}, doubles_at(numbers + 8 * row[{at} + 1]))",
-    "filter": "{call}, doubles_at(numbers))",
+def now_at(kinds: Sequence[Any]) -> Any:
+    """For kernels: a function from the address of the state to `now`."""
+    fields = [(name, {"type": types.float64, "offset": 8 * slot}) for name, slot in slots_of(kinds).items()]
+    return _cast_to(_Now(fields, 8 * len(fields), True))
+
+
+@kernel
+def sim_at(address: int) -> Sim:
+    """From a row's."""
+    row, dt = integers_at(address), doubles_at(address)[_DT]
+    memory, state, model_memory = doubles_at(row[MEMORY]), doubles_at(row[STATE]), doubles_at(row[_MODEL_MEMORY])
+    return Sim(row[_MODEL], row[_DATA], row[_GENERATOR], memory, state, dt, row[_FRAME_SKIP], model_memory)
+
+
+class _Users(NamedTuple):
+    """All that the rules know of a user's part. Its hooks compile by themselves, so an edit costs only that."""
+
+    declared: Any
+    hooks: tuple[str, ...]
+
+
+@kernel
+def _call_users(copy: Any, hook: int, numbers: int) -> Any:
+    address, row = copy[_FRAME], integers_at(copy[_FRAME])  # an engine may hold a copy, which nobody watches
+    row[_CALLS_MADE] += 1
+    row[HOOK], row[NUMBERS], row[BUSY] = hook, numbers, row[_CALLS_MADE]
+    if not call_address(row[FAST], address):
+        call_address(row[IN_PYTHON], address)
+    row[BUSY] = 0
+    return doubles_at(address)[RESULT]
+
+
+# What a hook of the Nth part is given besides `sim` and `now`, and what becomes of its result.
+_GIVEN = {
+    "act": "as_floats(numbers)",
+    "observe": "doubles_at(numbers + 8 * row[{at} + 1])",
+    "filter": "doubles_at(numbers)",
 }
+_CALLS = {
+    "pay": "now.pay_{n} = {call}; now.reward += now.pay_{n}; now.shaping += {shapes} * now.pay_{n}",
+    "ends": "ends = bool({call}) or ends",
+}
+
+
+def _kind_of(part_type: Any) -> Any:
+    return part_type if isinstance(part_type, _Users) else part_type.instance_class
 
 
 def _for_each_part(hook: str, part_types: Sequence[Any]) -> Any:
     """numba cannot loop over parts of several types, so the calls are written out."""
-    names = {"__name__": __name__, "doubles_at": doubles_at, "as_floats": as_floats}
+    names = {"__name__": __name__, "doubles_at": doubles_at, "as_floats": as_floats, "call_users": _call_users}
     lines = [f"def {hook}(row, sim, now, numbers):", "ends = False"]
     for n, part_type in enumerate(part_types):
-        if hook in vars(kind := part_type.instance_class):
-            names[f"hook{n}"], names[f"read{n}"], at = getattr(kind, hook), _reader_of(part_type), _PARTS + 2 * n
-            call, shapes = f"hook{n}(read{n}(row[{at}]), sim, now", float(kind.declared.shapes)
-            lines.append(f"if row[{at}]: " + _CALLS.get(hook, "{call})").format(call=call, n=n, at=at, shapes=shapes))
+        kind, at = _kind_of(part_type), PARTS + 2 * n
+        if hook in getattr(part_type, "hooks", ()):
+            call = f"call_users(row, {n * len(HOOKS) + HOOKS.index(hook)}, numbers)"
+        elif hasattr(kind, hook):
+            names[f"hook{n}"], names[f"read{n}"] = getattr(kind, hook), reader_of(part_type)
+            call = f"hook{n}(read{n}(row[{at}]), sim, now, {_GIVEN.get(hook, '').format(at=at)})"
+        else:
+            continue
+        line = _CALLS.get(hook, "{call}").format(call=call, n=n, shapes=float(kind.declared.shapes))
+        lines.append(f"if row[{at}]: {line}")
     exec("\n    ".join([*lines, "return ends"]), names)
     return numba.njit(inline="always")(names[hook])
 
@@ -164,13 +212,11 @@ _task: Any = None  # each copy of `_dispatch` has its own: `as_now`, and a funct
 
 
 def _dispatch(operation: int, row: Any, numbers: int) -> int:
-    memory, state, model_memory = doubles_at(row[MEMORY]), doubles_at(row[_STATE]), doubles_at(row[_MODEL_MEMORY])
-    dt, now, out = doubles_at(_as_address(row))[_DT], _task.as_now(row[_STATE]), doubles_at(numbers)
-    sim = Sim(row[_MODEL], row[_DATA], row[_GENERATOR], memory, state, dt, row[_FRAME_SKIP], model_memory)
+    sim, now, out = sim_at(_as_address(row)), _task.as_now(row[STATE]), doubles_at(numbers)
     if operation == RESET:
         mj_reset_data(sim.model, sim.data)
         for i in range(row[_STATE_SIZE]):
-            state[i] = 0.0
+            sim.state[i] = 0.0
         _task.place(row, sim, now, numbers)
         mj_forward(sim.model, sim.data)
         _task.begin(row, sim, now, numbers)
@@ -199,25 +245,28 @@ def register_kernels() -> None:
 @cache
 def _function_for(*part_types: Any) -> Any:
     register_kernels()
-    kinds, task = [each.instance_class for each in part_types], ModuleType("task")
-    fields = [(name, {"type": types.float64, "offset": 8 * slot}) for name, slot in slots_of(kinds).items()]
+    task = ModuleType("task")
     vars(task).update({hook: _for_each_part(hook, part_types) for hook in HOOKS})
-    vars(task).update(as_now=_cast_to(_Now(fields, 8 * len(fields), True)))
+    vars(task).update(as_now=now_at([*map(_kind_of, part_types)]))
     # numba keeps one index for each function's name, which two tasks must not write at once.
     function = FunctionType(_dispatch.__code__, {**globals(), "_task": task})
     function.__qualname__ = name = f"rules_{digest_of(str(part_types))[:16]}"
-    # The cache would not notice an edit to a part from elsewhere.
-    is_ours = all(kind.__module__.startswith("sweeprun.task.") for kind in kinds)
     signature = types.int64(types.intp, types.CPointer(types.intp), types.intp)
     with CACHE.compiling(name), CACHE.in_use():
-        return numba.cfunc(signature, cache=is_ours, **_OPTIONS)(function)
+        return numba.cfunc(signature, cache=True, **_OPTIONS)(function)
 
 
-def _outline(value: Any) -> Any:
+def outline_of(value: Any) -> Any:
     """All that decides its numba type."""
     if isinstance(value, tuple):
-        return type(value), *map(_outline, value)
+        return type(value), *map(outline_of, value)
     return (value.dtype, value.ndim, value.flags.num) if isinstance(value, np.ndarray) else type(value)
+
+
+def _type_of(each: Any) -> Any:
+    if is_ours(type(each)):
+        return numba.typeof(each)
+    return _Users(each.declared, tuple(hook for hook in HOOKS if hook in vars(type(each))))
 
 
 _BY_OUTLINE: dict[Any, Any] = {}  # since numba takes milliseconds to tell a type
@@ -227,20 +276,24 @@ class CompiledRules:
     """An unwrapped env's rules. They work in its own MjData and generator, and keep all else in `state`."""
 
     def __init__(self, rules: Rules, env: Any, observations: int) -> None:
-        if (outline := _outline(tuple(rules.parts))) not in _BY_OUTLINE:
-            _BY_OUTLINE[outline] = _function_for(*map(numba.typeof, rules.parts))
+        if (outline := outline_of(tuple(rules.parts))) not in _BY_OUTLINE:
+            _BY_OUTLINE[outline] = _function_for(*map(_type_of, rules.parts))
         self.rules, self._function, self.state = rules, _BY_OUTLINE[outline], np.zeros(rules.state_size)
         self._call = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_ssize_t] * 3)(self._function.address)
         self._action, self._out = np.zeros(env.model.nu, np.float32), np.zeros(observations + 1)
         self._fields = [np.array(_words(each), np.int64) for each in rules.parts]
-        self._row = row = np.zeros(_PARTS + 2 * len(rules.parts), np.int64)
-        row[FUNCTION], row[_STATE], row[_STATE_SIZE] = self._function.address, self.state.ctypes.data, self.state.size
-        row[_PARTS::2] = [
+        self._row = row = np.zeros(PARTS + 2 * len(rules.parts) + 2, np.int64)
+        row[FUNCTION], row[STATE], row[_STATE_SIZE] = self._function.address, self.state.ctypes.data, self.state.size
+        row[PARTS:-2:2] = [
             fields.ctypes.data * is_on(each) for fields, each in zip(self._fields, rules.parts, strict=True)
         ]
-        row[_PARTS + 1 :: 2], row.view(float)[_DT] = rules.first_columns, rules.dt
+        row[PARTS + 1 :: 2], row.view(float)[_DT] = [*rules.first_columns, observations], rules.dt
+        row[_FRAME], row[ACTIONS] = row.ctypes.data, env.model.nu
         self._row_at, self._action_at, self._out_at = (each.ctypes.data for each in (row, self._action, self._out))
         self.addresses(env)
+        self._program = next((each.program for each in rules.parts if not is_ours(type(each))), None)
+        if self._program:
+            self._program.attach(rules, row, env.data)
 
     def addresses(self, env: Any) -> NDArray[np.int64]:
         """Its row. A learner may have given the env another model, and a seeded reset another generator."""
@@ -252,6 +305,8 @@ class CompiledRules:
 
     def _observe(self) -> NDArray[np.float64]:
         self._call(OBSERVE, self._row_at, self._out_at)
+        if self._program:
+            self._program.raise_failure()
         return self._out[:-1].copy()
 
     def reset(self, env: Any) -> NDArray[np.float64]:

@@ -43,6 +43,10 @@ def doubles_at(address: int) -> Pointer:
     return ctypes.cast(address, ctypes.POINTER(ctypes.c_double))
 
 
+def integers_at(address: int) -> Pointer:
+    return ctypes.cast(address, ctypes.POINTER(ctypes.c_int64))
+
+
 def address_of(doubles: Pointer, index: int) -> int:
     return ctypes.addressof(doubles.contents) + 8 * int(index)
 

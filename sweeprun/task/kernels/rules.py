@@ -17,6 +17,7 @@ has takes `(self, sim, now)`, and is a kernel (see `primitives`). `now` has the 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from sweeprun.errors import unknown_name
 from sweeprun.task.kernels.primitives import kernel
 
 HOOKS = ("place", "begin", "act", "after_physics_step", "measure", "pay", "ends", "observe", "filter")
@@ -30,16 +31,30 @@ class Declared(NamedTuple):
     shapes: bool = False  # that pay only helps learning, and is no part of any score
     when: str = ""  # a field. Where that is 0 or false, the part is left out
     exported: bool = True  # play.py runs it
-    has_mirror: bool = True  # it treats left and right alike
+    has_mirror: bool = True  # it treats left and right alike. A user's part has to say so
+    metrics: tuple[str, ...] = ()  # of a user's part: what its `metrics` gives. Ours are in the catalogue
+
+
+def is_ours(kind: type) -> bool:
+    return kind.__module__.startswith("sweeprun.")
 
 
 def part(**declared: Any) -> Callable[[Kind], Kind]:
     """Takes the fields of `Declared`."""
 
+    for name in declared.keys() - Declared._fields:
+        raise unknown_name("argument of @part", name, Declared._fields)
+    for name in declared.keys() & {"keeps", "reports", "metrics"}:
+        declared[name] = (declared[name],) if isinstance(declared[name], str) else tuple(declared[name])
+
     def declare(kind: Any) -> Any:
-        kind.declared = Declared(**declared)
-        for hook in vars(kind).keys() & HOOKS:
-            kernel(getattr(kind, hook))
+        if is_ours(kind):
+            kind.declared = Declared(**declared)
+            for hook in vars(kind).keys() & HOOKS:
+                kernel(getattr(kind, hook))
+        else:
+            pays = kind.__name__.lower() if "pay" in vars(kind) else ""
+            kind.declared = Declared(**{"has_mirror": False, "pays": pays, **declared})
         return kind
 
     return declare

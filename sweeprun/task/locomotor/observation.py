@@ -41,3 +41,9 @@ class Observed(NamedTuple):
         if len(signs) == 1:  # a plain value, which is mirrored about that of the stance
             return swap
         return swap.each_as(signs)._replace(signs=doubles(np.where(signs == AS_ITS_TWIN, swap.signs[:, None], signs)))
+
+
+def unseen_in(observation: list[Observed], senses: str) -> list[int]:
+    """The columns that the policy may not see, under that value of the kwarg."""
+    hidden = [senses != "all" and each.sense not in ("", *senses.split(",")) for each in observation]
+    return np.flatnonzero(np.repeat(hidden, [each.size for each in observation])).tolist()

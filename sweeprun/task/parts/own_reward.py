@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.task.kernels.c_functions import mj_rne_post_constraint
 from sweeprun.task.kernels.primitives import address_of, call_address, doubles_at, integers, places
 from sweeprun.task.parts import Integers, Now, Robot, Sim, part
+from sweeprun.task.parts.senses import find_contact_forces
 from sweeprun.task.user.reward import state as given
 
 
@@ -48,16 +48,12 @@ class OwnReward(NamedTuple):
         for at in self.state_at:
             out[n], n = memory[at], n + 1
         if self.forces_at.size:
-            # Or the forces that hold a closed loop together would count as contacts.
-            equalities = doubles_at(sim.data + self.equalities_at)
-            counts, equalities[0] = equalities[0], 0.0
-            mj_rne_post_constraint(sim.model, sim.data)
-            equalities[0] = counts
+            find_contact_forces(sim, self.equalities_at)
         for at in self.forces_at:
             force = math.sqrt(memory[at] ** 2 + memory[at + 1] ** 2 + memory[at + 2] ** 2)
             out[n], out[n + self.forces_at.size], n = 1.0 if force > 0 else 0.0, force, n + 1
-        out[given.IS_BUSY] = 1.0
+        out[given.BUSY] = now.steps
         if not call_address(self.fast, address):
             call_address(self.in_python, address)
-        out[given.IS_BUSY] = now.reward = now.shaping = 0.0
+        out[given.BUSY] = now.reward = now.shaping = 0.0
         return out[given.RESULT]

@@ -3,7 +3,7 @@
 The torch policy stays the master copy, so saving, loading and `predict` are SB3's own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,12 +56,16 @@ class PolicyCopy:
                 yield layer.weight, vector[weights : weights + layer.weight.numel()].reshape(layer.in_features, -1).T
                 yield layer.bias, vector[biases : biases + layer.out_features]
 
-    def ties(self, symmetry: Symmetry | None) -> Ties:
+    def ties(self, symmetry: Symmetry | None, unseen: Sequence[int] = ()) -> Ties:
         places = np.arange(self.flat.parameters.size)
         seconds, signs = places.copy(), np.ones(places.size, np.float32)
         pairs = twins_of(self._policy, symmetry) if symmetry else ()
         for (_, twins, sign), (_, own) in zip(pairs, self.views(places), strict=False):
             seconds[own], signs[own] = own.ravel()[twins], sign
+        # A weight that is its own negative stays 0.
+        _, (_, first_layer), *_ = self.views(places)
+        held = first_layer[:, list(unseen)]
+        seconds[held], signs[held] = held, -1
         tied = (places < seconds) | ((places == seconds) & (signs < 0))
         return Ties(places[tied], seconds[tied], signs[tied])
 

@@ -10,6 +10,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.utils import explained_variance
 
 from sweeprun.task.model.mirror import Symmetry
+from sweeprun.task.user.program import raise_failure
 from sweeprun.train.engine import Engine, free_ranges, termination_costs
 from sweeprun.train.fused.network import Floats, aligned_zeros, predict
 from sweeprun.train.fused.policy import PolicyCopy
@@ -58,7 +59,7 @@ class FusedPPO(Engine):
         self._exchange = Exchange(aligned_zeros(envs, actions), *answers)
 
     def tie_gradients(self, symmetry: Symmetry | None) -> None:
-        self._ties = self._copy.ties(symmetry)
+        self._ties = self._copy.ties(symmetry, self.unseen)
 
     def _normalizer(self) -> Normalizer:
         if (wrapper := self._vec_normalize_env) is None:
@@ -88,6 +89,7 @@ class FusedPPO(Engine):
         ended = (
             collect_compiled(self.monitors, work, self.cores) if self.cores else collect_in_python(self.monitors, work)
         )
+        raise_failure()
 
         if self.termination_cost:
             rollout.rewards[:] -= termination_costs(rollout.rewards, rollout.terminated, self.termination_cost)

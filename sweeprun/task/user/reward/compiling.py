@@ -1,52 +1,32 @@
-"""A reward function as a C function. It is compiled once for an install, by the first process that needs it."""
+"""A reward function as numba needs it, so that it pays what its Python means."""
 
 import ast
-import math
-import re
-import sys
-import types
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core.errors import NumbaError
-from numba.extending import register_jitable
 
-from sweeprun.store.atomic import digest_of, write_atomically
-from sweeprun.task.kernels.compiled import CACHE, as_doubles
+from sweeprun.task.kernels.primitives import doubles_at
+from sweeprun.task.user.program import NotCompiled, Program, at_line, jitable
 from sweeprun.task.user.reward import state
 from sweeprun.task.user.reward.source import RewardSource
 
-# As in Python, where the state's numbers are numpy's, a division by zero gives no error but infinity.
-_OPTIONS = {"boundscheck": True, "error_model": "numpy"}
-# It returns whether the reward was a finite number. After an exception, numba returns 0 too.
-_ENTRY = """
-def _sweeprun_entry(address):
+_CALL = """
+def _sweeprun_call(address):
     head = _sweeprun_doubles(address)
     state = _sweeprun_unpack(_sweeprun_carray(head, int(head[{size}])).copy())
     if {draws}:
         _sweeprun_seed(_sweeprun_seed_of(state))
-    try:
-        value = 1.0 * {function}(state)
-    except Exception:
-        return 0
-    _sweeprun_carray(head, {result} + 1)[{result}] = value  # which, unlike a pointer, refuses an array
-    return 1 if _sweeprun_finite(value) else 0
+    return {function}(state)
 """
-_FOR_THE_ENTRY = {
-    "_sweeprun_doubles": as_doubles,
-    "_sweeprun_unpack": register_jitable(state.unpack),
+_FOR_THE_CALL = {
+    "_sweeprun_doubles": doubles_at,
+    "_sweeprun_unpack": jitable(state.unpack),
     "_sweeprun_carray": numba.carray,
-    "_sweeprun_finite": math.isfinite,
     "_sweeprun_seed": np.random.seed,
-    "_sweeprun_seed_of": register_jitable(state.seed_of),
+    "_sweeprun_seed_of": jitable(state.seed_of),
 }
-
-
-class NotCompiled(Exception):
-    """Its message says why, and quotes the line."""
 
 
 class _Totals(ast.NodeTransformer):
@@ -88,60 +68,15 @@ class _RealPowers(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
-def _cfunc(source: RewardSource, file: Path, module: types.ModuleType) -> Any:
-    """The functions are defined anew, among the values that the module has already worked out."""
+def compiled(program: Program, source: RewardSource) -> Any:
+    """The functions are defined anew, among the values that the file has already worked out. Raises NotCompiled."""
     plain = [
         node for node in ast.parse(source.data).body if isinstance(node, ast.FunctionDef) and not node.decorator_list
     ]
-    if source.function not in {node.name for node in plain}:
+    if not (own := [node for node in plain if node.name == source.function]):
         raise NotCompiled(f"{source.function} is no plain function of its file")
-    if any(getattr(value, "__name__", None) == "random" for value in vars(module).values()):
+    if any(getattr(value, "__name__", None) == "random" for value in vars(program.module).values()):
         raise NotCompiled("it uses the module random, which draws other numbers when compiled. numpy.random does not")
-    body = [_RealPowers().visit(_Totals(node).visit(node) if node.name == source.function else node) for node in plain]
-    entry = _ENTRY.format(function=source.function, size=state.SIZE, result=state.RESULT, draws=source.draws_at_random)
-    twin = sys.modules[module.__name__ + "_compiled"] = types.ModuleType(module.__name__ + "_compiled")
-    names = vars(twin)
-    names.update({**vars(module), **_FOR_THE_ENTRY, "__name__": twin.__name__})
-    exec(compile(ast.fix_missing_locations(ast.Module(body + ast.parse(entry).body, [])), str(file), "exec"), names)
-    for node in plain:
-        register_jitable(**_OPTIONS)(names[node.name])
-    with CACHE.in_use():
-        return numba.cfunc(numba.int64(numba.intp), cache=True, **_OPTIONS)(names["_sweeprun_entry"])
-
-
-def _explain(error: Exception, source: RewardSource, file: Path) -> str:
-    lines = source.data.decode(errors="replace").splitlines()
-    numbers = re.findall(re.escape(file.name) + r'(?:", line | \()(\d+)', str(error))
-    if not isinstance(error, NumbaError) or not numbers:
-        return f"numba failed with {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
-    # The innermost place comes first.
-    number = min(int(numbers[0]), len(lines))
-    return f"numba cannot compile its line {number}: `{lines[number - 1].strip()}`"
-
-
-def _plain(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
-    return value if isinstance(value, int | float | str | tuple | list) else None
-
-
-def compiled(source: RewardSource, module: types.ModuleType) -> Any:
-    """Raises NotCompiled."""
-    # numba files a function's cache under its source file, which is the same for all robots only here.
-    # It also freezes the module's values, which may have come from the environment.
-    values = [(name, _plain(value)) for name, value in vars(module).items() if not name.startswith("__")]
-    file = CACHE.folder / f"{module.__name__}_{digest_of(repr(values))[:8]}.py"
-    refusal = file.with_suffix(".refused")
-    with CACHE.compiling(file.stem, lambda _: None):
-        if refusal.exists():
-            raise NotCompiled(refusal.read_text())
-        if not file.exists():
-            write_atomically(file, source.data, durable=False)
-        try:
-            return _cfunc(source, file, module)
-        except NotCompiled:
-            raise
-        except Exception as error:
-            why = _explain(error, source, file)
-            if isinstance(error, NumbaError):
-                write_atomically(refusal, why.encode(), durable=False)
-            raise NotCompiled(why) from None
+    body = [_RealPowers().visit(_Totals(node).visit(node) if node in own else node) for node in plain]
+    text = _CALL.format(function=source.function, size=state.SIZE, draws=source.draws_at_random)
+    return program.compile(ast.Module([*body, at_line(text, own[-1].lineno)], []), _FOR_THE_CALL, source.function)

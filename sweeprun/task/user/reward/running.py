@@ -1,38 +1,23 @@
-"""A reward function in a job's process: compiled where it can be, in Python where it must be, and watched."""
+"""A reward function in a job's process: compiled where it can be, and in Python where it must be."""
 
 import ast
 import contextlib
-import ctypes
-import linecache
 import math
 import numbers
 import os
 import random
-import sys
-import threading
-import time
-import traceback
-import types
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from sweeprun.errors import SweeprunError, unknown_name
-from sweeprun.task.kernels.primitives import Doubles, doubles_at
+from sweeprun.errors import unknown_name
+from sweeprun.task.kernels.primitives import Doubles
+from sweeprun.task.user.program import NotCompiled, Program, ProgramError
 from sweeprun.task.user.reward import state
-from sweeprun.task.user.reward.compiling import NotCompiled, compiled
+from sweeprun.task.user.reward.compiling import compiled
 from sweeprun.task.user.reward.source import RewardSource, read_reward, split_reward
-from sweeprun.task.user.sources import ReadWatch
-
-HANG_S = 10
-_REPLAY_S = 0.5
-
-
-class RewardError(SweeprunError):
-    """The reward function failed. Its traceback is in the log."""
 
 
 def _is_real(value: Any) -> bool:
@@ -76,127 +61,58 @@ def _seeded(seed: int) -> Iterator[None]:
         random.setstate(pythons)
 
 
-class Reward:
-    """The rules call `fast`, and then `in_python` if that fails. A failure there is kept for `raise_failure`."""
+class Reward(Program):
+    """Its frame is the stretch of an env's state into which the rules copy what the function is given."""
+
+    NOUN, RESULT, BUSY = "reward", state.RESULT, state.BUSY
 
     def __init__(self, source: RewardSource, path: str) -> None:
-        self.path, self._source, self.notice = path, source, None
-        self.reads_contacts = source.reads_contacts
-        self._own: dict[int, Callable[[state.State], Any]] = {}  # each env's, by the address of its state
+        self._source, self.notice, self.reads_contacts = source, None, source.reads_contacts
+        super().__init__(source.data, path, os.path.basename(path))
+        self._own: dict[int, Callable[[state.State], Any]] = {}  # each env's, by the address of its frame
         self._parts: dict[str, float] = {}
-        self._failure: RewardError | None = None
-        self._watched: weakref.WeakValueDictionary[int, Doubles] = weakref.WeakValueDictionary()
-        module = self._load(source)
-        self._callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_ssize_t)(self._call_back)
-        self.fast = self.in_python = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
+        functions = [name for name, value in vars(self.module).items() if callable(value) and value is not _plain_truth]
+        if source.function not in functions:
+            raise ProgramError(str(unknown_name("function in the reward's file", source.function, functions)))
+        self._function, self.fast = getattr(self.module, source.function), self.in_python
         try:
-            self._compiled = compiled(source, module)
+            self._compiled = compiled(self, source)
             self.fast = self._compiled.address
         except NotCompiled as why:
             self.notice = f"The reward runs in Python, which is slower, because {why}."
 
-    def _load(self, source: RewardSource) -> types.ModuleType:
-        lines = source.data.decode(errors="replace").splitlines(keepends=True)
-        linecache.cache[self.path] = len(source.data), None, lines, self.path
-        watch = ReadWatch()
-        try:
-            tree = ast.fix_missing_locations(_PlainTruths().visit(ast.parse(source.data, self.path)))
-            self._code = compile(tree, self.path, "exec")
-            module = self._run_file()
-        except (Exception, SystemExit) as error:
-            raise self._explain(error) from None
-        if read := watch.stop():
-            raise RewardError(
-                f"the reward reads {next(iter(read))}, but only its own file is kept. Put those numbers in it"
-            )
-        functions = [name for name, value in vars(module).items() if callable(value) and value is not _plain_truth]
-        if source.function not in functions:
-            raise RewardError(str(unknown_name("function in the reward's file", source.function, functions)))
-        self._function = getattr(module, source.function)
-        return module
+    def execute(self, tree: ast.Module, names: dict[str, Any]) -> None:
+        names["_sweeprun_truth"] = _plain_truth
+        super().execute(ast.fix_missing_locations(_PlainTruths().visit(tree)), names)
 
-    def _run_file(self) -> types.ModuleType:
-        module = types.ModuleType(f"reward_{self._source.sha256[:16]}")
-        vars(module)["_sweeprun_truth"] = _plain_truth
-        exec(self._code, vars(module))
-        return module
-
-    def _says(self, verb: str, frames: list[traceback.FrameSummary], cause: str) -> str:
-        """Its own lines among those frames go to the log, and the last of them into the sentence."""
-        own = [frame for frame in frames if frame.filename == self.path]
-        print("Traceback (most recent call last):\n", *traceback.format_list(own), cause, sep="", file=sys.stderr)
-        place = f" at line {own[-1].lineno} (`{own[-1].line}`)" if own else ""
-        return f"the reward {os.path.basename(self.path)} {verb}{place}: {cause}"
-
-    def _explain(self, error: BaseException) -> RewardError:
-        frames = traceback.extract_tb(error.__traceback__)
-        return RewardError(self._says("failed", frames, f"{type(error).__name__}: {error}"))
-
-    def _evaluate(self, packed: Doubles) -> tuple[float, dict[str, float]]:
+    def evaluate(self, address: int) -> float:
+        packed = self.frames[address]
         given = state.unpack(packed[: int(packed[state.SIZE])].copy())
         seeded = _seeded(state.seed_of(given)) if self._source.draws_at_random else contextlib.nullcontext()
         with np.errstate(all="ignore"), seeded:
-            return _total_and_parts(self._own.get(packed.ctypes.data, self._function)(given))
-
-    def _call_back(self, address: int) -> int:
-        head = doubles_at(address)
-        head[state.RESULT] = 0.0
-        if self._failure is None:
-            try:
-                packed = np.ctypeslib.as_array(head, (int(head[state.SIZE]),))
-                head[state.RESULT], self._parts = self._evaluate(packed)
-            except (Exception, SystemExit) as error:
-                self._failure = self._explain(error)
-        return 1
-
-    def raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
-        if failure:
-            raise failure
+            total, self._parts = _total_and_parts(self._own.get(address, self._function)(given))
+        return total
 
     def parts(self, packed: Doubles) -> dict[str, float]:
         """Of the last step. Compiled code gives only their total, which must be what Python gives."""
         if self.fast == self.in_python:
             return self._parts
         try:
-            total, parts = self._evaluate(packed)
+            total = self.evaluate(packed.ctypes.data)
         except Exception as error:
-            raise self._explain(error) from None
+            raise self.explain(error) from None
         if not math.isclose(total, paid := packed[state.RESULT], rel_tol=1e-6, abs_tol=1e-9):
-            raise RewardError(
-                f"the reward {os.path.basename(self.path)} gives {total:.6g} in Python, but {paid:.6g} when compiled. "
+            raise ProgramError(
+                f"the reward {self.name} gives {total:.6g} in Python, but {paid:.6g} when compiled. "
                 "Compiled whole numbers have only 64 bits, so write them with a decimal point"
             )
-        return parts
+        return self._parts
 
     def watch(self, packed: Doubles) -> None:
         """For each env. A function that runs in Python may remember its last step, so each gets a copy of the file."""
-        self._watched[id(packed)] = packed
+        self.frames[packed.ctypes.data] = packed
         if self.fast == self.in_python:
-            self._own[packed.ctypes.data] = getattr(self._run_file(), self._source.function)
-
-    def end_process_on_a_hang(self, write_reason: Callable[[str], None]) -> None:
-        """Compiled code cannot be interrupted, so a thread looks on. Only a job's own process may ask for this."""
-
-        def look() -> None:
-            stuck, seconds = set[tuple[int, float]](), 0
-            while seconds < HANG_S:
-                time.sleep(1)
-                now = {(key, each[state.TIME]) for key, each in list(self._watched.items()) if each[state.IS_BUSY]}
-                stuck, seconds = (stuck & now, seconds + 1) if stuck & now else (now, 0)
-            write_reason(self._find_hang(self._watched[stuck.pop()[0]]))
-            sys.stderr.flush()
-            os._exit(0)
-
-        threading.Thread(target=look, daemon=True).start()
-
-    def _find_hang(self, packed: Doubles) -> str:
-        """Gives the same state to the function in Python, and looks where that stays."""
-        replay = threading.Thread(target=self._evaluate, args=(packed,), daemon=True)
-        replay.start()
-        replay.join(_REPLAY_S)
-        frame = sys._current_frames().get(replay.ident or 0)
-        return self._says("hangs", traceback.extract_stack(frame) if frame else [], f"one call took over {HANG_S} s")
+            self._own[packed.ctypes.data] = getattr(self.run_file(), self._source.function)
 
 
 _load = cache(Reward)

@@ -3,13 +3,10 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from sweeprun.encoding import to_utf8
-from sweeprun.errors import UsageError
 from sweeprun.store.layout import JobFolder
-from sweeprun.task.user.sources import imports_in
+from sweeprun.task.user.files import read_user_file
 
 DEFAULT_FUNCTION = "reward"
 
@@ -50,12 +47,4 @@ def with_reward(kwargs: Mapping[str, Any], text: str | None, folder: JobFolder) 
 def read_reward(text: str) -> RewardSource:
     """A file that does not parse is let through: it fails its own runs, and not a launch of a hundred others."""
     path, function = split_reward(text)
-    try:
-        data = Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise UsageError(f"--reward: {path} cannot be read: {error.strerror}.") from None
-    source = RewardSource(to_utf8(data), function)
-    for file in imports_in(source.data, Path(path).parent, [Path(path).parent, Path()]):
-        module = file.parent.name if file.stem == "__init__" else file.stem
-        raise UsageError(f"--reward: {path} imports your {module}, but only the one file is kept. Copy that code in.")
-    return source
+    return RewardSource(read_user_file("--reward", path), function)

@@ -6,7 +6,7 @@ from sweeprun.task.kernels.primitives import Doubles
 
 # The rules write it into a stretch of the task's state: first where each of the six arrays at its end ends, then
 # these, then FROM_NOW, and then those arrays.
-SIZE, IS_BUSY, RESULT, DT, TIME = range(5, 10)
+SIZE, BUSY, RESULT, DT, TIME = range(5, 10)
 _VECTORS = ("velocity_", "", "up_", "forward_", "spin_", "command_")
 FROM_NOW = ("power", "height", "turn_rate", "reward", "posture", *(name + axis for name in _VECTORS for axis in "xyz"))
 ARRAYS = TIME + 1 + len(FROM_NOW)

@@ -1,0 +1,1 @@
+"""A task that a file of the user's defines."""
