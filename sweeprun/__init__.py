@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from sweeprun.robot.source import Robot
     from sweeprun.study.api import Sweep, carry_on, compare, launch, read_results
     from sweeprun.study.commands.evaluating import evaluate
-    from sweeprun.study.search.running import search
+    from sweeprun.study.search.running import evolve, search
 
 __all__ = [
     "RankedRobot",
@@ -28,6 +28,7 @@ __all__ = [
     "carry_on",
     "compare",
     "evaluate",
+    "evolve",
     "launch",
     "read_results",
     "search",
@@ -38,7 +39,7 @@ _HOMES = {
     **dict.fromkeys(("RankedRobot", "Result", "Results", "SweepStopped", "Verdict"), "sweeprun.results"),
     **dict.fromkeys(("Sweep", "carry_on", "compare", "launch", "read_results"), "sweeprun.study.api"),
     "evaluate": "sweeprun.study.commands.evaluating",
-    "search": "sweeprun.study.search.running",
+    **dict.fromkeys(("evolve", "search"), "sweeprun.study.search.running"),
     "Robot": "sweeprun.robot.source",
 }
 

@@ -105,6 +105,11 @@ def delete_from(spec: Any, element: Any) -> None:
         element.delete()
 
 
+def delete_body(spec: Any, body: Any) -> None:
+    """With all that it carries, and all that refers to those."""
+    (spec.delete if hasattr(spec, "delete") else spec.detach_body)(body)
+
+
 def save_as_written(spec: Any) -> None:
     """Makes `to_xml` keep every digit. If this version cannot, it compiles the spec, as `to_xml` then needs."""
     if saves_as_written(spec):

@@ -60,7 +60,9 @@ task_flags = _flags(
     click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for march, walk, track or reach."),
     click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints."),
     reading_flags,
-    click.option("--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M]"),
+    click.option(
+        "--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M; evolve's is 200k]"
+    ),
     click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
     click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
@@ -99,6 +101,22 @@ launch_flags = _flags(
     ranking_flags,
     _switch("--skip-flagged", "Do not train robots whose check shows that they may not win."),
     click.option("--shard", metavar="I/N", help="Run only part I of N, counting from 0."),
+)
+
+search_flags = _flags(
+    click.option(
+        "--where", metavar="EXPRESSION", multiple=True, help="Train only bodies that meet it, as in 'mass <= 12'."
+    ),
+    click.option(
+        "--rank-by", metavar="EXPRESSION", multiple=True, help="Twice for a Pareto front.  [default: the task's]"
+    ),
+    click.option(
+        "--allow", metavar="CODE", multiple=True, help="Let bodies with this warning code win, as in no_floor."
+    ),
+    click.option("--final-seeds", metavar="N", help="Fresh seeds for each finalist.  [default: 3]"),
+    task_flags,
+    training_flags,
+    deadline_flag,
 )
 
 out_flag = click.option("--out", "folder", metavar="DIR", default="runs", help="The output folder.  [default: runs]")

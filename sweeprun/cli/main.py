@@ -15,7 +15,7 @@ from sweeprun.version import __version__
 
 _TOPICS = {
     "Prepare robots": ("check", "convert", "variants"),
-    "Train them": ("launch", "search", "continue", "compare"),
+    "Train them": ("launch", "search", "evolve", "continue", "compare"),
     "While they train": ("status", "logs", "stop"),
     "Judge the results": ("results", "report", "replay", "eval", "plot"),
     "Finish": ("export", "clean"),

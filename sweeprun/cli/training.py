@@ -71,19 +71,11 @@ def stop(which: str | None, folder: str | None) -> None:
 @click.option(
     "--vary", metavar="WHAT=VALUES", multiple=True, help="KIND:PATTERN or a template's name; LOW:HIGH[:log] or A,B,C."
 )
-@click.option(
-    "--where", metavar="EXPRESSION", multiple=True, help="Train only bodies that meet it, as in 'mass <= 12'."
-)
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="The body to begin from and to compare with.")
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 50]")
 @click.option("--sampler", metavar="tpe|cmaes|random|grid", help="Optuna's.  [default: tpe]")
-@click.option("--rank-by", metavar="EXPRESSION", multiple=True, help="Twice for a Pareto front.  [default: the task's]")
-@click.option("--allow", metavar="CODE", multiple=True, help="Let bodies with this warning code win, as in no_floor.")
-@click.option("--final-seeds", metavar="N", help="Fresh seeds for each finalist.  [default: 3]")
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
-@task_flags
-@training_flags
-@shared.deadline_flag
+@shared.search_flags
 @click.option("--job", metavar="FILE.toml", help="Read the search from a job file; options override it.")
 @detach_flag
 @json_flag
@@ -104,6 +96,32 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
 
 
+@click.command()
+@click.argument("robots", metavar="ROBOT...", nargs=-1)
+@click.option("--limbs", metavar="LOW:HIGH", help="How many a body may have.  [default: up to 8, or the robot's own]")
+@click.option("--mutate", metavar="FILE.py[:FUNCTION]", help="Your own mutation, from an MjSpec to an MjSpec.")
+@click.option("--trials", metavar="N", help="Bodies to train.  [default: 100]")
+@click.option("--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps / 8]")
+@click.option("--inherit/--no-inherit", default=None, help="Start a child from its parent's policy.  [default: on]")
+@shared.search_flags
+@detach_flag
+@json_flag
+def evolve(robots: tuple[str, ...], detach: bool, as_json: bool, **flags: Any) -> int:
+    """Grow, prune and reshape a robot's limbs, to find a better body that is no heavier.
+
+    ROBOT is an MJCF or URDF file, a folder or a glob. A --where or --rank-by that names mass lifts the limit on it.
+    `sweeprun continue` carries on after a kill, or extends it.
+    """
+    from sweeprun.cli.launching import Supervision
+    from sweeprun.study.search.evolved import Evolved
+    from sweeprun.study.search.running import Search
+
+    own = {name: flags.pop(name) for name in ("limbs", "mutate", "trials", "child_steps", "inherit", "final_seeds")}
+    own |= {"robots": robots_named(robots), "where": flags.pop("where") or None}
+    errand = Search({**own, **given(flags)}, kind=Evolved)
+    return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
+
+
 @click.command("continue")
 @click.argument("arguments", metavar="[DIR]", nargs=-1)
 @click.option("--top", metavar="N", help="Give more only to the first N robots.  [default: all]")
@@ -112,7 +130,7 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
 @click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="Train them on under this change.")
 @click.option("--add", metavar="FILE...", multiple=True, help="Enter these robots in the last launch or race.")
 @shared.reading_flags
-@click.option("--trials", metavar="+N", help="Extend a search.")
+@click.option("--trials", metavar="+N", help="Extend a search or an evolution.")
 @shared.deadline_flag
 @shared.core_flags
 @shared.cluster_flag
@@ -156,4 +174,4 @@ def compare(names: tuple[str, str], as_json: bool, **flags: Any) -> int:
     return Supervision(errand.options.out, detach=False, as_json=as_json).launch(errand)
 
 
-COMMANDS = (launch, stop, search, carry_on, compare)
+COMMANDS = (launch, stop, search, evolve, carry_on, compare)

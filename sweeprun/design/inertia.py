@@ -9,7 +9,7 @@ import numpy as np
 from sweeprun.task.model.body import plain_name
 
 _LISTS = {"body": "bodies"} | {k: f"{k}s" for k in ("joint", "geom", "site", "camera", "light", "tendon", "actuator")}
-_UNNAMED = r"unnamed_\w+_by_sweeprun"
+_UNNAMED = r"unnamed_\w+_by_sweeprun(~\d+)*"  # a copy has a suffix
 
 
 def matrix_of(quaternion: Any) -> Any:

@@ -149,6 +149,37 @@ class Made(NamedTuple):
     paths: Sequence[str] = ()  # of the files that a URDF was read from
 
 
+class OwnMutation(NamedTuple):
+    """The function of `--mutate`."""
+
+    data: bytes  # its file's; or with a `sys_path`, the function as a pickle
+    path: str
+    function: str
+    limit: float  # in seconds, for one call
+    sys_path: Sequence[str] = ()
+
+    @property
+    def label(self) -> str:
+        return f"the mutation {self.function}" if self.sys_path else f"--mutate {self.path}"
+
+
+class Breeding(NamedTuple):
+    seed: tuple[int, int] | None = None  # None only makes a first body ready
+    limbs: tuple[int, int] = (0, 0)
+    most_mass: float = math.inf
+    own: OwnMutation | None = None
+
+
+class Bred(NamedTuple):
+    xml: str
+    assets: dict[str, bytes]
+    change: str
+    is_restructured: bool  # it has gained or lost a joint
+    mass: float
+    limbs: int
+    motors: int
+
+
 def _numbers(where: str, table: Any, known: Sequence[str]) -> dict[str, float]:
     if not isinstance(table, dict):
         raise UsageError(f"{where} must be a table, not {table!r}.")

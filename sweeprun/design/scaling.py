@@ -96,14 +96,19 @@ def _scale_force(actuator: Any, each: Actuator, factor: float) -> None:
 
 
 def _scale_torque(spec: Any, body: Body, change: Change) -> None:
-    model, factor, ratings, chosen = body.model, change.factor, ratings_of(body.model), _matched(body, change).actuators
-    actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
+    model, chosen = body.model, _matched(body, change).actuators
     moved = {joint for each in chosen for joint in joints_of_actuator(each)}
     for index in sorted(moved & bought_motors(model)):  # it would be stronger at the same mass and heat
         raise NoMatch(
             f"--vary torque matches {name_of(model, 'joint', index)}, whose motor's torque is that of its data sheet. "
             "Vary motor: or ratio: instead."
         )
+    strengthen(spec, model, chosen, change.factor)
+
+
+def strengthen(spec: Any, model: mujoco.MjModel, chosen: list[Actuator], factor: float) -> None:
+    actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
+    moved, ratings = {joint for each in chosen for joint in joints_of_actuator(each)}, ratings_of(model)
     for each in chosen:
         _scale_force(actuators[each.index], each, factor)
     for tendon in {each.tendon for each in chosen if each.tendon is not None}:

@@ -133,12 +133,12 @@ def _move_roots(spec: Any, body: Body, shifts: dict[int, Any]) -> None:
 
 def set_down_as(spec: Any, old: Body) -> None:
     """In the file's pose and in each key, its lowest point is as high as it was."""
-    if not (lift := lifting(old)).any():
+    if not lifting(old).any():
         return
     body = Body(spec.compile())
     rise = _lowest(old.model, None) - _lowest(body.model, None)
     _move_roots(spec, body, dict.fromkeys(roots_of(body), np.array([0, 0, rise])))
-    new = spec.compile()
+    new, lift = spec.compile(), lifting(body)
     for key, was, qpos in zip(spec.keys, old.model.key_qpos, body.model.key_qpos, strict=False):
         key.qpos = qpos + lift * (_lowest(old.model, was) - _lowest(new, qpos))
 

@@ -1,6 +1,8 @@
 """The workshop's process. It answers each order with what it made, or with why it could not."""
 
+import contextlib
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,7 @@ from sweeprun.design.scaling import scale
 from sweeprun.design.turning import turn_as_told
 from sweeprun.design.urdf.files import Files
 from sweeprun.design.urdf.links import Links
-from sweeprun.errors import InvalidRobot
+from sweeprun.errors import InvalidRobot, SweeprunError
 from sweeprun.store.atomic import write_files
 
 
@@ -60,7 +62,23 @@ def _change(spec: Any, order: Order) -> list[str]:
     return notices + (shorten_timestep(spec, order.fittings) if order.fittings else [])
 
 
-def make(order: Order) -> Made:
+def load(folder: Path) -> Any:
+    return _as_compiled(mujoco.MjSpec.from_file(f"{folder}/robot.xml"), folder / "robot.xml")
+
+
+@contextlib.contextmanager
+def blaming_the_robot() -> Iterator[None]:
+    try:
+        yield
+    except SweeprunError:
+        raise
+    except Exception as error:  # MuJoCo's own error types share no narrower base
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise InvalidRobot(f"MuJoCo cannot build it: {cause}. Correct that.") from None
+
+
+@blaming_the_robot()
+def answer(order: Order) -> Made:
     with tempfile.TemporaryDirectory(prefix="sweeprun-") as folder:
         if order.urdf:
             links = Links(files := Files(order.urdf, order.reading.package))
@@ -73,20 +91,10 @@ def make(order: Order) -> Made:
             if order.only_compiles:
                 mujoco.MjModel.from_xml_path(f"{folder}/robot.xml")
                 return Made("", {}, [], [])
-            spec, notices = _as_compiled(mujoco.MjSpec.from_file(f"{folder}/robot.xml"), Path(folder, "robot.xml")), []
+            spec, notices = load(Path(folder)), []
             assets = {name: data for name, data in order.files.items() if not name.endswith(".xml")}
         spec.compiler.fusestatic = spec.compiler.discardvisual = False  # they would renumber what is being changed
         notices += _change(spec, order)
         joints = list(motor_joints(spec.compile()))
         compat.save_as_written(spec)
         return Made(without_added_names(spec.to_xml()), assets, notices, joints)
-
-
-def answer(order: Order) -> Made:
-    try:
-        return make(order)
-    except InvalidRobot:
-        raise
-    except Exception as error:  # MuJoCo's own error types share no narrower base
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise InvalidRobot(f"MuJoCo cannot build it: {cause}. Correct that.") from None

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import cast
+from typing import Any, cast
 
-from sweeprun.design.order import Change, Fitting, Made, Order
+from sweeprun.design.order import Bred, Breeding, Change, Fitting, Made, Order
 from sweeprun.errors import InvalidRobot
 from sweeprun.machine.calls import LIMIT_S, Child, Crashed, Stalled
 from sweeprun.robot.gather import is_urdf
@@ -25,9 +25,14 @@ def _made(robot: Robot, order: Order) -> Made:
         order = order._replace(urdf=replace(robot, tags={}, settings={}))  # which need not pickle
     else:
         order = order._replace(files=standalone_files(robot, "robot.xml"))
+    advice = "Make it smaller, or end its xacro's loop."
+    return cast(Made, _call(robot, advice, "sweeprun.design.worker:answer", order))
+
+
+def _call(robot: Robot, advice: str, function: str, *arguments: Any) -> Any:
     for _ in range(_TRIES):
         try:
-            return cast(Made, _child().call("sweeprun.design.worker:answer", order))
+            return _child().call(function, *arguments)
         except InvalidRobot as error:
             has_a_line = re.match(r".*?, line \d+: ", str(error))
             raise type(error)(error if has_a_line else f"{label_of(robot)}: {error}") from None
@@ -35,9 +40,14 @@ def _made(robot: Robot, order: Order) -> Made:
             continue
         except Stalled:  # it would take as long again
             break
-    raise InvalidRobot(
-        f"{label_of(robot)}: building it crashed, or took over {LIMIT_S} s. Make it smaller, or end its xacro's loop."
-    )
+    raise InvalidRobot(f"{label_of(robot)}: building it crashed, or took over {LIMIT_S} s. {advice}")
+
+
+def bred(robot: Robot, order: Breeding) -> Bred:
+    """From a robot that is MJCF. Raises InvalidRobot."""
+    advice = f"Correct {order.own.label}." if order.own else "Make it smaller."
+    files = standalone_files(robot, "robot.xml")
+    return cast(Bred, _call(robot, advice, "sweeprun.design.mutation.breeding:breed", files, order))
 
 
 def motor_joints(robot: Robot) -> list[str]:

@@ -35,6 +35,7 @@ class Bodies(ABC):
     names: Collection[str]  # of a trial's parameters
     starts: Sequence[dict[str, Any]]  # the parameters of the bodies to begin with, and to compare with
     method: str  # for the plan
+    source = "the template"  # for messages
     terms: dict[str, Any]  # that must stay the same for earlier trials to count
     trials, fewest_trials = 50, 24  # by default, and that a deadline must leave time for
     trial_share = 1.0  # what a trial usually costs, as a share of a run from scratch
@@ -64,6 +65,11 @@ class Bodies(ABC):
     @abstractmethod
     def keep_in(self, folder: Path) -> dict[str, Any] | None:
         """Copies its files, and returns its keywords with paths from there. None if it is made of Python functions."""
+
+    @staticmethod
+    def reopened(keywords: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        """Those of the keywords from `keep_in` that name its copies."""
+        return {"template": str(folder / keywords["template"])}
 
     def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
         """The settings under which it goes on from its parent's policy, in place of `steps` from scratch."""

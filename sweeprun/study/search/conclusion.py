@@ -50,11 +50,13 @@ def conclude(
     if winner.is_a_start:
         lines.append("No trial beat the starting body.")
     elif start:
+        unit = f" {ranking.unit}" * bool(ranking.unit)
         within = f" ({interval_text(interval)})" if (interval := found["gain_interval"]) else ""
-        lines.append(f"Its gain over the starting body: {score_text(found['gain'])}{within}.")
+        lines.append(f"Its gain over the starting body: {score_text(found['gain'])}{unit}{within}.")
     lines += found["lines"]
     if front:
-        lines.append(f"The Pareto front of {' and '.join(each.text for each in request.criteria)}, on fresh seeds:")
+        both = (each.text + f" ({each.fitness.unit})" * bool(each.fitness.unit) for each in request.criteria)
+        lines.append(f"The Pareto front of {' and '.join(both)}, on fresh seeds:")
     lines += [f"  {name} ({record.named[name].words}): {', '.join(map(score_text, own))}" for name, own in front]
     return {**found, "lines": lines}
 

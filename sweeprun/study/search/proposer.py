@@ -93,7 +93,10 @@ class Sampled(Proposer):
         self.count += 1
         if why := self._unmet(trial.parameters):
             return Proposal(lambda _: self._reject(trial, why))
-        runs = self._plan(robot := self.robot(trial), naming=False)
+        robot = self.robot(trial)
+        if fault := robot.defect or self._unmet(trial.parameters):  # a mutated body has them only now
+            return Proposal(lambda _: self._reject(trial, fault))
+        runs = self._plan(robot, naming=False)
         trial.digest, trial.recipes = runs[0].digest, sorted({recipe_of(run.id) for run in runs})
         distinct = [] if self._twin(trial) else list({run.setup.key: run for run in runs}.values())
         return Proposal(partial(self._admit, trial, robot), self._launcher.check(distinct))
@@ -116,7 +119,7 @@ class Sampled(Proposer):
             return True
         raise SweeprunError(
             f"the last {self._rejections.total()} bodies were all rejected, {times} of them because {commonest}. "
-            "Loosen --where, or change the ranges, and search in another --out."
+            "Loosen --where or the other bounds, and search in another --out."
         )
 
     def robot(self, trial: Trial) -> Robot:

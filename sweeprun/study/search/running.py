@@ -17,7 +17,7 @@ from sweeprun.settings.readers import parse_total
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.manifest import newest_entries
-from sweeprun.store.trials import NO_LIMIT, SearchRecord, read_search
+from sweeprun.store.trials import NO_LIMIT, SearchRecord, Trial, read_search
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import run_study
 from sweeprun.study.planning.history import upgrades
@@ -26,9 +26,11 @@ from sweeprun.study.planning.setups import Cells, Setup, require_a_fitness
 from sweeprun.study.planning.stored import StoredRuns
 from sweeprun.study.search.budget import SearchBudget
 from sweeprun.study.search.conclusion import check_best, conclude, write_best
+from sweeprun.study.search.evolved import Evolved
 from sweeprun.study.search.proposer import Sampled
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.study.search.rule import SearchRule
+from sweeprun.study.search.varied import Varied
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class SearchResult:
     importances: dict[str, float]
     at_edge: dict[str, str]  # "low" or "high", for each parameter that ended there
     front: list[dict[str, Any]]  # for two fitnesses: each one's name, parameters and values
+    descent: list[Trial]  # the winner's ancestors, the eldest first, and then itself
     trials: Results  # their own runs
     results: Results  # and those of the final too
     lines: list[str]
@@ -90,7 +93,7 @@ class Search(SearchRequest):
         return Cells.like([cell.but(seed=first, seeds=count) for cell in own]), runs
 
     def _require_the_same_bodies(self, record: SearchRecord, setup: Setup, upgraded: list[str]) -> None:
-        cause, remedy = "the template, or a file that it uses, has changed", "Undo the change"
+        cause, remedy = f"{self.bodies.source}, or a file that it uses, has changed", "Undo the change"
         if upgraded:
             cause = f"{' and '.join(upgraded)}, and the same parameters give another body,"
             remedy = f"End it with `sweeprun continue --trials {len(record.counted)}`"
@@ -129,6 +132,7 @@ class Search(SearchRequest):
             return Results(map(self.criteria[0].scored, in_order), self.criteria[0], robots)
 
         own: dict[str, Any] = {"verdict": Verdict(**found["verdict"]), "robot": robots[winner], "path": out.best}
+        own["descent"] = record.descent(record.named[winner])
         trials = results(run for run in records if run.place < self.settings.seeds)
         return SearchResult(**found | own, trials=trials, results=results(records))
 
@@ -139,6 +143,16 @@ def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, *
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """
     errand = Search({"template": template, **keywords}, job)
+    with Launcher(errand.options) as launcher:
+        return errand.run(launcher)
+
+
+def evolve(robots: Any, **keywords: Any) -> SearchResult:
+    """Find a better body by mutating these: one robot, or a list of them.
+
+    The keywords mirror the flags: `limbs=(2, 6)`, `where`, `trials`, and so on. `mutate` may be a function.
+    """
+    errand = Search({"robots": robots, **keywords}, kind=Evolved)
     with Launcher(errand.options) as launcher:
         return errand.run(launcher)
 
@@ -156,9 +170,11 @@ def reopened_search(out: OutputFolder, trials: str | None, machine: Mapping[str,
     if trials:
         wanted = parse_total("--trials", trials, min(wanted, len(record.counted)))
     keywords = {**cells[0].settings.spelt_out, "reward": None, **record.keywords, **machine, "trials": max(1, wanted)}
-    for name in record.keywords.keys() & {"template", "motors"}:
-        keywords[name] = str(out.search_files / keywords[name])
-    errand = Search(keywords)
+    kind = Evolved if "robots" in record.keywords else Varied
+    keywords |= kind.reopened(record.keywords, out.search_files)
+    if "motors" in record.keywords:
+        keywords["motors"] = str(out.search_files / keywords["motors"])
+    errand = Search(keywords, kind=kind)
     errand.settings, errand.cells = cells[0].settings, Cells.like(cells)
     return errand
 

@@ -16,7 +16,7 @@ _PLACEHOLDER, _ABSURD = 5.0, 12.0  # for a motor with a rating, and for any: gym
 _STIFF = 0.5  # for each radian. A softer servo with no limit is limited by that
 
 
-def _most_torque(actuator: Actuator) -> float:
+def most_torque(actuator: Actuator) -> float:
     """For one on a hinge. Infinite if nothing limits it."""
     most = np.abs(actuator.force_range() or np.inf).max()
     if actuator.kind == "motor":
@@ -56,11 +56,11 @@ def _needs(torque: float) -> str:
 def too_weak(stance: Body, leeway: float) -> Caution | None:
     """If standing takes over `leeway` times what an actuator has."""
     needs = _standing_torques(stance)
-    shares = {each: needs.get(each.index, 0) / (_most_torque(each) or np.inf) for each in _on_hinges(stance.model)}
+    shares = {each: needs.get(each.index, 0) / (most_torque(each) or np.inf) for each in _on_hinges(stance.model)}
     if max(shares.values(), default=0) <= leeway:
         return None
     worst = max(shares, key=shares.__getitem__)
-    has = f"{name_of(stance.model, 'joint', worst.joint or 0)} has only {_most_torque(worst):.3g} N m"
+    has = f"{name_of(stance.model, 'joint', worst.joint or 0)} has only {most_torque(worst):.3g} N m"
     text = f"It is too weak to stand: it weighs {stance.mass:,.4g} kg, and {has}. {_needs(needs[worst.index])}"
     return Caution("suspect_model", f"{text} Correct its masses, or give it stronger motors.")
 
@@ -69,7 +69,7 @@ def too_strong(stance: Body) -> Caution | None:
     model, torques, rated = stance.model, dict[int, float](), ratings_of(stance.model)
     scale = stance.mass * abs(model.opt.gravity[2]) * stance.length
     for each in _on_hinges(model) if has_weight(stance) else ():
-        joint, most = each.joint or 0, _most_torque(each)
+        joint, most = each.joint or 0, most_torque(each)
         is_stiff = most < np.inf or each.stiffness * each.gear**2 > _STIFF * scale
         if is_stiff and most > scale * (_PLACEHOLDER if plain_name(model, "joint", joint) in rated else _ABSURD):
             torques[joint] = most

@@ -1,0 +1,1 @@
+"""Changing the structure of a body, for `sweeprun evolve`."""
