@@ -6,10 +6,10 @@ The records are made up, with the size of real ones, since training a thousand r
 import argparse
 import math
 import random
+import resource
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -24,10 +24,10 @@ from tests.support import LOCOMOTION
 ROLLOUT, CORES, RUN_S = 2048, 64, 100.0
 
 
-def list_runs(out: OutputFolder, names: list[str], seeds: int, steps: int) -> list[Entry]:
+def list_runs(out: OutputFolder, names: list[str], seeds: int, steps: int, env: str = LOCOMOTION) -> list[Entry]:
     """A launch whose runs are all pending."""
     out.create()
-    setup = StoredSetup(Settings(env=LOCOMOTION, steps=steps).recorded, LOCOMOTION)
+    setup = StoredSetup(Settings(env=env, steps=steps).recorded, env)
     entries = [
         Entry(f"{name}.xml", name, name, seed, setup, steps, f"{number:016x}-s{seed}-{steps}")
         for number, name in enumerate(names)
@@ -56,9 +56,10 @@ def finish(out: OutputFolder, entry: Entry, **overrides: Any) -> None:
 
 
 def seconds_for(*arguments: str) -> float:
-    began = time.perf_counter()
+    """Of CPU time."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run([sys.executable, "-m", "sweeprun", *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ import numpy as np
 
 from sweeprun.report.media import Media
 from sweeprun.report.overview import current_span
+from sweeprun.report.stress import describe_stress, runs_to_stress
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.fitness import UNITS
 from sweeprun.results.grouping import flatten, setting_text
@@ -48,10 +49,17 @@ class Links(NamedTuple):
         way = self._way_to(path) if os.path.isdir(path) else None
         return "~" if path == Path.home() else path.name or "/", way and shlex.quote(way)
 
+    def _out(self, record: Result) -> str:
+        return f"--out {shlex.quote((self._way_to(Path(record.dir).parents[1]) if record.dir else '.') or 'DIR')}"
+
+    def stress_command(self, runs: Sequence[Result], *, is_alone: bool) -> str:
+        """Among several rankings, it needs the runs' ids. It reads one folder."""
+        ids = [run.run_id for run in runs if not is_alone and self._out(run) == self._out(runs[0])]
+        return " ".join(["sweeprun eval", *ids, "--stress", self._out(runs[0])])
+
     def commands(self, record: Result) -> dict[str, str]:
         """By the run's id, which is one run and needs no quoting. They are to be run in the report's folder."""
-        out = self._way_to(Path(record.dir).parents[1]) if record.dir else "."
-        run = f"{record.run_id} --out {shlex.quote(out or 'DIR')}"
+        run = f"{record.run_id} {self._out(record)}"
         commands = {"Its log": f"sweeprun logs {run}"}
         if not why_no_policy(record):
             commands |= {"Film it": f"sweeprun replay {run}", "Score it again": f"sweeprun eval {run} --episodes 50"}
@@ -60,13 +68,13 @@ class Links(NamedTuple):
         return commands
 
 
-def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, Any]:
+def describe_ranking(ranking: Ranking, media: Media, links: Links, *, is_alone: bool) -> dict[str, Any]:
     records = [record for row in ranking.rows for record in row.records]
     settings = {id(record.settings): record.settings for record in records}.values()
     pay_units, seeds = set(map(pay_unit, settings)), ", ".join(map(str, sorted({record.seed for record in records})))
     units = {**dict.fromkeys(_MEANS, pay_units.pop() if len(pay_units) == 1 else ""), **UNITS}
     by_task = {_task_name(record): measure_of(record, ranking.criterion) for record in ranking.rows[0].records}
-    why = _reasons_for_places(ranking)
+    why, testable = _reasons_for_places(ranking), runs_to_stress(ranking)
     return {
         **{name: getattr(ranking, name) for name in ("task", "measure", "varied")},
         "notes": [note for note in ranking.notes if note != SECOND_ROW],  # the page has one row for each
@@ -74,6 +82,8 @@ def describe_ranking(ranking: Ranking, media: Media, links: Links) -> dict[str, 
         "units": {**units, ranking.measure: ranking.unit},
         "lowestWins": ranking.rows[0].sign < 0,
         "verdict": asdict(verdict_of(ranking)),
+        "stress": describe_stress(ranking),
+        "stressCommand": links.stress_command(testable, is_alone=is_alone) if testable else None,
         "settings": _values_by_name([{"seeds": seeds}, *map(flatten, settings)]),
         "rows": [{**_row(row, ranking, media, links), "why": why.get(row)} for row in ranking.robots],
     }

@@ -23,7 +23,7 @@ from sweeprun.values import printable
 
 _FILES = Path(__file__).with_name("page_files")
 _QUOTING = ("reason", "reasons", "warnings")  # these may quote what a script printed
-_SCRIPTS = ("elements", "filter", "leaderboard", "charts", "scatter", "detail", "loads", "search", "report")
+_SCRIPTS = ("elements", "filter", "leaderboard", "charts", "scatter", "detail", "loads", "stress", "search", "report")
 
 
 def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, clips: int) -> list[str]:
@@ -45,7 +45,7 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "etaIsForRung": overview.eta_is_for_rung,
         "counts": overview.counts,
         "search": search and describe_search(search, ranking_of(search, rankings)),
-        "rankings": [content.describe_ranking(ranking, media, links) for ranking in rankings],
+        "rankings": [content.describe_ranking(each, media, links, is_alone=not rankings[1:]) for each in rankings],
         "notices": [*media.notices, *filter(None, [view.damage])],
         "failures": [[_failure(record) for record in group] for group in overview.failures],
         "timeline": timeline,

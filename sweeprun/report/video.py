@@ -87,6 +87,9 @@ def _write_webp(frames: Iterator[Image.Image], frame_s: float, target: io.BytesI
 def _write_mp4(frames: Iterator[Image.Image], frame_s: float, target: io.BytesIO) -> None:
     import imageio.v2 as imageio
 
-    with imageio.get_writer(target, "mp4", fps=1 / frame_s, macro_block_size=2, quality=6) as writer:
+    quick = ["-preset", "veryfast"]  # by default, encoding takes half as long as drawing
+    with imageio.get_writer(
+        target, "mp4", fps=1 / frame_s, macro_block_size=2, quality=6, output_params=quick
+    ) as writer:
         for frame in frames:
             writer.append_data(np.asarray(frame))

@@ -24,6 +24,11 @@ LADDERS = {
     "push": (0.125, 0.25, 0.5, 1.0),
 }
 _LEAST_FACTOR, _MOST = 1e-3, {"latency": 1.0, "noise": 10.0, "push": 100.0}  # that the tasks take
+_UNITS = {"payload": " kg", "latency": " s", "noise": " rad", "push": " m/s"}
+
+
+def change_text(kind: str, value: float) -> str:
+    return f"{kind}={value:g}{_UNITS.get(kind, '')}"
 
 
 def ladders_for(leader: Result, trained: Mapping[str, Any]) -> dict[str, list[float]]:
@@ -99,14 +104,19 @@ class StressTest:
         pairs = zip(self.ladders[kind], self.scores[kind][name], strict=True)
         return next((value for value, score in pairs if _is_halved(score, self.usual[name])), None)
 
+    def upset_at(self, kind: str, step: int) -> str | None:
+        """The robot that beats the winner there, and is still going itself."""
+        winner = next(iter(self.usual))
+        scores = {name: own[step] for name, own in self.scores[kind].items() if own[step] is not None}
+        best = max(scores, key=lambda name: scores[name] or 0, default=winner)
+        return best if best != winner and not _is_halved(scores[best], self.usual[best]) else None
+
     def upsets(self) -> dict[str, tuple[float, str]]:
-        """By kind: the mildest step at which another robot beats the winner, and is still going itself."""
-        winner, found = next(iter(self.usual)), dict[str, tuple[float, str]]()
+        """The mildest of each kind."""
+        found: dict[str, tuple[float, str]] = {}
         for kind, values in self.ladders.items():
             for step, value in enumerate(values):
-                scores = {name: own[step] for name, own in self.scores[kind].items() if own[step] is not None}
-                best = max(scores, key=lambda name: scores[name] or 0, default=winner)
-                if best != winner and not _is_halved(scores[best], self.usual[best]):
+                if best := self.upset_at(kind, step):
                     found.setdefault(kind, (value, best))
         return found
 
@@ -123,7 +133,7 @@ class StressTest:
         for kind, values in self.ladders.items():
             for step, value in enumerate(values):
                 if any(each[kind][step] for each in hot):
-                    first.setdefault(kind, f"{kind}={value:g}")
+                    first.setdefault(kind, change_text(kind, value))
         return f" {name} overheats at {listed([*first.values()], 6)}." * bool(first)
 
     def _who_wins(self) -> str:
@@ -132,5 +142,5 @@ class StressTest:
             return f"Only {winner} was tested."
         if not (upsets := self.upsets()):
             return f"{winner} stays the winner wherever any robot keeps half its score."
-        where = listed([f"{name} at {kind}={value:g}" for kind, (value, name) in upsets.items()], 6)
+        where = listed([f"{name} at {change_text(kind, value)}" for kind, (value, name) in upsets.items()], 6)
         return f"{winner} does not stay the winner. It is beaten by {where}."

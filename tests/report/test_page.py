@@ -141,7 +141,7 @@ def test_each_task_has_a_verdict_and_the_page_remembers_which_is_shown(cli, open
     sweeprun.launch([worm()], out=out, command="sleep 9", timeout=0.1)
     cli("report", "--pictures", "0")
     page = open_report(out / "report.html")
-    first, second, third = page.locator(".headline p").all_text_contents()
+    first, second, third = page.locator(".verdict").all_text_contents()
     assert first.startswith(long.format(2)) and "jet scored higher, but may not win: flagged exploit" in first
     assert "wins with bonus 7.00 (3 fresh seeds" in second and third == "No robot has a score."
     assert page.text_content(".badge.serious") == "exploit: may not win" and "blew up" in page.text_content(".reason")

@@ -9,6 +9,7 @@ import sweeprun
 from benchmarks.report_scale import ROLLOUT, finish, list_runs
 from sweeprun.report.trials import describe_search
 from sweeprun.results.ranking import rank
+from sweeprun.results.stress import keep_stress
 from sweeprun.results.view import FolderView
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import read_search
@@ -74,6 +75,7 @@ def test_the_page_says_who_won_what_speaks_against_it_and_why_higher_scores_lost
     assert verdict.startswith("hot wins with eprewmean 80.20 m (5 seeds") and "But it overheats." in verdict
     assert row_of(page, "hot").locator(".badge.doubt").inner_text() == "overheats"
     assert "may equal the best" not in page.inner_text("#leaderboard")
+    assert not page.is_visible("#stress")  # its task takes no payload
     assert page.inner_text("#shown") == "1 to 25 of 30 robots"
     page.click("#next")
     assert names(page)[-2:] == ["shaky", "rocket"]
@@ -184,3 +186,24 @@ def test_combined_tasks_have_a_column_each_and_a_copied_command_finds_their_job_
     script = f"sweeprun() {{ ls $3; }}; {page.evaluate('getSelection().toString()')}"
     assert subprocess.check_output(["sh", "-c", script], cwd=cli.folder / "runs", text=True) == "mean_rank.toml\n"
     second.get_by_text("Copy", exact=True).wait_for()
+
+
+def test_stress_is_asked_for_until_it_has_been_run_and_then_says_whether_the_winner_holds(cli, report):
+    out = OutputFolder(cli.folder / "runs")
+    for entry in list_runs(out, ["light", "mule"], 1, ROLLOUT, env="march"):
+        finish(out, entry, distance=20 - entry.number)
+    page = report(**PHONE)
+    assert "change the winner has not been tested" in page.inner_text("#verdict")
+    page.click("text=Test it")
+    assert page.locator("#stress pre").bounding_box()["y"] < 800
+    assert page.inner_text("#stress pre") == "sweeprun eval --stress --out ."
+
+    terms = {"measure": "distance", "episodes": 3, "ladders": {"payload": [1, 2]}, "overheats": {"payload": [0, 0]}}
+    loaded = {"light": [18, 7.6], "mule": [17, 11.2]}
+    records = sweeprun.read_results(out.path)
+    keep_stress([r.but(stress={**terms, "score": r.distance, "scores": {"payload": loaded[r.name]}}) for r in records])
+    cli("report", "--pictures", "0")
+    page.reload()
+    assert "light does not stay the winner. It is beaten by mule at payload=2 kg" in page.inner_text("#verdict")
+    assert page.locator("#stress .upset td").all_inner_texts() == ["payload=2 kg", "* 7.60", "11.20"]
+    assert page.inner_text("#stress td b") == "11.20" and "distance (m)" in page.inner_text("#stress")

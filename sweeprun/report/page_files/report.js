@@ -24,7 +24,12 @@ function headline(ranking, index) {
   const words = winner === null ? [text] : [element("b", {}, winner), text.slice(winner.length)];
   const onclick = () => (location.hash = `task-${index + 1}`);
   const title = sweep.rankings.length > 1 && element("button", { className: "task", onclick }, ranking.task);
-  return element("div", { className: "headline" }, title, element("p", {}, sweep.live && "So far: ", ...words));
+  const show = () => {
+    if (board.ranking !== ranking) history.pushState(null, "", `#task-${index + 1}`);
+    showRanking();
+  };
+  const verdict = element("p", { className: "verdict" }, sweep.live && "So far: ", ...words);
+  return element("div", { className: "headline" }, title, verdict, stressSummary(ranking, show));
 }
 
 // The address alone says which task is shown, so Back and Reload cannot leave the page in two minds.
@@ -55,6 +60,7 @@ function showRanking() {
   board.draw();
   onChoice(board.chosen);
   showClips(ranking);
+  showStress(ranking);
   showLoads(ranking);
   showScatter(ranking, isFirst && left.scatter);
   const opened = isFirst && ranking.rows.find((row) => row.label === left.opened);
