@@ -146,6 +146,12 @@ def test_an_argument_with_no_default_is_empty(tmp_path):
         load(tmp_path, {"r.xacro": xacro(top)})
 
 
+def test_an_empty_string_stays_empty_in_a_name_and_is_false_in_a_condition(tmp_path):
+    top = '<xacro:property name="prefix" value=""/><xacro:if value="${prefix}"><link name="stray"/></xacro:if>'
+    robot = load(tmp_path, {"r.xacro": xacro(top, 4).replace(b'"trunk"', b'"${prefix}trunk"')})
+    assert compiled(robot).body(1).name == "trunk"
+
+
 def test_a_stale_name_is_matched_with_the_nearest(tmp_path):
     files = {"urdf/r.urdf": with_mesh("package://pup/meshes/trunk_1.stl"), "meshes/trunk.stl": STL}
     with pytest.raises(InvalidRobot, match=r"Did you mean trunk\.stl"):

@@ -118,7 +118,8 @@ def expanded(document: Document, files: Files, chosen: dict[str, str] | None = N
         return _call_macro(node, macros, symbols)
 
     xacro.abs_filename_spec, xacro.parse, xacro.handle_macro_call = locate, parse, call
-    xacro.get_boolean_value = lambda value, condition: _boolean(value or False, condition)
+    # An empty condition is false. With no condition it is trying a literal, and an empty one must stay text.
+    xacro.get_boolean_value = lambda value, test: _boolean(value if test is None else value or False, test)
     substitution_args._eval_find = lambda package: f"package://{package}"
     xacro.init_stacks(str(files.folder / Path(document.label).name))
     soft, hard = resource.getrlimit(resource.RLIMIT_AS)
