@@ -8,7 +8,7 @@ from sweeprun.results.seed_scores import SeedScores
 from sweeprun.results.verdict import verdict_of
 from sweeprun.store.trials import NO_LIMIT, SearchRecord, Trial
 
-_SHOWN = ("name", "parameters", "state", "values", "early_values", "core_seconds")
+_SHOWN = ("name", "parameters", "state", "values", "early_values", "core_seconds", "parent", "change")
 
 
 def ranking_of(search: SearchRecord, rankings: Sequence[Ranking]) -> Ranking:
@@ -46,7 +46,7 @@ def describe_search(search: SearchRecord, ranking: Ranking) -> dict[str, Any]:
         "lines": (search.conclusion or {}).get("lines", []),
         "finalists": [finalist(row) for row in ranking.robots if row.on_fresh_seeds and row.seeds.may_win],
         "task": ranking.task,
-        "descent": [{"name": t.name, "change": t.change, "values": t.values} for t in descent_of(search, ranking)],
+        "descent": [trial.name for trial in descent_of(search, ranking)],
         "inherits": any(trial.inherits for trial in ended),
         "leader": (verdict := verdict_of(ranking)).winner,
         "sure": verdict.sure,

@@ -14,6 +14,7 @@ from sweeprun.results.view import FolderView
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import read_search
 from tests.report.sweeps import legend, names
+from tests.support import ROBOTS
 
 pytestmark = pytest.mark.in_process
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
@@ -23,6 +24,11 @@ BY_SEED = """sh -c 'sed -n "$(($2 + 1))p" "$0" > "$1"/score.json' {xml} {dir} {s
 LUCKY = """{% for score in [20 + x, 20 + x, 9 - x / 10, 14 - x / 10, 13 - x / 10] -%}
 {"eprewmean": {{ score }}, "distance": {{ score }}, "mass": {{ x }}, "curve": [[1, 0], [2, {{ score }}]]}
 {% endfor %}"""
+GROW = """def mutate(spec, rng):
+    tip = spec.bodies[-1].add_body(pos=rng.uniform(0.05, 0.1, 3))
+    tip.add_geom(size=[0.04, 0.02, 0])
+    return spec
+"""
 
 
 def row_of(page, name):
@@ -207,3 +213,23 @@ def test_stress_is_asked_for_until_it_has_been_run_and_then_says_whether_the_win
     assert "light does not stay the winner. It is beaten by mule at payload=2 kg" in page.inner_text("#verdict")
     assert page.locator("#stress .upset td").all_inner_texts() == ["payload=2 kg", "* 7.60", "11.20"]
     assert page.inner_text("#stress td b") == "11.20" and "distance (m)" in page.inner_text("#stress")
+
+
+def test_an_evolution_shows_each_ancestor_of_its_winner(cli, report):
+    longest = """sh -c 'echo {\\"eprewmean\\": $(grep -c "<body" "$0")} > "$1"/score.json' {xml} {dir}"""
+    (cli.folder / "grow.py").write_text(GROW)
+    how = {"mutate": cli.folder / "grow.py", "command": longest, "out": cli.folder / "runs", "jobs": 1}
+    found = sweeprun.evolve(ROBOTS / "crawler4.xml", trials=6, final_seeds=2, **how)
+    search = read_search(OutputFolder(cli.folder / "runs"))
+    line = search.descent(search.named[found.verdict.winner])
+    page = report("--pictures", "1")
+    assert len(line) > 2 and page.locator("#ancestors .name").all_inner_texts() == [trial.name for trial in line]
+    assert page.locator("#ancestors p").all_inner_texts() == [
+        "A starting body",
+        *(f"With {t.change}" for t in line[1:]),
+    ]
+    assert len(set(page.eval_on_selector_all("#ancestors img", "all => all.map(image => image.src)"))) == len(line)
+    page.locator("#ancestors img").nth(1).click()
+    assert f"It is start with {line[1].change}." in page.inner_text("#detail")
+    best = traces(page, "#search-best")["best trial so far"]
+    assert best["x"] == sorted(best["x"]) and best["y"][0] < best["y"][-1] == found.verdict.score

@@ -25,7 +25,7 @@ function showDetail(ranking, row) {
     {},
     element("p", {}, element("b", {}, `${score} `), ...marks(row), ...row.flags.map((flag) => badge("note", flag))),
     ...row.reasons.map((reason) => element("p", { className: "problem" }, reason)),
-    row.why && paragraph(row.why),
+    ...[row.why, originOf(row.name)].filter(Boolean).map(paragraph),
     element("div", { className: "pair" }, ...pictures),
     row.clip && element("p", { className: "muted" }, `In motion: ${shownRun(ranking, row)}`),
     ...part("Warnings", ...row.warnings.map(paragraph)),

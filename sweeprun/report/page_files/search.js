@@ -1,6 +1,11 @@
 // A search or an evolution: the winner's descent, the best score against core-time, and the score against each parameter.
 
-function showDescent({ task, descent, measures, finalists }) {
+function originOf(name) {
+  const trial = sweep.search?.trials.find((each) => each.name === name);
+  return trial?.change ? `It is ${trial.parent ?? "a starting body"} with ${trial.change}.` : null;
+}
+
+function showDescent({ task, descent, trials, measures, finalists }) {
   byId("descent").hidden = !descent.length;
   const ranking = sweep.rankings.find((each) => each.task === task);
   const card = ({ name, change, values }) => {
@@ -19,13 +24,14 @@ function showDescent({ task, descent, measures, finalists }) {
       ...figures.filter(Boolean).map((text) => element("div", { className: "muted" }, text)),
     );
   };
-  byId("ancestors").append(...descent.map(card));
+  byId("ancestors").append(...descent.flatMap((name) => trials.filter((each) => each.name === name)).map(card));
 }
 
 function showSearch({ ranges, measures, wanted, rejected, trials, lines, finalists, leader, sure, inherits }) {
   for (const note of document.querySelectorAll(".inherits")) note.hidden = !inherits;
   byId("search").hidden = false;
-  const progress = `${trials.length} of ${plural(wanted, "trial")} ended, and ${rejected} more bodies were rejected untrained.`;
+  const refused = rejected ? ` Bodies that were rejected untrained: ${rejected}.` : "";
+  const progress = `${trials.length} of ${plural(wanted, "trial")} ended.${refused}`;
   byId("search-lines").append(...[progress, ...lines.slice(1)].map(paragraph));
   const total = trials.reduce((sum, trial) => sum + trial.core_seconds, 0);
   const [timeUnit, unitSeconds] = total < 300 ? ["seconds", 1] : total < 18000 ? ["minutes", 60] : ["hours", 3600];
