@@ -183,7 +183,8 @@ def evaluate(
     from sweeprun.cli.tables import print_rankings
     from sweeprun.study.commands import evaluating
 
-    records = evaluating.evaluate(names, out=folder, episodes=episodes, loads=loads, stress=stress, **given(flags))
+    wanted: dict[str, Any] = {"loads": loads, "stress": stress, "best_seeds": loads and not (stress or as_json)}
+    records = evaluating.evaluate(names, out=folder, episodes=episodes, **wanted, **given(flags))
     if as_json:
         stdout.json_array([record.to_dict() for record in records])
     elif loads or stress:

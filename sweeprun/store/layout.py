@@ -89,6 +89,15 @@ class RunFolder(JobFolder):
             path.unlink(missing_ok=True)
 
 
+class EvaluationFolder(RunFolder):
+    """A scratch folder, in which a run's policy is played again."""
+
+    variants = _File("variants.json")  # the env's kwargs for each time, or null for the job's own
+
+    def outcome_of(self, variant: int) -> Path:
+        return self.path / f"outcome-{variant}.json"
+
+
 class OutputFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path("" if os.path.isabs(path := os.path.expanduser(path)) else working_folder(), path)

@@ -1,50 +1,97 @@
-"""The job that scores a trained policy again, for `sweeprun eval`."""
+"""The job that scores a trained policy again, for `sweeprun eval`. Importing torch would double its cost."""
 
+import json
+from collections.abc import Callable
 from dataclasses import replace
 
-from sweeprun.checks.job import check_robot
+import gymnasium
+import mujoco
+import numpy as np
+
+from sweeprun.checks import job as checks
 from sweeprun.errors import InvalidRobot
 from sweeprun.machine.child import JobContext
 from sweeprun.settings import Settings
+from sweeprun.settings.ppo_trainer import PARENT_NAMES
+from sweeprun.store.atomic import read_json
 from sweeprun.store.jobs import TrainingJob
-from sweeprun.store.layout import RunFolder
+from sweeprun.store.layout import EvaluationFolder, RunFolder
 from sweeprun.store.outcomes import Outcome
-from sweeprun.task.make import minding_the_reward, prepare_process, runtime_of
-from sweeprun.train.build import build_model
-from sweeprun.train.fused_job import warm
-from sweeprun.train.inheritance import start_from_parent
+from sweeprun.task.envs.state import AnyEnv
+from sweeprun.task.evaluation.playing import Policy
+from sweeprun.task.make import make_env, minding_the_reward, prepare_process, runtime_of
+from sweeprun.train.fused import compiler
+from sweeprun.train.fused.actor import actor_of, read_layers
+from sweeprun.values import listed
 
-__all__ = ["run", "warm"]
+PolicyReader = Callable[[Settings, TrainingJob, RunFolder, AnyEnv], Policy | str]  # or why it does not fit that env
 
 
-def run(context: JobContext) -> None:
-    """The policy lies in the job's folder as a parent's would."""
-    folder = RunFolder(context.folder)
+def warm(notify: Callable[[str], None], compiled_env: str | None = None) -> None:
+    checks.warm(notify, compiled_env)
+    layers, space = [(np.zeros((1, 1), np.float32), np.zeros(1, np.float32))], gymnasium.spaces.Box(-1, 1, (1,))
+    compiler.CACHE.load(lambda: actor_of(layers, False, None, space)(np.zeros(1)), notify, "actor")
+
+
+def _fused_policy(settings: Settings, _: TrainingJob, folder: RunFolder, env: AnyEnv) -> Policy | str:
+    layers, columns = read_layers(folder.path / folder.PARENT_POLICY), runtime_of(settings.env).columns(env.unwrapped)
+    trained = read_json(folder.path / PARENT_NAMES) or {}
+    for kind in ("observation", "action") if columns and "action" in trained else ():
+        if (ours := getattr(columns, kind)) != trained[kind]:
+            return f"the {kind}s differ in {listed(sorted({*ours} ^ {*trained[kind]})) or 'their order'}"
+    if (layers[0][0].shape[1],) != env.observation_space.shape:
+        return f"it observes {layers[0][0].shape[1]} numbers, and not {gymnasium.spaces.flatdim(env.observation_space)}"
+    statistics = read_json(folder.path / folder.PARENT_NORMALIZATION) or {}
+    if settings.normalize and not statistics:
+        return "the statistics by which it normalises its observations are missing"
+    return actor_of(layers, settings.hyper.activation == "relu", statistics.get("obs"), env.action_space)
+
+
+def run(context: JobContext, read_policy: PolicyReader = _fused_policy) -> None:
+    """The policy lies in the job's folder as a parent's would. It is checked once, and played under each variant."""
+    folder = EvaluationFolder(context.folder)
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     settings = Settings(**job.settings)
-    alone = replace(settings, n_envs=1, cores_per_job=1, ppo=settings.hyper.recorded(), scale_lr=False)
     with minding_the_reward(settings.reward, folder, lambda why: Outcome(failed=why).write(folder.outcome)):
-        _evaluate(context, alone, job, folder).write(folder.outcome)
+        if why := _evaluate(context, settings, job, folder, read_policy):
+            Outcome(failed=why).write(folder.outcome)
 
 
-def _evaluate(context: JobContext, settings: Settings, job: TrainingJob, folder: RunFolder) -> Outcome:
+def _evaluate(
+    context: JobContext, settings: Settings, job: TrainingJob, folder: EvaluationFolder, read_policy: PolicyReader
+) -> str | None:
+    """Returns why it cannot be played at all."""
+
     def report() -> None:
         if context.report_is_due():
             context.report({})
 
+    def play(env: AnyEnv, policy: Policy, *, is_as_checked: bool) -> Outcome:
+        player = runtime_of(settings.env).player(env, report)
+        player.wants_loads = job.wants_loads
+        played = player.evaluate(policy, settings.eval_episodes)
+        outcome = replace(played, metrics=found.metrics | played.metrics, warnings=found.warnings, flags=found.flags)
+        return replace(outcome, friction=player.friction() if is_as_checked else None, loads=player.loads()).warned_by(
+            played
+        )
+
     xml = job.xml(folder)
-    found = check_robot(xml, folder.robot, settings.env, settings.kwargs_in(folder), report)
+    found = checks.check_robot(xml, folder.robot, settings.env, settings.kwargs_in(folder), report)
     if found.reason:
-        return Outcome(failed=found.reason)
+        return found.reason
     try:
-        model = build_model(settings, xml, [], folder=folder)
+        own = make_env(settings.env, xml, settings.kwargs_in(folder))
+        policy = read_policy(settings, job, folder, own)
     except InvalidRobot as problem:
-        return Outcome(failed=str(problem))
-    if misfit := start_from_parent(model, folder, own_noise=False):
-        return Outcome(failed=f"its policy does not fit this task: {misfit}.")
-    player = runtime_of(settings.env).player(model.monitors[0].env, report)
-    player.wants_loads = job.wants_loads
-    played = player.evaluate(model.deterministic_policy(), settings.eval_episodes)
-    outcome = replace(played, metrics=found.metrics | played.metrics, warnings=found.warnings, flags=found.flags)
-    return replace(outcome, friction=player.friction(), loads=player.loads()).warned_by(played)
+        return str(problem)
+    if isinstance(policy, str):
+        return f"its policy does not fit this task: {policy}."
+    for nth, kwargs in enumerate(json.loads(folder.variants.read_bytes())):
+        try:
+            env = make_env(settings.env, xml, replace(settings, env_kwargs=kwargs).kwargs_in(folder)) if kwargs else own
+            outcome = play(env, policy, is_as_checked=not kwargs)
+        except (InvalidRobot, mujoco.FatalError) as problem:
+            outcome = Outcome(failed=str(problem))
+        outcome.write(folder.outcome_of(nth))
+    return None

@@ -3,6 +3,7 @@ import tarfile
 import pytest
 
 import sweeprun
+from sweeprun.results.stress import LADDERS
 from tests.support import FORMAT_1, TINY, worm
 
 
@@ -21,6 +22,20 @@ def test_a_policy_is_scored_again_on_other_ground_and_nothing_is_changed(cli):
     with pytest.raises(sweeprun.UsageError, match="Did you mean 'terrain'"):
         sweeprun.evaluate(out=out, env_kwargs={"terain": "rough"})
     assert sweeprun.read_results(out)[0].to_dict() == trained.to_dict()
+
+
+@pytest.mark.parametrize(
+    "ppo", [{"activation": "relu", "net_arch": [9, 5]}, {"activation": "elu"}], ids=["fused", "sb3"]
+)
+def test_a_ladder_in_one_process_gives_the_scores_of_separate_evaluations(tmp_path, monkeypatch, ppo):
+    for kind, steps in LADDERS.items():
+        monkeypatch.setitem(LADDERS, kind, steps[-1:])
+    (trained,) = sweeprun.launch([worm()], out=tmp_path, steps=256, **TINY | {"env": "walk", "ppo": TINY["ppo"] | ppo})
+    how = {"out": tmp_path, "episodes": TINY["eval_episodes"], "rank_by": "eval_mean", "jobs": 1}
+    (tested,) = sweeprun.evaluate(stress=True, **how)
+    (alone,) = sweeprun.evaluate(env_kwargs={"push": tested.stress["ladders"]["push"][0], "noise": 0}, **how)
+    assert tested.stress["score"] == trained.eval_mean != tested.stress["scores"]["noise"][0]
+    assert tested.stress["scores"]["push"] == [alone.eval_mean]
 
 
 def test_it_fills_in_the_metrics_of_format_1(tmp_path):

@@ -38,7 +38,7 @@ def test_no_step_goes_beyond_what_the_task_takes():
 
 
 def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_there(tmp_path, player, monkeypatch):
-    for kind, steps in LADDERS.items():  # each step costs a process
+    for kind, steps in LADDERS.items():
         monkeypatch.setitem(LADDERS, kind, steps[:3] if kind == "payload" else steps[:1])
     xml = DOG.replace('<geom type="sphere"', '<geom priority="2" friction="0.5" type="sphere"')
     kwargs = {"episode_seconds": 0.8, "action_range": 0.001, "reset_noise_scale": 0, "latency": 0.04}

@@ -2,13 +2,15 @@
 
 import contextlib
 import hashlib
+import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from sweeprun.errors import SweeprunError, UsageError
-from sweeprun.machine.jobs import Ended, Job
+from sweeprun.machine.jobs import Backend, Ended, Job
 from sweeprun.machine.scratch import scratch_folder
 from sweeprun.results import Result, Results
 from sweeprun.results.collection import find_runs
@@ -24,7 +26,7 @@ from sweeprun.settings.keywords import restored
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import write_files
 from sweeprun.store.jobs import TrainingJob
-from sweeprun.store.layout import OutputFolder, RunFolder
+from sweeprun.store.layout import EvaluationFolder, OutputFolder, RunFolder
 from sweeprun.store.locks import holding
 from sweeprun.store.outcomes import Outcome
 from sweeprun.store.run_state import read_result, write_result
@@ -32,7 +34,7 @@ from sweeprun.study import launcher
 from sweeprun.study.execution.endings import EVALUATED
 from sweeprun.task.user.reward.source import stored_at
 
-_MODULE = "sweeprun.train.evaluate_job"
+_MODULE, _SB3_MODULE = "sweeprun.train.evaluate_job", "sweeprun.train.evaluate_sb3_job"
 _STRESSED_ROBOTS, _STRESSED_EPISODES = 3, 3
 
 
@@ -51,12 +53,15 @@ class _Play:
         if not self.settings.eval_episodes:
             raise UsageError("--episodes must be 1 or more.")
         self._job = replace(job, settings=asdict(self.settings), wants_loads=wants_loads)
-        self.module, self.outcome = self.settings.task.warmed_for(_MODULE), Outcome()
+        needs_sb3 = trained.trainer.engine != "fused" or not trained.task.is_built_in
+        self.module, self.outcome = trained.task.warmed_for(_SB3_MODULE if needs_sb3 else _MODULE), Outcome()
 
-    def prepare(self, folder: RunFolder) -> Job:
+    def prepare(self, folder: EvaluationFolder, plays: Sequence["_Play"]) -> Job:
         source, reward, files = self.source, self.settings.reward, parent_files(str(self.source.path))
         stored = [*source.robot.rglob("*"), *([source.path / stored_at(reward)] if reward else [])]
         files |= {str(path.relative_to(source.path)): path.read_bytes() for path in stored if path.is_file()}
+        variants = [None if play is self else play.settings.env_kwargs for play in plays]
+        files[folder.variants.name] = json.dumps(variants).encode()
         write_files(folder.path, files)
         self._job.write(folder, durable=False)
         inputs = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
@@ -84,21 +89,26 @@ class _Play:
             return True
 
 
-def _play_all(plays: Sequence[_Play], options: Options) -> None:
-    waiting, left = list(range(len(plays)))[::-1], len(plays)
+def _play_all(groups: Mapping[_Play, Sequence[_Play]], backend: Backend) -> None:
+    """Each group's plays share its key's checks and policy, and so a process, unless there are cores to spare."""
+    shares = math.ceil(backend.capacity().slots() / len(groups)) or 1
+    jobs = [(base, plays[at::shares]) for base, plays in groups.items() for at in range(min(shares, len(plays)))]
+    waiting, left = list(range(len(jobs)))[::-1], len(jobs)
 
     def claim() -> Job:
-        return plays[waiting[-1]].prepare(RunFolder(scratch / str(waiting.pop())))
+        base, plays = jobs[waiting[-1]]
+        return base.prepare(EvaluationFolder(scratch / str(waiting.pop())), plays)
 
-    with scratch_folder() as scratch, contextlib.closing(launcher.make_backend(options)) as backend:
+    with scratch_folder() as scratch:
         while left:
-            while waiting and backend.start(plays[waiting[-1]].module, 1, claim):
+            while waiting and backend.start(jobs[waiting[-1]][0].module, 1, claim):
                 pass
             for event in backend.wait(0.5):
                 if isinstance(event, Ended):
+                    folder, left = EvaluationFolder(scratch / event.key), left - 1
                     failure = Outcome(failed=f"its evaluation failed: {event.cause or event.how}.")
-                    plays[int(event.key)].outcome = Outcome.read(RunFolder(scratch / event.key).outcome) or failure
-                    left -= 1
+                    for nth, play in enumerate(jobs[int(event.key)][1]):
+                        play.outcome = Outcome.read(folder.outcome_of(nth)) or Outcome.read(folder.outcome) or failure
 
 
 def evaluate(
@@ -109,13 +119,14 @@ def evaluate(
     episodes: Any = None,
     loads: bool = False,
     stress: bool = False,
+    best_seeds: bool = False,
     **options: Any,
 ) -> Results:
     """Scores the named robots' policies again, or all. The folder gains the metrics that its runs lacked.
 
     With `loads` each record has what its joints and feet bore. With `stress` it has its scores under a ladder of
     each change of conditions, and without names only the best few robots are played. Those scores are kept for the
-    report, unless `env_kwargs` changed the task.
+    report, unless `env_kwargs` changed the task. With `best_seeds` only each robot's best run is played.
     """
     sweep, names = Options(out=out, lease=False, **options), [names] if isinstance(names, str) else names
     view = FolderView(OutputFolder(sweep.out).open_existing())
@@ -125,31 +136,35 @@ def evaluate(
     is_evaluated = all(known.criterion.fitness_on(record.settings).needs_evaluation() for record in runs)
     criterion = known.criterion.but(sweep.rank_by or (None if is_evaluated else "eval_mean"), sweep.allow)
     changes = env_kwargs or {}
+    if best_seeds:
+        runs = [row.shown for ranking in rank(runs, known.criterion) for row in ranking.rows]
     if stress:
         runs = _to_stress(runs, known.criterion, len(names) or _STRESSED_ROBOTS)
         episodes = episodes or _STRESSED_EPISODES
     plays = {record.run_id: _Play(record, changes, episodes, wants_loads=loads) for record in runs}
-    _play_all([*plays.values()], sweep)
+    with contextlib.closing(launcher.make_backend(sweep)) as backend:
+        _play_all({play: [play] for play in plays.values()}, backend)
+        records = [plays[record.run_id].shown_in(record) for record in runs]
+        if stress:
+            friction = min((play.outcome.friction for play in plays.values() if play.outcome.friction), default=None)
+            ladders = ladders_for(records[0], {"friction": friction, **plays[runs[0].run_id].settings.env_kwargs})
+            rungs = [{**changes, kind: value} for kind, values in ladders.items() for value in values]
+            harder = {plays[run.run_id]: [_Play(run, rung, episodes) for rung in rungs] for run in runs}
+            _play_all(harder, backend)
+            records = [_stressed(record, harder[plays[record.run_id]], ladders, criterion) for record in records]
+    if stress and not changes:
+        keep_stress(records)
     # Under other kwargs, or from other episodes, its numbers are not those of the run.
     if not changes and episodes is None and sum(play.fill_in() for play in plays.values()):
         write_table(FolderView(view.out))
-    records = [plays[record.run_id].shown_in(record) for record in runs]
-    if stress:
-        friction = min((play.outcome.friction for play in plays.values() if play.outcome.friction), default=None)
-        ladders = ladders_for(records[0], {"friction": friction, **plays[runs[0].run_id].settings.env_kwargs})
-        rungs = [{**changes, kind: value} for kind, values in ladders.items() for value in values]
-        harder = [[_Play(record, rung, episodes) for rung in rungs] for record in runs]
-        _play_all([play for own in harder for play in own], sweep)
-        records = [_stressed(*each, ladders, criterion) for each in zip(records, harder, strict=True)]
-        if not changes:
-            keep_stress(records)
     return Results(map(criterion.scored, records), criterion)
 
 
 def loads_of(records: Sequence[Result]) -> list[dict[str, Any] | None]:
     """For runs that have a policy."""
     if plays := [_Play(record, {}, None, wants_loads=True) for record in records]:
-        _play_all(plays, Options(lease=False))
+        with contextlib.closing(launcher.make_backend(Options(lease=False))) as backend:
+            _play_all({play: [play] for play in plays}, backend)
     return [play.outcome.loads for play in plays]
 
 

@@ -125,18 +125,27 @@ class Loads:
 def _feet(stance: Body, take: Take) -> list[dict[str, Any]]:
     """Each step's contacts are worked out again, from the warm start and under the torques that were logged."""
     model, data, step = take.model, mujoco.MjData(take.model), take.model.opt.timestep
-    links = [foot.body for foot in find_feet(stance)]
-    on_links, force = np.zeros((len(take.steps), model.nbody)), np.zeros(6)
+    links, ours = [foot.body for foot in find_feet(stance)], stance.has_geom.tolist()
+    on_links, force, touches = np.zeros((len(take.steps), model.nbody)), np.zeros(6), []
     link_of = np.append(model.body_weldid[model.geom_bodyid], 0)  # a flex has geom -1
+    logged, applied, actuated = take.steps["qfrc_actuator"], data.qfrc_applied, data.qfrc_actuator
+    after_velocities = int(mujoco.mjtStage.mjSTAGE_VEL)
     for row in replay(take.at_last_stages, data) if links else ():
-        for stage in (mujoco.mj_fwdPosition, mujoco.mj_fwdVelocity, mujoco.mj_fwdActuation):
-            stage(model, data)
+        mujoco.mj_fwdPosition(model, data)
+        if not data.ncon:
+            continue
+        mujoco.mj_fwdVelocity(model, data)
+        mujoco.mj_fwdActuation(model, data)
         # The actuators stay on, as a solver may use their gains. What a delay or a plugin remembered is made up for.
-        data.qfrc_applied[:] = take.steps["qfrc_actuator"][row] - data.qfrc_actuator
-        mujoco.mj_forwardSkip(model, data, mujoco.mjtStage.mjSTAGE_VEL, 1)
-        for contact in np.flatnonzero(ground_contacts(stance, data)):
-            mujoco.mj_contactForce(model, data, contact, force)
-            on_links[row, link_of[data.contact.geom[contact]]] += force[0]
+        np.subtract(logged[row], actuated, out=applied)
+        mujoco.mj_forwardSkip(model, data, after_velocities, 1)
+        for contact, geoms in enumerate(data.contact.geom.tolist()):
+            # Only where a flex touches do the geoms not tell, and asking costs more than the physics.
+            if ours[geoms[0]] != ours[geoms[1]] if min(geoms) >= 0 else ground_contacts(stance, data)[contact]:
+                mujoco.mj_contactForce(model, data, contact, force)
+                touches.append((row, *geoms, force.item(0)))
+    rows, *sides, forces = np.array(touches).reshape(-1, 4).T
+    np.add.at(on_links, (rows.astype(int), link_of[np.array(sides, int)]), forces)
     shown, feet = round(_FOOTFALL_S / step), []
     first = max(0, min(shown, len(on_links) - shown))  # once it has got going
     for link, forces in zip(links, on_links[:, links].T, strict=True):
