@@ -198,7 +198,7 @@ class SearchView(Observer):
             request, settings, capacity, self._has_begun = self._request, plan.settings[0], plan.capacity, True
             by = " and ".join(criterion.text for criterion in request.criteria)
             trials = plural(request.trials, "trial") if request.trials < NO_LIMIT else "as many trials as fit,"
-            stderr.line(f"search  {trials} by {request.bodies.method}, for {by}")
+            stderr.line(f"{request.bodies.command}  {trials} by {request.bodies.method}, for {by}")
             stderr.line(f"steps   {settings.trainer.describe_steps()}")
             stderr.line(f"cores   {capacity.slots(settings.cores_per_job)} at once, limited by {capacity.limited_by}")
             self._once_planned(launch_id)

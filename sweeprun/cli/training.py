@@ -104,9 +104,10 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
 @click.option("--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps / 8]")
 @click.option("--inherit/--no-inherit", default=None, help="Start a child from its parent's policy.  [default: on]")
 @shared.search_flags
+@click.option("--job", metavar="FILE.toml", help="Read it from a job file's [evolve] table; options override that.")
 @detach_flag
 @json_flag
-def evolve(robots: tuple[str, ...], detach: bool, as_json: bool, **flags: Any) -> int:
+def evolve(robots: tuple[str, ...], job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     """Grow, prune and reshape a robot's limbs, to find a better body that is no heavier.
 
     ROBOT is an MJCF or URDF file, a folder or a glob. A --where or --rank-by that names mass lifts the limit on it.
@@ -117,8 +118,8 @@ def evolve(robots: tuple[str, ...], detach: bool, as_json: bool, **flags: Any) -
     from sweeprun.study.search.running import Search
 
     own = {name: flags.pop(name) for name in ("limbs", "mutate", "trials", "child_steps", "inherit", "final_seeds")}
-    own |= {"robots": robots_named(robots), "where": flags.pop("where") or None}
-    errand = Search({**own, **given(flags)}, kind=Evolved)
+    own |= {"robots": None if job and not robots else robots_named(robots), "where": flags.pop("where") or None}
+    errand = Search({**own, **given(flags)}, job, Evolved)
     return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
 
 

@@ -27,19 +27,22 @@ _TABLES = ("ppo", "env_kwargs")
 def read_job(path: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> tuple[list[Robot], dict[str, Any]]:
     """The robots and the keywords. Flags override all in the file; robots on the command line replace its own."""
     with _reading(path) as content:
-        if "search" in content:
-            raise UsageError(f"it describes a search. Use `sweeprun search --job {path}`.")
+        for command in content.keys() & {"search", "evolve"}:
+            raise UsageError(f"it describes a search. Use `sweeprun {command} --job {path}`.")
         return _interpret(content, os.path.dirname(path), flags, arguments)
 
 
-def read_search_job(path: str, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords of a search, with those of its [search] table among them."""
+def read_search_job(path: str, flags: Mapping[str, Any], command: str) -> dict[str, Any]:
+    """The keywords of a search, with those of its [search] or [evolve] table among them."""
     with _reading(path) as content:
-        folder, own = os.path.dirname(path), _typed("search", content.pop("search", None), dict, "a [search] table")
+        folder, own = os.path.dirname(path), _typed(command, content.pop(command, None), dict, f"a [{command}] table")
         keywords = _anchored({name.replace("-", "_"): value for name, value in (content | own).items()}, folder)
+        if "robots" in keywords:
+            patterns = keywords["robots"] if isinstance(keywords["robots"], list) else [keywords["robots"]]
+            keywords["robots"] = [file for pattern in patterns for file in _files(folder, pattern)]
         ranges = {
-            name: {**_typed(name, keywords.get(name, {}), dict, "a table"), **flags.get(name, {})}
-            for name in ("vary", "start")
+            name: {**_typed(name, keywords[name], dict, "a table"), **flags.get(name, {})}
+            for name in keywords.keys() & {"vary", "start"}
         }
         return {**merge_keywords(keywords, flags), **ranges}
 
@@ -112,7 +115,7 @@ def _interpret(
 
 def _anchored(settings: dict[str, Any], folder: str) -> dict[str, Any]:
     anchored = dict(settings)
-    for name in settings.keys() & {"init_from", "reward", "template", "motors"}:
+    for name in settings.keys() & {"init_from", "reward", "template", "motors", "mutate"}:
         path = os.path.join(folder, os.path.expanduser(_typed(name, settings[name], str, "a path")))
         is_a_name = name == "init_from" and os.sep not in settings[name] and not os.path.exists(path)
         anchored[name] = settings[name] if is_a_name else path

@@ -30,6 +30,7 @@ class Sampler(Protocol):
 class Bodies(ABC):
     """`folder` is the search's own, for copies of what its bodies are made from."""
 
+    command: ClassVar[str] = "search"
     keywords: ClassVar[tuple[str, ...]]  # those that only this kind takes
     defaults: ClassVar[Mapping[str, Any]] = {}  # of the others
     names: Collection[str]  # of a trial's parameters

@@ -32,7 +32,8 @@ _RECOVERY = 2  # times as many, for one that has gained or lost a joint
 _CHILDS_EPISODES = 3
 _MOST_LIMBS = 8
 HANG_S = 60.0
-_MOST_FAULTS, _MOST_TOLD = 20, 10  # in a row; and in all
+_MOST_FAULTS, _MOST_HANGS = 20, 3  # in a row
+_MOST_TOLD = 10
 
 
 def _read_limbs(given: Any) -> tuple[int, int]:
@@ -82,6 +83,7 @@ def _read(path: Path) -> Robot:
 
 
 class Evolved(Bodies):
+    command = "evolve"
     keywords = ("robots", "limbs", "mutate", "child_steps", "inherit")
     defaults = {"steps": "200k", "stop_early": False}  # noqa: RUF012
     names = ("limbs", "motors", "generation")
@@ -109,7 +111,7 @@ class Evolved(Bodies):
             "robots": len(self.starts),
         }
         self._assets: dict[str, dict[str, bytes]] = {}  # by their digest. Most trials share them
-        self._faults, self._faults_s, self._told = 0, 0.0, set[str | None]()
+        self._faults, self._told = list[float](), set[str | None]()  # the seconds of those in a row; their reasons
 
     @staticmethod
     def _robots(given: Any) -> list[Robot]:
@@ -121,6 +123,8 @@ class Evolved(Bodies):
         ]
 
     def _ancestor(self, robot: Robot) -> Bred:
+        if robot.settings:
+            raise UsageError(f"{label_of(robot)} has settings of its own. Give them to evolve, for all bodies alike.")
         motors, robot = self._settings.motors, replace(robot, name=label_of(robot))
         fittings = read_motors(motors).fittings if motors and not robot.is_built else []
         if motors and not (fittings or robot.is_built):
@@ -138,7 +142,9 @@ class Evolved(Bodies):
     def _tell_of(self, rejected: Trial) -> None:
         if self._own and rejected.reason not in self._told and len(self._told) < _MOST_TOLD:
             self._told.add(rejected.reason)
-            logging.getLogger("sweeprun").warning(f"A body is left out, and counts as no trial: {rejected.reason}.")
+            logging.getLogger("sweeprun").warning(
+                f"A mutated body is left out, and counts as no trial: {rejected.reason}."
+            )
 
     def pilot(self) -> Robot:
         return _robot(self._ancestors[0].xml, self._ancestors[0].assets)
@@ -168,13 +174,13 @@ class Evolved(Bodies):
         try:
             made = bred(replace(parent, name="candidate"), order)
         except InvalidRobot as error:
-            self._faults, self._faults_s = self._faults + 1, self._faults_s + time.time() - began
-            if self._faults >= _MOST_FAULTS or self._faults_s > 2.5 * HANG_S:
+            self._faults.append(time.time() - began)
+            if len(self._faults) >= _MOST_FAULTS or sum(each >= HANG_S for each in self._faults) >= _MOST_HANGS:
                 cause = str(error).removeprefix("candidate: ")
                 kept = "The trials so far are kept, and the same command goes on from them."
-                raise SweeprunError(f"the last {self._faults} mutations all failed: {cause} {kept}") from None
+                raise SweeprunError(f"the last {len(self._faults)} mutations all failed: {cause} {kept}") from None
             raise
-        self._faults, self._faults_s = 0, 0.0
+        self._faults.clear()
         return made
 
     def keep(self, trial: Trial, robot: Robot, folder: Path) -> None:

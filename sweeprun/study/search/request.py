@@ -30,7 +30,7 @@ class SearchRequest:
         self, keywords: Mapping[str, Any], job: str | os.PathLike[str] | None = None, kind: type[Bodies] = Varied
     ) -> None:
         given = {name: value for name, value in keywords.items() if value is not None}
-        given = given if job is None else read_search_job(os.fspath(job), given)
+        given = given if job is None else read_search_job(os.fspath(job), given, kind.command)
         self.given = check_names(given, SETTING_NAMES + OPTION_NAMES + _OWN_NAMES + kind.keywords)
         given = {**kind.defaults, **self.given}
         for name in given.keys() & {"race", "halving", "min_steps", "shard", "group_by", "grid"}:

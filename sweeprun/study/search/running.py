@@ -147,12 +147,12 @@ def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, *
         return errand.run(launcher)
 
 
-def evolve(robots: Any, **keywords: Any) -> SearchResult:
+def evolve(robots: Any = None, *, job: str | os.PathLike[str] | None = None, **keywords: Any) -> SearchResult:
     """Find a better body by mutating these: one robot, or a list of them.
 
     The keywords mirror the flags: `limbs=(2, 6)`, `where`, `trials`, and so on. `mutate` may be a function.
     """
-    errand = Search({"robots": robots, **keywords}, kind=Evolved)
+    errand = Search({"robots": robots, **keywords}, job, Evolved)
     with Launcher(errand.options) as launcher:
         return errand.run(launcher)
 

@@ -1,0 +1,146 @@
+"""What `sweeprun evolve` gains, and what it costs. Each part continues if it is stopped.
+
+python -m benchmarks.evolving bodies OUT [--bodies NAME...]    from five unlike bodies, at no more mass
+python -m benchmarks.evolving rivals OUT [--bodies NAME...]    against no inheritance and against random bodies
+python -m benchmarks.evolving crawler OUT                      BodyGen's crawler, under its rules and in its space
+python -m benchmarks.evolving launcher OUT                     the launcher's CPU time for a trial, up to 10,000
+
+The first three take --seeds, and --with '{"deadline": "10m", "jobs": 2}' or other keywords of `evolve`.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import time
+import zipfile
+from pathlib import Path
+from unittest import mock
+
+import sweeprun
+from benchmarks import families
+from benchmarks.common import print_machine, report
+from benchmarks.simulated import SimulatedMachine
+from sweeprun.store.layout import OutputFolder, RunFolder
+from sweeprun.store.trials import read_search
+from sweeprun.study.search import evolved
+from sweeprun.study.search.population import Population
+from tests.support import ROBOTS, stock_xml
+
+CRAWLER = Path(__file__).with_name("crawler")
+BODIES = {
+    "crawler4": ROBOTS / "crawler4.xml",
+    "pup": ROBOTS / "pup.urdf",
+    "strider2": ROBOTS / "strider2.xml",
+    "unimal": families.body("unimal", 1),
+    "swimmer": stock_xml("Swimmer-v5"),
+}
+
+
+def core_seconds(records):
+    return sum(record.wall_s or 0 for record in records)
+
+
+def describe(found):
+    """The final's seeds are fresh and from scratch, but they also chose the winner among the finalists."""
+    first, last = (next(r for r in found.trials if r.name == name) for name in ("start", found.verdict.winner))
+    start, mass = found.verdict.score - (found.gain or 0), last.metrics["mass"] / first.metrics["mass"]
+    cost = f"{len(found.trials)} trials in {core_seconds(found.trials):.0f} of {core_seconds(found.results):.0f} core-s"
+    ratio = found.verdict.score / start
+    return ratio, f"{start:.2f} to {found.verdict.score:.2f} (x{ratio:.2f}) at {mass:.0%} of the mass; {cost}"
+
+
+def bodies(given):
+    ratios = []
+    for name in given.bodies:
+        for seed in given.seeds:
+            found = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}", seed=seed, **given.keywords)
+            ratio, text = describe(found)
+            ratios.append(ratio)
+            report(f"{name}, seed {seed}", text)
+    report("the median", f"x{statistics.median(ratios):.2f}")
+
+
+def rivals(given):
+    """Give each --times as many core-seconds of trials as the evolution took."""
+
+    def any_parent(population, rng):
+        return rng.choice(population._scored)
+
+    for name in given.bodies:
+        for seed in given.seeds:
+            keywords = {**given.keywords, "seed": seed}
+            ours = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}", **keywords)
+            report(f"{name}, seed {seed}", describe(ours)[1])
+            alone = [record for record in ours.results if not record.settings["init_from"]]
+            trials = round(given.times * core_seconds(ours.trials) * len(alone) / core_seconds(alone))
+            keywords |= {"inherit": False, "trials": trials, "steps": alone[0].settings["steps"], "deadline": None}
+            for label, choose in (("alone", Population._parent), ("random", any_parent)):
+                with mock.patch.object(Population, "_parent", choose):
+                    found = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}-{label}", **keywords)
+                report(f"  {label}", describe(found)[1])
+
+
+def crawler(given):
+    own = {"env": str(CRAWLER / "rules.py"), "mutate": CRAWLER / "space.py", **given.keywords}
+    for seed in given.seeds:
+        found = sweeprun.evolve(CRAWLER / "body.xml", out=(out := given.out / f"crawler-{seed}"), seed=seed, **own)
+        records, spent, best = {record.name: record for record in found.trials}, 0.0, 0.0
+        for trial in sorted(read_search(OutputFolder(out)).counted, key=lambda trial: trial.finished_as):
+            spent += records[trial.name].wall_s or 0
+            if trial.values and trial.values[0] > 1.1 * best:
+                report(f"  after {spent:.0f} core-s", f"{(best := trial.values[0]):.2f} m/s, with its own policy")
+        report(f"seed {seed}, from scratch", describe(found)[1])
+
+
+class Machine(SimulatedMachine):
+    """Its runs leave a policy that a child can be given."""
+
+    def _training(self, folder: RunFolder):
+        end, write = super()._training(folder)
+
+        def write_a_policy(ended: float) -> None:
+            write(ended)
+            with zipfile.ZipFile(folder.model, "w") as model:
+                model.writestr("policy.pth", str(folder.path))
+                model.writestr("data", "{}")
+
+        return end, write_a_policy
+
+
+def launcher(given):
+    """Mutating and training are left out, since other processes do those."""
+    real, marks, trials = evolved.bred, [], given.keywords.get("trials", 10_000)
+    first = real(sweeprun.Robot.from_path(BODIES["crawler4"]), evolved.Breeding())
+
+    def bred(parent, order):
+        marks.append(time.process_time())
+        return first._replace(xml=first.xml.replace('gear="8"', f'gear="{8 + len(marks) / 1e6}"'), change="a gear")
+
+    machine = Machine(8, lambda xml, seed, steps: (random.Random(f"{xml} {seed}").random(), 1e-4))
+    with machine.in_use(), mock.patch.object(evolved, "bred", bred):
+        found = sweeprun.evolve(BODIES["crawler4"], out=given.out / "launcher", trials=trials)
+    assert all(trial.inherits for trial in found.descent[2:])
+    tenth = len(marks) // 10
+    for start in (tenth // 5, 4 * tenth, len(marks) - tenth - 1):
+        each = (marks[start + tenth] - marks[start]) / tenth
+        report(f"trials {start:,} to {start + tenth:,}", f"{1000 * each:.1f} ms of CPU each")
+    report("the final and the conclusion", f"{time.process_time() - marks[-1]:.1f} s")
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (bodies, rivals, crawler, launcher)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--bodies", nargs="+", choices=BODIES, default=list(BODIES))
+    parser.add_argument("--seeds", type=lambda count: range(0, 100 * int(count), 100), default="3")
+    parser.add_argument("--times", type=float, default=4.0, help=rivals.__doc__)
+    parser.add_argument("--with", dest="keywords", type=json.loads, default={})
+    print_machine()
+    given = parser.parse_args()
+    parts[given.part](given)
+
+
+if __name__ == "__main__":
+    main()

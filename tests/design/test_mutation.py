@@ -1,0 +1,152 @@
+import math
+
+import mujoco
+import numpy as np
+import pytest
+
+from sweeprun import Robot
+from sweeprun.design.inertia import name_everything
+from sweeprun.design.mounting import add_points
+from sweeprun.design.mutation import mutations
+from sweeprun.design.mutation.anatomy import Anatomy
+from sweeprun.design.mutation.breeding import breed
+from sweeprun.design.order import Breeding
+from sweeprun.design.workshop import built
+from sweeprun.robot.reading import Reading
+from sweeprun.task.model.body import Body
+from sweeprun.task.model.drives import ratings_of
+from sweeprun.task.model.feet import balls_by_link
+from sweeprun.task.model.stance import loop_gap
+from tests.design.builds import five_bar
+from tests.design.generated import generated
+from tests.design.models import PUP, TOLERANCE, assert_same, model_of, xml_of
+from tests.support import ROBOTS, WORM
+
+DOG, CRAWLER, STRIDER = ((ROBOTS / f"{name}.xml").read_text() for name in ("dog", "crawler4", "strider2"))
+WIRED = DOG.replace(
+    "<keyframe>",
+    """<sensor><jointpos name="front" joint="front_left_knee"/><jointpos name="back" joint="back_left_knee"/></sensor>
+    <contact><exclude body1="trunk" body2="front_left"/><exclude body1="trunk" body2="back_left"/></contact>
+    <tendon>
+    <fixed name="front"><joint joint="front_left_hip" coef="1"/><joint joint="front_left_knee" coef="1"/></fixed>
+    <fixed name="back"><joint joint="back_left_hip" coef="1"/><joint joint="back_left_knee" coef="1"/></fixed></tendon>
+    <keyframe>""",
+)
+
+
+def child(xml, seed=None, limbs=(0, 8), most_mass=math.inf):
+    return breed({"robot.xml": xml.encode()}, Breeding(None if seed is None else (0, seed), limbs, most_mass))
+
+
+def lineage(xml, generations):
+    body = first = child(xml)
+    for seed in range(generations):
+        yield (body := child(body.xml, seed, (2, 8), first.mass)), first
+
+
+def mutated(xml, mutate, wanted=""):
+    """By the first seed whose change has those words."""
+    ready = child(xml).xml
+    for seed in range(200):
+        name_everything(spec := mujoco.MjSpec.from_string(ready))
+        if (change := mutate(Anatomy(spec), np.random.default_rng(seed))) and wanted in change:
+            add_points(spec, 1)
+            return spec.compile()
+    raise AssertionError("no seed changed it")
+
+
+def stance_of(model):
+    return Body(model, model.key_qpos[0] if model.nkey else None)
+
+
+def assert_symmetric(model):
+    """Mirrored pushes on its joints move mirrored shapes."""
+    rest, flip = stance_of(model).rest, np.array([1, -1, 1])
+    links = np.c_[rest.xipos, model.body_mass][1:]
+    # An axis may point either way, so it counts by its products with itself.
+    axes, images = (np.einsum("ji,jk->jik", each, each).reshape(-1, 9) for each in (rest.xaxis, rest.xaxis * flip))
+    for own, mirrored in ((links, links * [*flip, 1]), (np.c_[rest.xanchor, axes], np.c_[rest.xanchor * flip, images])):
+        assert np.abs(own[:, None] - mirrored).max(axis=2).min(axis=1).max() < TOLERANCE
+
+
+def lowest(model):
+    return min((balls[:, 2] - balls[:, 3]).min() for balls in balls_by_link(stance_of(model)).values())
+
+
+def test_a_first_body_gets_names_and_is_the_same_robot():
+    model = model_of(xml := child(CRAWLER).xml)
+    assert all(model.body(index).name for index in range(model.nbody))
+    assert_same(xml, CRAWLER)
+
+
+@pytest.mark.parametrize("mutate", mutations.ALL, ids=lambda each: each.__name__)
+def test_each_mutation_keeps_a_body_symmetric_and_on_the_ground(mutate):
+    model = mutated(DOG, mutate)
+    assert_symmetric(model)
+    assert lowest(model) == pytest.approx(lowest(model_of(DOG)), abs=TOLERANCE)
+    with pytest.raises((AssertionError, ValueError)):
+        assert_same(model, model_of(DOG))
+
+
+def test_a_copy_has_its_originals_motors_key_sensors_tendons_and_excludes():
+    model = mutated(WIRED, mutations.copy_limb, "of front_left and")
+    assert (model.nu, model.nsensor, model.ntendon, model.nexclude, model.nkey) == (18, 3, 3, 3, 1)
+    assert model.key_qpos[0, model.joint("front_left_knee~2").qposadr[0]] == -1.6
+    assert (model.actuator_forcerange == (-18, 18)).all()
+
+
+def test_what_refers_to_a_removed_limb_goes_with_it():
+    model = mutated(WIRED, mutations.remove_limb, "no front_left and")
+    assert (model.nu, model.nsensor, model.ntendon, model.nexclude) == (6, 1, 1, 1)
+    assert model.key_qpos[0, 7:].tolist() == [0, 0.8, -1.6] * 2
+
+
+def test_a_copied_limb_weighs_what_a_removed_one_does_with_its_motors():
+    whole, links = model_of(DOG).body_mass.sum(), 2 * model_of(DOG).body("front_left").subtreemass[0]
+    gained = mutated(DOG, mutations.copy_limb, "of front_left and").body_mass.sum() - whole
+    lost = whole - mutated(DOG, mutations.remove_limb, "no front_left and").body_mass.sum()
+    assert gained == pytest.approx(lost, abs=TOLERANCE) and gained == pytest.approx(
+        links + 2 * whole / 4 / 12, rel=1e-3
+    )
+
+
+def test_strength_weighs_in_proportion():
+    before, after = model_of(DOG), mutated(DOG, mutations.change_strength, "9 others")
+    factor = after.actuator_forcerange[0, 1] / 18
+    assert factor != 1 and after.body_mass.sum() == pytest.approx(before.body_mass.sum() * (3 + factor) / 4, rel=0.02)
+
+
+@pytest.mark.parametrize("xml", [DOG, CRAWLER, PUP], ids=["dog", "crawler", "pup"])
+def test_a_lineage_stays_symmetric_and_no_heavier_and_keeps_its_names(xml):
+    xml, names, counts = xml_of(built(Robot.from_xml(xml), Reading())), None, set()
+    for body, first in lineage(xml, 10):
+        assert_symmetric(model := model_of(body.xml))
+        assert model.body_mass.sum() <= first.mass * (1 + TOLERANCE) and "unnamed" not in body.xml
+        before, names = names, {model.joint(index).name for index in range(model.njnt)}
+        assert before is None or (body.is_restructured == (names != before) and len(names & before) > 2)
+        assert len(ratings_of(model)) in (0, model.nu)
+        counts.add(body.motors)
+    assert len(counts) > 1
+
+
+def test_a_planar_body_stays_in_its_plane():
+    for body, _ in lineage(STRIDER, 10):
+        rest = Body(model_of(body.xml)).rest
+        assert np.abs(rest.xipos[:, 1]).max() < TOLERANCE and np.abs(rest.xaxis[2:, 1]).min() > 1 - TOLERANCE
+
+
+def test_a_loop_stays_closed():
+    for body, _ in lineage(five_bar(0.05), 5):
+        model = model_of(body.xml)
+        assert loop_gap(Body(model), model.qpos0) < 1e-3
+
+
+def test_muscles_and_couplings_keep_their_joints():
+    for body, _ in lineage(generated(1), 4):
+        model = model_of(body.xml)
+        assert model.neq == 1 and model.ntendon == sum("knee" in model.joint(j).name for j in range(model.njnt))
+
+
+@pytest.mark.parametrize(("xml", "limbs"), [(CRAWLER, 6), (CRAWLER, 2), (WORM, 2)])
+def test_a_body_outside_the_limbs_is_brought_within_them(xml, limbs):
+    assert child(child(xml).xml, 0, (limbs, limbs)).limbs == limbs

@@ -1,0 +1,143 @@
+import collections
+import signal
+import zipfile
+from pathlib import Path
+
+import mujoco
+import pytest
+
+import sweeprun
+from sweeprun import SweeprunError, UsageError
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.trials import INHERITED, SearchRecord, Trial, read_search
+from sweeprun.study.search import evolved
+from sweeprun.study.search.population import Population
+from tests.support import LOCOMOTION, WORM, wait_until, worm
+
+# A body's score is its gear.
+BY_GEAR = r"""sh -c 'sed -n "s/.*gear=.\([0-9.]*\).*/{\"eprewmean\": \1}/p" "$0" > "$1"/score.json' {xml} {dir}"""
+GEARING = "def mutate(spec, rng):\n    spec.actuators[0].gear[0] += rng.normal()\n"
+
+
+@pytest.fixture
+def evolve(tmp_path):
+    usual = {"command": BY_GEAR, "out": tmp_path / "runs", "jobs": 1, "final_seeds": 2, "trials": 4}
+
+    def run(text, robots=WORM, **keywords):
+        (tmp_path / "change.py").write_text(text)
+        return sweeprun.evolve(robots, **{**usual, "mutate": tmp_path / "change.py", **keywords})
+
+    return run
+
+
+def population_of(scores, limbs=lambda _: 4):
+    record = SearchRecord({}, 0)
+    population = Population(record, 1, 1, 0, print)
+    for number, score in enumerate(scores):
+        trial = Trial(number, {"limbs": limbs(number), "motors": 8}, "scored" if score else "unscored")
+        trial.memory, trial.values = {"ancestor": 0}, score and [score]
+        record.trials.append(trial), record.name(trial, str(number)), population.tell(trial)
+    for _ in range(400):
+        record.trials.append(population.ask_at_random())
+    return collections.Counter(int(trial.parent) for trial in record.trials[len(scores) :])
+
+
+def test_the_best_of_the_newest_have_most_children_and_the_old_and_the_unscored_have_none():
+    parents = population_of([99, *range(1, 20), None])
+    assert parents.most_common(1)[0][0] == 19 and not parents.keys() & {0, 20}
+
+
+def test_a_new_kind_of_body_has_children_though_it_is_last():
+    assert population_of([*range(10, 30), 1], limbs=lambda number: 4 + 2 * (number == 20))[20] > 25
+
+
+def test_it_climbs_from_the_better_of_two_robots_by_a_function(evolve):
+    def mutate(spec, rng):
+        spec.actuators[0].gear[0] += rng.normal()
+        return spec
+
+    found = evolve("", [worm(8), worm(30)], mutate=mutate, trials=20)
+    assert found.descent[0].name == "start-2" and len(found.descent) == 1 + found.parameters["generation"] > 2
+    assert found.gain == pytest.approx(found.verdict.score - 30) and found.gain > 1
+    assert mujoco.MjModel.from_xml_path(str(found.path)).actuator_gear[0, 0] == pytest.approx(found.verdict.score)
+
+
+FAULTS = {
+    "1 / 0": "change.py failed at line 6: ZeroDivisionError",
+    "return": "change.py returned nothing",
+    "spec.actuators[0].target = 'gone'": "MuJoCo cannot build it",
+    "while True: pass": "change.py hangs at line 6",
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_mutation_that_goes_wrong_once_is_reported_and_loses_no_trial(evolve, fault, caplog, monkeypatch, tmp_path):
+    monkeypatch.setattr(evolved, "HANG_S", 0.5)
+    once = f"if not os.path.exists(MARK):\n        os.mkdir(MARK)\n        {fault}"
+    found = evolve(f"import os; MARK = {str(tmp_path / 'mark')!r}\n{GEARING}    {once}\n    return spec")
+    assert FAULTS[fault] in caplog.text and [record.status for record in found.trials] == ["done"] * 4
+
+
+def test_one_that_always_fails_stops_it_and_once_corrected_it_goes_on(evolve):
+    with pytest.raises(SweeprunError, match=r"the last 20 mutations all failed: .*returned nothing"):
+        evolve(GEARING)
+    assert [record.cached for record in evolve(f"{GEARING}    return spec").trials] == [True, False, False, False]
+    with pytest.raises(UsageError, match="a starting robot, or a file that it uses, has changed"):
+        evolve(f"{GEARING}    return spec", worm(9))
+
+
+@pytest.mark.parametrize(
+    ("text", "keywords", "message"),
+    [
+        ("def mutate(:", {}, "change.py failed: SyntaxError.*line 1"),
+        ("def other(spec, rng): ...", {}, "has no function mutate"),
+        (GEARING, {"limbs": "4:2"}, "--limbs must be LOW:HIGH"),
+        (GEARING, {"where": "legs < 3"}, "legs"),
+        (GEARING, {"robots": "<mujoco/>"}, "no actuator"),
+        (GEARING, {"robots": []}, "needs a robot"),
+    ],
+)
+def test_a_mistake_is_explained_before_anything_is_written(evolve, tmp_path, text, keywords, message):
+    with pytest.raises(UsageError, match=message):
+        evolve(text, **keywords)
+    assert not (tmp_path / "runs").exists()
+
+
+JOB = f"""
+env = "{LOCOMOTION}"
+steps = 512
+eval_episodes = 1
+ppo.n_steps = 128
+combine = "worst"
+tasks.short.env_kwargs.episode_seconds = 1
+tasks.long.env_kwargs.episode_seconds = 2
+[evolve]
+robots = "worm.xml"
+child_steps = 128
+trials = 3
+final_seeds = 2
+"""
+
+
+@pytest.mark.in_process
+def test_after_a_kill_children_inherit_on_each_task_and_the_final_is_from_scratch(cli):
+    (cli.folder / "worm.xml").write_text(WORM), (cli.folder / "job.toml").write_text(JOB)
+    launcher = cli.start("evolve", "--job", "job.toml", "-j", 1)
+    wait_until(lambda: len(list(cli.folder.glob("runs/runs/*/result.json"))) > 2)
+    launcher.send_signal(signal.SIGKILL)
+    launcher.communicate()
+    (cli.folder / "worm.xml").unlink()
+    assert len(cli.json("continue", "-j", 1)) == 6
+
+    records, search = sweeprun.read_results(out := cli.folder / "runs"), read_search(OutputFolder(out))
+    children = [record for record in records if record.settings["init_from"] == INHERITED]
+    assert len(children) == 4 and not any("from scratch" in text for each in children for text in each.warnings)
+    for record in children:
+        trial = search.named[record.name]
+        assert record.steps == 128 * (1 + trial.memory["is_restructured"])
+        parent = next(r for r in records if (r.name, r.seed, r.task) == (trial.parent, 0, record.task))
+        with zipfile.ZipFile(f"{parent.dir}/model.zip") as model:
+            assert Path(record.dir, "parent", "policy.pth").read_bytes() == model.read("policy.pth")
+    final = [record for record in records if (record.race or {}).get("fresh")]
+    assert len(final) == 12 and {(record.steps, record.settings["init_from"]) for record in final} == {(512, None)}
+    assert records.verdict.text == search.conclusion["verdict"]["text"]
