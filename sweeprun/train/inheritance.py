@@ -26,7 +26,7 @@ UNNAMED = (
     "Give the parent's run folder to have them matched by name."
 )
 _NEW = -1
-_WORTH = 2000  # samples, for the statistics of another body
+_WORTH = 1000  # samples. So the statistics soon follow another body's height, lean and stance
 
 
 class _Misfit(Exception):
@@ -100,8 +100,15 @@ def _fit_statistics(seen: dict[str, Any], names: list[str], sources: Any) -> Non
     for kind in set(kinds[sources == _NEW]) & set(kinds[sources != _NEW]):
         variances[(kinds == kind) & (sources == _NEW)] = variances[(kinds == kind) & (sources != _NEW)].mean()
     seen.update(mean=_gathered(seen["mean"], sources), var=variances)
-    if _NEW in sources:
-        seen["count"] = min(seen["count"], _WORTH)
+
+
+def _keep_moves_small(model: Engine, ours: Any, theirs: Any, actions: Any) -> None:
+    """A wider action range would throw it over. A narrower one suits a quicker body, and is left to do so."""
+    if len(ours) and len(theirs):
+        shares = torch.tensor(np.minimum(1, _gathered(theirs, actions, np.inf) / ours), dtype=torch.float32)
+        model.policy.action_net.weight.detach().mul_(shares[:, None])
+        model.policy.action_net.bias.detach().mul_(shares)
+        model.policy.log_std.detach().add_(shares.log())
 
 
 def start_from_parent(
@@ -110,11 +117,12 @@ def start_from_parent(
     *,
     own_noise: bool,
     will_learn: bool = False,
+    is_the_same_body: bool = True,
     notify: Callable[[str], None] = print,
 ) -> str | None:
     """Take the parent's weights and normalisation. If they do not fit, changes nothing and says why.
 
-    Only a policy that `will_learn` may have other observations or actions than its parent.
+    Only a policy that `will_learn` is fitted to other observations or actions than its parent's.
     """
     saved = torch.load(folder.path / folder.PARENT_POLICY, weights_only=True)
     weights = {name: tensor.numpy() for name, tensor in saved.items()}
@@ -137,7 +145,10 @@ def start_from_parent(
     if own_noise and "log_std" in weights:
         weights["log_std"] = policy.log_std.detach().numpy()
     policy.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    if names and sources and will_learn:
+        _keep_moves_small(model, model.column_names.get("reach", ()), names.get("reach", ()), sources[0])
     if statistics and sources:
-        _fit_statistics(statistics["obs"], model.column_names["observation"], sources[1])
+        _fit_statistics(seen := statistics["obs"], model.column_names["observation"], sources[1])
+        seen["count"] = seen["count"] if is_the_same_body and _NEW not in sources[1] else min(seen["count"], _WORTH)
     model.set_normalization(statistics or {})
     return None

@@ -134,8 +134,6 @@ class Learner:
 
     def _require_sound(self) -> None:
         model = self.model
-        if self._settings.reward:
-            model.monitors[0].unwrapped.own_reward.raise_failure()  # compiled code cannot raise it
         numbers: list[Any] = [parameter.detach().numpy() for parameter in model.policy.parameters()]
         numbers += [self.history.rows[-1].get(SCORE, 0.0), *(stats.var for stats in model.running_stats().values())]
         with np.errstate(over="ignore", divide="ignore"):
@@ -192,16 +190,27 @@ class Learner:
         self.history.note(*notices)
         if saved:
             return checkpoint.restore(self.model, saved)
-        misfit = None
-        if settings.init_from:
-            # A parent whose noise was lowered towards its end has too little left to learn with.
-            own_noise = hyper.final_noise is not None or hyper.starts > 1
-            note = self.history.note
-            if misfit := start_from_parent(self.model, self._folder, own_noise=own_noise, will_learn=True, notify=note):
-                self.history.note(f"{FROM_SCRATCH}, because {misfit}.")
+        are_inherited = bool(settings.init_from) and self._inherit(settings)
         for callback in self._callbacks:
-            callback.on_first_weights(are_inherited=bool(settings.init_from) and not misfit)
+            callback.on_first_weights(are_inherited=are_inherited)
         return True
+
+    def _inherit(self, settings: Settings) -> bool:
+        misfit = start_from_parent(
+            self.model,
+            self._folder,
+            # A parent whose noise was lowered towards its end has too little left to learn with.
+            own_noise=settings.hyper.final_noise is not None or settings.hyper.starts > 1,
+            will_learn=True,
+            is_the_same_body=settings.steps_before > 0,
+            notify=self.history.note,
+        )
+        if misfit:
+            self.history.note(f"{FROM_SCRATCH}, because {misfit}.")
+        else:
+            for start in self.history.starts.tried:
+                start["promise"] = None  # no warmup: another start would only throw away what this one has recovered
+        return not misfit
 
     def capture(self) -> dict[str, Any]:
         state = checkpoint.capture(self.model, exact=self._is_exact)
