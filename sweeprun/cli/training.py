@@ -73,7 +73,9 @@ def stop(which: str | None, folder: str | None) -> None:
 )
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="The body to begin from and to compare with.")
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 50]")
-@click.option("--sampler", metavar="tpe|cmaes|random|grid", help="Optuna's.  [default: tpe]")
+@click.option(
+    "--sampler", metavar="tpe|climb|cmaes|random|grid", help="[default: climb for 8 or more ranges, else tpe]"
+)
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
 @shared.search_flags
 @click.option("--job", metavar="FILE.toml", help="Read the search from a job file; options override it.")
@@ -100,8 +102,8 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
 @click.argument("robots", metavar="ROBOT...", nargs=-1)
 @click.option("--limbs", metavar="LOW:HIGH", help="How many a body may have.  [default: up to 8, or the robot's own]")
 @click.option("--mutate", metavar="FILE.py[:FUNCTION]", help="Your own mutation, from an MjSpec to an MjSpec.")
-@click.option("--trials", metavar="N", help="Bodies to train.  [default: 100]")
-@click.option("--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps / 8]")
+@click.option("--trials", metavar="N", help="Bodies to train.  [default: 200]")
+@click.option("--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps / 16]")
 @click.option("--inherit/--no-inherit", default=None, help="Start a child from its parent's policy.  [default: on]")
 @shared.search_flags
 @click.option("--job", metavar="FILE.toml", help="Read it from a job file's [evolve] table; options override that.")

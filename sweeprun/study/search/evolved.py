@@ -27,9 +27,10 @@ from sweeprun.study.search.population import Population
 from sweeprun.task.user.files import read_user_file
 from sweeprun.values import parse_count, parse_flag, plural
 
-_CHILDS_SHARE = 1 / 8  # of the steps
+_CHILDS_SHARE = 1 / 16  # of the steps
+_FEWEST_STEPS = 8192  # in which each env ends an episode, so that there is an eprewmean
 _RECOVERY = 2  # times as many, for one that has gained or lost a joint
-_CHILDS_EPISODES = 3
+_CHILDS_EPISODES = 2
 _MOST_LIMBS = 8
 HANG_S = 60.0
 _MOST_FAULTS, _MOST_HANGS = 20, 3  # in a row
@@ -88,14 +89,14 @@ class Evolved(Bodies):
     defaults = {"steps": "200k", "stop_early": False}  # noqa: RUF012
     names = ("limbs", "motors", "generation")
     source = "a starting robot"
-    method, trials, fewest_trials = "evolution", 100, 120
+    method, trials, fewest_trials = "evolution", 200, 200
 
     def __init__(self, given: Mapping[str, Any], settings: Settings, criteria: Sequence[Criterion]) -> None:
         self._given, self._settings = given, settings
         self._own = _read_mutation(given["mutate"]) if "mutate" in given else None
         self._child_steps = parse_count("--child-steps", given["child_steps"]) if "child_steps" in given else None
         self._inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
-        self.trial_share = 0.2 if self._inherits else 1.0
+        self.trial_share = 0.12 if self._inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
         self._ancestors = [*map(self._ancestor, self._robots(given.get("robots")))]
         self.starts = [{"limbs": each.limbs, "motors": each.motors, "generation": 0} for each in self._ancestors]
@@ -206,9 +207,8 @@ class Evolved(Bodies):
     def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
         if not self._inherits:
             return None
-        own = (self._child_steps or math.ceil(steps * _CHILDS_SHARE)) * (
-            _RECOVERY if trial.memory["is_restructured"] else 1
-        )
+        own = self._child_steps or max(min(steps, _FEWEST_STEPS), math.ceil(steps * _CHILDS_SHARE))
+        own *= _RECOVERY if trial.memory["is_restructured"] else 1
         episodes = self._settings.eval_episodes if "eval_episodes" in self._given else _CHILDS_EPISODES
         return {"steps": own, "eval_episodes": episodes}
 

@@ -46,11 +46,11 @@ class SearchRequest:
             raise UsageError(f"a search needs a score that stands alone, and a rank does not. {advice}")
         self.criteria = [self.options.criterion, *map(self.options.criterion.but, second)]
         self.where = [Expression("--where", text) for text in as_list(given.get("where"))]
-        self.trials = parse_count("--trials", self.given.get("trials", NO_LIMIT if options.deadline else kind.trials))
         self.final_seeds = parse_count("--final-seeds", given.get("final_seeds", 3), minimum=2)
         self.stop_early = parse_flag("stop_early", given.get("stop_early", True))
         self.tags: dict[str, Any] = to_strict_json("tags", given.get("tags") or {})
         self.bodies = kind(given, self.settings, self.criteria)
+        self.trials = parse_count("--trials", given.get("trials", NO_LIMIT if options.deadline else self.bodies.trials))
         known = [*self.bodies.names, *(BODY_METRICS if self.settings.trainer.is_ours else ())]
         for name in {name for constraint in self.where for name in constraint.names} - set(known):
             raise unknown_name("name in --where", name, known)
