@@ -22,12 +22,12 @@ _STEP_UP_S = 0.5
 
 class Posture(NamedTuple):
     ground: Ground
-    position_at: int  # of the trunk's own centre of mass
+    position_at: int  # of the trunk's middle
     rotation_at: int
     axes: Doubles  # in the trunk's frame: those that point forward, left and up at the start
     min_uprightness: float  # the cosine of the greatest tilt
     min_height: float  # of the centre of mass above the ground
-    # The trunk's bounding box, which must stay off the ground: its centre from the trunk's own centre of mass, then
+    # The trunk's bounding box, which must stay off the ground: its centre from the trunk's middle, then
     # its half sizes, in the trunk's frame. Empty if it may touch.
     trunk_box: Doubles
     sinking: float  # how far below the ground the trunk may be
@@ -41,10 +41,21 @@ def start_in_python(body: Body, data: Any, size: int) -> tuple[Sim, Doubles]:
     return Sim(body.model._address, data._address, 0, *pointers), state
 
 
+def _middle(body: Body) -> tuple[str, int]:
+    """A field and a row: the trunk's own centre of mass, or its largest shape if that is above or below them all."""
+    model, data, trunk = body.model, body.rest, body.trunks[0]
+    if (geoms := (model.body_weldid[model.geom_bodyid] == trunk).nonzero()[0]).size:
+        low, high = extents(model, data, geoms, axes_along((1, 0)))
+        if not low[:, 2].min() <= data.xipos[trunk, 2] <= high[:, 2].max():
+            return "geom_xpos", int(geoms[model.geom_rbound[geoms].argmax()])
+    return "xipos", trunk
+
+
 def height_above_ground(body: Body, data: Any, ground: Ground) -> float:
     """Of the centre of mass. Infinite where there is no ground."""
     sim, _state = start_in_python(body, data, SCRATCH_SIZE)
-    x, y, z = data.xipos[body.trunks[0]]
+    field, row = _middle(body)
+    x, y, z = getattr(data, field)[row]
     return float(body.centre(data)[2] - ground_height(ground, sim, sim.state, x, y, z))
 
 
@@ -75,7 +86,8 @@ def trunk_box(stance: Body, data: Any, height: float, clearance: float) -> Doubl
         return doubles()
     low, high = extents(model, data, geoms, turn.T)
     low, high = low.min(axis=0), high.max(axis=0)
-    return doubles((low + high) / 2 - turn.T @ data.xipos[trunk], (high - low) / 2)
+    field, row = _middle(stance)
+    return doubles((low + high) / 2 - turn.T @ getattr(data, field)[row], (high - low) / 2)
 
 
 def has_an_upside(stance: Body) -> bool:
@@ -92,9 +104,10 @@ def make_posture(
     stance: Body, heading: Any, max_tilt: float | None, min_height: float | None, box: Any = ()
 ) -> Posture:
     trunk, data, ground = stance.trunks[0], stance.rest, find_ground(stance, heading)
+    field, row = _middle(stance)
     return Posture(
         ground=ground,
-        position_at=int(places(data, "xipos")[trunk, 0]),
+        position_at=int(places(data, field)[row, 0]),
         rotation_at=int(places(data, "xmat")[trunk, 0]),
         axes=doubles(axes_along(heading) @ data.xmat[trunk].reshape(3, 3)),
         min_uprightness=-2.0 if max_tilt is None else math.cos(math.radians(max_tilt)),
@@ -102,7 +115,9 @@ def make_posture(
         trunk_box=doubles(box),
         # A trunk that is only a frame, or that does not collide, may start below the ground.
         sinking=0.02 * stance.length
-        + max(0.0, float(stance.rest_height - data.xipos[trunk, 2]) - height_above_ground(stance, data, ground)),
+        + max(
+            0.0, float(stance.rest_height - getattr(data, field)[row, 2]) - height_above_ground(stance, data, ground)
+        ),
         needs_ground=has_weight(stance) and ground.geoms.size > 0,
     )
 
