@@ -51,7 +51,8 @@ def tile(start: bytes) -> tuple[bytes, str]:
     marks, axes = _marks(body), body.length * np.array([forward, np.cross((0, 0, 1), forward)])
     with Camera(model, (_WIDTH, _HEIGHT), body.rest.qpos) as camera:
         tail, bearing = camera.pose(pose), math.degrees(math.atan2(heading[1], heading[0]))
-        tail[2] = min((at[2] for at, _ in marks), default=tail[2])
+        places = np.array([at for at, _ in marks] or [tail])  # a file may have its centre of mass anywhere
+        tail = np.array([*places[:, :2].mean(axis=0), places[:, 2].min()])
         camera.turn(bearing + 90, -3)
         side = (
             camera.portrait(2.1).crop(((_WIDTH - _HEIGHT) // 2, 0, (_WIDTH + _HEIGHT) // 2, _HEIGHT)).resize((104, 104))

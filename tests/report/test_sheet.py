@@ -19,7 +19,8 @@ def marks(tile, kind):
 
 
 def test_each_robot_is_drawn_with_its_marks_and_an_invalid_one_says_why(cli, tmp_path):
-    files = {"a.urdf": urdf("quadruped"), "b.xml": five_bar(0.04), "c.xml": WORM.replace('gear="8"', 'gear="0"')}
+    astray = urdf("quadruped").replace('<origin xyz="0 0 0.02"/><mass', '<origin xyz="0 2 0.02"/><mass')
+    files = {"a.urdf": astray, "b.xml": five_bar(0.04), "c.xml": WORM.replace('gear="8"', 'gear="0"')}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     paths = [tmp_path / name for name in files]
