@@ -21,6 +21,7 @@ from sweeprun.task.model.solving import middle_of, place, position_of
 from sweeprun.task.model.stance import has_weight
 
 TURNED = "sweeprun/turned/"  # then the flags, as the name of a <numeric> in a file that they have turned
+ADDED_ROOT = "sweeprun_root"  # a URDF's free joint
 _AXES, _NAMES = np.vstack([np.eye(3), -np.eye(3)]), ("x", "y", "z", "-x", "-y", "-z")
 # The rows of each are forward, left and up.
 _TURNS = np.array([(x, np.cross(z, x), z) for x, z in itertools.permutations(_AXES, 2) if not x @ z])
@@ -29,7 +30,7 @@ _FORWARD, _LEFT, _UP = range(3)
 _USUAL_UP, _USUAL_FORWARD = np.array([0, 0.1, 0.6]), np.array([0.4, -0.02, 0.02])
 _SQUARE = 0.996  # the cosine of 5 degrees
 _CLEAR = 0.25  # a lead in the score
-_LEFT_AND_RIGHT, _FEET, _KNEES = "its names for left and right", "where its feet are", "its knees"
+_LEFT_AND_RIGHT, _FEET, _KNEES, _TOES = "its names for left and right", "where its feet are", "its knees", "its toes"
 _CAMERAS = {"camera", "cam", "realsense", "kinect", "zed", "sonar", "ultrasonic"}  # a lidar sees all round
 _WORDS = {
     "l": "left links gauche izquierda izquierdo 左",
@@ -110,7 +111,7 @@ def _symmetry(body: Body, axes: Any) -> Any:
     return np.clip(1 - np.min(misses, axis=0) / (0.05 * body.length), 0, 1)
 
 
-def _legs(body: Body) -> list[Limb]:
+def legs_of(body: Body) -> list[Limb]:
     """The limbs that are like its longest pair."""
     limbs = limbs_of(body)
     spans = [span(body, limb) for limb in limbs]
@@ -150,7 +151,10 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
     swings = (len(legs) > 2) & (np.abs(ups @ rest.xaxis[firsts].T).mean(axis=1) > PARALLEL)
     axles = [model.body_jntadr[leg.end] if leg.is_wheeled else (leg.bends or leg.joints)[-1] for leg in legs]
     longer = (spreads[:, _FORWARD] - spreads[:, _LEFT]) / (spreads.max(axis=1) + 1e-9)
-    rows = np.clip(2 * longer * np.abs(longer), -0.5, 0.5) + 0.5  # hips in a ring are a little longer one way, too
+    ahead, aside, _ = (turns @ ([leg.tip for leg in legs] - hips).T).transpose(1, 0, 2) ** 2
+    out = ((aside - ahead) / np.maximum(aside + ahead, (0.3 * length) ** 2)).mean(axis=1)  # they stick out sideways
+    # Legs in a ring are a little longer one way, too.
+    rows = np.clip(2 * longer * np.abs(longer) + out**3 / 2, -0.5, 0.5) + 0.5
     _, sideways, upwards = ((turns @ rest.xaxis[axles].T) ** 2).mean(axis=-1).T
     yield "the way that its legs swing", np.where(swings, rows, sideways + upwards / 4)
     if all(leg.bends for leg in legs):
@@ -161,7 +165,7 @@ def _signs_in_legs(body: Body, legs: list[Limb], turns: Any) -> Iterator[Sign]:
         soles = np.vstack([leg.balls[:, :3] - leg.points[2] for leg in legs]) @ forwards.T
         ahead = (soles.max(axis=0) + soles.min(axis=0)) / (np.ptp(soles, axis=0) + 0.05 * length)
         is_level = (np.abs(forwards @ down) < 0.5) & (np.abs(lefts @ rest.xaxis[axles[0]]) > 0.5)
-        yield "its toes", np.clip(3 * ahead, -0.7, 0.7) * is_level
+        yield _TOES, np.clip(3 * ahead, -0.7, 0.7) * is_level
 
 
 def _rolling(body: Body, wheels: list[Limb], ups: Any) -> Any:
@@ -194,7 +198,7 @@ def _knee_way(body: Body, leg: Limb, middle: mujoco.MjData) -> Any:
 
 def _across(body: Body, frame: Any) -> Any:
     """From one side to the other, by its names, or else from a leg to its mirror image. Zero if nothing shows it."""
-    named, legs = _unit(_between_twins(_named_parts(body), "l", "r"), 0), _legs(body)
+    named, legs = _unit(_between_twins(_named_parts(body), "l", "r"), 0), legs_of(body)
     if named.any() or not legs:
         return named
     hips = body.rest.xanchor[[_first_joint(body, leg) for leg in legs]]
@@ -221,7 +225,7 @@ class _Choice:
     """The best of some turns. `frame` is the one in which ROS's convention would hold."""
 
     def __init__(self, body: Body, turns: Any, frame: Any, links: Places, *, is_placed: bool = False) -> None:
-        self._body, self._turns, self.legs = body, turns, _legs(body)
+        self._body, self._turns, self.legs = body, turns, legs_of(body)
         self._signs = signs = dict([*_signs_in_names(body, turns), *_signs_in_cameras(body, links, turns)])
         if self.legs:
             signs |= _signs_in_legs(body, self.legs, turns)
@@ -236,21 +240,25 @@ class _Choice:
         feet = signs.get(_FEET, np.zeros(len(turns)))
         is_borne_out = ups[named, _UP] > _SQUARE or feet[named] > feet[unnamed] + 1e-3
         is_upright = turns[:, _UP] @ turns[named if is_borne_out else unnamed, _UP] > _SQUARE
-        self._best = np.where(is_upright, self._shown + usual, -np.inf).round(6).argmax()
-        self.turn = turns[self._best]
+        self._take(np.where(is_upright, self._shown + usual, -np.inf).round(6).argmax())
+
+    def _take(self, best: Any) -> None:
+        turns, signs = self._turns, self._signs
+        self._best, self.turn = best, turns[best]
         self.up, self.forward = (_NAMES[(_AXES @ self.turn[row]).argmax()] for row in (_UP, _FORWARD))
         unturned = np.trace(turns, axis1=1, axis2=2).argmax()
         leads = {name: scores[self._best] - scores[unturned] for name, scores in signs.items()}
         self.lead = sum(leads.values())
         self.reasons = [name for name in sorted(leads, key=leads.__getitem__)[:-3:-1] if leads[name] > _CLEAR]
+        self._backwards = np.isclose(turns, self.turn * [[-1], [-1], [1]]).all(axis=(1, 2))
+        behind = {name: scores[self._backwards].max() for name, scores in signs.items() if self._backwards.any()}
+        self._fronts = {name for name in behind if signs[name][best] > behind[name] + _CLEAR}  # what shows its front
+        self._fronts -= set() if _TOES in signs else {_KNEES}  # with no foot below, they may be elbows
 
-    def _is_turned_by_sides_alone(self) -> bool:
-        """Knees are too weak a sign to bear them out."""
-        backwards = np.isclose(self._turns, self.turn * [[-1], [-1], [1]]).all(axis=(1, 2))
-        if not backwards.any() or np.allclose(self.turn, np.eye(3)):
-            return False
-        leads = {name: each[self._best] - each[backwards].max() for name, each in self._signs.items()}
-        return {name for name in leads if leads[name] > _CLEAR} - {_KNEES} == {_LEFT_AND_RIGHT}
+    def keep_to(self, frame: Any) -> None:
+        """Left and right are swapped too often to turn it round in that frame, unless another sign agrees."""
+        if self._fronts == {_LEFT_AND_RIGHT} and (np.diag(self.turn @ frame.T) * (-1, -1, 1)).min() > _SQUARE:
+            self._take(self._backwards.argmax())
 
     def doubts(self) -> Iterator[str]:
         body, best = self._body, self._best
@@ -261,17 +269,20 @@ class _Choice:
         sizes = np.ptp(body.rest.xipos[body.has_body] @ self.turn.T, axis=0)
         if unknown and (self.legs or sizes.argmax() == _LEFT):
             yield f"Little in it shows {' or '.join(unknown)}."
-        elif self._is_turned_by_sides_alone():
+        elif self._fronts == {_LEFT_AND_RIGHT} and not np.allclose(self.turn, np.eye(3)):
             yield "Only its names for left and right tell its front from its back, and they are often swapped."
         against = [name for name, each in self._signs.items() if each.max() - each[best] > max(0.9, np.ptp(each) / 3)]
-        if against:
+        # A foot that is a motor's housing may reach further back than forwards.
+        if against := [name for name in against if name != _TOES or _KNEES not in self._fronts]:
             yield f"That does not fit {', nor '.join(against)}."
 
 
 def facing_otherwise(body: Body) -> str | None:
     """For MJCF, which starts as it is written: a notice, if it clearly does not stand along z and face along x."""
     is_told = any(plain_name(body.model, "numeric", nth).startswith(TURNED) for nth in range(body.model.nnumeric))
-    if is_told or not has_weight(body) or body.model.jnt_type[body.root_joints[0]] != FREE:
+    if is_told or not has_weight(body) or body.model.jnt_type[root := body.root_joints[0]] != FREE:
+        return None
+    if plain_name(body.model, "joint", root) == ADDED_ROOT:  # its import has weighed the signs, and said so
         return None
     choice = _Choice(body, _TURNS, np.eye(3), {})
     # Limbs without knees may be anything, so they need two signs.
@@ -290,7 +301,7 @@ def _feet_when(body: Body, turn: Any) -> int:
 
 def off_centre(stance: Body) -> float:
     """How far the middle of its legs is to the left of its root's origin, if that is enough to matter."""
-    if not (ends := [limb.end for leg in _legs(stance) for limb in (leg, *leg.branches)]):
+    if not (ends := [limb.end for leg in legs_of(stance) for limb in (leg, *leg.branches)]):
         return 0.0
     left = float(stance.rest.xipos[ends, _LEFT].mean() - stance.rest.xpos[stance.trunks[0], _LEFT])
     return left if abs(left) > 0.01 * stance.length else 0.0
@@ -311,6 +322,7 @@ def upright(
     is_tipped = len(as_in_ros) and choice.turn[_UP] @ frame[_UP] < _SQUARE
     if is_tipped and not _feet_when(body, choice.turn) and _feet_when(body, frame) >= len(choice.legs) > 0:
         choice = _Choice(body, as_in_ros, frame, links, is_placed=placed is not None)
+    choice.keep_to(frame)
     given_up, given_forward = (" (as given)" if flag else "" for flag in (up, forward))
     text = f"Its {choice.up} is taken as up{given_up} and its {choice.forward} as forward{given_forward}"
     doubts = list(choice.doubts())

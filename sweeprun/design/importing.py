@@ -56,7 +56,7 @@ def import_urdf(links: Links, reading: Reading, refitted: Sequence[str]) -> list
     spec.worldbody.first_body().quat = quaternion_of(turn)
     if not spec.option.gravity[2]:  # it was given along the file's own up
         spec.option.gravity = turn @ spec.option.gravity
-    add_drives(links, linkage.moves(), reading.passive, refitted)
+    add_drives(links, linkage, reading.passive, refitted)
     spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=(0, 0, 1))
     stance = _stand(spec, notices)
     links.add_looks()

@@ -66,6 +66,11 @@ def isaac(leg):
     <link2 link="{leg}b2" xyz="0.05 0 -0.1"/></loop_joint>"""
 
 
+def pegasus(leg):
+    return f"""<gazebo><plugin name="loop" filename="libloop.so"><joint>{leg}</joint><parent>{leg}a2</parent>
+    <child>{leg}b2</child><position>0.05 0 -0.1</position></plugin></gazebo>"""
+
+
 def gaps(model, data):
     mujoco.mj_kinematics(model, data)
     return np.linalg.norm(data.site_xpos[model.eq_obj1id] - data.site_xpos[model.eq_obj2id], axis=1)
@@ -103,6 +108,29 @@ def test_a_crank_at_the_hip_works_the_knee_though_its_rod_lies_beside_the_leg():
     model, notices = imported(*parallelogram("0 0 -0.1"))
     assert driven(model) == {"hip", "crank"} and "cannot close" not in notices
     assert gaps(model, after_a_second(model)).max() < 1e-3
+
+
+@pytest.mark.parametrize("top", ["", '<xacro:property name="unused" value="1"/>'], ids=["urdf", "xacro"])
+def test_a_plugin_that_names_a_joint_and_two_links_closes_a_loop(top):
+    model, notices = imported(top, *five_bars(pegasus))
+    assert driven(model) == {f"{leg}{side}1" for leg in CORNERS for side in "ab"} and "is pinned" not in notices
+    assert model.site("fl_loop_1b").pos == pytest.approx((0.05, 0, -0.1))
+
+
+def four_bar(y):
+    """A knee that a crank on the trunk would work, if its rod were pinned to the shin. All four have an effort."""
+    yield joint(f"hip{y}", "trunk", f"0 {y} 0") + rod(f"hip{y}", 0, -0.1)
+    yield joint(f"knee{y}", f"hip{y}", "0 0 -0.1") + rod(f"knee{y}", 0.15, 0)
+    yield joint(f"crank{y}", f"hip{y}", "0 0 0") + rod(f"crank{y}", 0.05, 0)
+    yield joint(f"rod{y}", f"crank{y}", "0.05 0 0") + rod(f"rod{y}", 0, -0.1)
+
+
+def test_a_rod_that_ends_on_another_link_is_an_open_loop_though_both_are_driven():
+    text = "".join([*four_bar(0.1), *four_bar(-0.1)])
+    assert "nothing holds knee0.1 to rod0.1 and knee-0.1 to rod-0.1." in imported(text)[1]
+    assert (
+        "seems to be open" not in imported(text.replace('<origin xyz="0.05 0 0"/>', '<origin xyz="0.05 0 0.05"/>'))[1]
+    )
 
 
 def test_a_loop_that_cannot_close_is_named():
@@ -151,6 +179,37 @@ TRANSMISSION = '<transmission name="t"><joint name="b"/></transmission>'
 def test_a_joint_with_no_effort_is_free_unless_the_file_means_otherwise(first, more, expected):
     model, _ = imported(joint("a", "trunk", inside=first), link("a"), joint("b", "a", inside=""), link("b"), more)
     assert driven(model) == set(expected)
+
+
+def test_motors_that_the_transmissions_leave_out_are_named():
+    parts = joint("a", "trunk"), link("a"), joint("b", "a"), link("b"), TRANSMISSION
+    assert "Its transmissions leave out a," in imported(*parts)[1]
+    assert "transmissions" not in imported(*parts, TRANSMISSION.replace('"b"', '"a"'))[1]
+
+
+def legs(hip, knee, z=-0.1):
+    """With a camera that has a motor."""
+    yield joint("camera", "trunk", "0 0 0.03") + link("camera")
+    for side, y in (("l", 0.1), ("r", -0.1)):
+        yield joint(f"{side}_hip", "trunk", f"0 {y} 0", hip, "continuous") + rod(f"{side}_hip", 0, z)
+        yield joint(f"{side}_knee", f"{side}_hip", f"0 0 {z}", knee, "continuous") + rod(f"{side}_knee", 0, z)
+
+
+@pytest.mark.parametrize(
+    ("parts", "expected"),
+    [(("", ""), "hip knee"), (("", DRIVEN), "hip knee"), (("", '<limit effort="0"/>'), "hip"), (("", "", 0.1), "")],
+    ids=["limp legs", "limp hips", "an effort of 0", "poles"],
+)
+def test_a_legs_joint_that_states_no_effort_is_driven(parts, expected):
+    model, notices = imported(*legs(*parts))
+    assert driven(model) == {"camera", *(f"{side}_{name}" for side in "lr" for name in expected.split())}
+    assert ("To drive one, add that, or use --motors." in notices) == (model.nu < 5)
+
+
+def test_a_carts_wheels_are_driven_though_only_its_camera_has_an_effort():
+    wheels = [joint(name, "trunk", f"{x} {y} -0.02", "", "continuous") for name, (x, y) in CORNERS.items()]
+    wheels += [link(name, '<sphere radius="0.04"/>') for name in CORNERS]
+    assert driven(imported(joint("camera", "trunk", "0 0 0.03"), link("camera"), *wheels)[0]) == {"camera", *CORNERS}
 
 
 @pytest.mark.parametrize(

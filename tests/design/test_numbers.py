@@ -8,6 +8,8 @@ import sweeprun
 from sweeprun.checks.job import check_robot
 from sweeprun.design.workshop import built
 from sweeprun.robot.reading import Reading
+from sweeprun.task.model import posture
+from sweeprun.task.model.body import Body
 from sweeprun.task.registry import find_task
 from tests.design.builds import BUILDS, five_bar, urdf
 from tests.design.test_linkages import CORNERS, joint, link, rod
@@ -78,6 +80,10 @@ def test_mjcf_that_faces_backwards_is_told_the_flags_unless_it_has_a_direction(c
     assert not checked(spec.to_xml(), direction=180).warnings
 
 
+def test_a_urdf_that_was_kept_as_in_ros_is_not_then_told_to_turn(checked):
+    assert not checked(urdf("folded on wheels", np.diag([-1, -1, 1]))).warnings
+
+
 def test_one_that_starts_on_its_belly_is_told_so(checked):
     assert "starts with its trunk on the ground" in checked(urdf("flat hexapod"), pose="*:0").warnings[0]
 
@@ -95,3 +101,15 @@ def test_a_wheeled_base_with_arms_is_not_told_that_it_lies(checked):
 
 def test_one_with_a_limp_leg_keeps_its_fall_rule(checked):
     assert checked(urdf("quadruped").replace('effort="1.5"', 'effort="0"', 3)).choices["fall_height"] != "none"
+
+
+@pytest.mark.parametrize(("drop", "expected"), [(0.1, posture.UPRIGHT), (0.3, posture.UNDER_FLOOR)])
+def test_a_trunk_is_under_the_floor_when_its_shape_is_wherever_its_mass_lies(drop, expected):
+    trunk = '<freejoint/><inertial pos="0 0 -0.2" mass="1" diaginertia="1 1 1"/><geom type="box" size="0.1 0.1 0.02"/>'
+    world = f'<geom type="plane" size="0 0 1"/><body pos="0 0 0.2">{trunk}</body>'
+    model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{world}</worldbody></mujoco>")
+    body, data = Body(model, trees=[0]), mujoco.MjData(model)
+    data.qpos[2] -= drop
+    mujoco.mj_kinematics(model, data)
+    sim, _state = posture.start_in_python(body, data, posture.STATE_SIZE)
+    assert posture.judge_posture(posture.make_posture(body, (1, 0), None, None), sim, 0.0, np.inf) == expected

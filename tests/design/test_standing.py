@@ -21,7 +21,7 @@ from tests.design.models import compiled
 from tests.task.bodies import reordered
 
 TURNS = Rotation.create_group("O").as_matrix().round()
-BACKWARDS = np.diag([-1.0, -1, 1])
+BACKWARDS, ALONG_Y = np.diag([-1.0, -1, 1]), np.array([[0.0, 1, 0], [-1, 0, 0], [0, 0, 1]])
 
 
 @pytest.fixture
@@ -253,9 +253,43 @@ def test_hips_that_are_a_little_wider_than_long_do_not_turn_it(started):
 
 
 def test_a_turn_by_left_and_right_alone_is_in_doubt(started):
-    doubt, text = "Only its names for left and right", urdf("folded on wheels", BACKWARDS)
+    doubt, text = "Only its names for left and right", urdf("folded on wheels", ALONG_Y)
     assert doubt in started(text)[1]
-    assert doubt not in started(text, forward="-x")[1] + started(urdf("biped", BACKWARDS))[1]
+    assert doubt not in started(text, forward="y")[1] + started(urdf("biped", ALONG_Y))[1]
+
+
+def test_left_and_right_turn_it_against_ros_only_with_a_second_sign(started):
+    notices = started(urdf("folded on wheels", rename=swapped))[1]
+    assert "its x as forward, as in ROS" in notices and "does not fit its names for left and right" in notices
+    assert "its -x as forward" in started(urdf("biped", BACKWARDS))[1]
+
+
+def test_knees_that_bear_out_the_names_outweigh_long_heels(started):
+    notices = started(urdf("biped", ALONG_Y).replace('<origin xyz="0 0.03 0"/>', '<origin xyz="0 -0.03 0"/>'))[1]
+    assert "its y as forward" in notices and "--picture" not in notices
+
+
+def test_two_rows_of_legs_go_across_the_way_that_they_stick_out(started):
+    text = re.sub(
+        r'(<origin xyz="-?)0.05( \S+ 0"/><axis)', r"\g<1>0.09\2", urdf("flat hexapod", ALONG_Y, rename=nameless)
+    )
+    hip = started(text)[0].rest.body(nameless("front_left_coxa") + "_link")
+    assert abs(hip.xpos[:2]) == pytest.approx((0.1, 0.09), abs=0.001)
+
+
+def test_joints_that_are_all_at_one_point_are_named(started):
+    text = re.sub('<origin xyz="[^"]+"/><axis', "<axis", urdf("quadruped"))
+    assert "and 9 others are all at one point" in started(text)[1]
+
+
+def test_joints_that_are_far_from_their_links_are_named(started):
+    text = re.sub('(hip_link"><inertial>.*?<collision><origin xyz=")0', r"\g<1>0.3", urdf("quadruped"))
+    assert re.search("The joints front_left_hip, .* lie far from the links", started(text)[1])
+
+
+def test_one_that_is_larger_than_robots_are_is_asked_for_its_units(started):
+    text = re.sub('mass value="1.2"', 'mass value="700"', urdf("quadruped").replace("0.2 0.07 0.04", "2 0.7 0.4"))
+    assert "weighs 700.6 kg. If it is not that large, check the units" in started(text)[1]
 
 
 def test_collisions_that_lie_outside_their_visuals_are_named(started):

@@ -113,7 +113,7 @@ def test_a_huge_effort_at_a_low_velocity_does_not_shake_it_apart(imported):
 
 @pytest.mark.parametrize(("pattern", "controls"), [("*", 11), ("*_side", 12)])
 def test_a_joint_with_no_effort_gets_a_motor_that_singles_it_out(pattern, controls):
-    robot = sweeprun.Robot.from_xml(PUP.replace('effort="18"', "", 1))
+    robot = sweeprun.Robot.from_xml(PUP.replace('effort="18"', 'effort="0"', 1))
     assert compiled(built(robot, Reading(), fittings=[Fitting(pattern, Motor(20, 20))])).nu == controls
 
 

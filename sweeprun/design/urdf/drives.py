@@ -1,24 +1,25 @@
 """Which of a URDF's joints get a motor, how strong it is, and which of its numbers cannot be meant."""
 
-import itertools
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import mujoco
 import numpy as np
 
+from sweeprun.design.facing import legs_of
 from sweeprun.design.fitting import LONGEST_STEP, SPIN_UP_S, add_drive, passive_joints
 from sweeprun.design.inertia import matrix_of
 from sweeprun.design.mounting import MOUNT, Mount, store_numbers
+from sweeprun.design.urdf.elements import child
 from sweeprun.design.urdf.links import Links
-from sweeprun.design.urdf.loops import followers
-from sweeprun.design.urdf.shapes import Shape
+from sweeprun.design.urdf.loops import Linkage, followers
+from sweeprun.design.urdf.shapes import size_of
 from sweeprun.design.urdf.tree import Joint
 from sweeprun.errors import NoMatch
 from sweeprun.robot.markup import Element
-from sweeprun.task.model.body import extents, fits, plain_name
+from sweeprun.task.model.body import Body, extents, fits, plain_name
 from sweeprun.task.model.drives import Rating
+from sweeprun.task.model.limbs import span
 from sweeprun.values import listed
 
 _USUAL_EFFORT = 0.3  # in units of the robot's weight times its length
@@ -26,6 +27,7 @@ _MOST_EFFORT = 5  # of the usual, for a motor that would be unstable. No real ro
 _USUAL_RAD_S, _REACHED_RAD_S, _NO_REAL_RAD_S = 20.0, 40.0, 200.0  # no gait gets past the second
 _TOO_SLOW = 0.3  # of the rate at which a pendulum of its length swings
 _DENSEST, _THINNEST = 8000, 0.5  # kg/m^3 of the box around it: solid steel, and less than air
+_LONGEST_M, _HEAVIEST_KG = 3.0, 500.0  # few real robots have more
 _FREE_NAME, _MOTOR_NAME = re.compile("passive|free|idler|cast[eo]r", re.I), re.compile("mot|servo|act|drive", re.I)
 
 
@@ -51,38 +53,35 @@ def _wheels_of_legs(links: Links, joints: list[Joint], meant: list[Joint]) -> li
     return wheels if len(wheels) > 1 and all(wheel not in meant and ends_a_leg(wheel) for wheel in wheels) else []
 
 
-def _doubt_open_loops(links: Links, model: mujoco.MjModel, free: list[Joint], moves: dict[Joint, Any]) -> None:
-    """A limb that is limp in the middle, with a rod beside it that ends in the air."""
-    mujoco.mj_kinematics(model, data := mujoco.MjData(model))
-    ends = [each for each in links.joints.values() if not links.tree.moving_below(each.child)]
-    rods = [each for each in ends if each not in moves and not links.tree.is_a_wheel(each)]
-    for joint, rod in itertools.product((each for each in free if each not in ends), rods):
-        shapes = [links.shapes[each.child] for each in (joint, rod)]
-        if joint.child in links.chain_to(rod.child) or not all(shapes):
-            continue
-        own, its, reach = data.joint(joint.name), data.joint(rod.name), sum(map(_size, shapes))
-        way = its.xanchor - own.xanchor
-        if abs(own.xaxis @ its.xaxis) > 0.99 and abs(way @ own.xaxis) < 0.15 * reach and np.linalg.norm(way) < reach:
-            text = "A loop seems to be open: nothing holds {}. To close it, fix an empty link to each side of the"
-            text += " missing pin, named closing_NAME_1 and closing_NAME_2."
-            links.notices.add(text, f"{joint.child} to {rod.child}")
+def _unrated_in_legs(links: Links, body: Body, meant: list[Joint]) -> list[Joint]:
+    """Those that state no effort, not even 0. Not those of poles, nor of a suspension above driven wheels."""
+    hanging = [leg for leg in legs_of(body) if leg.tip[2] < leg.points[0, 2] + span(body, leg) / 2]
+    legs = [[links.joints[name] for name in links.chain_to(body.model.body(leg.end).name)] for leg in hanging]
+    is_limp = not any({*leg} & {*meant} for leg in legs)
+    joints = [joint for leg in legs if is_limp or not links.tree.is_a_wheel(leg[0]) for joint in leg]
+    unrated = [each for each in joints if not ((limit := child(each.element, "limit")) and limit.get("effort"))]
+    return [each for each in unrated if not _FREE_NAME.search(each.name + each.child)]
 
 
 def _driven(
-    links: Links, model: mujoco.MjModel, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]
+    links: Links, model: mujoco.MjModel, linkage: Linkage, passive: Sequence[str], refitted: Sequence[str]
 ) -> list[Joint]:
     """In the model's order. A file that gives no joint a motor, as exporters write it, means all to have one."""
     joints = sorted((each for each in links.joints.values() if not each.mimics), key=lambda j: model.joint(j.name).id)
     told = {plain_name(model, "joint", each) for each in passive_joints(model, passive)}
-    commanded = _commanded(links.robot)
+    commanded, moves = _commanded(links.robot), linkage.moves()
     meant = [joint for joint in joints if joint.name in commanded or joint.number("limit", "effort")]
     meant = meant or [joint for joint in joints if not _FREE_NAME.search(joint.name)] or joints
     singled_out = [joint for joint in joints if any(fits(joint.name, each) for each in refitted if each != "*")]
+    unnamed = [joint for joint in joints if commanded and joint.name not in commanded]
+    loose = [joint for joint in joints if joint not in moves and (joint in unnamed or joint not in meant)]
+    linked = {*moves, *linkage.doubt_open_loops(loose)}
+    meant += [joint for joint in _unrated_in_legs(links, Body(model, trees=[0]), meant) if joint not in linked]
     meant += _wheels_of_legs(links, joints, meant) + singled_out
     meant = [joint for joint in joints if joint in meant]
     if free := [joint for joint in joints if joint not in meant and joint not in moves and joint.name not in told]:
-        links.notices.add("No motor is given to what has no effort in its <limit>: {}.", *(each.name for each in free))
-        _doubt_open_loops(links, model, free, moves)
+        text = "No motor is given to what has no effort in its <limit>: {}. To drive one, add that, or use --motors."
+        links.notices.add(text, *(each.name for each in free))
     driven = [joint for joint in meant if joint.name not in told]
 
     def claim_to_a_motor(joint: Joint) -> tuple[float, ...]:
@@ -101,6 +100,8 @@ def _driven(
         links.notices.add(text, *unasked)
     if not (driven := [joint for joint in driven if joint not in idle]):
         raise NoMatch("--passive leaves it no motor. Narrow the pattern." if told else "its loops lock it. Cut one.")
+    if extra := [each.name for each in unnamed if each in driven and each.number("limit", "effort")]:
+        links.notices.add("Its transmissions leave out {}, but an effort means a motor. --passive frees one.", *extra)
     return driven
 
 
@@ -124,10 +125,6 @@ def _doubt_speed(links: Links, joint: Joint, rating: Rating, length: float) -> N
     links.notices.add(text, joint.name)
 
 
-def _size(shapes: list[Shape]) -> float:
-    return float(np.linalg.norm(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0)))
-
-
 def _scattered(links: Links) -> str | None:
     """If the largest shapes of its links, laid end to end, would reach along less than half of most limbs."""
     ends = [name for name in links.joints if not links.tree.moving_below(name)]
@@ -136,7 +133,7 @@ def _scattered(links: Links) -> str | None:
         chain = links.chain_to(end)
         joints = [links.joints[name] for name in chain[:-1]]
         reach = sum(np.linalg.norm((links.frames[each.parent][1] @ each.pose)[:3, 3]) for each in joints)
-        sizes = [max((_size([shape]) for shape in links.shapes[name]), default=np.inf) for name in chain]
+        sizes = [max((size_of([shape]) for shape in links.shapes[name]), default=np.inf) for name in chain]
         if reach > 2 * sum(sizes):
             short.append(f"the joints down to {end} span {reach:.2g} m, and its parts only {sum(sizes):.2g} m")
     if len(short) < max(2, len(ends) / 2):
@@ -147,13 +144,30 @@ def _scattered(links: Links) -> str | None:
     )
 
 
+def _unhinged(links: Links, data: mujoco.MjData) -> str | None:
+    """If most joints are at one point, or some pass further from their links' shapes than the next joint is."""
+    joints, far = list(links.joints.values()), []
+    for joint in (each for each in joints if links.shapes[each.child] and each.kind != "prismatic"):
+        corners = np.cross(np.vstack([shape.corners for shape in links.shapes[joint.child]]), joint.axis)
+        carried = [data.joint(each.name).xanchor for each in links.tree.moving_below(joint.child)]
+        length = max((np.linalg.norm(at - data.joint(joint.name).xanchor) for at in carried), default=np.inf)
+        if np.linalg.norm(corners.mean(axis=0)) > length + np.linalg.norm(np.ptp(corners, axis=0)):
+            far.append(joint.name)
+    middle = np.median(data.xanchor[1:], axis=0)
+    together = [each.name for each in joints if np.allclose(data.joint(each.name).xanchor, middle, atol=1e-5)]
+    advice = "Put each joint's <origin> where its link turns, and measure that link's shapes from there."
+    if len(together) > max(3, len(joints) / 2):
+        return f"The joints {listed(together)} are all at one point, so its limbs swing about that. {advice}"
+    return f"The joints {listed(far)} lie far from the links that they turn. {advice}" if len(far) > 1 else None
+
+
 def _shrunken(links: Links) -> str | None:
     """If what collides is far smaller than what is seen, on every link that has both, and most have."""
     ratios = []
     for shapes in links.shapes.values():
         solids, looks = ([shape for shape in shapes if shape.is_solid == wanted] for wanted in (True, False))
         if solids and looks:
-            ratios.append(_size(solids) / _size(looks))
+            ratios.append(size_of(solids) / size_of(looks))
     if 2 * len(ratios) <= len(links.shapes) or max(ratios) > 1 / 3:
         return None
     return (
@@ -169,7 +183,7 @@ def _astray(links: Links) -> str | None:
         solids, looks = ([shape for shape in shapes if shape.is_solid == wanted] for wanted in (True, False))
         if solids and looks:
             felt, seen = (np.vstack([shape.corners for shape in each]) for each in (solids, looks))
-            is_astray[name] = np.abs(felt - felt.clip(seen.min(axis=0), seen.max(axis=0))).max() > 0.4 * _size(looks)
+            is_astray[name] = np.abs(felt - felt.clip(seen.min(axis=0), seen.max(axis=0))).max() > 0.4 * size_of(looks)
     if 2 * len(names := [name for name in is_astray if is_astray[name]]) <= max(2, len(is_astray)):
         return None
     return (
@@ -185,7 +199,7 @@ def _whole(links: Links, data: mujoco.MjData) -> str | None:
         if (below := links.tree.moving_below(name)) and (shapes := links.shapes[name]):
             width = np.median(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0))
             way = max(np.linalg.norm(data.body(each.child).xpos - data.body(name).xpos) for each in below)
-            is_whole[name] = _size(shapes) > 0.8 * span and width > 2 * way
+            is_whole[name] = size_of(shapes) > 0.8 * span and width > 2 * way
     if 2 * len(names := [name for name in is_whole if is_whole[name]]) <= max(2, len(is_whole)):
         return None
     return (
@@ -206,8 +220,10 @@ def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
         links.notices.add(f"{size}, more than solid steel. If those are grams, divide its masses and inertias by 1000.")
     elif mass < _THINNEST * volume:
         links.notices.add(f'{size}, less than air. Check its masses. A mesh in mm needs scale="0.001 0.001 0.001".')
-    elif cause := _whole(links, data) or _astray(links):
+    elif cause := _unhinged(links, data) or _whole(links, data) or _astray(links):
         links.notices.add(cause)
+    elif sides.max() > _LONGEST_M or mass > _HEAVIEST_KG:
+        links.notices.add(f"{size}. If it is not that large, check the units of its export: URDF has m and kg.")
 
 
 def _steadied(links: Links, model: mujoco.MjModel, joint: Joint, rating: Rating, most: float) -> tuple[Rating, float]:
@@ -232,11 +248,11 @@ def _doubt_effort(links: Links, joint: Joint, rating: Rating, mass: float) -> No
     links.notices.add(f"{text} --motors gives real ones.", joint.name)
 
 
-def add_drives(links: Links, moves: dict[Joint, Any], passive: Sequence[str], refitted: Sequence[str]) -> None:
-    """`moves` are those of the joints in loops. `refitted` are the patterns of joints that will get other motors."""
+def add_drives(links: Links, linkage: Linkage, passive: Sequence[str], refitted: Sequence[str]) -> None:
+    """`refitted` are the patterns of joints that will get other motors."""
     spec, model = links.spec, links.spec.compile()
     length, mass, spin_up = model.stat.extent, model.body_mass.sum(), max(SPIN_UP_S, spec.option.timestep)
-    driven = _driven(links, model, moves, passive, refitted)
+    moves, driven = linkage.moves(), _driven(links, model, linkage, passive, refitted)
     _doubt_units(links, model)
     if far := [each.name for each in moves if each.range and abs(np.clip(0, *each.range)) > 1]:
         text = "A linkage is drawn far outside the limits of {}, so it may start folded. Measure them from that pose."

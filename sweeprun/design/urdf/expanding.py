@@ -67,7 +67,7 @@ def _dom(document: Document, sources: list[Element]) -> Any:
             each.tagName = f"xacro:{each.tagName}"
         elif each.tagName == "xacro:arg" and not each.hasAttribute("default"):
             each.setAttribute("default", f"$(arg {each.getAttribute('name')})")  # as if it had not been declared
-        elif each.tagName in ("plugin", "sensor", "hardware") and not each.getElementsByTagName("parent_link"):
+        elif each.tagName in ("plugin", "sensor", "hardware") and not re.search("<child(_link)?>", each.toxml()):
             each.childNodes.clear()  # nothing in it is used, and it often wants a launch file's arguments
     return dom
 

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
+from sweeprun.design.facing import ADDED_ROOT
 from sweeprun.design.inertia import Mass, quaternion_of
 from sweeprun.design.urdf.elements import Notices, child, moved, note_slips, numbers, pose_of
 from sweeprun.design.urdf.files import Files
@@ -87,7 +88,7 @@ class Links:
         self._guessed = {} if self._slips or any(map(mass_of, tree.links.values())) else self._guess_masses()
         self._masses = self._weigh()
         self._make_limbs_solid()
-        self._add_body(self.spec.worldbody, tree.root).add_freejoint(name="sweeprun_root")
+        self._add_body(self.spec.worldbody, tree.root).add_freejoint(name=ADDED_ROOT)
         self.spec.assets = self.assets
 
     def parent_of(self, body: str) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from sweeprun.design.inertia import quaternion_of
 from sweeprun.design.urdf.elements import child, moved, numbers, pose_from, pose_of, text_in, turn_about
 from sweeprun.design.urdf.links import Links
+from sweeprun.design.urdf.shapes import size_of
 from sweeprun.design.urdf.tree import Joint
 
 _CLOSING, _ITS_END = re.compile("closing|closed_?loop", re.I), re.compile(r"_[12ab](_link|_frame)?$", re.I)
@@ -88,25 +89,27 @@ class Linkage:
             self._links.notices.add("A closing frame with no partner closes no loop: {}.", link)
 
     def _of_gazebo(self) -> Iterator[Loop]:
-        """An SDF joint, whose pose is in its child's frame, or the plugin that stands for a fixed one."""
+        """An SDF joint, whose pose is in its child's frame, or a plugin for a fixed one, or pegasus's for a pin."""
         frames = self._links.frames
         for each in (each for block in self._links.robot.find("gazebo") for each in block.find("joint", "plugin")):
-            tags = ("parent", "child") if each.tag == "joint" else ("parent_link", "child_link")
+            is_fixed = each.tag == "plugin" and "detachable" in each.get("name").lower()
+            tags = ("parent_link", "child_link") if is_fixed else ("parent", "child")
             parent, end = (text_in(child(each, tag)).rpartition("::")[2] for tag in tags)
-            is_a_joint = each.tag == "joint" or "detachable" in each.get("name").lower()
-            if not is_a_joint or parent in ("", "world") or end in ("", "world"):
+            name = each.get("name") if each.tag == "joint" else end if is_fixed else text_in(child(each, "joint"))
+            if {parent, end} & {"", "world"} or (each.tag == "plugin" and not name):
                 continue
-            for link in (link for link in (parent, end) if link not in frames and each.tag == "joint"):
-                advice = "".join(f" Did you mean {name}?" for name in get_close_matches(link, frames, n=1))
+            for link in (link for link in (parent, end) if link not in frames and not is_fixed):
+                advice = "".join(f" Did you mean {near}?" for near in get_close_matches(link, frames, n=1))
                 self._links.notices.add(f"{each.describe()} names the link {{}}, which it lacks.{advice}", link)
             given, axis = child(each, "pose"), child(child(each, "axis"), "xyz")
             place, base = numbers(given, None, *[0] * 6), given.get("relative_to") if given else ""
+            place[:3] += numbers(child(each, "position"), None, 0, 0, 0)
             base = next((link for link in (base, end) if link in frames), self._links.tree.root)
             pose, way = self._pose_of(base) @ pose_from(place[:3], place[3:]), numbers(axis, None, 0, 0, 1)
             if text_in(child(child(each, "axis"), "use_parent_model_frame")) in ("1", "true"):
                 way = way @ pose[:3, :3]
-            name = each.get("name") if each.tag == "joint" else end
-            yield from self._loop(name, self._at(pose, parent, end), way, each.get("type", "fixed"))
+            kind = "fixed" if is_fixed else each.get("type", "ball")  # pegasus's axis is in its code, and varies
+            yield from self._loop(name, self._at(pose, parent, end), way, kind)
 
     def _of_joints(self) -> Iterator[Loop]:
         """A link's second parent, and the <loop_joint> of Isaac Sim."""
@@ -150,6 +153,33 @@ class Linkage:
                 pinned |= {first, second}
                 links.notices.add("A tip that lies on another link is pinned to it, as a five-bar leg's: {}.", first)
                 yield from self._loop(first, self._at(pose_from(pin), first, second))
+
+    def _lies_on(self, rod: str, body: str) -> bool:
+        """Whether the rod's tip does, with parallel hinges all the way round, and off the robot's middle."""
+        sides, axis, tip = self._sides(rod, body), self._axis_of(rod), self._tip_of(rod)
+        pin, bodies, gap = self._poses[rod][:3, 3] + tip, sides[0] + sides[1], np.inf
+        for shape in self._links.shapes[body]:
+            at = moved(np.linalg.inv(self._poses[body] @ shape.pose), pin)
+            gap = min(gap, float(np.linalg.norm(at - at.clip(*np.sort(shape.bounds, axis=0)))))
+        is_near = gap < _MEETING * np.linalg.norm(tip) < abs((pin - self._middle) @ axis)
+        return bool(is_near) and len(bodies) > 2 and self._are_parallel(bodies, axis)
+
+    def doubt_open_loops(self, loose: list[Joint]) -> Iterator[Joint]:
+        """Those of a link and a rod in no loop, if the rod ends on it, or is beside it while it is loose."""
+        links, closed = self._links, self.moves()
+        joints = [each for body, each in links.joints.items() if links.shapes[body] and not links.tree.is_a_wheel(each)]
+        rods = [each for each in joints if each not in closed and not links.tree.moving_below(each.child)]
+        for joint, rod in itertools.product(joints, rods):
+            axis, way = self._axis_of(joint.child), (self._poses[rod.child] - self._poses[joint.child])[:3, 3]
+            if joint.child in links.chain_to(rod.child) or abs(axis @ self._axis_of(rod.child)) < 0.99:
+                continue
+            reach = sum(size_of(links.shapes[each.child]) for each in (joint, rod))
+            is_beside = joint in loose and joint not in rods and abs(way @ axis) < 0.15 * reach
+            if np.linalg.norm(way) < reach and (is_beside or self._lies_on(rod.child, joint.child)):
+                text = "A loop seems to be open: nothing holds {}. To close it, fix an empty link to each side of the"
+                text += " missing pin, named closing_NAME_1 and closing_NAME_2."
+                links.notices.add(text, f"{joint.child} to {rod.child}")
+                yield from (joint, rod)
 
     def _turn(self, body: str, old: Any, new: Any) -> None:
         """Makes its joint start where it has turned the one direction into the other."""

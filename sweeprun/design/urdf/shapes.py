@@ -49,6 +49,10 @@ class Shape(NamedTuple):
         return moved(self.pose, np.array([*itertools.product(*np.transpose(self.bounds))]))
 
 
+def size_of(shapes: list[Shape]) -> float:
+    return float(np.linalg.norm(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0)))
+
+
 def _geometry_of(element: Element) -> Element | None:
     geometry = child(element, "geometry")
     if not (geometry and geometry.children):
