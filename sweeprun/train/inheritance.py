@@ -104,10 +104,11 @@ def _fit_statistics(seen: dict[str, Any], names: list[str], sources: Any) -> Non
 
 def _keep_moves_small(model: Engine, ours: Any, theirs: Any, actions: Any) -> None:
     """A wider action range would throw it over. A narrower one suits a quicker body, and is left to do so."""
-    if len(ours) and len(theirs):
+    if ours and theirs:
         shares = torch.tensor(np.minimum(1, _gathered(theirs, actions, np.inf) / ours), dtype=torch.float32)
-        model.policy.action_net.weight.detach().mul_(shares[:, None])
-        model.policy.action_net.bias.detach().mul_(shares)
+        last = linear_layers(model.policy)[0][-1]
+        last.weight.detach().mul_(shares[:, None])
+        last.bias.detach().mul_(shares)
         model.policy.log_std.detach().add_(shares.log())
 
 
@@ -146,7 +147,7 @@ def start_from_parent(
         weights["log_std"] = policy.log_std.detach().numpy()
     policy.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     if names and sources and will_learn:
-        _keep_moves_small(model, model.column_names.get("reach", ()), names.get("reach", ()), sources[0])
+        _keep_moves_small(model, model.column_names["reach"], names["reach"], sources[0])
     if statistics and sources:
         _fit_statistics(seen := statistics["obs"], model.column_names["observation"], sources[1])
         seen["count"] = seen["count"] if is_the_same_body and _NEW not in sources[1] else min(seen["count"], _WORTH)

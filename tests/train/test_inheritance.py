@@ -12,6 +12,7 @@ import pytest
 from sweeprun.results.policy import TrainedPolicy
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import write_files
+from sweeprun.store.layout import RunFolder
 from sweeprun.task.make import make_env
 from tests.support import ROBOTS, stock_xml
 from tests.task.bodies import LOCOMOTION
@@ -145,6 +146,28 @@ def test_what_both_have_is_inherited_and_what_is_new_is_neutral(tmp_path, before
     angles = {leg: 0.1 * (nth + 1) for nth, leg in enumerate(SIX) if leg in after}
     theirs, ours = actions_of(parent, before, angles), actions_of(child, after, angles)
     assert ours == pytest.approx({leg: theirs.get(leg, 0.0) for leg in ours}, abs=1e-6)
+
+
+@pytest.mark.parametrize(("action_range", "share"), [(1.0, 0.5), (0.25, 1)])
+def test_a_child_moves_its_servos_no_further_than_its_parent(tmp_path, action_range, share):
+    parent, child, xml = tmp_path / "parent", tmp_path / "child", crawler(tmp_path / "a.xml", FOUR)
+    train(parent, {**TIED, "env_kwargs": {"action_range": 0.5}}, steps=256, xml=xml)
+    child_of(parent, child, {**TIED, "env_kwargs": {"action_range": action_range}}, xml)
+    theirs, ours = (actions_of(run, FOUR, {FOUR[0]: 0.3}) for run in (parent, child))
+    assert ours == pytest.approx({leg: share * action for leg, action in theirs.items()}, abs=1e-6)
+    assert TrainedPolicy(child).model.policy.log_std.exp().tolist() == pytest.approx([share] * 4)
+
+
+def test_a_child_has_one_start_and_statistics_that_follow_its_own_body(tmp_path):
+    settings = {"env": "march", "eval_episodes": 0, "n_envs": 2, "ppo": {"try_all_starts": True}}
+    xml, child = crawler(tmp_path / "a.xml", FOUR), tmp_path / "child"
+    assert len(train(tmp_path / "parent", settings, steps=3072, xml=xml)["starts"]["tried"]) > 1
+    write_files(child, parent_files(str(tmp_path / "parent")))
+    statistics = json.loads((child / RunFolder.PARENT_NORMALIZATION).read_text())
+    statistics["obs"]["count"] = 1e6
+    (child / RunFolder.PARENT_NORMALIZATION).write_text(json.dumps(statistics))
+    assert len(train(child, {**settings, "init_from": "parent"}, steps=3072, xml=xml)["starts"]["tried"]) == 1
+    assert TrainedPolicy(child).normalizer.obs_rms.count < 2 * 3072
 
 
 def test_a_robot_that_shares_no_joint_starts_from_scratch(tmp_path):

@@ -93,7 +93,8 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
     def columns(self, env: LocomotorEnv) -> Columns | None:
         names = Names(env.model)
         observed = [column for each in env.setup.observation for column in each.columns(names)]
-        return Columns(observed, names.controls, unseen_in(env.setup.observation, env.options["senses"]))
+        reach = env.setup.controls.action_limits(env.setup.action_range).tolist()
+        return Columns(observed, names.controls, unseen_in(env.setup.observation, env.options["senses"]), reach)
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
         robot, level, controls = env.setup, env.setup.on_level, env.setup.level_controls
