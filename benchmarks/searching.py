@@ -57,7 +57,7 @@ def from_nearest(out: Path, repeat: int) -> History:
 
 
 def by_evolution(out: Path, repeat: int) -> History:
-    """As jobs/evolve.py does: mutate the best by 20%, train the children, and keep the best."""
+    """Mutate the best by 20%, train the children, and keep the best."""
     rng, history, best = random.Random(repeat), [], START
     with sweeprun.Sweep(out=out, seed=10 * repeat, **TRAINING) as sweep:
         while sum(seconds for seconds, _, _ in history) < BUDGET_S:

@@ -13,10 +13,14 @@ from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.study.search import choices
 from sweeprun.study.search.bodies import Bodies, Sampler
-from sweeprun.study.search.space import read_start, require_a_small_grid
+from sweeprun.study.search.climbing import Climber
+from sweeprun.study.search.space import Range, read_start, require_a_small_grid
 from sweeprun.values import parse_choice
 
-SAMPLERS = ("tpe", "cmaes", "random", "grid")
+SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
+_MANY_RANGES = 8
+_CHILD_SHARE, _CHILD_EPISODES = 1 / 16, 2  # of the steps, and in its evaluation
+_FEWEST_CHILD_STEPS, _FEWEST_TO_SCORE_IN_TRAINING = 8192, 32_768
 
 
 def require_extra(*names: str) -> None:
@@ -38,7 +42,11 @@ class Varied(Bodies):
         self.names = self._space = space = self.maker.space
         start = read_start(given.get("start"), space, self.maker.unchanged())
         self.starts = [start] if start else []
-        self.method = parse_choice("sampler", str(given.get("sampler", "tpe")).replace("-", ""), SAMPLERS)
+        self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
+        self._is_evaluated = criteria[0].fitness.needs_evaluation(set(space))
+        self.method = self._choose_sampler(given.get("sampler"))
+        if self.method == "climb":
+            self.trials, self.fewest_trials, self.trial_share = 120, 48, 2 * _CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":
@@ -50,13 +58,35 @@ class Varied(Bodies):
                 f"in --rank-by, {name} is also a number of the record. For the parameter, write tags.{name}."
             )
 
+    def _choose_sampler(self, given: Any) -> str:
+        settings = self._settings
+        needs = {
+            "ranges alone, and no choices": self._ranges == self._space,
+            "one fitness": not self._criteria[1:],
+            "sweeprun's own trainer, and no --command": settings.trainer.is_ours,
+        }
+        if given is None:
+            wins = all(needs.values()) and len(self._ranges) >= _MANY_RANGES and settings.task.is_built_in
+            return "climb" if wins and self._is_evaluated and settings.hyper.ending else "tpe"
+        method = parse_choice("sampler", str(given).replace("-", ""), SAMPLERS)
+        for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
+            raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")
+        return method
+
+    def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
+        fewest = _FEWEST_CHILD_STEPS if self._is_evaluated else _FEWEST_TO_SCORE_IN_TRAINING
+        episodes = min(_CHILD_EPISODES, self._settings.eval_episodes)
+        return {"steps": min(steps, max(fewest, round(_CHILD_SHARE * steps))), "eval_episodes": episodes}
+
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler:
+        if self.method == "climb":
+            return Climber(self._ranges, self._settings.seed, record.trials)
         from sweeprun.study.search.optimiser import Optimiser
 
         return Optimiser(self.method, self._space, len(self._criteria), self._settings.seed, record.trials)
 
     def most_at_once(self, trials: int) -> int:
-        return choices.most_at_once(trials) if self.method in ("tpe", "cmaes") else trials
+        return choices.most_at_once(trials) if self.method not in ("random", "grid") else trials
 
     def pilot(self) -> Robot:
         if self.starts:
@@ -77,7 +107,7 @@ class Varied(Bodies):
             keywords |= dict.fromkeys(self._settings.reading.overrides)  # this copy has been read that way already
         # A tuple is a range and a list is choices, but JSON has only lists.
         vary = {k: ":".join(map(str, v)) if isinstance(v, tuple) else v for k, v in keywords["vary"].items()}
-        return {**keywords, "template": self.maker.keep_in(folder), "vary": vary}
+        return {**keywords, "template": self.maker.keep_in(folder), "vary": vary, "sampler": self.method}
 
     def most_promising(self, best_first: Sequence[Trial]) -> Sequence[int]:
         space = self._space
@@ -90,7 +120,8 @@ class Varied(Bodies):
         space = self._space
         edges = {name: space[name].edge(at) for name, at in winner.parameters.items() if space[name].holds(at)}
         edges = {name: edge for name, edge in edges.items() if edge}
-        if shares := importances(record.trials, space):
+        # A policy that is handed on improves meanwhile, and that would be put down to the parameters.
+        if shares := None if self.method == "climb" else importances(record.trials, space):
             which = f" for {self._criteria[0].text}" * (len(self._criteria) > 1)
             lines = [f"What mattered{which}: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}."]
         else:
