@@ -1,7 +1,9 @@
 """Plays a run's evaluation again, for its poses or its loads. For child processes only."""
 
+import io
 import math
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +15,45 @@ from sweeprun.machine.calls import progress
 from sweeprun.report.filming import Played
 from sweeprun.report.motion import POSE, Motion
 from sweeprun.results.loads import overheating
-from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
 from sweeprun.settings import Settings
 from sweeprun.settings.keywords import trained_in
+from sweeprun.store.atomic import read_json
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.run_state import read_state
 from sweeprun.task.envs.guard import simulation_of
-from sweeprun.task.evaluation.playing import MAX_EPISODE_STEPS, Player
+from sweeprun.task.envs.state import AnyEnv
+from sweeprun.task.evaluation.playing import MAX_EPISODE_STEPS, Player, Policy
 from sweeprun.task.make import make_env, prepare_process, runtime_of
+from sweeprun.train.fused.actor import actor_of, read_layers
+from sweeprun.train.fused.compiler import CACHE
 from sweeprun.values import finite_or_none
 
 _NEARLY = 0.95
 
 
-def _set_up(folder: RunFolder) -> tuple[Player, TrainedPolicy, Settings]:
+def _policy_of(folder: RunFolder, settings: Settings, env: AnyEnv) -> Policy:
+    """The fused engine's acts to the bit as in its evaluation, and saves importing torch."""
+    statistics = read_json(folder.normalization) or {}
+    is_whole = folder.model.is_file() and bool(statistics) == settings.normalize
+    if not (settings.trainer.engine == "fused" and settings.task.is_built_in and is_whole):
+        from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
+
+        do_without_dynamo()
+        return TrainedPolicy(folder.path)
+    with zipfile.ZipFile(folder.model) as archive:
+        layers = read_layers(io.BytesIO(archive.read("policy.pth")))  # type: ignore[arg-type]
+    policy = actor_of(layers, settings.hyper.activation == "relu", statistics.get("obs"), env.action_space)
+    CACHE.load(lambda: policy(np.zeros(layers[0][0].shape[1])), lambda _: None, "actor")  # training compiled it
+    return policy
+
+
+def _set_up(folder: RunFolder) -> tuple[Player, Policy, Settings]:
     job = TrainingJob.read(folder)
     prepare_process(job.code)
-    do_without_dynamo()
     settings = trained_in(folder)
     env = make_env(settings.env, job.xml(folder), settings.kwargs_in(folder))
-    return runtime_of(settings.env).player(env, progress), TrainedPolicy(folder.path), settings
+    return runtime_of(settings.env).player(env, progress), _policy_of(folder, settings, env), settings
 
 
 def loads(run: str) -> dict[str, Any] | None:

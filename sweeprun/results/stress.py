@@ -142,5 +142,8 @@ class StressTest:
             return f"Only {winner} was tested."
         if not (upsets := self.upsets()):
             return f"{winner} stays the winner wherever any robot keeps half its score."
-        where = listed([f"{name} at {change_text(kind, value)}" for kind, (value, name) in upsets.items()], 6)
+        changes: dict[str, list[str]] = {}
+        for kind, (value, name) in upsets.items():
+            changes.setdefault(name, []).append(change_text(kind, value))
+        where = "; and by ".join(f"{name} at {listed(own, 6)}" for name, own in changes.items())
         return f"{winner} does not stay the winner. It is beaten by {where}."

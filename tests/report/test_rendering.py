@@ -39,7 +39,7 @@ def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
     )
     # So little training moves it less than those digits can vouch for.
     (played,) = filming.film([Result(**best)], tmp_path / "worm.gif", 60, (64, 64))
-    assert (played.score, played.distance) == pytest.approx((best["eval_mean"], best["distance"]), rel=1e-3)
+    assert (played.score, played.distance) == pytest.approx((best["eval_mean"], best["distance"]), rel=1e-9)
     with imageio.get_reader(trained.folder / "worm.mp4") as video:
         frames = list(video.iter_data())
         assert video.get_meta_data()["fps"] == 25
@@ -70,6 +70,16 @@ def test_the_camera_follows_a_body_that_leaves_its_floor_behind(drawer):
     last = np.asarray(last_frame(drawer, motion, (160, 96))).astype(int)
     rows, columns = np.nonzero(last[..., 0] - last[..., 1] > 80)
     assert (rows.mean(), columns.mean()) == pytest.approx((48, 80), abs=8)
+
+
+def test_a_shadow_lies_on_the_floor_where_the_sun_puts_it(drawer, tmp_path):
+    ball = '<body pos="0 0 .3"><freejoint/><geom size=".2" rgba="1 0 0 1"/></body>'
+    path = tmp_path / "ball.xml"
+    path.write_text(f'<mujoco><worldbody><geom type="plane" size="1 1 1"/>{ball}</worldbody></mujoco>')
+    pixels = np.asarray(Image.open(io.BytesIO(rendering.draw_pictures(drawer, [path])[path]))).astype(int)
+    rows, columns = np.nonzero((np.abs(pixels - (118, 122, 132)) < 15).all(axis=2))
+    assert len(rows) > 2000
+    assert rows.mean() > 180 and columns.mean() > 260  # below the ball, and the sun shines from the left
 
 
 @pytest.mark.parametrize("terrain", ["slope", "rough", "stairs", "gaps"])

@@ -43,7 +43,7 @@ function plot(chart, traces, layout, whenEmpty) {
   }
   if (isNarrow())
     layout.legend = { ...layout.legend, orientation: "h", x: 0, y: 1.02, yanchor: "bottom", maxheight: 0.4 };
-  const isSmall = isNarrow() || layout.height < 200; // its buttons would only be more to tab through
+  const isSmall = isNarrow() || layout.showlegend === false; // its buttons would only be more to tab through
   chart.style.height = `${layout.height}px`;
   Plotly.react(
     chart,
@@ -130,7 +130,7 @@ function drawTimeline(cores) {
     });
   });
   const layout = {
-    height: 85 + laneHeight * cores.length,
+    height: 100 + laneHeight * cores.length,
     hovermode: "closest",
     legend: { orientation: "h", traceorder: "normal", x: 0, y: 1, yanchor: "bottom" },
     xaxis: { ...AXIS, type: "date" },

@@ -28,7 +28,7 @@ function drawLoads({ joints, feet, conclusions }) {
       const level = joint.curve.map(([speed]) => [speed, joint.continuous_torque]);
       traces.push({ ...along(level), name: "continuous", mode: "lines", line: { color: COLOURS[1], dash: "dash" } });
     }
-    const xaxis = { ...AXIS, title: { text: `${shortened(joint.name)}, rad/s` } };
+    const xaxis = { ...AXIS, title: { text: `${shortened(joint.name)}, rad/s`, font: { size: 12 } } };
     const yaxis = { ...AXIS, title: { text: "N m" }, rangemode: "tozero" };
     plot(byId("loads-joints").children[index], traces, { height: 190, showlegend: false, xaxis, yaxis });
   });
