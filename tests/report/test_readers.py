@@ -20,7 +20,7 @@ pytestmark = pytest.mark.in_process
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True}
 # A robot is a score.json for each seed, a line each.
 BY_SEED = """sh -c 'sed -n "$(($2 + 1))p" "$0" > "$1"/score.json' {xml} {dir} {seed}"""
-# Its first seed flatters a large x. Fresh seeds find all about as good, with x = 1 in front.
+# Its first seed flatters a large x. Fresh seeds find all about as good, and a small x a little better.
 LUCKY = """{% for score in [20 + x, 20 + x, 9 - x / 10, 14 - x / 10, 13 - x / 10] -%}
 {"eprewmean": {{ score }}, "distance": {{ score }}, "mass": {{ x }}, "curve": [[1, 0], [2, {{ score }}]]}
 {% endfor %}"""
@@ -71,8 +71,10 @@ def thirty(cli):
 @pytest.fixture
 def searched(cli):
     (cli.folder / "t.xml").write_text(LUCKY)
-    how = {"vary": {"x": [*range(1, 13)]}, "sampler": "grid", "command": BY_SEED, "out": cli.folder / "runs"}
-    return lambda rank_by: sweeprun.search(cli.folder / "t.xml", trials=12, rank_by=rank_by, **how)
+    how = {"sampler": "grid", "command": BY_SEED, "out": cli.folder / "runs"}
+    return lambda n, by: sweeprun.search(
+        cli.folder / "t.xml", vary={"x": [*range(1, n + 1)]}, trials=n, rank_by=by, **how
+    )
 
 
 def test_the_page_says_who_won_what_speaks_against_it_and_why_higher_scores_lost(thirty, report):
@@ -130,14 +132,14 @@ def test_going_back_from_a_file_finds_the_page_as_it_was_left(thirty, report):
 
 
 def test_a_search_draws_every_finalist_at_its_fresh_score(searched, report):
-    verdict = searched("distance").verdict
+    verdict = searched(40, "distance").verdict
     page = report()
     assert verdict.tied and "cannot be told apart" in page.inner_text("#verdict")
     drawn = traces(page, "#search-best")
     assert drawn[f"{verdict.winner} leads, on fresh seeds"]["y"] == pytest.approx([verdict.score])
     rivals = drawn["finalists, on fresh seeds"]
-    assert rivals["text"] == verdict.tied and rivals["y"] == pytest.approx([10.9, 10.8])
-    assert max(drawn["best trial so far"]["y"]) == 32
+    assert rivals["text"] == verdict.tied and rivals["y"] == pytest.approx([8.1, 8.0])
+    assert max(drawn["best trial so far"]["y"]) == 60
     assert page.text_content("#search-best .ytitle") == "distance (m)"
     assert page.text_content("#search-best .xtitle") == "core-seconds"
 
@@ -145,17 +147,17 @@ def test_a_search_draws_every_finalist_at_its_fresh_score(searched, report):
     assert page.evaluate("byId('curves').data.find(trace => trace.name).y.at(-1)") == pytest.approx(verdict.score)
     assert found_by(page, "fresh") == [verdict.winner, *verdict.tied]
     assert any("2" in name for name in found_by(page, "out after round 1"))
-    assert found_by(page, "out after round 2") == []
-    assert len(found_by(page, "round 1 done")) == 9
+    assert len(found_by(page, "out after round 2")) == 1
+    assert found_by(page, "round 2 done") == found_by(page, "x=37")
     assert "since it went out earlier" in page.locator("#leaderboard tbody tr").first.inner_text()
     page.fill("#filter", "")
     page.click("th button:text-is('x')")
     column = page.locator("#leaderboard th").all_inner_texts().index("x") + 1
-    assert page.locator(f"#leaderboard td:nth-child({column})").all_inner_texts() == [*map(str, range(12, 0, -1))]
+    assert page.locator(f"#leaderboard td:nth-child({column})").all_inner_texts() == [*map(str, range(40, 15, -1))]
 
 
 def test_a_front_is_drawn_from_fresh_seeds_on_both_axes(cli, searched):
-    searched(["mass", "distance"])
+    searched(12, ["mass", "distance"])
     records = FolderView(out := OutputFolder(cli.folder / "runs")).read()
     shown = describe_search(read_search(out), *rank(records, records.criterion))
     assert shown["measures"] == [("mass", "kg"), ("distance", "m")]
@@ -229,6 +231,7 @@ def test_an_evolution_shows_each_ancestor_of_its_winner(cli, report):
         *(f"With {t.change}" for t in line[1:]),
     ]
     assert len(set(page.eval_on_selector_all("#ancestors img", "all => all.map(image => image.src)"))) == len(line)
+    assert line[1].name not in page.inner_text("#search-lines")
     page.locator("#ancestors img").nth(1).click()
     assert f"It is start with {line[1].change}." in page.inner_text("#detail")
     best = traces(page, "#search-best")["best trial so far"]

@@ -27,12 +27,15 @@ function showDescent({ task, descent, trials, measures, finalists }) {
   byId("ancestors").append(...descent.flatMap((name) => trials.filter((each) => each.name === name)).map(card));
 }
 
-function showSearch({ ranges, measures, wanted, rejected, trials, lines, finalists, leader, sure, inherits }) {
+function showSearch({ ranges, measures, wanted, rejected, trials, lines, finalists, leader, sure, inherits, descent }) {
   for (const note of document.querySelectorAll(".inherits")) note.hidden = !inherits;
   byId("search").hidden = false;
   const refused = rejected ? ` Bodies that were rejected untrained: ${rejected}.` : "";
   const progress = `${trials.length} of ${plural(wanted, "trial")} ended.${refused}`;
-  byId("search-lines").append(...[progress, ...lines.slice(1)].map(paragraph));
+  // The line of descent has a section of its own.
+  const isAncestor = (line) => descent.some((name) => line?.startsWith(`  ${name}: `));
+  const own = lines.filter((line, place) => place && !isAncestor(line) && !isAncestor(lines[place + 1]));
+  byId("search-lines").append(...[progress, ...own].map(paragraph));
   const total = trials.reduce((sum, trial) => sum + trial.core_seconds, 0);
   const [timeUnit, unitSeconds] = total < 300 ? ["seconds", 1] : total < 18000 ? ["minutes", 60] : ["hours", 3600];
   let [time, best] = [0, null];
