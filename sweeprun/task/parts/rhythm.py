@@ -9,13 +9,13 @@ from typing import Any, NamedTuple, Self
 from sweeprun.task.kernels.primitives import clip, doubles
 from sweeprun.task.model.names import Names
 from sweeprun.task.model.posture import LEFT
-from sweeprun.task.parts import Doubles, Now, Robot, Sim, part
+from sweeprun.task.parts import Doubles, Now, Robot, Sim, kernel, part
 from sweeprun.task.parts.style import Legs, legs_of, sole
 
 _HIGH_STEP, _MOST_OVERHANG, _ASIDE = 0.1, 0.4, 0.05  # as shares of the height
 _MOST_OFF_BEAT = 1.5  # in high steps
 _UNDER_WAY = 0.6  # as a share of the pace
-_ON_THE_MOVE = 0.6  # how much more balancing pays at that speed
+_ON_THE_MOVE = 2.5  # how much more balancing pays then. With less, a tall biped settles for marking time
 
 
 def _places(robot: Robot) -> list[Any]:
@@ -35,6 +35,12 @@ def _turns(robot: Robot) -> list[int]:
     return [side * (-1) ** sum(its == side and other[0] > at[0] for other, its in pairs) for at, side in pairs]
 
 
+@kernel
+def _fast_enough(legs: Legs, now: Now) -> Any:
+    """The speed at which it is under way."""
+    return min(now.aim_speed if now.aim_speed > 0 else math.inf, _UNDER_WAY * legs.pace)
+
+
 @part(pays="stepping", shapes=True, when="weight", exported=False)
 class Stepping(NamedTuple):
     """It fades as the robot speeds up, so it has no say in the gait of one that is under way."""
@@ -51,7 +57,7 @@ class Stepping(NamedTuple):
         return cls(robot.options["stepping_weight"] if turns else 0.0, legs_of(robot), robot.beat, doubles(turns))
 
     def pay(self, sim: Sim, now: Now) -> Any:
-        enough, lift = min(now.aim_speed if now.aim_speed > 0 else math.inf, _UNDER_WAY * self.legs.pace), 0.0
+        enough, lift = _fast_enough(self.legs, now), 0.0
         for foot in range(self.turns.size):
             lift += self.turns[foot] * clip(sole(self.legs, sim, foot)[0] / self.legs.height / _HIGH_STEP, 0.0, 1.0)
         in_time = 2 * lift / self.turns.size * math.sin(self.beat * now.steps)
@@ -85,5 +91,5 @@ class Balancing(NamedTuple):
         if not (off_beat < _MOST_OFF_BEAT and overhang < _MOST_OVERHANG):
             return 0.0
         share = (1 - off_beat / _MOST_OFF_BEAT) * (1 - overhang / _MOST_OVERHANG)
-        share *= 1 + _ON_THE_MOVE * clip(now.recent_speed / (_UNDER_WAY * self.legs.pace), -0.3, 1.0)
+        share *= 1 + _ON_THE_MOVE * clip(now.recent_speed / _fast_enough(self.legs, now), -0.3, 1.0)
         return self.weight * self.legs.pace * sim.dt * share * now.pay_per_metre
