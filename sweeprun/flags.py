@@ -23,6 +23,7 @@ Flag = Literal[
     "endless",
     "frozen",
     "no_gait",
+    "not_learned",
     "cannot_move",
     "far_behind",
     "vibrates",

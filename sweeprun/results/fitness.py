@@ -7,7 +7,7 @@ from sweeprun.errors import UsageError, unknown_name
 from sweeprun.results.expression import Expression, NoValue, as_finite
 from sweeprun.results.record import SCORED, Result
 from sweeprun.store.findings import BODY_METRICS, GAIT_METRICS, LOAD_METRICS
-from sweeprun.task.registry import find_task
+from sweeprun.task.registry import BUILT_IN, find_task
 
 # Their meaning changes with the task's reward.
 PAY = ("eprewmean", "recent_return", "eval_mean", "eval_std", "zero_action_return")
@@ -19,10 +19,12 @@ MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls",
 # Programs have had tags such as `speed` since before there were metrics of those names.
 _BEHIND_TAGS = frozenset(GAIT_METRICS + LOAD_METRICS)
 RECORD_NAMES = frozenset((*_NUMBERS, *BODY_METRICS, *MOTION_METRICS)) - _BEHIND_TAGS
+_OF_TASKS = {name for task in BUILT_IN for name in task.own_metrics}
 _TABLES = ("metrics", "tags", "reward_parts")
 UNITS = {"distance": "m", "mass": "kg", "volume": "m³", "length": "m", "energy": "J", "wall_s": "s"}
 UNITS |= {"speed": "m/s", "heading_error": "degrees", "tilt": "degrees", "stride_hz": "Hz", "foot_slip": "m/s"}
-UNITS |= {"peak_torque": "N m", "rms_torque": "N m", "electrical_energy": "J"}
+UNITS |= {"peak_torque": "N m", "rms_torque": "N m", "electrical_energy": "J", "control_step": "s"}
+UNITS |= {"jump_height": "m", "time_to_stand": "s", "speed_error": "m/s", "turn_error": "rad/s"}
 
 
 def look_up(record: Result, name: str) -> Any:
@@ -99,7 +101,8 @@ class Fitness:
         """Raises UsageError for a name that no run will have."""
 
     def needs_evaluation(self, tags: Collection[str] = ()) -> bool:
-        evaluated, names = {"eval_mean", "eval_std", *MOTION_METRICS}, set(self.names) - _BEHIND_TAGS.intersection(tags)
+        evaluated = {"eval_mean", "eval_std", *MOTION_METRICS, *_OF_TASKS.difference(tags)}
+        names = set(self.names) - _BEHIND_TAGS.intersection(tags)
         return any(n.removeprefix("metrics.") in evaluated or n.startswith("reward_parts.") for n in names)
 
     def tags_read(self, record: Result) -> str:
@@ -113,7 +116,7 @@ class Formula(Fitness):
         super().__init__(self._expression.text)
         self.names = self._expression.names
         self.depends_on_pay = any(name in PAY or name.startswith("reward_parts.") for name in self.names)
-        self.unit = UNITS.get(self.text.removeprefix("metrics."), "")
+        self.unit = UNITS.get(self.text.removeprefix("-").removeprefix("metrics."), "")
 
     def _work_out(self, record: Result) -> float:
         return self._expression.evaluate(lambda name: look_up(record, name))

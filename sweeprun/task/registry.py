@@ -11,14 +11,7 @@ from sweeprun.task.user.task.outline import find_task_file
 
 DEFAULT_TASK = locomotor.MARCH
 PLAIN_TASK = forward.LOCOMOTION  # it takes any robot as it is, and sets nothing up
-BUILT_IN: tuple[Task, ...] = (
-    locomotor.MARCH,
-    locomotor.WALK,
-    locomotor.TRACK,
-    locomotor.REACH,
-    forward.LOCOMOTION,
-    *forward.GYMNASIUM,
-)
+BUILT_IN: tuple[Task, ...] = (*locomotor.TASKS, forward.LOCOMOTION, *forward.GYMNASIUM)
 
 
 def find_task(env: str) -> Task:

@@ -170,5 +170,5 @@ def test_the_manual_lists_the_observation_in_its_order(make, task):
     listed = re.findall(
         r"^\| `(\w+)`", manual.partition("## What the policy observes")[2].partition("\nA real")[0], re.M
     )
-    names = [each.name for each in make(TOWING, task, height_scan=True).unwrapped.setup.observation]
-    assert names == [name for name in listed if name in names] and len(listed) == len(names) + 2
+    names = [each.name for each in make(TOWING, task, height_scan=True, side_scan=True).unwrapped.setup.observation]
+    assert names == [name for name in listed if name in names] and len(listed) == len(names) + 4

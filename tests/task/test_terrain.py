@@ -4,10 +4,11 @@ import mujoco
 import numpy as np
 import pytest
 
+from sweeprun.task.registry import find_task
 from tests.support import WORM, stock_xml
-from tests.task.bodies import BIPED, DOG, FLOOR, cart
+from tests.task.bodies import BIPED, DOG, FLOOR, SPECK, cart
 
-KINDS = ["flat", "slope", "rough", "stairs", "gaps"]
+KINDS = ["flat", "slope", "rough", "stairs", "gaps", "obstacles"]
 ALONG = np.linspace(-2.47, 8.53, 221)
 
 
@@ -123,3 +124,49 @@ def test_it_takes_no_share_of_a_total_mass(make, terrain):
 def test_no_kind_of_floor_stays_to_fill_the_gaps(make, floor):
     ours, plain = (profile(fresh(make(xml, terrain="gaps"))) for xml in (cart(floor), cart()))
     np.testing.assert_allclose(ours, plain, atol=1e-6)
+
+
+def obstacles_of(env):
+    model = env.unwrapped.model
+    ours = (model.geom_bodyid == model.body("sweeprun_terrain").id) & (model.geom_rbound > 0)
+    return model.geom_pos[ours], model.geom_size[ours]
+
+
+def test_obstacles_are_the_same_for_all_usual_robots_and_shrink_for_a_tiny_one(make):
+    dog, biped, speck = (make(xml, terrain="obstacles") for xml in (DOG, BIPED, SPECK))
+    np.testing.assert_array_equal(obstacles_of(dog), obstacles_of(biped))
+    scale = speck.unwrapped.setup.stance.length / 0.4
+    np.testing.assert_allclose(obstacles_of(speck), scale * np.array(obstacles_of(dog)))
+
+
+def test_no_straight_lane_is_free_of_obstacles_however_far_it_goes(make):
+    env, posts = fresh(make(DOG, terrain="obstacles")), []
+    (places, sizes), data = obstacles_of(env), env.unwrapped.data
+    for tiles in range(8):
+        data.qpos[:3] = 6 * tiles, 0, 5
+        env.step(np.zeros(12)), env.step(np.zeros(12))
+        posts.append({*map(tuple, (places + data.mocap_pos)[sizes[:, 1] > 1, :2].round(6))})
+    for tiles in range(7):  # what lies between two tiles stays where it is as the ground moves on
+        before, after = (
+            {at for at in each if 0 < at[0] - 6 * tiles < 6 and abs(at[1]) < 3} for each in posts[tiles:][:2]
+        )
+        assert before == after and before
+    across = np.sort([y for _, y in set.union(*posts) if abs(y) < 3])
+    assert np.diff(across).max() < 0.25 + 0.3  # a post and the dog
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_side_scan_sees_a_post_wherever_it_stands_ahead(make, side):
+    env = fresh(make(DOG, terrain="obstacles"))
+    places, sizes = obstacles_of(env)
+    post = min(places[sizes[:, 1] > 1], key=np.linalg.norm)
+    for ahead, aside in np.random.default_rng(0).uniform((0.5, 0.2), (1.3, 0.65), (10, 2)):
+        env.unwrapped.data.qpos[:3], env.unwrapped.data.qvel[:] = (post[0] - ahead, post[1] - side * aside, 0.5), 0
+        left_less_right = env.step(np.zeros(12))[0][-14:-3:2]
+        assert (side * left_less_right).max() > 0.2
+
+
+@pytest.mark.parametrize(("trained", "played"), [("obstacles", "flat"), ("auto", "obstacles"), ("stairs", "obstacles")])
+def test_a_policy_keeps_its_scans_on_other_ground(make, trained, played):
+    kwargs = find_task("walk").observing_as({"terrain": trained}, {"terrain": played}) | {"terrain": played}
+    assert make(DOG, **kwargs).observation_space == make(DOG, terrain=trained).observation_space

@@ -59,6 +59,8 @@ class LocomotorWatcher(Watcher):
         return [*chain(*self._own.setup.ask("verdict", self._own.setup, metrics))]
 
     def posture_advice(self, flag: Flag) -> str:
+        if "fall_penalty" not in self._own.options:  # so no fall ends an episode
+            return "Train it for longer, and watch it with `sweeprun replay`."
         if flag == "left_ground":
             return "That ends an episode. For ground without an edge, pass --env-kwarg terrain=flat."
         return (

@@ -20,8 +20,10 @@ class LocomotorTask(Task):
     def observing_as(self, trained: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
         idle = self.idle_kwargs(after := {**trained, **changes})
         kwargs = {name: value for name, value in trained.items() if name not in idle}
-        scanned, scans = (parts.scans_heights(self.with_defaults(each)) for each in (trained, after))
-        return kwargs if scans == scanned else {**kwargs, "height_scan": scanned}
+        for name, is_on in (("height_scan", parts.scans_heights), ("side_scan", parts.scans_sides)):
+            if name in self.kwargs and (was := is_on(self.with_defaults(trained))) != is_on(self.with_defaults(after)):
+                kwargs[name] = was
+        return kwargs
 
 
 def locomotor_task(name: str, *own: Part, defaults: Mapping[str, Any] | None = None, **fields: Any) -> Task:
@@ -33,7 +35,7 @@ def locomotor_task(name: str, *own: Part, defaults: Mapping[str, Any] | None = N
     return replace(task, kwargs={**task.kwargs, **changed})
 
 
-SENSES = (parts.TRUNK, parts.BEAT, parts.OTHER_TRUNKS, parts.JOINTS, parts.HEIGHT_SCAN)
+SENSES = (parts.TRUNK, parts.BEAT, parts.OTHER_TRUNKS, parts.JOINTS, parts.HEIGHT_SCAN, parts.SIDE_SCAN)
 COSTS = (parts.FALLS, parts.ENERGY_COST, parts.ACTION_RATE_COST, parts.TILT_COST)
 
 WALK = locomotor_task("walk", *SENSES, parts.HEADING, parts.WALK, parts.OWN_REWARD, *COSTS, parts.HEADING_COST)
@@ -57,5 +59,50 @@ TRACK = locomotor_task(
     pay_metrics=("best_return",),
 )
 REACH = locomotor_task(
-    "reach", *SENSES, parts.REACH, parts.OWN_REWARD, parts.BALANCING, parts.STYLE, *COSTS, pay_unit="targets"
+    "reach", *SENSES, parts.REACH, parts.OWN_REWARD, parts.BALANCING, parts.STYLE, *COSTS, pay_unit="points"
 )
+
+
+def _set_up_as_march(name: str, *own: Part, defaults: Mapping[str, Any], **fields: Any) -> Task:
+    marching = {key: MARCH.kwargs[key].default for key in locomotor_task(name, *own).kwargs.keys() & MARCH.kwargs}
+    return locomotor_task(
+        name, *own, defaults={**marching, **defaults}, preset=MARCH.preset, barring=MARCH.barring, **fields
+    )
+
+
+def _without_style(*terms: str) -> dict[str, float]:
+    return {f"{term}_weight": 0.0 for term in terms}
+
+
+_NO_WAY = {"veering_weight": parts.weight(0.0, Need(lambda _: False, "under this task, which has no way to face"))}
+PUSH = _set_up_as_march(
+    "push",
+    *(*SENSES, parts.PUSH, parts.APPROACHING, parts.OWN_REWARD, parts.STEPPING, parts.BALANCING, parts.STYLE, *COSTS),
+    defaults={},
+    rank_by=lambda _: "distance",
+)
+GET_UP = _set_up_as_march(
+    "getup",
+    *(*SENSES, parts.STANDING, parts.GET_UP, parts.RISING, parts.OWN_REWARD, parts.STYLE),
+    *(parts.ENERGY_COST, parts.ACTION_RATE_COST),
+    defaults={
+        "episode_seconds": 6.0,
+        **_without_style("veering", "leaning", "rocking", "crouching", "limping", "hurrying", "slipping"),
+    },
+    kwargs=_NO_WAY,
+    pay_unit="s",
+    rank_by=lambda _: "risen - time_to_stand / 1000",
+)
+JUMP = _set_up_as_march(
+    "jump",
+    *(each for each in SENSES if each is not parts.BEAT),  # its cue is its clock
+    *(parts.STANDING, parts.JUMP, parts.LEAPING, parts.OWN_REWARD, parts.STYLE, *COSTS),
+    defaults={
+        "episode_seconds": 10.0,
+        "fall_penalty": 0.0,
+        **_without_style("veering", "leaning", "rocking", "crouching", "limping", "hurrying", "slipping"),
+    },
+    kwargs=_NO_WAY,
+    rank_by=lambda _: "jump_height",
+)
+TASKS = (MARCH, WALK, TRACK, REACH, PUSH, GET_UP, JUMP)

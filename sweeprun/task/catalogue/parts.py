@@ -16,6 +16,7 @@ _NO_KEY = Need(lambda given: not given["keyframe"], "with a keyframe. Leave one 
 _SERVOS = Need(lambda given: given["control"] != "direct", "with control=direct. Leave one of them out")
 _NO_REWARD = Need(lambda given: not given["reward"], "with --reward, which turns that pay off. Leave it out")
 _SENSING = Need(lambda given: given["senses"] != "all", "with all senses. Add --env-kwarg senses=imu,joints")
+_NO_MASS = Need(lambda given: given["box_mass"] is None, "with box_mass. Leave one of them out")
 _MOVING = Need(lambda given: given["max_speed"], "with max_speed=0. Leave it out")
 
 
@@ -30,7 +31,12 @@ def _condition(default: float | None, low: float, high: float) -> Kwarg:
 
 
 def scans_heights(options: Any) -> Any:
-    return options["terrain"] in ("stairs", "gaps") if options["height_scan"] == "auto" else options["height_scan"]
+    given = options["height_scan"]
+    return options["terrain"] in ("stairs", "gaps", "obstacles") if given == "auto" else given
+
+
+def scans_sides(options: Any) -> Any:
+    return options["terrain"] == "obstacles" if options["side_scan"] == "auto" else options["side_scan"]
 
 
 START = Part(
@@ -69,7 +75,7 @@ WIRING, NOISE = Part("conditions:Wiring"), Part("conditions:Noise")
 TERRAIN = Part(
     "body:Tiles",
     {
-        "terrain": Kwarg("auto", read.one_of("auto", "flat", "slope", "rough", "stairs", "gaps")),
+        "terrain": Kwarg("auto", read.one_of("auto", "flat", "slope", "rough", "stairs", "gaps", "obstacles")),
         "difficulty": Kwarg(0.5, read.between(0, 1), needs=(_UNEVEN,)),
         "terrain_seed": Kwarg(0, lambda name, value: parse_count(name, value, minimum=0), needs=(_UNEVEN, _RANDOM)),
         "terrain_scale": Kwarg(1.0, read.between(1e-3, 1e3), needs=(_UNEVEN,)),
@@ -88,6 +94,7 @@ POWER = Part("body:Power")
 
 TRUNK, BEAT, OTHER_TRUNKS, JOINTS = (Part(f"senses:{name}") for name in ("Trunk", "Beat", "OtherTrunks", "Joints"))
 HEIGHT_SCAN = Part("senses:HeightScan", {"height_scan": Kwarg("auto", read.or_else(read.flag, "auto"))})
+SIDE_SCAN = Part("side_scan:SideScan", {"side_scan": Kwarg("auto", read.or_else(read.flag, "auto"))})
 HEADING = Part("senses:Heading")
 _SENSES = read.some_of("imu", "joints", "contacts", "scan", "velocity", "height")
 CONTACTS = Part("senses:Contacts", {"senses": Kwarg("all", read.or_else(_SENSES, "all"))})
@@ -116,6 +123,18 @@ REACH = Part(
     },
     metrics=("targets_reached",),
 )
+PUSH = Part(
+    "push:Push",
+    {
+        "box_mass": Kwarg(None, read.or_else(read.between(1e-9, 1e6), None)),
+        "box_share": Kwarg(0.5, read.between(1e-3, 100), needs=(_NO_MASS,)),
+        "spread": Kwarg(60.0, read.between(0, 360)),
+    },
+)
+STANDING = Part("standing:Standing")
+GET_UP = Part("getup:GetUp", {"fallen_range": Kwarg(2.0, read.between(0, 10))}, metrics=("risen", "time_to_stand"))
+JUMP = Part("jump:Jump", metrics=("jump_height",))
+APPROACHING, RISING, LEAPING = Part("push:Approaching"), Part("getup:Rising"), Part("jump:Leaping")
 
 OWN_REWARD = Part("own_reward:OwnReward")
 STEPPING = Part("rhythm:Stepping", {"stepping_weight": weight(0.7, _NO_REWARD, _STYLED)})

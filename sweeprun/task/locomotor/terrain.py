@@ -1,5 +1,6 @@
 """Generated ground. One tile repeats, and follows the robot a whole tile at a time, so the ground has no end."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -21,6 +22,10 @@ _CELL, _BUMPS = 0.2, 0.12
 _TREADS, _RISER = 11, 0.2
 _GAPS, _GAP = 4, 0.4
 _DEPTH = 1.0
+_CELLS, _JITTER = 4, 0.25  # each cell of a tile's grid has one obstacle, about its middle
+_BLOCK_HALF_WIDTHS, _BLOCK, _POST_RADIUS, _POST = (0.25, 0.45), 0.16, 0.25, 1.5
+_STAGGER = 0.382  # of a tile. By the golden ratio, the posts of a few tiles close every straight lane
+_USUAL_LENGTHS = (0.4, 2.0)  # of the robots that meet obstacles of just these sizes
 CONTACT_SETTINGS = (
     "contype",
     "conaffinity",
@@ -36,11 +41,13 @@ CONTACT_SETTINGS = (
 )
 _PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap", "adhesion")
 _COLOURS = ((0.76, 0.79, 0.84, 1), (0.66, 0.7, 0.77, 1))
+_OBSTACLE_COLOUR = (0.5, 0.56, 0.68, 1)
 
 
 class Tiling(NamedTuple):
     length: float = 0.0  # of a tile; zero where the ground is not tiled
     rise: float = 0.0  # from one tile to the next
+    stagger: float = 0.0  # and how far that lies to the left
 
 
 class Layout:
@@ -48,6 +55,8 @@ class Layout:
 
     def __init__(self, spec: mujoco.MjSpec, options: Mapping[str, Any], body_length: float) -> None:
         self.spec, self.difficulty, self.scale = spec, options["difficulty"], options["terrain_scale"]
+        if options["terrain"] == "obstacles":
+            self.scale *= body_length / float(np.clip(body_length, *_USUAL_LENGTHS))
         self.random = np.random.default_rng(options["terrain_seed"])
         self.tile = _TILE * self.scale
         each_way = min(20, math.ceil(1.5 * body_length / self.tile))
@@ -115,12 +124,36 @@ def _gaps(layout: Layout) -> Tiling:
     return layout.blocks([(-_LEVEL_START, _LEVEL_START, 0), *spans], 0)
 
 
+def _obstacles(layout: Layout) -> Tiling:
+    """Low blocks to step over, and tall posts to go round. The cell of the start is empty."""
+    kinds, random, hard, shapes = mujoco.mjtGeom, layout.random, max(1e-3, layout.difficulty), []
+    for cell in list(itertools.product(range(_CELLS), repeat=2))[1:]:
+        x, y = (np.array(cell) * _TILE / _CELLS + _TILE / 2) % _TILE - _TILE / 2 + random.uniform(-_JITTER, _JITTER, 2)
+        size, turn = (*random.uniform(*_BLOCK_HALF_WIDTHS, 2), random.uniform(0.5, 1) * _BLOCK * hard), random.uniform()
+        is_post = cell[0] % 2 and cell[1] % 2
+        shapes.append(
+            (
+                x,
+                y,
+                turn,
+                *((kinds.mjGEOM_CAPSULE, (_POST_RADIUS * hard, _POST, 0)) if is_post else (kinds.mjGEOM_BOX, size)),
+            )
+        )
+    layout.plane()
+    for along, across, (x, y, turn, kind, size) in itertools.product(layout.tiles, layout.tiles, shapes):
+        place = np.array([x + along * _TILE, y + (across + along * _STAGGER) * _TILE, 0]) * layout.scale
+        placing = {"pos": place, "quat": (math.cos(turn), 0, 0, math.sin(turn)), "rgba": _OBSTACLE_COLOUR}
+        layout.geoms.append({"type": kind, "size": np.array(size) * layout.scale, **placing})
+    return Tiling(layout.tile, 0.0, _STAGGER * layout.tile)
+
+
 _KINDS: dict[str, Callable[[Layout], Tiling]] = {
     "flat": _flat,
     "slope": _slope,
     "rough": _rough,
     "stairs": _stairs,
     "gaps": _gaps,
+    "obstacles": _obstacles,
 }
 
 

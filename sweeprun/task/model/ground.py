@@ -13,6 +13,7 @@ from sweeprun.task.kernels.primitives import (
     Pointer,
     Sim,
     address_of,
+    clip,
     doubles,
     integers,
     kernel,
@@ -37,6 +38,7 @@ class Ground(NamedTuple):
     boxes: Doubles
     heading_x: float
     heading_y: float
+    blur: float = 0.0  # a point this near to a geom counts as over it
 
 
 def axes_along(heading: Any) -> Any:
@@ -93,9 +95,14 @@ def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: 
         upward = memory[turn + 8]
         return memory[at + 2] - (memory[turn + 2] * dx + memory[turn + 5] * dy) / upward if upward > 0.1 else NO_GROUND
     along, across = dx * ground.heading_x + dy * ground.heading_y, dy * ground.heading_x - dx * ground.heading_y
-    boxes = ground.boxes
-    if not (boxes[box] <= along <= boxes[box + 3] and boxes[box + 1] <= across <= boxes[box + 4]):
+    boxes, blur = ground.boxes, ground.blur
+    if not (boxes[box] - blur <= along <= boxes[box + 3] + blur):
         return NO_GROUND
+    if not (boxes[box + 1] - blur <= across <= boxes[box + 4] + blur):
+        return NO_GROUND
+    along, across = clip(along, -blur, blur), clip(across, -blur, blur)
+    x -= along * ground.heading_x - across * ground.heading_y
+    y -= along * ground.heading_y + across * ground.heading_x
     above = memory[at + 2] + boxes[box + 5] + 1.0
     # Of a signed distance field, only the bounding box is known here.
     drop = 1.0 if kind > _MESH else ray_down(ground, sim, scratch, row, x, y, above)

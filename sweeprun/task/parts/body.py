@@ -61,6 +61,7 @@ class Drive(NamedTuple):
     below: Doubles
     above: Doubles
     limits: Doubles
+    further: Doubles  # by how many times its reach a control's grows as the robot tilts, up to 60 degrees
     smoothing: float  # the share of the last action that stays in the next
     action: int  # the slot of the smoothed one
 
@@ -70,17 +71,20 @@ class Drive(NamedTuple):
         need = min(_MOST_SMOOTHING, (USUAL_RANGE_RAD / robot.action_range) ** 2) * (0.6 if robot.balances else 1.0)
         asked = robot.options["smoothing"] if robot.options.get("style") else 0.0
         lag = need * (asked if asked != "auto" else _BIPEDS_SMOOTHING if robot.is_biped else _SMOOTHING)
-        ranges = map(doubles, (robot.controls.centre, robot.controls.below, robot.controls.above, robot.action_limits))
+        controls, further = robot.controls, max(0.0, robot.options.get("fallen_range", 0) / robot.action_range - 1)
+        furthers = further * (controls.action_limits(2) - 1)  # only of servos
+        ranges = map(doubles, (controls.centre, controls.below, controls.above, robot.action_limits, furthers))
         smoothing = math.exp(-robot.dt * robot.pace / robot.size / lag) if lag else 0.0
         return cls._make((places(robot.stance.rest, "ctrl"), *ranges, smoothing, robot.slot("action", robot.model.nu)))
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
-        change = 0.0
+        change, down = 0.0, clip(2 * (1 - now.up_z), 0.0, 1.0)
         for i in range(self.at.size):
             value, last = clip(1.0 * action[i], -self.limits[i], self.limits[i]), sim.state[self.action + i]
             if self.smoothing:
                 value += self.smoothing * (last - value)
-            sim.memory[self.at[i]] = self.centre[i] + value * (self.above[i] if value > 0 else self.below[i])
+            reach = (self.above[i] if value > 0 else self.below[i]) * (1 + down * self.further[i])
+            sim.memory[self.at[i]] = self.centre[i] + value * reach
             change += (value - last) ** 2
             sim.state[self.action + i] = value
         now.action_change = change / max(1, self.at.size)
@@ -92,6 +96,7 @@ class Tiles(NamedTuple):
 
     length: float = 0.0
     rise: float = 0.0
+    stagger: float = 0.0
     at: int = 0  # the terrain's position
     origin: Doubles = doubles()
     heading: Doubles = doubles()
@@ -100,14 +105,15 @@ class Tiles(NamedTuple):
     def make(cls, robot: Robot) -> Self:
         if not robot.tiling.length:
             return cls()
-        holder, (length, rise) = robot.model.body(TERRAIN_BODY), map(float, robot.tiling)
+        holder, (length, rise, stagger) = robot.model.body(TERRAIN_BODY), map(float, robot.tiling)
         at = places(robot.stance.rest, "mocap_pos")[holder.mocapid[0], 0]
-        return cls(length, rise, int(at), doubles(holder.pos), robot.heading)
+        return cls(length, rise, stagger, int(at), doubles(holder.pos), robot.heading)
 
     def act(self, sim: Sim, now: Now, action: Pointer) -> None:
         dx, dy, cos, sin = now.x - self.origin[0], now.y - self.origin[1], self.heading[0], self.heading[1]
         along = math.floor((dx * cos + dy * sin) / self.length + 0.5)
-        across = math.floor((dy * cos - dx * sin) / self.length + 0.5)
+        aside = along * self.stagger / self.length
+        across = aside + math.floor((dy * cos - dx * sin) / self.length - aside + 0.5)
         sim.memory[self.at] = self.origin[0] + self.length * (along * cos - across * sin)
         sim.memory[self.at + 1] = self.origin[1] + self.length * (along * sin + across * cos)
         sim.memory[self.at + 2] = self.origin[2] + self.rise * along
@@ -169,7 +175,7 @@ def _follow(motion: Motion, sim: Sim, now: Now, seconds: float) -> None:
     now.height = z - now.level
 
 
-@part(keeps=("power",), reports=("work",), exported=False)
+@part(keeps=("power",), reports=("work",))
 class Power(NamedTuple):
     """The actuators' mean over the control step, in watts, and their work so far. Braking costs as much as driving."""
 

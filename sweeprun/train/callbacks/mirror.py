@@ -12,7 +12,7 @@ _REVIEWS_BEFORE_A_STALL = 16
 def has_stalled(rates: list[float]) -> bool:
     """Whether the last half of a run gained nothing. A lopsided gait may then be the way on."""
     quarter, is_due = len(rates) // 4, len(rates) % _REVIEWS_BEFORE_A_STALL == 0
-    return is_due and sum(rates[-quarter:]) <= sum(rates[quarter : 2 * quarter])
+    return is_due and any(rates) and sum(rates[-quarter:]) <= sum(rates[quarter : 2 * quarter])
 
 
 class Mirror(Callback):

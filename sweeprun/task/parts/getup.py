@@ -1,0 +1,83 @@
+"""The goal of `getup`: rise from a fall, and stay standing."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any, NamedTuple, Self
+
+from sweeprun.errors import InvalidRobot
+from sweeprun.flags import Caution
+from sweeprun.task.evaluation.watchers import Episode
+from sweeprun.task.kernels.primitives import clip, doubles, integers, places
+from sweeprun.task.locomotor.falls import FALLS, fallen_poses, why_it_cannot_fall
+from sweeprun.task.model.body import HINGE, is_wheel
+from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, draw_goal, part
+from sweeprun.task.parts.standing import moment, not_learned, require_ground
+
+_HOLD = 0.2  # of the episode
+_SETTLING = 6.0  # in moments
+
+
+@part(pays="standing", reports=("risen", "time_to_stand"))
+class GetUp(NamedTuple):
+    at: Integers
+    poses: Doubles  # one after another
+    height: float
+    seconds: float  # of an episode
+
+    @classmethod
+    def make(cls, robot: Robot) -> Self:
+        at, poses = integers(places(robot.stance.rest, "qpos")), fallen_poses(robot, _SETTLING * moment(robot))
+        return cls(at, doubles(poses), float(robot.height), robot.episode_steps * robot.dt)
+
+    def place(self, sim: Sim, now: Now) -> None:
+        first = int(draw_goal(sim, 0, FALLS)) * self.at.size
+        for i in range(self.at.size):
+            sim.memory[self.at[i]] = self.poses[first + i]
+
+    def begin(self, sim: Sim, now: Now) -> None:
+        now.start_height = self.height
+
+    def pay(self, sim: Sim, now: Now) -> Any:
+        """It has risen once it has stood for a while without a break, and only for as long as it stays so."""
+        now.risen = 1.0 if now.stood >= _HOLD * self.seconds else 0.0
+        now.time_to_stand = now.steps * sim.dt - now.stood if now.risen else self.seconds
+        return now.risen * sim.dt
+
+    def cautions(self, robot: Robot) -> list[Caution]:
+        require_ground(robot, "get up from")
+        if why := why_it_cannot_fall(robot):
+            raise InvalidRobot(why)
+        return []
+
+    def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
+        failed = {"risen": 0.0, "time_to_stand": self.seconds}
+        return {name: fmean(each.last_info.get(name, worst) for each in episodes) for name, worst in failed.items()}
+
+    def verdict(self, robot: Robot, metrics: Mapping[str, float]) -> list[Caution]:
+        return [] if metrics["risen"] else not_learned(robot, "It rose from no fall", "raise episode_seconds")
+
+
+@part(pays="rising", shapes=True, exported=False)
+class Rising(NamedTuple):
+    """For each stage on the way: turning over, gathering its legs, lifting itself, and standing still."""
+
+    angles_at: Integers
+    angles: Doubles  # in the stance
+
+    @classmethod
+    def make(cls, robot: Robot) -> Self:
+        stance, model = robot.stance, robot.model
+        hinges = [j for j in stance.limb_joints if model.jnt_type[j] == HINGE and not is_wheel(stance, j)]
+        at = model.jnt_qposadr[integers(hinges)]
+        return cls(integers(places(stance.rest, "qpos")[at]), doubles(stance.rest.qpos[at]))
+
+    def pay(self, sim: Sim, now: Now) -> Any:
+        turned, gathered = 1 - math.acos(clip(now.up_z, -1.0, 1.0)) / math.pi, 0.0
+        for i in range(self.angles.size):
+            gathered += max(0.0, 1 - abs(sim.memory[self.angles_at[i]] - self.angles[i])) / self.angles.size
+        level = max(0.0, 2 * turned - 1) ** 2  # steep near the top, or it would rest half way up on its folded legs
+        lifted = clip(now.height / now.start_height, 0.0, 1.0)
+        # Products, since a pay for any one stage alone is a place to stop.
+        upright = level * (0.5 + 8 * gathered * lifted)
+        return (turned + upright + (1 + now.calm) * (now.stood > 0)) * sim.dt
