@@ -43,12 +43,17 @@ def compare(label: str, released: Path, arguments: list[object]) -> None:
     report(label, f"{took}; {now:.2f} m against {then:.2f}")
 
 
+def unpack_release(folder: Path) -> Path:
+    (released := folder / "released").mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE, "sweeprun"], cwd=REPO)
+    subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+    return released
+
+
 def main() -> None:
     print_machine()
     with tempfile.TemporaryDirectory() as name:
-        (released := (scratch := Path(name)) / "released").mkdir()
-        archive = subprocess.check_output(["git", "archive", RELEASE, "sweeprun"], cwd=REPO)
-        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+        released = unpack_release(scratch := Path(name))
         worms = [scratch / each for each in write_worms(scratch, 200)]
         launches = {
             "two robots march, 100k steps": ([ROBOTS / "dog.xml", ROBOTS / "pup.urdf"], "--env", "march", "100k"),

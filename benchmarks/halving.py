@@ -7,11 +7,11 @@ import random
 import statistics
 import sys
 
+from jobs.evolve import START, mutate
 from scipy import stats
 
 import sweeprun
 from benchmarks.common import replayed, report
-from jobs.evolve import START, mutate
 from sweeprun.results.seed_scores import SeedScores
 from sweeprun.study.rules.rounds import Round, halving_rounds
 from tests.support import LOCOMOTION

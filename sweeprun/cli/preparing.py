@@ -14,11 +14,13 @@ _motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors a
 
 @click.command()
 @click.argument("old", metavar="FILE")
-@click.option("-o", "--output", "new", metavar="NEW.xml|DIR/", required=True, help="Where to write the new file.")
+@click.option(
+    "-o", "--output", "new", metavar="NEW.xml|NEW.urdf|DIR/", required=True, help="Where to write the new file."
+)
 @reading_flags
 @_motors_flag
 def convert(old: str, new: str, **flags: Any) -> None:
-    """Write the MJCF that is trained: from a URDF, or from MuJoCo's old syntax. Also called upgrade."""
+    """Write the MJCF that is trained, from a URDF or old syntax; or any robot as URDF. Also called upgrade."""
     from sweeprun.cli.terminal import stdout
     from sweeprun.design import converting
     from sweeprun.robot.reading import Reading

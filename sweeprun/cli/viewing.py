@@ -202,17 +202,20 @@ def evaluate(
 @out_flag
 @click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of an earlier export.")
 @click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
-def export(name: str, folder: str, output: str, seed: str | None) -> None:
-    """Write a robot and its policy, with a play.py that needs only numpy and mujoco.
+@click.option("--against", metavar="FILE", help="The robot to compare it with.  [default: the one it was made from]")
+def export(name: str, folder: str, output: str, seed: str | None, against: str | None) -> None:
+    """Write a robot for its builder: a README, MJCF, URDF, its policy as ONNX, and a play.py.
 
     NAME is a robot's name, its path, a run's id or `best`.
     """
     from sweeprun.export.folder import export_run
     from sweeprun.results.collection import best_run
 
-    record, target = best_run(view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
-    export_run(record, target)
-    stdout.line(f"Wrote {record.name}, seed {record.seed}. Play it with: python {shlex.quote(str(target / 'play.py'))}")
+    record, target = best_run(records := view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
+    for notice in export_run(record, target, records, against):
+        stderr.line(notice, "yellow")
+    stdout.line(f"Wrote {record.name}, seed {record.seed}. To build it, read {target / 'README.md'}.")
+    stdout.line(f"Play it with: python {shlex.quote(str(target / 'play.py'))}")
 
 
 @click.command()

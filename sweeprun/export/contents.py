@@ -1,23 +1,31 @@
 """Writes policy.npz and play.py, which is player.py with the source of the task's parts. For child processes only."""
 
 import ast
+import copy
 import inspect
+import io
+import json
 import re
 import sys
 import textwrap
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import mujoco
 import numpy as np
-import torch
 
+from sweeprun.design.urdf.writing import urdf_of
 from sweeprun.errors import SweeprunError
 from sweeprun.export import player
+from sweeprun.export.dossier import Dossier
 from sweeprun.export.folder import POLICY, ROBOT
-from sweeprun.results.policy import TrainedPolicy, do_without_dynamo
+from sweeprun.export.interface import Interface, interface_of
+from sweeprun.export.readme import readme_of
 from sweeprun.settings.keywords import trained_in
+from sweeprun.settings.ppo_trainer import parent_files
+from sweeprun.store.atomic import write_files
 from sweeprun.store.layout import RunFolder
 from sweeprun.task.envs.state import clocks
 from sweeprun.task.evaluation.playing import EVALUATION_SEED, MAX_EPISODE_STEPS
@@ -26,6 +34,7 @@ from sweeprun.task.kernels.primitives import places
 from sweeprun.task.kernels.rules import HOOKS, Rules, is_on, slots_of
 from sweeprun.task.make import make_env, prepare_process, runtime_of
 from sweeprun.task.runtime import Portable
+from sweeprun.train.fused.actor import normalization_of, read_layers
 
 _AFTER_A_RESET = HOOKS[HOOKS.index("act") :]  # play.py starts from a saved state
 _START = ("qpos", "qvel", "act", "ctrl", "history", "mocap_pos", "mocap_quat")
@@ -127,20 +136,14 @@ def script_for(rules: Rules) -> str:
     return "\n\n\n".join(sections)
 
 
-def _network(trained: TrainedPolicy, activation: str) -> dict[str, Any]:
-    policy: Any = trained.model.policy
-    layers = [
-        layer for layer in (*policy.mlp_extractor.policy_net, policy.action_net) if isinstance(layer, torch.nn.Linear)
-    ]
-    saved = {"layers": len(layers), "activation": activation}
-    saved.update(action_low=policy.action_space.low, action_high=policy.action_space.high)
-    for index, layer in enumerate(layers):
-        saved.update({f"{name}{index}": tensor.detach().numpy() for name, tensor in layer.named_parameters()})
-    wrapper: Any = trained.normalizer
-    if wrapper is None:
-        return {**saved, "obs_mean": 0.0, "obs_std": 1.0, "obs_clip": np.inf}
-    spread = np.sqrt(wrapper.obs_rms.var + wrapper.epsilon)
-    return {**saved, "obs_mean": wrapper.obs_rms.mean, "obs_std": spread, "obs_clip": wrapper.clip_obs}
+def _network(folder: RunFolder, activation: str, space: Any) -> dict[str, Any]:
+    files = parent_files(str(folder.path))
+    layers = read_layers(io.BytesIO(files[folder.PARENT_POLICY]))
+    saved = {"layers": len(layers), "activation": activation, "action_low": space.low, "action_high": space.high}
+    for index, (weights, biases) in enumerate(layers):
+        saved |= {f"weight{index}": weights, f"bias{index}": biases}
+    statistics = json.loads(folder.normalization.read_bytes())["obs"] if trained_in(folder).normalize else None
+    return saved | dict(zip(("obs_mean", "obs_std", "obs_clip"), normalization_of(statistics), strict=True))
 
 
 def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
@@ -154,13 +157,14 @@ def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
     }
 
 
-def write(run: str, target: Path) -> None:
-    settings = trained_in(RunFolder(Path(run)))
+def write(run: str, target: Path, dossier: Dossier | None = None) -> list[str]:
+    """Beside the robot's files. With a `dossier`, also all that is for its builder. Returns notices."""
+    settings = trained_in(folder := RunFolder(Path(run)))
     prepare_process()
-    do_without_dynamo()
     env = make_env(settings.env, target / ROBOT, settings.env_kwargs)
-    observation, _ = env.reset(seed=EVALUATION_SEED)
     raw: Any = env.unwrapped
+    nominal, network = copy.copy(raw.model), _network(folder, settings.hyper.activation, env.action_space)
+    observation, _ = env.reset(seed=EVALUATION_SEED)
     portable = runtime_of(settings.env).portable(raw)
     if portable.scene:
         (target / _SCENE).write_text(portable.scene)
@@ -170,8 +174,24 @@ def write(run: str, target: Path) -> None:
     np.savez_compressed(
         target / POLICY,
         scene=scene,
-        **_network(TrainedPolicy(Path(run)), settings.hyper.activation),
+        **network,
         **_changes(mujoco.MjModel.from_xml_path(str(target / scene)), raw.model),
         **{f"task.{name}": value for name, value in facts.items()},
     )
     (target / "play.py").write_text(script_for(portable.rules))
+    if not (dossier and (columns := runtime_of(settings.env).columns(raw))):
+        return []
+    return _write_for_a_builder(
+        target, dossier, interface_of(nominal, portable, columns, raw.action_space.high), network
+    )
+
+
+def _write_for_a_builder(target: Path, dossier: Dossier, interface: Interface, network: dict[str, Any]) -> list[str]:
+    files, lost = urdf_of(target / ROBOT, "robot.urdf")
+    if has_onnx := bool(find_spec("onnx")):
+        from sweeprun.export.onnx_file import onnx_of
+
+        files["policy.onnx"] = onnx_of(network, interface)
+    files["README.md"] = readme_of(dossier, interface, target / ROBOT, lost, has_onnx=has_onnx).encode()
+    write_files(target, files)
+    return [] if has_onnx else ["There is no policy.onnx, as it needs sweeprun's onnx extra: pip install onnx"]

@@ -42,7 +42,7 @@ def _policy_of(folder: RunFolder, settings: Settings, env: AnyEnv) -> Policy:
         do_without_dynamo()
         return TrainedPolicy(folder.path)
     with zipfile.ZipFile(folder.model) as archive:
-        layers = read_layers(io.BytesIO(archive.read("policy.pth")))  # type: ignore[arg-type]
+        layers = read_layers(io.BytesIO(archive.read("policy.pth")))
     policy = actor_of(layers, settings.hyper.activation == "relu", statistics.get("obs"), env.action_space)
     CACHE.load(lambda: policy(np.zeros(layers[0][0].shape[1])), lambda _: None, "actor")  # training compiled it
     return policy

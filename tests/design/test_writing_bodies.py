@@ -87,11 +87,6 @@ def test_a_conversion_keeps_the_file_that_its_robot_includes():
         convert("scene.xml", "out/leg.xml", Reading(), "motors.toml")
 
 
-def test_mjcf_is_not_written_under_a_urdfs_name():
-    with pytest.raises(UsageError, match="not URDF"):
-        convert("a/leg.xml", "leg.urdf", Reading(), None)
-
-
 def test_a_file_that_does_not_compile_is_not_called_well():
     Path("bad.xml").write_text(leg(shapes='<geom type="mesh" mesh="none"/>'))
     with pytest.raises(InvalidRobot, match=r"bad\.xml: MuJoCo cannot"):

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from onnxruntime import InferenceSession
 
 import sweeprun
 from sweeprun.export import contents
+from sweeprun.export.dossier import Dossier
 from sweeprun.export.folder import export_run
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.store.atomic import write_files
@@ -49,7 +51,9 @@ def trained(tmp_path_factory):
 def test_play_sees_and_does_what_the_env_and_the_policy_do(trained, tmp_path, name):
     record = trained[name]
     write_files(tmp_path, standalone_files(sweeprun.Robot.from_path(CASES[name][0]), "robot.xml"))
-    contents.write(record.dir, tmp_path)
+    contents.write(record.dir, tmp_path, Dossier(record, [], [], None, {}, None))
+    readme, session = (tmp_path / "README.md").read_text(), InferenceSession(tmp_path / "policy.onnx")
+    assert "works it out" not in readme  # as it says of an observation that it has no words for
     play, policy = runpy.run_path(str(tmp_path / "play.py")), record.load_policy()
     env, episode = (
         make_env(record.env, CASES[name][0], record.settings["env_kwargs"]),
@@ -60,6 +64,7 @@ def test_play_sees_and_does_what_the_env_and_the_policy_do(trained, tmp_path, na
         assert episode.observe() == pytest.approx(seen, abs=1e-6)
         action = policy(seen)
         assert np.abs(play["policy"](seen) - action).max() < 1e-5
+        assert np.abs(session.run(None, {"obs": np.float32([seen])})[0] - action).max() < 1e-4
         seen, _, terminated, truncated, info = env.step(action)
         episode.step(action)
         is_over = terminated or truncated
@@ -83,7 +88,15 @@ def test_an_export_replaces_only_its_own_unchanged_files(trained, tmp_path):
     moved = (tmp_path / "first").rename(tmp_path / "moved")
     (moved / "notes.txt").write_text("mine")
     export_run(trained["locomotion"], moved)
-    assert sorted(path.name for path in moved.glob("[!.]*")) == ["notes.txt", "play.py", "policy.npz", "robot.xml"]
+    assert sorted(path.name for path in moved.glob("[!.]*")) == [
+        "README.md",
+        "notes.txt",
+        "play.py",
+        "policy.npz",
+        "policy.onnx",
+        "robot.urdf",
+        "robot.xml",
+    ]
     (moved / "play.py").write_text("edited")
     with pytest.raises(sweeprun.UsageError, match=r"play\.py is in the way"):
         export_run(trained["stairs"], moved)

@@ -46,7 +46,7 @@ def _read_limbs(given: Any) -> tuple[int, int]:
 
 def _read_mutation(given: Any) -> OwnMutation:
     if callable(given):
-        import cloudpickle  # type: ignore[import-untyped]
+        import cloudpickle
 
         try:
             data = cloudpickle.dumps(given)

@@ -29,7 +29,8 @@ class Forward(NamedTuple):
     contact_cost: ContactCost = ContactCost()
 
     def rules(self, env: MujocoEnv) -> Rules:
-        return Rules(self, env.frame_skip, env.dt, [0] * len(self), len(slots_of(map(type, self))))
+        columns = [self.seen.numbers.at.size * (nth > self._fields.index("seen")) for nth in range(len(self))]
+        return Rules(self, env.frame_skip, env.dt, columns, len(slots_of(map(type, self))))
 
 
 def start_of(env: MujocoEnv, noise: float, *, normal_velocities: bool = False) -> Start:

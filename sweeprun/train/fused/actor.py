@@ -5,7 +5,7 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def _tensor(storage: Floats, start: int, shape: tuple[int, ...], strides: tuple[
     return np.lib.stride_tricks.as_strided(storage[start:], shape, [each * storage.itemsize for each in strides])
 
 
-def read_layers(path: Path) -> list[tuple[Floats, Floats]]:
+def read_layers(path: Path | IO[bytes]) -> list[tuple[Floats, Floats]]:
     """The actor's weights, with a row for each output, and its biases. `path` is SB3's policy.pth."""
     with zipfile.ZipFile(path) as archive:
         root = archive.namelist()[0].partition("/")[0]
@@ -35,15 +35,20 @@ def read_layers(path: Path) -> list[tuple[Floats, Floats]]:
     return [*zip(arrays[::2], arrays[1::2], strict=True)]
 
 
+def normalization_of(statistics: Any) -> tuple[Any, Any, float]:
+    """What an observation has taken off it, is divided by, and is clipped to. `statistics` is None without any."""
+    if not statistics:
+        return 0.0, 1.0, np.inf
+    return np.array(statistics["mean"]), np.sqrt(np.add(statistics["var"], _EPSILON)), _CLIP
+
+
 def actor_of(layers: list[tuple[Floats, Floats]], relu: bool, statistics: Any, space: Any) -> Callable[[Any], Floats]:
-    """From one raw observation to an action within `space`. `statistics` are the observation's, if it has any."""
+    """From one raw observation to an action within `space`."""
     network, size = lay_out([layers[0][0].shape[1], *(biases.size for _, biases in layers)], 0, relu, 1)
     parameters, seen, action = aligned_zeros(size), aligned_zeros(1, network.widths[0]), aligned_zeros(1, *space.shape)
     for (weights, biases), weights_at, biases_at in zip(layers, network.weights_at, network.biases_at, strict=True):
         parameters[weights_at:][: weights.size], parameters[biases_at:][: biases.size] = weights.T.ravel(), biases
-    mean, spread, limit = np.zeros(1), np.ones(1), np.inf
-    if statistics:
-        mean, spread, limit = np.array(statistics["mean"]), np.sqrt(np.add(statistics["var"], _EPSILON)), _CLIP
+    mean, spread, limit = normalization_of(statistics)
 
     def act(observation: Any) -> Any:
         seen[0] = np.minimum(np.maximum((observation - mean) / spread, -limit), limit)

@@ -1,0 +1,186 @@
+"""An export's README.md, from template.md. For child processes only."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import mujoco
+import numpy as np
+
+from sweeprun.design.mounting import Mount, mounts_of
+from sweeprun.export.dossier import Dossier
+from sweeprun.export.interface import Interface
+from sweeprun.results.loads import conclusions
+from sweeprun.task.model.actuators import actuators_of
+from sweeprun.task.model.body import HINGE, SLIDE, Body, extents
+from sweeprun.task.model.drives import Rating, ratings_of
+from sweeprun.task.model.names import Names
+from sweeprun.values import printable
+from sweeprun.version import __version__
+
+_CURVE = (
+    "The column `motor` is before the gear, and the others after it. A motor gives its peak torque up to the corner "
+    "speed. From there that falls in a straight line, to none at the top speed. It can always brake with its peak."
+)
+_LOADS = {"peak_torque": "peak N m", "rms_torque": "RMS N m", "peak_speed": "peak rad/s", "peak_power": "peak W"}
+_LOADS |= {"mean_power": "mean W", "saturation": "share of time at its limit", "range_used": "rad used"}
+
+
+def _plain(text: str) -> str:
+    """A user's words, which Markdown must not take for its own."""
+    return re.sub(r"([\\`*\[\]<|&~$]|\b_|_\b)", r"\\\1", printable(text))
+
+
+def _number(value: float | None, digits: int = 6) -> str:
+    return "" if value is None or math.isinf(value) else f"{round(value, 9):z.{digits}g}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    """Without the columns that are empty."""
+    cells = ([_number(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
+    columns = [(name, "---", *own) for name, *own in zip(header, *cells, strict=True) if any(own)]
+    return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
+
+
+def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
+    """Each part's, in words that change only if it does."""
+    body, names = Body(model, trees=[0]), Names(model)
+    yield ("the whole robot", "mass, kg"), f"{body.mass:.3f}"
+    for link in np.flatnonzero(body.has_body).tolist():
+        name, geoms = names.bodies[link], np.flatnonzero(model.geom_bodyid == link)
+        yield (name, "mass, kg"), f"{model.body_mass[link]:.3f}"
+        if geoms.size:
+            low, high = extents(model, body.rest, geoms, body.rest.xmat[link].reshape(3, 3).T)
+            yield (name, "size, mm"), " by ".join(f"{1000 * side:.1f}" for side in high.max(axis=0) - low.min(axis=0))
+        if link not in body.trunks:
+            place = " ".join(f"{1000 * each:z.1f}" for each in model.body_pos[link])
+            yield (name, "origin on its parent, mm"), f"{place} on {names.bodies[model.body_parentid[link]]}"
+    for joint in body.limb_joints:
+        name, scale = names.joints[joint], 1000 if model.jnt_type[joint] == SLIDE else math.degrees(1)
+        ends = (
+            " to ".join(f"{scale * end:z.1f}" for end in model.jnt_range[joint]) if model.jnt_limited[joint] else "any"
+        )
+        yield (name, "range, mm" if scale == 1000 else "range, degrees"), ends
+        yield (name, "axis"), " ".join(f"{each:z.3f}" for each in model.jnt_axis[joint])
+        yield (name, "spring, N m/rad"), _number(model.jnt_stiffness[joint], 4)
+        yield (name, "damping, N m s/rad"), _number(model.dof_damping[model.jnt_dofadr[joint]], 4)
+    for each in actuators_of(model):
+        told = each.gain * model.actuator_ctrlrange[each.controls[0]] if each.kind == "motor" else [math.inf]
+        most = min(max(map(abs, ends)) or math.inf for ends in (told, each.force_range() or told))
+        yield (names.actuators[each.index], "peak torque, N m"), _number(abs(each.gear) * most, 4) or "any"
+        if each.kind == "servo":
+            yield (names.actuators[each.index], "servo's kp, N m/rad"), _number(each.stiffness * each.gear**2, 4)
+
+
+def _differences(dossier: Dossier, model: mujoco.MjModel) -> str:
+    made = "".join(f"{_plain(line)}\n\n" for line in dossier.changes)
+    if not dossier.start:
+        return f"{made}Its starting file was not found. Name it with `sweeprun export --against FILE`."
+    label, files = dossier.start
+    before = dict(_measures(mujoco.MjModel.from_xml_string(next(iter(files.values())).decode(), files)))
+    after = dict(_measures(model))
+    changed = [key for key in after | before if before.get(key) != after.get(key)]
+    rows = [[_plain(key[0]), key[1], *(_plain(each.get(key, "none")) for each in (before, after))] for key in changed]
+    if not rows:
+        mass = next(iter(after.values()))
+        return f"{made}It has the masses, sizes, joints and motors of {_plain(label)}. It weighs {mass} kg."
+    return f"{made}Against {_plain(label)}, with each link's own axes:\n\n" + _table(
+        ["part", "what", "was", "is"], rows
+    )
+
+
+def _motor(dossier: Dossier, rating: Rating, mount: Mount) -> list[Any]:
+    peak, speed = rating.peak / mount.ratio, rating.top_speed * mount.ratio
+    named = [name for name, figures in dossier.motors.items() if np.allclose(figures, (peak, speed), 1e-4)]
+    sheet = f"{peak:.4g} N m, {speed * 30 / math.pi:.0f} rpm" + f", {mount.mass:.4g} kg" * bool(mount.mass)
+    motor = f"{_plain(' or '.join(named))}: {sheet}" if named else sheet
+    return [motor, mount.ratio, rating.peak, rating.continuous or "", rating.corner_speed, rating.top_speed]
+
+
+def _motors(dossier: Dossier, interface: Interface, model: mujoco.MjModel) -> str:
+    names, ratings, mounts, rows = Names(model).joints, ratings_of(model), mounts_of(model), []
+    for name, angle in interface.stance.items():
+        joint = names.index(name)
+        ends = " to ".join(map(_number, model.jnt_range[joint])) if model.jnt_limited[joint] else "any"
+        rotor = model.dof_armature[model.jnt_dofadr[joint]] or ""
+        motor = _motor(dossier, ratings[name], mounts.get(joint, Mount())) if name in ratings else [""] * 6
+        rows.append([_plain(name), "hinge" if model.jnt_type[joint] == HINGE else "slide", angle, rotor, ends, *motor])
+    header = [
+        "joint",
+        "kind",
+        "stance",
+        "rotor kg m²",
+        "range",
+        "motor",
+        "ratio",
+        "peak N m",
+        "continuous N m",
+        "corner rad/s",
+        "top rad/s",
+    ]
+    return (_table(header, rows) if rows else "") + "\n\n" + (_CURVE if ratings else "Its file names no real motors.")
+
+
+def _loads(loads: dict[str, Any] | None) -> str:
+    if not (loads and loads["joints"]):
+        return "Its loads could not be measured. `sweeprun eval --loads` says why."
+    rows = [[_plain(each["name"]), *(_number(each[key], 3) for key in _LOADS)] for each in loads["joints"]]
+    feet = ", ".join(f"{_plain(foot['name'])} {foot['peak_force']:.0f} N" for foot in loads["feet"])
+    said = [*map(_plain, conclusions(loads)), *[f"The peak forces on its feet: {feet}."] * bool(feet)]
+    table = _table(["joint", *_LOADS.values()], rows)
+    return f"What each joint bore, at worst over {loads['episodes']} episodes:\n\n{table}\n\n{' '.join(said)}"
+
+
+def _controls(interface: Interface) -> str:
+    rows = []
+    for nth, each in enumerate(interface.controls):
+        scale = ", ".join(dict.fromkeys(map(_number, (each.above, each.below))))
+        rows.append([nth, _plain(each.name), each.sets, each.limit, each.centre, scale, *each[6:]])
+    return _table(
+        ["action", "drives", "sets", "largest a", "offset", "scale", "low", "high", "kp", "kd", "torque limit"], rows
+    )
+
+
+def _observation(interface: Interface) -> str:
+    rows, driven = [], [each.name for each in interface.controls]
+    for each in interface.observation:
+        where = f"{each.columns[0]}" + f" to {each.columns[-1]}" * (len(each.columns) > 1)
+        of = "as the actions" if each.of == driven else _plain(", ".join(each.of))
+        rows.append([where, _plain(each.name), *((each.meaning, of) if each.is_read else ("Not read: pass 0", ""))])
+    return _table(["columns", "name", "meaning", "in the order"], rows)
+
+
+def _frame(interface: Interface) -> str:
+    if interface.axes is None:
+        return "Vectors are in MuJoCo's own frames. The root's joints are those of `robot.xml`."
+    forward, left, up = (f"({', '.join(map(_number, axis))})" for axis in interface.axes)
+    return (
+        f"The trunk is the link {_plain(interface.trunk)}. A vector in the *body's frame* is its components along "
+        f"these axes of that link: forward {forward}, left {left} and up {up}."
+    )
+
+
+def readme_of(dossier: Dossier, interface: Interface, robot: Path, lost: Sequence[str], *, has_onnx: bool) -> str:
+    record, model = dossier.record, mujoco.MjModel.from_xml_path(str(robot))
+    size = sum(len(each.columns) for each in interface.observation)
+    network = f"The policy, from `obs` (float32, batch by {size}) to `actions` (batch by {len(interface.controls)})"
+    return (
+        Path(__file__)
+        .with_name("template.md")
+        .read_text()
+        .format(
+            **vars(record) | interface._asdict() | {"name": _plain(record.name), "version": __version__},
+            onnx=network if has_onnx else "Missing. Run `pip install onnx`, and export again",
+            score="\n\n".join(map(_plain, dossier.score)),
+            differences=_differences(dossier, model),
+            motors=_motors(dossier, interface, model),
+            loads_=_loads(dossier.loads),
+            hertz=1 / interface.control_dt,
+            actions=_controls(interface),
+            frame=_frame(interface),
+            columns=_observation(interface),
+            lost="\n".join(f"- {_plain(notice)}" for notice in lost),
+        )
+    )
