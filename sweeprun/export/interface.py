@@ -29,6 +29,9 @@ MEANINGS = {
     "last_action": "The filtered actions `f` of the step before, and 0 at step 0",
     "contacts": "1 if that foot bears any force, else 0",
     "height_scan": "m. The ground at these metres ahead of the centre of mass, less that under it: {HeightScan.ahead}",
+    "side_scan": "m. In units of {SideScan.length:.6g} m, for 0.75, 1.25 and 1.75 ahead, and within each for 0.25 and "
+    "0.75 aside: left + right, then left - right. Each is the highest ground within 0.25 of that point, less the "
+    "ground under the robot, and clipped to 0.5 either way",
     "heading": "The level unit vector of the way to go, in the body's frame. In the world it is {Heading.way}",
     "Push.heading": "The level unit vector of the way to push, in the body's frame",
     "box": "The level way from the centre of mass to the box, in the body's frame, in units of {Push.length:.6g} m "
@@ -57,6 +60,7 @@ class Control(NamedTuple):
     kp: float
     kd: float
     most: float  # torque or force
+    further: float  # the share by which its scale grows once the robot is down
 
 
 class Reading(NamedTuple):
@@ -99,13 +103,16 @@ def _control(actuator: Actuator, index: int, name: str, drive: Any, limit: float
         sets += ", through dynamics of its own"
     reaches = (drive.below, drive.above) if hasattr(drive, "above") else (drive.reach, drive.reach)
     centre, below, above = (float(each[index]) for each in (drive.centre, *reaches))
-    ends = np.array([centre - limit * below, centre + limit * above])
+    further = float(drive.further[index]) if hasattr(drive, "further") else 0.0
+    ends = centre + limit * (1 + further) * np.array([-below, above])
     low, high = np.sort(
         shift + scale * (ends.clip(*model.actuator_ctrlrange[index]) if model.actuator_ctrllimited[index] else ends)
     )
     most = abs(gear) * max(map(abs, actuator.force_range() or [math.inf]))
     most = min(most, max(-low, high)) if sets == "torque" else most
-    return Control(name, sets, shift + scale * centre, scale * above, scale * below, limit, low, high, kp, kd, most)
+    return Control(
+        name, sets, shift + scale * centre, scale * above, scale * below, limit, low, high, kp, kd, most, further
+    )
 
 
 def _meaning(name: str, parts: dict[str, Any], observer: Any) -> str:

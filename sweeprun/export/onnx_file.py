@@ -48,6 +48,7 @@ def onnx_of(net: dict[str, Any], interface: Interface) -> bytes:
     model.producer_name, model.producer_version = "sweeprun", __version__
     fields = {"joint_names": "name", "joint_stiffness": "kp", "joint_damping": "kd", "action_types": "sets"}
     fields |= {"action_offset": "centre", "action_scale": "above", "action_scale_negative": "below"}
+    fields |= {"action_scale_growth_when_down": "further"}
     rows = {key: [getattr(each, field) for each in controls] for key, field in fields.items()}
     rows["default_joint_pos"] = [interface.stance.get(each.name, each.centre) for each in controls]
     rows["observation_names"] = [each.name for each in interface.observation]

@@ -24,6 +24,7 @@ _CURVE = (
     "The column `motor` is before the gear, and the others after it. A motor gives its peak torque up to the corner "
     "speed. From there that falls in a straight line, to none at the top speed. It can always brake with its peak."
 )
+_WIDENING = "\n   `scale` grows as it tips over: first multiply it by `1 + more * clip(2 * (1 - up[2]), 0, 1)`."
 _LOADS = {"peak_torque": "peak N m", "rms_torque": "RMS N m", "peak_speed": "peak rad/s", "peak_power": "peak W"}
 _LOADS |= {"mean_power": "mean W", "saturation": "share of time at its limit", "range_used": "rad used"}
 
@@ -137,9 +138,12 @@ def _controls(interface: Interface) -> str:
     rows = []
     for nth, each in enumerate(interface.controls):
         scale = ", ".join(dict.fromkeys(map(_number, (each.above, each.below))))
-        rows.append([nth, _plain(each.name), each.sets, each.limit, each.centre, scale, *each[6:]])
+        rows.append(
+            [nth, _plain(each.name), each.sets, each.limit, each.centre, scale, *each[6:-1], each.further or ""]
+        )
     return _table(
-        ["action", "drives", "sets", "largest a", "offset", "scale", "low", "high", "kp", "kd", "torque limit"], rows
+        ["action", "drives", "sets", "largest a", "offset", "scale", "low", "high", "kp", "kd", "torque limit", "more"],
+        rows,
     )
 
 
@@ -177,6 +181,7 @@ def readme_of(dossier: Dossier, interface: Interface, robot: Path, lost: Sequenc
             differences=_differences(dossier, model),
             motors=_motors(dossier, interface, model),
             loads_=_loads(dossier.loads),
+            widening=_WIDENING * any(each.further for each in interface.controls),
             hertz=1 / interface.control_dt,
             actions=_controls(interface),
             frame=_frame(interface),

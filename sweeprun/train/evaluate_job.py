@@ -87,6 +87,9 @@ def _evaluate(
         return str(problem)
     if isinstance(policy, str):
         return f"its policy does not fit this task: {policy}."
+    columns, trained = runtime_of(settings.env).columns(own.unwrapped), read_json(folder.path / PARENT_NAMES) or {}
+    if columns and (lost := sorted({*columns.unseen} - {*trained.get("unseen", ())})):
+        return f"its policy reads {listed([columns.observation[n] for n in lost])}, which these senses lack."
     for nth, kwargs in enumerate(json.loads(folder.variants.read_bytes())):
         try:
             env = make_env(settings.env, xml, replace(settings, env_kwargs=kwargs).kwargs_in(folder)) if kwargs else own

@@ -42,6 +42,7 @@ class Controller:
             return self.memory[max(0, self.step - int(earlier[2]))][earlier[1]]
         if name == "height":
             self.first_height = self.first_height if self.step else trunk.subtree_com[2]
+            self.first_height = self.first_height if "at step 0" in meaning else numbers(meaning)[0]
         return {
             "height": lambda: trunk.subtree_com[2] - self.first_height,
             "up": lambda: frame[:, 2],
@@ -70,7 +71,9 @@ class Controller:
         for row, filtered in zip(self.actions, self.filtered, strict=True):
             joint, motor = self.data.joint(row["drives"]), self.joints[row["drives"]]
             offset, low, high, kp, kd = (float(row[name]) for name in ("offset", "low", "high", "kp", "kd"))
-            target = np.clip(offset + numbers(row["scale"])[0 if filtered > 0 else -1] * filtered, low, high)
+            scale = numbers(row["scale"])[0 if filtered > 0 else -1]
+            scale *= 1 + float(row.get("more") or 0) * np.clip(2 * (1 - self.memory[-1]["up"][2]), 0, 1)
+            target = np.clip(offset + scale * filtered, low, high)
             torque = target if row["sets"] == "torque" else kp * (target - joint.qpos[0]) - kd * joint.qvel[0]
             most = float(row.get("torque limit") or np.inf)
             if motor.get("top rad/s"):

@@ -30,6 +30,8 @@ CASES = {
         ROBOTS / "crawler4.xml",
         {"env": "reach", "env_kwargs": {**SHORT, "terrain": "rough", "target_distance": 0.02}},
     ),
+    **{env: (ROBOTS / "dog.xml", {"env": env, "env_kwargs": {"episode_seconds": 1}}) for env in ("push", "jump")},
+    "obstacles": (ROBOTS / "dog.xml", {"env": "march", "env_kwargs": {"episode_seconds": 1, "terrain": "obstacles"}}),
     "march": (ROBOTS / "dog.xml", {"env": "march", "env_kwargs": {**SHORT, "speed": 1, "payload": 2}}),
     **{
         env: (stock_xml(env), {"env": env, "env_kwargs": {"max_episode_steps": 30}})

@@ -28,6 +28,7 @@ BRIEFLY = {"steps": 256, "n_envs": 1, "ppo": {"n_steps": 64, "learning_rate": 1e
 CASES = {
     "pup": (ROBOTS / "pup.urdf", {"motors": ROBOTS / "motors.toml"}, {"senses": "imu,joints"}),
     "dog": (ROBOTS / "dog.xml", {}, {"direction": 30}),
+    "getup": (ROBOTS / "pup.urdf", {"env": "getup"}, {}),
     "crawler": (ROBOTS / "crawler4.xml", {}, {"control": "direct"}),
 }
 
@@ -122,7 +123,7 @@ def test_each_activation_in_onnx_is_torchs(activation):
         "action_high": [99],
     }
     interface = Interface(
-        [Control("j", "torque", *[0.0] * 9)], [Reading("x", range(3), [], "", True)], {}, 1, 1, 0, "", None
+        [Control("j", "torque", *[0.0] * 10)], [Reading("x", range(3), [], "", True)], {}, 1, 1, 0, "", None
     )
     (actions,) = InferenceSession(onnx_of(net, interface)).run(None, {"obs": seen})
     hidden = getattr(torch.nn, ACTIVATIONS[activation])()(torch.tensor(seen @ first.T)).numpy()

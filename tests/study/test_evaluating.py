@@ -19,6 +19,8 @@ def test_a_policy_is_scored_again_on_other_ground_and_nothing_is_changed(cli):
     assert stairs["status"] == "done" and stairs["eval_mean"] != trained.eval_mean and "stairs" in stairs["task"]
     (misfit,) = sweeprun.evaluate(out=out, env_kwargs={"height_scan": True})
     assert misfit.status == "failed" and "does not fit" in misfit.reason and misfit.eval_mean is None
+    (blind,) = sweeprun.evaluate(out=out, env_kwargs={"senses": "imu,joints", "history": 0})
+    assert blind.status == "failed" and "reads height, velocity[0]" in blind.reason
     with pytest.raises(sweeprun.UsageError, match="Did you mean 'terrain'"):
         sweeprun.evaluate(out=out, env_kwargs={"terain": "rough"})
     assert sweeprun.read_results(out)[0].to_dict() == trained.to_dict()
