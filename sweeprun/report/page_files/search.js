@@ -1,4 +1,4 @@
-// A search or an evolution: the winner's descent, the best score against core-time, and the score against each parameter.
+// A search or an evolution: the winner's descent, and the scores against core-time and against each parameter.
 
 function originOf(name) {
   const trial = sweep.search?.trials.find((each) => each.name === name);
@@ -50,7 +50,7 @@ function showSearch({ ranges, measures, wanted, rejected, trials, lines, finalis
   const diamond = { color: "#0f172a", size: 9, symbol: "diamond" };
   const kinds = [
     ["stopped early", trials.filter((trial) => trial.state === "stopped"), { color: "#b6c0cf", size: 7 }],
-    ["trained in full", trials.filter((trial) => trial.state === "scored"), { color: COLOURS[0], size: 7 }],
+    ["trials", trials.filter((trial) => trial.state === "scored"), { color: COLOURS[0], size: 7 }],
     ["finalists, on fresh seeds", again.filter(({ name }) => name !== leader), diamond],
     [standing, again.filter(({ name }) => name === leader), { color: "#dc2626", size: 14, symbol: "star" }],
   ].filter(([, own]) => own.length);
