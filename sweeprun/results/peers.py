@@ -8,6 +8,7 @@ from sweeprun.results.record import Result
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.task.registry import find_task
 
+_NEVER_GOT_GOING = frozenset(("no_gait", "not_learned", "cannot_move", "idle"))
 _FAR_BEHIND = Caution(
     "far_behind",
     "It scored under half of what another of its seeds did, so it found a worse gait than its body allows. "
@@ -49,7 +50,7 @@ def _seeds(record: Result) -> tuple[str, int | None]:
 
 def _progress(record: Result) -> float | None:
     """None unless its pay is 0 for doing nothing, and it did get going: other flags speak of those that did not."""
-    is_judged = record.status == "done" and record.env and not {"no_gait", "cannot_move", "idle"} & {*record.flags}
+    is_judged = record.status == "done" and record.env and _NEVER_GOT_GOING.isdisjoint(record.flags)
     is_progress = is_judged and find_task(record.env or "").pay_unit and not record.settings.get("reward")
     return max(0.0, record.eprewmean) if is_progress and record.eprewmean is not None else None
 

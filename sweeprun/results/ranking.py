@@ -11,7 +11,7 @@ from typing import Any
 from sweeprun.flags import FROM_SCRATCH
 from sweeprun.results.combining import MEAN_RANK, WEIGHTS, WORST, combine
 from sweeprun.results.criterion import Criterion
-from sweeprun.results.fitness import PAY, UNITS, look_up
+from sweeprun.results.fitness import PAY, look_up
 from sweeprun.results.grouping import OF_THE_BODY, Field, Variants, differing, flatten, split, withdrawn_as
 from sweeprun.results.record import SCORED, Result
 from sweeprun.results.seed_scores import Interval, SeedScores, around, as_finalists, as_rivals, tied_with_first
@@ -269,9 +269,7 @@ def _readmit(rows: list[Row]) -> None:
 
 
 def pay_unit(settings: Mapping[str, Any]) -> str:
-    """A return is less its costs, so it is no count: it has a unit only if that is a physical one."""
-    unit = find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
-    return unit if unit in UNITS.values() else ""
+    return find_task(settings["env"]).pay_unit if "env" in settings and not settings.get("reward") else ""
 
 
 def measure_of(record: Result, criterion: Criterion) -> tuple[str, str]:
