@@ -10,9 +10,9 @@ from sweeprun.flags import Caution
 from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.kernels.primitives import clip, doubles, integers, places
 from sweeprun.task.locomotor.falls import FALLS, fallen_poses, why_it_cannot_fall
-from sweeprun.task.model.body import HINGE, is_wheel
 from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, draw_goal, part
 from sweeprun.task.parts.standing import moment, not_learned, require_ground
+from sweeprun.task.parts.style import Legs, legs_of, sole
 
 _HOLD = 0.2  # of the episode
 _SETTLING = 6.0  # in moments
@@ -60,24 +60,22 @@ class GetUp(NamedTuple):
 
 @part(pays="rising", shapes=True, exported=False)
 class Rising(NamedTuple):
-    """For each stage on the way: turning over, gathering its legs, lifting itself, and standing still."""
+    """For each stage on the way: turning over, getting its feet under it, lifting itself, and standing still."""
 
-    angles_at: Integers
-    angles: Doubles  # in the stance
+    legs: Legs
+    feet: int
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
-        stance, model = robot.stance, robot.model
-        hinges = [j for j in stance.limb_joints if model.jnt_type[j] == HINGE and not is_wheel(stance, j)]
-        at = model.jnt_qposadr[integers(hinges)]
-        return cls(integers(places(stance.rest, "qpos")[at]), doubles(stance.rest.qpos[at]))
+        return cls(legs_of(robot), len(robot.feet))
 
     def pay(self, sim: Sim, now: Now) -> Any:
-        turned, gathered = 1 - math.acos(clip(now.up_z, -1.0, 1.0)) / math.pi, 0.0
-        for i in range(self.angles.size):
-            gathered += max(0.0, 1 - abs(sim.memory[self.angles_at[i]] - self.angles[i])) / self.angles.size
-        level = max(0.0, 2 * turned - 1) ** 2  # steep near the top, or it would rest half way up on its folded legs
+        turned, x, y = 1 - math.acos(clip(now.up_z, -1.0, 1.0)) / math.pi, 0.0, 0.0
+        for foot in range(self.feet):
+            _, _, foot_x, foot_y = sole(self.legs, sim, foot)
+            x, y = x + (foot_x - now.x) / self.feet, y + (foot_y - now.y) / self.feet
+        level = max(0.0, 2 * turned - 1) ** 2  # steep near the top, or it would rest half way up
+        # Without this it rolls level with all its legs swept to one side, from where it cannot lift itself.
+        supported = max(0.0, 1 - math.hypot(x, y) / self.legs.height)
         lifted = clip(now.height / now.start_height, 0.0, 1.0)
-        # Products, since a pay for any one stage alone is a place to stop.
-        upright = level * (0.5 + 8 * gathered * lifted)
-        return (turned + upright + (1 + now.calm) * (now.stood > 0)) * sim.dt
+        return (turned + level * (2 + supported * (4 + 6 * lifted)) + (1 + 2 * now.calm) * (now.stood > 0)) * sim.dt
