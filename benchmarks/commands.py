@@ -1,6 +1,6 @@
 """The CPU seconds of each command that follows a training, as a share of the last release's.
 
-python -m benchmarks.commands [--only WORD]
+python -m benchmarks.commands [WORD...]
 
 The release trains three robots, so that both play the same policies. The large folder has 1,000 runs of a script.
 """
@@ -23,10 +23,16 @@ from tests.support import REPO, ROBOTS, write_worms
 TRAINED = [ROBOTS / name for name in ("dog.xml", "crawler4.xml", "pup.urdf")]
 SCRIPT = """sh -c 'echo {\\"eprewmean\\": $$} > "$0"/score.json' {dir}"""
 READING = ("results {}", "results {} --csv", "results {} --json", "status {}", "logs best --out {}", "stop {}")
-READING += ("clean {} --keep-best 1 --dry-run", "plot {} -o a.png", "sweeprun.read_results('{}').ranking()")
+READING += ("clean {} --keep-best 1 --dry-run", "sweeprun.read_results('{}').ranking()")
 COMMANDS = (
     *("--help", "doctor", *(each.format(folder) for folder in ("small", "large") for each in READING)),
-    *("report large --pictures 0", "report small", "replay best --out small -o a.mp4", "export best --out small -o a"),
+    *(
+        "plot small -o a.png",
+        "report large --pictures 0",
+        "report small",
+        "replay best --out small -o a.mp4",
+        "export best --out small -o a",
+    ),
     *("eval --out small", "eval --out small --loads", "eval best --out small --loads", "eval --out small --stress"),
     *("sweeprun.evaluate(out='small')", f"check {TRAINED[2]}", f"convert {TRAINED[2]} -o a.xml"),
     f"variants {TRAINED[2]} --vary length=0.8,1,1.2 -o variants",
@@ -49,8 +55,8 @@ def cpu_seconds(tree: Path, folder: Path, *words: object) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", default="", help="the commands that have this word")
-    commands = [command for command in COMMANDS if parser.parse_args().only in command]
+    parser.add_argument("words", nargs="*", default=[""], help="only the commands that have one of these")
+    commands = [command for command in COMMANDS if any(word in command for word in parser.parse_args().words)]
     print_machine()
     adopt_orphans()
     with tempfile.TemporaryDirectory() as name:

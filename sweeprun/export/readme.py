@@ -58,6 +58,8 @@ def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
         if link not in body.trunks:
             place = " ".join(f"{1000 * each:z.1f}" for each in model.body_pos[link])
             yield (name, "origin on its parent, mm"), f"{place} on {names.bodies[model.body_parentid[link]]}"
+            mujoco.mju_quat2Vel(turn := np.zeros(3), model.body_quat[link], math.radians(1))
+            yield (name, "turn on its parent, degrees about x, y and z"), " ".join(f"{each:z.1f}" for each in turn)
     for joint in body.limb_joints:
         name, scale = names.joints[joint], 1000 if model.jnt_type[joint] == SLIDE else math.degrees(1)
         ends = (
