@@ -9,6 +9,7 @@ The first three take --seeds, and --with '{"deadline": "10m", "jobs": 2}' or oth
 """
 
 import argparse
+import contextlib
 import json
 import random
 import statistics
@@ -64,9 +65,11 @@ def bodies(given):
 def rivals(given):
     """Give each --times as many core-seconds of trials as the evolution took."""
 
-    def any_parent(population, rng):
-        return rng.choice(population._scored)
-
+    at_random = mock.patch.multiple(
+        Population,
+        _parent=lambda self, rng, _: rng.choice(self._scored),
+        _seed_for=lambda self, parent, rng, _: rng.getrandbits(32),
+    )
     for name in given.bodies:
         for seed in given.seeds:
             keywords = {**given.keywords, "seed": seed}
@@ -75,8 +78,8 @@ def rivals(given):
             alone = [record for record in ours.results if not record.settings["init_from"]]
             trials = round(given.times * core_seconds(ours.trials) * len(alone) / core_seconds(alone))
             keywords |= {"inherit": False, "trials": trials, "steps": alone[0].settings["steps"], "deadline": None}
-            for label, choose in (("alone", Population._parent), ("random", any_parent)):
-                with mock.patch.object(Population, "_parent", choose):
+            for label, patch in (("alone", contextlib.nullcontext()), ("random", at_random)):
+                with patch:
                     found = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}-{label}", **keywords)
                 report(f"  {label}", describe(found)[1])
 

@@ -64,7 +64,7 @@ def _is_sound(old: Anatomy, new: Anatomy, order: Breeding) -> bool:
 def _mutate(spec: Any, order: Breeding, rng: np.random.Generator) -> tuple[Any, str]:
     name_everything(spec)
     add_points(spec, -1)
-    body, wanted, changes = Anatomy(spec), 1 + rng.binomial(2, 0.35), list[str]()
+    body, wanted, changes = Anatomy(spec), 1 + rng.binomial(2, 0.15), list[str]()
     for _ in range(_TRIES if body.links else 0):
         if len(changes) >= wanted and not _beyond(body.limbs, order.limbs):
             break

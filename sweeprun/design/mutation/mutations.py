@@ -122,7 +122,7 @@ def _a_limb(body: Anatomy, rng: Generator) -> int:
 def move_limb(body: Anatomy, rng: Generator) -> str:
     link = _a_limb(body, rng)
     host, sides, is_in_the_middle = body.parents[link], body.sides(link), body.twins.get(link) == link
-    shift = _towards(body, rng, link, host, rng.uniform(0.15, 0.6), is_in_the_middle=is_in_the_middle)
+    shift = _towards(body, rng, link, host, rng.uniform(0.1, 0.4), is_in_the_middle=is_in_the_middle)
     if not body.begins_a_limb(link) or (far := np.linalg.norm(shift)) < 0.03 * body.stance.length:
         return ""
     grafting.move(body, _grafts(body, sides, host, shift, SAME))
@@ -130,7 +130,7 @@ def move_limb(body: Anatomy, rng: Generator) -> str:
 
 
 def turn_limb(body: Anatomy, rng: Generator) -> str:
-    link, angle = _pick(rng, body.loose), _step(rng, 0.35)
+    link, angle = _pick(rng, body.loose), _step(rng, 0.25)
     if (turn := _turn(body, rng, angle, is_in_the_middle=body.twins.get(link) == link)) is SAME:
         return ""
     grafting.move(body, _grafts(body, body.sides(link), body.parents[link], np.zeros(3), turn))
@@ -191,5 +191,5 @@ def remove_limb(body: Anatomy, rng: Generator) -> str:
 
 Mutate = Callable[[Anatomy, Generator], str]
 # With how often each is tried. All but the first two need a link that is loose.
-OF_ANY_BODY: dict[Mutate, float] = {change_length: 6, change_strength: 4}
+OF_ANY_BODY: dict[Mutate, float] = {change_length: 6, change_strength: 5}
 ALL = OF_ANY_BODY | {move_limb: 2, turn_limb: 1.5, tilt_axis: 1.5, copy_limb: 1.5, add_segment: 1, remove_limb: 1}

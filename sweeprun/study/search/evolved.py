@@ -169,7 +169,7 @@ class Evolved(Bodies):
 
     def _child_of(self, parent: Robot, trial: Trial) -> Bred:
         order, began = (
-            Breeding((self._settings.seed, trial.number), self._limbs, self._most_mass, self._own),
+            Breeding((self._settings.seed, trial.memory["seed"]), self._limbs, self._most_mass, self._own),
             time.time(),
         )
         try:

@@ -7,12 +7,17 @@ from typing import Any
 
 from sweeprun.store.trials import SearchRecord, Trial
 
-_FEWEST_ALIVE, _LARGEST_TOURNAMENT = 12, 8
-_BY_KIND = 0.25  # the share of the children that go to each kind of body alike
+_FEWEST_ALIVE, _LARGEST_TOURNAMENT = 24, 16
+# Shares of the children: those that go to each kind of body alike, and those that get a change that has helped before.
+_BY_KIND, _REPEATED = 0.2, 0.35
 
 
 def _kind(trial: Trial) -> tuple[int, ...]:
     return trial.memory["ancestor"], trial.parameters["limbs"], trial.parameters["motors"]
+
+
+def _score(trial: Trial, fitness: int) -> float:
+    return trial.values[fitness] if trial.values else math.inf  # nothing is known to have gained on it
 
 
 class Population:
@@ -24,22 +29,42 @@ class Population:
         # One that is flagged as an exploit has no score, and so no children.
         scored = (trial for trial in record.counted if trial.state == "scored")
         self._scored = sorted(scored, key=lambda trial: trial.finished_as or 0)
+        self._tried = {(trial.parent, trial.memory.get("seed")) for trial in record.trials}
 
     @property
     def alive(self) -> list[Trial]:
         """More as it goes on: a short evolution has to be greedy, and a long one can afford to look around."""
         return self._scored[-max(_FEWEST_ALIVE, 2 * self._slots, 2 * math.isqrt(len(self._scored))) :]
 
-    def _parent(self, rng: random.Random) -> Trial:
+    def _better_half(self, fitness: int) -> list[Trial]:
+        """Most mutations do harm, so the rest are of no use to anybody."""
+        best_first = sorted(self.alive, key=lambda trial: -_score(trial, fitness))
+        return best_first[: math.ceil(len(best_first) / 2)]
+
+    def _parent(self, rng: random.Random, fitness: int) -> Trial:
         """A new kind of body is behind at first, since its parent's policy was not made for it."""
-        alive = self.alive
         if rng.random() < _BY_KIND:
-            kind = rng.choice(sorted({*map(_kind, alive)}))
-            rivals = [trial for trial in alive if _kind(trial) == kind]
-        else:
-            rivals = rng.sample(alive, min(len(alive), max(_FEWEST_ALIVE, len(alive)) // 2, _LARGEST_TOURNAMENT))
-        fitness = rng.randrange(len(rivals[0].values or ()))
-        return max(rivals, key=lambda trial: (trial.values or [])[fitness])
+            kind = rng.choice(sorted({*map(_kind, viable := self._better_half(fitness))}))
+            return next(trial for trial in viable if _kind(trial) == kind)
+        rivals = rng.sample(
+            alive := self.alive, min(len(alive), _LARGEST_TOURNAMENT, max(_FEWEST_ALIVE, len(alive)) // 2)
+        )
+        return max(rivals, key=lambda trial: _score(trial, fitness))
+
+    def _seed_for(self, parent: Trial, rng: random.Random, fitness: int) -> int:
+        """The same random numbers make the same change again, by our mutations or the user's.
+
+        So a change that has helped is taken further, and gets into other lines of descent.
+        """
+        gains = {
+            trial.memory["seed"]: gain
+            for trial in self._better_half(fitness)
+            if trial.parent and (parent.name, trial.memory["seed"]) not in self._tried
+            if (gain := _score(trial, fitness) - _score(self._record.named[trial.parent], fitness)) > 0
+        }
+        if gains and rng.random() < _REPEATED:
+            return int(rng.choices([*gains], [*gains.values()])[0])
+        return len(self._record.trials)
 
     def ask(self, wanted: dict[str, Any] | None = None) -> Trial | None:
         starts = self._record.trials[: self._starts]
@@ -51,11 +76,13 @@ class Population:
         """Until one has a score, free cores train children of the starting bodies from scratch."""
         number = len(self._record.trials)
         if self._scored:
-            parent = self._parent(random.Random(f"{self._seed} {number}"))
-            return Trial(number, {}, memory={"ancestor": parent.memory["ancestor"]}, parent=parent.name)
+            rng = random.Random(f"{self._seed} {number}")
+            parent = self._parent(rng, fitness := rng.randrange(len(self._scored[0].values or ())))
+            self._tried.add((parent.name, seed := self._seed_for(parent, rng, fitness)))
+            return Trial(number, {}, memory={"ancestor": parent.memory["ancestor"], "seed": seed}, parent=parent.name)
         start = self._record.trials[number % self._starts]
         parent_name = start.name if start.state == "running" else None
-        return Trial(number, {}, memory={"ancestor": start.number}, parent=parent_name)
+        return Trial(number, {}, memory={"ancestor": start.number, "seed": number}, parent=parent_name)
 
     def tell(self, trial: Trial) -> None:
         if trial.state == "scored":

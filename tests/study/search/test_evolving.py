@@ -30,25 +30,33 @@ def evolve(tmp_path):
     return run
 
 
-def population_of(scores, limbs=lambda _: 4):
+def children_of(scores, limbs=lambda _: 4):
+    """Each of these is a child of the one before."""
     record = SearchRecord({}, 0)
     population = Population(record, 1, 1, 0, print)
     for number, score in enumerate(scores):
         trial = Trial(number, {"limbs": limbs(number), "motors": 8}, "scored" if score else "unscored")
-        trial.memory, trial.values = {"ancestor": 0}, score and [score]
+        trial.memory, trial.values = {"ancestor": 0, "seed": number}, score and [score]
+        trial.parent = str(number - 1) if number else None
         record.trials.append(trial), record.name(trial, str(number)), population.tell(trial)
     for _ in range(400):
         record.trials.append(population.ask_at_random())
-    return collections.Counter(int(trial.parent) for trial in record.trials[len(scores) :])
+    return record.trials[len(scores) :]
 
 
 def test_the_best_of_the_newest_have_most_children_and_the_old_and_the_unscored_have_none():
-    parents = population_of([99, *range(1, 20), None])
-    assert parents.most_common(1)[0][0] == 19 and not parents.keys() & {0, 20}
+    parents = collections.Counter(trial.parent for trial in children_of([99, *range(1, 30), None]))
+    assert parents.most_common(1)[0][0] == "29" and not parents.keys() & {"0", "30"}
 
 
-def test_a_new_kind_of_body_has_children_though_it_is_last():
-    assert population_of([*range(10, 30), 1], limbs=lambda number: 4 + 2 * (number == 20))[20] > 25
+def test_a_new_kind_of_body_has_children_though_many_are_ahead_of_it():
+    children = children_of([*range(10, 40), 29.5], limbs=lambda number: 4 + 2 * (number == 30))
+    assert sum(trial.parent == "30" for trial in children) > 25
+
+
+def test_only_a_change_that_has_helped_is_made_again_and_once_to_each_parent():
+    again = [(t.parent, t.memory["seed"]) for t in children_of([9, 8, 12, 11, 7, 6]) if t.memory["seed"] != t.number]
+    assert {seed for _, seed in again} == {2} and ("2", 2) in again and len(again) == len({*again})
 
 
 def test_it_climbs_from_the_better_of_two_robots_by_a_function(evolve):
