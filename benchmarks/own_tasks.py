@@ -1,7 +1,7 @@
 """What a task file costs beside the same task built in, and how far robots get with only a real robot's senses.
 
 python -m benchmarks.own_tasks speed
-python -m benchmarks.own_tasks senses ROBOT... [--seeds 3] [--steps 500k] [--history 2] [--out runs-senses]
+python -m benchmarks.own_tasks senses ROBOT... [--seeds 3] [--steps 500k] [--history N] [--out runs-senses]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import sweeprun
 from benchmarks.common import print_machine, report
+from benchmarks.zoo import sound_distance
 from tests.support import ROBOTS
 
 # `walk`, with its heading and its pay as the file's own hooks.
@@ -76,8 +77,9 @@ def senses(robots: list[str], seeds: int, steps: str, history: int | None, out: 
     few = {"senses": "imu,joints"} | ({} if history is None else {"history": history})
     shares = []
     for robot in robots:
-        launched = (sweeprun.launch([robot], env_kwargs=k, seeds=seeds, steps=steps, out=out, jobs=1) for k in ({}, few))
-        every, sensed = ([record.distance or 0.0 for record in records] for records in launched)
+        common = {"seeds": seeds, "steps": steps, "out": out, "jobs": 1}
+        launched = (sweeprun.launch([robot], env_kwargs=kwargs, **common) for kwargs in ({}, few))
+        every, sensed = ([sound_distance(record) for record in records] for records in launched)
         shares.append(sum(sensed) / sum(every))
         metres = (", ".join(f"{distance:.1f}" for distance in each) for each in (sensed, every))
         report(robot[-43:], "{:.0%}: {} m against {}".format(shares[-1], *metres))

@@ -70,7 +70,7 @@ def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[st
     from sweeprun.task.user.program import blame, end_process_on_a_hang
 
     def fail_with_advice(reason: str) -> None:
-        fail(f"{reason}. `sweeprun logs` shows its traceback.")
+        fail(f"{reason}{'.' * (not reason.endswith('?'))} `sweeprun logs` shows its traceback.")
 
     end_process_on_a_hang(fail_with_advice)
     try:

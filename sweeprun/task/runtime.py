@@ -47,6 +47,7 @@ class Columns(NamedTuple):
     action: list[str]
     unseen: Sequence[int] = ()  # those of the observation that are for the critic alone
     reach: Sequence[float] = ()  # how far an action of 1 moves each servo, in radians. 1 for any other control
+    past: Sequence[int] = ()  # those of the observation that are its history
 
 
 def find_env(env: str) -> str | Callable[..., Any]:

@@ -1,6 +1,7 @@
 """From settings to a PPO model with its envs."""
 
 import inspect
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.make import make_env, runtime_of
 from sweeprun.train.engine import Engine, StockPPO
 from sweeprun.train.inheritance import names_in
+from sweeprun.train.tying import linear_layers
 
 
 class _ShapedMonitor(Monitor[Any, Any]):
@@ -43,6 +45,13 @@ def ppo_arguments(hyper: Hyperparameters) -> dict[str, Any]:
     if hyper.lr_schedule == "linear":
         arguments["learning_rate"] = LinearSchedule(hyper.learning_rate, 0.0, 1.0)
     return arguments
+
+
+def _begin_without(model: Engine, columns: Sequence[int]) -> None:
+    """Random weights on a history would drown the beat and the present, so it has to earn its say."""
+    for first, *_ in linear_layers(model.policy) if columns else ():
+        first.weight.detach()[:, columns] = 0
+        first.weight.detach().mul_((1 - len(columns) / first.in_features) ** -0.5)
 
 
 def build_model(
@@ -78,5 +87,6 @@ def build_model(
         model.cores = 0 if obstacle else settings.cores_per_job
     model.set_costs(settings.hyper.termination_cost, settings.hyper.saturation_cost)
     model.column_names = names_in(settings.env, first)
+    _begin_without(model, model.column_names.get("past", ()))
     model.hide_from_actor(model.column_names.get("unseen", ()))
     return model

@@ -93,6 +93,7 @@ def test_learning_leaves_the_actor_blind_to_the_rest_and_not_the_critic(engine, 
     model = build_model(settings, ROBOTS / "dog.xml", [])
     model.set_logger(Logger(None, []))
     actor, critic = (layers[0].weight.detach() for layers in linear_layers(model.policy))
+    assert np.flatnonzero(~critic.numpy().any(axis=0)).tolist() == model.column_names["past"] == [*range(51, 96)]
     torch.nn.init.normal_(actor, std=0.1)  # as from a parent that saw everything
     if is_tied:
         tie_weights(model.policy, symmetry := MARCH.symmetry(model.monitors[0].unwrapped), is_trained=False)

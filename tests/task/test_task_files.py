@@ -12,6 +12,7 @@ import pytest
 
 import sweeprun
 from sweeprun.store.task_files import make_known
+from sweeprun.task.kernels.compiled import CACHE
 from sweeprun.task.make import runtime_of
 from sweeprun.task.model.mirror import NoMirror
 from sweeprun.task.user.program import ProgramError, blame
@@ -193,6 +194,9 @@ def test_a_file_trains_ranks_and_outlives_its_deletion(tmp_path):
     trained, failed = sweeprun.launch(job=job, out=(out := tmp_path / "out"), **keywords)
     assert trained.fitness == trained.metrics["turns"] > 3 and trained.engine == "fused"
     assert failed.status == "failed" and "late.py failed at line 25" in failed.reason
+
+    hooks = f"task_{trained.env.partition('#')[2]}*.py"
+    assert len(list(CACHE.folder.glob(hooks))) == 1  # every process has found what the first compiled
 
     spin.unlink(), late.unlink()
     script = f"""

@@ -12,7 +12,7 @@ from sweeprun.task.builtin.locomotor import LocomotorEnv
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.watchers import Episode, Watcher
 from sweeprun.task.locomotor.at_rest import check_at_rest
-from sweeprun.task.locomotor.observation import unseen_in
+from sweeprun.task.locomotor.observation import unseen_and_past
 from sweeprun.task.locomotor.setup import heading_of
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import Body
@@ -96,7 +96,8 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         names = Names(env.model)
         observed = [column for each in env.setup.observation for column in each.columns(names)]
         reach = env.setup.controls.action_limits(env.setup.action_range).tolist()
-        return Columns(observed, names.controls, unseen_in(env.setup.observation, env.options["senses"]), reach)
+        unseen, past = unseen_and_past(env.setup.observation, env.options["senses"])
+        return Columns(observed, names.controls, unseen, reach, past)
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
         robot, level, controls = env.setup, env.setup.on_level, env.setup.level_controls

@@ -98,7 +98,7 @@ SIDE_SCAN = Part("side_scan:SideScan", {"side_scan": Kwarg("auto", read.or_else(
 HEADING = Part("senses:Heading")
 _SENSES = read.some_of("imu", "joints", "contacts", "scan", "velocity", "height")
 CONTACTS = Part("senses:Contacts", {"senses": Kwarg("all", read.or_else(_SENSES, "all"))})
-HISTORY = Part("senses:History", {"history": Kwarg(2, read.whole_between(0, 50), needs=(_SENSING,))})
+HISTORY = Part("senses:History", {"history": Kwarg(1, read.whole_between(0, 50), needs=(_SENSING,))})
 
 WALK = Part("forward:Walk")
 MARCH = Part("forward:March", {"speed": Kwarg("max", read.or_else(read.between(1e-4, 1e3), "max"))})

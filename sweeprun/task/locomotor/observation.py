@@ -21,6 +21,7 @@ class Observed(NamedTuple):
     field: str = ""  # of MjData, if there is a reading for each of several joints, controls or bodies
     indices: Any = ()  # of those, in the flattened field
     sense: str = ""  # by which the kwarg `senses` lets the policy see it. With none it always does
+    is_past: bool = False  # it belongs to the history
 
     @property
     def size(self) -> int:
@@ -43,7 +44,8 @@ class Observed(NamedTuple):
         return swap.each_as(signs)._replace(signs=doubles(np.where(signs == AS_ITS_TWIN, swap.signs[:, None], signs)))
 
 
-def unseen_in(observation: list[Observed], senses: str) -> list[int]:
-    """The columns that the policy may not see, under that value of the kwarg."""
-    hidden = [senses != "all" and each.sense not in ("", *senses.split(",")) for each in observation]
-    return np.flatnonzero(np.repeat(hidden, [each.size for each in observation])).tolist()
+def unseen_and_past(observation: list[Observed], senses: str) -> list[list[int]]:
+    """The columns that the policy may not see under that value of the kwarg, and those of the history."""
+    columns = [each for each in observation for _ in range(each.size)]
+    hidden = [senses != "all" and each.sense not in ("", *senses.split(",")) for each in columns]
+    return [np.flatnonzero(chosen).tolist() for chosen in (hidden, [each.is_past for each in columns])]

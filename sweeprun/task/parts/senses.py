@@ -237,7 +237,7 @@ class History(NamedTuple):
         return cls(steps, columns, sum(sizes), robot.slot("history", (steps + 1) * columns.size))
 
     def observed(self, robot: Robot) -> list[Observed]:
-        kept = list(compress(robot.observation, _remembered(robot)))
+        kept = [each._replace(is_past=True) for each in compress(robot.observation, _remembered(robot))]
         return [each._replace(name=f"{each.name}-{ago}") for ago in range(1, self.steps + 1) for each in kept]
 
     def observe(self, sim: Sim, now: Now, out: Pointer) -> None:

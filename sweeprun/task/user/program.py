@@ -97,7 +97,9 @@ def at_line(text: str, line: int) -> Any:
 
 def _plain(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") and not isinstance(value, type) else value
-    return value if isinstance(value, int | float | str | tuple | list) else None
+    if isinstance(value, tuple | list):
+        return [*map(_plain, value)]  # a function's repr has its address, which differs in each process
+    return value if isinstance(value, int | float | str) else None
 
 
 class Program:
