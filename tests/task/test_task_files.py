@@ -109,6 +109,23 @@ def test_a_mistake_that_shows_on_running_has_its_line(check, old, new, at, cause
     raised.match(f"line {line_of(text, at)}\\b.*{cause}")
 
 
+def test_a_file_has_props_terrain_conditions_senses_and_a_reward(make, tmp_path):
+    ball = """
+    @classmethod
+    def props(cls, robot):
+        return [Prop("ball", "sphere", [0.1], at=(robot.stance.length, 0, 0.5), mass=1)]
+"""
+    (tmp_path / "pay.py").write_text("def reward(s):\n    return 7 + s.pay")
+    kwargs = {"terrain": "rough", "latency": 0.02, "senses": "imu", "reward": str(tmp_path / "pay.py")}
+    env = make(cart(), own := known(edited(PAID, PAID + ball).replace("Observed, ", "Observed, Prop, ")), **kwargs)
+    env.reset(seed=0)
+    height = env.unwrapped.data.body("ball").xpos[2]
+    _, paid, _, _, info = env.step(np.ones(4))
+    assert paid == pytest.approx(7 + 2 * math.pi * info["turns"]) and env.unwrapped.data.body("ball").xpos[2] < height
+    columns = runtime_of(own).columns(env.unwrapped)
+    assert "way_home[0]" in np.delete(columns.observation, columns.unseen)
+
+
 def test_physics_that_blows_up_is_not_blamed_on_the_file(make):
     env = make(cart(), known(SPIN))
     env.reset(seed=0)
