@@ -86,7 +86,7 @@ def test_a_mistake_that_shows_on_loading_has_its_line(old, new, at, cause):
 @pytest.mark.parametrize(
     ("old", "new", "at", "cause"),
     [
-        (PAID, "        return radians + 'm'\n", "+ 'm'", ""),
+        (PAID, "        return radians + 'm'\n", "+ 'm'", r"add\(float64, Literal"),
         (PAID, "", "def pay", ""),
         (PAID, "        return math.sqrt(2 - now.steps)\n", "sqrt", "math domain error"),
         ("now.turn_rate", "math.nan", "def pay", "it returned nan, and now.turns is nan"),

@@ -206,10 +206,11 @@ class Program:
 
     def _why_not_compiled(self, error: Exception) -> str:
         text = re.sub(r"\x1b\[\d*m", "", str(error))
-        cause = re.split(r"pipeline \(step: .*\)", text)[-1].strip().partition("\n")[0].rstrip(":.")
+        innermost = re.split(r"pipeline \(step: .*\)", text)[-1].strip()
+        cause = " ".join(re.split(r"\n\s*(?:There are|During|File)", innermost)[0].split()).rstrip(".")
         # The innermost place comes first.
         found = re.search(re.escape(os.path.basename(self.path)) + r'(?:", line | \()(\d+)', text)
         if not found:
-            return f"numba failed with {type(error).__name__}: {cause:.120}"
+            return f"numba failed with {type(error).__name__}: {cause:.160}"
         line = linecache.getline(self.path, int(found[1])).strip()
-        return f"numba cannot compile its line {found[1]}: `{line}` ({cause:.120})"
+        return f"numba cannot compile its line {found[1]}: `{line}` ({cause:.160})"
