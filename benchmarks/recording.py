@@ -21,7 +21,7 @@ RACED = [("runner", number) for number in range(1, 54, 2)]
 SECOND = [("runner", number) for number in range(54, 108, 2)]
 # The race's rules were settled on RACED and SECOND. Neither they nor the learner have met these, or their siblings.
 UNSEEN = [("runner", number) for number in range(1009, 1063, 2)]
-# Raced by distance under swift, whose rungs are runs of their own. Nothing was tuned on these either.
+# Raced by distance with no flag, so the rungs are runs of their own. Nothing was tuned on these either.
 NEW, SWIFT_STEPS, RUNGS = [("runner", number) for number in range(2009, 2063, 2)], 163_840, (0.3, 0.8, 1.0)
 # The best ten on the released settings' first seed. The next is 24 m behind the leader, so only these get more seeds.
 CONTENDERS = [("runner", number) for number in (11, 15, 17, 29, 33, 35, 39, 47, 51, 53)]
@@ -76,7 +76,7 @@ def keep(new: list[dict]) -> None:
 
 def record_swift(sweep: sweeprun.Sweep) -> None:
     """Each curve has the distance at each of the race's rungs."""
-    robots = [robot(*each, **WALK, preset="swift", seed=seed) for each in NEW for seed in range(40, 44)]
+    robots = [robot(*each, seed=seed) for each in NEW for seed in range(40, 44)]
     rungs = [sweep.launch(robots, steps=round(share * SWIFT_STEPS), eval_episodes=4) for share in RUNGS]
     for runs in zip(*rungs, strict=True):
         keep([{**summary("swift", SWIFT_STEPS, runs[-1]), "curve": [round(run.distance or 0, 2) for run in runs]}])

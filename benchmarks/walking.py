@@ -9,6 +9,8 @@ import statistics
 import sys
 from collections import defaultdict
 
+from scipy.stats import spearmanr
+
 import sweeprun
 from benchmarks.common import report
 from tests.support import LOCOMOTION, ROBOTS, stock_xml
@@ -28,7 +30,9 @@ DOG, BIPED = ROBOTS / "dog.xml", ROBOTS / "biped.xml"
 SECTIONS = {
     "quadrupeds": ([DOG], {"env": "walk", "steps": "200k"}),
     "march": (sorted(ROBOTS.glob("*.xml")), {"env": "march", "steps": "300k", "seeds": 1}),
-    "speed": ([DOG], {"env": "march", "steps": "300k", "env_kwargs": {"speed": 1}}),
+    "speed": ([DOG], {"env": "march", "steps": "300k", "seeds": 1, "env_kwargs": {"speed": 1}}),
+    "bipeds": ([BIPED, stock_xml("Humanoid-v5")], {"env": "march", "steps": "700k", "seeds": 3}),
+    "order": (sorted(ROBOTS.glob("*.xml")), {"env": "march", "steps": "300k", "seeds": 2}),
     "early": ([DOG], {"env": "walk", "steps": "50k"}),
     "samples": (sorted(ROBOTS.glob("*.xml")), {"env": "walk", "steps": "300k"}),
     "samples-locomotion": (sorted(ROBOTS.glob("*.xml")), {"env": LOCOMOTION, "steps": "300k"}),
@@ -58,6 +62,9 @@ def main(out: str, section: str, *robots: str) -> None:
         by_robot[result.name].append(result)
     for name, runs in by_robot.items():
         report(f"{section}: {name}", summary(runs))
+    if section == "order":
+        by_seed = zip(*([run.distance for run in runs] for runs in by_robot.values()), strict=True)
+        report("The two seeds' rank correlation", f"{spearmanr(*by_seed).statistic:.2f}")
 
 
 if __name__ == "__main__":
