@@ -6,16 +6,11 @@ The release trains three robots, so that both play the same policies. The large 
 """
 
 import argparse
-import contextlib
-import os
-import resource
 import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.against_release import unpack_release
+from benchmarks.against_release import cpu_seconds, unpack_release
 from benchmarks.common import print_machine, report
 from sweeprun.machine.lifeline import adopt_orphans
 from tests.support import REPO, ROBOTS, write_worms
@@ -37,20 +32,6 @@ COMMANDS = (
     *("sweeprun.evaluate(out='small')", f"check {TRAINED[2]}", f"convert {TRAINED[2]} -o a.xml"),
     f"variants {TRAINED[2]} --vary length=0.8,1,1.2 -o variants",
 )
-
-
-def cpu_seconds(tree: Path, folder: Path, *words: object) -> float:
-    """With those of the processes that outlive it. A first word that begins with `sweeprun.` is Python."""
-    is_python, before = str(words[0]).startswith("sweeprun."), resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = ["-c", f"import sweeprun; {words[0]}"] if is_python else ["-m", "sweeprun", *map(str, words)]
-    environment = {**os.environ, "PYTHONPATH": str(tree)}
-    done = subprocess.run([sys.executable, "-P", *command], cwd=folder, env=environment, capture_output=True, text=True)
-    if done.returncode and words[0] != "stop":  # which finds nothing running
-        sys.exit(f"{words} failed under {tree}:\n{done.stderr}")
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
 
 
 def main() -> None:
