@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -56,12 +57,12 @@ class Population:
 
         So a change that has helped is taken further, and gets into other lines of descent.
         """
-        gains = {
-            trial.memory["seed"]: gain
-            for trial in self._better_half(fitness)
-            if trial.parent and (parent.name, trial.memory["seed"]) not in self._tried
-            if (gain := _score(trial, fitness) - _score(self._record.named[trial.parent], fitness)) > 0
-        }
+        in_all = defaultdict[int, float](float)  # so that one which has done harm since is given up
+        for trial in (trial for trial in self.alive if trial.parent):
+            before = self._record.named[trial.parent or ""]
+            in_all[trial.memory["seed"]] += _score(trial, fitness) - _score(before, fitness)
+        seeds = (trial.memory["seed"] for trial in self._better_half(fitness) if trial.parent)
+        gains = {seed: in_all[seed] for seed in seeds if in_all[seed] > 0 and (parent.name, seed) not in self._tried}
         if gains and rng.random() < _REPEATED:
             return int(rng.choices([*gains], [*gains.values()])[0])
         return len(self._record.trials)
