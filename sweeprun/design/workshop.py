@@ -46,7 +46,10 @@ def _call(robot: Robot, advice: str, function: str, *arguments: Any) -> Any:
 def bred(robot: Robot, order: Breeding) -> Bred:
     """From a robot that is MJCF. Raises InvalidRobot."""
     advice = f"Correct {order.own.label}." if order.own else "Make it smaller."
-    files = standalone_files(robot, "robot.xml")
+    # A parent's assets keep their names, so that all its descendants share them.
+    files = (
+        {**robot.assets, "robot.xml": str(robot.xml).encode()} if order.seed else standalone_files(robot, "robot.xml")
+    )
     return cast(Bred, _call(robot, advice, "sweeprun.design.mutation.breeding:breed", files, order))
 
 

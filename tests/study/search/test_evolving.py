@@ -70,6 +70,17 @@ def test_it_climbs_from_the_better_of_two_robots_by_a_function(evolve):
     assert mujoco.MjModel.from_xml_path(str(found.path)).actuator_gear[0, 0] == pytest.approx(found.verdict.score)
 
 
+def test_descendants_share_one_copy_of_their_meshes(evolve, tmp_path):
+    meshes = '<asset><mesh name="a" file="a.obj"/><mesh name="b" file="b.obj"/></asset><worldbody>'
+    xml = WORM.replace("<worldbody>", meshes).replace("<joint axis", '<geom type="mesh" mesh="b"/><joint axis')
+    xml = xml.replace('<joint name="waist"', '<geom type="mesh" mesh="a" pos="0.1 0 0"/><joint name="waist"')
+    solid = "v 0 0 0\nv {0} 0 0\nv 0 {0} 0\nv 0 0 {0}\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n"
+    robot = sweeprun.Robot.from_xml(xml, assets={"a.obj": solid.format(0.02), "b.obj": solid.format(0.03)})
+    found = evolve("", robot, mutate=None, trials=8)
+    assert len(list((tmp_path / "runs" / "search-files").rglob("*.obj"))) == 2
+    assert mujoco.MjModel.from_xml_path(str(found.path)).nmesh >= 2
+
+
 FAULTS = {
     "1 / 0": "change.py failed at line 6: ZeroDivisionError",
     "return": "change.py returned nothing",
