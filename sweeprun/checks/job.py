@@ -27,7 +27,7 @@ from sweeprun.task.envs.guard import simulation_of
 from sweeprun.task.envs.state import SAMPLE_XML, clocks
 from sweeprun.task.evaluation.playing import DROPPED_CONTACTS, Player, Policy
 from sweeprun.task.evaluation.watchers import Episode
-from sweeprun.task.make import load_rules, make_env, minding_the_reward, prepare_process, runtime_of, watch_reads
+from sweeprun.task.make import load_rules, make_env, minding_users_code, prepare_process, runtime_of, watch_reads
 from sweeprun.task.model.body import FREE, Body
 from sweeprun.task.model.checks import refuse_missing_range
 from sweeprun.task.model.draft import draft_of
@@ -67,7 +67,7 @@ def run(context: JobContext) -> None:
         if context.report_is_due():
             context.report({})
 
-    with minding_the_reward(job.reward, folder, lambda reason: leave(Findings(failed=reason))):
+    with minding_users_code(job.reward, lambda reason: leave(Findings(failed=reason))):
         kwargs = with_reward(job.env_kwargs, job.reward, folder)
         leave(check_robot(job.xml(folder), folder.robot, job.env, kwargs, report))
 

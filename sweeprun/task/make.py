@@ -62,7 +62,7 @@ def make_env(env: str, xml: Path, kwargs: Mapping[str, Any], like: AnyEnv | None
 
 
 @contextlib.contextmanager
-def minding_the_reward(reward: str | None, folder: JobFolder, fail: Callable[[str], None]) -> Iterator[None]:
+def minding_users_code(reward: str | None, fail: Callable[[str], None]) -> Iterator[None]:
     """In a job: a user's reward or task that fails or hangs ends it with that reason, as another try would too."""
     if reward is None and not TASK_FILES:
         yield

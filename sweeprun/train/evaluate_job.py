@@ -19,7 +19,7 @@ from sweeprun.store.layout import EvaluationFolder, RunFolder
 from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.playing import Policy
-from sweeprun.task.make import make_env, minding_the_reward, prepare_process, runtime_of
+from sweeprun.task.make import make_env, minding_users_code, prepare_process, runtime_of
 from sweeprun.train.fused import compiler
 from sweeprun.train.fused.actor import actor_of, read_layers
 from sweeprun.values import listed
@@ -53,7 +53,7 @@ def run(context: JobContext, read_policy: PolicyReader = _fused_policy) -> None:
     job = TrainingJob.read(folder)
     prepare_process(job.code)
     settings = Settings(**job.settings)
-    with minding_the_reward(settings.reward, folder, lambda why: Outcome(failed=why).write(folder.outcome)):
+    with minding_users_code(settings.reward, lambda why: Outcome(failed=why).write(folder.outcome)):
         if why := _evaluate(context, settings, job, folder, read_policy):
             Outcome(failed=why).write(folder.outcome)
 

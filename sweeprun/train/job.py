@@ -16,7 +16,7 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import RunFolder
 from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.state import SAMPLE_XML
-from sweeprun.task.make import load_rules, minding_the_reward, prepare_process
+from sweeprun.task.make import load_rules, minding_users_code, prepare_process
 from sweeprun.task.registry import PLAIN_TASK
 from sweeprun.train.driver import Driver
 
@@ -57,5 +57,5 @@ def run(context: JobContext) -> None:
     _limit_threads()
     job = TrainingJob.read(folder := RunFolder(context.folder))
     prepare_process(job.code)
-    with minding_the_reward(job.settings.get("reward"), folder, lambda why: Outcome(failed=why).write(folder.outcome)):
+    with minding_users_code(job.settings.get("reward"), lambda why: Outcome(failed=why).write(folder.outcome)):
         Driver(context, job).run()
