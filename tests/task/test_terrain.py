@@ -4,6 +4,8 @@ import mujoco
 import numpy as np
 import pytest
 
+from sweeprun.task.model.ground import SCRATCH_SIZE, ground_height
+from sweeprun.task.model.posture import start_in_python
 from sweeprun.task.registry import find_task
 from tests.support import WORM, stock_xml
 from tests.task.bodies import BIPED, DOG, FLOOR, SPECK, cart
@@ -170,3 +172,14 @@ def test_the_side_scan_sees_a_post_wherever_it_stands_ahead(make, side):
 def test_a_policy_keeps_its_scans_on_other_ground(make, trained, played):
     kwargs = find_task("walk").observing_as({"terrain": trained}, {"terrain": played}) | {"terrain": played}
     assert make(DOG, **kwargs).observation_space == make(DOG, terrain=trained).observation_space
+
+
+def test_the_grounds_height_among_obstacles_is_what_mujocos_own_rays_find(make):
+    env = fresh(make(cart(yaw=30), terrain="obstacles", direction=30))
+    robot, xs = env.unwrapped.setup, np.linspace(-8, 8, 161)
+    sim, _state = start_in_python(robot.stance, env.unwrapped.data, SCRATCH_SIZE)
+    for y in (-4.4, 1.4, 3.1):
+        expected = profile(env, xs, y)
+        assert expected.max() > 0.03
+        found = [ground_height(robot.posture.ground, sim, sim.state, x, y, math.inf) for x in xs]
+        assert found == pytest.approx(expected, abs=1e-6)

@@ -1,5 +1,6 @@
 """The ground: which geoms a robot can stand on, and how high they are under a point."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from sweeprun.task.model.body import Body, extents
 
 NO_GROUND = -math.inf
 SCRATCH_SIZE = 6
+_LONGEST_RUN = 15
 _PLANE, _HEIGHT_FIELD, _MESH = 0, 1, 7  # of mjtGeom
 
 
@@ -36,6 +38,9 @@ class Ground(NamedTuple):
     sizes: Doubles  # three for each
     # Its bounding box about its position, along the heading, across it and upwards: three lows, then three highs.
     boxes: Doubles
+    # Runs of rows that can be passed over together: where each ends, and its box about its first geom, without heights.
+    run_ends: Integers
+    run_boxes: Doubles
     heading_x: float
     heading_y: float
     blur: float = 0.0  # a point this near to a geom counts as over it
@@ -59,9 +64,19 @@ def ground_geoms(body: Body) -> Integers:
     return integers(np.flatnonzero(collides & (model.body_treeid[model.geom_bodyid] < 0)))
 
 
+def _runs(model: mujoco.MjModel, geoms: Integers) -> list[list[int]]:
+    """Of neighbouring rows that move as one. A plane has no bounds, so it runs alone."""
+    owners = np.where(model.geom_type[geoms] == _PLANE, -1 - geoms, model.geom_bodyid[geoms])
+    groups = ([*rows] for _, rows in itertools.groupby(range(geoms.size), owners.__getitem__))
+    return [rows[first : first + _LONGEST_RUN] for rows in groups for first in range(0, len(rows), _LONGEST_RUN)]
+
+
 def find_ground(body: Body, heading: Any) -> Ground:
     model, data, geoms, axes = body.model, body.rest, ground_geoms(body), axes_along(heading)
-    low, high = (ends - data.geom_xpos[geoms] @ axes.T for ends in extents(model, data, geoms, axes))
+    centres, (low, high) = data.geom_xpos[geoms] @ axes.T, extents(model, data, geoms, axes)
+    runs = _runs(model, geoms)
+    run_boxes = [np.array([low[run].min(axis=0), high[run].max(axis=0)])[:, :2] - centres[run[0], :2] for run in runs]
+    low, high = low - centres, high - centres
     return Ground(
         geoms=geoms,
         kinds=integers(model.geom_type[geoms]),
@@ -69,6 +84,8 @@ def find_ground(body: Body, heading: Any) -> Ground:
         rotations_at=integers(places(data, "geom_xmat")[geoms, 0]),
         sizes=doubles(model.geom_size[geoms]),
         boxes=doubles(*(doubles(*pair) for pair in zip(low, high, strict=True))),
+        run_ends=integers([run[-1] + 1 for run in runs]),
+        run_boxes=doubles(*run_boxes),
         heading_x=float(heading[0]),
         heading_y=float(heading[1]),
     )
@@ -113,10 +130,18 @@ def _surface(ground: Ground, sim: Sim, scratch: Pointer, row: int, x: float, y: 
 def ground_height(ground: Ground, sim: Sim, scratch: Pointer, x: float, y: float, z: float) -> float:
     """Of the highest surface there. What is wholly overhead counts only if there is nothing else."""
     highest = overhead = NO_GROUND
-    for row in range(ground.geoms.size):
-        surface = _surface(ground, sim, scratch, row, x, y)
-        if ground.kinds[row] != _PLANE and sim.memory[ground.positions_at[row] + 2] + ground.boxes[6 * row + 2] > z:
-            overhead = max(overhead, surface)
-        else:
-            highest = max(highest, surface)
+    memory, boxes, blur, end = sim.memory, ground.run_boxes, ground.blur, 0
+    for run in range(ground.run_ends.size):
+        first, end, box = end, ground.run_ends[run], 4 * run
+        dx, dy = x - memory[ground.positions_at[first]], y - memory[ground.positions_at[first] + 1]
+        along, across = dx * ground.heading_x + dy * ground.heading_y, dy * ground.heading_x - dx * ground.heading_y
+        beyond = max(boxes[box] - along, boxes[box + 1] - across, along - boxes[box + 2], across - boxes[box + 3])
+        if end - first > 1 and beyond > blur:
+            continue
+        for row in range(first, end):
+            surface = _surface(ground, sim, scratch, row, x, y)
+            if ground.kinds[row] != _PLANE and memory[ground.positions_at[row] + 2] + ground.boxes[6 * row + 2] > z:
+                overhead = max(overhead, surface)
+            else:
+                highest = max(highest, surface)
     return overhead if highest == NO_GROUND else highest
