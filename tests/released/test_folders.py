@@ -197,3 +197,21 @@ def test_a_run_whose_stance_was_found_goes_on_from_that_stance(unpack):
     replayed = TrainingJob.read(RunFolder(Path(record.dir))).settings
     continued = StoredRuns(Options(out=out)).run_of(record).setup.spelt_out
     assert replayed["env_kwargs"]["pose"] == continued["env_kwargs"]["pose"] == "*_knee:-1.2"
+
+
+@pytest.mark.parametrize("name", ["0.2.0", "0.3.0 march", "0.3.0 goals", "0.3.0 search", "0.3.0 children"])
+def test_each_run_keeps_the_range_and_the_tilt_of_its_own_check(unpack, name):
+    out, _ = unpack(name)
+    checks = {path: json.loads(path.read_text()) for path in sorted(Path(out, "checks").glob("*.json"))}
+    for nth, (path, check) in enumerate(checks.items()):
+        own = {"action_range": f"{(1 + nth) / 8} rad", "max_tilt": f"{1 + nth} degrees"}
+        path.write_text(json.dumps(check | {"choices": (check.get("choices") or {}) | own}))
+    walkers = [record for record in with_policies(out) if "Locomotion" not in record.env]
+    assert walkers
+    for record in walkers:
+        replayed = TrainingJob.read(RunFolder(Path(record.dir))).settings["env_kwargs"]
+        continued = StoredRuns(Options(out=out)).run_of(record).setup.spelt_out["env_kwargs"]
+        check = [*checks.values()][int(replayed["max_tilt"]) - 1]
+        assert (check["mass"], check["zero_action_return"]) == (record.metrics["mass"], record.zero_action_return)
+        for kwargs in (replayed, continued):
+            assert 8 * kwargs["action_range"] == kwargs["max_tilt"] == replayed["max_tilt"]

@@ -3,17 +3,19 @@
 They stored settings only in part, and left the rest to the defaults of the time.
 """
 
+import hashlib
 import json
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from sweeprun.store.atomic import digest_of, read_sealed
-from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import FORMAT, JobFolder, RunFolder
 
 Table = dict[str, Any]
+DECIDING = ("mujoco", "gymnasium", "stable-baselines3", "sweeprun-numerics")
 # A record left these out at these values.
 _PPO: Table = {"final_noise": None, "termination_cost": 0.0, "saturation_cost": 0.0, "starts": 1, "trial_share": 0.04}
 _PPO |= {"noise_step": 0.7, "horizon_stretch": 1.0, "ending": 0.0, "cooling": 0, "mirror": False, "draft": False}
@@ -79,47 +81,59 @@ def upgrade_result(content: Table) -> Table:
     return content | {"settings": content.get("settings") and upgrade_recorded(content["settings"])}
 
 
-@lru_cache(maxsize=4)
-def _choices_by_body(checks: Path, changed_at: int) -> dict[tuple[object, ...], list[Table]]:
-    found: dict[tuple[object, ...], list[Table]] = {}
-    for check in (read_sealed(path)[0] for path in checks.glob("*.json")):
-        if check and check.get("choices"):
-            found.setdefault(tuple(map(check.get, BODY_METRICS)), []).append(check["choices"])
-    return found
+def hashes_in(folder: Path) -> dict[str, str]:
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 
-def as_it_started(folder: JobFolder, settings: Table) -> Table:
-    """A run's settings, with env kwargs that keep its stance, range and lack of a fall rule under today's rules.
+def _choices(folder: JobFolder, recorded: Table, versions: Table, body: str) -> Table:
+    """Those of a run's check. A run does not name it, so its name is worked out as 0.3.0 and 0.2.0 did."""
+    task = [recorded["env"], recorded["env_kwargs"], [], {name: versions.get(name) for name in DECIDING}]
+    function = recorded.get("reward", "").rpartition(":")[2]
+    for reward in folder.path.glob(f"{folder.REWARD}/*.py"):
+        called = function if function.isidentifier() else "reward"
+        task.append(hashlib.sha256(reward.read_bytes() + b"\0" + called.encode()).hexdigest())
+    for mark, edition in product(([], ["as in Python"]), (4, 3)):
+        key = hashlib.sha256((digest_of([task + mark, edition]) + body).encode()).hexdigest()[:16]
+        if check := read_sealed(folder.path.absolute().parent.with_name("checks") / f"{key}.json")[0]:
+            return dict(check.get("choices") or {})
+    return {}
 
-    Only its check has those. A run does not name its check, but has the same figures for the body.
-    """
-    result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
-    if not result or settings.get("env_kwargs", {}).get("action_range") is None:
+
+def as_it_started(folder: JobFolder, settings: Table, recorded: Table, versions: Table, body: str) -> Table:
+    """A run's settings, with env kwargs that keep its stance, range and fall rules, whatever today's rules say."""
+    given = settings.get("env_kwargs", {})
+    if "action_range" not in given or not recorded:
         return settings
-    checks = folder.path.absolute().parent.with_name("checks")
-    by_body = _choices_by_body(checks, checks.stat().st_mtime_ns) if checks.is_dir() else {}
-    own = by_body.get(tuple(map(result.get("metrics", {}).get, BODY_METRICS)), [])
-    agreed = {name: text for name, text in own[0].items() if all(c.get(name) == text for c in own)} if own else {}
-    kwargs: Table = {"fall_height": None} if agreed.get("fall_height") == "none" else {}
-    if settings["env_kwargs"]["action_range"] == "auto" and "action_range" in agreed:
-        kwargs["action_range"] = float(agreed["action_range"].removesuffix(" rad"))
-    if agreed.get("keyframe") == "qpos0":
+    chosen = _choices(folder, recorded, versions, body)
+    kwargs: Table = {"fall_height": None} if chosen.get("fall_height") == "none" else {}
+    for name in ("action_range", "max_tilt"):
+        if given[name] == "auto" and name in chosen:
+            kwargs[name] = None if chosen[name] == "none" else float(chosen[name].split()[0])
+    if chosen.get("keyframe") == "qpos0":
         kwargs["find_stance"] = False
-    # A stance that was found paid no heed to loops, so it is no pose that they can take.
-    has_loops = any(b"<equality" in path.read_bytes() for path in folder.robot.rglob("*.xml"))
-    if agreed.get("keyframe") == "found" and "pose" in agreed and not has_loops:
+    if chosen.get("keyframe") == "found" and "pose" in chosen and not _has_loops(folder):
         # It lists no joint that is at 0, and a bare * stands for those without names, which no motor drives.
-        named = [each for each in agreed["pose"].split(",") if not each.startswith("*:")]
+        named = [each for each in chosen["pose"].split(",") if not each.startswith("*:")]
         kwargs |= {"find_stance": False, "pose": ",".join(named) or None}
-    return settings | {"env_kwargs": settings["env_kwargs"] | kwargs}
+    return settings | {"env_kwargs": given | kwargs}
+
+
+def _has_loops(folder: JobFolder) -> bool:
+    """A stance that was found paid no heed to them, so it is no pose that they can take."""
+    return any(b"<equality" in path.read_bytes() for path in folder.robot.rglob("*.xml"))
 
 
 def upgrade_job(content: Table, folder: JobFolder) -> Table:
     if not is_old(content):
         return content
     result, _ = read_sealed(RunFolder(folder.path).result, bulky="curve")
-    recorded = upgrade_result(result).get("settings") if result else None
-    settings = as_it_started(folder, spelt_out(content["settings"], recorded or {}))
+    recorded = (result and upgrade_result(result).get("settings")) or {}
+    settings = spelt_out(content["settings"], recorded)
+    if result:
+        listing = "".join(f"{path}\0{sha256}\n" for path, sha256 in sorted(hashes_in(folder.robot).items()))
+        body = hashlib.sha256(listing.encode()).hexdigest()
+        settings = as_it_started(folder, settings, recorded, result.get("versions") or {}, body)
     return {
         "format": FORMAT,
         "name": content["name"],

@@ -1,6 +1,5 @@
 """The manifests of formats 1 to 3, line by line. Before format 3, only a run's folder says what it is made of."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -8,8 +7,10 @@ from collections.abc import Iterator
 from sweeprun.store.atomic import digest_of, read_json, read_sealed
 from sweeprun.store.layout import FORMAT, OutputFolder, RunFolder
 from sweeprun.store.migrate.files import (
+    DECIDING,
     Table,
     as_it_started,
+    hashes_in,
     is_old,
     spelt_out,
     task_text,
@@ -19,7 +20,6 @@ from sweeprun.store.migrate.files import (
 from sweeprun.store.run_ids import family_of, lineage_of
 
 _RULES = {"AnySeed": "search", "Comparison": "comparison", "Race": "race", "Halving": "halving"}
-_DECIDING = ("mujoco", "gymnasium", "stable-baselines3", "sweeprun-numerics")
 _FITNESS = ("run_id", "value", "reason")
 _TRIAL = re.compile(r"start|trial-\d+")
 
@@ -40,9 +40,8 @@ def _made_of(folder: RunFolder) -> Table:
     """As a `sources` line of format 3 has it. Empty if the run has not begun."""
     if not (job := read_json(folder.job)):
         return {}
-    paths = (path for part in (folder.ROBOT, folder.REWARD, "parent") for path in (folder.path / part).rglob("*"))
-    hashes = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in paths if path.is_file()}
-    files = {str(path.relative_to(folder.path)): sha256 for path, sha256 in hashes.items()}
+    parts = (folder.ROBOT, folder.REWARD, "parent")
+    files = {f"{part}/{path}": sha256 for part in parts for path, sha256 in hashes_in(folder.path / part).items()}
     return {"main_file": job.get("entry") or job["main_file"], "files": files, "keywords": job["settings"]}
 
 
@@ -104,8 +103,8 @@ class ManifestUpgrade:
         self._cells[line["name"]][line["setup"]] = None
         # Its own runs go on as they began. A newcomer gets the cell, and today's rules.
         setup = lines[-3]
-        pinned = (as_it_started(folder, setup["spelt_out"]) for folder in folders)
-        if own := next((each for each in pinned if each != setup["spelt_out"]), None):
+        facts = setup["recorded"], setup["versions"], line["body"]
+        if folders and (own := as_it_started(folders[0], setup["spelt_out"], *facts)) != setup["spelt_out"]:
             line["setup"] = digest_of([setup["id"], own])
             lines.insert(-1, setup | {"id": line["setup"], "spelt_out": own})
         self._families[family_of(line["run_id"])] = [*lines[:-1], {**line, "type": "parent"}]
@@ -132,7 +131,7 @@ class ManifestUpgrade:
                 "sources": {path: digest for path, digest in sources.items() if path not in frozen | entry["sources"]},
                 "frozen": frozen,
                 "cwd": self._header.get("cwd", "."),
-                "versions": {name: v for name, v in self._header.get("versions", {}).items() if name in _DECIDING},
+                "versions": {name: v for name, v in self._header.get("versions", {}).items() if name in DECIDING},
                 "part": part,
             }
             self._setups[key] = {"type": "setup", "id": digest_of(setup), **setup}
