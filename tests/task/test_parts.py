@@ -167,8 +167,6 @@ def test_the_kernel_cache_notices_a_change_in_any_folder_of_the_task(tmp_path, m
 @pytest.mark.parametrize("task", ["walk", "track", "reach"])
 def test_the_manual_lists_the_observation_in_its_order(make, task):
     manual = (REPO / "docs" / "walking.md").read_text()
-    listed = re.findall(
-        r"^\| `(\w+)`", manual.partition("## What the policy observes")[2].partition("\nA real")[0], re.M
-    )
+    listed = re.findall(r"`(\w+)`", manual.partition("## What the policy observes")[2].partition("\nA real")[0])
     names = [each.name for each in make(TOWING, task, height_scan=True, side_scan=True).unwrapped.setup.observation]
-    assert names == [name for name in listed if name in names] and len(listed) == len(names) + 4
+    assert names == [name for name in listed if name in names] and len(listed) == len(names) + 5
