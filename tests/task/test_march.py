@@ -65,6 +65,17 @@ def test_the_stride_is_measured_and_a_vibration_flagged(player, task, hertz):
     assert ("march" in warnings["vibrates"]) if hertz > 10 else "vibrates" not in warnings
 
 
+def test_wheels_that_roll_unevenly_do_not_vibrate_but_those_that_reverse_do(player):
+    playing, steps = player(cart(), "march", episode_seconds=4), iter(range(1000))
+    rolling, reversing = (
+        playing.metrics([playing.play(lambda _, mean=mean: np.full(4, mean + 0.3 * (-1) ** next(steps), np.float32))])
+        for mean in (0.5, 0)
+    )
+    assert (
+        rolling["distance"] > 2 and rolling["vibration"] == 0 and "vibrates" in dict(playing.gait_cautions(reversing))
+    )
+
+
 def test_going_sideways_and_too_slowly_are_seen(player):
     playing = player(cart(yaw=0), "march", episode_seconds=2, speed=5, direction=0)
     metrics = playing.metrics([playing.play(lambda _: np.full(4, -0.5, np.float32))])

@@ -55,6 +55,10 @@ def _spectrum(changes: Any) -> tuple[Any, Any]:
     return np.fft.rfftfreq(len(changes)), (np.abs(np.fft.rfft(windowed, axis=0)) ** 2).sum(axis=1)
 
 
+def _is_still(moves: Any, dt: float) -> bool:
+    return bool(moves[len(moves) // 2 :].std(axis=0).max(initial=0) < _STILL_RAD_S * dt)
+
+
 def _measures(stance: Body, heading: Any, rows: Rows, dt: float) -> Iterator[tuple[str, float, float]]:
     """Each with its weight among the episodes."""
     model, trunk, steps, motion = stance.model, stance.trunks[0], len(rows), _motion(stance, rows)
@@ -67,14 +71,18 @@ def _measures(stance: Body, heading: Any, rows: Rows, dt: float) -> Iterator[tup
     moved, facing = (centres[span:] - centres[:-span]) @ (1, 1j, 0), forward[span // 2 :] @ (1, 1j, 0)
     errors, metres = np.abs(np.angle(moved * facing[: len(moved)].conj(), deg=True)), np.abs(moved)
     yield "heading_error", errors @ metres / max(metres.sum(), 1e-300), metres.sum()
-    moves = motion.qvel[1:, stance.has_body[model.dof_bodyid] & ~np.isin(model.dof_jntid, stance.root_joints)]
+    of_limbs = stance.has_body[model.dof_bodyid] & ~np.isin(model.dof_jntid, stance.root_joints)
+    moves, joints = motion.qvel[1:, of_limbs], model.dof_jntid[of_limbs]
     if steps < _FEWEST_STEPS or not moves.size:
         return
-    if moves[steps // 2 :].std(axis=0).max() < _STILL_RAD_S * dt:
-        yield from (("vibration", 0.0, steps), ("stride_hz", 0.0, steps))
+    # A wheel's speed may ripple, but it does not reverse.
+    swings = moves[:, ~np.isin(joints, joints[np.abs(moves.sum(axis=0)) > 2 * math.pi])]
+    frequencies, power = _spectrum(swings)
+    yield "vibration", 0.0 if _is_still(swings, dt) else power[frequencies > _VIBRATING / 2].sum() / power.sum(), steps
+    if _is_still(moves, dt):
+        yield "stride_hz", 0.0, steps
         return
     frequencies, power = _spectrum(moves)
-    yield "vibration", power[frequencies > _VIBRATING / 2].sum() / power.sum(), steps
     if feet := find_feet(stance):
         soles = [motion.xpos[:, foot.body] + turns[:, foot.body] @ foot.centres.mean(axis=0) - centres for foot in feet]
         frequencies, power = _spectrum(np.diff(np.hstack(soles), axis=0))
