@@ -99,6 +99,7 @@ def test_the_defaults_are_those_of_the_installed_sb3():
         ({"env": "walk", "ppo": {"ent_coef": 0, "balancing_entropy": 0.5}}, "does nothing without ent_coef"),
         ({"cores_per_job": 2, "n_envs": 1}, "an env for each core"),
         ({"cores_per_job": 2, "n_envs": 2, "engine": "sb3"}, "needs the fused engine"),
+        ({"command": "train {xml}", "env_kwargs": {"speed": 1}}, "--env-kwarg does nothing with --command"),
         ({"command": "train {xml}", "ppo": {"gamma": 0.9}}, "--ppo does nothing with --command"),
         ({"command": "train {xlm}"}, "Did you mean 'xml'"),
         ({"min_steps": 10}, "without --halving"),

@@ -57,6 +57,12 @@ def print_rankings(records: Sequence[Result], rank_by: Criterion | str) -> None:
         _print_ranking(ranking)
 
 
+def _steps_text(row: Row) -> str:
+    """A script that reports none is taken to have trained for those that it was told."""
+    steps = row.steps or max(record.planned_steps or 0 for record in row.records) * (row.mean is not None)
+    return count_text(steps) if steps else ""
+
+
 def _print_ranking(ranking: Ranking) -> None:
     notes, measure, criterion = Footnotes(), ranking.measure, ranking.criterion
     shown = _OF_A_GAIT if find_task(ranking.rows[0].records[0].env or "").barring else _TITLES
@@ -74,7 +80,7 @@ def _print_ranking(ranking: Ranking) -> None:
             "~" * row.ties_with_best + "!" * (row.seeds.barred and not row.withdrawn_as),
             *(score_text(scores.mean) for scores in row.by_task.values()),
             *(score_text(row.mean_of(name)) for name in others),
-            count_text(row.steps) if row.steps else "",
+            _steps_text(row),
             _status_text(row),
             notes.marks(row.name, dict.fromkeys(_reasons(row, criterion), "") | row.warnings),
         ]

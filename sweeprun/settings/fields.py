@@ -106,6 +106,8 @@ class SettingValues(Reading):
             raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
 
     def _read_kwargs(self, name: str, value: Any) -> dict[str, Any]:
+        if self.command is not None:  # its trainer refuses any
+            return read_table(name, value)
         given = _nested_table(name, value) if self.task.is_built_in else read_table(name, value)
         if self.task is DEFAULT_TASK:
             for key in sorted(given.keys() & PLAIN_TASK.kwargs.keys() - DEFAULT_TASK.kwargs.keys()):

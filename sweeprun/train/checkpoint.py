@@ -15,7 +15,7 @@ from sweeprun.train.engine import Engine
 from sweeprun.train.history import plain_numbers
 
 RESTARTED_EPISODE = (
-    "It resumed at a new episode, because this env's state cannot be saved, "
+    "It resumed at a new episode, because its checkpoint does not hold its envs' whole state, "
     "so its score differs a little from an uninterrupted run's."
 )
 

@@ -108,3 +108,8 @@ def test_an_inherited_trial_gives_way_to_its_runs_from_scratch(alone, score):
     (ranking,) = rank([*others, *seeds("child", [99], init_from=INHERITED), *seeds("child", alone)], "eprewmean")
     assert {row.label: row.mean for row in ranking.robots} == {"child": score, "start": 4, "other": 3}
     assert ranking.varied == []
+
+
+def test_the_table_shows_the_steps_that_a_script_was_told(capfd):
+    print_rankings([run.but(steps=None, planned_steps=250_000) for run in seeds("a", [3])], "eprewmean")
+    assert "250k" in capfd.readouterr().out

@@ -77,7 +77,8 @@ class SearchRule(Rule):
         ]
         contenders = (self.entrants[trial.name] for trial in (self._many_contenders(best) if takes_all else kept))
         entrants = [each for each in contenders if each not in byes]
-        if not entrants + byes:
+        tried = [trial for trial in record.counted if not trial.is_a_start]
+        if not entrants + byes or (tried and all(trial.state in ("failed", "unscored") for trial in tried)):
             raise SweeprunError("no trial has a score, so there is no best body. `sweeprun results` gives the reasons.")
         rounds = [Round(range(first + 1, first + 1 + request.final_seeds), is_final=True)]
         has_a_retest = is_single and len(entrants) > FINALISTS and not takes_all

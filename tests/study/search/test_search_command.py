@@ -63,6 +63,13 @@ def test_a_trial_that_failed_is_tried_again_by_the_next_command(hill, tmp_path):
     assert hill(**keywords).parameters["x"] == 3
 
 
+def test_a_start_whose_trials_all_failed_is_no_winner(hill):
+    only_the_start = """sh -c 'grep -q "cost.: 1" "$0" && cp "$0" "$1"/score.json' {xml} {dir}"""
+    vary, start = {"x": [2, 3], "kind": "a"}, {"x": 1, "kind": "a"}
+    with pytest.raises(sweeprun.SweeprunError, match="no trial has a score"):
+        hill(vary=vary, start=start, command=only_the_start, sampler="grid", retries=0)
+
+
 def test_two_fitnesses_give_a_front(hill):
     front = hill(rank_by=["eprewmean", "-metrics.cost"], trials=25, vary={"x": "0.0:5", "kind": "b"}).front
     costs = [point["parameters"]["x"] for point in front]
