@@ -150,5 +150,4 @@ def upgrade_search(content: Table) -> Table:
         return content
     seeds = {f"--{name}": content["terms"]["settings"][name] for name in ("seed", "seeds")}
     keywords = content.get("keywords") and {k: v for k, v in content["keywords"].items() if k in _OF_A_SEARCH}
-    keywords = keywords and keywords | {"sampler": content["terms"]["--sampler"]}  # which was never chosen for it
     return {"winners": [], **content, "terms": content["terms"] | seeds, "keywords": keywords}

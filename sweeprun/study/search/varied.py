@@ -18,7 +18,6 @@ from sweeprun.study.search.space import Range, read_start, require_a_small_grid
 from sweeprun.values import parse_choice
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
-_MANY_RANGES = 8
 _CHILD_SHARE, _CHILD_EPISODES = 1 / 16, 2  # of the steps, and in its evaluation
 _FEWEST_CHILD_STEPS, _FEWEST_TO_SCORE_IN_TRAINING = 8192, 32_768
 
@@ -44,7 +43,7 @@ class Varied(Bodies):
         self.starts = [start] if start else []
         self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
         self._is_evaluated = criteria[0].fitness.needs_evaluation(set(space))
-        self.method = self._choose_sampler(given.get("sampler"))
+        self.method = self._choose_sampler(given.get("sampler") or "tpe")
         if self.method == "climb":
             self.trials, self.fewest_trials, self.trial_share = 120, 48, 2 * _CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
@@ -59,15 +58,11 @@ class Varied(Bodies):
             )
 
     def _choose_sampler(self, given: Any) -> str:
-        settings = self._settings
         needs = {
             "ranges alone, and no choices": self._ranges == self._space,
             "one fitness": not self._criteria[1:],
-            "sweeprun's own trainer, and no --command": settings.trainer.is_ours,
+            "sweeprun's own trainer, and no --command": self._settings.trainer.is_ours,
         }
-        if given is None:
-            wins = all(needs.values()) and len(self._ranges) >= _MANY_RANGES and settings.task.is_built_in
-            return "climb" if wins and self._is_evaluated and settings.hyper.ending else "tpe"
         method = parse_choice("sampler", str(given).replace("-", ""), SAMPLERS)
         for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
             raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")

@@ -57,22 +57,6 @@ def test_it_keeps_to_what_is_allowed_though_the_start_is_not():
     assert len(trials) > 100 and min(map(gap, trials[-11:])) < 0.7 * gap(trials[0])
 
 
-@pytest.mark.parametrize(
-    ("keywords", "sampler"),
-    [
-        ({}, "climb"),
-        ({"vary": {"x0": (0.0, 1.0)}}, "tpe"),
-        ({"vary": {**dict.fromkeys(SPACE, (0.0, 1.0)), "kind": ["a", "b"]}}, "tpe"),
-        ({"rank_by": ["distance", "-energy"]}, "tpe"),
-        ({"rank_by": "eprewmean"}, "tpe"),
-        ({"command": "true"}, "tpe"),
-    ],
-)
-def test_it_is_chosen_only_where_it_wins(keywords, sampler):
-    given = {"template": lambda _: WORM, "vary": dict.fromkeys(SPACE, (0.0, 1.0)), **keywords}
-    assert SearchRequest(given).bodies.method == sampler
-
-
 def test_it_refuses_choices():
     with pytest.raises(UsageError, match="climb needs ranges alone"):
         SearchRequest({"template": lambda _: WORM, "vary": {"kind": ["a", "b"]}, "sampler": "climb"})
