@@ -7,9 +7,9 @@ from importlib import metadata
 from sweeprun.version import __version__
 
 # Raise this when a change gives any run another result, so that a launch does not reuse the old one.
-NUMERICS = 3
+NUMERICS = 4
 # And this when the checks would find something else.
-CHECKS = 6
+CHECKS = 7
 
 _DECIDING = ("mujoco", "gymnasium", "stable-baselines3")
 
