@@ -88,7 +88,7 @@ def hashes_in(folder: Path) -> dict[str, str]:
 
 def _choices(folder: JobFolder, recorded: Table, versions: Table, body: str) -> Table:
     """Those of a run's check. A run does not name it, so its name is worked out as 0.3.0 and 0.2.0 did."""
-    task = [recorded["env"], recorded["env_kwargs"], [], {name: versions.get(name) for name in DECIDING}]
+    task: list[Any] = [recorded["env"], recorded["env_kwargs"], [], {name: versions.get(name) for name in DECIDING}]
     function = recorded.get("reward", "").rpartition(":")[2]
     for reward in folder.path.glob(f"{folder.REWARD}/*.py"):
         called = function if function.isidentifier() else "reward"
