@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 import pytest
 
+from sweeprun.errors import UsageError
 from sweeprun.results.fitness import Formula
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import runtime_of
@@ -142,6 +143,17 @@ def test_push_pays_the_metres_that_the_box_moves(player):
     model, data = playing.env.unwrapped.model, playing.env.unwrapped.data
     assert episode.score == pytest.approx(data.body("sweeprun_box").xpos[0] - model.body("sweeprun_box").pos[0])
     assert episode.distance == pytest.approx(episode.score) and episode.distance > 1
+
+
+def test_a_long_nose_pushes_too(player):
+    nose = '<geom type="capsule" fromto="0.1 0 0 1.5 0 0" size="0.01" mass="0.02"/>'
+    playing = player(cart().replace("<freejoint/>", f"<freejoint/>{nose}"), "push", spread=0, episode_seconds=4)
+    assert playing.play(lambda _: np.full(4, 0.3)).distance > 1
+
+
+def test_push_needs_ground_on_which_a_box_slides():
+    with pytest.raises(UsageError, match="Known: auto, flat, rough, slope"):
+        find_task("push").read_kwargs({"terrain": "obstacles"})
 
 
 def shove(speed):

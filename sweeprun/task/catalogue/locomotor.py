@@ -6,7 +6,7 @@ from typing import Any
 
 from sweeprun.flags import BARRING_A_GAIT
 from sweeprun.task.catalogue import parts
-from sweeprun.task.kwargs import Need
+from sweeprun.task.kwargs import Kwarg, Need, one_of
 from sweeprun.task.spec import Part, Task
 
 
@@ -79,6 +79,8 @@ PUSH = _set_up_as_march(
     "push",
     *(*SENSES, parts.PUSH, parts.APPROACHING, parts.OWN_REWARD, parts.STEPPING, parts.BALANCING, parts.STYLE, *COSTS),
     defaults={},
+    # A box sticks at the first step or block.
+    kwargs={"terrain": Kwarg("auto", one_of("auto", "flat", "slope", "rough"))},
     rank_by=lambda _: "distance",
 )
 GET_UP = _set_up_as_march(

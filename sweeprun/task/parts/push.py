@@ -26,9 +26,16 @@ _BOX = "sweeprun_box"
 # In lengths of the robot. The box is deep enough to slide before it tips, and taller than the robot's centre of mass.
 _HALF_DEPTH, _HALF_WIDTH, _LEAST_HEIGHT, _GAP = 0.4, 0.5, 0.25, 0.1
 _TALLER = 1.3
-_REACH, _FLAG_AHEAD = 0.7, 2.0
+_LEAST_REACH, _BEYOND_ITS_FRONT, _FLAG_AHEAD = 0.7, 0.2, 2.0
 _ON_ITS_BASE = math.cos(math.radians(30))
 _CRAWL = 0.02  # as a share of the pace
+
+
+def _front(robot: Robot) -> float:
+    """How far it reaches ahead of its centre of mass."""
+    stance = robot.stance
+    ends = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along(robot.heading))[1]
+    return float(ends[:, 0].max() - stance.centre(stance.rest) @ robot.heading)
 
 
 @part(pays="pushing", keeps=("box_x", "box_y", "box_yaw"), reports=("target_x", "target_y"))
@@ -36,14 +43,14 @@ class Push(NamedTuple):
     position_at: int
     rotation_at: int
     length: float  # the robot's
+    reach: float  # from its centre of mass, in lengths
     bearing: float
     spread: float
 
     @classmethod
     def props(cls, robot: Robot) -> list[Prop]:
         stance, length, mass = robot.stance, robot.stance.length, robot.options["box_mass"]
-        ends = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along(robot.heading))[1]
-        front = ends[:, 0].max() - stance.centre(stance.rest) @ robot.heading
+        front = _front(robot)
         height = max(_TALLER * min(robot.tried.height, length), _LEAST_HEIGHT * length)
         size, ahead = (_HALF_DEPTH * length, _HALF_WIDTH * length, height / 2), front + (_GAP + _HALF_DEPTH) * length
         return [
@@ -54,7 +61,8 @@ class Push(NamedTuple):
     def make(cls, robot: Robot) -> Self:
         bearing, spread = (math.radians(robot.options[name]) for name in ("direction", "spread"))
         places = robot.place_of(_BOX), robot.place_of(_BOX, "xmat")
-        return cls(*places, robot.stance.length, bearing, 0.0 if robot.is_planar else spread)
+        reach = max(_LEAST_REACH, _front(robot) / robot.stance.length + _BEYOND_ITS_FRONT)
+        return cls(*places, robot.stance.length, reach, bearing, 0.0 if robot.is_planar else spread)
 
     def begin(self, sim: Sim, now: Now) -> None:
         bearing = self.bearing + self.spread * draw_goal(sim, -0.5, 0.5)
@@ -67,13 +75,13 @@ class Push(NamedTuple):
         x, y, cos, sin = now.x - now.box_x, now.y - now.box_y, math.cos(now.box_yaw), math.sin(now.box_yaw)
         behind, beside = abs(x * cos + y * sin) / self.length, abs(y * cos - x * sin) / self.length
         gap = math.hypot(max(0.0, behind - _HALF_DEPTH), max(0.0, beside - _HALF_WIDTH))
-        if gap > _REACH or sim.memory[self.rotation_at + 8] < _ON_ITS_BASE:
+        if gap > self.reach or sim.memory[self.rotation_at + 8] < _ON_ITS_BASE:
             metres = min(0.0, metres)
         now.distance += metres
         return metres
 
     def observed(self, robot: Robot) -> list[Observed]:
-        return [Observed("heading", VECTOR), Observed("box", [*VECTOR, -1], noise=1)]
+        return [Observed("heading", VECTOR, sense="imu"), Observed("box", [*VECTOR, -1], noise=1)]
 
     def observe(self, sim: Sim, now: Now, out: Pointer) -> None:
         """The way to push, where the box is in lengths of the robot, up to 2, and how it is turned."""
