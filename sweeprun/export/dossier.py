@@ -56,7 +56,7 @@ def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]
             row for row in ranking.robots if row.rank and any(each.run_id == record.run_id for each in row.records)
         ):
             mean = f"{_figure(ranking.measure, row.mean, ranking.unit)} over {plural(len(row.seeds.seeds), 'seed')}"
-            yield f"This body ranks {row.rank} of {len(ranking.robots)}, with a mean {mean}."
+            yield f"This body ranks {row.rank} of {len(ranking.robots)}, with {mean}."
             tested = stored_stress(ranking) if row is ranking.leader else []
             yield (
                 f"Under stress: {StressTest(tested).verdict()}"

@@ -12,6 +12,7 @@ from sweeprun.task.model.actuators import Actuator, actuators_of
 from sweeprun.task.model.body import HINGE, SLIDE, Body
 from sweeprun.task.model.names import Names
 from sweeprun.task.runtime import Columns, Portable
+from sweeprun.values import plural
 
 # By the observation's name, or by PART.NAME where a part gives it another meaning. The blanks are fields of parts.
 MEANINGS = {
@@ -117,7 +118,7 @@ def _control(actuator: Actuator, index: int, name: str, drive: Any, limit: float
 
 def _meaning(name: str, parts: dict[str, Any], observer: Any) -> str:
     if earlier := re.fullmatch(r"(.+)-(\d+)", name):
-        return f"`{earlier[1]}` as it was {earlier[2]} steps ago, or at step 0 if that is later"
+        return f"`{earlier[1]}` as it was {plural(int(earlier[2]), 'step')} ago, or at step 0 if that is later"
     is_ours = type(observer).__module__.startswith("sweeprun.")
     known = [MEANINGS[key] for key in (*(f"{kind}.{name}" for kind in parts), name) if key in MEANINGS and is_ours]
     return known[0].format(**parts) if known else f"As `{type(observer).__name__}.observe` in play.py works it out"

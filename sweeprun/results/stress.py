@@ -109,7 +109,8 @@ class StressTest:
         winner = next(iter(self.usual))
         scores = {name: own[step] for name, own in self.scores[kind].items() if own[step] is not None}
         best = max(scores, key=lambda name: scores[name] or 0, default=winner)
-        return best if best != winner and not _is_halved(scores[best], self.usual[best]) else None
+        is_a_tie = winner in scores and math.isclose(scores[best] or 0, scores[winner] or 0)
+        return best if best != winner and not is_a_tie and not _is_halved(scores[best], self.usual[best]) else None
 
     def upsets(self) -> dict[str, tuple[float, str]]:
         """The mildest of each kind."""

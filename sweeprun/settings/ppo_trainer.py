@@ -249,8 +249,8 @@ class PpoTrainer:
         text = f"{steps:,} in {plural(steps // settings.rollout, 'update')} of {settings.rollout:,}"
         if settings.env_count > 1:
             text += f" ({settings.env_count} envs x {settings.hyper.n_steps:,} steps)"
-        if settings.warmups[0] > 1:
-            text += ", with {} starts of {:,}".format(*settings.warmups)
+        if settings.warmups[0] > 1 and settings.warmups[1] < steps:
+            text += ", with up to {} starts of {:,}".format(*settings.warmups)
         if settings.hyper.ending:
             text += f", the last {settings.ending_of(steps):,} an ending"
         return text + f", learning rate scaled to {settings.hyper.learning_rate:.3g}" * settings.scale_lr

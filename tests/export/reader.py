@@ -38,7 +38,7 @@ class Controller:
         mujoco.mj_objectVelocity(model, data, mujoco.mjtObj.mjOBJ_BODY, trunk.id, motion := np.zeros(6), 0)
         if meaning.startswith("Not read"):
             return np.full(int(np.ptp(numbers(row["columns"]))) + 1, np.nan)
-        if earlier := re.match(r"`(\w+)` as it was (\d+) steps ago", meaning):
+        if earlier := re.match(r"`(\w+)` as it was (\d+) steps? ago", meaning):
             return self.memory[max(0, self.step - int(earlier[2]))][earlier[1]]
         if name == "height":
             self.first_height = self.first_height if self.step else trunk.subtree_com[2]

@@ -60,4 +60,7 @@ def test_a_robot_on_slippery_feet_with_motors_that_just_cope_is_stressed_from_th
     test = StressTest([tested])
     assert test.ladders["friction"] == [0.3]
     assert test.ladders["latency"] == [0.05]
+    twins = StressTest([tested, tested.but(name="twin")])
+    twins.scores["friction"]["twin"] = [score * (1 + 1e-15) for score in twins.scores["friction"]["dog"]]
+    assert not twins.upsets()
     assert f"dog overheats at payload={test.ladders['payload'][2]:g}" in test.verdict()

@@ -28,7 +28,7 @@ class GetUp(NamedTuple):
     @classmethod
     def make(cls, robot: Robot) -> Self:
         at, poses = integers(places(robot.stance.rest, "qpos")), fallen_poses(robot, _SETTLING * moment(robot))
-        return cls(at, doubles(poses), float(robot.height), robot.episode_steps * robot.dt)
+        return cls(at, doubles(poses), float(robot.height), robot.options["episode_seconds"])
 
     def place(self, sim: Sim, now: Now) -> None:
         first = int(draw_goal(sim, 0, FALLS)) * self.at.size
