@@ -42,6 +42,15 @@ def test_the_parts_add_up_and_each_has_a_weight(make):
     assert sum(reward for reward, _ in pushed(free, 0.5, turn=1, steps=4)) == pytest.approx(info["distance"])
 
 
+def test_effort_levels_off_unless_a_speed_is_set(make):
+    weights = {f"{name}_weight": 0 for name in STYLE_TERMS} | {"effort_weight": 1e9, "stepping_weight": 0}
+    shares = []
+    for speed in ("max", 0.5):
+        pushed(env := make(DOG, "march", speed=speed, **weights), 0.5)
+        shares.append(-env.unwrapped.now("reward_effort") / env.unwrapped.now("recent_pay"))
+    assert shares == pytest.approx([0.5, 1], abs=0.01)
+
+
 def test_standing_still_earns_nothing_and_a_set_speed_is_paid_best(make):
     env = make(cart(drive='<motor ctrlrange="-1 1"/>'), "march", speed=1)
     still, slow, right, fast = (pushed(env, speed, steps=60)[-1][1]["reward_forward"] for speed in (0, 0.5, 1, 1.5))

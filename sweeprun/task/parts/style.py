@@ -21,6 +21,7 @@ from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, kernel, part
 _RECENT_S = 1.0
 # No body needs to go sideways or to buzz, and hurrying comes in lumps.
 _UNBOUNDED = tuple(map([*STYLE_TERMS].index, ("veering", "chattering", "hurrying")))
+_EFFORT = [*STYLE_TERMS].index("effort")  # at a set speed, robots are ranked by it
 _LONGEST_FLIGHT = 3.0  # in units of sqrt(height / gravity)
 # As shares of the height: a foot below the first touches, and has been lifted once it is above the second.
 _TOUCHING, _LIFTED = 0.025, 0.07
@@ -133,7 +134,8 @@ class Style(NamedTuple):
         total = 0.0
         for nth in range(len(terms)):
             term = self.weights[nth] * terms[nth]
-            sim.state[self.charges + nth] = term if nth in _UNBOUNDED else term / (1 + term)
+            is_unbounded = nth in _UNBOUNDED or (nth == _EFFORT and now.aim_speed > 0)
+            sim.state[self.charges + nth] = term if is_unbounded else term / (1 + term)
             total += sim.state[self.charges + nth]
         rate = -max(0.0, now.recent_pay) / (1 + total)
         for nth in range(len(terms)):
