@@ -139,8 +139,9 @@ def actions_of(run, legs, angles):
 )
 def test_what_both_have_is_inherited_and_what_is_new_is_neutral(tmp_path, before, after, has_a_mirror, has_names):
     parent, child = tmp_path / "parent", tmp_path / "child"
-    train(parent, TIED, steps=256, xml=crawler(tmp_path / "a.xml", before, has_names=has_names))
-    outcome = child_of(parent, child, TIED, crawler(tmp_path / "b.xml", after, has_names=has_names))
+    settings = {**TIED, "env_kwargs": {"action_range": 0.5}}  # a wider one would scale its actions, as below
+    train(parent, settings, steps=256, xml=crawler(tmp_path / "a.xml", before, has_names=has_names))
+    outcome = child_of(parent, child, settings, crawler(tmp_path / "b.xml", after, has_names=has_names))
     assert outcome["warnings"] == []
     assert (outcome["shortcuts"]["mirror"]["note"] == "left and right are tied") == has_a_mirror
     angles = {leg: 0.1 * (nth + 1) for nth, leg in enumerate(SIX) if leg in after}

@@ -65,7 +65,7 @@ def test_a_trial_that_failed_is_tried_again_by_the_next_command(hill, tmp_path):
 
 def test_a_start_whose_trials_all_failed_is_no_winner(hill):
     only_the_start = """sh -c 'grep -q "cost.: 1" "$0" && cp "$0" "$1"/score.json' {xml} {dir}"""
-    vary, start = {"x": [2, 3], "kind": "a"}, {"x": 1, "kind": "a"}
+    vary, start = {"x": [1, 2, 3], "kind": "a"}, {"x": 1, "kind": "a"}
     with pytest.raises(sweeprun.SweeprunError, match="no trial has a score"):
         hill(vary=vary, start=start, command=only_the_start, sampler="grid", retries=0)
 
