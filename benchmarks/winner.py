@@ -118,7 +118,7 @@ def replays(field: Field) -> tuple[list[float], list[Replay]]:
 
 
 def race() -> None:
-    for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN), ("swift", NEW)):
+    for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN), ("march", NEW)):
         print(label)
         race_on(field)
 
