@@ -100,7 +100,7 @@ class LocomotorRuntime(Runtime[LocomotorEnv]):
         return Columns(observed, names.controls, unseen, reach, past)
 
     def symmetry(self, env: LocomotorEnv) -> Symmetry:
-        robot, level, controls = env.setup, env.setup.on_level, env.setup.level_controls
+        robot, level, controls = env.setup, env.setup.tried.level, env.setup.tried.controls
         if not all(each.declared.has_mirror for each in robot.parts):
             raise NoMirror("its task tells left from right")
 

@@ -23,7 +23,7 @@ _LEEWAY, _WIDE_LEEWAY = 1.3, 3.0
 
 
 def check_at_rest(robot: Robot) -> Iterator[Caution]:
-    stance = robot.on_level
+    stance = robot.tried.level
     servos = [each for each in actuators_of(stance.model) if each.kind == "servo" and each.joint is not None]
     yield from check_overlaps(stance)
     yield from _unused(robot, servos)
@@ -33,7 +33,7 @@ def check_at_rest(robot: Robot) -> Iterator[Caution]:
 
 
 def _unused(robot: Robot, servos: list[Actuator]) -> Iterator[Caution]:
-    model, keys = robot.on_level.model, key_names(robot.on_level.model)
+    model, keys = robot.tried.level.model, key_names(robot.tried.level.model)
     if robot.choices["keyframe"] == "qpos0" and not robot.options["keyframe"] and len(keys) == 1 and keys[0]:
         text = "Its only key is not used, since it is not named home."
         yield Caution(None, f"{text} To start there, pass keyframe={keys[0]}.")
@@ -55,7 +55,7 @@ def _lying(stance: Body) -> Caution | None:
 
 
 def _unsteady(robot: Robot, servos: list[Actuator]) -> Caution | None:
-    stance, model, height = robot.on_level, robot.on_level.model, robot.tried.height
+    stance, model, height = robot.tried.level, robot.tried.level.model, robot.tried.height
     settled, data, speeds = robot.tried.settled, copy.copy(robot.tried.settled.data), []
     for _ in range(_WATCHED_STEPS):
         mujoco.mj_step(model, data)

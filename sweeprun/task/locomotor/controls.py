@@ -154,7 +154,7 @@ class Controls:
         if not travels.any():
             return USUAL_RANGE_RAD
         data, shares, outputs = mujoco.MjData(model), [], [servo.output for servo in servos]
-        by_name = np.argsort(np.argsort(Names(model).controls))  # so that the file's order does not matter
+        by_name = Names(model).control_ranks
         for signs in np.random.default_rng(0).choice((-1, 1), (_JOLTS, model.nu))[:, by_name]:
             lengths = []
             for action in (signs, -signs):  # gravity moves both alike

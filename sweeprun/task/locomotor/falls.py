@@ -50,7 +50,7 @@ def fallen_poses(robot: Robot, seconds: float) -> list[Any]:
     stance, model, data, poses = robot.stance, robot.model, mujoco.MjData(robot.model), []
     reach, trunk = np.zeros(model.nu), stance.trunks[0]
     reach[[each.controls[0] for each in actuators_of(model) if each.kind == "servo"]] = USUAL_RANGE_RAD
-    by_name = np.argsort(np.argsort(Names(model).controls))  # so that the file's order does not matter
+    by_name = Names(model).control_ranks
     for nth in range(FALLS):
         random, qpos = np.random.default_rng(nth), stance.rest.qpos.copy()
         axis, degrees = (_TOPPLES if robot.tried.must_balance else _ROLLS)[nth % 3]

@@ -139,7 +139,6 @@ class Robot:
             raise InvalidRobot("it has no actuator that moves a body, so there is nothing to learn.")
         self.tried, source = _stood_up(xml, body, heading, options)
         tried, own, level = self.tried, self.tried.stance, self.tried.level
-        self.on_level, self.level_controls = level, tried.controls
         self.is_planar = not level.can_travel_along((-heading[1], heading[0], 0))
         given = options["action_range"]
         self.action_range = tried.controls.suitable_range() if given == "auto" else given

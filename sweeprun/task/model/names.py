@@ -117,6 +117,11 @@ class Names:
         gears = [model.actuator_gear[compat.output_of(model, index)] for index in indices]
         return _told_apart(names, [*zip(gears, model.actuator_biasprm, model.actuator_gainprm, strict=True)])
 
+    @property
+    def control_ranks(self) -> Any:
+        """Each control's place in the order of their names. Random numbers dealt out by it ignore the file's order."""
+        return np.argsort(np.argsort(self.controls))
+
     def of_field(self, field: str) -> list[str]:
         """For each number in a field of MjData, which has rows for joints, actuators or bodies."""
         counts: Any
