@@ -10,6 +10,10 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
 
+# For a trial that starts from its parent's policy: its share of the steps, and its evaluation's episodes.
+CHILD_SHARE, CHILD_EPISODES = 1 / 16, 2
+FEWEST_CHILD_STEPS = 8192  # in which each env ends an episode, so that there is an eprewmean
+
 
 def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]

@@ -22,15 +22,12 @@ from sweeprun.robot.source import Robot, as_robot, label_of
 from sweeprun.settings import Settings
 from sweeprun.store.atomic import digest_of, write_files
 from sweeprun.store.trials import SearchRecord, Trial
-from sweeprun.study.search.bodies import Bodies, Sampler, as_list
+from sweeprun.study.search.bodies import CHILD_EPISODES, CHILD_SHARE, FEWEST_CHILD_STEPS, Bodies, Sampler, as_list
 from sweeprun.study.search.population import Population
 from sweeprun.task.user.files import read_user_file
 from sweeprun.values import parse_count, parse_flag, plural
 
-_CHILDS_SHARE = 1 / 16  # of the steps
-_FEWEST_STEPS = 8192  # in which each env ends an episode, so that there is an eprewmean
-_RECOVERY = 2  # times as many, for one that has gained or lost a joint
-_CHILDS_EPISODES = 2
+_RECOVERY = 2  # times as many steps, for a child that has gained or lost a joint
 _MOST_LIMBS = 8
 HANG_S = 60.0
 _MOST_FAULTS, _MOST_HANGS = 20, 3  # in a row
@@ -207,9 +204,9 @@ class Evolved(Bodies):
     def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
         if not self._inherits:
             return None
-        own = self._child_steps or max(min(steps, _FEWEST_STEPS), math.ceil(steps * _CHILDS_SHARE))
+        own = self._child_steps or max(min(steps, FEWEST_CHILD_STEPS), math.ceil(steps * CHILD_SHARE))
         own *= _RECOVERY if trial.memory["is_restructured"] else 1
-        episodes = self._settings.eval_episodes if "eval_episodes" in self._given else _CHILDS_EPISODES
+        episodes = self._settings.eval_episodes if "eval_episodes" in self._given else CHILD_EPISODES
         return {"steps": own, "eval_episodes": episodes}
 
     def findings(self, record: SearchRecord, winner: Trial) -> dict[str, Any]:

@@ -12,14 +12,13 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.study.search import choices
-from sweeprun.study.search.bodies import Bodies, Sampler
+from sweeprun.study.search.bodies import CHILD_EPISODES, CHILD_SHARE, FEWEST_CHILD_STEPS, Bodies, Sampler
 from sweeprun.study.search.climbing import Climber
 from sweeprun.study.search.space import Range, read_start, require_a_small_grid
 from sweeprun.values import parse_choice
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
-_CHILD_SHARE, _CHILD_EPISODES = 1 / 16, 2  # of the steps, and in its evaluation
-_FEWEST_CHILD_STEPS, _FEWEST_TO_SCORE_IN_TRAINING = 8192, 32_768
+_FEWEST_TO_SCORE_IN_TRAINING = 32_768
 
 
 def require_extra(*names: str) -> None:
@@ -45,7 +44,7 @@ class Varied(Bodies):
         self._is_evaluated = criteria[0].fitness.needs_evaluation(set(space))
         self.method = self._choose_sampler(given.get("sampler") or "tpe")
         if self.method == "climb":
-            self.trials, self.fewest_trials, self.trial_share = 120, 48, 2 * _CHILD_SHARE
+            self.trials, self.fewest_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":
@@ -69,9 +68,9 @@ class Varied(Bodies):
         return method
 
     def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
-        fewest = _FEWEST_CHILD_STEPS if self._is_evaluated else _FEWEST_TO_SCORE_IN_TRAINING
-        episodes = min(_CHILD_EPISODES, self._settings.eval_episodes)
-        return {"steps": min(steps, max(fewest, round(_CHILD_SHARE * steps))), "eval_episodes": episodes}
+        fewest = FEWEST_CHILD_STEPS if self._is_evaluated else _FEWEST_TO_SCORE_IN_TRAINING
+        episodes = min(CHILD_EPISODES, self._settings.eval_episodes)
+        return {"steps": min(steps, max(fewest, round(CHILD_SHARE * steps))), "eval_episodes": episodes}
 
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler:
         if self.method == "climb":
