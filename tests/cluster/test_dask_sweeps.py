@@ -1,5 +1,6 @@
 """Sweeps on one shared cluster of two workers, whose fork servers stay warm from test to test."""
 
+import glob
 import json
 import os
 import shlex
@@ -96,7 +97,8 @@ def test_the_command_line_fills_the_folder_as_a_local_sweep_does(cluster, robots
         }
     assert "Finished 512 steps" in cli("logs", "worm0").stdout
     assert all(record["cached"] for record in cli.json(*launch, status=1)[:2])
-    wait_until(lambda: not list(cluster.folder.glob("**/sweeprun-*")))
+    # Path.glob raises if a folder vanishes while it looks.
+    wait_until(lambda: not glob.glob("**/sweeprun-*", root_dir=cluster.folder, recursive=True))
 
 
 def test_halving_continues_from_checkpoints_and_leaves_a_users_client_open(cluster, robots, out):
