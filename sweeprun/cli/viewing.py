@@ -16,6 +16,8 @@ from sweeprun.store.outputs import Output
 from sweeprun.values import count_text, parse_count, parse_duration, plural, score_text
 
 if TYPE_CHECKING:
+    from sweeprun.results.collection import Results
+    from sweeprun.results.record import Result
     from sweeprun.results.view import FolderView
 
 
@@ -23,6 +25,13 @@ def view_of(folder: str) -> "FolderView":
     from sweeprun.results.view import FolderView
 
     return FolderView(OutputFolder(folder).open_existing())
+
+
+def _called(run: "Result", records: "Results") -> str:
+    from sweeprun.results.grouping import Variants
+
+    label = Variants((record.name, record.settings) for record in records).label(run.name, run.settings)
+    return f"{run.name} on {run.combined['task']}, seed {run.seed}" if run.combined else f"{label}, seed {run.seed}"
 
 
 def destination(path: str | Path, suffixes: tuple[str, ...]) -> Path:
@@ -144,7 +153,6 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     """
     from sweeprun.report import filming
     from sweeprun.results.collection import best_run
-    from sweeprun.results.grouping import Variants
 
     seconds, pixels = parse_duration("--duration", duration), filming.parse_size(size)
     records = view_of(folder).read()
@@ -152,11 +160,10 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     stem = re.sub(r"[^\w.-]", "_", runs[0].name).lstrip(".-")[:60] if len(runs) == 1 else ""
     suffix = ".mp4" if filming.can_write_mp4() else ".gif"
     target = destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
-    variants = Variants((record.name, record.settings) for record in records)
     for run, played in zip(runs, filming.film(runs, target, seconds, pixels), strict=True):
         score, metres = (score_text(figure) or "null" for figure in (played.score, played.distance))
-        who = f"{variants.label(run.name, run.settings)}, seed {run.seed}"
-        stdout.line(f"{who}: return {score}, {metres} m in {played.seconds:.3g} s")
+        own = "".join(f", {name} {score_text(value) or 'null'}" for name, value in played.metrics.items())
+        stdout.line(f"{_called(run, records)}: return {score}, {metres} m in {played.seconds:.3g} s{own}")
         for warning in played.warnings:
             stderr.line(f"{run.name}: {warning}", "yellow")
     stdout.line(f"Wrote {target}.")
@@ -214,7 +221,7 @@ def export(name: str, folder: str, output: str, seed: str | None, against: str |
     record, target = best_run(records := view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
     for notice in export_run(record, target, records, against):
         stderr.line(notice, "yellow")
-    stdout.line(f"Wrote {record.name}, seed {record.seed}. To build it, read {target / 'README.md'}.")
+    stdout.line(f"Wrote {_called(record, records)}. To build it, read {target / 'README.md'}.")
     stdout.line(f"Play it with: python {shlex.quote(str(target / 'play.py'))}")
 
 

@@ -171,6 +171,7 @@ def write(run: str, target: Path, dossier: Dossier | None = None) -> list[str]:
     scene = _SCENE if portable.scene else ROBOT
     steps = min((limit for _, _, limit in clocks(env)), default=MAX_EPISODE_STEPS)
     facts = {**numbers_of(portable, raw.data, observation.size), "episode_steps": steps}
+    facts["metrics"] = [name for name in settings.task.own_metrics if name in facts["names"]]
     np.savez_compressed(
         target / POLICY,
         scene=scene,

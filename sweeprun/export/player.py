@@ -1,7 +1,7 @@
 """Plays a trained policy. It needs only numpy and mujoco.
 
 python play.py              in MuJoCo's viewer (on macOS: mjpython play.py)
-python play.py --headless   one episode, and then its distance
+python play.py --headless   one episode, and then its score
 """
 
 from __future__ import annotations
@@ -160,7 +160,8 @@ def play(episode: Episode) -> None:
         while not episode.is_over:
             episode.step(policy(episode.observe()))
         print(f"seconds: {episode.data.time:.2f}")
-        print(f"distance: {episode.distance:.3f}")
+        for name in ("distance", *task.metrics):
+            print(f"{name}: {getattr(episode.now, name):.3f}")
         return
     from mujoco import viewer
 

@@ -20,6 +20,7 @@ class Played(NamedTuple):
     score: float | None
     distance: float | None
     seconds: float
+    metrics: dict[str, float]  # the task's own
     warnings: list[str]
     motion: bytes  # a pickled Motion, which only a process with MuJoCo can open
 

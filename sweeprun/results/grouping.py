@@ -145,7 +145,7 @@ class Variants:
 
     def label(self, name: str, settings: Recorded) -> str:
         values = _spelt_out(settings) if name in self.differing else {}
-        if values.get("init_from"):
-            values["init_from"] = os.path.basename(values["init_from"])
+        if parent := values.pop("init_from", None):
+            values["init_from"] = os.path.basename(parent)
         words = (f"{key}={setting_text(values[key])}" for key in self.differing.get(name, ()) if key in values)
         return " ".join([name, *words])

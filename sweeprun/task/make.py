@@ -70,7 +70,7 @@ def minding_users_code(reward: str | None, fail: Callable[[str], None]) -> Itera
     from sweeprun.task.user.program import blame, end_process_on_a_hang
 
     def fail_with_advice(reason: str) -> None:
-        fail(f"{reason}{'.' * (not reason.endswith('?'))} `sweeprun logs` shows its traceback.")
+        fail(f"{reason}{'.' * (not reason.endswith('?'))} After a launch, `sweeprun logs` shows its traceback.")
 
     end_process_on_a_hang(fail_with_advice)
     try:

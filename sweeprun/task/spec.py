@@ -36,7 +36,8 @@ CONTROL_DTS = (0.0125, 0.04)  # the shortest that "auto" gives, and the usual
 
 def _may_end_sooner(given: Mapping[str, Any]) -> Any:
     control_dt = CONTROL_DTS[0] if given["control_dt"] == "auto" else given["control_dt"]
-    return given[TIME_LIMIT] * control_dt <= given["episode_seconds"] * (1 + 1e-9)
+    seconds = given["episode_seconds"]
+    return seconds == "auto" or given[TIME_LIMIT] * control_dt <= seconds * (1 + 1e-9)
 
 
 _WITHIN_AN_EPISODE = Need(_may_end_sooner, "beyond episode_seconds. Raise --env-kwarg episode_seconds")

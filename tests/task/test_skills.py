@@ -1,6 +1,7 @@
 """`push`, `getup` and `jump` score what they name. Each way of cheating is scripted here, and earns nothing."""
 
 import math
+from collections import Counter
 
 import mujoco
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from sweeprun.errors import UsageError
 from sweeprun.results.fitness import Formula
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
+from sweeprun.task.locomotor.falls import FALLS
 from sweeprun.task.make import runtime_of
 from sweeprun.task.registry import find_task
 from tests.support import WORM, stock_xml
@@ -119,7 +121,29 @@ def test_every_robot_is_evaluated_on_the_same_falls_on_both_sides_and_its_back(m
 
     ours = falls(DOG)
     assert ours == falls(TORQUE_DOG.replace('mass="5"', 'mass="9"'))
-    assert {*ours} == {(1, 0), (-1, 0), (0, -1)}
+    assert Counter(ours) == {(0, -1): 4, (1, 0): 3, (-1, 0): 3}
+
+
+def test_no_fall_comes_twice_until_all_have_and_a_seed_starts_them_again(make):
+    env = make(DOG, "getup")
+
+    def fall(seed=None):
+        env.reset(seed=seed)
+        return tuple(env.unwrapped.data.qpos)
+
+    seen = [fall(5), *(fall() for _ in range(FALLS))]
+    assert len({*seen}) == FALLS and seen[0] == seen[-1] == fall(5) != fall(6)
+
+
+def test_a_body_that_falls_slowly_gets_longer_to_get_up(make):
+    envs = (make(xml, "getup").unwrapped for xml in (DOG, DOG.replace("<option", '<option gravity="0 0 -0.5"')))
+    usual, slow = (env.episode_steps * env.dt for env in envs)
+    assert usual == pytest.approx(6) and slow > 12
+
+
+def test_an_episode_too_short_for_a_jump_is_flagged(check):
+    assert "short_episodes" in check(DOG, "jump", episode_seconds=0.5).flags
+    assert "short_episodes" not in check(DOG, "jump", episode_seconds=3).flags
 
 
 def test_more_falls_risen_from_beat_any_haste():
@@ -200,9 +224,9 @@ def test_doing_nothing_scores_nothing_and_is_flagged(player, task):
 @pytest.mark.parametrize(
     ("xml", "task", "why"),
     [
-        (SWIMMER, "push", "swims or flies"),
-        (SWIMMER, "getup", "swims or flies"),
-        (drone(), "jump", "swims or flies"),
+        (SWIMMER, "push", "no ground to"),
+        (SWIMMER, "getup", "no ground to"),
+        (drone(), "jump", "no ground to"),
         (WORM, "getup", "nothing to get up from"),
         (FEET_ONLY_DOG, "getup", "only its feet collide"),
     ],

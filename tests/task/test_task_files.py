@@ -31,6 +31,16 @@ def edited(old, new):
     return SPIN.replace(old, new, 1)
 
 
+def props(arguments):
+    lines = (
+        "@classmethod",
+        "def props(cls, robot):",
+        "    from sweeprun.task.parts import Prop",
+        f"    return [Prop({arguments})]",
+    )
+    return "".join(f"    {line}\n" for line in lines)
+
+
 def line_of(text, words):
     return next(number for number, line in enumerate(text.splitlines(), 1) if words in line)
 
@@ -65,6 +75,7 @@ def test_the_example_pays_ends_and_measures(player, tmp_path):
         ("def pay(self, sim, now)", "def pay(self, now)", "def pay", r"must be `def pay\(self, sim, now\)`"),
         ("def observed(self, robot)", "def make(cls, robot)", "def make", "@classmethod def make"),
         ("def observed", "def _observed", "class Spin", "both observe and observed"),
+        (PAID, "", "def pay", "pay must return a number"),
         ("now.turn_rate", "now.turnrate", "turnrate", "Did you mean 'turn_rate'"),
         ("now.turn_rate", "np.random.normal()", "random", "draw_goal"),
         ("keeps=", "keep=", "@part", "Did you mean 'keeps'"),
@@ -87,7 +98,8 @@ def test_a_mistake_that_shows_on_loading_has_its_line(old, new, at, cause):
     ("old", "new", "at", "cause"),
     [
         (PAID, "        return radians + 'm'\n", "+ 'm'", r"add\(float64, Literal"),
-        (PAID, "", "def pay", ""),
+        (PAID, PAID + props("'ball', 'ball', 0.1, (1, 0, 0)"), "def props", "one of box, sphere"),
+        (PAID, PAID + props("'ball', 'sphere', 0.1, (1, 0, 0), mass=-1"), "def props", "mass and friction 0 or more"),
         (PAID, "        return math.sqrt(2 - now.steps)\n", "sqrt", "math domain error"),
         ("now.turn_rate", "math.nan", "def pay", "it returned nan, and now.turns is nan"),
         ("[1, -1]", "[1]", "out[0]", "IndexError"),
@@ -147,6 +159,21 @@ def test_the_launcher_has_another_process_load_the_file(tmp_path, monkeypatch, o
     with pytest.raises(sweeprun.UsageError, match=complaint):
         sweeprun.launch([cart()], env=tmp_path / "own.py", out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_a_make_that_hangs_has_its_line(tmp_path):
+    text = edited(PAID, PAID + "    @classmethod\n    def make(cls, robot):\n        while True: pass\n")
+    (tmp_path / "own.py").write_text(text)
+    script = """
+from sweeprun.task.user import program
+from sweeprun.task.user.task.program import TaskProgram
+program._PYTHON_HANG_S = 1
+own = TaskProgram({"id": "own.py#0", "path": "own.py", "text": open("own.py").read()})
+program.end_process_on_a_hang(lambda reason: print(reason, flush=True))
+own.module.Spin.make(None)
+"""
+    said = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert f"own.py hangs at line {line_of(text, 'while True')}" in said.stdout
 
 
 RULES = """

@@ -87,6 +87,11 @@ class LocomotorEnv(MujocoEnv, EzPickle):
         # There, missing the ground is the fall that the terrain is meant to test.
         return "collapsed" if posture == "left_ground" and self.options["terrain"] == "gaps" else posture
 
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if seed is not None:  # neighbouring envs then take their turns out of step
+            self.compiled.state[self.slots["episode"]] = seed % 2**31
+        return super().reset(seed=seed, options=options)
+
     def reset_model(self) -> NDArray[np.float64]:
         self.elapsed_steps = 0
         return self.compiled.reset(self)

@@ -6,7 +6,7 @@ from typing import Any
 
 from sweeprun.flags import BARRING_A_GAIT
 from sweeprun.task.catalogue import parts
-from sweeprun.task.kwargs import Kwarg, Need, one_of
+from sweeprun.task.kwargs import Kwarg, Need, one_of, or_else
 from sweeprun.task.spec import Part, Task
 
 
@@ -70,10 +70,7 @@ def _set_up_as_march(name: str, *own: Part, defaults: Mapping[str, Any], **field
     )
 
 
-def _without_style(*terms: str) -> dict[str, float]:
-    return {f"{term}_weight": 0.0 for term in terms}
-
-
+_NO_GAIT = {f"{term}_weight": 0.0 for term in parts.STYLE_TERMS if term not in ("chattering", "effort")}
 _NO_WAY = {"veering_weight": parts.weight(0.0, Need(lambda _: False, "under this task, which has no way to face"))}
 PUSH = _set_up_as_march(
     "push",
@@ -87,11 +84,8 @@ GET_UP = _set_up_as_march(
     "getup",
     *(*SENSES, parts.STANDING, parts.GET_UP, parts.RISING, parts.OWN_REWARD, parts.STYLE),
     *(parts.ENERGY_COST, parts.ACTION_RATE_COST),
-    defaults={
-        "episode_seconds": 6.0,
-        **_without_style("veering", "leaning", "rocking", "crouching", "limping", "hurrying", "slipping"),
-    },
-    kwargs=_NO_WAY,
+    defaults={"episode_seconds": "auto", **_NO_GAIT},
+    kwargs={**_NO_WAY, "episode_seconds": Kwarg("auto", or_else(MARCH.kwargs["episode_seconds"].read, "auto"))},
     pay_unit="s",
     rank_by=lambda _: "risen - time_to_stand / 1000",
 )
@@ -99,11 +93,7 @@ JUMP = _set_up_as_march(
     "jump",
     *(each for each in SENSES if each is not parts.BEAT),  # its cue is its clock
     *(parts.STANDING, parts.JUMP, parts.LEAPING, parts.OWN_REWARD, parts.STYLE, *COSTS),
-    defaults={
-        "episode_seconds": 10.0,
-        "fall_penalty": 0.0,
-        **_without_style("veering", "leaning", "rocking", "crouching", "limping", "hurrying", "slipping"),
-    },
+    defaults={"episode_seconds": 10.0, "fall_penalty": 0.0, **_NO_GAIT},
     kwargs=_NO_WAY,
     rank_by=lambda _: "jump_height",
 )

@@ -215,8 +215,10 @@ def _dispatch(operation: int, row: Any, numbers: int) -> int:
     sim, now, out = sim_at(_as_address(row)), _task.as_now(row[STATE]), doubles_at(numbers)
     if operation == RESET:
         mj_reset_data(sim.model, sim.data)
+        episode = now.episode
         for i in range(row[_STATE_SIZE]):
             sim.state[i] = 0.0
+        now.episode = episode + 1
         _task.place(row, sim, now, numbers)
         mj_forward(sim.model, sim.data)
         _task.begin(row, sim, now, numbers)

@@ -3,7 +3,7 @@
 A part is a named tuple of numbers and arrays, worked out once from the model, and marked `@part`. Each hook that it
 has takes `(self, sim, now)`, and is a kernel (see `primitives`). `now` has the numbers that the parts keep, by name.
 
-    at a reset   place                before positions are worked out. All of `now` is 0
+    at a reset   place                before positions are worked out. All of `now` is 0, but for `episode`
                  begin                after that
     at a step    act(action)
                  after_physics_step
@@ -68,7 +68,7 @@ def slots_of(kinds: Iterable[Any]) -> dict[str, int]:
     """Where each name of `now` lies in `sim.state`. `pay_N` is the last pay of the list's Nth part."""
     declared = [kind.declared for kind in kinds]
     names = [name for each in declared for name in (*each.keeps, *each.reports)]
-    names += ["reward", "shaping", *(f"pay_{nth}" for nth in range(len(declared)))]
+    names += ["episode", "reward", "shaping", *(f"pay_{nth}" for nth in range(len(declared)))]
     return {name: slot for slot, name in enumerate(dict.fromkeys(names))}
 
 

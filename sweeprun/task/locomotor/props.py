@@ -29,10 +29,16 @@ class Prop(NamedTuple):
     rgba: Sequence[float] = (0.25, 0.5, 0.8, 1)
 
 
+def fault_of(prop: Prop) -> str | None:
+    if prop.shape not in _SHAPES:
+        return f"its shape must be one of {', '.join(_SHAPES)}, not {prop.shape!r}"
+    numbers = np.r_[prop.size, prop.at, prop.mass, prop.friction]
+    is_sound = np.isfinite(numbers).all() and np.min(prop.size) > 0 and min(prop.mass, prop.friction) >= 0
+    return None if is_sound else "its size must be above 0, and its mass and friction 0 or more"
+
+
 def _alone(prop: Prop) -> mujoco.MjModel:
     """In a model of its own, where no default of the robot's file applies."""
-    if prop.shape not in _SHAPES:
-        raise ValueError(f"the shape of the prop {prop.name!r} must be one of {', '.join(_SHAPES)}, not {prop.shape!r}")
     spec, kind = mujoco.MjSpec(), getattr(mujoco.mjtGeom, f"mjGEOM_{prop.shape.upper()}")
     spec.worldbody.add_body().add_geom(type=kind, size=np.resize(prop.size, 3), mass=1)
     return spec.compile()

@@ -41,6 +41,7 @@ _EARTH_GRAVITY = 9.81
 _SMALL_M = 0.2  # a lower body strides and falls so quickly that it has to act more often
 # About the pace of an animal's stride, which slows with the square root of its size.
 _BEATS_PER_S_AT_1_M, _FEWEST_STEPS_IN_A_BEAT = 2.0, 5
+_FEAT_S, _FEAT_MOMENTS = 6.0, 20.0  # time for one feat, such as getting up, and a rest after it
 SHORTEST_STRIDE = 2.0  # in units of sqrt(height / gravity)
 _STYLED_BEAT = SHORTEST_STRIDE / 0.9
 
@@ -192,8 +193,12 @@ class Robot:
             control_dt = np.clip(usual * math.sqrt(self.size / _SMALL_M), shortest, usual)
         self.frame_skip = max(1, round(control_dt / timestep))
         self.dt = float(self.frame_skip * timestep)
-        self.episode_steps = max(1, round(self.options["episode_seconds"] / self.dt))
         self.slowness = self.action_range / _WIDEST_QUICK_RANGE_RAD  # how many times as long as usual a move takes
+        # Its own unit of time, sqrt(height / gravity), which is longer for a flat body and for slow limbs.
+        self.moment = math.sqrt(max(self.size, stance.length / 4) / self.gravity) * max(1.0, self.slowness)
+        seconds = self.options["episode_seconds"]
+        seconds = max(_FEAT_S, _FEAT_MOMENTS * self.moment) if seconds == "auto" else seconds
+        self.episode_steps = max(1, round(seconds / self.dt))
         per_s = self.pace / self.size / _STYLED_BEAT / max(1.0, self.slowness)
         beats = self.dt * per_s if self.feet else self.dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length)
         self.beat = 2 * math.pi * min(beats, 1 / _FEWEST_STEPS_IN_A_BEAT)  # in radians for each control step

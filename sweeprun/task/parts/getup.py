@@ -10,8 +10,8 @@ from sweeprun.flags import Caution
 from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.kernels.primitives import clip, doubles, integers, places
 from sweeprun.task.locomotor.falls import FALLS, fallen_poses, why_it_cannot_fall
-from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, draw_goal, part
-from sweeprun.task.parts.standing import moment, not_learned, require_ground
+from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, part
+from sweeprun.task.parts.standing import not_learned, require_ground
 from sweeprun.task.parts.style import Legs, legs_of, sole
 
 _HOLD = 0.2  # of the episode
@@ -27,11 +27,12 @@ class GetUp(NamedTuple):
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
-        at, poses = integers(places(robot.stance.rest, "qpos")), fallen_poses(robot, _SETTLING * moment(robot))
-        return cls(at, doubles(poses), float(robot.height), robot.options["episode_seconds"])
+        at, poses = integers(places(robot.stance.rest, "qpos")), fallen_poses(robot, _SETTLING * robot.moment)
+        return cls(at, doubles(poses), float(robot.height), robot.episode_steps * robot.dt)
 
     def place(self, sim: Sim, now: Now) -> None:
-        first = int(draw_goal(sim, 0, FALLS)) * self.at.size
+        """They come in turn, so that even a few episodes have each kind, and none twice."""
+        first = (int(now.episode) - 1) % FALLS * self.at.size
         for i in range(self.at.size):
             sim.memory[self.at[i]] = self.poses[first + i]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 from sweeprun.flags import Caution
 from sweeprun.task.evaluation.watchers import Episode
 from sweeprun.task.parts import SIMULATOR, Now, Observed, Pointer, Robot, Sim, part
-from sweeprun.task.parts.standing import moment, not_learned, require_ground
+from sweeprun.task.parts.standing import not_learned, require_ground
 
 _ATTEMPT = 12.0  # in moments
 _TAKE_OFF, _STAND = 1 / 3, 1 / 8  # the first and the last of an attempt
@@ -22,7 +22,7 @@ class Jump(NamedTuple):
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
-        period = min(robot.episode_steps, round(_ATTEMPT * moment(robot) / robot.dt))
+        period = min(robot.episode_steps, round(_ATTEMPT * robot.moment / robot.dt))
         return cls(period, robot.episode_steps // period)
 
     def begin(self, sim: Sim, now: Now) -> None:
@@ -57,7 +57,10 @@ class Jump(NamedTuple):
 
     def cautions(self, robot: Robot) -> list[Caution]:
         require_ground(robot, "jump from")
-        return []
+        if self.period == round(_ATTEMPT * robot.moment / robot.dt):
+            return []
+        text = "An episode is too short for it to jump, land and stand"
+        return [Caution("short_episodes", f"{text}. Raise episode_seconds to {math.ceil(_ATTEMPT * robot.moment)}.")]
 
     def metrics(self, episodes: Sequence[Episode]) -> dict[str, float]:
         return {"jump_height": fmean(each.last_info.get("jump_height", 0.0) for each in episodes)}
@@ -77,7 +80,7 @@ class Leaping(NamedTuple):
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
-        return cls(robot.size, robot.pace, _ATTEMPT * moment(robot))
+        return cls(robot.size, robot.pace, _ATTEMPT * robot.moment)
 
     def pay(self, sim: Sim, now: Now) -> Any:
         if now.phase == 0:

@@ -21,16 +21,10 @@ _LONGEST_SKIP = 0.5  # in moments
 _NO_FORCE = 1e-3  # of its weight
 
 
-def moment(robot: Robot) -> float:
-    """Its own unit of time, sqrt(height / gravity), which is longer for a flat body and for slow limbs."""
-    return math.sqrt(max(robot.size, robot.stance.length / 4) / robot.gravity) * max(1.0, robot.slowness)
-
-
 def require_ground(robot: Robot, to: str) -> None:
     if not robot.posture.needs_ground or robot.stance.has_thrusters:
-        raise InvalidRobot(
-            f"it swims or flies, and so has no ground to {to}. Leave out --env, or leave this robot out."
-        )
+        why = "it swims, flies or has no joint that lets it fall"
+        raise InvalidRobot(f"{why}, and so has no ground to {to}. Leave out --env, or leave this robot out.")
 
 
 def not_learned(robot: Robot, what: str, otherwise: str) -> list[Caution]:
@@ -73,7 +67,7 @@ class Standing(NamedTuple):
             shares=doubles(model.body_subtreemass[roots] / stance.mass),
             least_uprightness=math.cos(_MOST_TILT) if has_an_upside(stance) else -2.0,
             least_height=float(_LOWEST_CENTRE * (robot.height - sag)),
-            longest_skip=_LONGEST_SKIP * moment(robot),
+            longest_skip=_LONGEST_SKIP * robot.moment,
             knees_at=integers(places(rest, "xanchor")[knees, 2]),
             lowest_knees=doubles(_LOWEST_KNEE * (heights[knees] - sag)),
             action=robot.slot("action", model.nu),

@@ -17,7 +17,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, ClassVar
 
 import numba
@@ -30,7 +30,7 @@ from sweeprun.task.kernels.compiled import CACHE
 from sweeprun.task.kernels.primitives import doubles_at
 from sweeprun.task.user.sources import ReadWatch
 
-HANG_S = 10
+HANG_S, _PYTHON_HANG_S = 10, 30
 _REPLAY_S = 0.5
 # As in Python, where a frame's numbers are numpy's, a division by zero gives no error but infinity.
 _OPTIONS = {"boundscheck": True, "error_model": "numpy"}
@@ -72,18 +72,28 @@ def blame(error: BaseException) -> ProgramError | None:
 def end_process_on_a_hang(write_reason: Callable[[str], None]) -> None:
     """Compiled code cannot be interrupted, so a thread looks on. Only a job's own process may ask for this."""
 
+    def end(reason: str) -> None:
+        write_reason(reason)
+        sys.stderr.flush()
+        os._exit(0)
+
     def look() -> None:
-        stuck, seconds = set[tuple[Program, int, float]](), 0
+        stuck, seconds, python_calls = set[tuple[Program, int, float]](), 0, dict[FrameType, int]()
         while seconds < HANG_S:
             time.sleep(1)
+            # Such as a part's `make`. A frame that is held here cannot be taken for a later call's.
+            stack = [frame for frame, _ in traceback.walk_stack(sys._current_frames()[main])]
+            python_calls = {frame: python_calls.get(frame, 0) + 1 for frame in stack}
+            for each in _PROGRAMS:
+                if any(f.f_code.co_filename == each.path and n > _PYTHON_HANG_S for f, n in python_calls.items()):
+                    end(each.says("hangs", traceback.extract_stack(stack[0]), f"one call took over {_PYTHON_HANG_S} s"))
             frames = ((each, at, frame) for each in _PROGRAMS for at, frame in list(each.frames.items()))
             now = {(each, at, frame[each.BUSY]) for each, at, frame in frames if frame[each.BUSY]}
             stuck, seconds = (stuck & now, seconds + 1) if stuck & now else (now, 0)
         program, address, _ = stuck.pop()
-        write_reason(program.find_hang(address))
-        sys.stderr.flush()
-        os._exit(0)
+        end(program.find_hang(address))
 
+    main = threading.get_ident()
     threading.Thread(target=look, daemon=True).start()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from sweeprun.errors import unknown_name
 from sweeprun.flags import Caution
 from sweeprun.task.kernels.rules import HOOKS, is_ours, slots_of
+from sweeprun.task.locomotor.props import fault_of
 
 _ARGUMENTS = {
     **dict.fromkeys(HOOKS, "self, sim, now"),
@@ -60,7 +61,10 @@ def vet_hooks(kinds: Sequence[Any]) -> None:
     slots = slots_of(kinds)
     for kind, hook in ((kind, getattr(kind, hook)) for kind in kinds for hook in HOOKS if hook in vars(kind)):
         lines, first = inspect.getsourcelines(hook)
-        for node in ast.walk(ast.parse(textwrap.dedent("".join(lines)))):
+        nodes = list(ast.walk(ast.parse(textwrap.dedent("".join(lines)))))
+        if hook.__name__ in ("pay", "ends") and not any(isinstance(node, ast.Return) and node.value for node in nodes):
+            raise Mistake(first, f"{hook.__name__} must return {'a number' if hook.__name__ == 'pay' else 'a bool'}")
+        for node in nodes:
             match node:
                 case ast.Attribute(ast.Name(name), attr) if name == hook.__code__.co_varnames[2] and attr not in slots:
                     if is_ours(kind):
@@ -105,6 +109,9 @@ def complete(kind: Any, fail: Callable[[Mistake], Exception]) -> None:
         def checked(*given: Any) -> Any:
             if not (isinstance(things := method(*given), list) and all(map(is_one, things))):
                 raise fail(Mistake(f"{name}.{method.__name__}", f"it must return a list, as in [{example}]"))
+            for prop in things if method.__name__ == "props" else ():
+                if fault := fault_of(prop):
+                    raise fail(Mistake(f"{name}.props", f"the prop {prop.name!r} cannot be made: {fault}"))
             return things
 
         return checked
