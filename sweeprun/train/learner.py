@@ -73,8 +73,7 @@ class Learner:
             else:
                 self._end_warmup()
         while self.steps < schedule.ending_at:
-            if history.starts.is_stuck(self.model.num_timesteps, self._settings.hyper.patience):
-                self._retry()
+            self._retry_if_lost()
             self._iterate(pause)
         if self.steps < schedule.target and history.course.ending_from is None:
             self._before_ending = copy.deepcopy(self.capture())  # where a longer run goes on from
@@ -158,10 +157,16 @@ class Learner:
         else:
             self.take_up_leader()
 
-    def _retry(self) -> None:
-        history, steps = self.history, self.steps
-        print(f"It stays up but goes nowhere, so it begins again at step {steps:,}.")
-        history.starts.retry(self._settings)
+    def _retry_if_lost(self) -> None:
+        history, steps, so_far = self.history, self.steps, (self.model.num_timesteps, self._settings.hyper.patience)
+        if history.starts.crawl is None:
+            return
+        is_stuck = history.starts.is_stuck(*so_far)
+        if not (is_stuck or history.starts.is_drowned(*so_far, float(self.model.policy.log_std.detach().mean()))):
+            return
+        why = "It stays up but goes nowhere" if is_stuck else "Its noise drowns what it learns"
+        print(f"{why}, so it begins again at step {steps:,}.")
+        history.starts.retry(self._settings, is_stuck=is_stuck)
         history.abandoned_steps, history.course.rates = steps, []
         self._build(None)
 

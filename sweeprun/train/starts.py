@@ -1,6 +1,6 @@
 """Several short starts that differ in noise and seed, of which the most promising carries on.
 
-If that one stays up but goes nowhere, the run begins again in another way.
+If that one stays up but goes nowhere, or is drowned by its own noise, the run begins again in another way.
 """
 
 import math
@@ -18,6 +18,7 @@ _HORIZON = 250
 _STRETCH = 64
 _RECENT_STEPS = 16_384
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
+_MOST_GROWTH = 0.05  # of log_std. It falls from the first in a run that learns
 
 
 @dataclass
@@ -87,11 +88,18 @@ class Starts:
         is_due = self.crawl is not None and not self.balances and 0 < patience * 2**self.retries <= own_steps
         return is_due and self.recent_pay < (self.crawl or 0) and _HORIZON * self.recent_ends < 1
 
-    def retry(self, settings: Settings) -> None:
+    def is_drowned(self, own_steps: int, patience: int, log_std: float) -> bool:
+        """Noise that throws a body about hides what helps, and the entropy bonus then only makes more of it."""
+        start, is_due = self.tried[self.current], not self.balances and own_steps < patience
+        is_thrown = (start["promise"] or 0) > (self.crawl or math.inf) and start["level"] < _LOWEST_LEVEL
+        return bool(is_due and is_thrown and log_std > start["log_std_init"] + _MOST_GROWTH)
+
+    def retry(self, settings: Settings, *, is_stuck: bool) -> None:
         """Standing still is a local optimum. More noise, or else a longer horizon, may get past it."""
-        level, self.retries = self.tried[self.current]["level"], self.retries + 1
-        self._begin(settings, max(0, level - 1), self._next_seed(settings))
-        self.stretch = max(self.stretch, settings.hyper.horizon_stretch)
+        level = self.tried[self.current]["level"]
+        self._begin(settings, max(0, level - 1) if is_stuck else level + 1, self._next_seed(settings))
+        if is_stuck:
+            self.retries, self.stretch = self.retries + 1, max(self.stretch, settings.hyper.horizon_stretch)
         for start in self.tried:
             start["promise"] = None
 

@@ -220,3 +220,13 @@ def test_a_body_without_left_and_right_legs_has_no_such_pay(make, xml):
     env = make(xml, "march")
     env.reset(seed=0)
     assert not {"reward_stepping", "reward_balancing"} & env.step(env.action_space.sample())[-1].keys()
+
+
+def test_a_strong_motor_swings_a_light_limb_on_a_heavy_rotor_briskly_and_without_ringing(make):
+    env = make(stock_xml("Ant-v5").read_text(), "march", smoothing=0, reset_noise_scale=0, max_tilt=None).unwrapped
+    env.reset(seed=0)
+    hip, angles = env.model.joint("hip_1"), []
+    for _ in range(50):
+        env.step((env.model.actuator_trnid[:, 0] == hip.id) * 0.2 / env.setup.action_range)
+        angles.append(env.data.qpos[hip.qposadr[0]] / 0.2)
+    assert max(angles[:12]) > 0.7 and max(angles) < 1.3

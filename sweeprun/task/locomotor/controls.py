@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
@@ -14,12 +14,20 @@ from sweeprun.task.model.names import Names
 
 # An added servo gives the motor's full force at this error, and this much damping for its stiffness.
 _FULL_FORCE_AT_RAD, _DAMPING_S = 0.6, 0.025
+_DAMPING_RATIO = 0.4
 # A body that hovered exactly would drift away with zero action.
 _SHARE_OF_HOVER = 0.95
 # An action of 1 moves a servo's target by about the first of these. A slow limb hardly follows the brief jolts by
 # which a policy explores, so its target moves further; and a quick one's less far, or they would throw the body over.
 USUAL_RANGE_RAD, _RANGES_RAD = 0.6, (0.4, 1.5)
 _JOLTS, _JOLT_S, _USUAL_SHARE = 16, 0.04, 0.3
+
+
+class Ample(NamedTuple):
+    """What a servo needs at most, whatever its motor could give."""
+
+    torque: float  # to bear the body
+    rate: float  # in radians a second, at which it must swing its own limb and rotor
 
 
 class Controls:
@@ -121,22 +129,25 @@ class Controls:
         own = np.sqrt(np.diag(response))
         return 1 / own**2 / np.linalg.eigvalsh(response / np.outer(own, own)).max()
 
-    def add_servos(self, firmness: float = 1.0, ample_torque: float = math.inf) -> None:
+    def add_servos(self, firmness: float = 1.0, ample: Ample | None = None) -> None:
         """Changes the model's motors into PD servos, so that MuJoCo runs them at every physics step.
 
-        A motor that gives more than `ample_torque` gets no stiffer a servo for it.
+        A motor that gives more than is `ample` gets no stiffer a servo for it.
         """
         model, motors = self._stance.model, self.motors
         for motor, inertia in zip(motors, self._stable_inertias(motors) if motors else (), strict=True):
             control, index, step = motor.controls[0], motor.index, model.opt.timestep
             low, high = np.sort(motor.gain * self._ranges[control])
             low, high = np.clip((low, high), *(motor.force_range() or (low, high)))
-            usual = min(max(-low, high), ample_torque / self._travel(motor, 1)) / self._travel(
-                motor, _FULL_FORCE_AT_RAD
-            )
+            usual, least_damping = max(-low, high) / (error := self._travel(motor, _FULL_FORCE_AT_RAD)), 0.0
+            if ample:
+                to_bear, to_swing = ample.torque / self._travel(motor, 1) / error, min(usual, inertia * ample.rate**2)
+                usual = max(min(usual, to_bear), to_swing)
+                # A light body on heavy rotors would ring on such a spring, and throw itself over.
+                least_damping = 2 * _DAMPING_RATIO * math.sqrt(usual * inertia) * (to_swing > to_bear)
             # Within these bounds even an explicit integrator is stable.
             stiffness = min(firmness * usual, inertia / step**2)
-            damping = min(_DAMPING_S * min(usual, stiffness), inertia / step)
+            damping = min(max(least_damping, _DAMPING_S * min(usual, stiffness)), inertia / step)
             motor.make_servo(stiffness, damping, (low, high))
             self._hold(Actuator(model, index))
             self._roles[index] = "added servo"

@@ -157,7 +157,7 @@ class Robot:
             self.stance = add_props(self.scene, self.stance, heading, props)
         self.controls = Controls(self.stance, self.action_range)
         if tried.firmness:
-            self.controls.add_servos(tried.firmness, tried.ample_torque)
+            self.controls.add_servos(tried.firmness, tried.ample)
         if options["hold_speed_targets"]:
             self.controls.hold_speed_targets()
         self.posture = posture.make_posture(self.stance, heading, max_tilt, min_height, box)

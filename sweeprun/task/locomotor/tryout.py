@@ -11,7 +11,7 @@ import numpy as np
 
 from sweeprun.task.envs.guard import BLOW_UP_WARNINGS
 from sweeprun.task.locomotor import terrain
-from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Controls
+from sweeprun.task.locomotor.controls import USUAL_RANGE_RAD, Ample, Controls
 from sweeprun.task.locomotor.noise import reset_noise
 from sweeprun.task.model import posture
 from sweeprun.task.model.actuators import actuators_of
@@ -29,6 +29,7 @@ _TIPPED, _TOPPLED = math.radians(10), math.radians(posture.DEFAULT_MAX_TILT)
 _JERKS, _JERKS_S, _SHIFTED = 8, (0.1, 0.3, 1.0), 0.002  # the last as a share of its length
 _FIRMNESSES = (1.0, 2.0, 4.0)
 _AMPLE = 0.7  # of its weight times its height, which is about what real robots' motors give
+_SWING = 1.3  # times as fast as a limb swings by its weight alone
 _SUNK = 0.4  # of its height
 _FLAT_HEIGHT = 0.2  # as a share of the length
 _TALL_CLEARANCE, _SPRAWLING_CLEARANCE = 0.4, 0.7
@@ -77,7 +78,7 @@ def copy_of(stance: Body) -> Body:
     return Body(copy.copy(stance.model), stance.rest.qpos)
 
 
-def _servo_firmness(stance: Body, height: float, control: str, ample_torque: float) -> float | None:
+def _servo_firmness(stance: Body, height: float, control: str, ample: Ample | None) -> float | None:
     """The least with which zero action holds the pose, or else the usual. None for no servos."""
     limp = Controls(stance, USUAL_RANGE_RAD)
     if control == "direct" or not limp.motors:
@@ -89,7 +90,7 @@ def _servo_firmness(stance: Body, height: float, control: str, ample_torque: flo
     # A narrow base needs balance, which no stiffness gives.
     for firmness in _FIRMNESSES if has_a_wide_base(stance, height) else ():
         controls = Controls(firmer := copy_of(stance), USUAL_RANGE_RAD)
-        controls.add_servos(firmness, ample_torque)
+        controls.add_servos(firmness, ample)
         if _holds_pose(firmer, controls, height):
             return firmness
     return _FIRMNESSES[0]
@@ -108,12 +109,13 @@ class TryOut:
         self.level = level = terrain.on_terrain(xml, copy_of(stance), heading, flat)[0]
         self.height = height = posture.height_above_ground(level, level.rest, find_ground(level, heading))
         self.must_balance = math.isfinite(height) and not has_a_wide_base(level, height)
-        ample = _AMPLE * level.mass * abs(float(level.model.opt.gravity[2])) * max(height, level.length / 3)
-        self.ample_torque = ample if options["cap_stiffness"] and ample > 0 else math.inf
-        self.firmness = _servo_firmness(level, height, options["control"], self.ample_torque)
+        gravity, limb = abs(float(level.model.opt.gravity[2])), level.length / 3
+        ample = Ample(_AMPLE * level.mass * gravity * max(height, limb), _SWING * math.sqrt(gravity / limb))
+        self.ample = ample if options["cap_stiffness"] and ample.torque > 0 else None
+        self.firmness = _servo_firmness(level, height, options["control"], self.ample)
         self.controls = Controls(level, USUAL_RANGE_RAD)
         if self.firmness:
-            self.controls.add_servos(self.firmness, self.ample_torque)
+            self.controls.add_servos(self.firmness, self.ample)
 
     @cached_property
     def settled(self) -> Settled:
