@@ -78,12 +78,17 @@ def limb_more(robot: Element) -> None:
     _copy(robot, [last], _numbers(last, "pos")[0] / 3)
 
 
+def row_less(robot: Element) -> None:
+    _remove(robot, _rows(robot)[1])
+
+
 def limb_less(robot: Element) -> None:
     _remove(robot, _rows(robot)[1][:1])
 
 
 TUNING = {"crawler:0": (row_more, feet, tail), "runner:0": (row_more, feet), "ant:2": (row_more, tail)}
-HELD_OUT = {"crawler:1": (limb_more, limb_less), "runner:1": (limb_more,), "ant:1": (limb_less,)}
+HELD_OUT = {"crawler:1": (row_more, limb_more, limb_less), "runner:1": (limb_more,), "ant:7": (row_more, tail)}
+HELD_OUT |= {"crawler:11": (row_less,)}
 
 
 def changed(xml: str, change) -> str:

@@ -4,7 +4,8 @@ python -m benchmarks.tasks learning OUT CLONES [--seeds 3] [--steps 500k] [--rob
 python -m benchmarks.tasks family OUT [--seeds 3] [--steps 500k] [--task NAME]
 python -m benchmarks.tasks speed
 
-CLONES is as for benchmarks.zoo. None of these quadrupeds was used in tuning. It continues if it is stopped.
+CLONES is as for benchmarks.zoo. Only getup's preset was chosen on any of these quadrupeds.
+It continues if it is stopped.
 """
 
 import argparse

@@ -63,7 +63,7 @@ task_flags = _flags(
     click.option(
         "--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M; evolve's is 200k]"
     ),
-    click.option("--preset", metavar="sb3|tuned|swift", help="PPO's defaults.  [default: the task's]"),
+    click.option("--preset", metavar="sb3|tuned|swift|bold", help="PPO's defaults.  [default: the task's]"),
     click.option("--ppo", metavar="KEY=VALUE", multiple=True, help="A PPO setting under SB3's name; repeatable."),
     click.option("--engine", metavar="auto|fused|sb3", help="auto is fused wherever it applies.  [default: auto]"),
     core_flags,

@@ -100,8 +100,8 @@ def _scale_torque(spec: Any, body: Body, change: Change) -> None:
     moved = {joint for each in chosen for joint in joints_of_actuator(each)}
     for index in sorted(moved & bought_motors(model)):  # it would be stronger at the same mass and heat
         raise NoMatch(
-            f"--vary torque matches {name_of(model, 'joint', index)}, whose motor's torque is that of its data sheet. "
-            "Vary motor: or ratio: instead."
+            f"--vary torque matches {name_of(model, 'joint', index)}, whose motor has a mass from its data sheet or "
+            "from evolve, and would grow stronger for nothing. Vary motor: or ratio: instead, or evolve it."
         )
     strengthen(spec, model, chosen, change.factor)
 

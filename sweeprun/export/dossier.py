@@ -44,17 +44,8 @@ def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]
     settings, fitness = trained_in(folder), records.criterion.fitness_for(record)
     yield f"Score: {_figure(fitness.text, records.criterion.value(record), fitness.unit)}, on {record.task}."
     options = settings.task.with_defaults(settings.env_kwargs)
-    shown: tuple[str, ...] = (
-        "episode_seconds",
-        "terrain",
-        "payload",
-        "friction",
-        "motor_strength",
-        "latency",
-        "noise",
-        "push",
-    )
-    shown += ("box_mass",) if options.get("box_mass") else ("box_share",)
+    box = "box_mass" if options.get("box_mass") else "box_share"
+    shown = ("episode_seconds", "terrain", "payload", "friction", "motor_strength", "latency", "noise", "push", box)
     conditions = ", ".join(f"{name}={json.dumps(options[name])}" for name in shown if name in options)
     if figures := [
         _figure(name, value, UNITS.get(name, "")) for name, value in record.metrics.items() if value is not None

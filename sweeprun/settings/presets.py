@@ -62,5 +62,7 @@ PRESETS = Frozen(
         "sb3": Preset(1, 2048, Frozen({})),
         "tuned": Preset(8, 512, Frozen(_FOR_GAITS | _TUNED)),
         "swift": Preset(8, 512, Frozen(_FOR_GAITS | _SWIFT)),
+        # Its noise stays up for longer. Half way to a goal, such as getting up, there is often a pose that pays well.
+        "bold": Preset(8, 512, Frozen(_FOR_GAITS | _SWIFT | {"ent_coef": 0.04})),
     }
 )

@@ -62,3 +62,4 @@ class TrainingJob(_Job):
     steps: int  # where to stop, which a rung puts before the settings' steps
     settings: Mapping[str, Any]  # with every default spelt out
     wants_loads: bool = False  # of an evaluation
+    is_checked: bool = False  # so an evaluation need not check it again

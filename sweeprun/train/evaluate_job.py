@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import gymnasium
 import mujoco
@@ -14,6 +15,7 @@ from sweeprun.machine.child import JobContext
 from sweeprun.settings import Settings
 from sweeprun.settings.ppo_trainer import PARENT_NAMES
 from sweeprun.store.atomic import read_json
+from sweeprun.store.findings import Findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import EvaluationFolder, RunFolder
 from sweeprun.store.outcomes import Outcome
@@ -77,7 +79,8 @@ def _evaluate(
         )
 
     xml = job.xml(folder)
-    found = checks.check_robot(xml, folder.robot, settings.env, settings.kwargs_in(folder), report)
+    check = partial(checks.check_robot, xml, folder.robot, settings.env, settings.kwargs_in(folder), report)
+    found = Findings() if job.is_checked else check()
     if found.reason:
         return found.reason
     try:

@@ -18,7 +18,6 @@ _HORIZON = 250
 _STRETCH = 64
 _RECENT_STEPS = 16_384
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
-_MOST_GROWTH = 0.05  # of log_std. It falls from the first in a run that learns
 
 
 @dataclass
@@ -89,10 +88,10 @@ class Starts:
         return is_due and self.recent_pay < (self.crawl or 0) and _HORIZON * self.recent_ends < 1
 
     def is_drowned(self, own_steps: int, patience: int, log_std: float) -> bool:
-        """Noise that throws a body about hides what helps, and the entropy bonus then only makes more of it."""
-        start, is_due = self.tried[self.current], not self.balances and own_steps < patience
+        """Noise that throws a body about hides what helps. It then grows, where that of a run that learns falls."""
+        start, is_due = self.tried[self.current], not self.balances and patience / 3 <= own_steps < patience
         is_thrown = (start["promise"] or 0) > (self.crawl or math.inf) and start["level"] < _LOWEST_LEVEL
-        return bool(is_due and is_thrown and log_std > start["log_std_init"] + _MOST_GROWTH)
+        return bool(is_due and is_thrown and log_std > start["log_std_init"])
 
     def retry(self, settings: Settings, *, is_stuck: bool) -> None:
         """Standing still is a local optimum. More noise, or else a longer horizon, may get past it."""

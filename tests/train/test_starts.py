@@ -167,7 +167,7 @@ def test_one_that_is_under_way_or_has_costs_carries_on(tmp_path, most, kwargs):
     assert len(outcome["starts"]["tried"]) == 1
 
 
-@pytest.mark.parametrize(("ent_coef", "patience", "levels"), [(9, 4096, [0, 1]), (0, 4096, [0]), (9, 640, [0])])
+@pytest.mark.parametrize(("ent_coef", "patience", "levels"), [(9, 1500, [0, 1]), (9, 9000, [0]), (0, 1500, [0])])
 def test_a_lively_run_whose_noise_grows_early_begins_again_with_less(tmp_path, ent_coef, patience, levels):
     ppo = PATIENT["ppo"] | {"starts": 2, "n_steps": 16, "batch_size": 32, "ent_coef": ent_coef, "patience": patience}
     settings, xml = PATIENT | {"ppo": ppo | {"learning_rate": 3e-4}}, cart_file(tmp_path, (0, 25))

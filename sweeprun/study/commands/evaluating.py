@@ -52,7 +52,9 @@ class _Play:
         self.settings = replace(trained, env_kwargs=kwargs, eval_episodes=count)
         if not self.settings.eval_episodes:
             raise UsageError("--episodes must be 1 or more.")
-        self._job = replace(job, settings=asdict(self.settings), wants_loads=wants_loads)
+        # These are the very episodes of the run's own evaluation, so all else is known already.
+        only_loads = wants_loads and not changes and episodes is None and "rms_torque" in record.metrics
+        self._job = replace(job, settings=asdict(self.settings), wants_loads=wants_loads, is_checked=only_loads)
         needs_sb3 = trained.trainer.engine != "fused" or not trained.task.is_built_in
         self.module, self.outcome = trained.task.warmed_for(_SB3_MODULE if needs_sb3 else _MODULE), Outcome()
 
@@ -69,7 +71,8 @@ class _Play:
         return Job(folder.path.name, self.module, folder.path, folder.log, 1, *limits, inputs, (folder.job.name,))
 
     def shown_in(self, record: Result) -> Result:
-        changed: dict[str, Any] = {name: getattr(self.outcome, name) for name in (*EVALUATED, "loads")}
+        names = ("loads",) if self._job.is_checked else (*EVALUATED, "loads")
+        changed: dict[str, Any] = {name: getattr(self.outcome, name) for name in names}
         if self._changes:
             settings = {**record.settings, "env_kwargs": self.settings.recorded["env_kwargs"]}
             changed.update(settings=settings, task=task_of(settings), zero_action_return=None, combined=None)
@@ -184,7 +187,9 @@ def _to_stress(runs: list[Result], criterion: Criterion, robots: int) -> list[Re
         raise UsageError("these runs are on several tasks. For --stress, name the robots of one, or their runs' ids.")
     chosen = [record for row in rankings[0].rows[:robots] for record in row.counted]
     if not LADDERS.keys() <= _Play(chosen[0], {}, 1).settings.task.kwargs.keys():
-        raise UsageError(f"--stress needs march, walk, track or reach, and these runs are on {chosen[0].env}.")
+        raise UsageError(
+            f"--stress needs a task that takes a payload, as march does, and these runs are on {chosen[0].env}."
+        )
     return chosen
 
 

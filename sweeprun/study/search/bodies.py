@@ -42,7 +42,7 @@ class Bodies(ABC):
     method: str  # for the plan
     source = "the template"  # for messages
     terms: dict[str, Any]  # that must stay the same for earlier trials to count
-    trials, fewest_trials = 50, 24  # by default, and that a deadline must leave time for
+    trials, usual_trials = 50, 24  # by default, and that a deadline leaves time for if it can
     trial_share = 1.0  # what a trial usually costs, as a share of a run from scratch
 
     @abstractmethod

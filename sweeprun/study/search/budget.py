@@ -22,6 +22,7 @@ from sweeprun.values import clock_text
 
 _FEWEST_WAVES, _MOST_FINAL_SEEDS = 5, 50
 _IN_A_FULL_FINAL = MOST_CONTENDERS + 1  # with the starting body
+_FEWEST_TRIALS, _FEW_STEPS = 24, 100_000
 _MARGIN, _SLOW_ONE_IN = 1.15, 5
 
 
@@ -100,12 +101,17 @@ class SearchBudget(Budget):
         records = [future.result() for future in launcher.submit(runs, off_record=True)]
         if bad := next((record for record in records if record.status != "done"), None):
             raise SweeprunError(f"a deadline needs one body to time, and this one is {bad.status}: {bad.reason}")
-        trials = min(request.trials, request.bodies.fewest_trials)
-        waves = max(math.ceil(trials * settings.seeds * len(records) / self._slots), min(_FEWEST_WAVES, trials))
-        in_all = 1 + (waves - 1) * request.bodies.trial_share + self._final_waves(trials)
-        each = (deadline - wall_clock.now()) / in_all / _MARGIN
-        affordable = min(Pace.of(record).steps_in(each) for record in records)
-        if not (steps := steps_for_a_trial(affordable, settings, is_given="steps" in request.given)):
+
+        def steps_beside(trials: int) -> int:
+            waves = max(math.ceil(trials * settings.seeds * len(records) / self._slots), min(_FEWEST_WAVES, trials))
+            in_all = 1 + (waves - 1) * request.bodies.trial_share + self._final_waves(trials)
+            return min(Pace.of(record).steps_in((deadline - wall_clock.now()) / in_all / _MARGIN) for record in records)
+
+        # Trials give way to steps, since a final in which nothing learns to move is won by chance.
+        trials, usual = (min(request.trials, count) for count in (_FEWEST_TRIALS, request.bodies.usual_trials))
+        is_given = "steps" in request.given
+        affordable = max(steps_beside(usual), min(steps_beside(trials), settings.steps if is_given else _FEW_STEPS))
+        if not (steps := steps_for_a_trial(affordable, settings, is_given=is_given)):
             raise too_little_time(deadline, f"{trials} trials and a final")
         which = "each trial" if request.bodies.trial_share == 1 else "a run from scratch"
         launcher.announce(f"To end by {clock_text(deadline)}, {which} gets {settings.trainer.rounded(steps):,} steps.")

@@ -86,7 +86,7 @@ class Evolved(Bodies):
     defaults = {"steps": "200k", "stop_early": False}  # noqa: RUF012
     names = ("limbs", "motors", "generation")
     source = "a starting robot"
-    method, trials, fewest_trials = "evolution", 200, 200
+    method, trials, usual_trials = "evolution", 200, 200
 
     def __init__(self, given: Mapping[str, Any], settings: Settings, criteria: Sequence[Criterion]) -> None:
         self._given, self._settings = given, settings

@@ -44,7 +44,7 @@ class Varied(Bodies):
         self._is_evaluated = criteria[0].fitness.needs_evaluation(set(space))
         self.method = self._choose_sampler(given.get("sampler") or "tpe")
         if self.method == "climb":
-            self.trials, self.fewest_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
+            self.trials, self.usual_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":

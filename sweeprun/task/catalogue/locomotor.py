@@ -65,9 +65,8 @@ REACH = locomotor_task(
 
 def _set_up_as_march(name: str, *own: Part, defaults: Mapping[str, Any], **fields: Any) -> Task:
     marching = {key: MARCH.kwargs[key].default for key in locomotor_task(name, *own).kwargs.keys() & MARCH.kwargs}
-    return locomotor_task(
-        name, *own, defaults={**marching, **defaults}, preset=MARCH.preset, barring=MARCH.barring, **fields
-    )
+    fields = {"preset": MARCH.preset, "barring": MARCH.barring, **fields}
+    return locomotor_task(name, *own, defaults={**marching, **defaults}, **fields)
 
 
 _NO_GAIT = {f"{term}_weight": 0.0 for term in parts.STYLE_TERMS if term not in ("chattering", "effort")}
@@ -86,6 +85,7 @@ GET_UP = _set_up_as_march(
     *(parts.ENERGY_COST, parts.ACTION_RATE_COST),
     defaults={"episode_seconds": "auto", **_NO_GAIT},
     kwargs={**_NO_WAY, "episode_seconds": Kwarg("auto", or_else(MARCH.kwargs["episode_seconds"].read, "auto"))},
+    preset="bold",
     pay_unit="s",
     rank_by=lambda _: "risen - time_to_stand / 1000",
 )

@@ -1,8 +1,10 @@
 import pytest
 
 import sweeprun
+from benchmarks.evolving import Machine
 from sweeprun.settings import Settings
 from sweeprun.study.search.budget import steps_for_a_trial
+from tests.support import WORM
 
 
 @pytest.mark.parametrize("steps", [100, 4000, 20_000])
@@ -35,3 +37,9 @@ def test_after_a_search_that_had_no_time_continue_does_not_call_it_done(tmp_path
         sweeprun.search(path, deadline="2s", out=tmp_path / "runs", **how)
     with pytest.raises(sweeprun.UsageError, match="nothing to go on with"):
         sweeprun.carry_on(tmp_path / "runs")
+
+
+def test_when_time_is_short_an_evolution_has_fewer_trials_and_not_a_final_too_short_to_learn_in(tmp_path):
+    with Machine(2, lambda xml, seed, steps: (len(xml), 2e-4)).in_use():
+        found = sweeprun.evolve(WORM, deadline="6m", out=tmp_path / "runs")
+    assert found.trials[0].steps > 99_000 and 24 < len(found.trials) < 200
