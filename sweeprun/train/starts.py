@@ -36,6 +36,7 @@ class Starts:
     recent_pay: float = 0.0  # for a step, and likewise the terminations
     recent_ends: float = 0.0
     retries: int = 0
+    was_drowned: bool = False
 
     @property
     def is_warming_up(self) -> bool:
@@ -97,6 +98,7 @@ class Starts:
         """Standing still is a local optimum. More noise, or else a longer horizon, may get past it."""
         level = self.tried[self.current]["level"]
         self._begin(settings, max(0, level - 1) if is_stuck else level + 1, self._next_seed(settings))
+        self.was_drowned = not is_stuck
         if is_stuck:
             self.retries, self.stretch = self.retries + 1, max(self.stretch, settings.hyper.horizon_stretch)
         for start in self.tried:
@@ -124,7 +126,7 @@ class Starts:
         ppo = hyper.recorded() | {name: getattr(hyper, name) ** (1 / self.stretch) for name in ("gamma", "gae_lambda")}
         ppo["log_std_init"] = start["log_std_init"]
         # The entropy bonus would only push the noise back up.
-        ppo["ent_coef"] *= math.exp(start["log_std_init"] - hyper.log_std_init)
+        ppo["ent_coef"] *= math.exp(start["log_std_init"] - hyper.log_std_init) * (0.25 if self.was_drowned else 1)
         if self.balances:
             # The whole bonus keeps it too noisy to stay up, and a charge for its many falls drowns the pay for that.
             ppo["ent_coef"] *= hyper.balancing_entropy
