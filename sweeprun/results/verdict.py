@@ -42,7 +42,8 @@ def verdict_of(ranking: Ranking) -> Verdict:
         return Verdict(f"No sound robot has a score.{text}" if text else "No robot has a score.")
     rivals, unit = ranking.contenders[1:], f" {ranking.unit}" * bool(ranking.unit)
     close = [row for row in rivals if row.ties_with_best or None in (row.margin, first.margin)]
-    tied = [row.name for row in close]
+    briefer = [row for row in rivals if row.name != first.name and _steps(row) < _steps(first)]
+    tied = [row.name for row in rivals if row in close or row in briefer]
     interval, seeds = first.interval, "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied and not first.seeds.nulls
@@ -59,11 +60,17 @@ def verdict_of(ranking: Ranking) -> Verdict:
         else:
             text += f" It cannot be told apart from {listed([row.label for row in close])}." if close else ""
             text += f" Its lead over {rivals[0].label} is {gap}."
+    if briefer:
+        text += f" It has trained for longer than {listed([row.label for row in briefer])}, which may yet catch up."
     if first.seeds.nulls:
         text += f" {plural(first.seeds.nulls, 'other run')} of it gave no score that counts."
     second = rivals[0].name if rivals else None, lead, within
     text += _doubts(first) + _flagged(ranking, first) + _frozen(ranking, first)
     return Verdict(text, first.name, sure, first.mean, interval, *second, tied, first.on_fresh_seeds)
+
+
+def _steps(row: Row) -> int:
+    return row.settings.get("steps") or 0
 
 
 def doubted_for(row: Row) -> list[str]:

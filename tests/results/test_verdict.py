@@ -108,3 +108,11 @@ def test_two_seeds_each_are_never_sure(count, sure):
     ]
     verdict = sweeprun.Results(record.but(settings={"command": "train"}) for record in records).verdict
     assert verdict.sure == sure and ("may be luck" in verdict.text) != sure
+
+
+@pytest.mark.parametrize(("steps", "is_sure"), [(100, False), (200, True), (300, True)])
+def test_a_lead_is_not_sure_over_a_rival_that_has_trained_less(steps, is_sure):
+    leader, rival = field({"a": [9, 10, 11]}), field({"b": [0, 1, 2]})
+    given = [(record, 200) for record in leader] + [(record, steps) for record in rival]
+    verdict = Results(replace(record, settings={**record.settings, "steps": own}) for record, own in given).verdict
+    assert (verdict.winner, verdict.sure, "trained for longer than b" in verdict.text) == ("a", is_sure, not is_sure)

@@ -167,9 +167,11 @@ def test_one_that_is_under_way_or_has_costs_carries_on(tmp_path, most, kwargs):
     assert len(outcome["starts"]["tried"]) == 1
 
 
-@pytest.mark.parametrize(("ent_coef", "patience", "levels"), [(9, 1500, [0, 1]), (9, 9000, [0]), (0, 1500, [0])])
-def test_a_lively_run_whose_noise_grows_early_begins_again_with_less(tmp_path, ent_coef, patience, levels):
-    ppo = PATIENT["ppo"] | {"starts": 2, "n_steps": 16, "batch_size": 32, "ent_coef": ent_coef, "patience": patience}
-    settings, xml = PATIENT | {"ppo": ppo | {"learning_rate": 3e-4}}, cart_file(tmp_path, (0, 25))
-    outcome = train(tmp_path / "run", settings, steps=1536, xml=xml)
+@pytest.mark.parametrize(
+    ("most", "patience", "levels"), [((20, 25), 1500, [0, 1]), ((20, 25), 9000, [0]), ((-1e-4, 1e-4), 1500, [0])]
+)
+def test_a_lively_run_whose_noise_has_grown_when_it_is_due_begins_again_with_less(tmp_path, most, patience, levels):
+    ppo = {"starts": 2, "n_steps": 16, "batch_size": 32, "ent_coef": 9, "patience": patience, "ending": 0.25}
+    settings = PATIENT | {"ppo": PATIENT["ppo"] | ppo}
+    outcome = train(tmp_path / "run", settings, steps=1536, xml=cart_file(tmp_path, most))
     assert [start["level"] for start in outcome["starts"]["tried"]] == levels
