@@ -27,6 +27,7 @@ Flag = Literal[
     "cannot_move",
     "far_behind",
     "vibrates",
+    "skates",
     "too_slow",
     "overheats",
     "suspect_model",

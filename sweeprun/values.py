@@ -190,6 +190,12 @@ def count_text(count: float) -> str:
     return f"{count:.0f}"
 
 
+def named_score(name: str, value: float | None, unit: str = "") -> str:
+    """A formula gets an equals sign, or its value would read as a part of it."""
+    sign = " =" if re.search(r" [-+*/] | if ", name) else ""
+    return f"{name}{sign} {score_text(value) or 'null'} {unit}".rstrip()
+
+
 def score_text(value: float | None) -> str:
     if value is None:
         return ""

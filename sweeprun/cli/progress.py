@@ -22,7 +22,7 @@ from sweeprun.study.execution.endings import failure_signature
 from sweeprun.study.observer import Observer, Plan
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.search.request import SearchRequest
-from sweeprun.values import clock_text, count_text, eta_text, plural, printable, score_text
+from sweeprun.values import clock_text, count_text, eta_text, named_score, plural, printable, score_text
 
 _REDRAW_S, _PLAIN_LINE_S, _RATE_WINDOW_S = 0.5, 30.0, 60.0
 _RUNS_SHOWN, _BAR_WIDTH = 12, 20
@@ -153,7 +153,7 @@ class ProgressView(Tally):
             return
         who = self._variants.label(record.name, record.settings) + f" seed {record.seed}" * self._several_seeds
         if record.status in SCORED:
-            score = f"{self._criterion.fitness_for(record).text} {score_text(record.fitness) or 'null'}"
+            score = named_score(self._criterion.fitness_for(record).text, record.fitness)
             rate = f", {count_text(record.steps_per_s)} steps/s" if record.steps_per_s else ""
             steps = f" after {record.steps:,} steps" if record.steps else ""
             self._lines.put((f"{who}: {score}{steps}{rate}", None))

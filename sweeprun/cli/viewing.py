@@ -13,7 +13,7 @@ from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import UsageError
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.outputs import Output
-from sweeprun.values import count_text, parse_count, parse_duration, plural, score_text
+from sweeprun.values import count_text, named_score, parse_count, parse_duration, plural, score_text
 
 if TYPE_CHECKING:
     from sweeprun.results.collection import Results
@@ -162,7 +162,7 @@ def replay(names: tuple[str, ...], folder: str, output: str | None, seed: str | 
     target = destination(output or (stem or "replay") + suffix, (".mp4", ".gif"))
     for run, played in zip(runs, filming.film(runs, target, seconds, pixels), strict=True):
         score, metres = (score_text(figure) or "null" for figure in (played.score, played.distance))
-        own = "".join(f", {name} {score_text(value) or 'null'}" for name, value in played.metrics.items())
+        own = "".join(f", {named_score(name, value)}" for name, value in played.metrics.items())
         stdout.line(f"{_called(run, records)}: return {score}, {metres} m in {played.seconds:.3g} s{own}")
         for warning in played.warnings:
             stderr.line(f"{run.name}: {warning}", "yellow")

@@ -22,7 +22,7 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.trials import read_search
 from sweeprun.study.commands.evaluating import loads_of
-from sweeprun.values import listed, plural, score_text
+from sweeprun.values import listed, named_score, plural
 
 Files = dict[str, bytes]  # of MJCF, the main one first
 
@@ -36,19 +36,15 @@ class Dossier(NamedTuple):
     loads: dict[str, Any] | None
 
 
-def _figure(name: str, value: float | None, unit: str) -> str:
-    return f"{name} {score_text(value) or 'unknown'} {unit}".rstrip()
-
-
 def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]:
     settings, fitness = trained_in(folder), records.criterion.fitness_for(record)
-    yield f"Score: {_figure(fitness.text, records.criterion.value(record), fitness.unit)}, on {record.task}."
+    yield f"Score: {named_score(fitness.text, records.criterion.value(record), fitness.unit)}, on {record.task}."
     options = settings.task.with_defaults(settings.env_kwargs)
     box = "box_mass" if options.get("box_mass") else "box_share"
     shown = ("episode_seconds", "terrain", "payload", "friction", "motor_strength", "latency", "noise", "push", box)
-    conditions = ", ".join(f"{name}={json.dumps(options[name])}" for name in shown if name in options)
+    conditions = ", ".join(f"{name}={json.dumps(options[name])}" for name in shown if options.get(name) is not None)
     if figures := [
-        _figure(name, value, UNITS.get(name, "")) for name, value in record.metrics.items() if value is not None
+        named_score(name, value, UNITS.get(name, "")) for name, value in record.metrics.items() if value is not None
     ]:
         played = plural(settings.eval_episodes, "episode") + f" ({conditions})" * bool(conditions)
         yield f"Its body, and its means over {played}: {', '.join(figures)}."
@@ -56,7 +52,7 @@ def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]
         for row in (
             row for row in ranking.robots if row.rank and any(each.run_id == record.run_id for each in row.records)
         ):
-            mean = f"{_figure(ranking.measure, row.mean, ranking.unit)} over {plural(len(row.seeds.seeds), 'seed')}"
+            mean = f"{named_score(ranking.measure, row.mean, ranking.unit)} over {plural(len(row.seeds.seeds), 'seed')}"
             yield f"This body ranks {row.rank} of {len(ranking.robots)}, with {mean}."
             tested = stored_stress(ranking) if row is ranking.leader else []
             yield (

@@ -101,6 +101,6 @@ def record(run: str, seconds: float) -> Played:
     elapsed = np.concatenate([[0.0], np.cumsum(np.diff(times).clip(min=0))])
     motion = pickle.dumps(Motion(simulation()[0], elapsed, poses, distances, goals))
     score, metres = finite_or_none(episode.score), finite_or_none(episode.distance)
-    measured = player.watcher.metrics([episode]) if episode.last_info else {}
+    measured = player.watcher.metrics([episode]) if episode.ended and episode.last_info else {}
     own = {name: float(measured[name]) for name in settings.task.own_metrics if name in measured}
     return Played(score, metres, float(elapsed[-1]), own, warnings, motion)

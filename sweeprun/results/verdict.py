@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from sweeprun.results.ranking import Ranking, Row
 from sweeprun.results.seed_scores import FEWEST_TO_BE_SURE
-from sweeprun.values import listed, plural, score_text
+from sweeprun.values import listed, named_score, plural, score_text
 
 _DOUBTS = {"idle": "does no better than standing still", "fell": "falls over", "vibrates": "vibrates"}
 _DOUBTS |= {"unstable": "makes the physics blow up", "suspect_model": "seems to be a broken model"}
@@ -47,7 +47,7 @@ def verdict_of(ranking: Ranking) -> Verdict:
     interval, seeds = first.interval, "fresh seed" if first.on_fresh_seeds else "seed"
     basis = ", ".join(filter(None, [plural(len(first.seeds.values), seeds), interval_text(interval)]))
     sure = bool(rivals) and not tied and not first.seeds.nulls
-    score = f"{ranking.measure} {score_text(first.mean)}{unit}"
+    score = named_score(ranking.measure, first.mean, ranking.unit)
     text = f"{first.label} {'wins' if sure else 'leads'} with {score} ({basis})."
     lead = first.seeds.lead_over(rivals[0].seeds)[0] if rivals else None
     within = first.seeds.lead_interval(rivals[0].seeds) if rivals else None

@@ -18,6 +18,7 @@ _HORIZON = 250
 _STRETCH = 64
 _RECENT_STEPS = 16_384
 _LOWEST_LEVEL = 2  # in steps of `noise_step`
+_LEAST_GROWTH = 0.02  # of log_std, which wanders by about this much
 
 
 @dataclass
@@ -92,7 +93,7 @@ class Starts:
         """Noise that throws a body about hides what helps. It then grows, where that of a run that learns falls."""
         start, is_due = self.tried[self.current], not self.balances and patience / 3 <= own_steps < patience
         is_thrown = (start["promise"] or 0) > (self.crawl or math.inf) and start["level"] < _LOWEST_LEVEL
-        return bool(is_due and is_thrown and log_std > start["log_std_init"])
+        return bool(is_due and is_thrown and log_std > start["log_std_init"] + _LEAST_GROWTH)
 
     def retry(self, settings: Settings, *, is_stuck: bool) -> None:
         """Standing still is a local optimum. More noise, or else a longer horizon, may get past it."""

@@ -31,6 +31,10 @@ def test_seeds_that_happen_to_agree_give_no_sure_lead(race):
     assert verdict.lead_interval == pytest.approx((0.1 - 2.592, 0.1 + 2.592), abs=0.01)
 
 
+def test_a_formula_is_kept_apart_from_its_value():
+    assert "with eprewmean - 1 = 1.00" in field({"a": [2]}).ranked_by("eprewmean - 1").verdict.text
+
+
 def test_a_lead_needs_more_the_more_robots_it_was_picked_from():
     def is_sure(robots):
         return field({"a": [3, 4, 5], **{f"r{each}": [0, 1, 2] for each in range(robots - 1)}}).verdict.sure

@@ -222,6 +222,14 @@ def test_a_body_without_left_and_right_legs_has_no_such_pay(make, xml):
     assert not {"reward_stepping", "reward_balancing"} & env.step(env.action_space.sample())[-1].keys()
 
 
+@pytest.mark.parametrize(
+    ("xml", "slip", "flags"), [(DOG, 1.1, ["skates"]), (DOG, 0.9, []), (cart(), 1.1, [])], ids=range(3)
+)
+def test_feet_that_slide_at_over_half_its_speed_are_flagged(player, xml, slip, flags):
+    cautions = player(xml, "march").watcher.cautions({"distance": 40, "speed": 2, "foot_slip": slip})
+    assert [each.flag for each in cautions] == flags
+
+
 def test_a_strong_motor_swings_a_light_limb_on_a_heavy_rotor_briskly_and_without_ringing(make):
     env = make(stock_xml("Ant-v5").read_text(), "march", smoothing=0, reset_noise_scale=0, max_tilt=None).unwrapped
     env.reset(seed=0)

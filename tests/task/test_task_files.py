@@ -98,6 +98,7 @@ def test_a_mistake_that_shows_on_loading_has_its_line(old, new, at, cause):
     ("old", "new", "at", "cause"),
     [
         (PAID, "        return radians + 'm'\n", "+ 'm'", r"add\(float64, Literal"),
+        (PAID, PAID + props("'ball', 'box', 0.1, (1, 0)"), "def props", "`at` needs three numbers"),
         (PAID, PAID + props("'ball', 'ball', 0.1, (1, 0, 0)"), "def props", "one of box, sphere"),
         (PAID, PAID + props("'ball', 'sphere', 0.1, (1, 0, 0), mass=-1"), "def props", "mass and friction 0 or more"),
         (PAID, "        return math.sqrt(2 - now.steps)\n", "sqrt", "math domain error"),
@@ -136,6 +137,11 @@ def test_a_file_has_props_terrain_conditions_senses_and_a_reward(make, tmp_path)
     assert paid == pytest.approx(7 + 2 * math.pi * info["turns"]) and env.unwrapped.data.body("ball").xpos[2] < height
     columns = runtime_of(own).columns(env.unwrapped)
     assert "way_home[0]" in np.delete(columns.observation, columns.unseen)
+
+
+def test_a_prop_that_starts_inside_the_robot_is_refused(check):
+    text = edited(PAID, PAID + props("'ball', 'sphere', 0.1, (0, 0, 0), mass=1"))
+    assert "prop 'ball' starts inside it" in check(cart(), known(text)).reason
 
 
 def test_physics_that_blows_up_is_not_blamed_on_the_file(make):

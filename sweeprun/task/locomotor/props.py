@@ -1,5 +1,6 @@
 """Props: things that a task puts in the world beside the robot, such as a box to push or a hurdle."""
 
+import copy
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, axes_along, find_ground, ground_height
 from sweeprun.task.model.posture import start_in_python
 
+_DEEPEST = 0.01  # of the robot's length
 _SHAPES = ("box", "sphere", "cylinder", "capsule", "ellipsoid")
 
 
@@ -32,6 +34,8 @@ class Prop(NamedTuple):
 def fault_of(prop: Prop) -> str | None:
     if prop.shape not in _SHAPES:
         return f"its shape must be one of {', '.join(_SHAPES)}, not {prop.shape!r}"
+    if np.shape(prop.at) != (3,):
+        return "`at` needs three numbers: ahead, left and above"
     numbers = np.r_[prop.size, prop.at, prop.mass, prop.friction]
     is_sound = np.isfinite(numbers).all() and np.min(prop.size) > 0 and min(prop.mass, prop.friction) >= 0
     return None if is_sound else "its size must be above 0, and its mass and friction 0 or more"
@@ -93,4 +97,15 @@ def add_props(spec: mujoco.MjSpec, stance: Body, heading: Any, props: Sequence[P
     for key in list(spec.keys):  # they lack the props' joints, and the stance has been taken from them already
         compat.delete_from(spec, key)
     whole = spec.compile()
-    return Body(whole, np.append(stance.rest.qpos, whole.qpos0[model.nq :]))
+    among = Body(whole, np.append(stance.rest.qpos, whole.qpos0[model.nq :]))
+    _refuse_overlaps(among, [prop.name for prop in props if prop.mass])
+    return among
+
+
+def _refuse_overlaps(stance: Body, names: list[str]) -> None:
+    """The robot would start on top of it."""
+    model, data = stance.model, copy.copy(stance.rest)
+    mujoco.mj_collision(model, data)
+    inside = data.contact.geom[data.contact.dist < -_DEEPEST * stance.length]
+    for name in (name for name in names if stance.has_geom[inside[(inside == model.geom(name).id).any(axis=1)]].any()):
+        raise InvalidRobot(f"the task's prop {name!r} starts inside it. Place that by `robot.stance.length`.")

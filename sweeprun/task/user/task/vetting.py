@@ -11,7 +11,7 @@ import numpy as np
 from sweeprun.errors import unknown_name
 from sweeprun.flags import Caution
 from sweeprun.task.kernels.rules import HOOKS, is_ours, slots_of
-from sweeprun.task.locomotor.props import fault_of
+from sweeprun.task.locomotor.props import Prop, fault_of
 
 _ARGUMENTS = {
     **dict.fromkeys(HOOKS, "self, sim, now"),
@@ -24,7 +24,7 @@ _ARGUMENTS = {
 # The methods that return lists, each with a test for one element, and an example.
 _LISTS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "observed": (lambda each: np.ndim(getattr(each, "signs", 0)) == 1, "Observed('way', [1, -1])"),
-    "props": (lambda each: np.shape(getattr(each, "at", 0)) == (3,), "Prop('ball', 'sphere', [0.1], (1, 0, 0))"),
+    "props": (lambda each: isinstance(each, Prop), "Prop('ball', 'sphere', [0.1], (1, 0, 0))"),
     **dict.fromkeys(("cautions", "verdict"), (lambda each: isinstance(each, Caution), "Caution(None, 'Text.')")),
 }
 
