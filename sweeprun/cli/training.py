@@ -101,7 +101,9 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
 @click.option("--limbs", metavar="LOW:HIGH", help="How many a body may have.  [default: up to 8, or the robot's own]")
 @click.option("--mutate", metavar="FILE.py[:FUNCTION]", help="Your own mutation, from an MjSpec to an MjSpec.")
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 200]")
-@click.option("--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps / 16]")
+@click.option(
+    "--child-steps", metavar="N", help="Twice as many after a joint has come or gone.  [default: steps/16, or 8k]"
+)
 @click.option("--inherit/--no-inherit", default=None, help="Start a child from its parent's policy.  [default: on]")
 @shared.search_flags
 @click.option("--job", metavar="FILE.toml", help="Read it from a job file's [evolve] table; options override that.")

@@ -29,8 +29,11 @@ def view_of(folder: str) -> "FolderView":
 
 def _called(run: "Result", records: "Results") -> str:
     from sweeprun.results.grouping import Variants
+    from sweeprun.store.trials import INHERITED
 
-    label = Variants((record.name, record.settings) for record in records).label(run.name, run.settings)
+    # A finalist's brief trial is no variant of it.
+    rivals = (record for record in records if record is run or record.settings.get("init_from") != INHERITED)
+    label = Variants((record.name, record.settings) for record in rivals).label(run.name, run.settings)
     return f"{run.name} on {run.combined['task']}, seed {run.seed}" if run.combined else f"{label}, seed {run.seed}"
 
 

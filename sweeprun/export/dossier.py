@@ -22,9 +22,11 @@ from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.trials import read_search
 from sweeprun.study.commands.evaluating import loads_of
+from sweeprun.study.search.evolved import Evolved
 from sweeprun.values import listed, named_score, plural
 
 Files = dict[str, bytes]  # of MJCF, the main one first
+_FIRST = "the body that its search began with"
 
 
 class Dossier(NamedTuple):
@@ -73,26 +75,32 @@ def dossier_of(record: Result, records: Results, against: str | None) -> Dossier
     )
     changes = [f"Its parameters: {listed([f'{k}={v}' for k, v in record.tags.items()], 99)}."] * bool(record.tags)
     starts, sheets = [(f"{record.robot}, as that file is now", home / record.robot)], [home / (settings.motors or "")]
+    start, motors = None, dict[str, tuple[float, float]]()
     if (search := read_search(out)) and (trial := search.named.get(record.name)):
         line, kept = search.descent(trial), search.keywords or {}
         changes += [f"{each.name} is {each.summary}." for each in line if each.change]
         first = [each for each in records if each.name == (line[0].name if line[0].is_a_start else "start")]
-        starts = [("the body that its search began with", path) for path in map(snapshot_of, first) if path]
+        starts = [(_FIRST, path) for path in map(snapshot_of, first) if path]
+        if not starts and "robots" in kept:  # its bounds left that one out
+            start = (
+                _FIRST,
+                _files(Evolved.reopened(kept, out.search_files)["robots"][trial.memory["ancestor"]], Reading()),
+            )
         if kept.get("template"):  # the file itself, before it had other motors. A template is no robot
             starts.insert(0, (Path(kept["template"]).name, out.search_files / kept["template"]))
         sheets.append(out.search_files / kept.get("motors", ""))
-    start, motors = None, dict[str, tuple[float, float]]()
     if against:
-        start = against, _files(Path(against).expanduser(), settings.reading)
+        start = against, _files(Robot.from_path(Path(against).expanduser()), settings.reading)
     for label, path in starts:
         with contextlib.suppress(SweeprunError):
-            start = start or (label, _files(path, Reading() if out.path in path.parents else settings.reading))
+            reading = Reading() if out.path in path.parents else settings.reading
+            start = start or (label, _files(Robot.from_path(path), reading))
     for path in sheets:
         with contextlib.suppress(UsageError):
             motors |= {name: motor[:2] for name, motor in read_motors(str(path)).motors.items()}
     return Dossier(record, [*_score(record, records, folder)], changes, start, motors, loads_of([record])[0])
 
 
-def _files(path: Path, reading: Reading) -> Files:
-    require_compiling(robot := built(Robot.from_path(path), reading))
+def _files(given: Robot, reading: Reading) -> Files:
+    require_compiling(robot := built(given, reading))
     return standalone_files(robot, "robot.xml")

@@ -14,7 +14,7 @@ from sweeprun.export.dossier import Dossier
 from sweeprun.export.interface import Interface
 from sweeprun.results.loads import conclusions
 from sweeprun.task.model.actuators import actuators_of
-from sweeprun.task.model.body import HINGE, SLIDE, Body, extents
+from sweeprun.task.model.body import HINGE, SLIDE, Body
 from sweeprun.task.model.drives import Rating, ratings_of
 from sweeprun.task.model.names import Names
 from sweeprun.values import printable
@@ -38,6 +38,10 @@ def _number(value: float | None, digits: int = 6) -> str:
     return "" if value is None or math.isinf(value) else f"{round(value, 9):z.{digits}g}"
 
 
+def _kilograms(mass: float) -> str:
+    return f"{mass:.3f}" if mass >= 0.1 else f"{mass:.3g}"
+
+
 def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Without the columns that are empty."""
     cells = ([_number(cell) if isinstance(cell, float) else str(cell) for cell in row] for row in rows)
@@ -45,19 +49,36 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in zip(*columns, strict=True))
 
 
+def _ends(model: mujoco.MjModel, data: mujoco.MjData, geom: int, axes: Any) -> Any:
+    """Where it begins and ends along each of the axes."""
+    kind, size, kinds = model.geom_type[geom], model.geom_size[geom], mujoco.mjtGeom
+    ways, middle = axes @ data.geom_xmat[geom].reshape(3, 3), axes @ data.geom_xpos[geom]
+    if kind == kinds.mjGEOM_MESH:
+        mesh = model.geom_dataid[geom]
+        return middle + model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]] @ ways.T
+    reach = {
+        kinds.mjGEOM_SPHERE: size[0],
+        kinds.mjGEOM_CAPSULE: size[0] + size[1] * np.abs(ways[:, 2]),
+        kinds.mjGEOM_CYLINDER: size[0] * np.hypot(*ways.T[:2]) + size[1] * np.abs(ways[:, 2]),
+        kinds.mjGEOM_ELLIPSOID: np.linalg.norm(ways * size, axis=1),
+    }.get(kinds(kind), np.abs(ways) @ size)
+    return np.array([middle - reach, middle + reach])
+
+
 def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
     """Each part's, in words that change only if it does."""
     body, names = Body(model, trees=[0]), Names(model)
-    yield ("the whole robot", "mass, kg"), f"{body.mass:.3f}"
+    links = [name.removesuffix(".body") for name in names.bodies]  # as evolve names those that have no name
+    yield ("the whole robot", "mass, kg"), _kilograms(body.mass)
     for link in np.flatnonzero(body.has_body).tolist():
-        name, geoms = names.bodies[link], np.flatnonzero(model.geom_bodyid == link)
-        yield (name, "mass, kg"), f"{model.body_mass[link]:.3f}"
+        name, geoms = links[link], np.flatnonzero(model.geom_bodyid == link)
+        yield (name, "mass, kg"), _kilograms(model.body_mass[link])
         if geoms.size:
-            low, high = extents(model, body.rest, geoms, body.rest.xmat[link].reshape(3, 3).T)
-            yield (name, "size, mm"), " by ".join(f"{1000 * side:.1f}" for side in high.max(axis=0) - low.min(axis=0))
+            points = np.vstack([_ends(model, body.rest, each, body.rest.xmat[link].reshape(3, 3).T) for each in geoms])
+            yield (name, "size, mm"), " by ".join(f"{1000 * side:.1f}" for side in np.ptp(points, axis=0))
         if link not in body.trunks:
             place = " ".join(f"{1000 * each:z.1f}" for each in model.body_pos[link])
-            yield (name, "origin on its parent, mm"), f"{place} on {names.bodies[model.body_parentid[link]]}"
+            yield (name, "origin on its parent, mm"), f"{place} on {links[model.body_parentid[link]]}"
             mujoco.mju_quat2Vel(turn := np.zeros(3), model.body_quat[link], math.radians(1))
             yield (name, "turn on its parent, degrees about x, y and z"), " ".join(f"{each:z.1f}" for each in turn)
     for joint in body.limb_joints:

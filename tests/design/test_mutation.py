@@ -1,4 +1,5 @@
 import math
+import re
 
 import mujoco
 import numpy as np
@@ -15,7 +16,8 @@ from sweeprun.design.workshop import built
 from sweeprun.robot.reading import Reading
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.drives import ratings_of
-from sweeprun.task.model.feet import balls_by_link
+from sweeprun.task.model.feet import balls_by_link, chain_to
+from sweeprun.task.model.soundness import overlaps
 from sweeprun.task.model.stance import loop_gap
 from tests.design.builds import five_bar
 from tests.design.generated import generated
@@ -150,3 +152,22 @@ def test_muscles_and_couplings_keep_their_joints():
 @pytest.mark.parametrize(("xml", "limbs"), [(CRAWLER, 6), (CRAWLER, 2), (WORM, 2)])
 def test_a_body_outside_the_limbs_is_brought_within_them(xml, limbs):
     assert child(child(xml).xml, 0, (limbs, limbs)).limbs == limbs
+
+
+def test_sides_are_told_by_their_shapes_where_the_file_has_their_masses_askew():
+    askew = '<inertial pos="0.05 0.05 0" mass="0.3" diaginertia="1e-3 1e-3 1e-3"/><joint name="'
+    xml = re.sub(r'<joint name="(?=\w+_knee)', askew, DOG)
+    assert xml.count("<inertial") == 4
+    name_everything(spec := mujoco.MjSpec.from_string(xml))
+    assert Anatomy(spec).is_symmetric
+
+
+def test_no_limb_is_put_inside_another_though_they_would_not_collide():
+    first = child(CRAWLER).xml
+    for seed in range(6):
+        model = model_of(child(first, seed, limbs=(6, 8)).xml)
+        model.geom_conaffinity[:] = model.body_conaffinity[:] = 1
+        stance = stance_of(model)
+        depths = {pair: depth for pair, depth in overlaps(stance).items() if stance.trunks[0] not in pair}
+        apart = [depth for (a, b), depth in depths.items() if a not in chain_to(model, b)]
+        assert max(apart, default=0) < 0.035 * stance.length

@@ -16,6 +16,7 @@ from sweeprun.export.dossier import Dossier, dossier_of
 from sweeprun.export.folder import export_run
 from sweeprun.export.interface import Control, Interface, Reading
 from sweeprun.export.onnx_file import onnx_of
+from sweeprun.export.readme import _measures
 from sweeprun.robot.snapshot import standalone_files
 from sweeprun.settings.hyperparameters import ACTIVATIONS
 from sweeprun.store.atomic import write_files
@@ -128,3 +129,22 @@ def test_each_activation_in_onnx_is_torchs(activation):
     (actions,) = InferenceSession(onnx_of(net, interface)).run(None, {"obs": seen})
     hidden = getattr(torch.nn, ACTIVATIONS[activation])()(torch.tensor(seen @ first.T)).numpy()
     assert actions == pytest.approx(hidden @ second.T, abs=1e-5)
+
+
+SLANTED = """<mujoco><worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 .1"><freejoint/><geom size=".05"/>
+<body><joint name="j" axis="0 1 0" range="-30 30"/><geom type="{}" size=".01" fromto="0 0 0 .3 .4 0" mass=".00123"/>
+</body></body></worldbody><actuator><motor joint="j" ctrlrange="-1 1"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize(("kind", "size"), [("capsule", "320.0 by 420.0"), ("cylinder", "316.0 by 412.0")])
+def test_a_slanted_link_has_its_true_size_and_a_light_one_its_grams(kind, size):
+    measures = dict(_measures(mujoco.MjModel.from_xml_string(SLANTED.format(kind))))
+    assert (measures["j", "size, mm"], measures["j", "mass, kg"]) == (f"{size} by 20.0", "0.00123")
+
+
+def test_an_evolved_body_is_compared_with_a_start_that_its_bounds_left_out(tmp_path):
+    how = {"out": tmp_path / "runs", "trials": 1, "final_seeds": 2, "steps": 128, "jobs": 1, **TINY}
+    sweeprun.evolve(ROBOTS / "crawler4.xml", limbs="2:2", **how)
+    records = sweeprun.read_results(tmp_path / "runs")
+    _, files = dossier_of(records.best, records, None).start
+    assert mujoco.MjModel.from_xml_string(files["robot.xml"].decode()).nu == 8

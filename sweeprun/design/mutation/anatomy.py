@@ -1,6 +1,7 @@
 """A body as mutations see it: a tree of jointed links in its stance, each perhaps with a mirror image."""
 
 import itertools
+import math
 from functools import cached_property
 from typing import Any
 
@@ -48,12 +49,22 @@ class Anatomy:
         """A link in the middle is its own twin, and one without an image has none."""
         model, data, twins = self.model, stance.rest, {self.trunk: self.trunk}
         mujoco.mj_comPos(model, data)
-        centres = (np.stack([data.subtree_com, data.xipos], axis=1) - data.xpos[self.trunk]) / stance.length
-        images, shares = centres @ (SAME - 2 * np.outer(left, left)), model.body_subtreemass / stance.mass
+        mirror, shares = SAME - 2 * np.outer(left, left), model.body_subtreemass / stance.mass
+        welded = model.body_weldid[model.geom_bodyid]
+
+        def marks(link: int) -> Any:
+            """By its masses, and by its shapes. Files often have one of the two wrong on one side."""
+            shapes = [data.geom_xpos[np.isin(welded, each)] for each in (self.below[link], link)]
+            middles = [each.mean(axis=0) if len(each) else data.xipos[link] for each in shapes]
+            return (
+                np.array([[data.subtree_com[link], data.xipos[link]], middles]) - data.xpos[self.trunk]
+            ) / stance.length
+
+        places = {link: marks(link) for link in self.links}
         for link in self.links:
+            gaps = {other: np.abs(places[link] @ mirror - own).max(axis=(1, 2)).min() for other, own in places.items()}
             costs = {
-                other: max(np.abs(images[link] - centres[other]).max(), abs(shares[link] - shares[other]))
-                + _SELF_COST * (other == link)
+                other: max(gaps[other], abs(shares[link] - shares[other])) + _SELF_COST * (other == link)
                 for other in self.links
                 if not twins.keys() & {link, other} and self.parents[other] == twins.get(self.parents[link])
                 if (model.body_jntnum[other], len(self.below[other]))
@@ -123,6 +134,20 @@ class Anatomy:
         ends = {tip: self.end(tip) for tip in self.tips}
         pairs = ((a, b) for a, b in itertools.combinations(ends, 2) if self.flat is None or self.twins.get(a) != b)
         return min((float(np.linalg.norm(ends[a] - ends[b])) / self.stance.length for a, b in pairs), default=1.0)
+
+    @cached_property
+    def crossings(self) -> dict[frozenset[str], float]:
+        """How deep the links of different limbs are in each other, as a share of its length, if they collide or not."""
+        model, data, depths = self.model, self.stance.rest, dict[frozenset[str], float]()
+        links = model.body_weldid[model.geom_bodyid].tolist()
+        geoms = [geom for geom, link in enumerate(links) if link in self.below] if self.flat is None else []
+        for a, b in itertools.combinations(geoms, 2):
+            is_near = math.dist(data.geom_xpos[a], data.geom_xpos[b]) < model.geom_rbound[a] + model.geom_rbound[b]
+            if is_near and links[a] not in self.below[links[b]] and links[b] not in self.below[links[a]]:
+                depth = -mujoco.mj_geomDistance(model, data, a, b, 0.0, None) / self.stance.length
+                pair = frozenset((self.name(links[a]), self.name(links[b])))
+                depths[pair] = max(depth, depths.get(pair, 0.0))
+        return depths
 
     def name(self, link: int) -> str:
         return plain_name(self.model, "body", link)

@@ -57,6 +57,7 @@ def _is_sound(old: Anatomy, new: Anatomy, order: Breeding) -> bool:
         and ghosts[1] <= ghosts[0]  # an end that collides with nothing would go through the floor
         and new.spacing >= min(0.8 * old.spacing, _LEAST_SPACING)
         and _depth(new) <= max(_depth(old), _DEEPEST)
+        and all(depth <= old.crossings.get(pair, 0.0) + _DEEPEST for pair, depth in new.crossings.items())
         and ledger.size_for(new.spec, new.drawn, order.most_mass) >= _SMALLEST
     )
 
@@ -69,6 +70,8 @@ def _mutate(spec: Any, order: Breeding, rng: np.random.Generator) -> tuple[Any, 
         if len(changes) >= wanted and not _beyond(body.limbs, order.limbs):
             break
         odds = mutations.ALL if body.loose else mutations.OF_ANY_BODY
+        if body.loose and _beyond(body.limbs, order.limbs):
+            odds = {mutations.copy_limb if body.limbs < order.limbs[0] else mutations.remove_limb: 1}
         mutate = [*odds][rng.choice(len(odds), p=np.divide([*odds.values()], sum(odds.values())))]
         # A loop may open, or MuJoCo may refuse it. Another mutation is tried then.
         with contextlib.suppress(InvalidRobot, ValueError):
@@ -82,6 +85,8 @@ def _mutate(spec: Any, order: Breeding, rng: np.random.Generator) -> tuple[Any, 
     if abs((factor := size / ledger.number(spec, ledger.SIZE)) - 1) > 1e-7:
         resize(spec, body.drawn, factor)
         store_numbers(spec, ledger.SIZE, (size,))
+        if abs(factor - 1) >= 0.01:
+            changes.append(f"all of it {abs(factor - 1):.0%} {'larger' if factor > 1 else 'smaller'}, for its mass")
     add_points(spec, 1)
     _tidy_meshes(spec)
     return spec, "; ".join(changes)

@@ -164,9 +164,10 @@ def copy_limb(body: Anatomy, rng: Generator) -> str:
         sides, is_in_the_middle = [*sides, (link, body.reflection)], False
     share = rng.uniform(0.4, 1) if host == body.parents[link] else 1.0
     shift = _towards(body, rng, link, host, share, is_in_the_middle=is_in_the_middle)
-    turn = _turn(body, rng, _step(rng, 0.7) * (rng.random() < 0.5), is_in_the_middle=is_in_the_middle)
+    turn = _turn(body, rng, angle := _step(rng, 0.7) * (rng.random() < 0.5), is_in_the_middle=is_in_the_middle)
     grafting.copy(body, _grafts(body, sides, host, shift, turn))
-    return f"a copy of {_words(body, sides)} on {body.name(host)}"
+    turned = f", turned {abs(np.degrees(angle)):.0f} degrees" * (not np.allclose(turn, SAME))
+    return f"a copy of {_words(body, sides)} on {body.name(host)}{turned}"
 
 
 def add_segment(body: Anatomy, rng: Generator) -> str:
@@ -190,6 +191,6 @@ def remove_limb(body: Anatomy, rng: Generator) -> str:
 
 
 Mutate = Callable[[Anatomy, Generator], str]
-# With how often each is tried. All but the first two need a link that is loose.
+# With how often each is tried. All but the first two need a link that is loose. Most copies find no room.
 OF_ANY_BODY: dict[Mutate, float] = {change_length: 6, change_strength: 5}
-ALL = OF_ANY_BODY | {move_limb: 2, turn_limb: 1.5, tilt_axis: 1.5, copy_limb: 1.5, add_segment: 1, remove_limb: 1}
+ALL = OF_ANY_BODY | {move_limb: 2, turn_limb: 1.5, tilt_axis: 1.5, copy_limb: 3, add_segment: 1, remove_limb: 1}

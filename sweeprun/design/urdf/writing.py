@@ -127,7 +127,9 @@ class _Writer:
             child = name if dof == dofs[-1] else self._new("link", f"{name}_{dofs.index(dof) + 1}")
             if child != name:
                 SubElement(self.robot, "link", name=child)
-                self.lost["Links with no mass stand between the joints of {}. Gazebo needs some."].append(name)
+                self.lost["Links with no mass stand between the joints of {}. Gazebo and MuJoCo need some."].append(
+                    name
+                )
             anchor = model.jnt_pos[model.dof_jntid[dof]]
             self._add_joint(dof, parent, child, frame @ pose_from(anchor))
             parent, frame = child, pose_from(-anchor)

@@ -48,7 +48,7 @@ def conclude(
     }
     lines = [verdict.text, winner.introduction]
     if winner.is_a_start:
-        lines.append("No trial beat the starting body.")
+        lines.append("No trial beat the starting body on fresh seeds.")
     elif start:
         unit = f" {ranking.unit}" * bool(ranking.unit)
         within = f" ({interval_text(interval)})" if (interval := found["gain_interval"]) else ""
