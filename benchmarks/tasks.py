@@ -70,21 +70,24 @@ def speed() -> None:
     """The tasks take turns, a rollout and its update each, on the draft.
 
     Without contacts and gravity MuJoCo has about the same work under each, and less than ever: a lower bound.
+    It still has to place the obstacles, so those are also timed with no scan.
     """
     from benchmarks.engines import fused_model
     from sweeprun.settings import Settings
     from sweeprun.task.model.draft import Physics, draft_of
 
+    blind = {"terrain": "obstacles", "height_scan": False, "side_scan": False}
+    tasks = {task: each[:2] for task, each in TASKS.items()} | {"unscanned": ("march", blind)}
     for is_afloat in (False, True):
         models, never_falls = {}, {"max_tilt": None, "fall_height": None} if is_afloat else {}
-        for task, (env, kwargs, _, _) in TASKS.items():
+        for task, (env, kwargs) in tasks.items():
             models[task] = fused_model(Settings(env=env, env_kwargs=kwargs | never_falls), ROBOTS / "dog.xml")
             for raw in (monitor.unwrapped for monitor in models[task].monitors):
                 draft = draft_of(Physics(raw.model, raw.frame_skip))
                 draft.model.opt.disableflags |= is_afloat * int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
                 draft.model.opt.gravity *= not is_afloat
                 raw.use_physics(draft)
-        seconds = {task: list[float]() for task in TASKS}
+        seconds = {task: list[float]() for task in tasks}
         for _ in range(ROLLOUTS):
             for task, model in models.items():
                 began = time.process_time()

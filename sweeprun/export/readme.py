@@ -71,9 +71,9 @@ def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
     links = [name.removesuffix(".body") for name in names.bodies]  # as evolve names those that have no name
     yield ("the whole robot", "mass, kg"), _kilograms(body.mass)
     for link in np.flatnonzero(body.has_body).tolist():
-        name, geoms = links[link], np.flatnonzero(model.geom_bodyid == link)
+        name, geoms = links[link], np.flatnonzero(model.geom_bodyid == link).tolist()
         yield (name, "mass, kg"), _kilograms(model.body_mass[link])
-        if geoms.size:
+        if geoms:
             points = np.vstack([_ends(model, body.rest, each, body.rest.xmat[link].reshape(3, 3).T) for each in geoms])
             yield (name, "size, mm"), " by ".join(f"{1000 * side:.1f}" for side in np.ptp(points, axis=0))
         if link not in body.trunks:

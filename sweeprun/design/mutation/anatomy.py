@@ -56,9 +56,8 @@ class Anatomy:
             """By its masses, and by its shapes. Files often have one of the two wrong on one side."""
             shapes = [data.geom_xpos[np.isin(welded, each)] for each in (self.below[link], link)]
             middles = [each.mean(axis=0) if len(each) else data.xipos[link] for each in shapes]
-            return (
-                np.array([[data.subtree_com[link], data.xipos[link]], middles]) - data.xpos[self.trunk]
-            ) / stance.length
+            centres = np.array([[data.subtree_com[link], data.xipos[link]], middles])
+            return (centres - data.xpos[self.trunk]) / stance.length
 
         places = {link: marks(link) for link in self.links}
         for link in self.links:

@@ -144,7 +144,7 @@ class Controls:
                 to_bear, to_swing = ample.torque / self._travel(motor, 1) / error, min(usual, inertia * ample.rate**2)
                 usual = max(min(usual, to_bear), to_swing)
                 # A light body on heavy rotors would ring on such a spring, and throw itself over.
-                least_damping = 2 * _DAMPING_RATIO * math.sqrt(usual * inertia) * (to_swing > to_bear)
+                least_damping = 2 * _DAMPING_RATIO * math.sqrt(max(0.0, to_swing - to_bear) * inertia)
             # Within these bounds even an explicit integrator is stable.
             stiffness = min(firmness * usual, inertia / step**2)
             damping = min(max(least_damping, _DAMPING_S * min(usual, stiffness)), inertia / step)

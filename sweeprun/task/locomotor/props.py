@@ -30,15 +30,14 @@ class Prop(NamedTuple):
     friction: float = 0.5  # against all that it touches
     rgba: Sequence[float] = (0.25, 0.5, 0.8, 1)
 
-
-def fault_of(prop: Prop) -> str | None:
-    if prop.shape not in _SHAPES:
-        return f"its shape must be one of {', '.join(_SHAPES)}, not {prop.shape!r}"
-    if np.shape(prop.at) != (3,):
-        return "`at` needs three numbers: ahead, left and above"
-    numbers = np.r_[prop.size, prop.at, prop.mass, prop.friction]
-    is_sound = np.isfinite(numbers).all() and np.min(prop.size) > 0 and min(prop.mass, prop.friction) >= 0
-    return None if is_sound else "its size must be above 0, and its mass and friction 0 or more"
+    def fault(self) -> str | None:
+        if self.shape not in _SHAPES:
+            return f"its shape must be one of {', '.join(_SHAPES)}, not {self.shape!r}"
+        if np.shape(self.at) != (3,):
+            return "`at` needs three numbers: ahead, left and above"
+        numbers = np.r_[self.size, self.at, self.mass, self.friction]
+        is_sound = np.isfinite(numbers).all() and np.min(self.size) > 0 and min(self.mass, self.friction) >= 0
+        return None if is_sound else "its size must be above 0, and its mass and friction 0 or more"
 
 
 def _alone(prop: Prop) -> mujoco.MjModel:

@@ -11,7 +11,6 @@ import numpy as np
 from sweeprun.errors import unknown_name
 from sweeprun.flags import Caution
 from sweeprun.task.kernels.rules import HOOKS, is_ours, slots_of
-from sweeprun.task.locomotor.props import Prop, fault_of
 
 _ARGUMENTS = {
     **dict.fromkeys(HOOKS, "self, sim, now"),
@@ -24,7 +23,7 @@ _ARGUMENTS = {
 # The methods that return lists, each with a test for one element, and an example.
 _LISTS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "observed": (lambda each: np.ndim(getattr(each, "signs", 0)) == 1, "Observed('way', [1, -1])"),
-    "props": (lambda each: isinstance(each, Prop), "Prop('ball', 'sphere', [0.1], (1, 0, 0))"),
+    "props": (lambda each: hasattr(each, "fault"), "Prop('ball', 'sphere', [0.1], (1, 0, 0))"),
     **dict.fromkeys(("cautions", "verdict"), (lambda each: isinstance(each, Caution), "Caution(None, 'Text.')")),
 }
 
@@ -110,7 +109,7 @@ def complete(kind: Any, fail: Callable[[Mistake], Exception]) -> None:
             if not (isinstance(things := method(*given), list) and all(map(is_one, things))):
                 raise fail(Mistake(f"{name}.{method.__name__}", f"it must return a list, as in [{example}]"))
             for prop in things if method.__name__ == "props" else ():
-                if fault := fault_of(prop):
+                if fault := prop.fault():
                     raise fail(Mistake(f"{name}.props", f"the prop {prop.name!r} cannot be made: {fault}"))
             return things
 
