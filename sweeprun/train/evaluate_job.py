@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import gymnasium
 import mujoco
@@ -78,13 +77,12 @@ def _evaluate(
             played
         )
 
-    xml = job.xml(folder)
-    check = partial(checks.check_robot, xml, folder.robot, settings.env, settings.kwargs_in(folder), report)
-    found = Findings() if job.is_checked else check()
+    xml, own_kwargs = job.xml(folder), settings.kwargs_in(folder)
+    found = Findings() if job.is_checked else checks.check_robot(xml, folder.robot, settings.env, own_kwargs, report)
     if found.reason:
         return found.reason
     try:
-        own = make_env(settings.env, xml, settings.kwargs_in(folder))
+        own = make_env(settings.env, xml, own_kwargs)
         policy = read_policy(settings, job, folder, own)
     except InvalidRobot as problem:
         return str(problem)

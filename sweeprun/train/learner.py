@@ -165,7 +165,7 @@ class Learner:
         if not (is_stuck or history.starts.is_drowned(*so_far, float(self.model.policy.log_std.detach().mean()))):
             return
         why = "It stays up but goes nowhere" if is_stuck else "Its noise drowns what it learns"
-        print(f"{why}, so it begins again at step {steps:,}, with {'more' if is_stuck else 'less'} noise.")
+        print(f"{why}, so it begins again at step {steps:,}{'' if is_stuck else ', with less'}.")
         history.starts.retry(self._settings, is_stuck=is_stuck)
         history.abandoned_steps, history.course.rates = steps, []
         self._build(None)
