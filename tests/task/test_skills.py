@@ -146,6 +146,11 @@ def test_an_episode_too_short_for_a_jump_is_flagged(check):
     assert "short_episodes" not in check(DOG, "jump", episode_seconds=3).flags
 
 
+def test_one_that_stays_down_is_charged_the_same_time_whatever_its_control_step(player):
+    playing = player(DOG, "getup", episode_seconds=1, control_dt=0.035)
+    assert scripted(playing, {})["time_to_stand"] == 1
+
+
 def test_more_falls_risen_from_beat_any_haste():
     formula = find_task("getup").rank_by({})
     assert eval(formula, {"risen": 0.51, "time_to_stand": 6}) > eval(formula, {"risen": 0.5, "time_to_stand": 0})

@@ -197,8 +197,8 @@ class Robot:
         # Its own unit of time, sqrt(height / gravity), which is longer for a flat body and for slow limbs.
         self.moment = math.sqrt(max(self.size, stance.length / 4) / self.gravity) * max(1.0, self.slowness)
         seconds = self.options["episode_seconds"]
-        seconds = max(_FEAT_S, _FEAT_MOMENTS * self.moment) if seconds == "auto" else seconds
-        self.episode_steps = max(1, round(seconds / self.dt))
+        self.episode_seconds = max(_FEAT_S, _FEAT_MOMENTS * self.moment) if seconds == "auto" else seconds
+        self.episode_steps = max(1, round(self.episode_seconds / self.dt))
         per_s = self.pace / self.size / _STYLED_BEAT / max(1.0, self.slowness)
         beats = self.dt * per_s if self.feet else self.dt * _BEATS_PER_S_AT_1_M / math.sqrt(stance.length)
         self.beat = 2 * math.pi * min(beats, 1 / _FEWEST_STEPS_IN_A_BEAT)  # in radians for each control step

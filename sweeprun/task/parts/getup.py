@@ -28,7 +28,7 @@ class GetUp(NamedTuple):
     @classmethod
     def make(cls, robot: Robot) -> Self:
         at, poses = integers(places(robot.stance.rest, "qpos")), fallen_poses(robot, _SETTLING * robot.moment)
-        return cls(at, doubles(poses), float(robot.height), robot.episode_steps * robot.dt)
+        return cls(at, doubles(poses), float(robot.height), float(robot.episode_seconds))
 
     def place(self, sim: Sim, now: Now) -> None:
         """They come in turn, so that even a few episodes have each kind, and none twice."""
