@@ -75,7 +75,7 @@ def _warm_servers(_own_leases):
             if self._jobs or self._broken:
                 super().close()
                 return
-            self._cores.stop_waiting()
+            self._cores.close()
             self._said.clear()
             idle.append(self)
             if len(idle) > _MOST_IDLE_BACKENDS:

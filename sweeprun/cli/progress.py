@@ -19,7 +19,7 @@ from sweeprun.settings import Options
 from sweeprun.store.findings import Findings
 from sweeprun.store.trials import NO_LIMIT
 from sweeprun.study.execution.endings import failure_signature
-from sweeprun.study.observer import Observer, Plan
+from sweeprun.study.observer import Observer, Plan, SearchObserver
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import clock_text, count_text, eta_text, named_score, plural, printable, score_text
@@ -188,7 +188,7 @@ class ProgressView(Tally):
                 stderr.line(*line)
 
 
-class SearchView(Observer):
+class SearchView(SearchObserver):
     def __init__(self, request: SearchRequest, once_planned: Callable[[str], None]) -> None:
         self._request, self._once_planned, self._has_begun = request, once_planned, False
         self._said: set[str] = set()
@@ -211,6 +211,3 @@ class SearchView(Observer):
 
     def decided(self, text: str) -> None:
         stderr.line(text)
-
-    def checked(self, name: str, findings: Findings) -> None:
-        """`sweeprun results` has the warnings."""

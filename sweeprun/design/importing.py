@@ -42,6 +42,8 @@ def _centre_root(spec: Any, stance: Body) -> None:
     root = spec.worldbody.first_body()
     shift = off_centre(stance) * stance.rest.body(root.name).xmat[3:6]
     root.ipos -= shift
+    if shift.any():  # so that an export still has the user's own frame
+        root.add_site(name=f"{root.name}_origin", rgba=(0, 0, 0, 0))
     for each in (*root.geoms, *root.sites, *root.bodies):
         each.pos -= shift
 

@@ -5,6 +5,7 @@ kernel frees it when its holder dies. A sweep that waits for a core says so in t
 """
 
 import errno
+import math
 import os
 import re
 import secrets
@@ -23,6 +24,8 @@ _LOAD_WINDOW_S = 0.1
 _BUSY_SHARE = 0.5
 # A waiting sweep may be suspended. A core that it leaves alone for this long is taken back.
 _GIVE_WAY_S = 2.0
+# A search has no job for a core while it makes the next body. A core that is lost then is gone for another's whole run.
+_LINGER_S = 3.0
 
 
 class Waiter(NamedTuple):
@@ -59,7 +62,7 @@ class Leases:
         return list(re.finditer(rf" @{re.escape(self._prefix)}/{pattern}$", table, re.MULTILINE))
 
     def take(self, cpu: int) -> bool:
-        descriptor = self._bind(f"core/{cpu}")
+        descriptor = self._held[cpu] if cpu in self._held else self._bind(f"core/{cpu}")
         if descriptor is not None:
             self._held[cpu] = descriptor
         return descriptor is not None
@@ -130,6 +133,7 @@ class CorePool:
         self._ours_since_sample: set[int] = set()
         self._giving_way_since: float | None = None
         self._gathered: list[int] = []
+        self._lingering: dict[int, float] = {}  # those that are still leased after their jobs, and until when
         self.held: set[int] = set()
 
     def acquire(self, count: int) -> tuple[int, ...] | None:
@@ -138,6 +142,7 @@ class CorePool:
         for cpu in self._best_first(free) if len(free) > count else free:
             if len(self._gathered) < count and cpu not in self._gathered and self._leases.take(cpu):
                 self._gathered.append(cpu)
+                self._lingering.pop(cpu, None)
         # Only a job that can start takes a core back. Two that each kept a part could wait for ever.
         if self._should_give_way(can_start=len(self._gathered) >= count):
             self._scatter()
@@ -166,16 +171,29 @@ class CorePool:
             self._busy = self._load.busy_cpus() - self._ours_since_sample - self.held
             self._ours_since_sample, self._sampled_at = set(), time.monotonic()
         working = self._busy | self.held
-        siblings = self._topology.siblings
-        return sorted(free, key=lambda cpu: (cpu in self._busy, not working.isdisjoint(siblings[cpu])))
+        siblings, ours = self._topology.siblings, self._lingering
+        return sorted(free, key=lambda cpu: (cpu in self._busy, not working.isdisjoint(siblings[cpu]), cpu not in ours))
 
     def release(self, cpus: tuple[int, ...]) -> None:
         for cpu in cpus:
             self.held.remove(cpu)
             self._ours_since_sample.add(cpu)
+            self._lingering[cpu] = time.monotonic() + _LINGER_S
+
+    def let_go(self) -> float:
+        """Of the cores that have had no job for a while. Returns the seconds until the next is due."""
+        now = time.monotonic()
+        for cpu in [cpu for cpu, due in self._lingering.items() if due <= now]:
+            del self._lingering[cpu]
             self._leases.release(cpu)
+        return min((due - now for due in self._lingering.values()), default=math.inf)
 
     def stop_waiting(self) -> None:
         self._scatter()
         self._giving_way_since = None
         self._leases.stop_waiting()
+
+    def close(self) -> None:
+        self._gathered += self._lingering
+        self._lingering.clear()
+        self.stop_waiting()

@@ -135,6 +135,7 @@ class LocalBackend:
             _RETRY_S if self._refused else math.inf,
             math.inf if timeout is None else timeout,
             self._limits_due - time.monotonic(),
+            self._cores.let_go(),
         )
         self._refused = False
         due = time.monotonic() + max(0, pause)
@@ -234,7 +235,7 @@ class LocalBackend:
             self._cores.release(handle.cpus)
         self._servers.clear()
         self._jobs.clear()
-        self._cores.stop_waiting()
+        self._cores.close()
         self._selector.close()
         self._outbox.close()
 

@@ -19,7 +19,7 @@ def ranking_of(search: SearchRecord, rankings: Sequence[Ranking]) -> Ranking:
 def descent_of(search: SearchRecord, ranking: Ranking) -> list[Trial]:
     """The leader's, in an evolution. In a search for parameters a parent lends only its policy."""
     leader = search.named.get(ranking.leader.name) if ranking.leader else None
-    return search.descent(leader) if leader and any(trial.change for trial in search.counted) else []
+    return search.descent(leader) if leader and leader.change else []
 
 
 def describe_search(search: SearchRecord, ranking: Ranking) -> dict[str, Any]:

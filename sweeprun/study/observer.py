@@ -11,6 +11,7 @@ from sweeprun.settings import Options, Settings
 from sweeprun.store.findings import Findings
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.run_state import read_state
+from sweeprun.store.trials import START
 from sweeprun.study.planning.runs import Lineages, Run
 from sweeprun.study.rules.rule import Cohort, Rule
 
@@ -104,3 +105,17 @@ class Observer:
 
     def finished(self, run: Run, record: Result) -> None:
         pass
+
+
+class SearchObserver(Observer):
+    """It tells of the bodies that the user gave. The records have the warnings of the hundreds that come of them."""
+
+    def planned(self, plan: Plan, launch_id: str) -> None:
+        super().planned(plan, launch_id)
+        starts = (run for run in plan.runs if run.name.startswith(START) and not run.place)
+        for text in dict.fromkeys(f"{run.name}: {notice}" for run in starts for notice in run.notices):
+            self.notice(text)
+
+    def checked(self, name: str, findings: Findings) -> None:
+        if name.startswith(START):
+            super().checked(name, findings)

@@ -90,6 +90,13 @@ def test_each_mutation_keeps_a_body_symmetric_and_on_the_ground(mutate):
         assert_same(model, model_of(DOG))
 
 
+@pytest.mark.parametrize(("way", "axis", "sign"), [("forward", 0, 1), ("cm back", 0, -1), ("cm in", 1, -1)])
+def test_a_move_says_which_way(way, axis, sign):
+    before, after = (stance_of(each).rest.xanchor for each in (model_of(DOG), mutated(DOG, mutations.move_limb, way)))
+    left = max(np.flatnonzero(before[:, 1] > 0.01), key=lambda joint: abs(after - before)[joint, axis])
+    assert sign * (after - before)[left, axis] > 0.005
+
+
 def test_a_copy_has_its_originals_motors_key_sensors_tendons_and_excludes():
     model = mutated(WIRED, mutations.copy_limb, "of front_left and")
     assert (model.nu, model.nsensor, model.ntendon, model.nexclude, model.nkey) == (18, 3, 3, 3, 1)

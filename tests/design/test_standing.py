@@ -153,6 +153,7 @@ def test_a_root_that_is_far_to_one_side_is_moved_between_the_legs(started):
     stance, expected = started(urdf("quadruped").replace("</robot>", origin))[0], started(urdf("quadruped"))[0]
     assert stance.rest.xipos == pytest.approx(expected.rest.xipos, abs=1e-4)
     assert stance.rest.geom_xpos == pytest.approx(expected.rest.geom_xpos, abs=1e-4)
+    assert stance.model.site("cad_origin").pos == pytest.approx((0, -0.3, 0), abs=1e-4) and not expected.model.nsite
 
 
 def test_a_file_for_a_viewer_is_weighed_by_its_shapes_and_stands(started):

@@ -44,6 +44,20 @@ def test_a_sweep_above_its_share_gives_cores_up_as_its_runs_end(pool):
     assert len(first.held) == len(second.held) == 4
 
 
+def test_a_sweep_keeps_its_one_core_between_two_short_jobs_but_not_for_long(pool, monkeypatch):
+    monkeypatch.setattr(cores, "_LINGER_S", 1e9)
+    long, short = pool(), pool()
+    own = short.acquire(1)
+    assert long.acquire(7) and long.acquire(1) is None
+    short.release(own)
+    short.stop_waiting(), short.let_go()
+    assert long.acquire(1) is None and short.acquire(1) == own
+    monkeypatch.setattr(cores, "_LINGER_S", 0)
+    short.release(own)
+    short.let_go()
+    assert long.acquire(1) == own
+
+
 def test_a_job_for_several_cores_gathers_them_as_they_come_free(pool):
     narrow, wide = pool(), pool()
     running = [narrow.acquire(1) for _ in range(8)]

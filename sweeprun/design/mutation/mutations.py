@@ -126,7 +126,9 @@ def move_limb(body: Anatomy, rng: Generator) -> str:
     if not body.begins_a_limb(link) or (far := np.linalg.norm(shift)) < 0.03 * body.stance.length:
         return ""
     grafting.move(body, _grafts(body, sides, host, shift, SAME))
-    return f"{_words(body, sides)} moved {100 * far:.2g} cm"
+    outwards = body.left * np.sign((body.anchor(link) - body.stance.rest.xpos[body.trunk]) @ body.left)
+    ways = {"forward": SAME[0], "back": -SAME[0], "up": SAME[2], "down": -SAME[2], "out": outwards, "in": -outwards}
+    return f"{_words(body, sides)} moved {100 * far:.2g} cm {max(ways, key=lambda way: ways[way] @ shift)}"
 
 
 def turn_limb(body: Anatomy, rng: Generator) -> str:

@@ -1,5 +1,6 @@
 """Where a search's bodies come from. All else is the same for `search` and `evolve`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
@@ -11,8 +12,8 @@ from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
 
 # For a trial that starts from its parent's policy: its share of the steps, and its evaluation's episodes.
-CHILD_SHARE, CHILD_EPISODES = 1 / 16, 2
-FEWEST_CHILD_STEPS = 8192  # in which each env ends an episode, so that there is an eprewmean
+CHILD_SHARE, _CHILD_EPISODES = 1 / 16, 2
+_USUAL_EPISODE = 512  # steps
 
 
 def as_list(value: Any) -> list[Any]:
@@ -45,9 +46,9 @@ class Bodies(ABC):
     trials, usual_trials = 50, 24  # by default, and that a deadline leaves time for if it can
     trial_share = 1.0  # what a trial usually costs, as a share of a run from scratch
 
-    @abstractmethod
     def __init__(self, given: Mapping[str, Any], settings: Settings, criteria: Sequence[Criterion]) -> None:
         """Raises UsageError."""
+        self._given, self._settings, self._criteria = given, settings, criteria
 
     @abstractmethod
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler: ...
@@ -76,9 +77,15 @@ class Bodies(ABC):
         """Those of the keywords from `keep_in` that name its copies."""
         return {"template": str(folder / keywords["template"])}
 
-    def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
-        """The settings under which it goes on from its parent's policy, in place of `steps` from scratch."""
-        return None
+    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any] | None:
+        """The settings under which it goes on from its parent's policy, in place of `steps` from scratch.
+
+        There is time for each env to end an `episode` in either half, or it would have no eprewmean.
+        """
+        episodes = 2 if any(each.fitness.needs_evaluation(set(self.names)) for each in self._criteria) else 8
+        fewest = episodes * self._settings.env_count * 2 ** math.ceil(math.log2(max(episode, _USUAL_EPISODE)))
+        evaluated = self._settings.eval_episodes if "eval_episodes" in self._given else _CHILD_EPISODES
+        return {"steps": min(steps, max(fewest, math.ceil(CHILD_SHARE * steps))), "eval_episodes": evaluated}
 
     def most_promising(self, best_first: Sequence[Trial]) -> Sequence[int]:
         """Their places, in the order in which they go to a final that has no retest before it."""

@@ -22,7 +22,7 @@ from sweeprun.robot.source import Robot, as_robot, label_of
 from sweeprun.settings import Settings
 from sweeprun.store.atomic import digest_of, write_files
 from sweeprun.store.trials import SearchRecord, Trial
-from sweeprun.study.search.bodies import CHILD_EPISODES, CHILD_SHARE, FEWEST_CHILD_STEPS, Bodies, Sampler, as_list
+from sweeprun.study.search.bodies import Bodies, Sampler, as_list
 from sweeprun.study.search.population import Population
 from sweeprun.task.user.files import read_user_file
 from sweeprun.values import parse_count, parse_flag, plural
@@ -89,12 +89,13 @@ class Evolved(Bodies):
     method, trials, usual_trials = "evolution", 200, 200
 
     def __init__(self, given: Mapping[str, Any], settings: Settings, criteria: Sequence[Criterion]) -> None:
-        self._given, self._settings = given, settings
+        super().__init__(given, settings, criteria)
         self._own = _read_mutation(given["mutate"]) if "mutate" in given else None
         self._child_steps = parse_count("--child-steps", given["child_steps"]) if "child_steps" in given else None
         self._inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
         self.trial_share = 0.12 if self._inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
+        self._notices: list[tuple[str, ...]] = []  # of each one's import, which hold for its descendants too
         self._ancestors = [*map(self._ancestor, self._robots(given.get("robots")))]
         self.starts = [{"limbs": each.limbs, "motors": each.motors, "generation": 0} for each in self._ancestors]
         # Left to itself it would only grow. The user's own bounds, or own mutations, take the place of this one.
@@ -129,6 +130,7 @@ class Evolved(Bodies):
             raise no_joints(motors)
         try:
             robot = built(robot, self._settings.reading, (), fittings)
+            self._notices.append(robot.notices)
             return bred(robot, Breeding(own=self._own))
         except InvalidRobot as error:
             raise UsageError(f"{error}") from None
@@ -148,6 +150,9 @@ class Evolved(Bodies):
         return _robot(self._ancestors[0].xml, self._ancestors[0].assets)
 
     def make(self, trial: Trial, folder: Path) -> Robot:
+        return replace(self._body_of(trial, folder), notices=self._notices[trial.memory["ancestor"]])
+
+    def _body_of(self, trial: Trial, folder: Path) -> Robot:
         if "file" in trial.memory:
             return _read(folder / trial.memory["file"])
         made = self._ancestors[trial.memory["ancestor"]]
@@ -201,13 +206,11 @@ class Evolved(Bodies):
         own = {"mutate": str(folder / keywords["mutate"])} if "mutate" in keywords else {}
         return {"robots": [_read(folder / path) for path in keywords["robots"]], **own}
 
-    def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
-        if not self._inherits:
+    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any] | None:
+        if not (self._inherits and (own := super().after_its_parent(trial, steps, episode))):
             return None
-        own = self._child_steps or max(min(steps, FEWEST_CHILD_STEPS), math.ceil(steps * CHILD_SHARE))
-        own *= _RECOVERY if trial.memory["is_restructured"] else 1
-        episodes = self._settings.eval_episodes if "eval_episodes" in self._given else CHILD_EPISODES
-        return {"steps": own, "eval_episodes": episodes}
+        recovery = _RECOVERY if trial.memory["is_restructured"] else 1
+        return own | {"steps": recovery * (self._child_steps or own["steps"])}
 
     def findings(self, record: SearchRecord, winner: Trial) -> dict[str, Any]:
         changes = [f"  {trial.name}: {trial.change}" for trial in record.descent(winner) if trial.change]

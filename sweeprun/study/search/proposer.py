@@ -13,6 +13,7 @@ from sweeprun.results.record import FAILURES
 from sweeprun.robot.source import Robot
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
+from sweeprun.store.run_state import read_state
 from sweeprun.store.trials import INHERITED, NO_LIMIT, START, SearchRecord, Trial
 from sweeprun.study.errands import terms_of
 from sweeprun.study.launcher import Launcher
@@ -136,7 +137,8 @@ class Sampled(Proposer):
     def _runs_of(self, trial: Trial, robot: Robot) -> list[Run]:
         """On each task it starts from its parent's policy for that task, if it is to and the folder still has that."""
         runs, theirs = self._plan(robot), self._scored.get(trial.parent or "", [])
-        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps) if theirs else None
+        episode = max((read_state(run.folder).eplenmean or 0 for run in theirs), default=0)
+        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps, episode) if theirs else None
         trial.inherits = settings is not None and all(run.folder.model.is_file() for run in theirs)
         if settings is None or not trial.inherits:
             return runs
@@ -215,7 +217,9 @@ class Sampled(Proposer):
             self._scored[entrant.name] = entrant.at(0)
         self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
-        outcome = ", ".join(map(score_text, trial.values or ())) or trial.reason or "stopped early"
+        scores = zip(trial.values or (), self._request.criteria, strict=False)
+        outcome = ", ".join(f"{score_text(value)} {by.fitness.unit or ''}".rstrip() for value, by in scores)
+        outcome = outcome or trial.reason or "stopped early"
         best = "".join(f"; best {score_text((each.values or [0])[0])}" for each in self._record.best_first[:1])
         count = f"{self._ended}" + f"/{self._request.trials}" * (self._request.trials < NO_LIMIT)
         self._launcher.announce(f"{count} {trial.name} ({trial.summary}): {outcome}{best}")

@@ -20,6 +20,7 @@ from sweeprun.store.manifest import newest_entries
 from sweeprun.store.trials import NO_LIMIT, SearchRecord, Trial, read_search
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import run_study
+from sweeprun.study.observer import SearchObserver
 from sweeprun.study.planning.history import upgrades
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.setups import Cells, Setup, require_a_fitness
@@ -143,7 +144,7 @@ def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, *
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """
     errand = Search({"template": template, **keywords}, job)
-    with Launcher(errand.options) as launcher:
+    with Launcher(errand.options, SearchObserver()) as launcher:
         return errand.run(launcher)
 
 
@@ -153,7 +154,7 @@ def evolve(robots: Any = None, *, job: str | os.PathLike[str] | None = None, **k
     The keywords mirror the flags: `limbs=(2, 6)`, `where`, `trials`, and so on. `mutate` may be a function.
     """
     errand = Search({"robots": robots, **keywords}, job, Evolved)
-    with Launcher(errand.options) as launcher:
+    with Launcher(errand.options, SearchObserver()) as launcher:
         return errand.run(launcher)
 
 

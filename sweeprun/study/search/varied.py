@@ -12,13 +12,12 @@ from sweeprun.robot.source import Robot
 from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
 from sweeprun.study.search import choices
-from sweeprun.study.search.bodies import CHILD_EPISODES, CHILD_SHARE, FEWEST_CHILD_STEPS, Bodies, Sampler
+from sweeprun.study.search.bodies import CHILD_SHARE, Bodies, Sampler
 from sweeprun.study.search.climbing import Climber
 from sweeprun.study.search.space import Range, read_start, require_a_small_grid
 from sweeprun.values import parse_choice
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
-_FEWEST_TO_SCORE_IN_TRAINING = 32_768
 
 
 def require_extra(*names: str) -> None:
@@ -35,13 +34,12 @@ class Varied(Bodies):
 
         if "template" not in given:
             raise UsageError("a search needs a robot's file, or a template: an MJCF file with {{ names }} in it.")
-        self._given, self._settings, self._criteria = given, settings, criteria
+        super().__init__(given, settings, criteria)
         self.maker = Maker(given["template"], given.get("vary"), settings.motors, settings.reading)
         self.names = self._space = space = self.maker.space
         start = read_start(given.get("start"), space, self.maker.unchanged())
         self.starts = [start] if start else []
         self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
-        self._is_evaluated = criteria[0].fitness.needs_evaluation(set(space))
         self.method = self._choose_sampler(given.get("sampler") or "tpe")
         if self.method == "climb":
             self.trials, self.usual_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
@@ -66,11 +64,6 @@ class Varied(Bodies):
         for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
             raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")
         return method
-
-    def after_its_parent(self, trial: Trial, steps: int) -> dict[str, Any] | None:
-        fewest = FEWEST_CHILD_STEPS if self._is_evaluated else _FEWEST_TO_SCORE_IN_TRAINING
-        episodes = min(CHILD_EPISODES, self._settings.eval_episodes)
-        return {"steps": min(steps, max(fewest, round(CHILD_SHARE * steps))), "eval_episodes": episodes}
 
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler:
         if self.method == "climb":

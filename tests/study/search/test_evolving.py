@@ -1,4 +1,5 @@
 import collections
+import re
 import signal
 import zipfile
 from pathlib import Path
@@ -12,7 +13,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import INHERITED, SearchRecord, Trial, read_search
 from sweeprun.study.search import evolved
 from sweeprun.study.search.population import Population
-from tests.support import LOCOMOTION, WORM, wait_until, worm
+from tests.support import LOCOMOTION, ROBOTS, WORM, wait_until, worm
 
 # A body's score is its gear.
 BY_GEAR = r"""sh -c 'sed -n "s/.*gear=.\([0-9.]*\).*/{\"eprewmean\": \1}/p" "$0" > "$1"/score.json' {xml} {dir}"""
@@ -79,6 +80,19 @@ def test_descendants_share_one_copy_of_their_meshes(evolve, tmp_path):
     found = evolve("", robot, mutate=None, trials=8)
     assert len(list((tmp_path / "runs" / "search-files").rglob("*.obj"))) == 2
     assert mujoco.MjModel.from_xml_path(str(found.path)).nmesh >= 2
+
+
+def test_only_the_users_own_robot_is_warned_of_and_its_descendants_keep_what_its_import_guessed(evolve, caplog):
+    guessed = re.sub(r'effort="[^"]*"', 'effort="0"', (ROBOTS / "pup.urdf").read_text())
+    found = evolve(f"{GEARING}    return spec", guessed)
+    (notice,) = (text for text in found.trials[0].warnings if "no effort" in text)
+    assert caplog.text.count(notice) == 1 and all(notice in record.warnings for record in found.results)
+
+
+def test_a_child_has_an_eprewmean_however_long_its_episodes_are(evolve):
+    how = {"env_kwargs": {"control_dt": 0.02}, "n_envs": 2, "steps": 5120, "eval_episodes": 1}
+    found = evolve(f"{GEARING}    return spec", command=None, trials=2, **how)
+    assert [(record.steps, record.eplenmean) for record in found.trials] == [(5120, 1000), (4096, 1000)]
 
 
 FAULTS = {
