@@ -90,7 +90,7 @@ def test_each_mutation_keeps_a_body_symmetric_and_on_the_ground(mutate):
         assert_same(model, model_of(DOG))
 
 
-@pytest.mark.parametrize(("way", "axis", "sign"), [("forward", 0, 1), ("cm back", 0, -1), ("cm in", 1, -1)])
+@pytest.mark.parametrize(("way", "axis", "sign"), [("forward", 0, 1), ("cm back", 0, -1), ("cm up", 2, 1)])
 def test_a_move_says_which_way(way, axis, sign):
     before, after = (stance_of(each).rest.xanchor for each in (model_of(DOG), mutated(DOG, mutations.move_limb, way)))
     left = max(np.flatnonzero(before[:, 1] > 0.01), key=lambda joint: abs(after - before)[joint, axis])

@@ -83,7 +83,7 @@ class Bodies(ABC):
         There is time for each env to end an `episode` in either half, or it would have no eprewmean.
         """
         episodes = 2 if any(each.fitness.needs_evaluation(set(self.names)) for each in self._criteria) else 8
-        fewest = episodes * self._settings.env_count * 2 ** math.ceil(math.log2(max(episode, _USUAL_EPISODE)))
+        fewest = episodes * self._settings.env_count * 128 * math.ceil(max(episode, _USUAL_EPISODE) / 128)
         evaluated = self._settings.eval_episodes if "eval_episodes" in self._given else _CHILD_EPISODES
         return {"steps": min(steps, max(fewest, math.ceil(CHILD_SHARE * steps))), "eval_episodes": evaluated}
 
