@@ -121,6 +121,12 @@ def race() -> None:
     for label, field in (("first field", RACED), ("second field", SECOND), ("unseen field", UNSEEN), ("march", NEW)):
         print(label)
         race_on(field)
+    pools = [[run["curve"] for run in RUNS[f"{family}{n}", "swift", SWIFT_STEPS]] for family, n in NEW]
+    curves, seeds = np.array(pools), range(len(pools[0]))
+    for rung, share in enumerate(RUNGS):
+        pairs = ((curves[:, seed, rung], np.delete(curves[:, :, -1], seed, axis=1).mean(axis=1)) for seed in seeds)
+        order = statistics.fmean(spearmanr(*pair).statistic for pair in pairs)
+        report(f"one seed at {share:.0%} of the steps", f"ranks as the others do in full by {order:.2f}")
 
 
 def race_on(field: Field) -> None:
