@@ -24,7 +24,7 @@ _SEEN, _OF_CONTACTS = ("xpos", "xmat", "xipos", "cvel", "subtree_com", "qvel"), 
 
 
 def _motion(stance: Body, rows: Rows) -> SimpleNamespace:
-    """Each of `_SEEN` at each control step, and all of their contacts, as arrays."""
+    """Each of `_SEEN` at each control step, and their contacts with the ground, as arrays."""
     model, data, seen, contacts = stance.model, mujoco.MjData(stance.model), [], []
     for row in replay(rows, data):
         for stage in _STAGES:
@@ -33,19 +33,16 @@ def _motion(stance: Body, rows: Rows) -> SimpleNamespace:
         mujoco.mj_differentiatePos(model, data.qvel, 1, rows["qpos"][max(0, row - 1)], data.qpos)
         seen.append([getattr(data, name).copy() for name in _SEEN])
         contacts.append([np.full(data.ncon, row), *(getattr(data.contact, name).copy() for name in _OF_CONTACTS)])
-    arrays = [*map(np.array, zip(*seen, strict=True)), *map(np.concatenate, zip(*contacts, strict=True))]
-    motion = SimpleNamespace(**dict(zip((*_SEEN, "row", *_OF_CONTACTS), arrays, strict=True)))
-    motion.on_ground = (stance.has_geom[motion.geom].sum(axis=1) == 1) & (motion.geom >= 0).all(axis=1)
-    return motion
+    states = dict(zip(_SEEN, map(np.array, zip(*seen, strict=True)), strict=True))
+    touches = dict(zip(("row", *_OF_CONTACTS), map(np.concatenate, zip(*contacts, strict=True)), strict=True))
+    on_ground = (stance.has_geom[touches["geom"]].sum(axis=1) == 1) & (touches["geom"] >= 0).all(axis=1)
+    return SimpleNamespace(**states, **{name: values[on_ground] for name, values in touches.items()})
 
 
 def _slips(stance: Body, motion: SimpleNamespace) -> Any:
     """For each touch of the ground: how fast that point moved along it."""
-    rows, geoms, points, frames = (
-        each[motion.on_ground] for each in (motion.row, motion.geom, motion.pos, motion.frame)
-    )
-    links = stance.model.geom_bodyid[geoms[stance.has_geom[geoms]]]
-    arms, velocities = points - motion.subtree_com[rows, stance.model.body_rootid[links]], motion.cvel[rows, links]
+    rows, frames, links = motion.row, motion.frame, stance.model.geom_bodyid[motion.geom[stance.has_geom[motion.geom]]]
+    arms, velocities = motion.pos - motion.subtree_com[rows, stance.model.body_rootid[links]], motion.cvel[rows, links]
     return np.linalg.norm(np.cross(velocities[:, 3:] + np.cross(velocities[:, :3], arms), frames[:, :3]), axis=1)
 
 
@@ -71,7 +68,7 @@ def _measures(stance: Body, heading: Any, rows: Rows, dt: float) -> Iterator[tup
     moved, facing = (centres[span:] - centres[:-span]) @ (1, 1j, 0), forward[span // 2 :] @ (1, 1j, 0)
     errors, metres = np.abs(np.angle(moved * facing[: len(moved)].conj(), deg=True)), np.abs(moved)
     yield "heading_error", errors @ metres / max(metres.sum(), 1e-300), metres.sum()
-    of_limbs = stance.has_body[model.dof_bodyid] & ~np.isin(model.dof_jntid, stance.root_joints)
+    of_limbs = np.isin(model.dof_jntid, stance.limb_joints)
     moves, joints = motion.qvel[1:, of_limbs], model.dof_jntid[of_limbs]
     if steps < _FEWEST_STEPS or not moves.size:
         return
@@ -94,8 +91,8 @@ def _measures(stance: Body, heading: Any, rows: Rows, dt: float) -> Iterator[tup
 
 def usual_friction(stance: Body, rows: Rows) -> float | None:
     """Of what touched the ground. None if nothing did."""
-    motion = _motion(stance, rows)
-    return float(np.median(motion.friction[motion.on_ground, 0])) if motion.on_ground.any() else None
+    frictions = _motion(stance, rows).friction[:, 0]
+    return float(np.median(frictions)) if frictions.size else None
 
 
 def gait_metrics(stance: Body, heading: Any, episodes: Sequence[Rows], dt: float) -> dict[str, float]:

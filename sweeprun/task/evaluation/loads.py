@@ -32,7 +32,7 @@ class Loads:
         """Only `details` needs them in full, which costs as much as playing."""
         model, self._stance, self._levers = stance.model, stance, levers_of(stance)
         is_driven = self._levers.any(axis=0) & (model.jnt_type[model.dof_jntid] != FREE)
-        self._dofs = np.flatnonzero(is_driven & stance.has_body[model.dof_bodyid])
+        self._dofs = np.flatnonzero(is_driven & stance.has_dof)
         self._joints, known = model.dof_jntid[self._dofs].tolist(), ratings_of(model)
         self._ratings = [known.get(plain_name(model, "joint", joint), _UNRATED) for joint in self._joints]
         # NaN stands for what is not known, and so spreads to all that is worked out from it.

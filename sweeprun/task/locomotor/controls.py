@@ -36,10 +36,8 @@ class Controls:
     def __init__(self, stance: Body, action_range: float) -> None:
         model = stance.model
         self._stance, self._action_range = stance, action_range
-        self._data = data = mujoco.MjData(model)
-        data.qpos[:] = stance.rest.qpos
-        mujoco.mj_forward(model, data)
-        self._moments = actuator_moments(model, data)
+        self._data = stance.simulation()
+        self._moments = actuator_moments(model, self._data)
         self._ranges = control_ranges(model)
         low, high = self._ranges.T
         self.centre = np.clip(0.0, low, high)
@@ -94,8 +92,7 @@ class Controls:
         thrusters = [a for a in self._actuators if a.kind == "motor" and a.joint is None and a.tendon is None]
         if not self._stance.has_thrusters or not thrusters:
             return
-        controls, ours = [a.controls[0] for a in thrusters], self._stance.has_body[model.dof_bodyid]
-        dofs = np.isin(model.dof_jntid, self._stance.root_joints) & ours
+        controls, dofs = [a.controls[0] for a in thrusters], np.isin(model.dof_jntid, self._stance.root_joints)
         pushes = np.array([a.gain * self._moments[a.output, dofs] for a in thrusters]).T
         weight = self._data.qfrc_bias[dofs]
         hover, (low, high) = np.linalg.lstsq(pushes, weight, rcond=None)[0], self._ranges[controls].T

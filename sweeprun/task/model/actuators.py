@@ -70,10 +70,8 @@ class Actuator:
             return "other"
         if self.stiffness > 0:
             return "servo"
-        unbiased = (
-            model.actuator_biastype[index] == mujoco.mjtBias.mjBIAS_NONE or not model.actuator_biasprm[index].any()
-        )
-        return "motor" if unbiased else "other"
+        is_biased = model.actuator_biastype[index] != mujoco.mjtBias.mjBIAS_NONE and model.actuator_biasprm[index].any()
+        return "other" if is_biased else "motor"
 
     @property
     def damping(self) -> float:

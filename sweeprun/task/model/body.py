@@ -93,6 +93,8 @@ class Body:
         self._trees = _robots_trees(model) or list(trees)
         self.has_body: NDArray[np.bool_] = np.isin(model.body_treeid, self._trees)
         self.has_geom: NDArray[np.bool_] = self.has_body[model.geom_bodyid]
+        self.has_dof: NDArray[np.bool_] = self.has_body[model.dof_bodyid]
+        self.joints: list[int] = np.flatnonzero(self.has_body[model.jnt_bodyid]).tolist()
         self.mass = float(model.body_mass[self.has_body].sum())
         self.mass_shares: NDArray[np.float64] = model.body_mass * self.has_body / (self.mass or 1.0)
         self.rest = mujoco.MjData(model)
@@ -130,8 +132,14 @@ class Body:
     @cached_property
     def limb_joints(self) -> list[int]:
         """All of its joints but those."""
-        own = np.flatnonzero(self.has_body[self.model.jnt_bodyid]).tolist()
-        return [joint for joint in own if joint not in self.root_joints]
+        return [joint for joint in self.joints if joint not in self.root_joints]
+
+    def simulation(self) -> mujoco.MjData:
+        """A new one, at rest, with its contacts and forces worked out."""
+        data = mujoco.MjData(self.model)
+        data.qpos[:] = self.rest.qpos
+        mujoco.mj_forward(self.model, data)
+        return data
 
     @cached_property
     def scratch(self) -> mujoco.MjData:
@@ -162,7 +170,7 @@ class Body:
         """Indices into qpos: the robot's own, less those that say where on the ground it is."""
         model = self.model
         indices: list[int] = []
-        for joint in np.flatnonzero(self.has_body[model.jnt_bodyid]).tolist():
+        for joint in self.joints:
             kind, start = model.jnt_type[joint], model.jnt_qposadr[joint]
             if kind == SLIDE and joint in self.root_joints and abs(self.axis(joint)[2]) < _TINY:
                 continue
@@ -170,7 +178,7 @@ class Body:
         return np.array(indices, dtype=np.intp)
 
     def observed_velocities(self) -> NDArray[np.intp]:
-        return np.flatnonzero(self.has_body[self.model.dof_bodyid])
+        return np.flatnonzero(self.has_dof)
 
     @cached_property
     def length(self) -> float:

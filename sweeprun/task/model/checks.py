@@ -94,14 +94,12 @@ def _looks_like_degrees(actuator: Actuator, controls: Any) -> bool:
 
 def check_start(body: Body, noise: float | None = None) -> list[Caution]:
     """For a task that starts at `qpos0`. `noise` is given for one that moves every position by that many metres."""
-    model, data, texts = body.model, mujoco.MjData(body.model), []
-    mujoco.mj_forward(model, data)
+    model, data, texts = body.model, body.simulation(), []
     key, depth = find_key(model), -min(data.contact.dist[ground_contacts(body, data)], default=0.0)
     at_key = key and f"Leave out --env: march starts at its key {key[1]!r}."
     if depth > 0.02 * body.length:
-        texts.append(
-            f"It starts {depth:.2g} m inside the floor, which pushes it out. {at_key or 'Raise its root body.'}"
-        )
+        advice = at_key or "Raise its root body."
+        texts.append(f"It starts {depth:.2g} m inside the floor, which pushes it out. {advice}")
     hinges = [(abs(move), joint) for joint, move in limit_violations(body, data.qpos) if model.jnt_type[joint] == HINGE]
     angle, joint = max(hinges, default=(0.0, 0))
     # gymnasium's own ant starts outside its limits, so without a key that shows a better stance only ours warns.
@@ -117,9 +115,7 @@ def check_start(body: Body, noise: float | None = None) -> list[Caution]:
 
 
 def check_floor(body: Body) -> list[Caution]:
-    model, data = body.model, mujoco.MjData(body.model)
-    data.qpos[:] = body.rest.qpos
-    mujoco.mj_forward(model, data)
+    model, data = body.model, body.simulation()
     while data.time < _FALL_SECONDS and not ground_contacts(body, data).any() and not data.warning.number.any():
         mujoco.mj_step(model, data)
     height = body.centre(data)[2]

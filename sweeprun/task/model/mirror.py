@@ -88,7 +88,6 @@ class Mirror:
         mujoco.mj_forward(stance.model, self._rest)
         left = np.array([-heading[1], heading[0], 0.0])
         self._reflection = np.eye(3) - 2 * np.outer(left, left)
-        self._dofs = stance.has_body[stance.model.dof_bodyid]
         self._partners = self._pair_joints()
         self._on_dofs = self._dof_matrix()
         self.action = self._pair_controls()
@@ -101,10 +100,8 @@ class Mirror:
         """For each row, the one whose mirror image is most like it, and how far off that is."""
         origin = self._rest.xpos[self._stance.trunks[0]]
         offsets = [(each - origin) / self._stance.length for each in points]
-        mirrored = [each @ self._reflection for each in offsets]
-        costs = np.abs(np.column_stack([*offsets, *traits])[:, None] - np.column_stack([*mirrored, *traits])).max(
-            axis=-1
-        )
+        mirrored = np.column_stack([*(each @ self._reflection for each in offsets), *traits])
+        costs = np.abs(np.column_stack([*offsets, *traits])[:, None] - mirrored).max(axis=-1)
         rows, partners = _cheapest_pairs(costs + _SELF_COST * np.eye(len(costs)))
         return partners, costs[rows, partners]
 
@@ -116,8 +113,7 @@ class Mirror:
 
     def _pair_joints(self) -> dict[int, int]:
         stance, model, rest = self._stance, self._stance.model, self._rest
-        partners = {joint: joint for joint in np.flatnonzero(stance.has_body[model.jnt_bodyid]).tolist()}
-        limbs = integers([joint for joint in partners if joint not in stance.root_joints])
+        partners, limbs = {joint: joint for joint in stance.joints}, integers(stance.limb_joints)
         if not limbs.size:
             return partners
         bodies = model.jnt_bodyid[limbs]
@@ -146,7 +142,7 @@ class Mirror:
         mujoco.mj_step(self._stance.model, self._data)
         self._data.qpos[:], self._data.qvel[:] = self._rest.qpos, 0
         mujoco.mj_forward(self._stance.model, self._data)
-        return self._data.qfrc_actuator * self._dofs
+        return self._data.qfrc_actuator * self._stance.has_dof
 
     def _pair_controls(self) -> Swap:
         count = self._stance.model.nu
@@ -165,7 +161,7 @@ class Mirror:
         for action in actions:
             self._act(self._data, action)
             mujoco.mj_step(self._stance.model, self._data, self._frame_skip)
-        return self._data.qvel * self._dofs
+        return self._data.qvel * self._stance.has_dof
 
     def _error(self) -> float:
         """From the first control step on, mirrored actions meet mirrored states. Each joint counts by its inertia."""

@@ -163,8 +163,8 @@ class Legs:
             bend = _BENT if not is_biped else _BENT_ON_POINTS if legs[0].sole is None else _BENT_ON_SOLES
             ways = -1j * lengths * [bend if leg.limb.bends else 1 for leg in legs]
         hips = np.array([leg.hip[2] - leg.below for leg in legs])
-        clear = max(self._belly - _CLEARANCE * lengths.min(), (hips - _STRAIGHT * lengths).max())
-        ground, lowest = min((hips + ways.imag).max(), clear), (hips - _STRAIGHT * lengths).max()
+        lowest = (hips - _STRAIGHT * lengths).max()
+        ground = min((hips + ways.imag).max(), max(self._belly - _CLEARANCE * lengths.min(), lowest))
         ups = ground + straighter * min(0, lowest - ground) - hips
         return np.minimum(ways.real, np.sqrt(np.maximum((_STRAIGHT * lengths) ** 2 - ups**2, 0))) + 1j * ups
 

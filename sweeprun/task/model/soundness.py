@@ -36,16 +36,14 @@ def _wrong_units(body: Body) -> Iterator[Caution]:
     if body.length > _LONGEST_M:
         size = f"It is {body.length:.0f} m long and weighs {body.mass:.2g} kg"
         yield Caution("suspect_model", f"{size}, so its lengths look like millimetres. MuJoCo reads metres.")
-    driven = {each.joint for each in actuators_of(model) if each.is_on_a_hinge() and model.jnt_limited[each.joint]}
-    stiff = [joint or 0 for joint in driven if np.ptp(model.jnt_range[joint]) < _LEAST_TRAVEL_RAD]
+    driven = {each.joint or 0 for each in actuators_of(model) if each.is_on_a_hinge() and model.jnt_limited[each.joint]}
+    travels, furthest = np.ptp(model.jnt_range, axis=1), np.abs(model.jnt_range).max(axis=1)
+    stiff = [joint for joint in driven if travels[joint] < _LEAST_TRAVEL_RAD]
     if stiff and 2 * len(stiff) >= len(driven):
-        travel = (
-            f"The {name_of(model, 'joint', stiff[0])} has only {np.ptp(model.jnt_range[stiff[0]]):.2g} rad of travel"
-        )
+        travel = f"The {name_of(model, 'joint', stiff[0])} has only {travels[stiff[0]]:.2g} rad of travel"
         advice = 'Add <compiler angle="radian"/>.'
         yield Caution("suspect_range", f"{travel}, so radians seem to be read as degrees. {advice}")
-    furthest = {joint: np.abs(model.jnt_range[joint]).max() for joint in driven if joint is not None}
-    if wide := [joint for joint, limit in furthest.items() if _DEGREES[0] <= limit <= _DEGREES[1]]:
+    if wide := [joint for joint in driven if _DEGREES[0] <= furthest[joint] <= _DEGREES[1]]:
         limits = "{:g} to {:g} rad".format(*model.jnt_range[min(wide)])
         text = f"The {name_of(model, 'joint', min(wide))} has limits of {limits}, which look like degrees"
         yield Caution("suspect_range", f"{text}, so nothing stops it. Divide them by 57.3.")

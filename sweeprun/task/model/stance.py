@@ -67,15 +67,13 @@ def starting_pose(body: Body, key: tuple[int, str] | None) -> Pose:
 
 def loop_gap(body: Body, qpos: Pose) -> float:
     """The widest gap in any of its loops, in metres, or between coupled joints, in their own unit."""
-    if not body.model.neq:
-        return 0.0
     place(body, body.scratch, qpos)
     return float(np.abs(gaps(body, body.scratch)[:, -1]).max(initial=0))
 
 
 def closed(body: Body, qpos: Pose, held: Collection[int] = ()) -> Pose:
     """With its loops closed and its coupled joints in step. Driven joints move only if the others cannot do that."""
-    driven = {each.joint for each in actuators_of(body.model)} if body.model.neq else set()
+    driven = {each.joint for each in actuators_of(body.model)}
     moved = qpos
     for kept in ({*held, *driven}, held):
         if loop_gap(body, moved) > _CLOSED * body.length:

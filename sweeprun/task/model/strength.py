@@ -32,18 +32,16 @@ def _on_hinges(model: mujoco.MjModel) -> list[Actuator]:
 
 def _standing_torques(stance: Body) -> dict[int, float]:
     """By actuator: the least torques that hold it still, with the ground pushing straight up on its feet."""
-    model, data = stance.model, stance.scratch
-    data.qpos[:] = stance.rest.qpos
-    mujoco.mj_forward(model, data)
+    model, data = stance.model, stance.simulation()
     moments, feet = actuator_moments(model, data), find_feet(stance)
     pushes = [position_of(stance, data, foot.body, at)[2, :-1] for foot in feet for at in contacts_of(stance, foot)]
     if not pushes:
         return {}
-    loads, ours = data.qfrc_bias - data.qfrc_passive, stance.has_body[model.dof_bodyid]
+    loads = data.qfrc_bias - data.qfrc_passive
     sizes = np.abs(moments).max(axis=1, keepdims=True).clip(1e-12)
     # The ground and its loops push for nothing, so their rows are scaled up, which makes their forces cheap.
     forces = np.vstack([moments / sizes, 1e3 / stance.length * np.vstack([*pushes, gaps(stance, data)[:, :-1]])])
-    is_held = ours & (np.abs(forces).max(axis=0) > 1e-6)
+    is_held = stance.has_dof & (np.abs(forces).max(axis=0) > 1e-6)
     torques = np.abs(np.linalg.lstsq(forces.T[is_held], loads[is_held], rcond=1e-7)[0])
     return {each.index: float(torques[each.output]) for each in _on_hinges(model)}
 
