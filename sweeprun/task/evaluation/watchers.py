@@ -156,6 +156,5 @@ class Watcher:
 def _usual_posture(stance: Body) -> posture.Posture:
     """What `walk` would count as a fall."""
     max_tilt = posture.DEFAULT_MAX_TILT if posture.has_an_upside(stance) else None
-    rules = posture.make_posture(stance, (1, 0), max_tilt, None)
-    height = posture.height_above_ground(stance, stance.rest, rules.ground)
-    return rules._replace(min_height=height / 2) if posture.stands_tall(stance, height) else rules
+    height = posture.height_above_ground(stance)
+    return posture.make_posture(stance, (1, 0), max_tilt, height / 2 if posture.stands_tall(stance, height) else None)

@@ -85,9 +85,8 @@ def _angles_text(stance: Body) -> str:
     angles = {plain_name(model, "joint", j): round(stance.rest.qpos[model.jnt_qposadr[j]], 2) + 0.0 for j in joints}
     patterns = {}
     for name, angle in angles.items():
-        alike = (
-            {angles[other] for other in angles if fits(other, wide)} if (wide := "*_" + name.partition("_")[2]) else ()
-        )
+        wide = "*_" + name.partition("_")[2]
+        alike = {angles[other] for other in angles if fits(other, wide)}
         patterns[wide if alike == {angle} else name or "*"] = angle
     return ",".join(f"{pattern}:{angle:g}" for pattern, angle in patterns.items() if angle) or "*:0"
 
@@ -177,7 +176,7 @@ class Robot:
     def _find_feet(self) -> None:
         """Only a task with the style looks for them. They give the size and the speed that a gait is judged by."""
         stance = self.stance
-        self.height = posture.height_above_ground(stance, stance.rest, self.posture.ground)  # of the centre of mass
+        self.height = posture.height_above_ground(stance, self.heading)  # of the centre of mass
         stands = self.posture.needs_ground and 0 < self.height < math.inf
         self.feet = find_feet(stance) if stands and self.options.get("style") else []
         self.steps = [not is_wheel(stance, self.model.body_jntadr[foot.body]) for foot in self.feet]

@@ -10,7 +10,7 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.task.model.body import Body, extents
-from sweeprun.task.model.ground import axes_along, find_ground, ground_geoms
+from sweeprun.task.model.ground import axes_along, ground_geoms
 from sweeprun.task.model.posture import height_above_ground
 from sweeprun.task.model.stance import has_weight, lifting, standing, touches_ground
 
@@ -26,20 +26,9 @@ _CELLS, _JITTER = 4, 0.25  # each cell of a tile's grid has one obstacle, about 
 _BLOCK_HALF_WIDTHS, _BLOCK, _POST_RADIUS, _POST = (0.25, 0.45), 0.16, 0.25, 1.5
 _STAGGER = 0.382  # of a tile. By the golden ratio, the posts of a few tiles close every straight lane
 _USUAL_LENGTHS = (0.4, 2.0)  # of the robots that meet obstacles of just these sizes
-CONTACT_SETTINGS = (
-    "contype",
-    "conaffinity",
-    "condim",
-    "priority",
-    "friction",
-    "solmix",
-    "solref",
-    "solimp",
-    "margin",
-    "gap",
-    "adhesion",
-)
-_PAIR_SETTINGS = ("condim", "friction", "solref", "solreffriction", "solimp", "margin", "gap", "adhesion")
+_OF_ANY_CONTACT = ("condim", "friction", "solref", "solimp", "margin", "gap", "adhesion")
+CONTACT_SETTINGS = (*_OF_ANY_CONTACT, "contype", "conaffinity", "priority", "solmix")
+_PAIR_SETTINGS = (*_OF_ANY_CONTACT, "solreffriction")
 _COLOURS = ((0.76, 0.79, 0.84, 1), (0.66, 0.7, 0.77, 1))
 _OBSTACLE_COLOUR = (0.5, 0.56, 0.68, 1)
 
@@ -69,10 +58,9 @@ class Layout:
 
     def blocks(self, spans: list[tuple[float, float, float]], rise: float) -> Tiling:
         """From the start, end and height of each block of one tile."""
+        to_next_tile = np.array([self.tile, self.tile, rise * self.scale])
         for tile in self.tiles:
-            for start, end, top in np.array(spans) * self.scale + tile * np.array(
-                [self.tile, self.tile, rise * self.scale]
-            ):
+            for start, end, top in np.array(spans) * self.scale + tile * to_next_tile:
                 size = (end - start) / 2, self.half_width, _DEPTH * self.scale / 2
                 place = (start + end) / 2, 0, top - size[2]
                 self.geoms.append({"type": mujoco.mjtGeom.mjGEOM_BOX, "size": size, "pos": place})
@@ -130,15 +118,10 @@ def _obstacles(layout: Layout) -> Tiling:
     for cell in list(itertools.product(range(_CELLS), repeat=2))[1:]:
         x, y = (np.array(cell) * _TILE / _CELLS + _TILE / 2) % _TILE - _TILE / 2 + random.uniform(-_JITTER, _JITTER, 2)
         size, turn = (*random.uniform(*_BLOCK_HALF_WIDTHS, 2), random.uniform(0.5, 1) * _BLOCK * hard), random.uniform()
-        is_post = cell[0] % 2 and cell[1] % 2
-        shapes.append(
-            (
-                x,
-                y,
-                turn,
-                *((kinds.mjGEOM_CAPSULE, (_POST_RADIUS * hard, _POST, 0)) if is_post else (kinds.mjGEOM_BOX, size)),
-            )
-        )
+        if cell[0] % 2 and cell[1] % 2:
+            shapes.append((x, y, turn, kinds.mjGEOM_CAPSULE, (_POST_RADIUS * hard, _POST, 0)))
+        else:
+            shapes.append((x, y, turn, kinds.mjGEOM_BOX, size))
     layout.plane()
     for along, across, (x, y, turn, kind, size) in itertools.product(layout.tiles, layout.tiles, shapes):
         place = np.array([x + along * _TILE, y + (across + along * _STAGGER) * _TILE, 0]) * layout.scale
@@ -161,7 +144,7 @@ def _floors(stance: Body) -> dict[int, float]:
     """What it stands on, every level plane, and every wide slab that is level with those; each with its height."""
     model, data, geoms = stance.model, stance.rest, ground_geoms(stance)
     centre, margin, floors = stance.centre(data), 0.02 * stance.length, {}
-    level = centre[2] - height_above_ground(stance, data, find_ground(stance, (1, 0)))
+    level = centre[2] - height_above_ground(stance)
     for geom, low, high in zip(geoms.tolist(), *extents(model, data, geoms, np.eye(3)), strict=True):
         is_under = (low[:2] < centre[:2]).all() and (centre[:2] < high[:2]).all() and low[2] < level + margin
         is_slab = abs(high[2] - level) < margin and (high - low)[:2].min() > stance.length
@@ -179,7 +162,7 @@ def _needs_terrain(stance: Body, options: Mapping[str, Any]) -> bool:
     if options["terrain"] != "auto" or not options["keep_scenery"]:
         return True
     # Stepping stones need not be under its middle, so what it touches counts too.
-    is_over_nothing = math.isinf(height_above_ground(stance, stance.rest, find_ground(stance, (1, 0))))
+    is_over_nothing = math.isinf(height_above_ground(stance))
     lowered = stance.rest.qpos - 0.01 * stance.length * lifting(stance)
     return has_weight(stance) and is_over_nothing and not touches_ground(stance, mujoco.MjData(stance.model), lowered)
 
@@ -225,8 +208,7 @@ def _with_terrain(xml: str, stance: Body, heading: Any, options: Mapping[str, An
     pairs = [(pair, {model.geom(pair.geomname1).id, model.geom(pair.geomname2).id}) for pair in spec.pairs]
     for pair, ends in pairs:
         if floor in ends:
-            settings = compat.settings_of(pair, _PAIR_SETTINGS)
-            partners[geoms[(ends - {floor}).pop()].name] = settings
+            partners[geoms[(ends - {floor}).pop()].name] = compat.settings_of(pair, _PAIR_SETTINGS)
     for pair in [pair for pair, ends in pairs if ends & replaced]:
         compat.delete_from(spec, pair)
 

@@ -16,7 +16,6 @@ from sweeprun.task.locomotor.noise import reset_noise
 from sweeprun.task.model import posture
 from sweeprun.task.model.actuators import actuators_of
 from sweeprun.task.model.body import FREE, HINGE, Body
-from sweeprun.task.model.ground import find_ground
 from sweeprun.task.model.pose import Legs
 from sweeprun.task.model.stance import UP, ground_contacts
 
@@ -107,7 +106,7 @@ class TryOut:
         self.stance, self._heading = stance, heading
         flat = {**options, "terrain": "auto" if options["terrain"] == "auto" else "flat"}
         self.level = level = terrain.on_terrain(xml, copy_of(stance), heading, flat)[0]
-        self.height = height = posture.height_above_ground(level, level.rest, find_ground(level, heading))
+        self.height = height = posture.height_above_ground(level, heading)
         self.must_balance = math.isfinite(height) and not has_a_wide_base(level, height)
         gravity, limb = abs(float(level.model.opt.gravity[2])), level.length / 3
         ample = Ample(_AMPLE * level.mass * gravity * max(height, limb), _SWING * math.sqrt(gravity / limb))

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from sweeprun.task.kernels.primitives import Doubles, Pointer, Sim, doubles, doubles_at, kernel, places
 from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, Ground, axes_along, find_ground, ground_height
@@ -45,26 +47,26 @@ def _middle(body: Body) -> tuple[str, int]:
     """A field and a row: the trunk's own centre of mass, or its largest shape if that is above or below them all."""
     model, data, trunk = body.model, body.rest, body.trunks[0]
     if (geoms := (model.body_weldid[model.geom_bodyid] == trunk).nonzero()[0]).size:
-        low, high = extents(model, data, geoms, axes_along((1, 0)))
+        low, high = extents(model, data, geoms, np.eye(3))
         if not low[:, 2].min() <= data.xipos[trunk, 2] <= high[:, 2].max():
             return "geom_xpos", int(geoms[model.geom_rbound[geoms].argmax()])
     return "xipos", trunk
 
 
-def height_above_ground(body: Body, data: Any, ground: Ground) -> float:
+def height_above_ground(stance: Body, heading: Any = (1, 0)) -> float:
     """Of the centre of mass. Infinite where there is no ground."""
-    sim, _state = start_in_python(body, data, SCRATCH_SIZE)
-    field, row = _middle(body)
-    x, y, z = getattr(data, field)[row]
-    return float(body.centre(data)[2] - ground_height(ground, sim, sim.state, x, y, z))
+    sim, _state = start_in_python(stance, stance.rest, SCRATCH_SIZE)
+    field, row = _middle(stance)
+    x, y, z = getattr(stance.rest, field)[row]
+    return float(stance.rest_height - ground_height(find_ground(stance, heading), sim, sim.state, x, y, z))
 
 
 def foot_spreads(stance: Body, height: float) -> list[float]:
     """How far apart its lowest parts are, along each of x and y that it can travel along."""
-    low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along((1, 0)))
+    low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], np.eye(3))
     feet = low[:, 2] < low[:, 2].min() + 0.25 * height
     spread = high[feet].max(axis=0) - low[feet].min(axis=0)
-    return [float(spread[axis]) for axis in (0, 1) if stance.can_travel_along(axes_along((1, 0))[axis])]
+    return [float(spread[axis]) for axis in (0, 1) if stance.can_travel_along(np.eye(3)[axis])]
 
 
 def stands_tall(stance: Body, height: float) -> bool:
@@ -81,7 +83,7 @@ def trunk_box(stance: Body, data: Any, height: float, clearance: float) -> Doubl
     geoms, turn = (model.body_weldid[model.geom_bodyid] == trunk).nonzero()[0], data.xmat[trunk].reshape(3, 3)
     if not geoms.size:
         return doubles()
-    lowest = extents(model, data, geoms, axes_along((1, 0)))[0][:, 2].min()
+    lowest = extents(model, data, geoms, np.eye(3))[0][:, 2].min()
     if lowest - (stance.centre(data)[2] - height) < clearance * height:
         return doubles()
     low, high = extents(model, data, geoms, turn.T)
@@ -94,7 +96,7 @@ def has_an_upside(stance: Body) -> bool:
     """A swimmer has none, nor has a snake: a long, thin body that is much the same whichever way it has rolled."""
     if not stance.has_geom.any() or stance.has_thrusters:
         return True
-    low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], axes_along((1, 0)))
+    low, high = extents(stance.model, stance.rest, stance.has_geom.nonzero()[0], np.eye(3))
     *level, upwards = high.max(axis=0) - low.min(axis=0)
     thickness = max(min(level), upwards)
     return has_weight(stance) and not (thickness < 0.25 * max(level) and thickness < 1.5 * min(*level, upwards))
@@ -105,6 +107,8 @@ def make_posture(
 ) -> Posture:
     trunk, data, ground = stance.trunks[0], stance.rest, find_ground(stance, heading)
     field, row = _middle(stance)
+    # A trunk that is only a frame, or that does not collide, may start below the ground.
+    depth = float(stance.rest_height - getattr(data, field)[row, 2]) - height_above_ground(stance, heading)
     return Posture(
         ground=ground,
         position_at=int(places(data, field)[row, 0]),
@@ -113,11 +117,7 @@ def make_posture(
         min_uprightness=-2.0 if max_tilt is None else math.cos(math.radians(max_tilt)),
         min_height=-math.inf if min_height is None else float(min_height),
         trunk_box=doubles(box),
-        # A trunk that is only a frame, or that does not collide, may start below the ground.
-        sinking=0.02 * stance.length
-        + max(
-            0.0, float(stance.rest_height - getattr(data, field)[row, 2]) - height_above_ground(stance, data, ground)
-        ),
+        sinking=0.02 * stance.length + max(0.0, depth),
         needs_ground=has_weight(stance) and ground.geoms.size > 0,
     )
 
