@@ -87,12 +87,14 @@ class Player:
         episode = self.episode = Episode(distance=0.0 if body else None)
         tape = Tape(*simulation) if simulation and stance and taped else None
         with tape.recording() if tape else contextlib.nullcontext():
-            while (
-                not episode.ended and episode.steps < max_steps and (not episode.steps or time.monotonic() < deadline)
-            ):
+            for _ in range(max_steps):
                 observation = self._step(policy(observation), tape)
+                if episode.ended or time.monotonic() >= deadline:
+                    break
         if episode.terminated and episode.postures and self._full_steps:
-            self._count_the_rest(self._full_steps - episode.postures.total())
+            # The rest of its time counts as it fell. Where the env's own rule ended it, nothing is hidden.
+            posture = episode.posture if self.watcher.ends_at_a_fall and not episode.unstable else "ended"
+            episode.note_posture(posture, self._full_steps - episode.postures.total())
         if simulation and body:
             model, data = simulation
             episode.dropped_contacts = bool(data.warning.number[_MEMORY_WARNINGS].any())
@@ -115,11 +117,6 @@ class Player:
         if self._each_step:
             self._each_step()
         return observation
-
-    def _count_the_rest(self, steps: int) -> None:
-        is_as_it_fell = self.watcher.ends_at_a_fall and not self.episode.unstable
-        # Else the env took it for a fall by its own rule, and nothing is hidden.
-        self.episode.note_posture(self.episode.posture if is_as_it_fell else "ended", steps)
 
     def _keep(self, stance: Body, take: Take) -> None:
         self._loads = self._loads or Loads(stance, in_full=self.wants_loads)
