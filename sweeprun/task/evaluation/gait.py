@@ -41,7 +41,8 @@ def _motion(stance: Body, rows: Rows) -> SimpleNamespace:
 
 def _slips(stance: Body, motion: SimpleNamespace) -> Any:
     """For each touch of the ground: how fast that point moved along it."""
-    rows, frames, links = motion.row, motion.frame, stance.model.geom_bodyid[motion.geom[stance.has_geom[motion.geom]]]
+    rows, frames = motion.row, motion.frame
+    links = stance.model.geom_bodyid[motion.geom[stance.has_geom[motion.geom]]]
     arms, velocities = motion.pos - motion.subtree_com[rows, stance.model.body_rootid[links]], motion.cvel[rows, links]
     return np.linalg.norm(np.cross(velocities[:, 3:] + np.cross(velocities[:, :3], arms), frames[:, :3]), axis=1)
 

@@ -114,7 +114,7 @@ def _gaps(layout: Layout) -> Tiling:
 
 def _obstacles(layout: Layout) -> Tiling:
     """Low blocks to step over, and tall posts to go round. The cell of the start is empty."""
-    kinds, random, hard, shapes = mujoco.mjtGeom, layout.random, max(1e-3, layout.difficulty), []
+    kinds, random, hard, shapes = mujoco.mjtGeom, layout.random, max(1e-3, layout.difficulty), list[Any]()
     for cell in list(itertools.product(range(_CELLS), repeat=2))[1:]:
         x, y = (np.array(cell) * _TILE / _CELLS + _TILE / 2) % _TILE - _TILE / 2 + random.uniform(-_JITTER, _JITTER, 2)
         size, turn = (*random.uniform(*_BLOCK_HALF_WIDTHS, 2), random.uniform(0.5, 1) * _BLOCK * hard), random.uniform()
