@@ -15,6 +15,7 @@ from sweeprun.robot.content import Content, read_file, read_shared
 from sweeprun.robot.markup import Document, Element
 from sweeprun.robot.model import File, Found, Model, Reference
 from sweeprun.robot.source import Robot, label_of
+from sweeprun.values import printable
 
 _CUBE_FACES = ("fileright", "fileleft", "fileup", "filedown", "filefront", "fileback")
 # For each element: the attributes that name a file, and the compiler's folder for them.
@@ -84,40 +85,37 @@ class Gatherer:
 
     def __init__(self, robot: Robot, *, strict: bool = True) -> None:
         self.finder = Finder(robot)
-        self.label = _printable(label_of(robot))
+        self.label = printable(label_of(robot))
         self._robot = robot
         self._strict = strict
         self._open_files: list[str] = []
-        self._sizes: dict[str, int] = {}
+        self._counted: set[str] = set()
         self._discards = False
         self._files = self._bytes = self._elements = 0
 
     @cached_property
     def main_content(self) -> Content:
-        return Content.of(self._read_main(self.label))
+        if self._robot.defect is not None:
+            raise InvalidRobot(self._robot.defect)
+        path, label = self.finder.main_path, self.label
+        if path is None:
+            data = (self._robot.xml or "").encode("utf-8", "replace")
+            if len(data) > limits.MAX_XML_BYTES:
+                raise _over_limit(label, f"{limits.MAX_XML_BYTES // limits.MIB} MiB of XML")
+            return Content.of(data)
+        try:
+            return Content.of(read_file(path, limits.MAX_XML_BYTES))
+        except FileNotFoundError:
+            cause = "it is a symlink to a file that does not exist" if os.path.islink(path) else "there is no such file"
+            raise InvalidRobot(f"{label}: {cause}. Check the path.") from None
+        except OSError as error:
+            raise InvalidRobot(f"{label}: cannot be read: {error.strerror}. Give a readable MJCF file.") from None
 
     def gather(self) -> Model:
         main = self._parse(Found("", self.finder.main_path, self.main_content), self.label)
         if main.document and self._strict:
             _require_mjcf(main.document.root)
         return self._gather_model(main)
-
-    def _read_main(self, label: str) -> bytes:
-        if self._robot.defect is not None:
-            raise InvalidRobot(self._robot.defect)
-        path = self.finder.main_path
-        if path is None:
-            data = (self._robot.xml or "").encode("utf-8", "replace")
-            if len(data) > limits.MAX_XML_BYTES:
-                raise _over_limit(label, f"{limits.MAX_XML_BYTES // limits.MIB} MiB of XML")
-            return data
-        try:
-            return read_file(path, limits.MAX_XML_BYTES)
-        except FileNotFoundError:
-            cause = "it is a symlink to a file that does not exist" if os.path.islink(path) else "there is no such file"
-            raise InvalidRobot(f"{label}: {cause}. Check the path.") from None
-        except OSError as error:
-            raise InvalidRobot(f"{label}: cannot be read: {error.strerror}. Give a readable MJCF file.") from None
 
     def _parse(self, found: Found, label: str) -> File:
         data = to_utf8(found.content.data)
@@ -138,20 +136,18 @@ class Gatherer:
     def _gather_model(self, file: File) -> Model:
         model = Model(file)
         if file.document:
-            holders: list[File] = []
-            self._expand_includes(model, file, holders, set())
+            self._expand_includes(model, file, set())
             self._discards |= model.compiler.get("discardvisual") == "true"
             self._open_files.append(file.found.identity)
-            for holder in holders:
+            for holder in [file, *(include.file for include in model.references)]:
                 self._gather_assets(model, holder)
             self._open_files.pop()
         return model
 
-    def _expand_includes(self, model: Model, file: File, holders: list[File], included: set[str]) -> None:
+    def _expand_includes(self, model: Model, file: File, included: set[str]) -> None:
         if file.document is None:
             return
         model.documents.append(file.document)
-        holders.append(file)
         if "include" not in file.document.text:
             return
         self._open_files.append(file.found.identity)
@@ -166,11 +162,10 @@ class Gatherer:
                     continue
                 included.add(target.found.identity)
                 model.references.append(Reference(element, "file", target))
-                self._expand_includes(model, target, holders, included)
+                self._expand_includes(model, target, included)
                 spliced[element] = target.document.root.children if target.document else []
         for parent in file.document.elements if spliced else ():
-            if parent.children:
-                parent.children = [new for old in parent.children for new in spliced.get(old) or (old,)]
+            parent.children = [new for old in parent.children for new in spliced.get(old) or (old,)]
         self._open_files.pop()
 
     def _gather_assets(self, model: Model, holder: File) -> None:
@@ -210,7 +205,7 @@ class Gatherer:
             return None
         if len(self._open_files) > limits.MAX_INCLUDE_DEPTH:
             raise _over_limit(element.describe("file"), f"{limits.MAX_INCLUDE_DEPTH} levels of includes")
-        return self._parse(found, _printable(self.finder.label(found)))
+        return self._parse(found, printable(self.finder.label(found)))
 
     def follow(
         self,
@@ -228,16 +223,16 @@ class Gatherer:
         try:
             found = self.finder.find(addresses, limit)
         except OSError as error:
-            cause = f"{_printable(error.filename)} cannot be read: {error.strerror}"
+            cause = f"{printable(error.filename)} cannot be read: {error.strerror}"
             raise InvalidRobot(f"{element.describe(attribute)}: {cause}. Point it at a readable file.") from None
         if found is None:
             if not optional:
-                tried = " and ".join(_printable(self.finder.on_disk(address)) for address in addresses)
+                tried = " and ".join(printable(self.finder.on_disk(address)) for address in addresses)
                 remedy = "Put it there or correct the path" if self._robot.path else "Pass base_dir or assets"
                 self._refuse(element, f"the file is missing; looked for {tried}. {remedy}.", attribute)
             return None
-        if found.address not in self._sizes:
-            self._sizes[found.address] = len(found.content.data)
+        if found.address not in self._counted:
+            self._counted.add(found.address)
             self._bytes += len(found.content.data)
         if self._bytes > limits.MAX_TOTAL_BYTES:
             raise _over_limit(element.describe(attribute), f"{limits.MAX_TOTAL_BYTES // limits.MIB} MiB of files")
@@ -275,10 +270,3 @@ def _require_mjcf(root: Element) -> None:
 
 def _over_limit(where: str, limit: str) -> InvalidRobot:
     return InvalidRobot(f"{where}: the robot has more than {limit}, which is the limit. Make the model smaller.")
-
-
-def _printable(path: str) -> str:
-    """A path for a one-line message, even if its name is not UTF-8 or holds control characters."""
-    if path.isprintable():
-        return path
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in path)

@@ -17,6 +17,7 @@ from sweeprun.robot.source import Robot
 
 _LOAD_ERRORS = (ValueError, MemoryError, mujoco.FatalError, mujoco.UnexpectedError)
 _POSITION = re.compile(r"^Element .*?, line (\d+)|Line number=(\d+)", re.MULTILINE)
+_NO_MEMORY = re.compile(r"(could not|cannot|failed to) allocate|bad_alloc", re.IGNORECASE)
 _NOISE = re.compile(
     r"^Element .*$|(XML )?Error: |could not parse model file with error: |Schema violation: ", re.MULTILINE
 )
@@ -49,9 +50,7 @@ def unread_files(folder: str, names: list[str]) -> list[str]:
 
 
 def refuse_if_out_of_memory(error: Exception) -> None:
-    if isinstance(error, MemoryError) or re.search(
-        r"(could not|cannot|failed to) allocate|bad_alloc", _message(error), re.I
-    ):
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(_message(error)):
         raise OutOfMemory(
             'there was no memory to load it. Lower its <size memory="..."/>, or raise `ulimit -v`, and launch again.'
         ) from None

@@ -120,12 +120,10 @@ def _renumbered(model: Model, folder: str = "", name: str = MAIN_NAME, prefix: s
     for number, reference in enumerate(model.references, 1):
         # MuJoCo names an asset after its file and reads its format off the extension.
         file_name = posixpath.basename(reference.file.found.address)
+        path = f"{prefix}files/{number}/{file_name}"
         # An include goes beside the main file: an attached model's path starts from the file that names it.
-        path = (
-            f"{prefix}include-{number}.xml"
-            if reference.element.tag == "include"
-            else f"{prefix}files/{number}/{file_name}"
-        )
+        if reference.element.tag == "include":
+            path = f"{prefix}include-{number}.xml"
         reference.element.set(reference.attribute, path)
         if reference.model:
             placed |= _renumbered(reference.model, f"{folder}{prefix}files/{number}/", file_name)

@@ -14,7 +14,7 @@ from pathlib import PurePath
 from typing import Any
 
 from sweeprun.encoding import to_text
-from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.errors import UsageError
 from sweeprun.robot.address import address_of
 
 PathLike = str | os.PathLike[str]
@@ -98,8 +98,10 @@ class Robot:
         folder = spec.modelfiledir if base_dir is None else _path_text(base_dir)
         try:
             text, assets = _serialise(spec)
-        except InvalidRobot as error:
-            return cls(defect=str(error), name=name, base_dir=folder, tags=tags or {}, settings=settings)
+        except Exception as error:  # MuJoCo's own error types share no narrower base
+            cause = " ".join(str(error).split()).rstrip(".")
+            defect = f"MuJoCo cannot write this MjSpec as MJCF: {cause}. Correct the spec."
+            return cls(defect=defect, name=name, base_dir=folder, tags=tags or {}, settings=settings)
         return cls(xml=text, name=name, base_dir=folder, assets=assets, tags=tags or {}, settings=settings)
 
     def read_with(self, settings: Mapping[str, Any]) -> Robot:
@@ -148,19 +150,15 @@ def _path_text(path: PathLike) -> str:
 
 
 def _absolute(folder: str) -> str:
+    # A name with a NUL is impossible, and reading the robot will say so.
+    if folder.startswith("~") and "\0" not in folder and not os.path.isdir(folder):
+        folder = os.path.expanduser(folder)
     try:
-        if folder.startswith("~") and not os.path.isdir(folder):
-            folder = os.path.expanduser(folder)
+        plain = os.path.abspath(folder)
         # After a symlink, ".." leads somewhere else than the text suggests.
-        if ".." in folder and not os.path.samefile(folder, os.path.abspath(folder)):
+        if ".." in folder and os.path.isdir(folder) and os.path.realpath(folder) != os.path.realpath(plain):
             return os.path.realpath(folder)
-    except OSError:
-        if os.path.isdir(folder):
-            return os.path.realpath(folder)
-    except ValueError:
-        pass  # an impossible name: reading the robot will say so
-    try:
-        return os.path.abspath(folder)
+        return plain
     except FileNotFoundError:
         raise UsageError("the working directory no longer exists. Change to one that does.") from None
 
@@ -180,17 +178,13 @@ def _serialise(spec: Any) -> tuple[str, dict[str, bytes]]:
     """The spec's MJCF and in-memory assets. The spec itself is left as it was."""
     from sweeprun import compat  # whoever holds a spec has imported MuJoCo
 
-    try:
-        copy, assets = spec.copy(), dict(spec.assets)
-        compat.save_as_written(copy)
-        if compat.saves_as_written(copy):
-            _pin_attached_assets(copy, assets)
-        else:
-            _require_distinct_files(copy)
-        return copy.to_xml(), assets
-    except Exception as error:  # MuJoCo's own error types share no narrower base
-        cause = " ".join(str(error).split()).rstrip(".")
-        raise InvalidRobot(f"MuJoCo cannot write this MjSpec as MJCF: {cause}. Correct the spec.") from error
+    copy, assets = spec.copy(), dict(spec.assets)
+    compat.save_as_written(copy)
+    if compat.saves_as_written(copy):
+        _pin_attached_assets(copy, assets)
+    else:
+        _require_distinct_files(copy)
+    return copy.to_xml(), assets
 
 
 def _require_distinct_files(spec: Any) -> None:

@@ -7,7 +7,7 @@ from sweeprun.errors import InvalidRobot
 from sweeprun.robot.address import address_of
 from sweeprun.robot.gather import Gatherer
 from sweeprun.robot.legacy.rules import upgrade_model
-from sweeprun.robot.model import Model, Reference
+from sweeprun.robot.model import Model
 from sweeprun.robot.snapshot import mjcf_paths
 from sweeprun.robot.source import Robot
 from sweeprun.store.outputs import Output
@@ -26,8 +26,7 @@ def upgrade_file(old: Path, new: Path) -> tuple[str, ...]:
             )
     folder = Robot.from_path(new).base_dir or ""
     if not _references_hold_from(folder, model, gatherer.finder.passed_over):
-        _repoint_assets(model, folder)
-        _inline_includes(model)
+        _move_to(folder, model)
     Output(new, source=old).write(model.file.content().data, mjcf_paths(Robot.from_path(old)))
     return tuple(notices)
 
@@ -41,20 +40,13 @@ def _references_hold_from(folder: str, model: Model, passed_over: set[str]) -> b
     )
 
 
-def _repoint_assets(model: Model, folder: str) -> None:
+def _move_to(folder: str, model: Model) -> None:
+    """Its assets are named from that folder, and its includes are taken in."""
     model.forget_folders()
-    for reference in model.references:
-        if not _is_include(reference):
-            reference.element.set(reference.attribute, os.path.relpath(reference.file.found.disk_path or "", folder))
-
-
-def _inline_includes(model: Model) -> None:
-    # Backwards, so that a file has taken in its own includes before it is taken in.
+    # Backwards, so that a file's own assets and includes are seen to before it is taken in.
     for reference in reversed(model.references):
-        document = reference.file.document
-        if document and _is_include(reference):
-            reference.element.replace_with(document.render(*document.root.inner_span()).strip())
-
-
-def _is_include(reference: Reference) -> bool:
-    return reference.element.tag == "include"
+        element, document = reference.element, reference.file.document
+        if document and element.tag == "include":
+            element.replace_with(document.render(*document.root.inner_span()).strip())
+        else:
+            element.set(reference.attribute, os.path.relpath(reference.file.found.disk_path or "", folder))

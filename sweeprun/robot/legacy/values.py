@@ -27,11 +27,7 @@ class Dialect:
         self.radians_per_unit = 1.0 if self.compiler.get("angle") == "radian" else math.pi / 180
         self._classes: dict[str, list[Element]] = {"main": []}
         self._parents: dict[str, str] = {}
-        for top in model.root.find("default"):
-            self._read_classes(top)
-
-    def _read_classes(self, top: Element) -> None:
-        pending = [(top, "main")]
+        pending = [(top, "main") for top in reversed(model.root.find("default"))]
         while pending:
             default, name = pending.pop()
             self._classes.setdefault(name, []).extend(default.children)
@@ -66,10 +62,7 @@ class Values:
         self._dialect = dialect
 
     def _source(self, name: str) -> Element | None:
-        for source in self._sources:
-            if source.get(name).strip():
-                return source
-        return None
+        return next((source for source in self._sources if source.get(name).strip()), None)
 
     def has(self, name: str) -> bool:
         return self._source(name) is not None
