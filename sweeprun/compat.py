@@ -65,14 +65,10 @@ def history_of(data: Any) -> Any:
     return getattr(data, "history", np.zeros(0))
 
 
-def linear_term(joint: Any, name: str) -> float:
-    """Of a spec's `damping` or `stiffness`, which newer versions take as a polynomial."""
-    return float(np.ravel(getattr(joint, name))[0])
-
-
-def set_linear_term(joint: Any, name: str, value: float) -> None:
-    old = getattr(joint, name)
-    setattr(joint, name, [value, *old[1:]] if np.ndim(old) else value)
+def add_damping(joint: Any, amount: float) -> None:
+    """To the linear term of a spec's joint, since newer versions take a polynomial."""
+    old = joint.damping
+    joint.damping = [old[0] + amount, *old[1:]] if np.ndim(old) else old + amount
 
 
 def may_sleep(model: Any) -> bool:

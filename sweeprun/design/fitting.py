@@ -50,7 +50,7 @@ def add_drive(spec: Any, joint: Any, rating: Rating, servo: tuple[float, float] 
         actuator.set_to_dcmotor(motorconst=[1, 1], resistance=1 / rating.slope, controller=controller, ctrlspec=told)
     else:
         rating = rating._replace(drag=rating.peak / rating.top_speed, corner_speed=0.0)
-        compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") + rating.slope)
+        compat.add_damping(joint, rating.slope)
         actuator.dyntype, actuator.gaintype = mujoco.mjtDyn.mjDYN_NONE, mujoco.mjtGain.mjGAIN_FIXED
         actuator.biastype = mujoco.mjtBias.mjBIAS_AFFINE if servo else mujoco.mjtBias.mjBIAS_NONE
         actuator.gainprm[0], actuator.biasprm[:3] = kp or 1, (0, -kp, -kd)
@@ -147,7 +147,7 @@ def _rewrite_keys(spec: Any, old: mujoco.MjModel, kept: dict[str, int], controls
 
 def _take_drag_off(joint: Any, ratings: dict[str, Rating]) -> None:
     if joint.name in ratings:
-        compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - ratings[joint.name].drag)
+        compat.add_damping(joint, -ratings[joint.name].drag)
 
 
 def fit_motors(spec: Any, fittings: Sequence[Fitting]) -> None:

@@ -75,12 +75,8 @@ class Mass(NamedTuple):
         is_aligned = np.allclose(own, np.diag(own.diagonal()), rtol=0, atol=1e-9 * own.trace())
         spreads, axes = (own.diagonal(), self.axes) if is_aligned else np.linalg.eigh(self.spread)
         spreads = spreads.clip(1e-9 * spreads.max())
-        link.explicitinertial, link.mass, link.ipos, link.inertia = (
-            True,
-            self.mass,
-            self.centre,
-            spreads.sum() - spreads,
-        )
+        link.explicitinertial, link.mass, link.ipos = True, self.mass, self.centre
+        link.inertia = spreads.sum() - spreads
         link.iquat = quaternion_of(axes * np.linalg.det(axes))
         link.fullinertia, link.ialt.type = [np.nan] * 6, mujoco.mjtOrientation.mjORIENTATION_QUAT
 

@@ -39,12 +39,9 @@ def mounts_of(model: mujoco.MjModel) -> dict[int, Mount]:
 
 def bought_motors(model: mujoco.MjModel) -> set[int]:
     """The joints whose motor is from a data sheet. A URDF's efforts have no mass, heat or corner."""
-    mounts, ratings = mounts_of(model), ratings_of(model)
-    rated = {
-        joint: ratings[name] for joint in range(model.njnt) if (name := plain_name(model, "joint", joint)) in ratings
-    }
-    known = {joint for joint, rating in rated.items() if rating.corner_speed or rating.continuous or rating.heat}
-    return known | {joint for joint, mount in mounts.items() if mount.mass}
+    names = {name for name, each in ratings_of(model).items() if each.corner_speed or each.continuous or each.heat}
+    rated = {joint for joint in range(model.njnt) if plain_name(model, "joint", joint) in names}
+    return rated | {joint for joint, mount in mounts_of(model).items() if mount.mass}
 
 
 def require_weighed_motors(model: mujoco.MjModel) -> None:

@@ -116,7 +116,7 @@ def strengthen(spec: Any, model: mujoco.MjModel, chosen: list[Actuator], factor:
     for joint in (joints[index] for index in sorted(moved)):
         multiply(joint, actfrcrange=factor)
         if rating := ratings.get(joint.name):
-            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") + rating.drag * (factor - 1))
+            compat.add_damping(joint, rating.drag * (factor - 1))
             scaled = {name: getattr(rating, name) * factor for name in ("peak", "drag")}
             store_numbers(spec, PREFIX + joint.name, rating._replace(**scaled))
 
@@ -127,12 +127,11 @@ def _scale_springs(spec: Any, body: Body, change: Change) -> None:
     actuators, joints, tendons = (by_id(spec, model, kind) for kind in ("actuator", "joint", "tendon"))
     stiffness, damping = (change.factor, 1.0) if change.kind == "stiffness" else (1.0, change.factor)
     for joint in map(joints.__getitem__, matched.joints):
+        multiply(joint, stiffness=stiffness, damping=damping)
         # As a time constant and a damping ratio, these override the joint's linear terms.
-        multiply(
-            joint, stiffness=stiffness, damping=damping, springdamper=(1 / damping, damping / math.sqrt(stiffness))
-        )
+        multiply(joint, springdamper=(1 / damping, damping / math.sqrt(stiffness)))
         if rating := ratings.get(joint.name):  # its drag is part of the motor's curve
-            compat.set_linear_term(joint, "damping", compat.linear_term(joint, "damping") - rating.drag * (damping - 1))
+            compat.add_damping(joint, -rating.drag * (damping - 1))
     for tendon in matched.tendons:
         multiply(tendons[tendon], stiffness=stiffness, damping=damping)
     for each in matched.actuators:

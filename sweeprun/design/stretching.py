@@ -74,10 +74,9 @@ def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _St
         light.dir = model.light_dir[index]
 
 
-def _gaps(model: mujoco.MjModel, anchors: dict[int, Any]) -> dict[int, float]:
+def _gaps(body: Body, anchors: dict[int, Any]) -> dict[int, float]:
     """By equality: how far apart its two ends are, in the file's pose."""
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
+    model, data = body.model, body.rest
     gaps = {}
     for equality, points in anchors.items():
         ends = [model.eq_obj1id[equality], model.eq_obj2id[equality]]
@@ -106,9 +105,9 @@ def _keep_loops_closed(spec: Any, old: Body, stretches: dict[int, _Stretch], siz
         equality.data[:given] = moved[::order].ravel()[:given]
         if given == 6 or old.has_body[ends].all():
             before[index], after[index] = points, moved
-    were, new = _gaps(model, before), spec.compile() if before else model
+    were, new = _gaps(old, before), Body(spec.compile()) if before else old
     for index, gap in _gaps(new, after).items():
-        if gap > were[index] * max(1.0, Body(new).length / old.length) + _OPEN_LOOP * old.length:
+        if gap > were[index] * max(1.0, new.length / old.length) + _OPEN_LOOP * old.length:
             loop = f"the closed loop of {name_of(model, 'equality', index)} would be {1000 * gap:.0f} mm open"
             raise InvalidRobot(f"{loop}. Vary the links of both its sides alike, or leave them as they are.")
 

@@ -7,16 +7,14 @@ import numpy as np
 
 from sweeprun import compat
 from sweeprun.task.model.actuators import Actuator
+from sweeprun.task.model.feet import chain_to
 
 _WRAPS = mujoco.mjtWrap
 _BETWEEN_SITES = (int(mujoco.mjtTrn.mjTRN_SITE), int(mujoco.mjtTrn.mjTRN_SLIDERCRANK))
 
 
 def _joints_between(model: mujoco.MjModel, links: Iterable[int]) -> set[int]:
-    def above(link: int) -> set[int]:
-        return {link, *above(int(model.body_parentid[link]))} if link else set()
-
-    chains = [above(int(link)) for link in links]
+    chains = [set(chain_to(model, int(link))) for link in links]
     between = set.union(*chains) - set.intersection(*chains)
     return set(np.flatnonzero(np.isin(model.jnt_bodyid, list(between))).tolist())
 

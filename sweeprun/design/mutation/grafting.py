@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.direction import origin_of
+from sweeprun.design.direction import anchor_on_parent, origin_of
 from sweeprun.design.inertia import matrix_of, name_everything, quaternion_of
 from sweeprun.design.mutation import ledger
 from sweeprun.design.mutation.anatomy import Anatomy
@@ -34,9 +34,8 @@ def _hang(body: Anatomy, element: Any, graft: Graft) -> None:
     model, link, host = body.model, graft.link, graft.host
     axes = body.axes(host).T @ graft.turn @ body.axes(model.body_parentid[link]) @ matrix_of(model.body_quat[link])
     # A slide's anchor is where the stance has it, but its link is placed as it is drawn.
-    drawn = model.body_pos[link] + matrix_of(model.body_quat[link]) @ origin_of(model, link)
     slid = body.anchor(link) - body.stance.rest.xpos[model.body_parentid[link]]
-    slid = slid - body.axes(model.body_parentid[link]) @ drawn
+    slid = slid - body.axes(model.body_parentid[link]) @ anchor_on_parent(model, link)
     anchor = body.axes(host).T @ (graft.anchor - graft.turn @ slid - body.stance.rest.xpos[host])
     place(element, body.elements[host], anchor - axes @ origin_of(model, link), quaternion_of(axes))
 

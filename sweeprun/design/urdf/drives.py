@@ -209,8 +209,7 @@ def _whole(links: Links, data: mujoco.MjData) -> str | None:
 
 
 def _doubt_units(links: Links, model: mujoco.MjModel) -> None:
-    data = mujoco.MjData(model)
-    mujoco.mj_kinematics(model, data)
+    data = Body(model).rest
     sides = np.ptp(np.vstack([data.xpos[1:], *extents(model, data, np.arange(model.ngeom), np.eye(3))]), axis=0)
     mass, volume = model.body_mass.sum(), sides.clip(sides.max() / 4).prod()
     size = f"It is {sides.max():.3g} m long and weighs {mass:.4g} kg"
@@ -259,10 +258,8 @@ def add_drives(links: Links, linkage: Linkage, passive: Sequence[str], refitted:
         links.notices.add(text, *far)
     led = [joint for joint in links.joints.values() if joint not in driven and (joint.mimics or joint in moves)]
     for joint in driven + led:
-        usual, added = (
-            _USUAL_EFFORT * 9.81 * mass * (1 if joint.kind == "prismatic" else length),
-            spec.joint(joint.name),
-        )
+        usual = _USUAL_EFFORT * 9.81 * mass * (1 if joint.kind == "prismatic" else length)
+        added = spec.joint(joint.name)
         rating = Rating(joint.number("limit", "effort") or usual, joint.number("limit", "velocity") or _USUAL_RAD_S)
         added.armature = spin_up * min(rating.peak, usual) / min(rating.top_speed, _REACHED_RAD_S)
         if joint not in driven:

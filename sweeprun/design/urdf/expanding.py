@@ -54,6 +54,14 @@ def _failure(error: Exception) -> str:
     return f"in {where}, {'it calls or includes itself without end' if 'maximum recursion' in cause else cause}"
 
 
+def _advice(unset: list[str], missing: list[str], files: Files) -> str:
+    if unset:
+        return f'Its argument {unset[0]} has no value. Add <xacro:arg name="{unset[0]}" default="..."/> at its top.'
+    if missing:
+        return f"It includes {missing[0]}, which is missing. {files.advice_for(missing[0])}"
+    return "Correct that."
+
+
 def _dom(document: Document, sources: list[Element]) -> Any:
     """As forgiving as our own reader is of comments, and of prefixes that were never declared."""
     root = document.root
@@ -134,15 +142,7 @@ def expanded(document: Document, files: Files, chosen: dict[str, str] | None = N
         texts = dict.fromkeys([document.text, *(source.document.text for source in sources)])
         if choices := _first_choices(unset, " ".join(texts)):
             return expanded(document, files, choices | (chosen or {}))
-        advice = (
-            f"It includes {missing[0]}, which is missing. {files.advice_for(missing[0])}"
-            if missing
-            else "Correct that."
-        )
-        if unset:
-            advice = (
-                f'Its argument {unset[0]} has no value. Add <xacro:arg name="{unset[0]}" default="..."/> at its top.'
-            )
+        advice = _advice(unset, missing, files)
         raise InvalidRobot(f"its xacro cannot be expanded: {_failure(error)}. {advice}") from None
     finally:
         resource.setrlimit(resource.RLIMIT_AS, (soft, hard))

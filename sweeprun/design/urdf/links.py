@@ -186,7 +186,7 @@ class Links:
         body.pos, body.quat = pose[:3, 3], quaternion_of(pose[:3, :3])
         kind = mujoco.mjtJoint.mjJNT_SLIDE if joint.kind == "prismatic" else mujoco.mjtJoint.mjJNT_HINGE
         added = body.add_joint(name=joint.name, type=kind, axis=joint.axis, range=joint.range or (0, 0))
-        compat.set_linear_term(added, "damping", joint.number("dynamics", "damping"))
+        compat.add_damping(added, joint.number("dynamics", "damping"))
         added.frictionloss = joint.number("dynamics", "friction")
         if joint.mimics:
             leader, multiplier, offset = joint.mimics

@@ -26,6 +26,8 @@ from sweeprun.values import listed
 
 _ANY_EFFORT, _ANY_SPEED, _ANY_WAY = 1000, 100, 1000  # URDF must have a number
 _HIDDEN_FROM_GROUP = 3
+_MASSLESS = "Links with no mass stand between the joints of {}. Gazebo and MuJoCo need some."
+_CUT_OPEN = "A loop is cut open, between the links closing_NAME_1 and _2, which belong together: {}."
 _NEVER = "URDF has no friction of contacts, no rules for what collides with what, and no settings of the solver."
 
 
@@ -116,20 +118,15 @@ class _Writer:
     def _add_body(self, body: int) -> None:
         model, name = self._model, self._names.bodies[body]
         parent, frame = self._frames[model.body_parentid[body]]
-        frame, joints = (
-            frame @ _pose(model.body_pos[body], model.body_quat[body]),
-            np.flatnonzero(model.jnt_bodyid == body),
-        )
-        dofs = np.flatnonzero(np.isin(model.dof_jntid, joints)).tolist()
+        frame = frame @ _pose(model.body_pos[body], model.body_quat[body])
+        dofs = np.flatnonzero(model.dof_bodyid == body).tolist()
         if not dofs:
             self._join(self._new("joint", f"{name}_fixed"), "fixed", parent, name, frame)
         for dof in dofs:
             child = name if dof == dofs[-1] else self._new("link", f"{name}_{dofs.index(dof) + 1}")
             if child != name:
                 SubElement(self.robot, "link", name=child)
-                self.lost["Links with no mass stand between the joints of {}. Gazebo and MuJoCo need some."].append(
-                    name
-                )
+                self.lost[_MASSLESS].append(name)
             anchor = model.jnt_pos[model.dof_jntid[dof]]
             self._add_joint(dof, parent, child, frame @ pose_from(anchor))
             parent, frame = child, pose_from(-anchor)
@@ -138,16 +135,12 @@ class _Writer:
     def _add_joint(self, dof: int, parent: str, child: str, pose: Any) -> None:
         model, index = self._model, int(self._model.dof_jntid[dof])
         name, kind, axis = self._names.joints[index], model.jnt_type[index], model.jnt_axis[index]
-        ends, drawn = (
-            model.jnt_range[index] if model.jnt_limited[index] else None,
-            model.qpos0[model.jnt_qposadr[index]],
-        )
+        ends = model.jnt_range[index] if model.jnt_limited[index] else None
+        drawn = model.qpos0[model.jnt_qposadr[index]]
         if kind == BALL:
             self.lost["A ball joint is three hinges, each with the cone's range: {}."].append(name)
-            axis, ends = (
-                np.eye(3)[nth := dof - model.jnt_dofadr[index]],
-                None if ends is None else ends[1] * np.array([-1, 1]),
-            )
+            nth = dof - model.jnt_dofadr[index]
+            axis, ends = np.eye(3)[nth], None if ends is None else (-ends[1], ends[1])
             name = self._new("joint", f"{name}_{'xyz'[nth]}")
         elif kind == SLIDE:
             pose, ends = pose @ pose_from(-drawn * axis), (-_ANY_WAY, _ANY_WAY) if ends is None else ends
@@ -156,19 +149,16 @@ class _Writer:
         form = "prismatic" if kind == SLIDE else "continuous" if ends is None else "revolute"
         joint = self._joints[index] = self._join(name, form, parent, child, pose)
         SubElement(joint, "axis", xyz=_text(axis))
-        rating, effort, speed = self._ratings.get(name), self._limits.peak[dof], self._limits.top_speed[dof]
-        speed, damping = (
-            (rating.top_speed, model.dof_damping[dof] - rating.drag) if rating else (speed, model.dof_damping[dof])
-        )
+        effort, speed, damping = self._limits.peak[dof], self._limits.top_speed[dof], model.dof_damping[dof]
+        if rating := self._ratings.get(name):
+            speed, damping = rating.top_speed, damping - rating.drag
         if np.isinf(effort):
             self.lost[f"An effort of {_ANY_EFFORT} stands for no limit: {{}}."].append(name)
         if np.isinf(speed) and effort:
             self.lost[f"A velocity of {_ANY_SPEED} stands for no limit: {{}}."].append(name)
         limits = {} if ends is None else {"lower": ends[0], "upper": ends[1]}
-        limits |= {
-            "effort": np.nan_to_num(effort, posinf=_ANY_EFFORT),
-            "velocity": np.nan_to_num(speed, posinf=_ANY_SPEED),
-        }
+        limits["effort"] = np.nan_to_num(effort, posinf=_ANY_EFFORT)
+        limits["velocity"] = np.nan_to_num(speed, posinf=_ANY_SPEED)
         SubElement(joint, "limit", {key: _text(value) for key, value in limits.items()})
         SubElement(joint, "dynamics", damping=_text(round(damping, 9)), friction=_text(model.dof_frictionloss[dof]))
         self.lost["It lacks the rotor inertia (armature) of {}."] += [name] * bool(model.dof_armature[dof])
@@ -216,21 +206,18 @@ class _Writer:
         kind, radius = mujoco.mjtGeom(int(model.geom_type[geom])).name.removeprefix("mjGEOM_").lower(), _text(size[0])
         if kind in ("cylinder", "capsule"):
             ends = [("sphere", {"radius": radius}, pose_from((0, 0, end * size[1]))) for end in (-1, 1)]
-            return [
-                ("cylinder", {"radius": radius, "length": _text(2 * size[1])}, np.eye(4)),
-                *ends * (kind == "capsule"),
-            ]
+            cylinder = "cylinder", {"radius": radius, "length": _text(2 * size[1])}, np.eye(4)
+            return [cylinder, *ends] if kind == "capsule" else [cylinder]
         if kind in ("sphere", "box"):
             return [(kind, {"radius": radius} if kind == "sphere" else {"size": _text(2 * size)}, np.eye(4))]
+        owner = self._names.bodies[model.geom_bodyid[geom]]
         if kind in ("plane", "hfield"):
-            self.lost["It lacks the planes and height fields of {}."].append(
-                self._names.bodies[model.geom_bodyid[geom]]
-            )
+            self.lost["It lacks the planes and height fields of {}."].append(owner)
             return []
         import trimesh  # slow to import
 
         if kind == "ellipsoid":
-            self.lost["An ellipsoid is a mesh, on {}."].append(self._names.bodies[model.geom_bodyid[geom]])
+            self.lost["An ellipsoid is a mesh, on {}."].append(owner)
             ball = trimesh.exchange.stl.export_stl(trimesh.creation.icosphere())
             return [("mesh", {"filename": self._keep("sphere.stl", ball), "scale": _text(size)}, np.eye(4))]
         mesh = model.mesh(model.geom_dataid[geom])
@@ -264,9 +251,7 @@ class _Writer:
         elif kind == mujoco.mjtEq.mjEQ_CONNECT and {*ends} <= self._frames.keys():
             for nth, (body, anchor) in enumerate(zip(ends, anchors, strict=True), 1):
                 self._add_frame(f"closing_{name}_{nth}", body, pose_from(anchor))
-            self.lost["A loop is cut open, between the links closing_NAME_1 and _2, which belong together: {}."].append(
-                name
-            )
+            self.lost[_CUT_OPEN].append(name)
         else:
             self.lost["It lacks the constraints {}."].append(name)
 
