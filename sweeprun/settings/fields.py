@@ -4,9 +4,9 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results.record import Result, why_no_policy
@@ -14,12 +14,12 @@ from sweeprun.robot.reading import Reading
 from sweeprun.settings.hyperparameters import Hyperparameters, read_hyperparameters
 from sweeprun.settings.per_sweep import OPTION_NAMES
 from sweeprun.settings.presets import PRESETS
-from sweeprun.settings.readers import flag_of, read_field, read_table, read_text
+from sweeprun.settings.readers import Count, CountOrZero, Flag, flag_of, read_fields, read_table, read_text
 from sweeprun.store.layout import JobFolder, RunFolder
 from sweeprun.task.registry import DEFAULT_TASK, PLAIN_TASK, find_task
 from sweeprun.task.spec import Task
 from sweeprun.task.user.reward.source import with_reward
-from sweeprun.values import parse_choice, parse_count, parse_duration, parse_flag
+from sweeprun.values import parse_choice, parse_count, parse_duration
 
 ENGINES = ("auto", "fused", "sb3")
 _ROBOT_ENDINGS = (".xml", ".mjcf", ".urdf", ".xacro")
@@ -40,6 +40,10 @@ def _nested_table(name: str, value: Any) -> dict[str, Any]:
     return table
 
 
+def _ppo(name: str, value: Any) -> dict[str, Any]:
+    return read_hyperparameters(_nested_table(name, value))
+
+
 def _parent(name: str, value: Any) -> str:
     if isinstance(value, Result) and (why := why_no_policy(value)):
         raise UsageError(f"{name}: {value.name} has no policy to start from: {why}.")
@@ -53,62 +57,47 @@ def _is_a_file_of_a_parent(text: str) -> bool:
 
 @dataclass(frozen=True)
 class SettingValues(Reading):
-    env: str = DEFAULT_TASK.id
-    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
-    steps: int = 1_000_000
-    seed: int = 0
-    seeds: int = 1
-    ppo: Mapping[str, Any] = field(default_factory=dict)
-    normalize: bool = True
-    engine: str = "auto"
-    eval_episodes: int = 10
-    n_envs: int | None = None  # by default, the preset's
-    scale_lr: bool = False
-    cores_per_job: int = 1
-    timeout: float | None = None
-    stall_timeout: float = 600.0
-    retries: int = 2
-    checkpoint_every: float = 60.0
-    command: str | None = None
-    tensorboard: bool = False
-    init_from: str | None = None
-    preset: str | None = None  # by default, the task's
-    reward: str | None = None
-    init_steps: int | None = None  # by default, `steps`
-    steps_before: int = 0  # of `steps`, those that the policy of `init_from` has had. `continue` sets it
-    motors: str | None = None
+    env: Annotated[str, lambda name, value: find_task(read_text(name, value)).id] = DEFAULT_TASK.id
+    env_kwargs: Annotated[Mapping[str, Any], read_table] = field(default_factory=dict)
+    steps: Count = 1_000_000
+    seed: CountOrZero = 0
+    seeds: Count = 1
+    ppo: Annotated[Mapping[str, Any], _ppo] = field(default_factory=dict)
+    normalize: Flag = True
+    engine: Annotated[str, partial(parse_choice, choices=ENGINES)] = "auto"
+    eval_episodes: CountOrZero = 10
+    n_envs: Annotated[int | None, parse_count] = None  # by default, the preset's
+    scale_lr: Flag = False
+    cores_per_job: Count = 1
+    timeout: Annotated[float | None, parse_duration] = None
+    stall_timeout: Annotated[float, parse_duration] = 600.0
+    retries: CountOrZero = 2
+    checkpoint_every: Annotated[float, parse_duration] = 60.0
+    command: Annotated[str | None, read_text] = None
+    tensorboard: Flag = False
+    init_from: Annotated[str | None, _parent] = None
+    preset: Annotated[str | None, partial(parse_choice, choices=tuple(PRESETS))] = None  # by default, the task's
+    reward: Annotated[str | None, read_text] = None
+    init_steps: Annotated[int | None, parse_count] = None  # by default, `steps`
+    steps_before: CountOrZero = 0  # of `steps`, those that the policy of `init_from` has had. `continue` sets it
+    motors: Annotated[str | None, read_text] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("steps", "seeds", "n_envs", "cores_per_job", "init_steps"):
-            read_field(self, name, parse_count, optional=name in ("n_envs", "init_steps"))
-        for name in ("seed", "eval_episodes", "retries", "steps_before"):
-            read_field(self, name, parse_count, minimum=0)
-        for name in ("normalize", "scale_lr", "tensorboard"):
-            read_field(self, name, parse_flag)
-        for name in ("timeout", "stall_timeout", "checkpoint_every"):
-            read_field(self, name, parse_duration, optional=name == "timeout")
         if self.command is not None and self.env == DEFAULT_TASK.id:
             # A script has its own task, so march's metrics, rollout and ending must not shape its launch.
             object.__setattr__(self, "env", PLAIN_TASK.id)
-        read_field(self, "env", lambda name, value: find_task(read_text(name, value)).id)
-        read_field(self, "preset", parse_choice, optional=True, choices=tuple(PRESETS))
-        read_field(self, "command", read_text, optional=True)
-        read_field(self, "reward", read_text, optional=True)
-        read_field(self, "motors", read_text, optional=True)
-        read_field(self, "init_from", _parent, optional=True)
-        read_field(self, "engine", parse_choice, choices=ENGINES)
-        read_field(self, "ppo", lambda name, value: read_hyperparameters(_nested_table(name, value)))
-        read_field(self, "env_kwargs", self._read_kwargs)
+        read_fields(self)
+        object.__setattr__(self, "env_kwargs", self._read_kwargs())
         if self.seeds > _MAX_SEEDS:
             raise UsageError(f"--seeds {self.seeds:,} is how many runs each robot gets. Did you mean --seed?")
         if self.seed + self.seeds - 1 > _MAX_SEED:
             raise UsageError(f"seeds go up to {_MAX_SEED}. Choose a smaller --seed.")
 
-    def _read_kwargs(self, name: str, value: Any) -> dict[str, Any]:
+    def _read_kwargs(self) -> dict[str, Any]:
         if self.command is not None:  # its trainer refuses any
-            return read_table(name, value)
-        given = _nested_table(name, value) if self.task.is_built_in else read_table(name, value)
+            return dict(self.env_kwargs)
+        given = _nested_table("env_kwargs", self.env_kwargs) if self.task.is_built_in else dict(self.env_kwargs)
         if self.task is DEFAULT_TASK:
             for key in sorted(given.keys() & PLAIN_TASK.kwargs.keys() - DEFAULT_TASK.kwargs.keys()):
                 raise UsageError(f"march has no kwarg {key}. Drop it, or use the task that has: --env {PLAIN_TASK.id}.")

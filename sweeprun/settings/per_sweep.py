@@ -4,15 +4,15 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Annotated, Any, NamedTuple
 
 from sweeprun.errors import UsageError
 from sweeprun.results.combining import MEAN_RANK, WAYS, WEIGHTS, WORST
 from sweeprun.results.criterion import Criterion, read_allowed, read_group
 from sweeprun.results.fitness import Formula, as_fitness
-from sweeprun.settings.readers import read_field, read_table, read_text
-from sweeprun.values import is_number, parse_choice, parse_count, parse_cpu_list, parse_deadline, parse_flag
+from sweeprun.settings.readers import Flag, read_fields, read_table, read_text
+from sweeprun.values import is_number, parse_choice, parse_count, parse_cpu_list, parse_deadline
 
 _CONFLICTS = (
     *(("deadline", other, "chooses the steps for all robots") for other in ("halving", "shard")),
@@ -51,45 +51,46 @@ class _Moment(float):
     """A deadline that has been read, where a plain number is a duration."""
 
 
+def _deadline(name: str, value: Any) -> _Moment:
+    return value if isinstance(value, _Moment) else _Moment(parse_deadline(name, value))
+
+
+def _points(name: str, value: Any) -> tuple[dict[str, Any], ...]:
+    if not isinstance(value, list | tuple) or not value:
+        raise UsageError(f"{name} must be a list of tables of settings, not {value!r}.")
+    return tuple(read_table(name, point) for point in value)
+
+
+def _shard(name: str, value: Any) -> tuple[int, int]:
+    text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not match or int(match[1]) >= int(match[2]):
+        raise UsageError(f"{name} must be I/N with I from 0 to N-1, such as 0/4, not {value!r}.")
+    return int(match[1]), int(match[2])
+
+
 @dataclass(frozen=True)
 class Options:
-    out: str = "runs"
-    jobs: int | None = None
-    cpus: tuple[int, ...] | None = None
-    lease: bool = True
+    out: Annotated[str, read_text] = "runs"
+    jobs: Annotated[int | None, parse_count] = None
+    cpus: Annotated[tuple[int, ...] | None, lambda _, value: parse_cpu_list(value)] = None
+    lease: Flag = True
     cluster: Any = None  # a Dask scheduler's address, or a Client
-    shard: tuple[int, int] | None = None
-    halving: int | None = None
-    min_steps: int | None = None
-    rank_by: Any = None  # an expression, or a function of a Result
-    race: bool = False
-    allow: tuple[str, ...] = ()
-    group_by: str | None = None
-    skip_flagged: bool = False
-    tasks: Mapping[str, NamedTask] = field(default_factory=dict)
-    combine: str | None = None
-    deadline: float | None = None  # Unix time, once it has been read
-    grid: tuple[Mapping[str, Any], ...] = ({},)  # settings under each of which every robot is trained
+    shard: Annotated[tuple[int, int] | None, _shard] = None
+    halving: Annotated[int | None, partial(parse_count, minimum=2)] = None
+    min_steps: Annotated[int | None, parse_count] = None
+    rank_by: Annotated[Any, lambda _, value: as_fitness(value)] = None  # an expression, or a function of a Result
+    race: Flag = False
+    allow: Annotated[tuple[str, ...], read_allowed] = ()
+    group_by: Annotated[str | None, read_group] = None
+    skip_flagged: Flag = False
+    tasks: Annotated[Mapping[str, NamedTask], _read_tasks] = field(default_factory=dict)
+    combine: Annotated[str | None, partial(parse_choice, choices=WAYS)] = None
+    deadline: Annotated[float | None, _deadline] = None  # Unix time, once it has been read
+    grid: Annotated[tuple[Mapping[str, Any], ...], _points] = ({},)  # every robot is trained under each of these
 
     def __post_init__(self) -> None:
-        read_field(self, "out", read_text)
-        read_field(self, "jobs", parse_count, optional=True)
-        read_field(self, "cpus", lambda _, value: parse_cpu_list(value), optional=True)
-        read_field(self, "lease", parse_flag)
-        read_field(self, "shard", _shard, optional=True)
-        read_field(self, "halving", parse_count, optional=True, minimum=2)
-        read_field(self, "min_steps", parse_count, optional=True)
-        read_field(self, "rank_by", lambda _, value: as_fitness(value), optional=True)
-        read_field(self, "race", parse_flag)
-        read_field(self, "allow", read_allowed)
-        read_field(self, "group_by", read_group, optional=True)
-        read_field(self, "skip_flagged", parse_flag)
-        read_field(self, "tasks", _read_tasks)
-        read_field(self, "combine", parse_choice, optional=True, choices=WAYS)
-        read_field(
-            self, "deadline", lambda n, v: v if isinstance(v, _Moment) else _Moment(parse_deadline(n, v)), optional=True
-        )
-        read_field(self, "grid", _points)
+        read_fields(self)
         for first, second, why in _CONFLICTS:
             if getattr(self, first) and getattr(self, second):
                 raise UsageError(f"--{first} {why}, so it cannot go with --{second}. Drop one.")
@@ -112,20 +113,6 @@ class Options:
     def names_a_ranking(self) -> bool:
         """A race or halving does so even by default: its decisions would make no sense under another fitness."""
         return bool(self.rank_by or self.race or self.halving)
-
-
-def _points(name: str, value: Any) -> tuple[dict[str, Any], ...]:
-    if not isinstance(value, list | tuple) or not value:
-        raise UsageError(f"{name} must be a list of tables of settings, not {value!r}.")
-    return tuple(read_table(name, point) for point in value)
-
-
-def _shard(name: str, value: Any) -> tuple[int, int]:
-    text = "/".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
-    if not match or int(match[1]) >= int(match[2]):
-        raise UsageError(f"{name} must be I/N with I from 0 to N-1, such as 0/4, not {value!r}.")
-    return int(match[1]), int(match[2])
 
 
 OPTION_NAMES = tuple(each.name for each in fields(Options))

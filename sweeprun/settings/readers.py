@@ -1,21 +1,34 @@
-"""Checking one field of `Settings` or `Options`."""
+"""Checking settings. A field is `Annotated` with its reader, which gets its name and the value that was given."""
 
 import os
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import Field, fields
+from functools import partial
+from typing import Annotated, Any
 
 from sweeprun.errors import UsageError
-from sweeprun.values import parse_count
+from sweeprun.values import parse_count, parse_flag
+
+Flag = Annotated[bool, parse_flag]
+Count = Annotated[int, parse_count]
+CountOrZero = Annotated[int, partial(parse_count, minimum=0)]
 
 
 def flag_of(name: str) -> str:
     return "--" + name.replace("env_kwargs", "env-kwarg").replace("_", "-")
 
 
-def read_field(instance: object, name: str, reader: Any, *, optional: bool = False, **keywords: Any) -> None:
-    value = getattr(instance, name)
-    if value is not None or not optional:
-        object.__setattr__(instance, name, reader(name, value, **keywords))
+def read_field(field: Field[Any], value: Any) -> Any:
+    """It may be None only where that is its default."""
+    if value is not None or field.default is not None:
+        for reader in getattr(field.type, "__metadata__", ()):
+            value = reader(field.name, value)
+    return value
+
+
+def read_fields(instance: Any) -> None:
+    for field in fields(instance):
+        object.__setattr__(instance, field.name, read_field(field, getattr(instance, field.name)))
 
 
 def read_text(name: str, value: Any) -> str:
