@@ -11,7 +11,7 @@ from sweeprun.errors import SweeprunError, UsageError, unknown_name
 from sweeprun.results.collection import best_run
 from sweeprun.results.view import FolderView
 from sweeprun.settings.fields import SETTING_NAMES, SettingValues
-from sweeprun.settings.hyperparameters import Hyperparameters
+from sweeprun.settings.hyperparameters import PPO_NAMES
 from sweeprun.settings.per_sweep import OPTION_NAMES, Options
 from sweeprun.settings.ppo_trainer import PpoTrainer
 from sweeprun.settings.readers import read_table
@@ -78,7 +78,7 @@ def check_names(keywords: Mapping[str, Any], known: tuple[str, ...] = SETTING_NA
         name = "env_kwargs" if name == "env_kwarg" else name
         if name in OPTION_NAMES and name not in known:
             raise UsageError(f"{name} holds for a whole sweep, so it cannot be set for one robot.")
-        if name not in known and name in Hyperparameters.__dataclass_fields__:
+        if name not in known and name in PPO_NAMES:
             raise UsageError(f"{name} is a PPO setting. Give it as ppo={{{name!r}: ...}}, or ppo.{name} in a job file.")
         if name not in known:
             raise unknown_name("setting", name, known)
@@ -118,12 +118,11 @@ def with_the_parents_task(keywords: Mapping[str, Any], out: str) -> Mapping[str,
 def split_keywords(keywords: Mapping[str, Any], *, ceilings_by_default: bool = True) -> tuple[Settings, Options]:
     checked = check_names(keywords, SETTING_NAMES + OPTION_NAMES)
     options = Options(**{name: checked.pop(name) for name in OPTION_NAMES if name in checked})
+    defaults = {"seeds": RACE_SEEDS if options.race else 1}
     # Under a deadline these two are ceilings, so by default there is as good as none.
-    ceilings = (
-        {"steps": NO_CEILING, "seeds": MOST_SEEDS_BY_A_DEADLINE} if options.deadline and ceilings_by_default else {}
-    )
-    own = with_the_parents_task(checked, options.out)
-    return Settings(**{"seeds": RACE_SEEDS if options.race else 1, **ceilings, **own}), options
+    if options.deadline and ceilings_by_default:
+        defaults = {"steps": NO_CEILING, "seeds": MOST_SEEDS_BY_A_DEADLINE}
+    return Settings(**{**defaults, **with_the_parents_task(checked, options.out)}), options
 
 
 def overridden(settings: Settings, overrides: Mapping[str, Any]) -> Settings:

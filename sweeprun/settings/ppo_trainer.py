@@ -216,14 +216,9 @@ class PpoTrainer:
         if gain <= 0 and not (final and final - (state.eval_std or 0) > clearly):
             return [Caution("idle", "The score is no better than zero_action_return: doing nothing would do as well.")]
         recent, stands = (state.recent_return or 0) - idle, abs(state.distance or 0) < length / 2
+        has_frozen = final is not None and stands and recent > clearly and abs(final) < _FROZEN_SHARE * recent
         # A reward of the user's may pay for the noise itself, so its score does not show that it moved.
-        if (
-            final is not None
-            and stands
-            and not self.settings.reward
-            and recent > clearly
-            and abs(final) < _FROZEN_SHARE * recent
-        ):
+        if has_frozen and not self.settings.reward:
             text = "It moved in training, but stands still once its noise is off, so its evaluation says little."
             advice = "Try another seed" + ", or --preset swift" * (not self.settings.hyper.ending)
             return [Caution("frozen", f"{text} {advice}.")]

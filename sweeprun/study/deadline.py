@@ -3,6 +3,7 @@
 The first stages are short. They measure each robot's pace, and leave a verdict to fall back on.
 """
 
+import bisect
 import heapq
 import statistics
 from collections import defaultdict
@@ -101,12 +102,9 @@ class Estimate(NamedTuple):
         return min(total, plain)
 
     def _most_steps(self, seeds: int, seconds: float) -> int:
-        low, high = 0, -(-self.most.steps // self.rollout)
-        while low < high:
-            middle = (low + high + 1) // 2
-            fits = self.seconds(Size(middle * self.rollout, seeds)) <= seconds
-            low, high = (middle, high) if fits else (low, middle - 1)
-        return min(low * self.rollout, self.most.steps)
+        lengths = range(self.rollout, self.most.steps + self.rollout, self.rollout)
+        rollouts = bisect.bisect(lengths, seconds, key=lambda steps: self.seconds(Size(steps, seeds)))
+        return min(rollouts * self.rollout, self.most.steps)
 
     def racing_only_if_it_helps(self, seconds: float) -> "Estimate":
         """A race leaves a wide machine idle, unless its field is large. Then it is needed only if time is short."""

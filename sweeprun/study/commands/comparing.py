@@ -50,11 +50,10 @@ def comparison(given: Sequence[Any], keywords: Mapping[str, Any]) -> Errand:
     if robots and firsts and firsts[0].setup.settings.steps_before:
         raise UsageError(f"{firsts[0].name} was trained on by `continue`. Enter the other with `continue --add`.")
     # A new body is trained as the one that it is compared with was.
-    cells = (
-        Cells.like([firsts[0].setup])
-        if firsts
-        else Cells.asked_for(split_keywords({**own, "out": options.out})[0], options)
-    )
+    if firsts:
+        cells = Cells.like([firsts[0].setup])
+    else:
+        cells = Cells.asked_for(split_keywords({**own, "out": options.out})[0], options)
     return Errand(options, terms_of(options, rule="comparison"), stored, robots, cells)
 
 

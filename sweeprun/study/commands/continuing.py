@@ -221,9 +221,9 @@ class Continuation:
 
 def _last_stage(manifest: Manifest) -> list[Entry]:
     """Of a deadline's stages, the last that it began. Any other launch has only one."""
-    return [
-        e for e in manifest.entries if not manifest.terms.most or e.planned_steps == manifest.entries[-1].planned_steps
-    ]
+    if not manifest.terms.most:
+        return manifest.entries
+    return [entry for entry in manifest.entries if entry.planned_steps == manifest.entries[-1].planned_steps]
 
 
 def _usual_cells(cells: tuple[StoredSetup, ...], entries: Sequence[Entry]) -> tuple[StoredSetup, ...]:

@@ -77,10 +77,8 @@ class Run(Entry):
     def after(self, parent: "Run", setup: Setup) -> "Run":
         """As a trial that starts from that one run's policy. Its further ancestors are no concern of its own."""
         run = replace(self, setup=setup, planned_steps=setup.settings.planned_steps)
-        run.relative, run.combined = (
-            replace(parent, relative=None, parent=None),
-            another_entrant(setup.part, run.digest),
-        )
+        run.relative = replace(parent, relative=None, parent=None)
+        run.combined = another_entrant(setup.part, run.digest)
         return run.hashed().with_seed(self.seed)
 
     @property

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sweeprun.design.order import Fitting, read_motors
+from sweeprun.design.order import Fitting, no_joints, read_motors
 from sweeprun.design.workshop import built
 from sweeprun.errors import UsageError
 from sweeprun.provenance import CHECKS, deciding_versions
@@ -139,7 +139,7 @@ class Setup(StoredSetup):
         if not os.path.isfile(os.path.expanduser(source)):
             raise UsageError(f"this folder has no copy of {path}. Launch the new robots with --motors instead.")
         if not (fittings := read_motors(str(source)).fittings):
-            raise UsageError(f"--motors: {path} puts no motor on a joint. Add a [joints] table to it.")
+            raise no_joints(path)
         return fittings
 
     def snapshot(self, robot: Robot, known: Container[str] = ()) -> Snapshot:

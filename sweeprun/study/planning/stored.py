@@ -73,14 +73,12 @@ class StoredRuns:
     def run(self, entry: Entry) -> Run:
         if not entry.problem and not (entry.body.files and bool(entry.parent) == bool(entry.relative)):
             raise UsageError(f"the folder has no copy of {entry.name}. Launch that again from its own file.")
-        own = fields_of(
-            entry, Entry, setup=self._setup(entry.setup), relative=entry.relative and self.run(entry.relative)
-        )
+        setup, relative = self._setup(entry.setup), entry.relative and self.run(entry.relative)
         for path, sha256 in entry.files.items() if not entry.problem else ():
             if sha256 not in self._at_hand and not (self._out.files / sha256).is_file():
                 self._keep_file(sha256, self._copy_of(entry, path, sha256).read_bytes())
             self._at_hand.add(sha256)
-        return Run(**own).with_seed(entry.seed)
+        return Run(**fields_of(entry, Entry, setup=setup, relative=relative)).with_seed(entry.seed)
 
     def _copy_of(self, entry: Entry, path: str, sha256: str) -> Path:
         """`clean` removes the stored files of which a run has its own copy."""

@@ -109,9 +109,8 @@ def follow_the_leader(out: OutputFolder) -> None:
     if (verdict.winner, verdict.score, front) != (earlier.winner, earlier.score, _front(search)):
         winner, mattered = search.named[verdict.winner], [each for each in found["lines"] if "mattered" in each]
         found.update(parameters=winner.parameters, gain=None, gain_interval=None, at_edge={})
-        found.update(
-            lines=["", winner.introduction, *mattered], front=[p for p in found["front"] if p["name"] in front]
-        )
+        found["lines"] = ["", winner.introduction, *mattered]
+        found["front"] = [point for point in found["front"] if point["name"] in front]
     found["verdict"], found["lines"][0] = asdict(verdict), verdict.text
     with holding(out.search_lock) as is_ours:
         if is_ours:

@@ -55,6 +55,15 @@ def _read_mutation(given: Any) -> OwnMutation:
     return OwnMutation(read_user_file("--mutate", path), path, function, HANG_S)
 
 
+def _read_robots(given: Any) -> list[Robot]:
+    robots: list[Robot] = []
+    for robot in map(as_robot, as_list(given)):
+        robots += map(Robot.from_path, expand(robot.path)) if robot.path else [robot]
+    if not robots:
+        raise UsageError("an evolution needs a robot to start from. Name an MJCF or URDF file.")
+    return robots
+
+
 def _robot(xml: str, assets: Mapping[str, bytes]) -> Robot:
     return replace(Robot.from_xml(xml, assets=assets), is_built=True)
 
@@ -96,7 +105,7 @@ class Evolved(Bodies):
         self.trial_share = 0.12 if self._inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
         self._notices: list[tuple[str, ...]] = []  # of each one's import, which hold for its descendants too
-        self._ancestors = [*map(self._ancestor, self._robots(given.get("robots")))]
+        self._ancestors = [*map(self._ancestor, _read_robots(given.get("robots")))]
         self.starts = [{"limbs": each.limbs, "motors": each.motors, "generation": 0} for each in self._ancestors]
         # Left to itself it would only grow. The user's own bounds, or own mutations, take the place of this one.
         where = [name for text in as_list(given.get("where")) for name in Expression("--where", text).names]
@@ -111,15 +120,6 @@ class Evolved(Bodies):
         }
         self._assets: dict[str, dict[str, bytes]] = {}  # by their digest. Most trials share them
         self._faults, self._told = list[float](), set[str | None]()  # the seconds of those in a row; their reasons
-
-    @staticmethod
-    def _robots(given: Any) -> list[Robot]:
-        robots = [*map(as_robot, as_list(given))]
-        if not robots:
-            raise UsageError("an evolution needs a robot to start from. Name an MJCF or URDF file.")
-        return [
-            each for robot in robots for each in (map(Robot.from_path, expand(robot.path)) if robot.path else [robot])
-        ]
 
     def _ancestor(self, robot: Robot) -> Bred:
         if robot.settings:
@@ -170,10 +170,8 @@ class Evolved(Bodies):
         return _robot(made.xml, self._assets.setdefault(_digest(made.assets), made.assets))
 
     def _child_of(self, parent: Robot, trial: Trial) -> Bred:
-        order, began = (
-            Breeding((self._settings.seed, trial.memory["seed"]), self._limbs, self._most_mass, self._own),
-            time.time(),
-        )
+        order = Breeding((self._settings.seed, trial.memory["seed"]), self._limbs, self._most_mass, self._own)
+        began = time.time()
         try:
             made = bred(replace(parent, name="candidate"), order)
         except InvalidRobot as error:

@@ -47,9 +47,8 @@ class Population:
         if rng.random() < _BY_KIND:
             kind = rng.choice(sorted({*map(_kind, viable := self._better_half(fitness))}))
             return next(trial for trial in viable if _kind(trial) == kind)
-        rivals = rng.sample(
-            alive := self.alive, min(len(alive), _LARGEST_TOURNAMENT, max(_FEWEST_ALIVE, len(alive)) // 2)
-        )
+        alive = self.alive
+        rivals = rng.sample(alive, min(len(alive), _LARGEST_TOURNAMENT, max(_FEWEST_ALIVE, len(alive)) // 2))
         return max(rivals, key=lambda trial: _score(trial, fitness))
 
     def _seed_for(self, parent: Trial, rng: random.Random, fitness: int) -> int:

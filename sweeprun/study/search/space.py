@@ -70,9 +70,6 @@ class Choices(NamedTuple):
     def grid(self) -> list[Any]:
         return list(self.values)
 
-    def edge(self, value: Any) -> str | None:
-        return None
-
 
 Space = dict[str, Range | Choices]
 
@@ -127,9 +124,9 @@ def _factors(name: str, change: Change, dimension: Range | Choices) -> Range | C
         return Choices(tuple(map(str, dimension.grid())))
     if not all(is_number(value) and value > 0 for value in dimension.grid()):
         raise UsageError(f"--vary {name} takes numbers above zero, as in 0.8:1.3, and not {dimension}.")
-    return (
-        Range(float(dimension.low), float(dimension.high), dimension.log) if isinstance(dimension, Range) else dimension
-    )
+    if isinstance(dimension, Range):
+        return Range(float(dimension.low), float(dimension.high), dimension.log)
+    return dimension
 
 
 def require_a_small_grid(space: Space) -> None:

@@ -108,9 +108,9 @@ class Varied(Bodies):
     def findings(self, record: SearchRecord, winner: Trial) -> dict[str, Any]:
         from sweeprun.study.search.importance import importances  # scipy is slow to import
 
-        space = self._space
-        edges = {name: space[name].edge(at) for name, at in winner.parameters.items() if space[name].holds(at)}
-        edges = {name: edge for name, edge in edges.items() if edge}
+        space, ranges = self._space, self._ranges
+        inside = {name: at for name, at in winner.parameters.items() if name in ranges and ranges[name].holds(at)}
+        edges = {name: edge for name, at in inside.items() if (edge := ranges[name].edge(at))}
         # A policy that is handed on improves meanwhile, and that would be put down to the parameters.
         if shares := None if self.method == "climb" else importances(record.trials, space):
             which = f" for {self._criteria[0].text}" * (len(self._criteria) > 1)
