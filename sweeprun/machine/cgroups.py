@@ -33,13 +33,9 @@ class ControlGroups:
         for line in read_text(self._root / "proc/self/mountinfo").splitlines():
             before, _, after = line.partition(" - ")
             kind, *_, options = after.split()
-            if kind == "cgroup2":
-                ours = membership.get("")
-            elif kind == "cgroup" and controller in options.split(","):
-                ours = membership.get(controller)
-            else:
-                continue
-            if ours is None:
+            might_hold_it = kind == "cgroup2" or (kind == "cgroup" and controller in options.split(","))
+            ours = membership.get("" if kind == "cgroup2" else controller)
+            if not might_hold_it or ours is None:
                 continue
             mounted_group, mount_point = before.split()[3:5]
             # A container often mounts just its own group, and still sees the host's name for it.

@@ -62,10 +62,9 @@ class Leases:
         return list(re.finditer(rf" @{re.escape(self._prefix)}/{pattern}$", table, re.MULTILINE))
 
     def take(self, cpu: int) -> bool:
-        descriptor = self._held[cpu] if cpu in self._held else self._bind(f"core/{cpu}")
-        if descriptor is not None:
+        if cpu not in self._held and (descriptor := self._bind(f"core/{cpu}")) is not None:
             self._held[cpu] = descriptor
-        return descriptor is not None
+        return cpu in self._held
 
     def release(self, cpu: int) -> None:
         unshared.close(self._held.pop(cpu))
@@ -194,6 +193,7 @@ class CorePool:
         self._leases.stop_waiting()
 
     def close(self) -> None:
+        self.release(tuple(self.held))
         self._gathered += self._lingering
         self._lingering.clear()
         self.stop_waiting()

@@ -231,8 +231,6 @@ class LocalBackend:
             handle.close()
         for server in self._servers.values():
             server.close()
-        for handle in self._jobs.values():
-            self._cores.release(handle.cpus)
         self._servers.clear()
         self._jobs.clear()
         self._cores.close()

@@ -54,9 +54,8 @@ def read_topology(
     siblings = {cpu: _siblings(system, cpu) for cpu in usable}
     nodes = dict.fromkeys(usable, 0)
     for folder in system.glob("node/node[0-9]*"):
-        listed = read_text(folder / "cpulist")
-        members = parse_cpu_list(listed) if listed else ()
-        nodes.update({cpu: int(folder.name[4:]) for cpu in members if cpu in nodes})
+        if listed := read_text(folder / "cpulist"):
+            nodes.update({cpu: int(folder.name[4:]) for cpu in parse_cpu_list(listed) if cpu in nodes})
     order = _filling_order(usable, siblings, nodes)
     return Topology(order, siblings, nodes, ControlGroups(root).cpu_quota(), can_pin, cpus is not None)
 
