@@ -156,16 +156,16 @@ class StockPPO(Engine):
             means.register_hook(lambda gradient: gradient + 2 * self.saturation_cost / len(values) * excess)
 
     def _init_callback(self, callback: Any, progress_bar: bool = False) -> BaseCallback:
-        charged = [_ChargeTerminations(self.termination_cost), *filter(None, [callback])]
+        charged = [_ChargeTerminations(), *filter(None, [callback])]
         return super()._init_callback(charged if self.termination_cost else callback, progress_bar)
 
 
 class _ChargeTerminations(BaseCallback):
     """Applies `termination_costs` to SB3's buffer, whose rewards already hold the time limits' bootstraps."""
 
-    def __init__(self, steps: float) -> None:
-        super().__init__()
-        self._steps = steps
+    model: Engine
+
+    def _on_rollout_start(self) -> None:
         self._rewards: list[Any] = []
         self._terminated: list[list[bool]] = []
 
@@ -176,7 +176,6 @@ class _ChargeTerminations(BaseCallback):
         return True
 
     def _on_rollout_end(self) -> None:
-        buffer = self.locals["rollout_buffer"]
-        buffer.rewards -= termination_costs(np.array(self._rewards), np.array(self._terminated), self._steps)
+        buffer, steps = self.model.rollout_buffer, self.model.termination_cost
+        buffer.rewards -= termination_costs(np.array(self._rewards), np.array(self._terminated), steps)
         buffer.compute_returns_and_advantage(last_values=self.locals["values"], dones=self.locals["dones"])
-        self._rewards, self._terminated = [], []

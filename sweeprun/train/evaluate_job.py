@@ -73,9 +73,8 @@ def _evaluate(
         player.wants_loads = job.wants_loads
         played = player.evaluate(policy, settings.eval_episodes)
         outcome = replace(played, metrics=found.metrics | played.metrics, warnings=found.warnings, flags=found.flags)
-        return replace(outcome, friction=player.friction() if is_as_checked else None, loads=player.loads()).warned_by(
-            played
-        )
+        friction = player.friction() if is_as_checked else None
+        return replace(outcome.warned_by(played), friction=friction, loads=player.loads())
 
     xml, own_kwargs = job.xml(folder), settings.kwargs_in(folder)
     found = Findings() if job.is_checked else checks.check_robot(xml, folder.robot, settings.env, own_kwargs, report)

@@ -4,12 +4,12 @@ import csv
 import json
 import math
 import re
-from collections import deque
+from itertools import accumulate
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sweeprun.values import is_number
+from sweeprun.values import finite_or_none, is_number
 
 # SB3's column, then those of baselines' ppo2 and ppo1 and of Stable Baselines 2.
 _SCORE = ("rollout/ep_rew_mean", "eprewmean", "EpRewMean", "ep_reward_mean", "ep_rewmean")
@@ -30,11 +30,9 @@ def read_scores(files: list[Path]) -> dict[str, Any]:
         if own := _only([file for file in files if file.name == "score.json"]):
             return _from_json(own)
         progress = _only([file for file in files if file.name == "progress.csv"])
-        logged = _from_progress(progress) if progress else {}
-        monitors = [file for file in files if file.name.endswith("monitor.csv")]
-        if logged:
+        if progress and (logged := _from_progress(progress)):
             return logged
-        if monitors:
+        if monitors := [file for file in files if file.name.endswith("monitor.csv")]:
             return _from_monitors(monitors)
     except (csv.Error, UnicodeDecodeError, OSError) as error:
         raise NoScore(f"its files cannot be read: {error}") from None
@@ -51,7 +49,7 @@ def _only(files: list[Path]) -> Path | None:
 
 def _number(value: Any) -> float | None:
     try:
-        return float(value) if math.isfinite(float(value)) else None
+        return finite_or_none(float(value))
     except (TypeError, ValueError, OverflowError):
         return None
 
@@ -105,18 +103,15 @@ def _from_monitors(files: list[Path]) -> dict[str, Any]:
     episodes = sorted((episode for file in training for episode in _episodes_in(file)), key=lambda e: e[0])
     if not episodes:
         raise NoScore("its Monitor files hold no finished episode. Train it for longer.")
-    window: deque[float] = deque(maxlen=_WINDOW)
+    _, scores, lengths = zip(*episodes, strict=True)
     curve: list[list[Any]] = []
-    steps = 0
-    for index, (_, score, length) in enumerate(episodes, 1):
-        window.append(score)
-        steps += int(length)
-        if index == len(episodes) or steps >= (curve[-1][0] if curve else 0) + _CURVE_STEPS:
-            curve.append([steps, fmean(window)])
+    for count, steps in enumerate(accumulate(map(int, lengths)), 1):
+        if count == len(episodes) or steps >= (curve[-1][0] if curve else 0) + _CURVE_STEPS:
+            curve.append([steps, fmean(scores[max(0, count - _WINDOW) : count])])
     return {
-        "eprewmean": fmean(window),
-        "eplenmean": fmean(length for _, _, length in episodes[-_WINDOW:]),
-        "recent_return": fmean(list(window)[-_RECENT:]),
+        "eprewmean": fmean(scores[-_WINDOW:]),
+        "eplenmean": fmean(lengths[-_WINDOW:]),
+        "recent_return": fmean(scores[-_RECENT:]),
         "episodes": len(episodes),
         "steps": steps,
         "curve": curve,
