@@ -12,6 +12,7 @@ import click
 from sweeprun.cli.flags import given, json_flag, robots_named, task_flags
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import UsageError
+from sweeprun.store.outputs import Output
 from sweeprun.values import format_duration, listed
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ def check(robots: tuple[str, ...], picture: str | None, as_json: bool, **flags: 
     """Find robots that cannot be scored, or whose score would mislead."""
     from sweeprun.report.rendering import draw_starts
     from sweeprun.settings import split_keywords
-    from sweeprun.store.outputs import Output
     from sweeprun.study.commands.preview import check_robots
 
     named, output = robots_named(robots), None if picture is None else Output(Path(picture).expanduser(), "--picture")

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from sweeprun.errors import UsageError
-from sweeprun.values import parse_assignments
+from sweeprun.values import parse_assignments, parse_literal
 
 if TYPE_CHECKING:
     from sweeprun.robot.source import Robot
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+# The flags that take KEY=VALUE, each with what reads its values.
+_ASSIGNING: dict[str, Callable[[str], Any]] = dict.fromkeys(("ppo", "env_kwargs", "start"), parse_literal)
+_ASSIGNING |= {"package": str, "vary": str}
 
 
 def _flags(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -31,6 +34,7 @@ jobs_flag = click.option("-j", "--jobs", metavar="N", help="Runs at once.  [defa
 core_flags = _flags(jobs_flag, click.option("--cpus", metavar="LIST", help="Use only these CPUs, as in 0-15,32."))
 cluster_flag = click.option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 detach_flag = click.option("--detach", is_flag=True, help="Return at once and carry on in the background.")
+motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints.")
 
 ranking_flags = _flags(
     click.option(
@@ -58,7 +62,7 @@ task_flags = _flags(
     ),
     click.option("--env-kwarg", "env_kwargs", metavar="KEY=VALUE", multiple=True, help="For the env; repeatable."),
     click.option("--reward", metavar="FILE.py[:FUNCTION]", help="Your own pay for march, walk, track or reach."),
-    click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints."),
+    motors_flag,
     reading_flags,
     click.option(
         "--steps", metavar="N", help="Env steps for each run, as in 200k or 1e6.  [default: 1M; evolve's is 200k]"
@@ -127,14 +131,14 @@ folder_argument = click.argument("folder", metavar="[DIR]", default="runs")
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     """Only what the user typed, so that a job file can fill in the rest."""
-    from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, flag_of
+    from sweeprun.settings import flag_of
 
     typed = {name: value for name, value in flags.items() if value is not None and value != ()}
-    for name in {"ppo", "env_kwargs"} & typed.keys():
-        typed[name] = parse_assignments(flag_of(name), typed[name])
-    if "package" in typed:
-        typed["package"] = parse_assignments("--package", typed["package"], read=str)
-    return check_names(typed, SETTING_NAMES + OPTION_NAMES)
+    for name in _ASSIGNING.keys() & typed.keys():
+        typed[name] = parse_assignments(flag_of(name), typed[name], _ASSIGNING[name])
+    if typed.pop("no_lease", False):
+        typed["lease"] = False
+    return typed
 
 
 def robots_named(arguments: tuple[str, ...]) -> "list[Robot]":

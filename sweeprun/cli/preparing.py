@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from sweeprun.cli.flags import given, reading_flags
-
-_motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors and gear ratios for the joints.")
+from sweeprun.cli.flags import given, motors_flag, reading_flags
+from sweeprun.cli.terminal import stderr, stdout
+from sweeprun.values import parse_assignments, parse_count, plural
 
 
 @click.command()
@@ -18,10 +18,9 @@ _motors_flag = click.option("--motors", metavar="FILE.toml", help="Real motors a
     "-o", "--output", "new", metavar="NEW.xml|NEW.urdf|DIR/", required=True, help="Where to write the new file."
 )
 @reading_flags
-@_motors_flag
+@motors_flag
 def convert(old: str, new: str, **flags: Any) -> None:
     """Write the MJCF that is trained, from a URDF or old syntax; or any robot as URDF. Also called upgrade."""
-    from sweeprun.cli.terminal import stdout
     from sweeprun.design import converting
     from sweeprun.robot.reading import Reading
 
@@ -45,16 +44,14 @@ upgrade = click.Command("upgrade", params=convert.params, callback=convert.callb
 @click.option("--seed", metavar="S", default="0", help="For the sample.  [default: 0]")
 @click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of its earlier variants.")
 @reading_flags
-@_motors_flag
+@motors_flag
 def variants(file: str, vary: tuple[str, ...], sample: str | None, seed: str, output: str, **flags: Any) -> None:
     """Write bodies that differ from a robot's file or a template, ready for launch.
 
     KIND is length, mass, torque, stiffness, damping or size, and each value is a factor on the file's own.
     """
-    from sweeprun.cli.terminal import stderr, stdout
     from sweeprun.robot.reading import Reading
     from sweeprun.study.search.varied import require_extra
-    from sweeprun.values import parse_assignments, parse_count, plural
 
     require_extra("jinja2")
     from sweeprun.study.search.maker import Maker

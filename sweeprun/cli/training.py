@@ -12,7 +12,6 @@ from sweeprun.cli.terminal import stdout
 from sweeprun.cli.viewing import view_of
 from sweeprun.errors import UsageError
 from sweeprun.store.layout import OutputFolder
-from sweeprun.values import parse_assignments
 
 
 @click.command()
@@ -90,11 +89,7 @@ def search(job: str | None, detach: bool, as_json: bool, **flags: Any) -> int:
     from sweeprun.cli.launching import Supervision
     from sweeprun.study.search.running import Search
 
-    own = {name: flags.pop(name) for name in ("template", "where", "trials", "sampler", "final_seeds", "stop_early")}
-    own["where"] = own["where"] or None
-    own["vary"] = parse_assignments("--vary", flags.pop("vary"), read=str) or None
-    own["start"] = parse_assignments("--start", flags.pop("start")) or None
-    errand = Search({**own, **given(flags)}, job)
+    errand = Search(given(flags), job)
     return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
 
 
@@ -121,9 +116,8 @@ def evolve(robots: tuple[str, ...], job: str | None, detach: bool, as_json: bool
     from sweeprun.study.search.evolved import Evolved
     from sweeprun.study.search.running import Search
 
-    own = {name: flags.pop(name) for name in ("limbs", "mutate", "trials", "child_steps", "inherit", "final_seeds")}
-    own |= {"robots": None if job and not robots else robots_named(robots), "where": flags.pop("where") or None}
-    errand = Search({**own, **given(flags)}, job, Evolved)
+    ancestors = None if job and not robots else robots_named(robots)
+    errand = Search({"robots": ancestors, **given(flags)}, job, Evolved)
     return Supervision(errand.options.out, detach=detach, as_json=as_json).search(errand)
 
 
