@@ -7,7 +7,7 @@ from sweeprun.cli.terminal import stdout
 from sweeprun.results import Results
 from sweeprun.results.loads import conclusions
 from sweeprun.results.ranking import rank
-from sweeprun.results.stress import StressTest
+from sweeprun.results.stress import StressTest, change_text
 from sweeprun.values import plural, score_text
 
 _JOINT_COLUMNS = {"peak_torque": "peak", "p99_torque": "99%", "rms_torque": "RMS", "torque_limit": "limit"}
@@ -17,7 +17,6 @@ _JOINT_COLUMNS |= {
     "peak_power": "peak W",
     "mean_power": "mean W",
 }
-_UNITS = {"payload": " kg", "latency": " s", "noise": " rad", "push": " m/s"}
 
 
 def _figure(value: float | None) -> str:
@@ -49,19 +48,17 @@ def print_loads(records: Results) -> None:
 
 
 def print_stress(records: Results, folder: str) -> None:
-    test, rows = StressTest(records), []
-    rows.append(["as trained", *(score_text(score) or "null" for score in test.usual.values())])
-    for kind, values in test.ladders.items():
-        for step, value in enumerate(values):
-            marks = {name: "*" if test.halved_at(kind, name) == value else " " for name in test.usual}
-            scores = ((score_text(own[step]) or "null") + marks[name] for name, own in test.scores[kind].items())
-            rows.append([f"{kind}={value:g}{_UNITS.get(kind, '')}", *scores])
+    test = StressTest(records)
+    rows = [["as trained", *(score_text(score) or "null" for score in test.usual.values())]]
+    for kind, step, value in test.changes:
+        marks = {name: "*" if test.halved_at(kind, name) == value else " " for name in test.usual}
+        scores = ((score_text(own[step]) or "null") + marks[name] for name, own in test.scores[kind].items())
+        rows.append([change_text(kind, value), *scores])
     stdout.line(f"{records.rank_by} under each change", "bold")
     stdout.table(["change", *test.usual], rows, left={"change"})
     stdout.line("* is where it first falls to half its score, or to twice its cost. null is a run that may not win.")
     stdout.line(test.verdict(), "bold")
-    winner = next(iter(test.usual))
-    halved = {kind: at for kind in test.ladders if (at := test.halved_at(kind, winner))}
+    halved = {kind: at for kind in test.ladders if (at := test.halved_at(kind, test.winner))}
     kind = next(iter(test.upsets() or halved or test.ladders))
     ends = sorted({test.ladders[kind][0], halved.get(kind, test.ladders[kind][-1])})
     change = f"{kind}={':'.join(f'{end:g}' for end in ends)}"

@@ -29,8 +29,7 @@ def describe_stress(ranking: Ranking) -> dict[str, Any] | None:
             "halved": [test.halved_at(kind, name) == value for name in test.usual],
             "beatenBy": test.upset_at(kind, step),
         }
-        for kind, values in test.ladders.items()
-        for step, value in enumerate(values)
+        for kind, step, value in test.changes
     ]
     return {
         **{name: terms[name] for name in ("measure", "episodes")},

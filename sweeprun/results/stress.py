@@ -91,7 +91,9 @@ class StressTest:
             runs.setdefault(record.name, []).append(record.stress)
         self.ladders: dict[str, list[float]] = next(iter(runs.values()))[0]["ladders"]
         self.usual = {name: _mean([each["score"] for each in own]) for name, own in runs.items()}
-        self._winners_runs = [record for record in records if record.name == records[0].name]
+        self.changes = [(kind, step, value) for kind, own in self.ladders.items() for step, value in enumerate(own)]
+        self.winner = records[0].name
+        self._winners_runs = [record for record in records if record.name == self.winner]
         self.scores = {
             kind: {
                 name: [_mean([each["scores"][kind][step] for each in own]) for step in range(len(steps))]
@@ -106,19 +108,18 @@ class StressTest:
 
     def upset_at(self, kind: str, step: int) -> str | None:
         """The robot that beats the winner there, and is still going itself."""
-        winner = next(iter(self.usual))
-        scores = {name: own[step] for name, own in self.scores[kind].items() if own[step] is not None}
-        best = max(scores, key=lambda name: scores[name] or 0, default=winner)
-        is_a_tie = winner in scores and math.isclose(scores[best] or 0, scores[winner] or 0)
-        return best if best != winner and not is_a_tie and not _is_halved(scores[best], self.usual[best]) else None
+        scores = {name: score for name, own in self.scores[kind].items() if (score := own[step]) is not None}
+        best = max(scores, key=scores.__getitem__, default=None)
+        if best is None or (self.winner in scores and math.isclose(scores[best], scores[self.winner])):
+            return None
+        return None if _is_halved(scores[best], self.usual[best]) else best
 
     def upsets(self) -> dict[str, tuple[float, str]]:
         """The mildest of each kind."""
         found: dict[str, tuple[float, str]] = {}
-        for kind, values in self.ladders.items():
-            for step, value in enumerate(values):
-                if best := self.upset_at(kind, step):
-                    found.setdefault(kind, (value, best))
+        for kind, step, value in self.changes:
+            if best := self.upset_at(kind, step):
+                found.setdefault(kind, (value, best))
         return found
 
     def verdict(self) -> str:
@@ -126,25 +127,22 @@ class StressTest:
 
     def _heat(self) -> str:
         """A score that holds is no comfort if the motors do not."""
-        name = self._winners_runs[0].name
         if any("overheats" in run.flags for run in self._winners_runs):
-            return f" {name} overheats even as trained."
+            return f" {self.winner} overheats even as trained."
         hot = [run.stress["overheats"] for run in self._winners_runs if run.stress]
         first: dict[str, str] = {}
-        for kind, values in self.ladders.items():
-            for step, value in enumerate(values):
-                if any(each[kind][step] for each in hot):
-                    first.setdefault(kind, change_text(kind, value))
-        return f" {name} overheats at {listed([*first.values()], 6)}." * bool(first)
+        for kind, step, value in self.changes:
+            if any(each[kind][step] for each in hot):
+                first.setdefault(kind, change_text(kind, value))
+        return f" {self.winner} overheats at {listed([*first.values()], 6)}." * bool(first)
 
     def _who_wins(self) -> str:
-        winner, *others = self.usual
-        if not others:
-            return f"Only {winner} was tested."
+        if len(self.usual) == 1:
+            return f"Only {self.winner} was tested."
         if not (upsets := self.upsets()):
-            return f"{winner} stays the winner wherever any robot keeps half its score."
+            return f"{self.winner} stays the winner wherever any robot keeps half its score."
         changes: dict[str, list[str]] = {}
         for kind, (value, name) in upsets.items():
             changes.setdefault(name, []).append(change_text(kind, value))
         where = "; and by ".join(f"{name} at {listed(own, 6)}" for name, own in changes.items())
-        return f"{winner} does not stay the winner. It is beaten by {where}."
+        return f"{self.winner} does not stay the winner. It is beaten by {where}."
