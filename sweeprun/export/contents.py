@@ -23,6 +23,7 @@ from sweeprun.export.dossier import Dossier
 from sweeprun.export.folder import POLICY, ROBOT
 from sweeprun.export.interface import Interface, interface_of
 from sweeprun.export.readme import readme_of
+from sweeprun.settings import Settings
 from sweeprun.settings.keywords import trained_in
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import write_files
@@ -136,13 +137,13 @@ def script_for(rules: Rules) -> str:
     return "\n\n\n".join(sections)
 
 
-def _network(folder: RunFolder, activation: str, space: Any) -> dict[str, Any]:
-    files = parent_files(str(folder.path))
+def _network(folder: RunFolder, settings: Settings, space: Any) -> dict[str, Any]:
+    files, activation = parent_files(str(folder.path)), settings.hyper.activation
     layers = read_layers(io.BytesIO(files[folder.PARENT_POLICY]))
     saved = {"layers": len(layers), "activation": activation, "action_low": space.low, "action_high": space.high}
     for index, (weights, biases) in enumerate(layers):
         saved |= {f"weight{index}": weights, f"bias{index}": biases}
-    statistics = json.loads(folder.normalization.read_bytes())["obs"] if trained_in(folder).normalize else None
+    statistics = json.loads(folder.normalization.read_bytes())["obs"] if settings.normalize else None
     return saved | dict(zip(("obs_mean", "obs_std", "obs_clip"), normalization_of(statistics), strict=True))
 
 
@@ -157,13 +158,13 @@ def _changes(plain: mujoco.MjModel, used: mujoco.MjModel) -> dict[str, Any]:
     }
 
 
-def write(run: str, target: Path, dossier: Dossier | None = None) -> list[str]:
-    """Beside the robot's files. With a `dossier`, also all that is for its builder. Returns notices."""
+def write(run: str, target: Path, dossier: Dossier) -> list[str]:
+    """Beside the robot's files. Returns notices."""
     settings = trained_in(folder := RunFolder(Path(run)))
     prepare_process()
     env = make_env(settings.env, target / ROBOT, settings.env_kwargs)
     raw: Any = env.unwrapped
-    nominal, network = copy.copy(raw.model), _network(folder, settings.hyper.activation, env.action_space)
+    nominal, network = copy.copy(raw.model), _network(folder, settings, env.action_space)
     observation, _ = env.reset(seed=EVALUATION_SEED)
     portable = runtime_of(settings.env).portable(raw)
     if portable.scene:
@@ -180,11 +181,10 @@ def write(run: str, target: Path, dossier: Dossier | None = None) -> list[str]:
         **{f"task.{name}": value for name, value in facts.items()},
     )
     (target / "play.py").write_text(script_for(portable.rules))
-    if not (dossier and (columns := runtime_of(settings.env).columns(raw))):
-        return []
-    return _write_for_a_builder(
-        target, dossier, interface_of(nominal, portable, columns, raw.action_space.high), network
-    )
+    columns = runtime_of(settings.env).columns(raw)
+    assert columns is not None  # only the user's own env lacks them
+    interface = interface_of(nominal, portable, columns, raw.action_space.high)
+    return _write_for_a_builder(target, dossier, interface, network)
 
 
 def _write_for_a_builder(target: Path, dossier: Dossier, interface: Interface, network: dict[str, Any]) -> list[str]:

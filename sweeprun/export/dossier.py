@@ -51,28 +51,23 @@ def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]
         played = plural(settings.eval_episodes, "episode") + f" ({conditions})" * bool(conditions)
         yield f"Its body, and its means over {played}: {', '.join(figures)}."
     for ranking in rank(records, records.criterion):
-        for row in (
-            row for row in ranking.robots if row.rank and any(each.run_id == record.run_id for each in row.records)
-        ):
+        for row in ranking.robots:
+            if not (row.rank and any(each.run_id == record.run_id for each in row.records)):
+                continue
             mean = f"{named_score(ranking.measure, row.mean, ranking.unit)} over {plural(len(row.seeds.seeds), 'seed')}"
             yield f"This body ranks {row.rank} of {len(ranking.robots)}, with {mean}."
-            tested = stored_stress(ranking) if row is ranking.leader else []
-            yield (
-                f"Under stress: {StressTest(tested).verdict()}"
-                if tested
-                else "For payloads, ice, weak motors and latency, run: sweeprun eval --stress"
-            )
+            if row is ranking.leader and (tested := stored_stress(ranking)):
+                yield f"Under stress: {StressTest(tested).verdict()}"
+            else:
+                yield "For payloads, ice, weak motors and latency, run: sweeprun eval --stress"
     yield from (f"Warning: {warning}" for warning in record.warnings)
 
 
 def dossier_of(record: Result, records: Results, against: str | None) -> Dossier:
     """It is compared with `against`, or with the body that its search began with, or else with its own file."""
     folder = RunFolder(Path(str(record.dir)))
-    settings, home, out = (
-        trained_in(folder),
-        Path(TrainingJob.read(folder).code.cwd),
-        OutputFolder(folder.path.parents[1]),
-    )
+    settings, out = trained_in(folder), OutputFolder(folder.path.parents[1])
+    home = Path(TrainingJob.read(folder).code.cwd)
     changes = [f"Its parameters: {listed([f'{k}={v}' for k, v in record.tags.items()], 99)}."] * bool(record.tags)
     starts, sheets = [(f"{record.robot}, as that file is now", home / record.robot)], [home / (settings.motors or "")]
     start, motors = None, dict[str, tuple[float, float]]()
@@ -82,10 +77,8 @@ def dossier_of(record: Result, records: Results, against: str | None) -> Dossier
         first = [each for each in records if each.name == (line[0].name if line[0].is_a_start else "start")]
         starts = [(_FIRST, path) for path in map(snapshot_of, first) if path]
         if not starts and "robots" in kept:  # its bounds left that one out
-            start = (
-                _FIRST,
-                _files(Evolved.reopened(kept, out.search_files)["robots"][trial.memory["ancestor"]], Reading()),
-            )
+            ancestor = Evolved.reopened(kept, out.search_files)["robots"][trial.memory["ancestor"]]
+            start = _FIRST, _files(ancestor, Reading())
         if kept.get("template"):  # the file itself, before it had other motors. A template is no robot
             starts.insert(0, (Path(kept["template"]).name, out.search_files / kept["template"]))
         sheets.append(out.search_files / kept.get("motors", ""))

@@ -25,6 +25,7 @@ _CURVE = (
     "speed. From there that falls in a straight line, to none at the top speed. It can always brake with its peak."
 )
 _WIDENING = "\n   `scale` grows as it tips over: first multiply it by `1 + more * clip(2 * (1 - up[2]), 0, 1)`."
+_MOTOR_COLUMNS = ("motor", "ratio", "peak N m", "continuous N m", "corner rad/s", "top rad/s")
 _LOADS = {"peak_torque": "peak N m", "rms_torque": "RMS N m", "peak_speed": "peak rad/s", "peak_power": "peak W"}
 _LOADS |= {"mean_power": "mean W", "saturation": "share of time at its limit", "range_used": "rad used"}
 
@@ -83,10 +84,8 @@ def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
             yield (name, "turn on its parent, degrees about x, y and z"), " ".join(f"{each:z.1f}" for each in turn)
     for joint in body.limb_joints:
         name, scale = names.joints[joint], 1000 if model.jnt_type[joint] == SLIDE else math.degrees(1)
-        ends = (
-            " to ".join(f"{scale * end:z.1f}" for end in model.jnt_range[joint]) if model.jnt_limited[joint] else "any"
-        )
-        yield (name, "range, mm" if scale == 1000 else "range, degrees"), ends
+        ends = " to ".join(f"{scale * end:z.1f}" for end in model.jnt_range[joint])
+        yield (name, "range, mm" if scale == 1000 else "range, degrees"), ends if model.jnt_limited[joint] else "any"
         yield (name, "axis"), " ".join(f"{each:z.3f}" for each in model.jnt_axis[joint])
         yield (name, "spring, N m/rad"), _number(model.jnt_stiffness[joint], 4)
         yield (name, "damping, N m s/rad"), _number(model.dof_damping[model.jnt_dofadr[joint]], 4)
@@ -110,9 +109,8 @@ def _differences(dossier: Dossier, model: mujoco.MjModel) -> str:
     if not rows:
         mass = next(iter(after.values()))
         return f"{made}It has the masses, sizes, joints and motors of {_plain(label)}. It weighs {mass} kg."
-    return f"{made}Against {_plain(label)}, with each link's own axes:\n\n" + _table(
-        ["part", "what", "was", "is"], rows
-    )
+    table = _table(["part", "what", "was", "is"], rows)
+    return f"{made}Against {_plain(label)}, with each link's own axes:\n\n{table}"
 
 
 def _motor(dossier: Dossier, rating: Rating, mount: Mount) -> list[Any]:
@@ -131,20 +129,8 @@ def _motors(dossier: Dossier, interface: Interface, model: mujoco.MjModel) -> st
         rotor = model.dof_armature[model.jnt_dofadr[joint]] or ""
         motor = _motor(dossier, ratings[name], mounts.get(joint, Mount())) if name in ratings else [""] * 6
         rows.append([_plain(name), "hinge" if model.jnt_type[joint] == HINGE else "slide", angle, rotor, ends, *motor])
-    header = [
-        "joint",
-        "kind",
-        "stance",
-        "rotor kg m²",
-        "range",
-        "motor",
-        "ratio",
-        "peak N m",
-        "continuous N m",
-        "corner rad/s",
-        "top rad/s",
-    ]
-    return (_table(header, rows) if rows else "") + "\n\n" + (_CURVE if ratings else "Its file names no real motors.")
+    table = _table(["joint", "kind", "stance", "rotor kg m²", "range", *_MOTOR_COLUMNS], rows)
+    return table + "\n\n" + (_CURVE if ratings else "Its file names no real motors.")
 
 
 def _loads(loads: dict[str, Any] | None) -> str:
@@ -161,13 +147,10 @@ def _controls(interface: Interface) -> str:
     rows = []
     for nth, each in enumerate(interface.controls):
         scale = ", ".join(dict.fromkeys(map(_number, (each.above, each.below))))
-        rows.append(
-            [nth, _plain(each.name), each.sets, each.limit, each.centre, scale, *each[6:-1], each.further or ""]
-        )
-    return _table(
-        ["action", "drives", "sets", "largest a", "offset", "scale", "low", "high", "kp", "kd", "torque limit", "more"],
-        rows,
-    )
+        drive = each.low, each.high, each.kp, each.kd, each.most
+        rows.append([nth, _plain(each.name), each.sets, each.limit, each.centre, scale, *drive, each.further or ""])
+    header = ["action", "drives", "sets", "largest a", "offset", "scale", "low", "high", "kp", "kd", "torque limit"]
+    return _table([*header, "more"], rows)
 
 
 def _observation(interface: Interface) -> str:
@@ -193,22 +176,18 @@ def readme_of(dossier: Dossier, interface: Interface, robot: Path, lost: Sequenc
     record, model = dossier.record, mujoco.MjModel.from_xml_path(str(robot))
     size = sum(len(each.columns) for each in interface.observation)
     network = f"The policy, from `obs` (float32, batch by {size}) to `actions` (batch by {len(interface.controls)})"
-    return (
-        Path(__file__)
-        .with_name("template.md")
-        .read_text()
-        .format(
-            **vars(record) | interface._asdict() | {"name": _plain(record.name), "version": __version__},
-            onnx=network if has_onnx else "Missing. Run `pip install onnx`, and export again",
-            score="\n\n".join(map(_plain, dossier.score)),
-            differences=_differences(dossier, model),
-            motors=_motors(dossier, interface, model),
-            loads_=_loads(dossier.loads),
-            widening=_WIDENING * any(each.further for each in interface.controls),
-            hertz=1 / interface.control_dt,
-            actions=_controls(interface),
-            frame=_frame(interface),
-            columns=_observation(interface),
-            lost="\n".join(f"- {_plain(notice)}" for notice in lost),
-        )
+    template = Path(__file__).with_name("template.md").read_text()
+    return template.format(
+        **vars(record) | interface._asdict() | {"name": _plain(record.name), "version": __version__},
+        onnx=network if has_onnx else "Missing. Run `pip install onnx`, and export again",
+        score="\n\n".join(map(_plain, dossier.score)),
+        differences=_differences(dossier, model),
+        motors=_motors(dossier, interface, model),
+        loads_=_loads(dossier.loads),
+        widening=_WIDENING * any(each.further for each in interface.controls),
+        hertz=1 / interface.control_dt,
+        actions=_controls(interface),
+        frame=_frame(interface),
+        columns=_observation(interface),
+        lost="\n".join(f"- {_plain(notice)}" for notice in lost),
     )
