@@ -48,10 +48,6 @@ class Results(Sequence[Result]):
         texts = {self.criterion.fitness_on(record.settings).text for record in self}
         return texts.pop() if len(texts) == 1 else self.criterion.text
 
-    @rank_by.setter
-    def rank_by(self, rank_by: Any) -> None:
-        self.criterion = self.criterion.but(rank_by)
-
     @overload
     def __getitem__(self, index: int) -> Result: ...
     @overload
