@@ -23,12 +23,9 @@ _MAX_CPU = 65535
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def _is_too_large(value: object) -> bool:
-    return isinstance(value, int) and value.bit_length() > 1000  # for a float
-
-
 def is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not _is_too_large(value)
+    is_too_large = isinstance(value, int) and value.bit_length() > 1000  # for a float
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and not is_too_large
 
 
 def finite_or_none(value: Any) -> float | None:

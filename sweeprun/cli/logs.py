@@ -1,6 +1,7 @@
 """`sweeprun logs`: a run's log, as text that cannot drive the terminal."""
 
 import codecs
+import contextlib
 import io
 import os
 import time
@@ -89,8 +90,7 @@ def _as_text(text: str) -> str:
 def _chunks(view: FolderView, record: Result, follow: bool) -> Iterator[bytes]:
     while record.dir is not None:
         folder = RunFolder(Path(record.dir))
-        tail = Tail(folder.log)
-        try:
+        with contextlib.closing(Tail(folder.log)) as tail:
             # Under halving the run carries on in another folder at each rung.
             while record.dir == str(folder.path):
                 running = follow and is_locked(folder.lock)
@@ -101,8 +101,6 @@ def _chunks(view: FolderView, record: Result, follow: bool) -> Iterator[bytes]:
                 if not follow and record.dir == str(folder.path):
                     return
                 time.sleep(_POLL_S if running else _WAITING_POLL_S)
-        finally:
-            tail.close()
 
 
 def _now(view: FolderView, record: Result) -> Result:

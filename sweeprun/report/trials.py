@@ -30,11 +30,8 @@ def describe_search(search: SearchRecord, ranking: Ranking) -> dict[str, Any]:
     units = [ranking.unit, *(measure_of(ranking.rows[0].shown, each)[1] if each else "" for each in others)]
 
     def finalist(row: Row) -> dict[str, Any]:
-        scores = [
-            row.seeds,
-            *(SeedScores.of(row.counted if each else [], each or ranking.criterion) for each in others),
-        ]
-        return {"name": row.name, "values": [each.mean for each in scores], "margin": row.margin}
+        further = [SeedScores.of(row.counted, each).mean if each else None for each in others]
+        return {"name": row.name, "values": [row.seeds.mean, *further], "margin": row.margin}
 
     return {
         "ranges": search.terms.get("--vary", {}),

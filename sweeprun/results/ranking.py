@@ -296,9 +296,8 @@ def _comparable(record: Result) -> dict[str, Any]:
     # Within a ranking, the kwargs can differ only in what they pay.
     if kwargs := values.pop("env_kwargs", None):
         task = find_task(settings["env"])
-        values.update(
-            {name: kwargs[name] for name in task.pay_kwargs if name in kwargs.keys() - task.at_default(kwargs)}
-        )
+        changed = kwargs.keys() - task.at_default(kwargs)
+        values |= {name: kwargs[name] for name in task.pay_kwargs if name in changed}
     # Each child of an evolution has a parent of its own, which would only fill the table with paths.
     did_not_fit = any(warning.startswith(FROM_SCRATCH) for warning in record.warnings)
     return {**values, "init_from": bool(values.get("init_from")) and not did_not_fit}

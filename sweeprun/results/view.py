@@ -16,7 +16,7 @@ from sweeprun.robot.origins import in_users_terms
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.manifest import Entry, Manifest, newest_entries, read_manifests
-from sweeprun.store.outcomes import field_names
+from sweeprun.store.outcomes import fields_of
 from sweeprun.store.run_ids import lineage_of, recipe_of, steps_of
 from sweeprun.store.run_state import DROPPED, FINAL, RunState, Standing, read_result, read_state
 from sweeprun.store.terms import StoredSetup
@@ -28,7 +28,7 @@ _PAUSED = "it waits at a rung for halving or the race to decide."
 def make_record(out: OutputFolder, entry: Entry, state: RunState) -> Result:
     if (is_dropped := entry.name in out.dropped_names()) and state.status in ("pending", "interrupted"):
         state = RunState(status="stopped", reason=DROPPED, steps=state.steps)
-    values, status, reason = {name: getattr(state, name) for name in field_names(Standing)}, state.status, state.reason
+    values, status, reason = fields_of(state, Standing), state.status, state.reason
     if status == "done" and entry.rung_id:
         why = DROPPED if is_dropped else entry.stopped
         status, reason = ("stopped", why) if why else ("pending", _PAUSED)
