@@ -58,6 +58,7 @@ def numbers_of(portable: Portable, data: mujoco.MjData, observations: int) -> di
     rules, played = portable.rules, _played(portable.rules)
     arrays = {name: value for name in dir(data) if isinstance(value := getattr(data, name), np.ndarray) and value.size}
     starts = sorted((places(data, name).flat[0], name) for name, value in arrays.items() if value.dtype == float)
+    starts = [(place, name) for place, name in starts if 0 <= 8 * place < data.nbuffer]  # the rest lie anywhere
     return {
         "frame_skip": rules.frame_skip,
         "dt": rules.dt,

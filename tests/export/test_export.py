@@ -85,6 +85,13 @@ def test_an_export_plays_without_sweeprun_or_torch(trained, cli):
     assert "holds other files" in cli("export", "stairs", "--out", out, "-o", ".", status=2).stderr
 
 
+def test_an_export_holds_no_address_of_the_process_that_made_it(trained, tmp_path):
+    write_files(tmp_path, standalone_files(sweeprun.Robot.from_path(CASES["march"][0]), "robot.xml"))
+    contents.write(trained["march"].dir, tmp_path, Dossier(trained["march"], [], [], None, {}, None))
+    starts = np.load(tmp_path / "policy.npz")["task.field_starts"]
+    assert starts.min() == 0 and starts.max() < 100_000
+
+
 def test_an_export_replaces_only_its_own_unchanged_files(trained, tmp_path):
     export_run(trained["stairs"], tmp_path / "first")
     moved = (tmp_path / "first").rename(tmp_path / "moved")
