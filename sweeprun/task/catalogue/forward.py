@@ -61,14 +61,13 @@ _HOPPER = _can_fall(
     healthy_angle_range=Kwarg([-0.2, 0.2], read.bounds),
     healthy_state_range=Kwarg([-100.0, 100.0], read.bounds),
 )
+_MAY_OBSERVE = ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
 _HUMANOID = _can_fall(
     5.0,
     [1.0, 2.0],
     contact_cost_weight=Kwarg(5e-7, read.number, pays=True),
     contact_cost_range=Kwarg([-math.inf, 10.0], read.bounds),
-    **{
-        f"include_{of}_in_observation": Kwarg(True, read.flag) for of in ("cinert", "cvel", "qfrc_actuator", "cfrc_ext")
-    },
+    **{f"include_{field}_in_observation": Kwarg(True, read.flag) for field in _MAY_OBSERVE},
 )
 _WALKER = _can_fall(1.0, [0.8, 2.0], healthy_angle_range=Kwarg([-1.0, 1.0], read.bounds))
 GYMNASIUM = (

@@ -4,7 +4,7 @@ from typing import Any
 
 from sweeprun.task import kwargs as read
 from sweeprun.task.kwargs import Kwarg, Need
-from sweeprun.task.spec import Part
+from sweeprun.task.spec import REWARD_PART, Part
 from sweeprun.values import parse_count
 
 _UNEVEN = Need(
@@ -136,7 +136,7 @@ GET_UP = Part("getup:GetUp", {"fallen_range": Kwarg(2.0, read.between(0, 10))}, 
 JUMP = Part("jump:Jump", metrics=("jump_height",))
 APPROACHING, RISING, LEAPING = Part("push:Approaching"), Part("getup:Rising"), Part("jump:Leaping")
 
-OWN_REWARD = Part("own_reward:OwnReward")
+OWN_REWARD = Part(REWARD_PART)
 STEPPING = Part("rhythm:Stepping", {"stepping_weight": weight(0.7, _NO_REWARD, _STYLED)})
 BALANCING = Part("rhythm:Balancing", {"balancing_weight": weight(0.6, _STYLED)})
 # What a gait is marked down for, with each term's usual weight.

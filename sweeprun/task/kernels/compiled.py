@@ -286,9 +286,7 @@ class CompiledRules:
         self._fields = [np.array(_words(each), np.int64) for each in rules.parts]
         self._row = row = np.zeros(PARTS + 2 * len(rules.parts) + 2, np.int64)
         row[FUNCTION], row[STATE], row[_STATE_SIZE] = self._function.address, self.state.ctypes.data, self.state.size
-        row[PARTS:-2:2] = [
-            fields.ctypes.data * is_on(each) for fields, each in zip(self._fields, rules.parts, strict=True)
-        ]
+        row[PARTS:-2:2] = [self._fields[n].ctypes.data if is_on(each) else 0 for n, each in enumerate(rules.parts)]
         row[PARTS + 1 :: 2], row.view(float)[_DT] = [*rules.first_columns, observations], rules.dt
         row[_FRAME], row[ACTIONS] = row.ctypes.data, env.model.nu
         self._row_at, self._action_at, self._out_at = (each.ctypes.data for each in (row, self._action, self._out))

@@ -77,12 +77,8 @@ class March(NamedTuple):
 
     def verdict(self, robot: Robot, metrics: Mapping[str, float]) -> list[Caution]:
         cautions = _going_nowhere(robot, metrics, self.speed or math.inf)
-        if (
-            robot.feet
-            and all(robot.steps)
-            and not cautions
-            and metrics.get("foot_slip", 0) > metrics.get("speed", 0) / 2
-        ):
+        slides = metrics.get("foot_slip", 0) > metrics.get("speed", 0) / 2
+        if slides and robot.feet and all(robot.steps) and not cautions:
             text = "Its feet slide at over half its speed, so its score leans on the floor's friction."
             cautions.append(Caution("skates", f"{text} For a surer gait, raise --env-kwarg slipping_weight."))
         # Over the whole episode's time, so that a fall counts.

@@ -8,18 +8,7 @@ from sweeprun.flags import Caution
 from sweeprun.task.locomotor.props import Prop
 from sweeprun.task.model.body import extents
 from sweeprun.task.model.ground import axes_along
-from sweeprun.task.parts import (
-    VECTOR,
-    Now,
-    Observed,
-    Pointer,
-    Robot,
-    Sim,
-    draw_goal,
-    in_body_frame,
-    kernel,
-    part,
-)
+from sweeprun.task.parts import VECTOR, Now, Observed, Pointer, Robot, Sim, draw_goal, in_body_frame, kernel, part
 from sweeprun.task.parts.standing import not_learned, require_ground
 
 _BOX = "sweeprun_box"
@@ -49,13 +38,11 @@ class Push(NamedTuple):
 
     @classmethod
     def props(cls, robot: Robot) -> list[Prop]:
-        stance, length, mass = robot.stance, robot.stance.length, robot.options["box_mass"]
-        front = _front(robot)
+        length = robot.stance.length
+        mass = robot.options["box_mass"] or robot.options["box_share"] * robot.stance.mass
         height = max(_TALLER * min(robot.tried.height, length), _LEAST_HEIGHT * length)
-        size, ahead = (_HALF_DEPTH * length, _HALF_WIDTH * length, height / 2), front + (_GAP + _HALF_DEPTH) * length
-        return [
-            Prop(_BOX, "box", size, (ahead, 0, 0), robot.options["box_share"] * stance.mass if mass is None else mass)
-        ]
+        ahead = _front(robot) + (_GAP + _HALF_DEPTH) * length
+        return [Prop(_BOX, "box", (_HALF_DEPTH * length, _HALF_WIDTH * length, height / 2), (ahead, 0, 0), mass)]
 
     @classmethod
     def make(cls, robot: Robot) -> Self:

@@ -213,9 +213,8 @@ class Contacts(NamedTuple):
 
 def _remembered(robot: Robot) -> list[bool]:
     """For each thing that is observed."""
-    return [
-        each.sense in robot.options["senses"].split(",") or each.name == "last_action" for each in robot.observation
-    ]
+    senses = robot.options["senses"].split(",")
+    return [each.sense in senses or each.name == "last_action" for each in robot.observation]
 
 
 @part(when="steps")
@@ -229,10 +228,8 @@ class History(NamedTuple):
 
     @classmethod
     def make(cls, robot: Robot) -> Self:
-        steps, sizes = (
-            robot.options["history"] * (robot.options["senses"] != "all"),
-            [e.size for e in robot.observation],
-        )
+        steps = 0 if robot.options["senses"] == "all" else robot.options["history"]
+        sizes = [each.size for each in robot.observation]
         columns = integers(np.flatnonzero(np.repeat(_remembered(robot), sizes)) if steps else ())
         return cls(steps, columns, sum(sizes), robot.slot("history", (steps + 1) * columns.size))
 

@@ -33,10 +33,7 @@ class SideScan(NamedTuple):
         for ahead in _AHEAD:
             for aside in _ASIDE:
                 x, y, dx, dy = now.x + ahead * cos, now.y + ahead * sin, -aside * sin, aside * cos
-                left = clip(
-                    ground_height(self.ground, sim, sim.state, x + dx, y + dy, math.inf) - now.level, -most, most
-                )
-                right = clip(
-                    ground_height(self.ground, sim, sim.state, x - dx, y - dy, math.inf) - now.level, -most, most
-                )
+                left = ground_height(self.ground, sim, sim.state, x + dx, y + dy, math.inf) - now.level
+                right = ground_height(self.ground, sim, sim.state, x - dx, y - dy, math.inf) - now.level
+                left, right = clip(left, -most, most), clip(right, -most, most)
                 out[n], out[n + 1], n = left + right, left - right, n + 2

@@ -19,6 +19,7 @@ from sweeprun.task.model.posture import has_an_upside
 from sweeprun.task.parts import Doubles, Integers, Now, Robot, Sim, kernel, part
 
 _RECENT_S = 1.0
+_CHARGES = tuple(f"reward_{name}" for name in STYLE_TERMS)
 # No body needs to go sideways or to buzz, and hurrying comes in lumps.
 _UNBOUNDED = tuple(map([*STYLE_TERMS].index, ("veering", "chattering", "hurrying")))
 _EFFORT = [*STYLE_TERMS].index("effort")  # at a set speed, robots are ranked by it
@@ -66,13 +67,7 @@ def sole(legs: Legs, sim: Sim, foot: int) -> tuple[float, float, float, float]:
     return _clearance(legs.ground, sim, x, y, z), math.hypot(velocity[0], velocity[1]), x, y
 
 
-@part(
-    keeps=("recent_pay", "recent_speed"),
-    reports=tuple(f"reward_{name}" for name in STYLE_TERMS),
-    shapes=True,
-    when="is_on",
-    exported=False,
-)
+@part(keeps=("recent_pay", "recent_speed"), reports=_CHARGES, shapes=True, when="is_on", exported=False)
 class Style(NamedTuple):
     is_on: bool
     weights: Doubles  # for each of STYLE_TERMS
@@ -99,7 +94,7 @@ class Style(NamedTuple):
         return cls(
             is_on=robot.options["style"],
             weights=doubles(*weights.values()),
-            charges=robot.slots["reward_veering"],
+            charges=robot.slots[_CHARGES[0]],
             timers=robot.slot("foot_timers", 2 * len(robot.feet)),
             legs=legs_of(robot),
             steps=integers(robot.steps),
@@ -117,19 +112,10 @@ class Style(NamedTuple):
         brisk = pace + max(0.0, now.recent_speed)
         rocking = ((now.spin_x**2 + now.spin_y**2) * height**2 + now.velocity_z**2) / brisk**2
         limping, hurrying, slipping = _footwork(self, sim)
+        slipping, chattering = slipping * pace / brisk, now.action_change * pace / brisk
         # Its cost of transport at the speed that is asked of it, or else at a brisk run.
         effort = now.power / self.weight / (now.aim_speed if now.aim_speed > 0 else 4 * brisk)
-        terms = (
-            veering,
-            leaning,
-            rocking,
-            _crouching(self, sim, now),
-            limping,
-            hurrying,
-            slipping * pace / brisk,
-            now.action_change * pace / brisk,
-            effort,
-        )
+        terms = veering, leaning, rocking, _crouching(self, sim, now), limping, hurrying, slipping, chattering, effort
         now.recent_pay += (now.reward - now.recent_pay) * min(1.0, sim.dt / _RECENT_S)
         total = 0.0
         for nth in range(len(terms)):
