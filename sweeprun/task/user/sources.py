@@ -76,10 +76,7 @@ class ReadWatch:
     """Which of them an env reads. Python's audit hooks tell; what C code opens by itself stays unseen."""
 
     def __init__(self, *ignored: Path) -> None:
-        caches = (
-            os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"),
-            os.environ.get("SWEEPRUN_CACHE_DIR"),
-        )
+        caches = os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), os.getenv("SWEEPRUN_CACHE_DIR")
         ours = Path(__file__).parents[2]
         self._ignored = (*library_folders(), *(os.path.join(f, "") for f in (*_SYSTEM, *caches, ours, *ignored) if f))
         self._read: dict[str, str | None] = {}

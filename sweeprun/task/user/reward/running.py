@@ -67,7 +67,7 @@ class Reward(Program):
     NOUN, RESULT, BUSY = "reward", state.RESULT, state.BUSY
 
     def __init__(self, source: RewardSource, path: str) -> None:
-        self._source, self.notice, self.reads_contacts = source, None, source.reads_contacts
+        self._source, self.notice, self.reads_contacts = source, None, b"contact" in source.data
         super().__init__(source.data, path, os.path.basename(path))
         self._own: dict[int, Callable[[state.State], Any]] = {}  # each env's, by the address of its frame
         self._parts: dict[str, float] = {}

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 from sweeprun.store.layout import JobFolder
 from sweeprun.task.user.files import read_user_file
 
-DEFAULT_FUNCTION = "reward"
-
 
 def split_reward(text: str) -> tuple[str, str]:
     """FILE[:FUNCTION]"""
     path, _, function = text.rpartition(":")
-    return (path, function) if path and function.isidentifier() else (text, DEFAULT_FUNCTION)
+    return (path, function) if path and function.isidentifier() else (text, "reward")
 
 
 class RewardSource(NamedTuple):
@@ -28,10 +26,6 @@ class RewardSource(NamedTuple):
     @property
     def draws_at_random(self) -> bool:
         return b"random" in self.data
-
-    @property
-    def reads_contacts(self) -> bool:
-        return b"contact" in self.data
 
 
 def stored_at(text: str) -> str:

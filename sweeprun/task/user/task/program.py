@@ -31,8 +31,8 @@ _BODIES = {
     "act": "{call}, _carray(_as_floats(row[{numbers}]), row[{actions}])); return 0.0",
     "pay": "return 1.0 * {call})",
     "ends": "return 1.0 if {call}) else 0.0",
-    "observe": "out = _columns(row, {at}, {at} + 2); out[:] = _nan; {call}, out); return _total(out)",
-    "filter": "out = _columns(row, {first}, {end}); {call}, out); return _total(out)",
+    "observe": "out = _columns(row, {at}, {at} + 2); out[:] = _nan; {call}, out); return out.sum()",
+    "filter": "out = _columns(row, {first}, {end}); {call}, out); return out.sum()",
 }
 
 
@@ -40,11 +40,6 @@ _BODIES = {
 def _columns(row: Any, first: int, end: int) -> Any:
     """Of the observation, between those of the parts at these two places of the row."""
     return numba.carray(doubles_at(int(row[NUMBERS] + 8 * row[first + 1])), int(row[end + 1] - row[first + 1]))
-
-
-@jitable  # type: ignore[untyped-decorator]
-def _total(values: Any) -> Any:
-    return values.sum()
 
 
 class TaskProgram(Program):
@@ -115,7 +110,7 @@ class TaskProgram(Program):
 
     def _compile(self, rules: Rules) -> Any:
         names = {"_integers_at": integers_at, "_sim_at": sim_at, "_now_at": compiled.now_at(self.kinds)}
-        names |= {"_carray": numba.carray, "_as_floats": as_floats, "_columns": _columns, "_total": _total}
+        names |= {"_carray": numba.carray, "_as_floats": as_floats, "_columns": _columns, "_nan": math.nan}
         text = "def _sweeprun_call(address):\n row, sim = _integers_at(address), _sim_at(address)\n return 0.0"
         function, types = at_line(text, self._line_of("TASK")), []
         for n, each in enumerate(rules.parts):
@@ -130,15 +125,13 @@ class TaskProgram(Program):
                 line = self._line_of(f"{type(each).__name__}.{hook}")
                 function.body.insert(-1, at_line(f"if row[{HOOK}] == {code}: {body}", line))
         variant = f"{types} {ast.unparse(function)} {slots_of(self.kinds)}"
-        return self.compile(ast.Module([function], []), {**names, "_nan": math.nan}, variant)
+        return self.compile(ast.Module([function], []), names, variant)
 
     def evaluate(self, address: int) -> float:
         """Only after a failure, so it always raises; unless the physics has blown up, which ends the episode."""
         row, (rules, data) = self.frames[address], self._envs[address]
-        if (
-            data.warning.number[BLOW_UP_WARNINGS].any()
-            or not np.sum(np.r_[data.qpos, data.qvel] ** 2) < MAX_SQUARED_STATE
-        ):
+        is_bounded = np.sum(np.r_[data.qpos, data.qvel] ** 2) < MAX_SQUARED_STATE
+        if data.warning.number[BLOW_UP_WARNINGS].any() or not is_bounded:
             return 0.0
         n, hook = row[HOOK] // len(HOOKS), HOOKS[row[HOOK] % len(HOOKS)]
         fields = [(name, ctypes.c_double) for name in slots_of(self.kinds)]
