@@ -25,6 +25,7 @@ class Crawl(NamedTuple):
 
     def pay(self, sim, now):
         x = sim.memory[self.root[0]]
+        now.distance += x - now.last_x
         paid, now.last_x = (x - now.last_x) / sim.dt - EFFORT * now.effort, x
         now.score += paid * sim.dt / SECONDS
         return paid

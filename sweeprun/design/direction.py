@@ -13,6 +13,7 @@ from sweeprun.task.model.feet import solid_geoms
 
 _CORNERS = np.array([*itertools.product((-1, 1), repeat=3)])
 _ALIKE = 0.98  # of two lengths, or as the cosine between two directions
+_EXACTLY = 1 - 1e-6
 _NOTHING = 1e-5  # of the robot's length
 
 
@@ -38,10 +39,11 @@ def _outline(body: Body, geom: int) -> Any:
     return body.rest.geom_xpos[geom] + corners @ body.rest.geom_xmat[geom].reshape(3, 3).T
 
 
-def _main_axis(points: Any, hinge: Any, axes: Any) -> Any:
+def _main_axis(points: Any, hinge: Any, axes: Any, of_shape: Any) -> Any:
     """None if there are two alike. One that is nearly among `axes` is that, so that what was level stays level."""
-    # A sideways step along its own hinge, which clears a motor, is no part of its length.
-    if abs(np.linalg.svd(points)[2][0] @ hinge) < 0.7:
+    # A sideways step along its own hinge, which clears a motor, is no part of its length. A slanted hinge is no step.
+    longest = np.linalg.svd(points)[2][0]
+    if abs(longest @ hinge) < 0.7 and np.abs(of_shape @ longest).max() < _EXACTLY:
         points = points - np.outer(points @ hinge, hinge)
     _, (first, second, _), (way, _, _) = np.linalg.svd(np.vstack([points, np.zeros((2, 3))]), full_matrices=False)
     if second > _ALIKE * first:
@@ -61,12 +63,13 @@ def direction_of(body: Body, link: int) -> Any:
     geoms = np.flatnonzero(own & solid_geoms(body) if (own & solid_geoms(body)).any() else own).tolist()
     shape = np.vstack([_outline(body, geom) for geom in geoms] or [data.xipos[link]]) - origin
     to_ends, to_shape = (np.linalg.norm(points, axis=1).max(initial=0) for points in (ends, shape))
+    primitives = [geom for geom in geoms if model.geom_type[geom] not in (SPHERE, MESH)]
+    largest = max(primitives, key=model.geom_rbound.__getitem__, default=None)
+    axes = frame.T if largest is None else data.geom_xmat[largest].reshape(3, 3).T
     if to_ends > max(to_shape / 4, _NOTHING * body.length):
-        way = _main_axis(ends, hinge, frame.T)
+        way = _main_axis(ends, hinge, frame.T, axes)
         # With legs all around, it is long in the first of its axes that lies among them.
         return frame.T[np.argmax(np.linalg.norm(ends @ frame, axis=0) > to_ends / 2)] if way is None else way
     if to_shape < _NOTHING * body.length or (has_one_joint and is_wheel(body, joint)):
         return None
-    primitives = [geom for geom in geoms if model.geom_type[geom] not in (SPHERE, MESH)]
-    largest = max(primitives, key=model.geom_rbound.__getitem__, default=None)
-    return _main_axis(shape, hinge, frame.T if largest is None else data.geom_xmat[largest].reshape(3, 3).T)
+    return _main_axis(shape, hinge, axes, axes)

@@ -20,6 +20,14 @@ from sweeprun.values import listed
 _OPEN_LOOP = 2e-3  # of the robot's length
 
 
+def exclude_overlaps(spec: Any, stance: Body) -> list[list[str]]:
+    """Returns the names of those pairs of links."""
+    pairs = [[plain_name(stance.model, "body", link) for link in pair] for pair in overlaps(stance)]
+    for first, second in pairs:
+        spec.add_exclude(bodyname1=first, bodyname2=second)
+    return pairs
+
+
 def _stand(spec: Any, notices: list[str]) -> Body:
     body = Body(spec.compile())
     stance = standing(body, find_pose(body))
@@ -29,10 +37,7 @@ def _stand(spec: Any, notices: list[str]) -> Body:
         )
     spec.add_key(name="home", qpos=stance.rest.qpos)
     spec.worldbody.first_body().pos = standing(body, body.model.qpos0.copy()).rest.qpos[:3]
-    pairs = [[plain_name(body.model, "body", link) for link in pair] for pair in overlaps(stance)]
-    for first, second in pairs:
-        spec.add_exclude(bodyname1=first, bodyname2=second)
-    if pairs:
+    if pairs := exclude_overlaps(spec, stance):
         notices.append(f"Links that overlap at rest pass through each other: {listed(['/'.join(p) for p in pairs])}.")
     return stance
 

@@ -178,6 +178,7 @@ class Bred(NamedTuple):
     mass: float
     limbs: int
     motors: int
+    notices: tuple[str, ...]  # of a first body. They hold for its descendants too
 
 
 def _numbers(where: str, table: Any, known: Sequence[str]) -> dict[str, float]:

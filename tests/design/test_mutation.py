@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from sweeprun import Robot
+from sweeprun.design.direction import direction_of
 from sweeprun.design.inertia import name_everything
 from sweeprun.design.mounting import add_points
 from sweeprun.design.mutation import mutations
@@ -119,8 +120,10 @@ def test_a_copied_limb_weighs_what_a_removed_one_does_with_its_motors():
     )
 
 
-def test_strength_weighs_in_proportion():
-    before, after = model_of(DOG), mutated(DOG, mutations.change_strength, "9 others")
+@pytest.mark.parametrize("xml", [DOG, PUP], ids=["mjcf", "urdf"])
+def test_strength_weighs_in_proportion(xml):
+    xml = xml_of(built(Robot.from_xml(xml), Reading()))
+    before, after = model_of(xml), mutated(xml, mutations.change_strength, "9 others")
     factor = after.actuator_forcerange[0, 1] / 18
     assert factor != 1 and after.body_mass.sum() == pytest.approx(before.body_mass.sum() * (3 + factor) / 4, rel=0.02)
 
@@ -167,6 +170,32 @@ def test_sides_are_told_by_their_shapes_where_the_file_has_their_masses_askew():
     assert xml.count("<inertial") == 4
     name_everything(spec := mujoco.MjSpec.from_string(xml))
     assert Anatomy(spec).is_symmetric
+
+
+def test_limbs_that_could_pass_through_each_other_collide_unless_the_body_is_planar():
+    def crossed(xml):
+        model = model_of(xml)
+        model.jnt_limited[:], (data := mujoco.MjData(model)).qpos[2] = False, 5
+        data.joint("left1_hip").qpos, data.joint("left2_hip").qpos = 1.2, -1.2
+        touches = []
+        for sign in (1, -1):
+            data.qpos[7:] *= sign
+            mujoco.mj_fwdPosition(model, data)
+            touches.append(data.ncon)
+        return any(touches)
+
+    first = child(CRAWLER)
+    assert crossed(first.xml) and first.notices and not crossed(CRAWLER)
+    assert not overlaps(stance_of(model_of(first.xml)))
+    assert not child(first.xml).notices and not child(STRIDER).notices
+
+
+@pytest.mark.parametrize("link", ["front_left_thigh", "front_left_shin"])
+def test_a_link_on_a_slanted_hinge_grows_along_itself(link):
+    spec = mujoco.MjSpec.from_string(xml_of(built(Robot.from_xml(PUP), Reading())))
+    spec.body(link).first_joint().axis = 0, 0.85, 0.5
+    model = spec.compile()
+    assert abs(direction_of(Body(model), model.body(link).id)[2]) == pytest.approx(1)
 
 
 def test_no_limb_is_put_inside_another_though_they_would_not_collide():

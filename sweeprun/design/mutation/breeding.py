@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sweeprun import compat
+from sweeprun.design.importing import exclude_overlaps
 from sweeprun.design.inertia import by_id, is_unnamed, name_everything, without_added_names
 from sweeprun.design.mounting import add_points, store_numbers
 from sweeprun.design.mutation import ledger, mutations, users
@@ -19,6 +20,7 @@ from sweeprun.design.worker import blaming_the_robot, load
 from sweeprun.errors import InvalidRobot
 from sweeprun.store.atomic import write_files
 from sweeprun.task.model.body import Body
+from sweeprun.task.model.feet import solid_geoms
 from sweeprun.task.model.names import Names
 from sweeprun.task.model.soundness import overlaps
 from sweeprun.values import listed
@@ -38,6 +40,23 @@ def _name_parts(spec: Any) -> None:
         for index, element in by_id(spec, model, kind).items():
             if is_unnamed(element.name):
                 element.name = own[index] if (short := own[index].removesuffix(".body")) in own else short
+
+
+def _make_solid(spec: Any) -> tuple[str, ...]:
+    """Or its descendants would step through their own legs. Those of a planar body stand for legs side by side."""
+    name_everything(spec)
+    model = (body := Anatomy(spec)).model
+    solid = np.flatnonzero(solid_geoms(body.drawn))
+    meets = model.geom_contype[solid, None] & model.geom_conaffinity[solid]
+    used = np.bitwise_or.reduce(model.geom_contype | model.geom_conaffinity)
+    free = [bit for bit in (1 << nth for nth in range(31)) if not used & bit]
+    if body.flat is not None or (meets | meets.T).all() or not free:
+        return ()
+    geoms = by_id(spec, model, "geom")
+    for geom in (geoms[index] for index in solid.tolist()):
+        geom.contype, geom.conaffinity = geom.contype | free[0], geom.conaffinity | free[0]
+    exclude_overlaps(spec, Anatomy(spec).stance)
+    return ("Its file lets its links pass through each other. In this evolution they collide.",)
 
 
 def _beyond(limbs: int, bounds: tuple[int, int]) -> int:
@@ -119,11 +138,12 @@ def breed(files: dict[str, bytes], order: Breeding) -> Bred:
         spec = load(Path(folder))
         spec.compiler.fusestatic = spec.compiler.discardvisual = False  # they would renumber what is being changed
         joints, change, rng = [each.name for each in spec.joints], "", np.random.default_rng(order.seed)
-        function = order.own and users.load(order.own)
+        function, notices = order.own and users.load(order.own), tuple[str, ...]()
         if order.seed is None:
             _name_parts(spec)
             if not function:
                 ledger.weigh_motors(spec, Body(spec.compile()))
+                notices = _make_solid(spec)
         elif order.own:
             spec = users.call(function, order.own, spec, rng)
         else:
@@ -136,4 +156,5 @@ def breed(files: dict[str, bytes], order: Breeding) -> Bred:
         xml = re.sub(_EMPTY_FRAME, "", without_added_names(spec.to_xml()))
     assets = {name: data for name, data in files.items() if not name.endswith(".xml")} | dict(spec.assets)
     motors, is_restructured = compat.actuator_count(body.model), {*joints} != {*after}
-    return Bred(xml, assets, change or _difference(joints, after), is_restructured, body.drawn.mass, body.limbs, motors)
+    change = change or _difference(joints, after)
+    return Bred(xml, assets, change, is_restructured, body.drawn.mass, body.limbs, motors, notices)

@@ -28,19 +28,23 @@ def number(spec: Any, name: str, default: float = 1.0) -> float:
 def weigh_motors(spec: Any, body: Body) -> None:
     """Motors of unknown mass are taken to be a share of the body's, each by its torque. No link's mass changes."""
     model, torques = body.model, dict[int, float]()
-    known = bought_motors(model) | mounts_of(model).keys()
+    bought, mounts = bought_motors(model), mounts_of(model)
     for each in actuators_of(model):
         for joint in joints_of_actuator(each) & {*body.limb_joints}:
             torques[joint] = torques.get(joint, 0.0) + most_torque(each)
     if not all(0 < torque < np.inf for torque in torques.values()):
         torques = dict.fromkeys(torques, 1.0)
     links = [link_before(model, joint) for joint in torques]
-    for joint in (joint for joint in torques if joint not in known):
+    for joint in torques:
+        mount = mounts.get(joint, Mount(armature=model.dof_armature[model.jnt_dofadr[joint]]))
+        if mount.mass:
+            continue
         name, link = plain_name(model, "joint", joint), link_before(model, joint)
         price = _MOTORS_SHARE * body.mass * torques[joint] / sum(torques.values())
         held = min(price, _MOST_OF_A_LINK * model.body_mass[link] / links.count(link))
-        store_numbers(spec, PRICE + name, (price,))
-        store_numbers(spec, MOUNT + name, Mount(held, held, armature=model.dof_armature[model.jnt_dofadr[joint]]))
+        if joint not in bought and mount.ratio == 1:  # one from a data sheet comes in no other strength
+            store_numbers(spec, PRICE + name, (price,))
+        store_numbers(spec, MOUNT + name, mount._replace(mass=held, replaces=held))
 
 
 def set_motor_masses(spec: Any, model: mujoco.MjModel, masses: dict[int, float]) -> None:

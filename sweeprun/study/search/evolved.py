@@ -104,7 +104,6 @@ class Evolved(Bodies):
         self._inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
         self.trial_share = 0.12 if self._inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
-        self._notices: list[tuple[str, ...]] = []  # of each one's import, which hold for its descendants too
         self._ancestors = [*map(self._ancestor, _read_robots(given.get("robots")))]
         self.starts = [{"limbs": each.limbs, "motors": each.motors, "generation": 0} for each in self._ancestors]
         # Left to itself it would only grow. The user's own bounds, or own mutations, take the place of this one.
@@ -130,10 +129,10 @@ class Evolved(Bodies):
             raise no_joints(motors)
         try:
             robot = built(robot, self._settings.reading, (), fittings)
-            self._notices.append(robot.notices)
-            return bred(robot, Breeding(own=self._own))
+            made = bred(robot, Breeding(own=self._own))
         except InvalidRobot as error:
             raise UsageError(f"{error}") from None
+        return made._replace(notices=(*robot.notices, *made.notices))
 
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler:
         self._record = record
@@ -150,7 +149,7 @@ class Evolved(Bodies):
         return _robot(self._ancestors[0].xml, self._ancestors[0].assets)
 
     def make(self, trial: Trial, folder: Path) -> Robot:
-        return replace(self._body_of(trial, folder), notices=self._notices[trial.memory["ancestor"]])
+        return replace(self._body_of(trial, folder), notices=self._ancestors[trial.memory["ancestor"]].notices)
 
     def _body_of(self, trial: Trial, folder: Path) -> Robot:
         if "file" in trial.memory:
