@@ -46,8 +46,11 @@ ranking_flags = _flags(
     click.option("--group-by", metavar="tags.KEY", help="A ranking for each value of this tag."),
 )
 
+package_flag = click.option(
+    "--package", metavar="NAME=DIR", multiple=True, help="Where a URDF's package is; repeatable."
+)
 reading_flags = _flags(
-    click.option("--package", metavar="NAME=DIR", multiple=True, help="Where a URDF's package is; repeatable."),
+    package_flag,
     click.option("--up", metavar="AXIS", help="The file's axis that points up, as in y or -z.  [default: worked out]"),
     click.option("--forward", metavar="AXIS", help="The file's axis that points forward.  [default: worked out]"),
     click.option("--passive", metavar="PATTERN", multiple=True, help="Joints that have no motor; repeatable."),

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from sweeprun.cli import flags as shared
 from sweeprun.cli.flags import folder_argument, folders_argument, given, jobs_flag, json_flag, out_flag, ranking_flags
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import UsageError
@@ -213,16 +214,19 @@ def evaluate(
 @click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of an earlier export.")
 @click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
 @click.option("--against", metavar="FILE", help="The robot to compare it with.  [default: the one it was made from]")
-def export(name: str, folder: str, output: str, seed: str | None, against: str | None) -> None:
+@shared.package_flag
+def export(name: str, folder: str, output: str, seed: str | None, against: str | None, **flags: Any) -> None:
     """Write a robot for its builder: a README, MJCF, URDF, its policy as ONNX, and a play.py.
 
     NAME is a robot's name, its path, a run's id or `best`.
     """
     from sweeprun.export.folder import export_run
     from sweeprun.results.collection import best_run
+    from sweeprun.robot.source import Robot
 
     record, target = best_run(records := view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
-    for notice in export_run(record, target, records, against):
+    other = Robot.from_path(Path(against).expanduser(), **given(flags)) if against else None
+    for notice in export_run(record, target, records, other):
         stderr.line(notice, "yellow")
     stdout.line(f"Wrote {_called(record, records)}. To build it, read {target / 'README.md'}.")
     stdout.line(f"Play it with: python {shlex.quote(str(target / 'play.py'))}")

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from sweeprun.results.record import snapshot_of
 from sweeprun.results.stress import StressTest, stored_stress
 from sweeprun.robot.reading import Reading
 from sweeprun.robot.snapshot import standalone_files
-from sweeprun.robot.source import Robot
+from sweeprun.robot.source import Robot, label_of
 from sweeprun.settings.keywords import trained_in
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import OutputFolder, RunFolder
@@ -63,7 +64,7 @@ def _score(record: Result, records: Results, folder: RunFolder) -> Iterator[str]
     yield from (f"Warning: {warning}" for warning in record.warnings)
 
 
-def dossier_of(record: Result, records: Results, against: str | None) -> Dossier:
+def dossier_of(record: Result, records: Results, against: Robot | None) -> Dossier:
     """It is compared with `against`, or with the body that its search began with, or else with its own file."""
     folder = RunFolder(Path(str(record.dir)))
     settings, out = trained_in(folder), OutputFolder(folder.path.parents[1])
@@ -83,7 +84,7 @@ def dossier_of(record: Result, records: Results, against: str | None) -> Dossier
             starts.insert(0, (Path(kept["template"]).name, out.search_files / kept["template"]))
         sheets.append(out.search_files / kept.get("motors", ""))
     if against:
-        start = against, _files(Robot.from_path(Path(against).expanduser()), settings.reading)
+        start = label_of(against), _files(against, replace(settings.reading, **against.settings))
     for label, path in starts:
         with contextlib.suppress(SweeprunError):
             reading = Reading() if out.path in path.parents else settings.reading

@@ -17,7 +17,7 @@ from sweeprun.task.registry import find_task
 ROBOT, POLICY = "robot.xml", "policy.npz"
 
 
-def export_run(record: Result, target: Path, records: Results | None = None, against: str | None = None) -> list[str]:
+def export_run(record: Result, target: Path, records: Results | None = None, against: Robot | None = None) -> list[str]:
     """`records` are those that it was ranked among, and `against` is a robot to compare it with. Returns notices."""
     if why := why_no_policy(record):
         raise SweeprunError(f"{record.name} has no policy to export: {why}.")

@@ -14,7 +14,7 @@ from sweeprun.report.motion import POSE
 from sweeprun.task.model.body import Body, extents
 from sweeprun.task.model.ground import NO_GROUND, SCRATCH_SIZE, find_ground, ground_height
 from sweeprun.task.model.posture import start_in_python
-from sweeprun.task.model.stance import find_key, standing, starting_pose
+from sweeprun.task.model.stance import find_key, limit_violations, standing, starting_pose
 
 Vector = NDArray[np.float64]
 
@@ -83,8 +83,8 @@ class Camera:
         self._view.azimuth, self._view.elevation = azimuth, elevation
 
     def stand(self) -> None:
-        """Puts the body in its standing key, if it has one."""
-        if key := find_key(self._model):
+        """Puts the body in its standing key, if it has one, and within its joints' limits."""
+        if (key := find_key(self._model)) or any(limit_violations(self._body, self._model.qpos0)):
             self._data.qpos[:] = standing(self._body, starting_pose(self._body, key)).rest.qpos
             mujoco.mj_kinematics(self._model, self._data)
 

@@ -52,11 +52,12 @@ def verdict_of(ranking: Ranking) -> Verdict:
     lead = first.seeds.lead_over(rivals[0].seeds)[0] if rivals else None
     within = first.seeds.lead_interval(rivals[0].seeds) if rivals else None
     if rivals:
-        gap = f"{score_text(lead)}{unit}" + f" ({interval_text(within)})" * bool(within)
+        bare = f"{score_text(lead)}{unit}"
+        gap = bare + f" ({interval_text(within)})" * bool(within)
         if sure:
             text += f" It beats {rivals[0].label}, the next best, by {gap}."
         elif within is None or len(first.seeds.values) + len(rivals[0].seeds.values) < FEWEST_TO_BE_SURE:
-            text += f" Its lead of {gap} over {rivals[0].label} may be luck: more seeds would tell."
+            text += f" Its lead of {bare} over {rivals[0].label} may be luck: more seeds would tell."
         else:
             text += f" It cannot be told apart from {listed([row.label for row in close])}." if close else ""
             text += f" Its lead over {rivals[0].label} is {gap}."

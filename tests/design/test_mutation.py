@@ -120,6 +120,13 @@ def test_a_copied_limb_weighs_what_a_removed_one_does_with_its_motors():
     )
 
 
+def test_a_new_motor_weighs_in_full_though_the_link_that_held_its_original_is_light():
+    xml = DOG.replace('size="0.035" mass="0.5"', 'size="0.035" mass="1e-3"')
+    whole, links = model_of(xml).body_mass.sum(), 2 * model_of(xml).body("front_left").subtreemass[0]
+    gained = mutated(xml, mutations.copy_limb, "of front_left and").body_mass.sum() - whole
+    assert gained == pytest.approx(links + 4 * whole / 4 / 12 - 1e-3, rel=1e-3)
+
+
 @pytest.mark.parametrize("xml", [DOG, PUP], ids=["mjcf", "urdf"])
 def test_strength_weighs_in_proportion(xml):
     xml = xml_of(built(Robot.from_xml(xml), Reading()))

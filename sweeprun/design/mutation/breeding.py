@@ -128,7 +128,7 @@ def _tidy_meshes(spec: Any) -> None:
 
 def _difference(before: list[str], after: list[str]) -> str:
     new, gone = [name for name in after if name not in before], [name for name in before if name not in after]
-    return "; ".join([f"a new {listed(new)}"] * bool(new) + [f"no {listed(gone)}"] * bool(gone)) or "other proportions"
+    return "; ".join([f"a new {listed(new)}"] * bool(new) + [f"no {listed(gone)}"] * bool(gone)) or "other values"
 
 
 @blaming_the_robot()

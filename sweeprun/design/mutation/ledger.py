@@ -25,6 +25,11 @@ def number(spec: Any, name: str, default: float = 1.0) -> float:
     return next((float(each.data[0]) for each in spec.numerics if each.name == name), default)
 
 
+def worth(spec: Any, joint: str) -> float:
+    """The kilograms of its motor, by its torque. 0 for one from a data sheet."""
+    return number(spec, PRICE + joint, 0.0) * number(spec, STRENGTH + joint)
+
+
 def weigh_motors(spec: Any, body: Body) -> None:
     """Motors of unknown mass are taken to be a share of the body's, each by its torque. No link's mass changes."""
     model, torques = body.model, dict[int, float]()
@@ -67,10 +72,13 @@ def entries(spec: Any, links: list[str], joints: list[str]) -> list[Any]:
 
 
 def copy_entries(spec: Any, originals: list[Any], suffix: str, first_joints: list[str]) -> None:
-    """The copied links hold the mass of all their motors but those of the first joints, which become points."""
-    on_the_host = {MOUNT + name for name in first_joints}
+    """A new motor weighs all that it is worth. What the copied links do not hold of that becomes a point."""
     for name, numbers in [(each.name, tuple(each.data)) for each in originals]:
-        store_numbers(spec, name + suffix, Mount(*numbers)._replace(replaces=0.0) if name in on_the_host else numbers)
+        if name.startswith(MOUNT):
+            joint, old = name.removeprefix(MOUNT), Mount(*numbers)
+            held = 0.0 if joint in first_joints else old.spread
+            numbers = old._replace(mass=max(old.mass, worth(spec, joint)), replaces=held)
+        store_numbers(spec, name + suffix, numbers)
 
 
 def size_for(spec: Any, body: Body, most_mass: float) -> float:

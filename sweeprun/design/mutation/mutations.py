@@ -64,16 +64,15 @@ def change_strength(body: Anatomy, rng: Generator) -> str:
     """A motor from a data sheet has no price, and stays as it is."""
     spec, model, factor, chosen = body.spec, body.model, np.exp(_step(rng, 0.35)), body.joints(_some_links(body, rng))
     names = {joint: plain_name(model, "joint", joint) for joint in range(model.njnt)}
-    prices = {joint: ledger.number(spec, ledger.PRICE + name, 0.0) for joint, name in names.items()}
-    free = {j for j, name in names.items() if prices[j] and _have_room(spec, ledger.STRENGTH, [name], factor)}
+    worths = {joint: ledger.worth(spec, name) for joint, name in names.items()}
+    free = {j for j, name in names.items() if worths[j] and _have_room(spec, ledger.STRENGTH, [name], factor)}
     actuators = [each for each in actuators_of(model) if (own := joints_of_actuator(each)) & {*chosen} and own <= free]
     if not (joints := sorted({joint for each in actuators for joint in joints_of_actuator(each)})):
         return ""
     strengthen(spec, model, actuators, factor)
     masses = {joint: mount.mass for joint, mount in mounts_of(model).items() if joint in joints}
     for joint, mass in masses.items():
-        worth = prices[joint] * ledger.number(spec, ledger.STRENGTH + names[joint])
-        masses[joint] = max(mass * factor, mass + worth * (factor - 1))
+        masses[joint] = max(mass * factor, mass + worths[joint] * (factor - 1))
     ledger.set_motor_masses(spec, model, masses)
     return _record(spec, ledger.STRENGTH, [names[joint] for joint in joints], factor, ("weaker", "stronger"))
 

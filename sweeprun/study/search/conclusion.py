@@ -40,7 +40,7 @@ def conclude(
         "verdict": asdict(verdict),
         "parameters": winner.parameters,
         "gain": leader.seeds.lead_over(start.seeds)[0] if start else None,
-        "gain_interval": leader.seeds.lead_interval(start.seeds) if start else None,
+        "gain_interval": leader.seeds.lead_interval(start.seeds) if start and start is not leader else None,
         "importances": {},
         "at_edge": {},
         **request.bodies.findings(record, winner),

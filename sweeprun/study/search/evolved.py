@@ -18,7 +18,7 @@ from sweeprun.errors import InvalidRobot, SweeprunError, UsageError
 from sweeprun.results.criterion import Criterion
 from sweeprun.results.expression import Expression
 from sweeprun.robot.discover import expand
-from sweeprun.robot.source import Robot, as_robot, label_of
+from sweeprun.robot.source import Robot, as_robot, label_of, stem_of
 from sweeprun.settings import Settings
 from sweeprun.store.atomic import digest_of, write_files
 from sweeprun.store.trials import SearchRecord, Trial
@@ -68,6 +68,10 @@ def _robot(xml: str, assets: Mapping[str, bytes]) -> Robot:
     return replace(Robot.from_xml(xml, assets=assets), is_built=True)
 
 
+def _name_of(robot: Robot) -> str:
+    return robot.name or (stem_of(robot.path) if robot.path else "xml")
+
+
 def _digest(assets: Mapping[str, bytes]) -> str:
     return digest_of({name: hashlib.sha256(data).hexdigest() for name, data in assets.items()})[:12]
 
@@ -104,8 +108,11 @@ class Evolved(Bodies):
         self._inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
         self.trial_share = 0.12 if self._inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
-        self._ancestors = [*map(self._ancestor, _read_robots(given.get("robots")))]
-        self.starts = [{"limbs": each.limbs, "motors": each.motors, "generation": 0} for each in self._ancestors]
+        self._ancestors = [*map(self._ancestor, robots := _read_robots(given.get("robots")))]
+        self.starts = [
+            {"limbs": each.limbs, "motors": each.motors, "generation": 0, "ancestor": _name_of(robot)}
+            for robot, each in zip(robots, self._ancestors, strict=True)
+        ]
         # Left to itself it would only grow. The user's own bounds, or own mutations, take the place of this one.
         where = [name for text in as_list(given.get("where")) for name in Expression("--where", text).names]
         is_bounded = self._own or "mass" in where or any("mass" in each.fitness.names for each in criteria)
@@ -161,8 +168,9 @@ class Evolved(Bodies):
                 made = self._child_of(self.make(parent, folder) if parent else _robot(made.xml, made.assets), trial)
             except InvalidRobot as error:
                 return Robot(defect=str(error).removeprefix("candidate: "))
-            generation = 1 + (parent.parameters["generation"] if parent else 0)
-            trial.parameters = {"limbs": made.limbs, "motors": made.motors, "generation": generation}
+            theirs = (parent or self._record.trials[trial.memory["ancestor"]]).parameters
+            own = {"limbs": made.limbs, "motors": made.motors, "generation": theirs["generation"] + 1}
+            trial.parameters = theirs | own
             trial.change, trial.memory["is_restructured"] = made.change, made.is_restructured
         if not self._limbs[0] <= made.limbs <= self._limbs[1]:
             return Robot(defect=f"it has {plural(made.limbs, 'limb')}, which --limbs does not allow")

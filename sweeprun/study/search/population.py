@@ -73,14 +73,17 @@ class Population:
         return None if any(each.state == "running" and not each.name for each in starts) else self.ask_at_random()
 
     def ask_at_random(self) -> Trial:
-        """Until one has a score, free cores train children of the starting bodies from scratch."""
+        """Until one has a score, free cores train children of the starting bodies from scratch.
+
+        So does a starting body that is out of bounds get its turn.
+        """
         number = len(self._record.trials)
-        if self._scored:
+        start = self._record.trials[number % self._starts]
+        if self._scored and not (number < 2 * self._starts and start.state == "rejected"):
             rng = random.Random(f"{self._seed} {number}")
             parent = self._parent(rng, fitness := rng.randrange(len(self._scored[0].values or ())))
             self._tried.add((parent.name, seed := self._seed_for(parent, rng, fitness)))
             return Trial(number, {}, memory={"ancestor": parent.memory["ancestor"], "seed": seed}, parent=parent.name)
-        start = self._record.trials[number % self._starts]
         parent_name = start.name if start.state == "running" else None
         return Trial(number, {}, memory={"ancestor": start.number, "seed": number}, parent=parent_name)
 

@@ -198,7 +198,7 @@ class Sampled(Proposer):
         self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
         if trial.number < len(self._bodies.starts):
-            self._launcher.announce(f"The starting body is left out, because {trial.reason}.")
+            self._launcher.announce(f"The starting body ({trial.words}) is left out, because {trial.reason}.")
         return []
 
     def tell(self, entrant: Entrant, *, was_stopped: bool) -> None:

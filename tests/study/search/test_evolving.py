@@ -13,7 +13,7 @@ from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import INHERITED, SearchRecord, Trial, read_search
 from sweeprun.study.search import evolved
 from sweeprun.study.search.population import Population
-from tests.support import LOCOMOTION, ROBOTS, WORM, wait_until, worm
+from tests.support import LOCOMOTION, ROBOTS, SCRIPT, WORM, wait_until, worm
 
 # A body's score is its gear.
 BY_GEAR = r"""sh -c 'sed -n "s/.*gear=.\([0-9.]*\).*/{\"eprewmean\": \1}/p" "$0" > "$1"/score.json' {xml} {dir}"""
@@ -69,6 +69,16 @@ def test_it_climbs_from_the_better_of_two_robots_by_a_function(evolve):
     assert found.descent[0].name == "start-2" and len(found.descent) == 1 + found.parameters["generation"] > 2
     assert found.gain == pytest.approx(found.verdict.score - 30) and found.gain > 1
     assert mujoco.MjModel.from_xml_path(str(found.path)).actuator_gear[0, 0] == pytest.approx(found.verdict.score)
+
+
+def test_each_starting_robot_that_is_out_of_bounds_has_descendants_under_its_name(evolve):
+    found = evolve("", [ROBOTS / "crawler4.xml", ROBOTS / "dog.xml"], mutate=None, limbs=(6, 6), command=SCRIPT)
+    assert [record.tags["ancestor"] for record in found.trials][:2] == ["crawler4", "dog"]
+
+
+def test_a_starting_body_that_wins_has_no_interval_against_itself(evolve):
+    found = evolve("def mutate(spec, rng):\n    spec.actuators[0].gear[0] -= rng.random()\n    return spec")
+    assert (found.verdict.winner, found.gain, found.gain_interval) == ("start", 0, None)
 
 
 def test_descendants_share_one_copy_of_their_meshes(evolve, tmp_path):
