@@ -2,6 +2,7 @@
 
 import copy
 import sys
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -102,6 +103,17 @@ def test_a_searchs_body_is_compared_with_its_file_in_millimetres_and_kilograms(t
     assert "| a\\|b | size, mm | 200.0 by 40.0 by 40.0 | 300.0 by 40.0 by 40.0 |" in readme
     assert "| toe | origin on its parent, mm | 200.0 0.0 0.0 on a\\|b | 300.0 0.0 0.0 on a\\|b |" in readme
     assert "| the whole robot | mass, kg | 3.100 | 4.100 |" in readme and "| hip |" not in readme
+
+
+@pytest.mark.in_process
+def test_the_file_that_it_is_compared_with_may_need_a_package(trained, cli):
+    (parts := cli.folder / "far" / "away").mkdir(parents=True)
+    (parts / "t.obj").write_text("v 0 0 0\nv .1 0 0\nv 0 .1 0\nv 0 0 .1\nf 1 3 2\nf 1 2 4\nf 1 4 3\nf 2 3 4\n")
+    shape = '<collision><geometry><mesh filename="package://parts/t.obj"/></geometry></collision></link>'
+    (cli.folder / "old.urdf").write_text((ROBOTS / "pup.urdf").read_text().replace("</link>", shape, 1))
+    out = Path(trained["pup"].dir).parents[1]
+    cli("export", "pup", "--out", out, "-o", "winner", "--against", "old.urdf", "--package", f"parts={parts}")
+    assert "| trunk | size, mm |" in (cli.folder / "winner" / "README.md").read_text()
 
 
 def test_without_the_onnx_extra_it_says_how_to_get_it(trained, tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import re
 import signal
 import threading
 
@@ -105,6 +106,13 @@ def test_a_body_that_hangs_is_given_up(tmp_path, monkeypatch, drawer):
     monkeypatch.setattr(rendering, "PICTURE_LIMIT_S", 2)
     os.mkfifo(tmp_path / "hanging.xml")
     assert rendering.draw_pictures(drawer, [tmp_path / "hanging.xml"]) == {}
+
+
+def test_a_body_that_is_written_outside_its_limits_is_drawn_within_them(tmp_path, drawer):
+    paths = [tmp_path / "bent.xml", tmp_path / "straight.xml"]
+    for path, limits in zip(paths, ("50 90", "-90 90"), strict=True):
+        path.write_text(re.sub('(name="waist"[^>]*range=)"[^"]*"', rf'\1"{limits}"', worm()))
+    assert len(set(rendering.draw_pictures(drawer, paths).values())) == 2
 
 
 def test_a_body_that_crashes_or_does_not_load_costs_only_its_picture(tmp_path, drawer):
