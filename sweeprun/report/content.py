@@ -5,7 +5,7 @@ import os
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -68,10 +68,7 @@ class Links(NamedTuple):
         return commands
 
 
-def describe_ranking(
-    ranking: Ranking, media: Media, links: Links, trials: Container[str], *, is_alone: bool
-) -> dict[str, Any]:
-    """`trials` are the names of a search's."""
+def describe_ranking(ranking: Ranking, media: Media, links: Links, *, is_alone: bool) -> dict[str, Any]:
     records = [record for row in ranking.rows for record in row.records]
     settings = {id(record.settings): record.settings for record in records}.values()
     pay_units, seeds = set(map(pay_unit, settings)), ", ".join(map(str, sorted({record.seed for record in records})))
@@ -88,10 +85,7 @@ def describe_ranking(
         "stress": describe_stress(ranking),
         "stressCommand": links.stress_command(testable, is_alone=is_alone) if testable else None,
         "settings": _values_by_name([{"seeds": seeds}, *map(flatten, settings)]),
-        "rows": [
-            {**_row(row, ranking, media, links), "why": why.get(row), "stage": _stage(row, trials)}
-            for row in ranking.robots
-        ],
+        "rows": [{**_row(row, ranking, media, links), "why": why.get(row)} for row in ranking.robots],
     }
 
 
@@ -132,6 +126,7 @@ def _row(row: Row, ranking: Ranking, media: Media, links: Links) -> dict[str, An
         "barring": row.barring,
         "doubts": [flag for flag in doubted_for(row) if flag not in row.barring],
         "flags": [flag for flag in row.flags if flag not in (*row.barring, *doubted_for(row))],
+        "stage": _stage(row),
         "seeds": sorted(row.seeds.seeds),
         "loads": media.loads.get(row),
         "taskScores": {task: scores.mean for task, scores in row.by_task.items()},
@@ -153,12 +148,10 @@ def _row(row: Row, ranking: Ranking, media: Media, links: Links) -> dict[str, An
     }
 
 
-def _stage(row: Row, trials: Container[str]) -> str | None:
+def _stage(row: Row) -> str | None:
     if row.on_fresh_seeds:
         return "finalist"
-    if not row.left_after or row.mean is None:
-        return None
-    return f"out after round {row.left_after}" if row.name not in trials else "retested" if row.left_after > 1 else None
+    return f"out after round {row.left_after}" if row.left_after and row.mean is not None else None
 
 
 def _task_name(record: Result) -> str | None:

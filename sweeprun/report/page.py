@@ -45,10 +45,7 @@ def write_report(views: Sequence[FolderView], target: Path, *, pictures: int, cl
         "etaIsForRung": overview.eta_is_for_rung,
         "counts": overview.counts,
         "search": search and describe_search(search, ranking_of(search, rankings)),
-        "rankings": [
-            content.describe_ranking(each, media, links, search.named if search else (), is_alone=not rankings[1:])
-            for each in rankings
-        ],
+        "rankings": [content.describe_ranking(each, media, links, is_alone=not rankings[1:]) for each in rankings],
         "notices": [*media.notices, *filter(None, [view.damage])],
         "failures": [[_failure(record) for record in group] for group in overview.failures],
         "timeline": timeline,
