@@ -15,10 +15,11 @@ from sweeprun.study.search import choices
 from sweeprun.study.search.bodies import CHILD_SHARE, Bodies, Sampler
 from sweeprun.study.search.climbing import Climber
 from sweeprun.study.search.space import Range, read_start, require_a_small_grid
-from sweeprun.values import parse_choice
+from sweeprun.values import parse_choice, parse_count
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
 _MANY_RANGES = 10  # at which TPE is close to guessing
+_CLIMBING_TRIALS = 120  # with a third of these, it does worse than as many from scratch
 
 
 def require_extra(*names: str) -> None:
@@ -43,7 +44,7 @@ class Varied(Bodies):
         self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
         self.method = self._choose_sampler(given.get("sampler"))
         if self.method == "climb":
-            self.trials, self.usual_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
+            self.trials, self.usual_trials, self.trial_share = _CLIMBING_TRIALS, 48, 2 * CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":
@@ -63,7 +64,8 @@ class Varied(Bodies):
         }
         if not given:  # only a built-in task has names for a policy to follow
             may_climb = all(needs.values()) and self._settings.task.is_built_in
-            return "climb" if may_climb and len(self._ranges) >= _MANY_RANGES else "tpe"
+            has_trials = parse_count("--trials", self._given.get("trials", _CLIMBING_TRIALS)) >= _CLIMBING_TRIALS
+            return "climb" if may_climb and has_trials and len(self._ranges) >= _MANY_RANGES else "tpe"
         method = parse_choice("sampler", str(given).replace("-", ""), SAMPLERS)
         for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
             raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")

@@ -68,6 +68,8 @@ def test_it_refuses_choices():
         (10, {}, None, "climb"),
         (9, {}, None, "tpe"),
         (10, {}, "tpe", "tpe"),
+        (10, {"trials": "50"}, None, "tpe"),
+        (10, {"trials": 300}, None, "climb"),
         (10, {"rank_by": ["distance", "-mass"]}, None, "tpe"),
         (10, {"command": SCRIPT}, None, "tpe"),
     ],
