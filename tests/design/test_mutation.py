@@ -82,6 +82,13 @@ def test_a_first_body_gets_names_and_is_the_same_robot():
     assert_same(xml, CRAWLER)
 
 
+def test_a_first_body_is_prepared_only_once_though_a_motor_sits_on_a_link_with_no_mass():
+    xml = DOG.replace('<body name="front_left" pos="0.2 0.07 0">', '<body><body name="front_left" pos="0.2 0.07 0">')
+    xml = xml.replace('<body name="front_right"', '</body><body name="front_right"')
+    first = child(xml).xml
+    assert child(first).xml == first
+
+
 @pytest.mark.parametrize("mutate", mutations.ALL, ids=lambda each: each.__name__)
 def test_each_mutation_keeps_a_body_symmetric_and_on_the_ground(mutate):
     model = mutated(DOG, mutate)

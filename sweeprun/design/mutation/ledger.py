@@ -42,9 +42,9 @@ def weigh_motors(spec: Any, body: Body) -> None:
     links = [link_before(model, joint) for joint in torques]
     for joint in torques:
         mount = mounts.get(joint, Mount(armature=model.dof_armature[model.jnt_dofadr[joint]]))
-        if mount.mass:
-            continue
         name, link = plain_name(model, "joint", joint), link_before(model, joint)
+        if mount.mass or worth(spec, name):
+            continue
         price = _MOTORS_SHARE * body.mass * torques[joint] / sum(torques.values())
         held = min(price, _MOST_OF_A_LINK * model.body_mass[link] / links.count(link))
         if joint not in bought and mount.ratio == 1:  # one from a data sheet comes in no other strength
