@@ -15,11 +15,9 @@ from sweeprun.study.search import choices
 from sweeprun.study.search.bodies import CHILD_SHARE, Bodies, Sampler
 from sweeprun.study.search.climbing import Climber
 from sweeprun.study.search.space import Range, read_start, require_a_small_grid
-from sweeprun.values import parse_choice, parse_count
+from sweeprun.values import parse_choice
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
-_MANY_RANGES = 10  # at which TPE is close to guessing
-_CLIMBING_TRIALS = 120  # with a third of these, it does worse than as many from scratch
 
 
 def require_extra(*names: str) -> None:
@@ -42,9 +40,9 @@ class Varied(Bodies):
         start = read_start(given.get("start"), space, self.maker.unchanged())
         self.starts = [start] if start else []
         self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
-        self.method = self._choose_sampler(given.get("sampler"))
+        self.method = self._choose_sampler(given.get("sampler") or "tpe")
         if self.method == "climb":
-            self.trials, self.usual_trials, self.trial_share = _CLIMBING_TRIALS, 48, 2 * CHILD_SHARE
+            self.trials, self.usual_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":
@@ -62,10 +60,6 @@ class Varied(Bodies):
             "one fitness": not self._criteria[1:],
             "sweeprun's own trainer, and no --command": self._settings.trainer.is_ours,
         }
-        if not given:  # only a built-in task has names for a policy to follow
-            may_climb = all(needs.values()) and self._settings.task.is_built_in
-            has_trials = parse_count("--trials", self._given.get("trials", _CLIMBING_TRIALS)) >= _CLIMBING_TRIALS
-            return "climb" if may_climb and has_trials and len(self._ranges) >= _MANY_RANGES else "tpe"
         method = parse_choice("sampler", str(given).replace("-", ""), SAMPLERS)
         for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
             raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")

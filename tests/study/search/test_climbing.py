@@ -10,11 +10,11 @@ import pytest
 import sweeprun
 from sweeprun import UsageError
 from sweeprun.store.layout import OutputFolder
-from sweeprun.store.trials import INHERITED, SearchRecord, Trial, read_search
+from sweeprun.store.trials import INHERITED, Trial, read_search
 from sweeprun.study.search.climbing import Climber
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.study.search.space import Range
-from tests.support import SCRIPT, TINY_FLAGS, WORM, wait_until
+from tests.support import TINY_FLAGS, WORM, wait_until
 
 SPACE = {f"x{nth}": Range(0.0, 1.0) for nth in range(12)}
 START, TOP = dict.fromkeys(SPACE, 0.5), [0.1, 0.9] * 6
@@ -60,27 +60,6 @@ def test_it_keeps_to_what_is_allowed_though_the_start_is_not():
 def test_it_refuses_choices():
     with pytest.raises(UsageError, match="climb needs ranges alone"):
         SearchRequest({"template": lambda _: WORM, "vary": {"kind": ["a", "b"]}, "sampler": "climb"})
-
-
-@pytest.mark.parametrize(
-    ("ranges", "more", "begun_by", "sampler"),
-    [
-        (10, {}, None, "climb"),
-        (9, {}, None, "tpe"),
-        (10, {}, "tpe", "tpe"),
-        (10, {"trials": "50"}, None, "tpe"),
-        (10, {"trials": 300}, None, "climb"),
-        (10, {"rank_by": ["distance", "-mass"]}, None, "tpe"),
-        (10, {"command": SCRIPT}, None, "tpe"),
-    ],
-)
-def test_it_is_chosen_for_many_ranges_unless_the_folders_search_began_otherwise(
-    ranges, more, begun_by, sampler, tmp_path
-):
-    if begun_by:
-        SearchRecord({"--sampler": begun_by}, 1, [Trial(0, {}, name="start")]).write(OutputFolder(tmp_path))
-    vary = {f"x{nth}": (0.0, 1.0) for nth in range(ranges)}
-    assert SearchRequest({"template": lambda _: WORM, "vary": vary, "out": tmp_path, **more}).bodies.method == sampler
 
 
 @pytest.mark.in_process
