@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from sweeprun.cli import flags as shared
-from sweeprun.cli.flags import folder_argument, folders_argument, given, jobs_flag, json_flag, out_flag, ranking_flags
+from sweeprun.cli.flags import (
+    folder_argument,
+    folders_argument,
+    given,
+    jobs_flag,
+    json_flag,
+    out_flag,
+    package_flag,
+    ranking_flags,
+)
 from sweeprun.cli.terminal import stderr, stdout
 from sweeprun.errors import UsageError
 from sweeprun.store.layout import OutputFolder
@@ -214,7 +222,7 @@ def evaluate(
 @click.option("-o", "--output", metavar="DIR", required=True, help="A new folder, or that of an earlier export.")
 @click.option("--seed", metavar="S", help="Which seed's policy.  [default: the best]")
 @click.option("--against", metavar="FILE", help="The robot to compare it with.  [default: the one it was made from]")
-@shared.package_flag
+@package_flag
 def export(name: str, folder: str, output: str, seed: str | None, against: str | None, **flags: Any) -> None:
     """Write a robot for its builder: a README, MJCF, URDF, its policy as ONNX, and a play.py.
 
@@ -224,6 +232,8 @@ def export(name: str, folder: str, output: str, seed: str | None, against: str |
     from sweeprun.results.collection import best_run
     from sweeprun.robot.source import Robot
 
+    if given(flags) and not against:
+        raise UsageError("--package says where the meshes of --against are. Give that too, or drop it.")
     record, target = best_run(records := view_of(folder).read(), name, seed), Path(os.path.expanduser(output))
     other = Robot.from_path(Path(against).expanduser(), **given(flags)) if against else None
     for notice in export_run(record, target, records, other):

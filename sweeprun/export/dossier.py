@@ -84,7 +84,8 @@ def dossier_of(record: Result, records: Results, against: Robot | None) -> Dossi
             starts.insert(0, (Path(kept["template"]).name, out.search_files / kept["template"]))
         sheets.append(out.search_files / kept.get("motors", ""))
     if against:
-        start = label_of(against), _files(against, replace(settings.reading, **against.settings))
+        packages = {**settings.reading.package, **against.settings.get("package", {})}
+        start = label_of(against), _files(against, replace(settings.reading, package=packages))
     for label, path in starts:
         with contextlib.suppress(SweeprunError):
             reading = Reading() if out.path in path.parents else settings.reading

@@ -100,6 +100,8 @@ def _control(actuator: Actuator, index: int, name: str, drive: Any, limit: float
             scale = gain * gear / kd
         elif actuator.kind == "motor":
             sets, scale = "torque", gain * gear
+    elif model.actuator_trntype[actuator.index] == mujoco.mjtTrn.mjTRN_BODY:
+        sets, scale = "adhesion", gain
     if model.actuator_actnum[actuator.index] or actuator.plugin_gain:
         sets += ", through dynamics of its own"
     reaches = (drive.below, drive.above) if hasattr(drive, "above") else (drive.reach, drive.reach)

@@ -21,10 +21,9 @@ from sweeprun.settings.keywords import merge_keywords, with_the_parents_task
 from sweeprun.store.layout import OutputFolder
 from sweeprun.study.commands.comparing import comparison
 from sweeprun.study.commands.continuing import Continuation, Wish
-from sweeprun.study.errands import Errand, errand_for
+from sweeprun.study.errands import errand_for
 from sweeprun.study.jobfile import read_job
 from sweeprun.study.launcher import Launcher
-from sweeprun.study.observer import SearchObserver
 from sweeprun.study.rules.rule import Rule
 
 
@@ -169,7 +168,7 @@ def carry_on(
     view, wish = FolderView(OutputFolder(out).open_existing()), Wish.read(top, steps, seeds, env_kwargs, trials)
     machine = check_names(machine, ("deadline", "jobs", "cpus", "lease", "cluster", *READING_NAMES))
     for errand in Continuation(view, machine).errands(as_robots(add), wish):
-        with Launcher(errand.options, None if isinstance(errand, Errand) else SearchObserver()) as launcher:
+        with Launcher(errand.options, errand.observer) as launcher:
             errand.run(launcher)
             if launcher.halted:
                 raise SweepStopped(launcher.halted, read_results(out))

@@ -13,6 +13,7 @@ from sweeprun.store.terms import Size, Terms
 from sweeprun.study.deadline import Deadline
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import Budget, Proposal, Proposer, Stage, run_study
+from sweeprun.study.observer import Observer
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.setups import Cells, Setup
 from sweeprun.study.rules.elimination import rule_of
@@ -64,6 +65,7 @@ class Errand(NamedTuple):
     stored: Sequence[Run] = ()  # robots that the folder has. Under a race or a deadline, their first seeds
     robots: Sequence[Robot] = ()  # and others, which are trained in these cells
     cells: Cells = Cells.like([])
+    observer: Observer = Observer()
 
     def run(self, launcher: Launcher) -> Results:
         criterion, terms, budget = self.options.criterion, self.terms, Budget()

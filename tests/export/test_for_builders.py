@@ -24,7 +24,7 @@ from sweeprun.store.atomic import write_files
 from sweeprun.task.evaluation.playing import EVALUATION_SEED
 from sweeprun.task.make import make_env
 from tests.export.reader import Controller, table
-from tests.support import ROBOTS, TINY
+from tests.support import ROBOTS, TINY, WORM
 
 BRIEFLY = {"steps": 256, "n_envs": 1, "ppo": {"n_steps": 64, "learning_rate": 1e-2}, "eval_episodes": 1, "jobs": 1}
 CASES = {
@@ -85,6 +85,14 @@ def test_it_says_what_to_buy_and_what_was_changed(trained, tmp_path):
     assert float(metadata["joint_stiffness"][2]) == pytest.approx(float(table(readme, "action")[2]["kp"]), rel=1e-5)
 
 
+def test_an_adhesion_pad_is_told_in_newtons(tmp_path):
+    xml = WORM.replace("<body>", '<body name="head">')
+    xml = xml.replace("</actuator>", '<adhesion name="pad" body="head" gain="30" ctrlrange="0 1"/></actuator>')
+    written(sweeprun.launch([xml], out=tmp_path / "runs", **BRIEFLY)[0], tmp_path / "out")
+    pad = table((tmp_path / "out" / "README.md").read_text(), "action")[-1]
+    assert (pad["sets"], pad["low"], pad["high"]) == ("adhesion", "0", "30")
+
+
 def test_a_searchs_body_is_compared_with_its_file_in_millimetres_and_kilograms(tmp_path):
     (source := tmp_path / "leg.xml").write_text(
         '<mujoco><worldbody><geom type="plane" size="0 0 1"/>'
@@ -112,7 +120,9 @@ def test_the_file_that_it_is_compared_with_may_need_a_package(trained, cli):
     shape = '<collision><geometry><mesh filename="package://parts/t.obj"/></geometry></collision></link>'
     (cli.folder / "old.urdf").write_text((ROBOTS / "pup.urdf").read_text().replace("</link>", shape, 1))
     out = Path(trained["pup"].dir).parents[1]
-    cli("export", "pup", "--out", out, "-o", "winner", "--against", "old.urdf", "--package", f"parts={parts}")
+    command = "export", "pup", "--out", out, "-o", "winner", "--package", f"parts={parts}"
+    assert "Give that too" in cli(*command, status=2).stderr
+    cli(*command, "--against", "old.urdf")
     assert "| trunk | size, mm |" in (cli.folder / "winner" / "README.md").read_text()
 
 

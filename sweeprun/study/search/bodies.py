@@ -44,6 +44,7 @@ class Bodies(ABC):
     source = "the template"  # for messages
     terms: dict[str, Any]  # that must stay the same for earlier trials to count
     trials, usual_trials = 50, 24  # by default, and that a deadline leaves time for if it can
+    inherits = True  # a trial with a parent starts from that one's policy
     trial_share = 1.0  # what a trial usually costs, as a share of a run from scratch
 
     def __init__(self, given: Mapping[str, Any], settings: Settings, criteria: Sequence[Criterion]) -> None:
@@ -77,7 +78,7 @@ class Bodies(ABC):
         """Those of the keywords from `keep_in` that name its copies."""
         return {"template": str(folder / keywords["template"])}
 
-    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any] | None:
+    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any]:
         """The settings under which it goes on from its parent's policy, in place of `steps` from scratch.
 
         There is time for each env to end an `episode` in either half, or it would have no eprewmean.

@@ -105,8 +105,8 @@ class Evolved(Bodies):
         super().__init__(given, settings, criteria)
         self._own = _read_mutation(given["mutate"]) if "mutate" in given else None
         self._child_steps = parse_count("--child-steps", given["child_steps"]) if "child_steps" in given else None
-        self._inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
-        self.trial_share = 0.12 if self._inherits else 1.0
+        self.inherits = parse_flag("inherit", given.get("inherit", True)) and settings.trainer.is_ours
+        self.trial_share = 0.12 if self.inherits else 1.0
         limbs = _read_limbs(given["limbs"]) if "limbs" in given else None
         self._ancestors = [*map(self._ancestor, robots := _read_robots(given.get("robots")))]
         self.starts = [
@@ -139,7 +139,7 @@ class Evolved(Bodies):
             made = bred(robot, Breeding(own=self._own))
         except InvalidRobot as error:
             raise UsageError(f"{error}") from None
-        return made._replace(notices=(*robot.notices, *made.notices))
+        return made._replace(notices=tuple(dict.fromkeys((*robot.notices, *made.notices))))
 
     def new_sampler(self, record: SearchRecord, slots: int) -> Sampler:
         self._record = record
@@ -165,7 +165,7 @@ class Evolved(Bodies):
         if trial.number >= len(self.starts):
             parent = self._record.named[trial.parent] if trial.parent else None
             try:
-                made = self._child_of(self.make(parent, folder) if parent else _robot(made.xml, made.assets), trial)
+                made = self._child_of(self._body_of(parent, folder) if parent else _robot(made.xml, made.assets), trial)
             except InvalidRobot as error:
                 return Robot(defect=str(error).removeprefix("candidate: "))
             theirs = (parent or self._record.trials[trial.memory["ancestor"]]).parameters
@@ -199,8 +199,10 @@ class Evolved(Bodies):
         if self._own and self._own.sys_path:
             return None
         keywords = {name: value for name, value in self._given.items() if name in self.keywords}
-        ancestors = (_robot(each.xml, each.assets) for each in self._ancestors)
-        keywords["robots"] = [_write(each, f"ancestor-{nth}", folder) for nth, each in enumerate(ancestors, 1)]
+        keywords["robots"] = {
+            _write(_robot(each.xml, each.assets), f"ancestor-{nth}", folder): each.notices
+            for nth, each in enumerate(self._ancestors, 1)
+        }
         if own := self._own:
             write_files(folder, {(path := f"other/{os.path.basename(own.path)}"): own.data})
             keywords["mutate"] = f"{path}:{own.function}"
@@ -209,11 +211,11 @@ class Evolved(Bodies):
     @staticmethod
     def reopened(keywords: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         own = {"mutate": str(folder / keywords["mutate"])} if "mutate" in keywords else {}
-        return {"robots": [_read(folder / path) for path in keywords["robots"]], **own}
+        robots = [replace(_read(folder / path), notices=tuple(told)) for path, told in keywords["robots"].items()]
+        return {"robots": robots, **own}
 
-    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any] | None:
-        if not (self._inherits and (own := super().after_its_parent(trial, steps, episode))):
-            return None
+    def after_its_parent(self, trial: Trial, steps: int, episode: float) -> dict[str, Any]:
+        own = super().after_its_parent(trial, steps, episode)
         recovery = _RECOVERY if trial.memory["is_restructured"] else 1
         return own | {"steps": recovery * (self._child_steps or own["steps"])}
 

@@ -13,7 +13,6 @@ from sweeprun.results.record import FAILURES
 from sweeprun.robot.source import Robot
 from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
-from sweeprun.store.run_state import read_state
 from sweeprun.store.trials import INHERITED, NO_LIMIT, START, SearchRecord, Trial
 from sweeprun.study.errands import terms_of
 from sweeprun.study.launcher import Launcher
@@ -137,11 +136,11 @@ class Sampled(Proposer):
     def _runs_of(self, trial: Trial, robot: Robot) -> list[Run]:
         """On each task it starts from its parent's policy for that task, if it is to and the folder still has that."""
         runs, theirs = self._plan(robot), self._scored.get(trial.parent or "", [])
-        episode = max((read_state(run.folder).eplenmean or 0 for run in theirs), default=0)
-        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps, episode) if theirs else None
-        trial.inherits = settings is not None and all(run.folder.model.is_file() for run in theirs)
-        if settings is None or not trial.inherits:
+        trial.inherits = bool(self._bodies.inherits and theirs) and all(run.folder.model.is_file() for run in theirs)
+        if not trial.inherits:
             return runs
+        episode = self._record.named[trial.parent or ""].memory["episode"]
+        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps, episode)
         parents = {_task_of(run): run for run in theirs}
         return [run.after(parents[_task_of(run)], self._of_a_child(run.setup, settings)) for run in runs]
 
@@ -215,6 +214,7 @@ class Sampled(Proposer):
         self._record.place(trial)
         if trial.values:
             self._scored[entrant.name] = entrant.at(0)
+            trial.memory["episode"] = max(record.eplenmean or 0 for record in records)
         self._record.write_change(self._out, trial)
         self._optimiser.tell(trial)
         scores = zip(trial.values or (), self._request.criteria, strict=False)

@@ -57,6 +57,7 @@ class SearchResult:
 class Search(SearchRequest):
     """As an `Errand` is for a list of robots."""
 
+    observer = SearchObserver()
     cells: Cells | None = None  # for the folder's own search. Any other must agree with what the folder has
 
     def run(self, launcher: Launcher) -> SearchResult:
@@ -144,7 +145,7 @@ def search(template: Any = None, *, job: str | os.PathLike[str] | None = None, *
     The keywords mirror the flags: `vary={"thigh": (0.1, 0.4), "legs": [4, 6]}`, `where`, `trials`, and so on.
     """
     errand = Search({"template": template, **keywords}, job)
-    with Launcher(errand.options, SearchObserver()) as launcher:
+    with Launcher(errand.options, errand.observer) as launcher:
         return errand.run(launcher)
 
 
@@ -154,7 +155,7 @@ def evolve(robots: Any = None, *, job: str | os.PathLike[str] | None = None, **k
     The keywords mirror the flags: `limbs=(2, 6)`, `where`, `trials`, and so on. `mutate` may be a function.
     """
     errand = Search({"robots": robots, **keywords}, job, Evolved)
-    with Launcher(errand.options, SearchObserver()) as launcher:
+    with Launcher(errand.options, errand.observer) as launcher:
         return errand.run(launcher)
 
 

@@ -97,6 +97,8 @@ def test_only_the_users_own_robot_is_warned_of_and_its_descendants_keep_what_its
     found = evolve(f"{GEARING}    return spec", guessed)
     (notice,) = (text for text in found.trials[0].warnings if "no effort" in text)
     assert caplog.text.count(notice) == 1 and all(notice in record.warnings for record in found.results)
+    later = sweeprun.carry_on(found.path.parent, trials=6)
+    assert len(later) > len(found.results) and all(record.warnings.count(notice) == 1 for record in later)
 
 
 def test_a_child_has_an_eprewmean_however_long_its_episodes_are(evolve):
