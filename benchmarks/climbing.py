@@ -1,17 +1,24 @@
-"""`search` on many parameters, by TPE and by climbing. A result is the winner's mean in the final, from scratch.
+"""`search` on many parameters. This checkout trains each winner again from scratch, on three seeds that it never met.
 
-python -m benchmarks.climbing OUT crawler|pup SAMPLER:TRIALS:SEED...    (1 to 6 core-minutes each)
+python -m benchmarks.climbing OUT crawler|pup|cheetah SAMPLER:TRIALS:SEED...    (2 to 15 core-minutes each)
+
+The sampler `released` is the last release's search.
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import psutil
 
-from benchmarks.common import JOBS, SWEEPRUN, report
-from sweeprun.store.layout import OutputFolder
-from sweeprun.store.trials import read_search
+import sweeprun
+from benchmarks.against_release import cpu_seconds, unpack_release
+from benchmarks.common import JOBS, report
+from tests.support import REPO, ROBOTS, stock_xml
+
+STEPS = "100k"
 
 # A stronger motor weighs more, or the search would only ask for the strongest.
 CRAWLER = """<mujoco><option timestep="0.01" integrator="implicitfast"/>
@@ -51,23 +58,43 @@ def pup(_: Path) -> list[str]:
     return [str(JOBS.parent / "robots/pup.urdf"), f"--motors={JOBS.parent / 'robots/motors.toml'}", *flags]
 
 
+def cheetah(_: Path) -> list[str]:
+    links = [end + link for end in "bf" for link in ("thigh", "shin", "foot")]
+    ranges = {"length": "0.6:1.6", "stiffness": "0.2:2.0:log"}
+    return [
+        str(stock_xml("HalfCheetah-v5")),
+        *(f"--vary={k}:{link}={ends}" for k, ends in ranges.items() for link in links),
+    ]
+
+
 def core_seconds(command: psutil.Process) -> float:
     """Of all its processes, the ended ones too."""
     return sum(sum(each.cpu_times()[:4]) for each in (command, *command.children(recursive=True)))
 
 
+def searched(tree: Path, arguments: list[str], trials: str) -> list[float]:
+    """The core-seconds up to the end of each trial, and then of the final."""
+    command, environment = [sys.executable, "-P", "-m", "sweeprun", *arguments], {**os.environ, "PYTHONPATH": str(tree)}
+    with psutil.Popen(command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        # No run is under way when one of these is announced.
+        return [core_seconds(process) for line in process.stdout if f"/{trials} trial" in line or "best.xml" in line]
+
+
 def main(out: str, problem: str, *searches: str) -> None:
-    Path(out).mkdir(parents=True, exist_ok=True)
-    for search in searches:
-        (sampler, trials, seed), folder = search.split(":"), Path(out, f"{problem}-{search.replace(':', '-')}")
-        flags = f"--steps 100k --final-seeds 2 -j 1 --sampler {sampler} --trials {trials} --seed {seed} --out {folder}"
-        command = [*SWEEPRUN, "search", *{"crawler": crawler, "pup": pup}[problem](Path(out)), *flags.split()]
-        with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-            # No run is under way when a trial's end is announced.
-            spent = [core_seconds(process) for line in process.stdout if f"{trials}/{trials} trial" in line]
-        found = read_search(OutputFolder(folder)).conclusion
-        score, gain = found["verdict"]["score"], found["gain"]
-        report(f"{problem}, {search}", f"{score:.1f} m from {score - gain:.1f}, in {spent[0]:.0f} core-s of trials")
+    (home := Path(out)).mkdir(parents=True, exist_ok=True)
+    body, task = {"crawler": crawler, "pup": pup, "cheetah": cheetah}[problem](home), {"env": "march", "steps": STEPS}
+    with tempfile.TemporaryDirectory() as scratch:
+        released = unpack_release(Path(scratch))
+        for search in searches:
+            (sampler, trials, seed), folder = search.split(":"), home / f"{problem}-{search.replace(':', '-')}"
+            tree, how = (released, []) if sampler == "released" else (REPO, [f"--sampler={sampler}"])
+            brief = ROBOTS / "strider2.xml", "--env=march", "--steps=1", f"--out={folder.name}"
+            cpu_seconds(tree, Path(scratch), "launch", *brief)  # compiling is no part of the speed
+            flags = f"--env march --steps {STEPS} --final-seeds 2 -j 1 --trials {trials} --seed {seed} --out {folder}"
+            *_, spent, in_all = searched(tree, ["search", *body, *flags.split(), *how], trials)
+            judged = sweeprun.launch(folder / "best.xml", out=home / "judged", seed=1000, seeds=3, jobs=1, **task)
+            metres = ", ".join(f"{run.distance:.1f}" for run in judged)
+            report(f"{problem}, {search}", f"{metres} m, in {spent:.0f} core-s of trials and {in_all:.0f} in all")
 
 
 if __name__ == "__main__":

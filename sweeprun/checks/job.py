@@ -72,14 +72,17 @@ def run(context: JobContext) -> None:
         leave(check_robot(job.xml(folder), folder.robot, job.env, kwargs, report))
 
 
+def measured(body: Body) -> Findings:
+    mass, length, volume = map(finite_or_none, (body.mass, body.length, volume_of(body)))
+    return Findings(controls=int(body.model.nu), mass=mass, length=length, volume=volume)
+
+
 def check_robot(
     xml: Path, root: Path, env_id: str, kwargs: Mapping[str, Any], each_step: Callable[[], None] | None = None
 ) -> Findings:
     findings, runtime = Findings(), runtime_of(env_id)
     try:
-        body = Body(load_model(xml, root))
-        findings.controls = int(body.model.nu)
-        findings.mass, findings.length, findings.volume = map(finite_or_none, (body.mass, body.length, volume_of(body)))
+        findings = measured(body := Body(load_model(xml, root)))
         findings.warn([*runtime.check_model(body, kwargs), *_short_keys(xml, body.model)])
         env = make_env(env_id, xml, kwargs)
         if not runtime.task.is_built_in:

@@ -71,8 +71,10 @@ def stop(which: str | None, folder: str | None) -> None:
     "--vary", metavar="WHAT=VALUES", multiple=True, help="KIND:PATTERN or a template's name; LOW:HIGH[:log] or A,B,C."
 )
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="The body to begin from and to compare with.")
-@click.option("--trials", metavar="N", help="Bodies to train.  [default: 50, or 120 by climb]")
-@click.option("--sampler", metavar="tpe|climb|cmaes|random|grid", help="[default: tpe]")
+@click.option("--trials", metavar="N", help="Bodies to train.  [default: 50, or 20 by climb]")
+@click.option(
+    "--sampler", metavar="tpe|climb|cmaes|random|grid", help="[default: tpe, or climb for ten ranges or more]"
+)
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
 @shared.search_flags
 @click.option("--job", metavar="FILE.toml", help="Read the search from a job file; options override it.")

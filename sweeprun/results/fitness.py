@@ -11,10 +11,10 @@ from sweeprun.task.registry import BUILT_IN, find_task
 
 # Their meaning changes with the task's reward.
 PAY = ("eprewmean", "recent_return", "eval_mean", "eval_std", "zero_action_return")
-_NUMBERS = (
-    *(*PAY, "distance", "eplenmean", "episodes", "unstable_steps", "control_step", "seed", "steps", "planned_steps"),
-    *("updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"),
-)
+# No one episode can stand for these.
+OF_TRAINING = {"eval_std", "zero_action_return", "eplenmean", "episodes", "unstable_steps", "control_step", "steps"}
+OF_TRAINING |= {"planned_steps", "updates", "wall_s", "rollout_s", "update_s", "steps_per_s", "peak_rss_mb", "attempts"}
+_NUMBERS = {*PAY, *OF_TRAINING, "distance", "seed"}
 MOTION_METRICS = ("distance", "energy", "cost_of_transport", "upright", "falls", *GAIT_METRICS, *LOAD_METRICS)
 # Programs have had tags such as `speed` since before there were metrics of those names.
 _BEHIND_TAGS = frozenset(GAIT_METRICS + LOAD_METRICS)

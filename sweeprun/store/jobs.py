@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -63,3 +63,4 @@ class TrainingJob(_Job):
     settings: Mapping[str, Any]  # with every default spelt out
     wants_loads: bool = False  # of an evaluation
     is_checked: bool = False  # so an evaluation need not check it again
+    variants: Sequence[Mapping[str, Any] | None] = (None,)  # the env's kwargs each time that it plays, or else its own

@@ -92,8 +92,6 @@ class RunFolder(JobFolder):
 class EvaluationFolder(RunFolder):
     """A scratch folder, in which a run's policy is played again."""
 
-    variants = _File("variants.json")  # the env's kwargs for each time, or null for the job's own
-
     def outcome_of(self, variant: int) -> Path:
         return self.path / f"outcome-{variant}.json"
 

@@ -121,7 +121,10 @@ class Launcher:
         return max(1, self._scheduler.backend.capacity().slots(cores_per_job))
 
     def check(self, runs: Sequence[Run]) -> list[RunFuture]:
-        """Each record has the check's flags and metrics, and a reason if the robot cannot be trained."""
+        """Each record has the check's flags and metrics, and a reason if the robot cannot be trained.
+
+        That of a child trial has the scores of its parent's policy instead.
+        """
         return self.submit([replace(run, is_only_checked=True, finished=None) for run in runs], off_record=True)
 
     def submit(self, runs: Sequence[Run], *, off_record: bool = False) -> list[RunFuture]:

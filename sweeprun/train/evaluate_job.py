@@ -1,6 +1,5 @@
 """The job that scores a trained policy again, for `sweeprun eval`. Importing torch would double its cost."""
 
-import json
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,16 +10,17 @@ import numpy as np
 from sweeprun.checks import job as checks
 from sweeprun.errors import InvalidRobot
 from sweeprun.machine.child import JobContext
+from sweeprun.robot.load import load_model
 from sweeprun.settings import Settings
 from sweeprun.settings.ppo_trainer import PARENT_NAMES
 from sweeprun.store.atomic import read_json
-from sweeprun.store.findings import Findings
 from sweeprun.store.jobs import TrainingJob
 from sweeprun.store.layout import EvaluationFolder, RunFolder
 from sweeprun.store.outcomes import Outcome
 from sweeprun.task.envs.state import AnyEnv
 from sweeprun.task.evaluation.playing import Policy
 from sweeprun.task.make import make_env, minding_users_code, prepare_process, runtime_of
+from sweeprun.task.model.body import Body
 from sweeprun.train.fused import compiler
 from sweeprun.train.fused.actor import actor_of, read_layers
 from sweeprun.values import listed
@@ -77,10 +77,11 @@ def _evaluate(
         return replace(outcome.warned_by(played), friction=friction, loads=player.loads())
 
     xml, own_kwargs = job.xml(folder), settings.kwargs_in(folder)
-    found = Findings() if job.is_checked else checks.check_robot(xml, folder.robot, settings.env, own_kwargs, report)
-    if found.reason:
-        return found.reason
     try:
+        if job.is_checked:
+            found = checks.measured(Body(load_model(xml, folder.robot)))
+        elif (found := checks.check_robot(xml, folder.robot, settings.env, own_kwargs, report)).reason:
+            return found.reason
         own = make_env(settings.env, xml, own_kwargs)
         policy = read_policy(settings, job, folder, own)
     except InvalidRobot as problem:
@@ -90,7 +91,7 @@ def _evaluate(
     columns, trained = runtime_of(settings.env).columns(own.unwrapped), read_json(folder.path / PARENT_NAMES) or {}
     if columns and (lost := sorted({*columns.unseen} - {*trained.get("unseen", ())})):
         return f"its policy reads {listed([columns.observation[n] for n in lost])}, which these senses lack."
-    for nth, kwargs in enumerate(json.loads(folder.variants.read_bytes())):
+    for nth, kwargs in enumerate(job.variants):
         try:
             env = make_env(settings.env, xml, replace(settings, env_kwargs=kwargs).kwargs_in(folder)) if kwargs else own
             outcome = play(env, policy, is_as_checked=not kwargs)

@@ -260,6 +260,15 @@ def test_a_deadline_ends_with_a_verdict_at_equal_steps(cluster, robots, out):
     assert [(record.status, record.steps) for record in results] == [("done", 8192)] * 4 and results.verdict.text
 
 
+def test_a_climb_takes_the_steps_that_it_does_locally(cluster, robots, tmp_path):
+    how = {**TINY, "vary": {"torque:*": (0.5, 2.0)}, "sampler": "climb", "steps": 256, "trials": 2, "final_seeds": 2}
+    there, here = (
+        [record.tags for record in sweeprun.search(robots[0], out=tmp_path / name, **how, **where).trials]
+        for name, where in (("there", {"cluster": cluster.address}), ("here", {}))
+    )
+    assert there == here
+
+
 def test_a_worker_finds_the_joints_of_a_parent_that_saved_no_names(cluster, out, tmp_path):
     with sweeprun.Sweep(cluster=cluster.scheduler_file, out=out, steps=128, **TINY) as sweep:
         parent, other = sweep.submit(STRIDER).result(), reordered(STRIDER, tmp_path / "other.xml")

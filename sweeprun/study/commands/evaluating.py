@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
@@ -32,9 +31,9 @@ from sweeprun.store.outcomes import Outcome
 from sweeprun.store.run_state import read_result, write_result
 from sweeprun.study import launcher
 from sweeprun.study.execution.endings import EVALUATED
+from sweeprun.study.execution.work import evaluating_module
 from sweeprun.task.user.reward.source import stored_at
 
-_MODULE, _SB3_MODULE = "sweeprun.train.evaluate_job", "sweeprun.train.evaluate_sb3_job"
 _STRESSED_ROBOTS, _STRESSED_EPISODES = 3, 3
 
 
@@ -55,17 +54,15 @@ class _Play:
         # These are the very episodes of the run's own evaluation, so all else is known already.
         only_loads = wants_loads and not changes and episodes is None and "rms_torque" in record.metrics
         self._job = replace(job, settings=asdict(self.settings), wants_loads=wants_loads, is_checked=only_loads)
-        needs_sb3 = trained.trainer.engine != "fused" or not trained.task.is_built_in
-        self.module, self.outcome = trained.task.warmed_for(_SB3_MODULE if needs_sb3 else _MODULE), Outcome()
+        self.module, self.outcome = evaluating_module(trained), Outcome()
 
     def prepare(self, folder: EvaluationFolder, plays: Sequence["_Play"]) -> Job:
         source, reward, files = self.source, self.settings.reward, parent_files(str(self.source.path))
         stored = [*source.robot.rglob("*"), *([source.path / stored_at(reward)] if reward else [])]
         files |= {str(path.relative_to(source.path)): path.read_bytes() for path in stored if path.is_file()}
-        variants = [None if play is self else play.settings.env_kwargs for play in plays]
-        files[folder.variants.name] = json.dumps(variants).encode()
         write_files(folder.path, files)
-        self._job.write(folder, durable=False)
+        variants = [None if play is self else play.settings.env_kwargs for play in plays]
+        replace(self._job, variants=variants).write(folder, durable=False)
         inputs = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
         limits = None, self.settings.stall_timeout
         return Job(folder.path.name, self.module, folder.path, folder.log, 1, *limits, inputs, (folder.job.name,))

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from sweeprun.flags import STEADIER
 from sweeprun.machine.jobs import Ended
@@ -17,6 +17,21 @@ from sweeprun.values import format_duration
 CHECK_STALL_S = 120.0
 _MAX_UNSTABLE_SHARE = 0.1
 EVALUATED = ("eval_mean", "eval_std", "distance", "reward_parts", "metrics", "warnings", "flags")
+
+
+@dataclass
+class Played(Findings):
+    """What a probe has in place of a check's."""
+
+    outcome: Outcome = field(default_factory=Outcome)
+
+
+def untrained(findings: Findings) -> RunState:
+    """A probe has only its evaluation, which stands for the scores of training too."""
+    if isinstance(findings, Played):
+        score = findings.outcome.eval_mean
+        return findings.outcome.as_kind(RunState, status="done", eprewmean=score, recent_return=score)
+    return with_findings(RunState(status="pending"), findings)
 
 
 def judge(run: Run, outcome: Outcome, findings: Findings) -> RunState:

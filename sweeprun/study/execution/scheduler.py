@@ -23,7 +23,7 @@ from sweeprun.store.run_state import DROPPED, RESUME_ADVICE, RunState
 from sweeprun.study.execution import endings
 from sweeprun.study.execution.futures import Callbacks, RunFuture
 from sweeprun.study.execution.table_keeper import TableKeeper
-from sweeprun.study.execution.work import Check, Training
+from sweeprun.study.execution.work import Check, Probe, Training
 from sweeprun.study.observer import Observer
 from sweeprun.study.planning.runs import Lineages, Run
 from sweeprun.task.user.sources import changed_file
@@ -202,7 +202,7 @@ class Scheduler:
             if (findings := read_findings(self._out.findings(key))) and not changed_file(findings.read_files):
                 self._admit(training, findings)
                 return
-            self._checks[key] = Check(training.run, key, self._launch_id)
+            self._checks[key] = (Probe if training.run.is_a_probe else Check)(training.run, key, self._launch_id)
             self._check_queue.append(self._checks[key])
         self._checks[key].waiting.append(training)
         if not training.run.is_only_checked:
@@ -216,7 +216,7 @@ class Scheduler:
         if refusal := endings.refusal(findings, self._skipping):
             self._conclude(training, refusal, log if findings.failed else b"")
         elif run.is_only_checked:
-            self._answer(training, endings.with_findings(RunState(status="pending"), findings))
+            self._answer(training, endings.untrained(findings))
         elif not (parent := run.parent_run):
             self._training_queue.append(training)
         elif parent.finished:

@@ -1,17 +1,19 @@
-"""The two kinds of work that a sweep hands to a backend, with the files that each needs and leaves."""
+"""The kinds of work that a sweep hands to a backend, with the files that each needs and leaves."""
 
 import contextlib
 import hashlib
 import shutil
 import time
 from dataclasses import replace
+from typing import Any
 
 from sweeprun.machine.jobs import Ended, Job, Started
+from sweeprun.settings import Settings
 from sweeprun.settings.ppo_trainer import parent_files
 from sweeprun.store.atomic import read_json, sync_folder, write_json
 from sweeprun.store.findings import Findings, read_findings, write_findings
 from sweeprun.store.jobs import CheckJob, TrainingJob
-from sweeprun.store.layout import JobFolder, link_or_copy
+from sweeprun.store.layout import EvaluationFolder, JobFolder, RunFolder, link_or_copy
 from sweeprun.store.locks import Lock, try_lock
 from sweeprun.store.outcomes import Measurements, Outcome
 from sweeprun.store.run_state import FINAL, RunState, Span, read_result, write_result
@@ -25,12 +27,30 @@ CHECK_MODULE = "sweeprun.checks.job"
 _MAX_LOSSES = 50
 
 
+def evaluating_module(settings: Settings) -> str:
+    needs_sb3 = settings.trainer.engine != "fused" or not settings.task.is_built_in
+    return settings.task.warmed_for(f"sweeprun.train.evaluate{'_sb3' * needs_sb3}_job")
+
+
 def lay_out_check(run: Run, folder: JobFolder) -> dict[str, str]:
     """Returns the hashes of the files that go with its job."""
     files = {path: sha256 for path, sha256 in run.files.items() if path.startswith((folder.ROBOT, folder.REWARD))}
     run.setup.out.place_files(files, folder.path)
     task = {name: getattr(run.setup.settings, name) for name in ("env", "env_kwargs", "reward")}
     CheckJob(main_file=run.body.main_file, code=run.setup.code(run.sources), **task).write(folder, durable=False)
+    return files
+
+
+def _lay_out_run(run: Run, folder: RunFolder, **more: Any) -> dict[str, str]:
+    """Likewise, with its parent's policy."""
+    files, parent, out = run.files, run.parent_run, run.setup.out
+    for path, data in parent_files(str(parent.folder.path) if parent else None).items():
+        files[path] = hashlib.sha256(data).hexdigest()
+        out.keep_file(files[path], data)
+    out.place_files(files, folder.path)
+    own, code = {**run.setup.settings.spelt_out, "seed": run.seed, "seeds": 1}, run.setup.code(run.sources)
+    job = TrainingJob(main_file=run.body.main_file, code=code, name=run.name, steps=run.steps, settings=own, **more)
+    job.write(folder, durable=not run.is_a_probe)
     return files
 
 
@@ -58,9 +78,11 @@ class Check(_Work):
         self.waiting: list[Training] = []
         self._folder = self._out.check_folder(key, launch_id)
 
+    def _lay_out(self) -> dict[str, str]:
+        return lay_out_check(self.run, self._folder)
+
     def prepare(self) -> Job:
-        folder, limits = self._folder, (self._settings.timeout, endings.CHECK_STALL_S)
-        files = lay_out_check(self.run, folder)
+        folder, files, limits = self._folder, self._lay_out(), (self._settings.timeout, endings.CHECK_STALL_S)
         return Job(self.key, self.module, folder.path, folder.log, self.cores, *limits, files, (folder.job.name,))
 
     def findings(self) -> Findings | None:
@@ -77,6 +99,21 @@ class Check(_Work):
         log = self._folder.log.read_bytes() if self._folder.log.exists() else b""
         shutil.rmtree(self._folder.path, ignore_errors=True)
         return log
+
+
+class Probe(Check):
+    """Plays a parent's policy on another body. Nothing of it is kept."""
+
+    def __init__(self, run: Run, key: str, launch_id: str) -> None:
+        super().__init__(run, key, launch_id)
+        self.module, self._played = evaluating_module(self._settings), EvaluationFolder(self._folder.path)
+
+    def _lay_out(self) -> dict[str, str]:
+        return _lay_out_run(self.run, self._played, is_checked=True)
+
+    def findings(self) -> Findings | None:
+        outcome = Outcome.read(self._played.outcome_of(0)) or Outcome.read(self._played.outcome)
+        return endings.Played(failed=outcome.failed, outcome=outcome) if outcome else None
 
 
 class Training(_Work):
@@ -124,15 +161,7 @@ class Training(_Work):
         if not self.attempts:
             self._inherit(lineages)
         folder.remove_leftovers()
-        files = run.files
-        parent = run.parent_run
-        for path, data in parent_files(str(parent.folder.path) if parent else None).items():
-            files[path] = hashlib.sha256(data).hexdigest()
-            self._out.keep_file(files[path], data)
-        self._out.place_files(files, folder.path)
-        own, code = {**settings.spelt_out, "seed": run.seed, "seeds": 1}, run.setup.code(run.sources)
-        job = TrainingJob(main_file=run.body.main_file, code=code, name=run.name, steps=run.steps, settings=own)
-        job.write(folder, durable=True)
+        files = _lay_out_run(run, folder)
         lineages.add(run.id)
         self.attempts, self._began = self.attempts + 1, time.monotonic()
         limits = settings.timeout and max(0.1, settings.timeout - self._seconds_used), settings.stall_timeout

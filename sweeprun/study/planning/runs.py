@@ -44,7 +44,14 @@ class Run(Entry):
         return self.setup.out.run(self.id)
 
     @property
+    def is_a_probe(self) -> bool:
+        """In place of a check, its parent's policy is played on its body."""
+        return self.is_only_checked and self.is_a_child_trial
+
+    @property
     def check_key(self) -> str | None:
+        if self.is_a_probe:
+            return digest_of(self.run_id)[:16]
         return self.setup.check_digest and digest_of([self.setup.check_digest, self.digest])[:16]
 
     @property

@@ -2,9 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from sweeprun.results.criterion import Criterion
 from sweeprun.robot.source import Robot
@@ -20,10 +20,17 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
+class Survey(NamedTuple):
+    """Bodies that are not trained or kept: each plays one episode with its parent's policy."""
+
+    probes: list[Trial]
+    tell: Callable[[list[list[float] | None]], None]  # their values
+
+
 class Sampler(Protocol):
     """It numbers its trials in the order in which they are asked for, and may give each a `parent`."""
 
-    def ask(self, wanted: dict[str, Any] | None = None) -> Trial | None:
+    def ask(self, wanted: dict[str, Any] | None = None) -> Trial | Survey | None:
         """None if it has to wait for a trial that is under way."""
 
     def ask_at_random(self) -> Trial:

@@ -1,78 +1,89 @@
 """A sampler for many ranges at once: an evolution strategy whose short trials hand one policy on as the body changes.
 
-Bodies are drawn in opposite pairs about a centre. A policy suits the body that it was trained on, but that handicap
-is the same on both sides, so it cancels.
+Between two trials that policy is only played, on opposite pairs of bodies about its own. It suits none of them as well,
+but that handicap is the same on both sides, so it cancels.
 """
 
 import math
+import operator
 import random
-from collections import deque
+import statistics
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from sweeprun.store.trials import Trial
+from sweeprun.study.search.bodies import Survey
 from sweeprun.study.search.space import Range
 
-_ROUND = 11  # trials: the centre itself, and then pairs
-_SPREAD = 0.15  # of each range
-_RATE = 0.8
+_PAIRS = 8
+_SPREAD, _STRIDE = 0.08, 0.3  # of each range
+_MOMENTUM = 0.5
 
 
-def _clipped(share: float) -> float:
-    return min(1.0, max(0.0, share))
-
-
-def _score(trial: Trial) -> float:
-    return trial.values[0] if trial.values else -math.inf
+def _score(values: Sequence[float] | None) -> float:
+    return values[0] if values else -math.inf
 
 
 class Climber:
-    def __init__(self, space: Mapping[str, Range], seed: int, earlier: Sequence[Trial]) -> None:
-        self._space, self._seed, self._asked = space, seed, len(earlier)
-        self._running = sum(trial.state == "running" for trial in earlier)
-        ended = sorted((trial for trial in earlier if trial.finished_as), key=lambda trial: trial.finished_as or 0)
-        self._scores = deque(map(_score, ended), _ROUND)
-        self._parents = deque((trial for trial in ended if trial.values), _ROUND)
-        self._centre: list[float] = earlier[-1].memory.get("centre", []) if earlier else []
+    """A trial's memory has the `step` that led to it, and the score that it must reach to be gone on from."""
 
-    def _place(self, trial: Trial) -> list[float]:
+    def __init__(self, space: Mapping[str, Range], seed: int, trials: Sequence[Trial]) -> None:
+        """`trials` grows by each that it is asked for."""
+        self._space, self._seed, self._trials = space, seed, trials
+        self._base: Trial | None = None
+        self._had_a_setback = False
+        self._is_surveying, self._next = False, dict[str, Any]()
+        for trial in trials:
+            if trial.state != "running":
+                self.tell(trial)
+
+    def _random(self) -> random.Random:
+        return random.Random(f"{self._seed} {len(self._trials)}")
+
+    def _moved(self, base: Trial, by: Sequence[float]) -> dict[str, Any]:
         """The starting body may lie outside a range."""
-        return [each.share(min(each.high, max(each.low, trial.parameters[k]))) for k, each in self._space.items()]
+        return {
+            name: each.at(each.share(min(each.high, max(each.low, base.parameters[name]))) + offset)
+            for (name, each), offset in zip(self._space.items(), by, strict=True)
+        }
 
-    def _offsets(self, number: int) -> list[float]:
-        turn, place = divmod(number, _ROUND)
-        drawn, side = random.Random(f"{self._seed} {turn} {(place + 1) // 2}"), (-1) ** place * bool(place)
-        return [side * drawn.choice((-_SPREAD, _SPREAD)) for _ in self._space]
+    def _trial(self, parameters: dict[str, Any], **memory: Any) -> Trial:
+        return Trial(len(self._trials), parameters, parent=self._base.name if self._base else None, memory=memory)
 
-    def _trial(self, parameters: dict[str, Any]) -> Trial:
-        self._asked, self._running = self._asked + 1, self._running + 1
-        parent = max(self._parents, key=_score).name if self._parents else None
-        return Trial(self._asked - 1, parameters, parent=parent, memory={"centre": self._centre})
-
-    def ask(self, wanted: dict[str, Any] | None = None) -> Trial | None:
+    def ask(self, wanted: dict[str, Any] | None = None) -> Trial | Survey | None:
         if wanted:
             return self._trial(dict(wanted))
-        if not self._parents:
-            return None if self._running else self.ask_at_random()
-        self._centre = self._centre or self._place(self._parents[0])
-        shares = (_clipped(at + by) for at, by in zip(self._centre, self._offsets(self._asked), strict=True))
-        return self._trial({name: each.at(at) for (name, each), at in zip(self._space.items(), shares, strict=True)})
+        if self._is_surveying or (self._trials and self._trials[-1].state == "running"):
+            return None
+        if not (base := self._base):
+            return self.ask_at_random()
+        if memory := self._next:
+            self._next = {}
+            return self._trial(self._moved(base, memory["step"]), **memory)
+        drawn, self._is_surveying = self._random(), True
+        signs = [[drawn.choice((-1, 1)) for _ in self._space] for _ in range(_PAIRS)]
+        points = [self._moved(base, [side * _SPREAD * sign for sign in own]) for own in signs for side in (1, -1)]
+        return Survey([*map(self._trial, points)], partial(self._plan_a_step, base, signs))
+
+    def _plan_a_step(self, base: Trial, signs: list[list[int]], values: Sequence[Sequence[float] | None]) -> None:
+        """Only ranks count, or one fall would outweigh all else. A body with no score ranks last."""
+        scores = [*map(_score, values)]
+        ranks = [sum(score > other for other in scores) / len(scores) for score in scores]
+        # Where nothing tells a pair apart it goes either way, which is better than to stay.
+        leads = [ahead - behind or 1 / len(scores) for ahead, behind in zip(ranks[::2], ranks[1::2], strict=True)]
+        slope = [statistics.fmean(map(operator.mul, leads, column)) for column in zip(*signs, strict=True)]
+        before = (not self._had_a_setback and base.memory.get("step")) or [0] * len(slope)
+        step = [_MOMENTUM * was + _STRIDE * rise for was, rise in zip(before, slope, strict=True)]
+        least = statistics.median_low(scores)
+        self._is_surveying, self._next = False, {"step": step, "least": least if math.isfinite(least) else None}
 
     def ask_at_random(self) -> Trial:
-        drawn = random.Random(f"{self._seed} {self._asked}")
+        drawn = self._random()
         return self._trial({name: each.at(drawn.random()) for name, each in self._space.items()})
 
     def tell(self, trial: Trial) -> None:
-        """Only its rank counts, or one fall would outweigh all else. A rejected body ranks last."""
-        self._scores.append(score := _score(trial))
-        if trial.state == "scored":
-            self._parents.append(trial)
-        if self._centre and trial.number % _ROUND:
-            lead = sum((score > other) - (score < other) for other in self._scores) / _ROUND / 2
-            rate = _RATE * _ROUND / max(_ROUND, self._running)  # all those under way pull from the same place
-            pulls = zip(self._centre, self._offsets(trial.number), strict=True)
-            self._centre = [_clipped(at + rate * lead * by) for at, by in pulls]
-        elif self._centre and not trial.values:  # the centre has left what --where allows
-            ends = zip(self._centre, self._place(max(self._parents, key=_score)), strict=True)
-            self._centre = [(at + sound) / 2 for at, sound in ends]
-        self._running -= 1
+        """One that has trained, and yet does worse than the bodies that were only played, has gone over a cliff."""
+        least = trial.memory.get("least")
+        self._had_a_setback = trial.state != "scored" or (least is not None and _score(trial.values) < least)
+        self._base = self._base if self._had_a_setback else trial

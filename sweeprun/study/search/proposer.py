@@ -4,6 +4,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from sweeprun.errors import SweeprunError
@@ -15,11 +16,13 @@ from sweeprun.store.findings import BODY_METRICS
 from sweeprun.store.run_ids import recipe_of
 from sweeprun.store.trials import INHERITED, NO_LIMIT, START, SearchRecord, Trial
 from sweeprun.study.errands import terms_of
+from sweeprun.study.execution.futures import RunFuture
 from sweeprun.study.launcher import Launcher
 from sweeprun.study.loop import Proposal, Proposer, Stage
 from sweeprun.study.planning.runs import Run
 from sweeprun.study.planning.setups import Cells, Setup
 from sweeprun.study.rules.rule import Entrant
+from sweeprun.study.search.bodies import Survey
 from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import score_text
 
@@ -86,7 +89,9 @@ class Sampled(Proposer):
             return None
         elif self._rejections[_REPEAT] >= _MOST_REPEATS:
             trials.append(trial := self._optimiser.ask_at_random())
-        elif asked := self._optimiser.ask(next(iter(self._bodies.starts[len(trials) :]), None)):
+        elif isinstance(asked := self._optimiser.ask(next(iter(self._bodies.starts[len(trials) :]), None)), Survey):
+            return self._survey(asked)
+        elif asked:
             trials.append(trial := asked)
         else:
             return None
@@ -101,11 +106,33 @@ class Sampled(Proposer):
         distinct = [] if self._twin(trial) else list({run.setup.key: run for run in runs}.values())
         return Proposal(partial(self._admit, trial, robot), self._launcher.check(distinct))
 
+    def _survey(self, survey: Survey) -> Proposal:
+        def play(probe: Trial) -> list[RunFuture]:
+            if self._unmet(probe.parameters) or (robot := self.robot(probe)).defect:
+                return []
+            runs = self._inheriting(probe, self._plan(robot, naming=False), eval_episodes=1)
+            return self._launcher.check([run for run in runs if probe.inherits and run.place == 0])
+
+        def values_of(futures: list[RunFuture]) -> list[float] | None:
+            records = [future.result() for future in futures]
+            is_allowed = records and not any(self._unmet({**each.metrics, **each.tags}) for each in records)
+            return self._request.scores_of(records) if is_allowed else None
+
+        def tell(_: object) -> list[Run]:
+            survey.tell([*map(values_of, played)])
+            return []
+
+        played = [*map(play, survey.probes)]
+        return Proposal(tell, [*chain(*played)])
+
     def _list_again(self, _: object) -> list[Run]:
         """The folder answers for those that have finished."""
         listed = {run.name for run in self._earlier}
         lost = (trial for trial in self._record.counted if trial.name not in listed)
-        return [*self._earlier, *(run for trial in lost for run in self._runs_of(trial, self.robot(trial)))]
+        return [
+            *self._earlier,
+            *(run for trial in lost for run in self._inheriting(trial, self._plan(self.robot(trial)))),
+        ]
 
     def _is_exhausted(self) -> bool:
         if self._rejections.total() < _MOST_REJECTED_IN_A_ROW:
@@ -133,14 +160,14 @@ class Sampled(Proposer):
     def alone(self, trial: Trial) -> list[Run]:
         return [run for run in self._plan(self.robot(trial)) if run.place == 0]
 
-    def _runs_of(self, trial: Trial, robot: Robot) -> list[Run]:
+    def _inheriting(self, trial: Trial, runs: list[Run], **more: Any) -> list[Run]:
         """On each task it starts from its parent's policy for that task, if it is to and the folder still has that."""
-        runs, theirs = self._plan(robot), self._scored.get(trial.parent or "", [])
+        theirs = self._scored.get(trial.parent or "", [])
         trial.inherits = bool(self._bodies.inherits and theirs) and all(run.folder.model.is_file() for run in theirs)
         if not trial.inherits:
             return runs
         episode = self._record.named[trial.parent or ""].memory["episode"]
-        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps, episode)
+        settings = self._bodies.after_its_parent(trial, runs[0].setup.settings.steps, episode) | more
         parents = {_task_of(run): run for run in theirs}
         return [run.after(parents[_task_of(run)], self._of_a_child(run.setup, settings)) for run in runs]
 
@@ -180,7 +207,7 @@ class Sampled(Proposer):
         self.robots[name] = replace(robot, name=name)
         with self._launcher.exclusive():
             self._bodies.keep(trial, robot, self._out.search_files)
-        runs = self._runs_of(trial, self.robots[name])
+        runs = self._inheriting(trial, self._plan(self.robots[name]))
         self._record.write_change(self._out, trial)
         return runs
 

@@ -14,7 +14,8 @@ from sweeprun.results.expression import Expression
 from sweeprun.settings import OPTION_NAMES, SETTING_NAMES, check_names, split_keywords
 from sweeprun.store.atomic import write_files
 from sweeprun.store.findings import BODY_METRICS
-from sweeprun.store.trials import NO_LIMIT
+from sweeprun.store.layout import OutputFolder
+from sweeprun.store.trials import NO_LIMIT, read_search
 from sweeprun.study.jobfile import read_search_job
 from sweeprun.study.rules.rule import seed_scores
 from sweeprun.study.search.bodies import Bodies, as_list
@@ -49,6 +50,8 @@ class SearchRequest:
         self.final_seeds = parse_count("--final-seeds", given.get("final_seeds", 3), minimum=2)
         self.stop_early = parse_flag("stop_early", given.get("stop_early", True))
         self.tags: dict[str, Any] = to_strict_json("tags", given.get("tags") or {})
+        if os.path.isfile((out := OutputFolder(options.out)).search) and (begun := read_search(out)) and begun.counted:
+            given.setdefault("sampler", begun.terms.get("--sampler"))
         self.bodies = kind(given, self.settings, self.criteria)
         self.trials = parse_count("--trials", given.get("trials", NO_LIMIT if options.deadline else self.bodies.trials))
         known = [*self.bodies.names, *(BODY_METRICS if self.settings.trainer.is_ours else ())]

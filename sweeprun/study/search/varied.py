@@ -7,7 +7,7 @@ from typing import Any
 
 from sweeprun.errors import UsageError
 from sweeprun.results.criterion import Criterion
-from sweeprun.results.fitness import RECORD_NAMES
+from sweeprun.results.fitness import OF_TRAINING, RECORD_NAMES
 from sweeprun.robot.source import Robot
 from sweeprun.settings import Settings
 from sweeprun.store.trials import SearchRecord, Trial
@@ -18,6 +18,8 @@ from sweeprun.study.search.space import Range, read_start, require_a_small_grid
 from sweeprun.values import parse_choice
 
 SAMPLERS = ("tpe", "climb", "cmaes", "random", "grid")
+_MANY_RANGES = 10  # at which TPE is close to guessing
+_FEWEST_VALUES = 25  # of a range of whole numbers, or a small step would not change it
 
 
 def require_extra(*names: str) -> None:
@@ -40,9 +42,9 @@ class Varied(Bodies):
         start = read_start(given.get("start"), space, self.maker.unchanged())
         self.starts = [start] if start else []
         self._ranges = {name: each for name, each in space.items() if isinstance(each, Range)}
-        self.method = self._choose_sampler(given.get("sampler") or "tpe")
+        self.method = self._choose_sampler(given.get("sampler"))
         if self.method == "climb":
-            self.trials, self.usual_trials, self.trial_share = 120, 48, 2 * CHILD_SHARE
+            self.trials, self.usual_trials, self.trial_share = 20, 20, 8 * CHILD_SHARE
         ranges = {name: str(dimension) for name, dimension in space.items()}
         self.terms = {"--vary": ranges, "--start": start, "--sampler": self.method}
         if self.method == "grid":
@@ -55,11 +57,17 @@ class Varied(Bodies):
             )
 
     def _choose_sampler(self, given: Any) -> str:
+        (first, *second), ranges = (each.fitness for each in self._criteria), self._ranges.values()
+        is_fine = all(not each.is_whole or each.high - each.low >= _FEWEST_VALUES - 1 for each in ranges)
         needs = {
-            "ranges alone, and no choices": self._ranges == self._space,
-            "one fitness": not self._criteria[1:],
+            f"ranges alone, each of {_FEWEST_VALUES} values or more": self._ranges == self._space and is_fine,
+            "one fitness": not second,
+            "a --rank-by that one episode can tell": bool(first.names) and not {*first.names} & OF_TRAINING,
             "sweeprun's own trainer, and no --command": self._settings.trainer.is_ours,
         }
+        if not given:  # it keeps few cores busy, and has no use for a long night
+            may_climb = all(needs.values()) and self._settings.task.is_built_in and "deadline" not in self._given
+            return "climb" if may_climb and len(ranges) >= _MANY_RANGES else "tpe"
         method = parse_choice("sampler", str(given).replace("-", ""), SAMPLERS)
         for need in (need for need, is_met in needs.items() if method == "climb" and not is_met):
             raise UsageError(f"--sampler climb needs {need}. Use --sampler tpe.")
