@@ -1,4 +1,4 @@
-"""One `--vary KIND:PATTERN`, as a factor on the file's own values."""
+"""`--vary KIND:PATTERN`, as factors on the file's own values."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from sweeprun import compat
-from sweeprun.design.direction import welded_to
+from sweeprun.design.direction import direction_of, welded_to
 from sweeprun.design.inertia import Mass, by_id
 from sweeprun.design.mounting import bought_motors, grown, require_weighed_motors, reweigh, store_numbers
 from sweeprun.design.order import Change
@@ -156,22 +156,48 @@ def _saved(model: mujoco.MjModel) -> bytes:
     return buffer.tobytes()
 
 
-def scale(spec: Any, change: Change) -> None:
-    """The motors' point masses must be off."""
+def _changes_nothing(change: Change) -> NoMatch:
+    lacks = _LACKS.get(change.kind, f"no {change.kind}")
+    return NoMatch(f"what {change.pattern!r} matches has {lacks}, so a factor changes nothing. Vary something else.")
+
+
+def _scale_lengths(spec: Any, changes: list[Change]) -> None:
+    """At once, which is quicker and keeps a loop closed. Only those that share a link take turns."""
+    body, factors, later = Body(model := spec.compile()), dict[int, float](), list[Change]()
+    require_weighed_motors(model)
+    for change in changes:
+        links = _links(body, change)
+        if all(direction_of(body, link) is None for link in links):
+            raise _changes_nothing(change)
+        if np.isin(model.body_weldid[links], model.body_weldid[[*factors]]).any():
+            later.append(change)
+        else:
+            factors |= dict.fromkeys(links, change.factor)
+    lengthen(spec, body, factors)
+    if later:
+        _scale_lengths(spec, later)
+
+
+def _scale_other(spec: Any, change: Change) -> None:
     body = Body(model := spec.compile())
-    if change.kind in ("size", "length", "mass"):
+    if change.kind in ("size", "mass"):
         require_weighed_motors(model)
     if change.kind == "size":
         _links(body, change)
         resize(spec, body, change.factor)
         return
-    if change.kind == "length":
-        has_changed = lengthen(spec, body, _links(body, change), change.factor)
-    elif change.kind == "mass":
+    if change.kind == "mass":
         has_changed = _scale_mass(spec, body, change)
     else:
         (_scale_torque if change.kind == "torque" else _scale_springs)(spec, body, change)
         has_changed = _saved(spec.compile()) != _saved(model)
     if not has_changed:
-        lacks = _LACKS.get(change.kind, f"no {change.kind}")
-        raise NoMatch(f"what {change.pattern!r} matches has {lacks}, so a factor changes nothing. Vary something else.")
+        raise _changes_nothing(change)
+
+
+def scale(spec: Any, changes: list[Change]) -> None:
+    """In one order, however they were given. The motors' point masses must be off."""
+    if lengths := sorted(change for change in changes if change.kind == "length"):
+        _scale_lengths(spec, lengths)
+    for change in sorted(change for change in changes if change.kind != "length"):
+        _scale_other(spec, change)

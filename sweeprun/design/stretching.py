@@ -178,11 +178,11 @@ def resize(spec: Any, body: Body, factor: float) -> None:
     scale_travel(spec, body, factor)
 
 
-def lengthen(spec: Any, body: Body, links: list[int], factor: float) -> bool:
-    """Each link with all that is welded to it. Returns whether any has a length."""
+def lengthen(spec: Any, body: Body, factors: dict[int, float]) -> None:
+    """Each link that has a length, with all that is welded to it."""
     model, stretches = body.model, dict[int, _Stretch]()
     has_a_shape = np.isin(range(model.nbody), model.geom_bodyid[model.geom_type != SPHERE])
-    for link in links:
+    for link, factor in factors.items():
         if link not in stretches and (way := direction_of(body, link)) is not None:
             parts = welded_to(model, link)
             for part in parts:
@@ -197,4 +197,3 @@ def lengthen(spec: Any, body: Body, links: list[int], factor: float) -> bool:
     _keep_loops_closed(spec, body, stretches, 1.0)
     set_down_as(spec, body)
     scale_travel(spec, body, 1.0)
-    return bool(stretches)

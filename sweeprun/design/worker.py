@@ -40,7 +40,7 @@ def _as_compiled(spec: Any, path: Path) -> Any:
 
 
 def _change(spec: Any, order: Order) -> list[str]:
-    """In one order, however they were given. Returns notices."""
+    """Returns notices."""
     name_everything(spec)
     notices = []
     if not compat.has_dc_motors() and any(each.motor.corner_speed for each in order.fittings):
@@ -51,13 +51,11 @@ def _change(spec: Any, order: Order) -> list[str]:
     if order.reading.up or order.reading.forward:
         notices += turn_as_told(spec, order.reading, is_imported=bool(order.urdf))
     # A motor takes over the gains of the servo that it replaces, which a pattern may name.
-    of_gains = sorted(change for change in order.changes if change.kind in ("stiffness", "damping"))
-    for change in of_gains:
-        scale(spec, change)
+    of_gains = [change for change in order.changes if change.kind in ("stiffness", "damping")]
+    scale(spec, of_gains)
     if order.fittings:
         fit_motors(spec, order.fittings)
-    for change in sorted(change for change in order.changes if change not in of_gains):
-        scale(spec, change)
+    scale(spec, [change for change in order.changes if change not in of_gains])
     add_points(spec, 1)
     return notices + (shorten_timestep(spec, order.fittings) if order.fittings else [])
 

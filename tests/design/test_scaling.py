@@ -212,3 +212,17 @@ def test_a_flex_is_refused():
     )
     with pytest.raises(InvalidRobot, match="flex"):
         changed(leg(skirt), ("size", "*", 2))
+
+
+def test_the_sides_of_a_loop_may_be_named_apart_and_patterns_that_overlap_multiply():
+    link = '<joint name="{}" axis="0 1 0"/><geom type="capsule" size=".01" fromto="0 0 0 {}"/>'.format
+    frame = f"""<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="0.05"/>
+    <body name="crank">{link("hip", "0 0 -.2")}<body name="bar" pos="0 0 -.2">{link("knee", ".1 0 0")}</body></body>
+    <body name="rocker" pos=".1 0 0">{link("pin", "0 0 -.2")}</body></body></worldbody>
+    <equality><connect body1="rocker" body2="bar" anchor="0 0 -.2"/></equality>{MOTOR}</mujoco>"""
+    longer = model_of(changed(frame, ("length", "crank", 1.5), ("length", "rocker", 1.5)))
+    assert longer.eq_data[0, :6] == pytest.approx([0, 0, -0.3, 0.1, 0, 0], abs=1e-6)
+    with pytest.raises(InvalidRobot, match="would be 100 mm open"):
+        changed(frame, ("length", "crank", 1.5))
+    twice = changed(leg(), ("length", "shin", 1.5), ("length", "sh*", 2))
+    assert model_of(twice).geom("shin").size[1] == pytest.approx(0.24)

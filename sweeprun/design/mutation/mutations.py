@@ -55,8 +55,9 @@ def change_length(body: Anatomy, rng: Generator) -> str:
     factor, links = np.exp(_step(rng, 0.25)), [body.trunk] if rng.random() < 0.15 else _some_links(body, rng)
     links = [link for link in links if direction_of(body.drawn, link) is not None]
     links = [link for link in links if _have_room(body.spec, ledger.LENGTH, [body.name(link)], factor)]
-    if not (links and lengthen(body.spec, body.drawn, links, factor)):
+    if not links:
         return ""
+    lengthen(body.spec, body.drawn, dict.fromkeys(links, factor))
     return _record(body.spec, ledger.LENGTH, [*map(body.name, links)], factor, ("shorter", "longer"))
 
 
@@ -179,7 +180,7 @@ def add_segment(body: Anatomy, rng: Generator) -> str:
     turn = _turn(body, rng, _step(rng, 0.4), is_in_the_middle=body.twins.get(link) == link)
     names = grafting.copy(body, _grafts(body, body.sides(link), link, body.end(link) - body.anchor(link), turn))
     model = body.spec.compile()
-    lengthen(body.spec, Body(model), [model.body(name).id for name in names], _NEW_SEGMENT)
+    lengthen(body.spec, Body(model), {model.body(name).id: _NEW_SEGMENT for name in names})
     return f"a new segment on {_words(body, body.sides(link))}"
 
 
