@@ -73,7 +73,9 @@ def stop(which: str | None, folder: str | None) -> None:
 @click.option("--start", metavar="NAME=VALUE", multiple=True, help="The body to begin from and to compare with.")
 @click.option("--trials", metavar="N", help="Bodies to train.  [default: 50, or 20 by climb]")
 @click.option(
-    "--sampler", metavar="tpe|climb|cmaes|random|grid", help="[default: tpe, or climb for ten ranges or more]"
+    "--sampler",
+    metavar="tpe|climb|cmaes|random|grid",
+    help="[default: tpe, or climb where it suits ten ranges or more]",
 )
 @click.option("--stop-early/--no-stop-early", default=None, help="Stop trials that are far behind.  [default: on]")
 @shared.search_flags

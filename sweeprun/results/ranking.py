@@ -156,6 +156,10 @@ class Ranking:
         scored, notes = [row for row in self.rows if row.rank], []
         if any(row.is_outgrown for row in self.rows):
             notes.append(SECOND_ROW)
+        if any(map(_inherits, self.rows)):
+            notes.append(
+                "Trials go on from their parents' policies, and often score more than they would from scratch."
+            )
         if compared := [name for name in differing([row.varied for row in scored]) if name not in OF_THE_BODY]:
             notes.append(f"These runs differ in {', '.join(compared)}, so the ranking compares more than bodies.")
         if len(scored) > 1 and any(len(row.records) == (len(self.tasks) or 1) and not row.left_after for row in scored):

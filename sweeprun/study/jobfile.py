@@ -35,7 +35,7 @@ def read_job(path: str, flags: Mapping[str, Any], arguments: Sequence[str]) -> t
 def read_search_job(path: str, flags: Mapping[str, Any], command: str) -> dict[str, Any]:
     """The keywords of a search, with those of its [search] or [evolve] table among them."""
     with _reading(path) as content:
-        folder, own = os.path.dirname(path), _typed(command, content.pop(command, None), dict, f"a [{command}] table")
+        folder, own = os.path.dirname(path), _typed(command, content.pop(command, {}), dict, f"a [{command}] table")
         keywords = _anchored({name.replace("-", "_"): value for name, value in (content | own).items()}, folder)
         if "robots" in keywords:
             patterns = keywords["robots"] if isinstance(keywords["robots"], list) else [keywords["robots"]]

@@ -40,6 +40,10 @@ def _why_unscored(records: Sequence[Result], request: SearchRequest) -> str:
     return next(filter(None, reasons), "it has no score")
 
 
+def _plain(reason: str) -> str:
+    return reason.removeprefix("candidate: ").rstrip(".")
+
+
 def _task_of(run: Run) -> str | None:
     return run.combined["task"] if run.combined else None
 
@@ -108,22 +112,37 @@ class Sampled(Proposer):
 
     def _survey(self, survey: Survey) -> Proposal:
         def play(probe: Trial) -> list[RunFuture]:
-            if self._unmet(probe.parameters) or (robot := self.robot(probe)).defect:
+            if why := self._unmet(probe.parameters) or (robot := self.robot(probe)).defect:
+                probe.reason = why
                 return []
             runs = self._inheriting(probe, self._plan(robot, naming=False), eval_episodes=1)
+            probe.reason = None if probe.inherits else "that policy is gone"
             return self._launcher.check([run for run in runs if probe.inherits and run.place == 0])
 
-        def values_of(futures: list[RunFuture]) -> list[float] | None:
-            records = [future.result() for future in futures]
-            is_allowed = records and not any(self._unmet({**each.metrics, **each.tags}) for each in records)
-            return self._request.scores_of(records) if is_allowed else None
-
         def tell(_: object) -> list[Run]:
-            survey.tell([*map(values_of, played)])
+            for probe, futures in played.items():
+                records = [future.result() for future in futures]
+                unmet = (self._unmet({**each.metrics, **each.tags}) for each in records)
+                probe.reason = probe.reason or next(filter(None, unmet), None)
+                if not probe.reason:
+                    probe.values = self._request.scores_of(records)
+                    probe.reason = None if probe.values else _why_unscored(records, self._request)
+            if all(probe.reason for probe in played):
+                self._tell_of_a_blind_step(survey.probes)
+            survey.tell([probe.values for probe in played])
             return []
 
-        played = [*map(play, survey.probes)]
-        return Proposal(tell, [*chain(*played)])
+        played = {probe: play(probe) for probe in survey.probes}
+        return Proposal(tell, [*chain(*played.values())])
+
+    def _tell_of_a_blind_step(self, probes: list[Trial]) -> None:
+        reasons = Counter(_plain(probe.reason or "") for probe in probes)
+        if not self._rejections:
+            self._launcher.announce(
+                f"None of the {len(probes)} bodies near {probes[0].parent} has a score with its policy, mostly because "
+                f"{reasons.most_common(1)[0][0]}. The next step is blind: if that goes on, use --sampler tpe."
+            )
+        self._rejections += reasons
 
     def _list_again(self, _: object) -> list[Run]:
         """The folder answers for those that have finished."""
@@ -218,7 +237,7 @@ class Sampled(Proposer):
         return next((other for other in same if all(other.parameters[n] == trial.parameters[n] for n in names)), None)
 
     def _reject(self, trial: Trial, why: str) -> list[Run]:
-        trial.state, trial.reason = "rejected", why.removeprefix("candidate: ").rstrip(".")
+        trial.state, trial.reason = "rejected", _plain(why)
         self._rejections[trial.reason] += 1
         self.count -= 1
         self._record.write_change(self._out, trial)

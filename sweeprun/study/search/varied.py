@@ -115,8 +115,9 @@ class Varied(Bodies):
         space, ranges = self._space, self._ranges
         inside = {name: at for name, at in winner.parameters.items() if name in ranges and ranges[name].holds(at)}
         edges = {name: edge for name, at in inside.items() if (edge := ranges[name].edge(at))}
-        # A policy that is handed on improves meanwhile, and that would be put down to the parameters.
-        if shares := None if self.method == "climb" else importances(record.trials, space):
+        if self.method == "climb":  # its policy improves meanwhile, and that would be put down to the parameters
+            shares, lines = None, ["A climb does not measure which parameters mattered. --sampler tpe does."]
+        elif shares := importances(record.trials, space):
             which = f" for {self._criteria[0].text}" * (len(self._criteria) > 1)
             lines = [f"What mattered{which}: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}."]
         else:

@@ -120,6 +120,14 @@ def test_a_probe_scores_as_its_parents_evaluation_and_leaves_no_run(tmp_path, mo
     assert {path.name for path in tmp_path.glob("runs/*")} == {record.run_id for record in found.results}
 
 
+def test_it_says_why_no_nearby_body_has_a_score(cli):
+    (cli.folder / "worm.xml").write_text(WORM)
+    flags = "--vary size=0.5:1.5 --where abs(size-1)<0.05 --sampler climb --trials 2 --final-seeds 2 -j 1"
+    said = cli("search", "worm.xml", "--steps", 256, *flags.split(), *TINY_FLAGS)
+    assert "bodies near start has a score with its policy, mostly because it does not meet abs(size" in said.stderr
+    assert "Trials go on from their parents' policies" in " ".join(cli("results").stdout.split())
+
+
 @pytest.mark.in_process
 def test_after_a_kill_the_policy_is_still_handed_on_and_the_final_is_from_scratch(cli):
     (cli.folder / "worm.xml").write_text(WORM)
