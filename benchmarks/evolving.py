@@ -85,7 +85,11 @@ def rivals(given):
 
 
 def crawler(given):
-    own = {"env": str(CRAWLER / "rules.py"), "mutate": CRAWLER / "space.py", **given.keywords}
+    """Its motors can throw it metres high, so it learns with less noise and in smaller steps than a robot does."""
+    ppo = {"log_std_init": -1, "ent_coef": 0, "learning_rate": 4e-4, "n_steps": 256, "batch_size": 256}
+    ppo |= {"gamma": 0.99, "gae_lambda": 0.95, "termination_cost": 0, "mirror": False}
+    size = {"steps": "1M", "child_steps": "48k", "trials": 1000, "final_seeds": 2}
+    own = {"env": str(CRAWLER / "rules.py"), "mutate": CRAWLER / "space.py", "ppo": ppo, **size, **given.keywords}
     for seed in given.seeds:
         found = sweeprun.evolve(CRAWLER / "body.xml", out=(out := given.out / f"crawler-{seed}"), seed=seed, **own)
         records, spent, best = {record.name: record for record in found.trials}, 0.0, 0.0

@@ -57,7 +57,7 @@ def change_length(body: Anatomy, rng: Generator) -> str:
     links = [link for link in links if _have_room(body.spec, ledger.LENGTH, [body.name(link)], factor)]
     if not links:
         return ""
-    lengthen(body.spec, body.drawn, dict.fromkeys(links, factor))
+    lengthen(body.spec, body.drawn, dict.fromkeys(links, float(factor)))
     return _record(body.spec, ledger.LENGTH, [*map(body.name, links)], factor, ("shorter", "longer"))
 
 
