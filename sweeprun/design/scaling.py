@@ -162,20 +162,13 @@ def _changes_nothing(change: Change) -> NoMatch:
 
 
 def _scale_lengths(spec: Any, changes: list[Change]) -> None:
-    """At once, which is quicker and keeps a loop closed. Only those that share a link take turns."""
-    body, factors, later = Body(model := spec.compile()), dict[int, float](), list[Change]()
-    require_weighed_motors(model)
+    body = Body(spec.compile())
+    require_weighed_motors(body.model)
+    links = {change: _links(body, change) for change in changes}
     for change in changes:
-        links = _links(body, change)
-        if all(direction_of(body, link) is None for link in links):
+        if all(direction_of(body, link) is None for link in links[change]):
             raise _changes_nothing(change)
-        if np.isin(model.body_weldid[links], model.body_weldid[[*factors]]).any():
-            later.append(change)
-        else:
-            factors |= dict.fromkeys(links, change.factor)
-    lengthen(spec, body, factors)
-    if later:
-        _scale_lengths(spec, later)
+    lengthen(spec, body, *((links[change], change.factor) for change in changes))
 
 
 def _scale_other(spec: Any, change: Change) -> None:

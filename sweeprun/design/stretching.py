@@ -178,11 +178,11 @@ def resize(spec: Any, body: Body, factor: float) -> None:
     scale_travel(spec, body, factor)
 
 
-def lengthen(spec: Any, body: Body, factors: dict[int, float]) -> None:
+def _stretches_of(body: Body, links: list[int], factor: float) -> dict[int, _Stretch]:
     """Each link that has a length, with all that is welded to it."""
     model, stretches = body.model, dict[int, _Stretch]()
     has_a_shape = np.isin(range(model.nbody), model.geom_bodyid[model.geom_type != SPHERE])
-    for link, factor in factors.items():
+    for link in links:
         if link not in stretches and (way := direction_of(body, link)) is not None:
             parts = welded_to(model, link)
             for part in parts:
@@ -191,6 +191,15 @@ def lengthen(spec: Any, body: Body, factors: dict[int, float]) -> None:
                 is_carried = not has_a_shape[part] and model.body_mass[part] < model.body_mass[parts].max()
                 matrix = np.eye(3) + (factor - 1) * np.outer(own, own)
                 stretches[part] = _Stretch(matrix, origin_of(model, part), is_carried and part != link)
+    return stretches
+
+
+def lengthen(spec: Any, body: Body, *changes: tuple[list[int], float]) -> None:
+    """By links and their factor. All at once, so that a loop need be closed only after them all."""
+    model, stretches = body.model, dict[int, _Stretch]()
+    for part, new in (each for change in changes for each in _stretches_of(body, *change).items()):
+        old = stretches.get(part, _Stretch(np.eye(3), new.origin, keeps_its_mass=True))
+        stretches[part] = _Stretch(new.matrix @ old.matrix, new.origin, old.keeps_its_mass and new.keeps_its_mass)
     _refuse_flexes(model, stretches)
     _stretch_masses(spec, model, stretches)
     _stretch_contents(spec, model, stretches, is_whole=False)

@@ -14,6 +14,7 @@ from sweeprun.design.mutation.anatomy import Anatomy
 from sweeprun.design.mutation.breeding import breed
 from sweeprun.design.order import Breeding
 from sweeprun.design.workshop import built
+from sweeprun.errors import InvalidRobot
 from sweeprun.robot.reading import Reading
 from sweeprun.task.model.body import Body
 from sweeprun.task.model.drives import ratings_of
@@ -98,7 +99,7 @@ def test_each_mutation_keeps_a_body_symmetric_and_on_the_ground(mutate):
         assert_same(model, model_of(DOG))
 
 
-@pytest.mark.parametrize(("way", "axis", "sign"), [("forward", 0, 1), ("cm back", 0, -1), ("cm up", 2, 1)])
+@pytest.mark.parametrize(("way", "axis", "sign"), [("forward", 0, 1), ("mostly back", 0, -1), ("mostly up", 2, 1)])
 def test_a_move_says_which_way(way, axis, sign):
     before, after = (stance_of(each).rest.xanchor for each in (model_of(DOG), mutated(DOG, mutations.move_limb, way)))
     left = max(np.flatnonzero(before[:, 1] > 0.01), key=lambda joint: abs(after - before)[joint, axis])
@@ -176,6 +177,37 @@ def test_muscles_and_couplings_keep_their_joints():
 @pytest.mark.parametrize(("xml", "limbs"), [(CRAWLER, 6), (CRAWLER, 2), (WORM, 2)])
 def test_a_body_outside_the_limbs_is_brought_within_them(xml, limbs):
     assert child(child(xml).xml, 0, (limbs, limbs)).limbs == limbs
+
+
+def test_a_body_with_no_room_for_more_limbs_says_so():
+    leg = '<body><joint name="{0}" axis="1 0 0" range="-9 9"/><geom size="0.1" pos="0 {0} 0"/></body>'.format
+    squat = f"""<mujoco><worldbody><body pos="0 0 .1"><freejoint/><geom size=".001"/>{leg(0.1)}{leg(-0.1)}</body>
+    </worldbody><actuator><motor joint="0.1"/><motor joint="-0.1"/></actuator></mujoco>"""
+    with pytest.raises(InvalidRobot, match="no room for a copy"):
+        child(child(squat).xml, 0, (6, 6))
+
+
+@pytest.mark.parametrize("xml", [CRAWLER, DOG], ids=["crawler", "dog"])
+def test_most_legs_that_are_added_reach_the_ground(xml):
+    def feet(xml):
+        lows = np.array([(b[:, 2] - b[:, 3]).min() for b in balls_by_link(stance_of(model_of(xml))).values()])
+        return int((lows < lows.min() + 0.01).sum())
+
+    first = child(xml).xml
+    assert sum(feet(child(first, seed, (6, 6)).xml) == 6 for seed in range(8)) >= 4
+
+
+def test_a_wheel_stays_on_its_axle():
+    wheel = (
+        '<body pos="0 {} 0"><joint name="{}" axis="0 1 0"/><geom type="cylinder" size=".1 .02" zaxis="0 1 0"/></body>'
+    )
+    cart = f"""<mujoco><worldbody><body pos="0 0 .1"><freejoint/><geom type="box" size=".2 .1 .02"/>
+    {wheel.format(0.15, "l")}{wheel.format(-0.15, "r")}</body></worldbody>
+    <actuator><motor joint="l" ctrlrange="-1 1"/><motor joint="r" ctrlrange="-1 1"/></actuator></mujoco>"""
+    first = child(cart).xml
+    for seed in range(20):
+        rest = stance_of(model_of(child(first, seed, (2, 2)).xml)).rest
+        assert np.abs((rest.xaxis[1:] * rest.geom_xmat[1:, 2::3]).sum(axis=1)) == pytest.approx(1, abs=1e-4)
 
 
 def test_sides_are_told_by_their_shapes_where_the_file_has_their_masses_askew():

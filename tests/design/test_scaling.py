@@ -224,5 +224,17 @@ def test_the_sides_of_a_loop_may_be_named_apart_and_patterns_that_overlap_multip
     assert longer.eq_data[0, :6] == pytest.approx([0, 0, -0.3, 0.1, 0, 0], abs=1e-6)
     with pytest.raises(InvalidRobot, match="would be 100 mm open"):
         changed(frame, ("length", "crank", 1.5))
+    overlapping = changed(frame, ("length", "crank", 1.2), ("length", "cr*", 1.25), ("length", "rocker", 1.5))
+    assert model_of(overlapping).eq_data == pytest.approx(longer.eq_data, abs=1e-6)
     twice = changed(leg(), ("length", "shin", 1.5), ("length", "sh*", 2))
     assert model_of(twice).geom("shin").size[1] == pytest.approx(0.24)
+
+
+def test_a_link_and_a_foot_that_is_welded_to_it_grow_along_the_ways_that_they_had():
+    rod = '<geom name="{}" type="capsule" size=".01" fromto="0 0 0 {}"/>'.format
+    xml = f"""<mujoco><worldbody><body pos="0 0 1"><freejoint/><geom size="0.05"/>
+    <body name="shin"><joint name="knee" axis="0 1 0"/>{rod("shin", "0 0 -.3")}
+    <body name="foot" pos="0 0 -.3">{rod("foot", ".1 0 0")}</body></body></body></worldbody>{MOTOR}</mujoco>"""
+    model = model_of(changed(xml, ("length", "shin", 1.5), ("length", "foot", 2)))
+    assert model.body("foot").pos == pytest.approx([0, 0, -0.45], abs=1e-6)
+    assert model.geom("foot").pos == pytest.approx([0.1, 0, 0], abs=1e-6)

@@ -98,14 +98,16 @@ def _mutate(spec: Any, order: Breeding, rng: np.random.Generator) -> tuple[Any, 
             change = mutate(draft, rng)
             if change and draft.spec.actuators and _is_sound(body, new := Anatomy(draft.spec), order):
                 body, changes = new, [*changes, change]
+    if not changes and body.loose and body.limbs < order.limbs[0]:
+        raise InvalidRobot("it has no room for a copy of a limb. Lower --limbs, or start from a body with more.")
     if not changes:
         raise InvalidRobot("no mutation can change it, since it has no limb that is free to. Write one for --mutate.")
     spec, size = body.spec, ledger.size_for(body.spec, body.drawn, order.most_mass)
     if abs((factor := size / ledger.number(spec, ledger.SIZE)) - 1) > 1e-7:
         resize(spec, body.drawn, factor)
         store_numbers(spec, ledger.SIZE, (size,))
-        if abs(factor - 1) >= 0.01:
-            changes.append(f"all of it {abs(factor - 1):.0%} {'larger' if factor > 1 else 'smaller'}, for its mass")
+        if abs(factor - 1) >= 0.001:
+            changes.append(f"all of it {abs(factor - 1):.1%} {'larger' if factor > 1 else 'smaller'}, for its mass")
     add_points(spec, 1)
     _tidy_meshes(spec)
     return spec, "; ".join(changes)

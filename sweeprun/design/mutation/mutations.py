@@ -18,12 +18,13 @@ from sweeprun.design.shapes import place
 from sweeprun.design.stretching import lengthen
 from sweeprun.design.transmissions import joints_of_actuator
 from sweeprun.task.model.actuators import actuators_of
-from sweeprun.task.model.body import HINGE, Body, plain_name
+from sweeprun.task.model.body import HINGE, Body, is_wheel, plain_name
 from sweeprun.values import listed
 
 # Nothing in the simulation breaks or overheats, so it would reward ever longer, thinner and stronger limbs.
 _FACTORS = 0.4, 2.5
 _NEW_SEGMENT = 0.6  # of the length of the one that it is copied from
+_LEVEL_COPIES = 0.9
 
 
 def _pick(rng: Generator, among: list[Any]) -> Any:
@@ -57,7 +58,7 @@ def change_length(body: Anatomy, rng: Generator) -> str:
     links = [link for link in links if _have_room(body.spec, ledger.LENGTH, [body.name(link)], factor)]
     if not links:
         return ""
-    lengthen(body.spec, body.drawn, dict.fromkeys(links, float(factor)))
+    lengthen(body.spec, body.drawn, (links, factor))
     return _record(body.spec, ledger.LENGTH, [*map(body.name, links)], factor, ("shorter", "longer"))
 
 
@@ -78,26 +79,36 @@ def change_strength(body: Anatomy, rng: Generator) -> str:
     return _record(spec, ledger.STRENGTH, [names[joint] for joint in joints], factor, ("weaker", "stronger"))
 
 
-def _turn(body: Anatomy, rng: Generator, angle: float, *, is_in_the_middle: bool) -> Any:
-    """About one of the world's axes, if one keeps a planar body planar and a symmetric one symmetric."""
-    musts = [way for way in (body.flat, body.left if is_in_the_middle else None) if way is not None]
-    if not (axes := [axis for axis in SAME if all(axis @ must for must in musts)]):
+def _barred(body: Anatomy, *, is_in_the_middle: bool) -> list[Any]:
+    """The ways along which a link may not move, for a planar body to stay planar and a symmetric one symmetric."""
+    return [way for way in (body.flat, body.left if is_in_the_middle else None) if way is not None]
+
+
+def _barred_to(body: Anatomy, link: int) -> list[Any]:
+    return _barred(body, is_in_the_middle=body.twins.get(link) == link)
+
+
+def _turn(rng: Generator, angle: float, barred: list[Any]) -> Any:
+    """About one of the world's axes, if one moves nothing along those ways."""
+    if not (axes := [axis for axis in SAME if all(axis @ way for way in barred)]):
         return SAME
     mujoco.mju_axisAngle2Quat(quaternion := np.zeros(4), _pick(rng, axes), angle)
     return matrix_of(quaternion)
 
 
-def _towards(body: Anatomy, rng: Generator, link: int, host: int, share: float, *, is_in_the_middle: bool) -> Any:
+def _towards(body: Anatomy, rng: Generator, link: int, host: int, share: float, barred: list[Any]) -> Any:
     """From its joint, so far towards a place on the host's surface or another joint on it. So no limb floats."""
     way, anchor = rng.normal(size=3), body.anchor(link)
     places = [ball[:3] + ball[3] * way / np.linalg.norm(way) for ball in body.balls(host)]
     places += [body.anchor(each) for each, parent in body.parents.items() if parent == host]
+    if any(each[2] for each in barred):  # it stays at its height, so the place must be near that
+        places = sorted(places, key=lambda place: abs(place[2] - anchor[2]))[: len(places) // 2 + 1]
     target, middle = _pick(rng, places), body.stance.rest.xpos[body.trunk]
     if body.twins.get(host) == host and ((target - middle) @ body.left) * ((anchor - middle) @ body.left) < 0:
         target = middle + body.reflection @ (target - middle)
     shift = share * (target - anchor)
-    for barred in (body.flat, body.left if is_in_the_middle else None):
-        shift = shift if barred is None else shift - barred * (barred @ shift)
+    for way in barred:
+        shift = shift - way * (way @ shift)
     return shift
 
 
@@ -121,19 +132,19 @@ def _a_limb(body: Anatomy, rng: Generator) -> int:
 
 def move_limb(body: Anatomy, rng: Generator) -> str:
     link = _a_limb(body, rng)
-    host, sides, is_in_the_middle = body.parents[link], body.sides(link), body.twins.get(link) == link
-    shift = _towards(body, rng, link, host, rng.uniform(0.1, 0.4), is_in_the_middle=is_in_the_middle)
+    host, sides = body.parents[link], body.sides(link)
+    shift = _towards(body, rng, link, host, rng.uniform(0.1, 0.4), _barred_to(body, link))
     if not body.begins_a_limb(link) or (far := np.linalg.norm(shift)) < 0.03 * body.stance.length:
         return ""
     grafting.move(body, _grafts(body, sides, host, shift, SAME))
     outwards = body.left * np.sign((body.anchor(link) - body.stance.rest.xpos[body.trunk]) @ body.left)
     ways = {"forward": SAME[0], "back": -SAME[0], "up": SAME[2], "down": -SAME[2], "out": outwards, "in": -outwards}
-    return f"{_words(body, sides)} moved {100 * far:.2g} cm {max(ways, key=lambda way: ways[way] @ shift)}"
+    return f"{_words(body, sides)} moved {100 * far:.2g} cm, mostly {max(ways, key=lambda way: ways[way] @ shift)}"
 
 
 def turn_limb(body: Anatomy, rng: Generator) -> str:
     link, angle = _pick(rng, body.loose), _step(rng, 0.25)
-    if (turn := _turn(body, rng, angle, is_in_the_middle=body.twins.get(link) == link)) is SAME:
+    if (turn := _turn(rng, angle, _barred_to(body, link))) is SAME:
         return ""
     grafting.move(body, _grafts(body, body.sides(link), body.parents[link], np.zeros(3), turn))
     return f"{_words(body, body.sides(link))} turned {abs(np.degrees(angle)):.0f} degrees"
@@ -141,11 +152,13 @@ def turn_limb(body: Anatomy, rng: Generator) -> str:
 
 def tilt_axis(body: Anatomy, rng: Generator) -> str:
     model, link, angle = body.model, _pick(rng, body.loose), _step(rng, 0.5)
-    turn = _turn(body, rng, angle, is_in_the_middle=body.twins.get(link) == link)
+    turn = _turn(rng, angle, _barred_to(body, link))
     nth = rng.integers(model.body_jntnum[link])
     joints = [(body.joints([each])[nth], each, image) for each, image in body.sides(link)]
     first = body.stance.axis(joints[0][0])
     if model.jnt_type[joints[0][0]] != HINGE or (cosine := first @ turn @ first) > np.cos(0.15):
+        return ""
+    if is_wheel(body.drawn, joints[0][0]):  # it would wobble. `turn_limb` tilts it with its axle
         return ""
     elements = by_id(body.spec, model, "joint")
     for joint, own, image in joints:
@@ -165,8 +178,11 @@ def copy_limb(body: Anatomy, rng: Generator) -> str:
     if is_in_the_middle and body.drawn.can_travel_along(body.left) and rng.random() < 0.7:
         sides, is_in_the_middle = [*sides, (link, body.reflection)], False
     share = rng.uniform(0.4, 1) if host == body.parents[link] else 1.0
-    shift = _towards(body, rng, link, host, share, is_in_the_middle=is_in_the_middle)
-    turn = _turn(body, rng, angle := _step(rng, 0.7) * (rng.random() < 0.5), is_in_the_middle=is_in_the_middle)
+    # Most copies of a leg stay at its height, or they would not reach the ground.
+    is_level = body.parents[link] == body.trunk and rng.random() < _LEVEL_COPIES
+    barred = _barred(body, is_in_the_middle=is_in_the_middle) + [SAME[2]] * is_level
+    shift = _towards(body, rng, link, host, share, barred)
+    turn = _turn(rng, angle := _step(rng, 0.7) * (rng.random() < 0.5), barred)
     grafting.copy(body, _grafts(body, sides, host, shift, turn))
     turned = f", turned {abs(np.degrees(angle)):.0f} degrees" * (not np.allclose(turn, SAME))
     return f"a copy of {_words(body, sides)} on {body.name(host)}{turned}"
@@ -177,10 +193,10 @@ def add_segment(body: Anatomy, rng: Generator) -> str:
     link = _pick(rng, body.tips)
     if link not in body.loose or direction_of(body.drawn, link) is None:
         return ""
-    turn = _turn(body, rng, _step(rng, 0.4), is_in_the_middle=body.twins.get(link) == link)
+    turn = _turn(rng, _step(rng, 0.4), _barred_to(body, link))
     names = grafting.copy(body, _grafts(body, body.sides(link), link, body.end(link) - body.anchor(link), turn))
     model = body.spec.compile()
-    lengthen(body.spec, Body(model), {model.body(name).id: _NEW_SEGMENT for name in names})
+    lengthen(body.spec, Body(model), ([model.body(name).id for name in names], _NEW_SEGMENT))
     return f"a new segment on {_words(body, body.sides(link))}"
 
 
