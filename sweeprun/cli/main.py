@@ -1,9 +1,11 @@
 """The commands. Each imports what it needs when it runs, so that --help is instant."""
 
+import argparse
 import gc
 import os
 import signal
 import sys
+from typing import Any
 
 import click
 
@@ -24,6 +26,16 @@ _TOPICS = {
 
 
 class _ByTopic(click.Group):
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[str | None, Any, list[str]]:
+        """A command that takes its folder as an argument also takes it as the others do, after --out."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and any(str(each.metavar).startswith("[DIR") for each in command.params):
+            options = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+            options.add_argument("--out", nargs="?", const="--out", action="append", default=[])
+            found, others = options.parse_known_args(rest)
+            rest = [*found.out, *others]
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for topic, names in _TOPICS.items():
             with formatter.section(topic):

@@ -112,6 +112,11 @@ def test_the_eta_is_the_work_left_over_the_cores_but_no_less_than_the_longest_ru
         assert Overview(FolderView(out)).eta_s is None
 
 
+def test_a_folder_may_follow_out_as_it_does_at_the_launch(cli):
+    for command in ("status", "results", "continue"):
+        assert "elsewhere holds no sweep" in cli(command, "--out", "elsewhere", status=2).stderr
+
+
 def test_a_log_cannot_drive_the_terminal(crowded):
     assert crowded("logs", "best").stdout == "a\tb\n\\x1b]0;title\\x07[red]\\xff\n50%\n"
 
