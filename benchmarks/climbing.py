@@ -1,6 +1,6 @@
 """`search` on many parameters. This checkout trains each winner again from scratch, on three seeds that it never met.
 
-python -m benchmarks.climbing OUT crawler|pup|cheetah SAMPLER:TRIALS:SEED...    (2 to 15 core-minutes each)
+python -m benchmarks.climbing OUT crawler|pup|cheetah|unimal SAMPLER:TRIALS:SEED...    (2 to 15 core-minutes each)
 
 The sampler `released` is the last release's search.
 """
@@ -11,11 +11,14 @@ import sys
 import tempfile
 from pathlib import Path
 
+import mujoco
 import psutil
 
 import sweeprun
+from benchmarks import families
 from benchmarks.against_release import cpu_seconds, unpack_release
-from benchmarks.common import JOBS, report
+from benchmarks.common import JOBS, core_seconds, report
+from sweeprun.results.record import snapshot_of
 from tests.support import REPO, ROBOTS, stock_xml
 
 STEPS = "100k"
@@ -67,9 +70,13 @@ def cheetah(_: Path) -> list[str]:
     ]
 
 
-def core_seconds(command: psutil.Process) -> float:
-    """Of all its processes, the ended ones too."""
-    return sum(sum(each.cpu_times()[:4]) for each in (command, *command.children(recursive=True)))
+def unimal(out: Path) -> list[str]:
+    spec = mujoco.MjSpec.from_string(families.body("unimal", 1))
+    links = [body for body in spec.bodies[2:] if body.joints]
+    for number, link in enumerate(links):
+        link.name = f"link{number}"
+    (path := out / "unimal.xml").write_text(spec.to_xml())
+    return [str(path), *(f"--vary={k}:{link.name}=0.5:2.0" for link in links for k in ("length", "mass"))]
 
 
 def searched(tree: Path, arguments: list[str], trials: str) -> list[float]:
@@ -82,7 +89,12 @@ def searched(tree: Path, arguments: list[str], trials: str) -> list[float]:
 
 def main(out: str, problem: str, *searches: str) -> None:
     (home := Path(out)).mkdir(parents=True, exist_ok=True)
-    body, task = {"crawler": crawler, "pup": pup, "cheetah": cheetah}[problem](home), {"env": "march", "steps": STEPS}
+    body = {each.__name__: each for each in (crawler, pup, cheetah, unimal)}[problem](home)
+
+    def judged(path: str | Path) -> str:
+        runs = sweeprun.launch(path, out=home / "judged", seed=1000, seeds=3, jobs=1, env="march", steps=STEPS)
+        return ", ".join(f"{run.distance:.1f}" for run in runs)
+
     with tempfile.TemporaryDirectory() as scratch:
         released = unpack_release(Path(scratch))
         for search in searches:
@@ -92,9 +104,10 @@ def main(out: str, problem: str, *searches: str) -> None:
             cpu_seconds(tree, Path(scratch), "launch", *brief)  # compiling is no part of the speed
             flags = f"--env march --steps {STEPS} --final-seeds 2 -j 1 --trials {trials} --seed {seed} --out {folder}"
             *_, spent, in_all = searched(tree, ["search", *body, *flags.split(), *how], trials)
-            judged = sweeprun.launch(folder / "best.xml", out=home / "judged", seed=1000, seeds=3, jobs=1, **task)
-            metres = ", ".join(f"{run.distance:.1f}" for run in judged)
-            report(f"{problem}, {search}", f"{metres} m, in {spent:.0f} core-s of trials and {in_all:.0f} in all")
+            cost = f"{spent:.0f} core-s of trials and {in_all:.0f} in all"
+            report(f"{problem}, {search}", f"{judged(folder / 'best.xml')} m, in {cost}")
+    start = next(run for run in sweeprun.read_results(folder) if run.name == "start")
+    report(f"{problem}, unchanged", f"{judged(snapshot_of(start))} m")
 
 
 if __name__ == "__main__":

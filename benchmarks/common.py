@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import psutil
+
 from sweeprun.machine.cgroups import read_text
 from sweeprun.provenance import installed_versions
 from sweeprun.results.seed_scores import SeedScores
@@ -25,6 +27,11 @@ def write_hoppers(folder: Path, count: int) -> list[str]:
     for index, path in enumerate(paths):
         path.write_text(text.replace('gear="200.0"', f'gear="{190 + index}"'))
     return list(map(str, paths))
+
+
+def core_seconds(command: psutil.Process) -> float:
+    """Of all its processes, the ended ones too."""
+    return sum(sum(each.cpu_times()[:4]) for each in (command, *command.children(recursive=True)))
 
 
 def print_machine() -> None:

@@ -1,4 +1,4 @@
-"""What `sweeprun evolve` gains, and what it costs. Each part continues if it is stopped.
+"""What `sweeprun evolve` gains, and what it costs. Each part continues if it is stopped, but then understates the cost.
 
 python -m benchmarks.evolving bodies OUT [--bodies NAME...]    from five unlike bodies, at no more mass
 python -m benchmarks.evolving rivals OUT [--bodies NAME...]    against no inheritance and against random bodies
@@ -10,6 +10,7 @@ The first three take --seeds, and --with '{"deadline": "10m", "jobs": 2}' or oth
 
 import argparse
 import contextlib
+import itertools
 import json
 import random
 import statistics
@@ -18,10 +19,13 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
+import psutil
+
 import sweeprun
 from benchmarks import families
-from benchmarks.common import print_machine, report
+from benchmarks.common import core_seconds, print_machine, report
 from benchmarks.simulated import SimulatedMachine
+from sweeprun.results.record import snapshot_of
 from sweeprun.store.layout import OutputFolder, RunFolder
 from sweeprun.store.trials import read_search
 from sweeprun.study.search import evolved
@@ -38,50 +42,54 @@ BODIES = {
 }
 
 
-def core_seconds(records):
-    return sum(record.wall_s or 0 for record in records)
+def evolve(body, out, **keywords):
+    """Returns what it found, and the core-seconds of all its processes."""
+    before = core_seconds(psutil.Process())
+    found = sweeprun.evolve(body, out=out, **keywords)
+    return found, core_seconds(psutil.Process()) - before
 
 
-def describe(found):
-    """The final's seeds are fresh and from scratch, but they also chose the winner among the finalists."""
+def gain_of(label, found, spent, out, **settings):
+    """The final's seeds chose the winner, so it and the start train again from scratch, on three that neither met."""
     first, last = (next(r for r in found.trials if r.name == name) for name in ("start", found.verdict.winner))
-    start, mass = found.verdict.score - (found.gain or 0), last.metrics["mass"] / first.metrics["mass"]
-    cost = f"{len(found.trials)} trials in {core_seconds(found.trials):.0f} of {core_seconds(found.results):.0f} core-s"
-    ratio = found.verdict.score / start
-    return ratio, f"{start:.2f} to {found.verdict.score:.2f} (x{ratio:.2f}) at {mass:.0%} of the mass; {cost}"
+    settings |= {"out": out / "judged", "steps": first.settings["steps"], "seed": 1000, "seeds": 3}
+    start, end = (
+        statistics.fmean(run.fitness for run in sweeprun.launch(snapshot_of(each), **settings))
+        for each in (first, last)
+    )
+    mass = last.metrics["mass"] / first.metrics["mass"]
+    cost = f"at {mass:.0%} of the mass; {len(found.trials)} trials, {spent:.0f} core-s"
+    report(label, f"{start:.2f} to {end:.2f} (x{end / start:.2f}; {found.verdict.score:.2f} in its final) {cost}")
+    return end / start
 
 
 def bodies(given):
     ratios = []
-    for name in given.bodies:
-        for seed in given.seeds:
-            found = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}", seed=seed, **given.keywords)
-            ratio, text = describe(found)
-            ratios.append(ratio)
-            report(f"{name}, seed {seed}", text)
+    for seed, name in itertools.product(given.seeds, given.bodies):
+        found, spent = evolve(BODIES[name], given.out / f"{name}-{seed}", seed=seed, **given.keywords)
+        ratios.append(gain_of(f"{name}, seed {seed}", found, spent, given.out))
     report("the median", f"x{statistics.median(ratios):.2f}")
 
 
 def rivals(given):
-    """Give each --times as many core-seconds of trials as the evolution took."""
+    """Give each --times as many core-seconds before the final as the evolution took."""
 
     at_random = mock.patch.multiple(
         Population,
         _parent=lambda self, rng, _: rng.choice(self._scored),
         _seed_for=lambda self, parent, rng, _: rng.getrandbits(32),
     )
-    for name in given.bodies:
-        for seed in given.seeds:
-            keywords = {**given.keywords, "seed": seed}
-            ours = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}", **keywords)
-            report(f"{name}, seed {seed}", describe(ours)[1])
-            alone = [record for record in ours.results if not record.settings["init_from"]]
-            trials = round(given.times * core_seconds(ours.trials) * len(alone) / core_seconds(alone))
-            keywords |= {"inherit": False, "trials": trials, "steps": alone[0].settings["steps"], "deadline": None}
-            for label, patch in (("alone", contextlib.nullcontext()), ("random", at_random)):
-                with patch:
-                    found = sweeprun.evolve(BODIES[name], out=given.out / f"{name}-{seed}-{label}", **keywords)
-                report(f"  {label}", describe(found)[1])
+    for seed, name in itertools.product(given.seeds, given.bodies):
+        keywords = {**given.keywords, "seed": seed}
+        ours, spent = evolve(BODIES[name], given.out / f"{name}-{seed}", **keywords)
+        gain_of(f"{name}, seed {seed}", ours, spent, given.out)
+        alone = [record for record in ours.results if not record.settings["init_from"]]
+        trials = round(given.times * (spent / statistics.fmean(record.wall_s for record in alone) - len(alone) + 1))
+        keywords |= {"inherit": False, "trials": trials, "steps": alone[0].settings["steps"], "deadline": None}
+        for label, patch in (("alone", contextlib.nullcontext()), ("random", at_random)):
+            with patch:
+                found, spent = evolve(BODIES[name], given.out / f"{name}-{seed}-{label}", **keywords)
+            gain_of(f"  {label}", found, spent, given.out)
 
 
 def crawler(given):
@@ -89,15 +97,20 @@ def crawler(given):
     ppo = {"log_std_init": -1, "ent_coef": 0, "learning_rate": 4e-4, "n_steps": 256, "batch_size": 256}
     ppo |= {"gamma": 0.99, "gae_lambda": 0.95, "termination_cost": 0, "mirror": False}
     size = {"steps": "1M", "child_steps": "48k", "trials": 1000, "final_seeds": 2}
-    own = {"env": str(CRAWLER / "rules.py"), "mutate": CRAWLER / "space.py", "ppo": ppo, **size, **given.keywords}
+    task = {"env": str(CRAWLER / "rules.py"), "ppo": ppo}
+    own = {"mutate": CRAWLER / "space.py", **task, **size, **given.keywords}
     for seed in given.seeds:
-        found = sweeprun.evolve(CRAWLER / "body.xml", out=(out := given.out / f"crawler-{seed}"), seed=seed, **own)
-        records, spent, best = {record.name: record for record in found.trials}, 0.0, 0.0
-        for trial in sorted(read_search(OutputFolder(out)).counted, key=lambda trial: trial.finished_as):
+        found, in_all = evolve(CRAWLER / "body.xml", out := given.out / f"crawler-{seed}", seed=seed, **own)
+        records, spent, latest = {record.name: record for record in found.trials}, 0.0, []
+        trials = sorted(read_search(OutputFolder(out)).counted, key=lambda trial: trial.finished_as)
+        for count, trial in enumerate(trials, 1):
             spent += records[trial.name].wall_s or 0
-            if trial.values and trial.values[0] > 1.1 * best:
-                report(f"  after {spent:.0f} core-s", f"{(best := trial.values[0]):.2f} m/s, with its own policy")
-        report(f"seed {seed}, from scratch", describe(found)[1])
+            latest += trial.values or []
+            if count % 100 == 0:  # the best of them is mostly the luckiest
+                speeds = f"{statistics.median(latest):.2f} m/s in the median, and {max(latest):.2f} at best"
+                report(f"  100 trials, to {spent:.0f} s of training", f"{speeds}, with their own policies")
+                latest = []
+        gain_of(f"seed {seed}, from scratch", found, in_all, given.out, **task)
 
 
 class Machine(SimulatedMachine):

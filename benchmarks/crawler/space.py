@@ -1,6 +1,7 @@
 """Mutations within BodyGen's space for its crawler. They keep to the part of it that is symmetric.
 
 A limb's name is its side, its place on the ball, and a digit for each level below that. Its body is at its joint.
+They need a MuJoCo that saves `fromto` as it was written, as 4.2 does.
 """
 
 import mujoco
