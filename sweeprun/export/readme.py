@@ -9,7 +9,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from sweeprun.design.inertia import matrix_of
 from sweeprun.design.mounting import Mount, mounts_of
+from sweeprun.design.mutation.ledger import has_a_guessed_mass
+from sweeprun.design.shapes import CAPSULE, CYLINDER
 from sweeprun.export.dossier import Dossier
 from sweeprun.export.interface import Interface
 from sweeprun.results.loads import conclusions
@@ -23,6 +26,11 @@ from sweeprun.version import __version__
 _CURVE = (
     "The column `motor` is before the gear, and the others after it. A motor gives its peak torque up to the corner "
     "speed. From there that falls in a straight line, to none at the top speed. It can always brake with its peak."
+)
+_GUESSED = (
+    " Where no mass is given, the evolution guessed it: a quarter of the first body's mass for all motors, shared by "
+    "their torque. The links' masses follow that guess as a motor is weakened, strengthened or copied, so check them "
+    "against the motors that you buy."
 )
 _WIDENING = "\n   `scale` grows as it tips over: first multiply it by `1 + more * clip(2 * (1 - up[2]), 0, 1)`."
 _MOTOR_COLUMNS = ("motor", "ratio", "peak N m", "continuous N m", "corner rad/s", "top rad/s")
@@ -77,6 +85,10 @@ def _measures(model: mujoco.MjModel) -> Iterator[tuple[tuple[str, str], str]]:
         if geoms:
             points = np.vstack([_ends(model, body.rest, each, body.rest.xmat[link].reshape(3, 3).T) for each in geoms])
             yield (name, "size, mm"), " by ".join(f"{1000 * side:.1f}" for side in np.ptp(points, axis=0))
+        rods = [geom for geom in geoms if model.geom_type[geom] in (CAPSULE, CYLINDER)]
+        if slanted := [geom for geom in rods if np.abs(matrix_of(model.geom_quat[geom])[:, 2]).max() < 0.999]:
+            lengths = (f"{2000 * model.geom_size[geom, 1]:.1f}" for geom in slanted)
+            yield (name, "slanted rods without their caps, mm"), ", ".join(lengths)
         if link not in body.trunks:
             place = " ".join(f"{1000 * each:z.1f}" for each in model.body_pos[link])
             yield (name, "origin on its parent, mm"), f"{place} on {links[model.body_parentid[link]]}"
@@ -123,14 +135,16 @@ def _motor(dossier: Dossier, rating: Rating, mount: Mount) -> list[Any]:
 
 def _motors(dossier: Dossier, interface: Interface, model: mujoco.MjModel) -> str:
     names, ratings, mounts, rows = Names(model).joints, ratings_of(model), mounts_of(model), []
+    guessed = [name for name in names if has_a_guessed_mass(model, name)]
     for name, angle in interface.stance.items():
         joint = names.index(name)
         ends = " to ".join(map(_number, model.jnt_range[joint])) if model.jnt_limited[joint] else "any"
         rotor = model.dof_armature[model.jnt_dofadr[joint]] or ""
-        motor = _motor(dossier, ratings[name], mounts.get(joint, Mount())) if name in ratings else [""] * 6
+        mount = mounts.get(joint, Mount())._replace(**{"mass": 0.0} if name in guessed else {})
+        motor = _motor(dossier, ratings[name], mount) if name in ratings else [""] * 6
         rows.append([_plain(name), "hinge" if model.jnt_type[joint] == HINGE else "slide", angle, rotor, ends, *motor])
     table = _table(["joint", "kind", "stance", "rotor kg m²", "range", *_MOTOR_COLUMNS], rows)
-    return table + "\n\n" + (_CURVE if ratings else "Its file names no real motors.")
+    return table + "\n\n" + (_CURVE if ratings else "Its file names no real motors.") + _GUESSED * bool(guessed)
 
 
 def _loads(loads: dict[str, Any] | None) -> str:

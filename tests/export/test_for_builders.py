@@ -162,6 +162,7 @@ SLANTED = """<mujoco><worldbody><geom type="plane" size="0 0 1"/><body pos="0 0 
 def test_a_slanted_link_has_its_true_size_and_a_light_one_its_grams(kind, size):
     measures = dict(_measures(mujoco.MjModel.from_xml_string(SLANTED.format(kind))))
     assert (measures["j", "size, mm"], measures["j", "mass, kg"]) == (f"{size} by 20.0", "0.00123")
+    assert measures["j", "slanted rods without their caps, mm"] == "500.0"
 
 
 def test_an_evolved_body_is_compared_with_a_start_that_its_bounds_left_out(tmp_path):
@@ -170,3 +171,11 @@ def test_an_evolved_body_is_compared_with_a_start_that_its_bounds_left_out(tmp_p
     records = sweeprun.read_results(tmp_path / "runs")
     _, files = dossier_of(records.best, records, None).start
     assert mujoco.MjModel.from_xml_string(files["robot.xml"].decode()).nu == 8
+
+
+def test_the_masses_that_an_evolution_guessed_for_motors_are_not_given_as_facts(tmp_path):
+    how = {"out": tmp_path / "runs", "trials": 1, "final_seeds": 2, "steps": 128, "jobs": 1, **TINY}
+    records = sweeprun.evolve(ROBOTS / "pup.urdf", **how).results
+    export_run(records.best, tmp_path / "winner", records, None)
+    readme = (tmp_path / "winner/README.md").read_text()
+    assert "the evolution guessed it" in readme and " rpm |" in readme and " rpm, " not in readme

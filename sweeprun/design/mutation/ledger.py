@@ -30,6 +30,10 @@ def worth(spec: Any, joint: str) -> float:
     return number(spec, PRICE + joint, 0.0) * number(spec, STRENGTH + joint)
 
 
+def has_a_guessed_mass(model: mujoco.MjModel, joint: str) -> bool:
+    return bool(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_NUMERIC, PRICE + joint) >= 0)
+
+
 def weigh_motors(spec: Any, body: Body) -> None:
     """Motors of unknown mass are taken to be a share of the body's, each by its torque. No link's mass changes."""
     model, torques = body.model, dict[int, float]()
@@ -47,8 +51,8 @@ def weigh_motors(spec: Any, body: Body) -> None:
             continue
         price = _MOTORS_SHARE * body.mass * torques[joint] / sum(torques.values())
         held = min(price, _MOST_OF_A_LINK * model.body_mass[link] / links.count(link))
-        if joint not in bought and mount.ratio == 1:  # one from a data sheet comes in no other strength
-            store_numbers(spec, PRICE + name, (price,))
+        is_from_a_sheet = joint in bought or mount.ratio != 1  # and so comes in no other strength
+        store_numbers(spec, PRICE + name, (0.0 if is_from_a_sheet else price,))
         store_numbers(spec, MOUNT + name, mount._replace(mass=held, replaces=held))
 
 

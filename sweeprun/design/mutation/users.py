@@ -1,6 +1,8 @@
 """The function of `--mutate`, in the workshop's process. Whatever it does wrong becomes a sentence."""
 
 import contextlib
+import io
+import logging
 import pickle
 import signal
 import sys
@@ -10,11 +12,14 @@ from types import ModuleType
 from typing import Any
 
 import mujoco
+import numpy as np
 
 from sweeprun.design.order import OwnMutation
 from sweeprun.errors import InvalidRobot, UsageError
+from sweeprun.values import listed
 
 _MODULE = "sweeprun_mutation"
+_MOST_LINES = 20  # that are shown of what one call prints
 
 
 class _Hangs(BaseException):
@@ -29,8 +34,10 @@ def _interrupt(*_: object) -> None:
 def _blamed(own: OwnMutation, kind: type[Exception]) -> Iterator[None]:
     signal.signal(signal.SIGALRM, _interrupt)
     signal.setitimer(signal.ITIMER_REAL, own.limit)
+    printed = io.StringIO()
     try:
-        yield
+        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+            yield
     except (Exception, SystemExit, _Hangs) as error:
         lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == own.path]
         place = f" at line {lines[-1]}" if lines else ""
@@ -40,6 +47,8 @@ def _blamed(own: OwnMutation, kind: type[Exception]) -> Iterator[None]:
         raise kind(f"{own.label} failed{place}: {cause}.") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+        for line in printed.getvalue().splitlines()[:_MOST_LINES]:
+            logging.getLogger("sweeprun").warning(f"{own.label}: {line}")
 
 
 def load(own: OwnMutation) -> Any:
@@ -62,4 +71,8 @@ def call(function: Any, own: OwnMutation, spec: Any, rng: Any) -> Any:
     if not isinstance(child, mujoco.MjSpec):
         returned = "nothing" if child is None else f"a {type(child).__name__}"
         raise InvalidRobot(f"{own.label} returned {returned}, and not an MjSpec. End it with `return spec`.")
+    model = child.compile()  # which lets a NaN pass. Saving would then put the default in its place
+    arrays = {name: each for name in dir(model) if isinstance(each := getattr(model, name), np.ndarray)}
+    if lost := [name for name, each in arrays.items() if each.dtype.kind == "f" and np.isnan(each).any()]:
+        raise InvalidRobot(f"{own.label} returned a body with NaN in {listed(lost)}.")
     return child

@@ -199,7 +199,8 @@ def _whole(links: Links, data: mujoco.MjData) -> str | None:
         if (below := links.tree.moving_below(name)) and (shapes := links.shapes[name]):
             width = np.median(np.ptp(np.vstack([shape.corners for shape in shapes]), axis=0))
             way = max(np.linalg.norm(data.body(each.child).xpos - data.body(name).xpos) for each in below)
-            is_whole[name] = size_of(shapes) > 0.8 * span and width > 2 * way
+            is_exported = any(each.kind in ("mesh", "box") for each in shapes)  # a stubby rod was meant to be so
+            is_whole[name] = is_exported and size_of(shapes) > 0.8 * span and width > 2 * way
     if 2 * len(names := [name for name in is_whole if is_whole[name]]) <= max(2, len(is_whole)):
         return None
     return (

@@ -37,7 +37,7 @@ _MOST_TOLD = 10
 def _read_limbs(given: Any) -> tuple[int, int]:
     ends = [str(end).strip() for end in (given if isinstance(given, tuple | list) else str(given).split(":"))]
     if len(ends) > 2 or not all(end.isdecimal() for end in ends) or not ends or int(ends[0]) > int(ends[-1]):
-        raise UsageError(f"--limbs must be LOW:HIGH in whole numbers, as in 2:6, and not {given!r}.")
+        raise UsageError(f"--limbs must be LOW:HIGH in whole numbers, the lower first, as in 2:6, and not {given!r}.")
     return int(ends[0]), int(ends[-1])
 
 

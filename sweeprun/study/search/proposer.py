@@ -27,6 +27,7 @@ from sweeprun.study.search.request import SearchRequest
 from sweeprun.values import score_text
 
 _MOST_REJECTED_IN_A_ROW, _MOST_FAILED_AT_FIRST, _MOST_REPEATS = 200, 5, 20
+_TOLD_IN_A_ROW = 20
 _REPEAT = "it is a body that has been tried"
 
 
@@ -244,6 +245,10 @@ class Sampled(Proposer):
         self._optimiser.tell(trial)
         if trial.number < len(self._bodies.starts):
             self._launcher.announce(f"The starting body ({trial.words}) is left out, because {trial.reason}.")
+        elif self._rejections.total() == _TOLD_IN_A_ROW and not self._ended:
+            self._launcher.announce(
+                f"No trial so far: {_TOLD_IN_A_ROW} bodies are rejected, the last because {trial.reason}."
+            )
         return []
 
     def tell(self, entrant: Entrant, *, was_stopped: bool) -> None:

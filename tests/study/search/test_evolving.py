@@ -111,6 +111,8 @@ FAULTS = {
     "1 / 0": "change.py failed at line 6: ZeroDivisionError",
     "return": "change.py returned nothing",
     "spec.actuators[0].target = 'gone'": "MuJoCo cannot build it",
+    "spec.actuators[0].gear[0] = float('nan')": "change.py returned a body with NaN in actuator_",
+    "print('so far'); return": "change.py: so far",
     "while True: pass": "change.py hangs at line 6",
 }
 
