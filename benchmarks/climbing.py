@@ -1,6 +1,6 @@
 """`search` on many parameters. This checkout trains each winner again from scratch, on three seeds that it never met.
 
-python -m benchmarks.climbing OUT crawler|pup|cheetah|unimal SAMPLER:TRIALS:SEED...    (2 to 15 core-minutes each)
+python -m benchmarks.climbing OUT crawler|strider|cheetah|unimal SAMPLER:TRIALS:SEED...    (2 to 15 core-minutes each)
 
 The sampler `released` is the last release's search.
 """
@@ -17,7 +17,7 @@ import psutil
 import sweeprun
 from benchmarks import families
 from benchmarks.against_release import cpu_seconds, unpack_release
-from benchmarks.common import JOBS, core_seconds, report
+from benchmarks.common import core_seconds, report
 from sweeprun.results.record import snapshot_of
 from tests.support import REPO, ROBOTS, stock_xml
 
@@ -54,11 +54,11 @@ def crawler(out: Path) -> list[str]:
     return [str(path), *(flag for both in flags for flag in both)]
 
 
-def pup(_: Path) -> list[str]:
-    links = ["trunk", *(f"{end}_*_{link}" for end in _ENDS for link in ("thigh", "shin"))]
-    joints = [f"{end}_*_{joint}" for end in _ENDS for joint in ("side", "hip", "knee")]
-    flags = [f"--vary=length:{link}=0.6:1.6" for link in links] + [f"--vary=ratio:{j}=2.0:16" for j in joints]
-    return [str(JOBS.parent / "robots/pup.urdf"), f"--motors={JOBS.parent / 'robots/motors.toml'}", *flags]
+def strider(_: Path) -> list[str]:
+    flags = [f"--vary=length:{link}=0.6:1.6" for link in ("torso", "leg1", "leg2", "leg3")]
+    flags += [f"--vary=torque:leg{leg}_{joint}=0.5:2.0" for leg in "123" for joint in ("hip", "knee")]
+    flags += [f"--vary=stiffness:*_{joint}=0.2:2.0:log" for joint in ("hip", "knee")]
+    return [str(ROBOTS / "strider3.xml"), *flags]
 
 
 def cheetah(_: Path) -> list[str]:
@@ -89,7 +89,7 @@ def searched(tree: Path, arguments: list[str], trials: str) -> list[float]:
 
 def main(out: str, problem: str, *searches: str) -> None:
     (home := Path(out)).mkdir(parents=True, exist_ok=True)
-    body = {each.__name__: each for each in (crawler, pup, cheetah, unimal)}[problem](home)
+    body = {each.__name__: each for each in (crawler, strider, cheetah, unimal)}[problem](home)
 
     def judged(path: str | Path) -> str:
         runs = sweeprun.launch(path, out=home / "judged", seed=1000, seeds=3, jobs=1, env="march", steps=STEPS)
