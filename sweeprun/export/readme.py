@@ -28,9 +28,8 @@ _CURVE = (
     "speed. From there that falls in a straight line, to none at the top speed. It can always brake with its peak."
 )
 _GUESSED = (
-    " Where no mass is given, the evolution guessed it: a quarter of the first body's mass for all motors, shared by "
-    "their torque. The links' masses follow that guess as a motor is weakened, strengthened or copied, so check them "
-    "against the motors that you buy."
+    " Motors of unknown mass were taken to be a quarter of the first body's, shared by their torque. The links' masses "
+    "follow that guess wherever a motor was weakened, strengthened or copied, so check them against those that you buy."
 )
 _WIDENING = "\n   `scale` grows as it tips over: first multiply it by `1 + more * clip(2 * (1 - up[2]), 0, 1)`."
 _MOTOR_COLUMNS = ("motor", "ratio", "peak N m", "continuous N m", "corner rad/s", "top rad/s")

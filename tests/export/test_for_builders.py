@@ -178,4 +178,4 @@ def test_the_masses_that_an_evolution_guessed_for_motors_are_not_given_as_facts(
     records = sweeprun.evolve(ROBOTS / "pup.urdf", **how).results
     export_run(records.best, tmp_path / "winner", records, None)
     readme = (tmp_path / "winner/README.md").read_text()
-    assert "the evolution guessed it" in readme and " rpm |" in readme and " rpm, " not in readme
+    assert "follow that guess" in readme and " rpm |" in readme and " rpm, " not in readme

@@ -1,11 +1,11 @@
 """The function of `--mutate`, in the workshop's process. Whatever it does wrong becomes a sentence."""
 
 import contextlib
-import io
 import logging
 import pickle
 import signal
 import sys
+import tempfile
 import traceback
 from collections.abc import Iterator
 from types import ModuleType
@@ -19,7 +19,7 @@ from sweeprun.errors import InvalidRobot, UsageError
 from sweeprun.values import listed
 
 _MODULE = "sweeprun_mutation"
-_MOST_LINES = 20  # that are shown of what one call prints
+_MOST_PRINTED = 2000  # characters that are shown for one call
 
 
 class _Hangs(BaseException):
@@ -31,12 +31,24 @@ def _interrupt(*_: object) -> None:
 
 
 @contextlib.contextmanager
+def _heard(own: OwnMutation) -> Iterator[None]:
+    """What it prints is logged. That goes by a file, since one that hangs may print without end."""
+    with tempfile.TemporaryFile("w+", errors="replace") as printed:
+        try:
+            with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+                yield
+        finally:
+            printed.seek(0)
+            for line in printed.read(_MOST_PRINTED).splitlines():
+                logging.getLogger("sweeprun").warning(f"{own.label}: {line}")
+
+
+@contextlib.contextmanager
 def _blamed(own: OwnMutation, kind: type[Exception]) -> Iterator[None]:
     signal.signal(signal.SIGALRM, _interrupt)
     signal.setitimer(signal.ITIMER_REAL, own.limit)
-    printed = io.StringIO()
     try:
-        with contextlib.redirect_stdout(printed), contextlib.redirect_stderr(printed):
+        with _heard(own):
             yield
     except (Exception, SystemExit, _Hangs) as error:
         lines = [each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == own.path]
@@ -47,8 +59,6 @@ def _blamed(own: OwnMutation, kind: type[Exception]) -> Iterator[None]:
         raise kind(f"{own.label} failed{place}: {cause}.") from None
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        for line in printed.getvalue().splitlines()[:_MOST_LINES]:
-            logging.getLogger("sweeprun").warning(f"{own.label}: {line}")
 
 
 def load(own: OwnMutation) -> Any:

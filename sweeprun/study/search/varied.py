@@ -117,6 +117,8 @@ class Varied(Bodies):
         edges = {name: edge for name, at in inside.items() if (edge := ranges[name].edge(at))}
         if self.method == "climb":  # its policy improves meanwhile, and that would be put down to the parameters
             shares, lines = None, ["A climb does not measure which parameters mattered. --sampler tpe does."]
+            if winner.is_a_start:
+                lines.append("It also looks only near its start. --sampler tpe tries the whole of each range.")
         elif shares := importances(record.trials, space):
             which = f" for {self._criteria[0].text}" * (len(self._criteria) > 1)
             lines = [f"What mattered{which}: {', '.join(f'{name} {share:.0%}' for name, share in shares.items())}."]

@@ -11,7 +11,7 @@ import sweeprun
 from sweeprun import SweeprunError, UsageError
 from sweeprun.store.layout import OutputFolder
 from sweeprun.store.trials import INHERITED, SearchRecord, Trial, read_search
-from sweeprun.study.search import evolved
+from sweeprun.study.search import evolved, proposer
 from sweeprun.study.search.population import Population
 from tests.support import LOCOMOTION, ROBOTS, SCRIPT, WORM, wait_until, worm
 
@@ -74,6 +74,13 @@ def test_it_climbs_from_the_better_of_two_robots_by_a_function(evolve):
 def test_each_starting_robot_that_is_out_of_bounds_has_descendants_under_its_name(evolve):
     found = evolve("", [ROBOTS / "crawler4.xml", ROBOTS / "dog.xml"], mutate=None, limbs=(6, 6), command=SCRIPT)
     assert [record.tags["ancestor"] for record in found.trials][:2] == ["crawler4", "dog"]
+
+
+def test_bounds_that_no_body_meets_are_told_early_and_then_end_it(evolve, caplog, monkeypatch):
+    monkeypatch.setattr(proposer, "_MOST_REJECTED_IN_A_ROW", 25)
+    with caplog.at_level("INFO", "sweeprun"), pytest.raises(SweeprunError, match="25 bodies were all rejected"):
+        evolve(f"{GEARING}    return spec", where="limbs > 5")
+    assert caplog.text.count("No trial so far: 20 bodies are rejected, the last because it does not meet limbs") == 1
 
 
 def test_a_starting_body_that_wins_has_no_interval_against_itself(evolve):
