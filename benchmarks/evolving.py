@@ -96,7 +96,7 @@ def crawler(given):
     """Its motors can throw it metres high, so it learns with less noise and in smaller steps than a robot does."""
     ppo = {"log_std_init": -1, "ent_coef": 0, "learning_rate": 4e-4, "n_steps": 256, "batch_size": 256}
     ppo |= {"gamma": 0.99, "gae_lambda": 0.95, "termination_cost": 0, "mirror": False}
-    size = {"steps": "1M", "child_steps": "48k", "trials": 1000, "final_seeds": 2}
+    size = {"steps": "1M", "child_steps": "48k", "trials": 400, "final_seeds": 2}
     task = {"env": str(CRAWLER / "rules.py"), "ppo": ppo}
     own = {"mutate": CRAWLER / "space.py", **task, **size, **given.keywords}
     for seed in given.seeds:
