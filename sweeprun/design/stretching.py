@@ -9,7 +9,7 @@ import numpy as np
 from sweeprun.design.direction import anchor_on_parent, direction_of, origin_of, welded_to
 from sweeprun.design.inertia import Mass, by_id, matrix_of
 from sweeprun.design.mounting import grown, reweigh
-from sweeprun.design.shapes import SPHERE, place, resize_mesh_of_site, stretch_geom, stretch_primitive
+from sweeprun.design.shapes import CAPSULE, SPHERE, place, resize_mesh_of_site, stretch_geom, stretch_primitive
 from sweeprun.design.travel import scale_slides_and_contacts, scale_travel
 from sweeprun.errors import InvalidRobot
 from sweeprun.task.model.body import FREE, Body, name_of
@@ -17,6 +17,7 @@ from sweeprun.task.model.feet import balls_by_link
 from sweeprun.task.model.stance import lifting
 
 _OPEN_LOOP = 1e-3  # of the robot's length
+_AT_A_JOINT = 1.5  # radii from a capsule's end
 
 
 class _Stretch(NamedTuple):
@@ -41,6 +42,26 @@ def _stretch_masses(spec: Any, model: mujoco.MjModel, stretches: dict[int, _Stre
     reweigh(spec, model, masses)
 
 
+def _reaching(model: mujoco.MjModel, geom: int, stretch: _Stretch) -> tuple[Any, Any]:
+    """A geom's new centre, and its matrix. A capsule's caps do not grow, so its rod makes up the way to a joint."""
+    link, (radius, half, _), centre = model.geom_bodyid[geom], model.geom_size[geom], model.geom_pos[geom]
+    if model.geom_type[geom] != CAPSULE:
+        return stretch.moved(centre), stretch.matrix
+    children = np.flatnonzero(model.body_parentid == link).tolist()
+    joints = [stretch.origin, *(anchor_on_parent(model, child) for child in children)]
+    axis = matrix_of(model.geom_quat[geom])[:, 2]
+    factor = np.linalg.norm(new_axis := stretch.matrix @ axis)
+
+    def gap(way: Any) -> float:
+        offsets = np.array(joints) - (centre + half * way)
+        beyond = (offsets[np.linalg.norm(offsets, axis=1) < _AT_A_JOINT * radius] @ way).max(initial=0)
+        return float(max(0, factor * beyond - max(beyond, radius)) / factor)
+
+    ahead, behind = gap(axis), gap(-axis)
+    longer = np.outer(new_axis, axis) * (ahead + behind) / (2 * half)
+    return stretch.moved(centre + axis * (ahead - behind) / 2), stretch.matrix + longer
+
+
 def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _Stretch], *, is_whole: bool) -> None:
     links = by_id(spec, model, "body")
 
@@ -57,7 +78,8 @@ def _stretch_contents(spec: Any, model: mujoco.MjModel, stretches: dict[int, _St
             place(joint, link, each.moved(model.jnt_pos[index]))
             joint.axis = model.jnt_axis[index]
     for index, geom, link, each in held("geom", model.geom_bodyid):
-        stretch_geom(spec, model, index, geom, link, each.moved(model.geom_pos[index]), each.matrix)
+        centre, matrix = (each.moved(model.geom_pos[index]), each.matrix) if is_whole else _reaching(model, index, each)
+        stretch_geom(spec, model, index, geom, link, centre, matrix)
     for index, site, link, each in held("site", model.site_bodyid):
         kind, centre = int(model.site_type[index]), each.moved(model.site_pos[index])
         # Sensors and thrusters work along a site's axes, so a stretch may not turn them.

@@ -197,6 +197,22 @@ def test_most_legs_that_are_added_reach_the_ground(xml):
     assert sum(feet(child(first, seed, (6, 6)).xml) == 6 for seed in range(8)) >= 4
 
 
+def test_limbs_stay_on_a_trunk_that_is_a_ball():
+    legs = "".join(
+        f'<body pos="{x} 0 0"><joint name="j{x}" axis="0 1 0"/><geom type="capsule" size="0.02" '
+        f'fromto="0 0 0 {x} 0 -0.2"/></body>'
+        for x in (0.1, -0.1)
+    )
+    ball = f"""<mujoco><worldbody><body name="ball" pos="0 0 0.22"><freejoint/><geom size="0.1"/>{legs}</body>
+    </worldbody><actuator><motor joint="j0.1"/><motor joint="j-0.1"/></actuator></mujoco>"""
+    ready, changes = child(ball).xml, []
+    for seed in range(40):
+        name_everything(spec := mujoco.MjSpec.from_string(ready))
+        changes.append(mutations.change_length(Anatomy(spec), np.random.default_rng(seed)))
+        assert np.linalg.norm(spec.compile().body_pos[2:], axis=1) == pytest.approx(0.1)
+    assert any(changes)
+
+
 def test_a_wheel_stays_on_its_axle():
     wheel = (
         '<body pos="0 {} 0"><joint name="{}" axis="0 1 0"/><geom type="cylinder" size=".1 .02" zaxis="0 1 0"/></body>'

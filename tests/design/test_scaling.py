@@ -46,6 +46,24 @@ def test_a_link_grows_along_its_shape_whatever_it_carries(shin, pattern):
     assert state(longer).geom("shin").xpos - state(longer).body("shin").xpos == pytest.approx([0, 0, -0.12], abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("top", "bottom", "factor", "ends"),
+    [
+        (0.02, 0.18, 2, [-0.38, -0.02]),  # its caps touch both joints
+        (0.02, 0.2, 2, [-0.4, -0.02]),
+        (0.015, 0.175, 2, [-0.375, -0.02]),  # a gap that the file has grows no wider
+        (0.005, 0.1, 2, [-0.2, -0.01]),  # it holds one joint, and never reached the other
+        (0.02, 0.18, 0.5, [-0.09, -0.01]),
+    ],
+)
+def test_a_longer_capsule_still_reaches_its_joints(top, bottom, factor, ends):
+    shin = f'<geom name="shin" type="capsule" size="0.02" fromto="0 0 -{top} 0 0 -{bottom}"/>'
+    longer = changed(leg(shin + '<body pos="0 0 -0.2"><joint/><geom size="0.01"/></body>'), ("length", "shin", factor))
+    shape = model_of(longer).geom("shin")
+    assert shape.pos[2] + shape.size[1] * np.array([-1, 1]) == pytest.approx(ends, abs=1e-6)
+    assert shape.size[0] == pytest.approx(0.02)
+
+
 def test_a_welded_foot_moves_out_and_keeps_its_mass():
     foot = '<body name="foot" pos="0 0 -0.16"><geom size="0.02" mass="0.05"/></body>'
     foot = model_of(changed(leg(SHIN + foot), ("length", "shin", 1.5))).body("foot")

@@ -55,6 +55,8 @@ def _record(spec: Any, kind: str, names: list[str], factor: float, words: tuple[
 def change_length(body: Anatomy, rng: Generator) -> str:
     factor, links = np.exp(_step(rng, 0.25)), [body.trunk] if rng.random() < 0.15 else _some_links(body, rng)
     links = [link for link in links if direction_of(body.drawn, link) is not None]
+    # A ball keeps its size, so the limbs that it carries would float.
+    links = [link for link in links if link in body.tips or len(body.balls(link)) != 1]
     links = [link for link in links if _have_room(body.spec, ledger.LENGTH, [body.name(link)], factor)]
     if not links:
         return ""
