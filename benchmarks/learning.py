@@ -5,10 +5,8 @@ python -m benchmarks.learning OUT    (over an hour of CPU; it continues if it is
 
 import sys
 import tomllib
-from pathlib import Path
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy import stats
 
 import sweeprun
@@ -20,7 +18,6 @@ ENVS, SEEDS = ("Hopper-v5", "HalfCheetah-v5"), 5
 ZOO = {"Ant-v5": (1327, 452), "Walker2d-v5": (3479, 822)}
 # Under MuJoCo 2, Ant-v3's contact forces were always zero.
 LIKE_ANT_V3 = {"include_cfrc_ext_in_observation": False, "contact_cost_weight": 0}
-PICTURE = Path(__file__).parents[1] / "docs/images/same-learning.png"
 
 
 def margin(scores: np.ndarray) -> np.ndarray:
@@ -28,24 +25,15 @@ def margin(scores: np.ndarray) -> np.ndarray:
 
 
 def compare_engines(sweep: sweeprun.Sweep) -> None:
-    figure = Figure(figsize=(9, 3.3), layout="constrained")
-    for env, axes in zip(ENVS, figure.subplots(1, len(ENVS)), strict=True):
+    for env in ENVS:
         finals = {}
         for engine, label in (("sb3", "stock SB3"), ("fused", "fused")):
             results = sweep.launch([stock_xml(env)], env=env, engine=engine, steps=200_000, seeds=SEEDS)
-            curves = np.array([result.curve for result in results], dtype=float)
-            steps, scores = curves[0, :, 0] / 1000, curves[:, :, 1]
-            mean, half = scores.mean(axis=0), margin(scores)
-            axes.plot(steps, mean, label=label)
-            axes.fill_between(steps, mean - half, mean + half, alpha=0.2)
-            finals[label] = scores[:, -1]
-        axes.set(title=env, xlabel="thousand steps", ylabel="eprewmean")
-        axes.legend(loc="upper left", title=f"mean of {SEEDS} seeds, 95% interval", frameon=False, alignment="left")
+            finals[label] = np.array([result.eprewmean for result in results])
         p = stats.ttest_ind(*finals.values(), equal_var=False).pvalue
         report(
             env, ", ".join(f"{k} {v.mean():.0f} +- {margin(v):.0f}" for k, v in finals.items()) + f", Welch p={p:.2f}"
         )
-    figure.savefig(PICTURE, dpi=90)
 
 
 def compare_with_zoo(sweep: sweeprun.Sweep) -> None:
