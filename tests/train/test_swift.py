@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -80,12 +81,14 @@ def test_a_strong_strider_does_not_freeze(sweep):
 
 
 def test_a_reordered_robot_goes_as_far_from_every_kind_of_parent(sweep, tmp_path):
-    parent, other = sweep.submit(DOG, steps=12_288).result(), reordered(DOG, tmp_path / "other.xml")
+    # One episode of a barely trained parent varies by a third.
+    steps, submit = 32_768, partial(sweep.submit, eval_episodes=10)
+    parent, other = submit(DOG, steps=steps).result(), reordered(DOG, tmp_path / "other.xml")
     forget_names(old := shutil.copytree(parent.dir, tmp_path / "old"))
-    assert parent.distance > 0.3
+    assert parent.distance > 0.6
     for given in (parent.run_id, DOG, parent.dir, old / "model.zip"):
-        child = sweep.submit(other, init_from=given, steps=512, init_steps=12_288 if given == DOG else None).result()
-        assert child.distance == pytest.approx(parent.distance, rel=0.25), given
+        child = submit(other, init_from=given, steps=512, init_steps=steps if given == DOG else None).result()
+        assert child.distance == pytest.approx(parent.distance, rel=0.2), given
         assert child.shortcuts["mirror"]["steps"] == 512
 
 
